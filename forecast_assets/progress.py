@@ -1,0 +1,61 @@
+"""Progress bars and notices. Both go to stderr, so that stdout holds only results."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
+_SECONDS_BETWEEN_LOG_LINES = 15
+
+
+class Advance(Protocol):
+    def __call__(self, steps: int = 1, note: str = "") -> None: ...
+
+
+def notice(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
+
+
+@contextmanager
+def track(label: str, total: int | None) -> Iterator[Advance]:
+    """A bar on a terminal, and an occasional line in a log. Yields the function that advances it."""
+    with (_bar if sys.stderr.isatty() else _log_lines)(label, total) as advance:
+        yield advance
+
+
+@contextmanager
+def _bar(label: str, total: int | None) -> Iterator[Advance]:
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+    with Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TimeRemainingColumn(elapsed_when_finished=True),
+        TextColumn("{task.fields[note]}", markup=False),
+        console=Console(stderr=True),
+        refresh_per_second=4,
+    ) as progress:
+        task = progress.add_task(label, total=total, note="")
+        yield lambda steps=1, note="": progress.update(task, advance=steps, note=note)
+
+
+@contextmanager
+def _log_lines(label: str, total: int | None) -> Iterator[Advance]:
+    done, last_note, printed_at = 0, "", time.monotonic()
+
+    def report() -> None:
+        notice(f"{label}: {done:,}{f'/{total:,}' if total else ''} {last_note}".rstrip())
+
+    def advance(steps: int = 1, note: str = "") -> None:
+        nonlocal done, last_note, printed_at
+        done, last_note = done + steps, note
+        if time.monotonic() - printed_at > _SECONDS_BETWEEN_LOG_LINES:
+            printed_at = time.monotonic()
+            report()
+
+    yield advance
+    if done:
+        report()

@@ -1,0 +1,7 @@
+"""`[evaluation]`: the thresholds of the statistics."""
+
+from forecast_assets.settings.section import Section
+
+
+class EvaluationSettings(Section):
+    pass
