@@ -1,5 +1,7 @@
 """`[backtest]`: who forecasts, on which cases, for how much."""
 
+from datetime import timedelta
+
 from pydantic import Field
 
 from forecast_assets.settings.section import Section
@@ -15,6 +17,14 @@ class BacktestSettings(Section):
     # Nothing is spent unattended until the user sets this.
     daily_budget_usd: float = Field(0, ge=0)
     include_early: bool = False
-    max_price_age_days: float = Field(14, gt=0)
-    max_snapshot_age_days: float = Field(14, gt=0)
+    max_price_age_days: float = Field(14, gt=0, le=36_500)
+    max_snapshot_age_days: float = Field(14, gt=0, le=36_500)
     seed: int = 0
+
+    @property
+    def max_price_age(self) -> timedelta:
+        return timedelta(days=self.max_price_age_days)
+
+    @property
+    def max_snapshot_age(self) -> timedelta:
+        return timedelta(days=self.max_snapshot_age_days)

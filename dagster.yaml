@@ -1,0 +1,18 @@
+# The Dagster instance. `forecast` copies this file into .dagster/ in the home; a dagster.yaml in the home is laid over it.
+telemetry:
+  enabled: false
+
+concurrency:
+  pools:
+    granularity: run
+    default_limit: 2
+
+run_monitoring:
+  enabled: true
+  free_slots_after_run_end_seconds: 60
+
+retention:
+  schedule:
+    purge_after_days: 90
+  sensor:
+    purge_after_days: 14

@@ -1,0 +1,1 @@
+"""Builds cases, decides who answers which, and runs them."""

@@ -1,0 +1,23 @@
+"""The `forecast` command: parsing and printing only. Each module in commands/ adds its own to `app`."""
+
+import errno
+import sys
+
+from forecast_assets.cli.app import app
+from forecast_assets.discovery import modules_in
+from forecast_assets.errors import ForecastError
+from forecast_assets.progress import notice
+
+
+def main() -> None:
+    modules_in("forecast_assets.cli.commands")
+    try:
+        app(prog_name="forecast")
+    except ForecastError as error:
+        notice(f"error: {error}")
+        sys.exit(1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EACCES, errno.EROFS):
+            raise
+        notice(f"error: {error}")
+        sys.exit(1)

@@ -1,0 +1,34 @@
+"""The command tree, and the home that every command works in."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import typer
+
+from forecast_assets.progress import notice
+
+if TYPE_CHECKING:
+    from forecast_assets.home import Home
+
+app = typer.Typer(
+    help="Which model and strategy forecasts best, and is the difference real?\n\n"
+    "Works in FORECAST_HOME, or else the current folder. Start with `forecast quickstart`.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+import_app = typer.Typer(help="Bring in history: ForecastBench, your own files, or a pack.", no_args_is_help=True)
+app.add_typer(import_app, name="import")
+
+
+def open_home(path: Path | None = None) -> "Home":
+    """The home, with its views repaired if it has moved. A sandbox's is announced as synthetic."""
+    from forecast_assets.home import Home
+
+    home = Home(path)
+    _ = home.store
+    if home.synthetic:
+        notice("SYNTHETIC: this home belongs to the sandbox, and its markets and results are invented.")
+    return home

@@ -1,0 +1,43 @@
+"""`forecast sql`."""
+
+import csv
+import sys
+from decimal import Decimal
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from forecast_assets.cli.app import app, open_home
+from forecast_assets.cli.output import print_table
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+@app.command()
+def sql(
+    query: Annotated[str, typer.Argument(help='For example "FROM leaderboard", or "SHOW TABLES".')],
+    output: Annotated[Format, typer.Option("--format", help="json is one array of objects.")] = Format.table,
+) -> None:
+    """Query the views."""
+    import orjson
+
+    from forecast_assets.store.user_sql import run_query
+    from forecast_assets.text import spreadsheet_safe
+
+    headers, rows = run_query(open_home().store, query)
+    if output is Format.json:
+        objects = [dict(zip(headers, row, strict=True)) for row in rows]
+        sys.stdout.buffer.write(orjson.dumps(objects, default=_json_value, option=orjson.OPT_NON_STR_KEYS) + b"\n")
+    elif output is Format.csv:
+        csv.writer(sys.stdout, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in (headers, *rows))
+    else:
+        print_table(headers, rows)
+
+
+def _json_value(value: object) -> float | str:
+    return float(value) if isinstance(value, Decimal) else str(value)

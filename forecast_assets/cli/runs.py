@@ -1,0 +1,56 @@
+"""Runs Dagster jobs in this process, on the home's own instance, so that every command shows in the UI."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import dagster as dg
+
+from forecast_assets.definitions import definitions
+from forecast_assets.defs.instance import open_instance
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+
+
+class Runs:
+    """`with Runs(home) as runs: runs.job("evaluate")`."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.instance = open_instance(home)
+        self._definitions = definitions(home)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.instance.dispose()
+
+    def job(
+        self,
+        name: str,
+        partition: str | None = None,
+        config: Mapping[str, Mapping[str, Any]] | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> dict[str, dict[str, Any]]:
+        """Run a job, with `config` per asset, and return each asset's metadata. A failure raises its own error."""
+        try:
+            result = self._definitions.resolve_job_def(name).execute_in_process(
+                instance=self.instance,
+                partition_key=partition,
+                tags=tags,
+                run_config={
+                    "ops": {asset: {"config": dict(values)} for asset, values in (config or {}).items()},
+                    "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+                },
+            )
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
+        except dg.Failure as failure:
+            raise ForecastError(failure.description) from None
+        return {
+            event.asset_key.to_user_string(): {
+                key: value.value for key, value in event.step_materialization_data.materialization.metadata.items()
+            }
+            for event in result.get_asset_materialization_events()
+            if event.asset_key
+        }

@@ -1,0 +1,17 @@
+"""Cases, and the job that brings them up to date before a backtest."""
+
+import dagster as dg
+
+from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.store.tables.cases import CASES
+
+
+@dg.asset(group_name="cases", deps=["forecastbench"], check_specs=checks_for("cases", CASES), kinds={"duckdb"})
+def cases(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
+    """Each market at each instant that it is asked, with the wording, price and snapshots known by then."""
+    refresh_cases(home)
+    return recorded(context, home, **{"dagster/row_count": home.store.value("SELECT count(*) FROM cases")})
+
+
+prepare_cases = dg.define_asset_job("prepare_cases", dg.AssetSelection.groups("cases"))

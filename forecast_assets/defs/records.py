@@ -1,0 +1,57 @@
+"""What all assets that write records share: the home as a resource, row counts, and generated checks."""
+
+from collections import Counter
+from typing import Any
+
+import dagster as dg
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forecast_assets.home import Home
+from forecast_assets.store.rows import problems
+from forecast_assets.store.schema import Table
+
+HomeResource = dg.ResourceParam[Home]
+
+
+def checks_for(asset: str, *tables: Table) -> list[dg.AssetCheckSpec]:
+    """An asset's `check_specs`: one blocking check for each table that it writes. `recorded` evaluates them."""
+    return [
+        dg.AssetCheckSpec(
+            _check_name(table),
+            asset=asset,
+            blocking=True,
+            description=f"The files added to {table.name} read back with the declared columns, bounds and values.",
+        )
+        for table in tables
+    ]
+
+
+def recorded(context: dg.AssetExecutionContext, home: Home, **metadata: Any) -> dg.MaterializeResult:
+    """An asset's result: the rows that it added to each table, its checks, and any further metadata."""
+    written, home.store.written = home.store.written, []
+    added: Counter[str] = Counter()
+    found: dict[str, list[str]] = {key.name: [] for key in context.selected_asset_check_keys}
+    for table, name, rows in written:
+        added[f"rows added to {table.name}"] += rows
+        if _check_name(table) in found:
+            found[_check_name(table)] += _problems_in(home, table, name)
+    checks = [
+        dg.AssetCheckResult(check_name=name, passed=not faults, description="; ".join(faults) or None)
+        for name, faults in found.items()
+    ]
+    label = {"data": "synthetic"} if home.synthetic else {}
+    return dg.MaterializeResult(
+        metadata={"rows added": added.total(), **added, **label, **metadata}, check_results=checks
+    )
+
+
+def _check_name(table: Table) -> str:
+    return f"{table.name}_as_declared"
+
+
+def _problems_in(home: Home, table: Table, name: str) -> list[str]:
+    file = pq.ParquetFile(pa.BufferReader(home.store.files.read(name)))
+    if not file.schema_arrow.equals(table.schema):
+        return [f"{name} has other columns than declared"]
+    return [f"{name}: {problem}" for rows in file.iter_batches() for problem in problems(table, pa.table(rows))]

@@ -1,0 +1,59 @@
+"""The folder that holds one project's settings, archive and run history."""
+
+import json
+import os
+from datetime import datetime, timedelta
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from forecast_assets.clock import utc_now
+from forecast_assets.errors import ForecastError
+from forecast_assets.settings import FILE_NAME, Settings, load_settings
+from forecast_assets.store.store import Store
+
+if TYPE_CHECKING:
+    from forecast_assets.llm.ledger import Ledger
+
+# Present only in a sandbox's home. Its `offset_seconds` is how far the sandbox's clock is from the real one.
+SANDBOX_FILE = "sandbox.json"
+
+
+class Home:
+    """`path`, or else FORECAST_HOME, or else the current folder. Nothing is created until it is used."""
+
+    def __init__(self, path: str | Path | None = None, settings: Settings | None = None) -> None:
+        self.path = Path(path or os.environ.get("FORECAST_HOME") or ".").expanduser().resolve()
+        if self.path.is_file():
+            raise ForecastError(f"The home must be a folder, and {self.path} is a file.")
+        self.data = self.path / "data"
+        self.catalogue = self.data / "forecast.duckdb"
+        self.settings = settings or load_settings(self.path / FILE_NAME)
+
+    @property
+    def synthetic(self) -> bool:
+        """Whether this is a sandbox's home, whose data is invented."""
+        return (self.path / SANDBOX_FILE).exists()
+
+    def now(self) -> datetime:
+        """The time in UTC: the real one, except in a sandbox's home."""
+        if not self.synthetic:
+            return utc_now()
+        return utc_now() + timedelta(seconds=json.loads((self.path / SANDBOX_FILE).read_bytes())["offset_seconds"])
+
+    @cached_property
+    def store(self) -> Store:
+        storage = self.settings.storage
+        store = Store(storage.records_url or str(self.data / "records"), storage.memory_limit, self.now)
+        self.data.mkdir(parents=True, exist_ok=True)
+        store.refresh_catalogue(self.catalogue)
+        return store
+
+    @cached_property
+    def ledger(self) -> "Ledger":
+        """The reply cache, spend and leases."""
+        from forecast_assets.llm.ledger import Ledger
+
+        # Opening the store first refuses a newer format before anything is written.
+        _ = self.store
+        return Ledger(self.settings.storage.ledger_url or f"sqlite:///{self.data / 'ledger.sqlite'}")

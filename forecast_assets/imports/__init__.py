@@ -1,0 +1,1 @@
+"""History from elsewhere: ForecastBench and users' own files."""

@@ -1,0 +1,1 @@
+"""The archive: table declarations, append-only Parquet files, and the SQL views over them."""

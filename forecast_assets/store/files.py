@@ -1,0 +1,120 @@
+"""The records folder, on any fsspec file system: one subfolder per table, and files that are never changed."""
+
+import json
+import os
+import posixpath
+import secrets
+from pathlib import Path
+
+import fsspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+from fsspec.implementations.local import LocalFileSystem
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.store.schema import Table
+from forecast_assets.store.tables import all_tables
+
+FORMAT = 1
+FORMAT_FILE = "format.json"
+# A glob that matches nothing is an error in DuckDB, so each table starts with an empty file. It sorts first.
+SEED_FILE = "0-seed.parquet"
+
+
+class Files:
+    def __init__(self, url: str) -> None:
+        self.fs, self.root = fsspec.url_to_fs(url, use_listings_cache=False)
+        self.local = isinstance(self.fs, LocalFileSystem)
+
+    def prepare(self) -> None:
+        """Refuse a newer format before touching anything, then add whatever the folder lacks."""
+        if self.exists(FORMAT_FILE):
+            self._check_format()
+        else:
+            self.put(FORMAT_FILE, json.dumps({"format": FORMAT}).encode())
+        for table in all_tables().values():
+            if not self.exists(seed := f"{table.name}/{SEED_FILE}"):
+                self.put_rows(seed, pa.Table.from_batches([], table.schema))
+
+    def path(self, name: str) -> str:
+        return posixpath.join(self.root, name)
+
+    def address(self, name: str) -> str:
+        """The absolute address by which DuckDB finds a file or folder."""
+        return self.path(name) if self.local else self.fs.unstrip_protocol(self.path(name))
+
+    def exists(self, name: str) -> bool:
+        return self.fs.exists(self.path(name))
+
+    def read(self, name: str) -> bytes:
+        return self.fs.cat_file(self.path(name))
+
+    def of(self, table: Table) -> list[str]:
+        """The names of a table's files, oldest first, without its seed."""
+        folder = self.path(table.name)
+        # fsspec's local listing calls stat on every file.
+        listed = os.listdir(folder) if self.local else map(posixpath.basename, self.fs.ls(folder, detail=False))  # noqa: PTH208
+        return sorted(f"{table.name}/{name}" for name in listed if name.endswith(".parquet") and name != SEED_FILE)
+
+    def damaged(self) -> list[str]:
+        """The files that cannot be read to their end. Reads the whole archive."""
+        names = (name for table in all_tables().values() for name in (f"{table.name}/{SEED_FILE}", *self.of(table)))
+        return [name for name in names if not self._readable(name)]
+
+    def _readable(self, name: str) -> bool:
+        try:
+            with self.fs.open(self.path(name)) as file:
+                for _ in pq.ParquetFile(file, page_checksum_verification=True).iter_batches():
+                    pass
+        except (OSError, ValueError, pa.ArrowException):
+            return False
+        return True
+
+    def put_rows(self, name: str, rows: pa.Table) -> None:
+        buffer = pa.BufferOutputStream()
+        pq.write_table(rows, buffer, compression="zstd", row_group_size=122_880, write_page_checksum=True)
+        self.put(name, memoryview(buffer.getvalue()))
+
+    def put(self, name: str, content: bytes | memoryview) -> None:
+        """Write a file that appears whole or not at all."""
+        try:
+            if self.local:
+                write_whole(Path(self.path(name)), content)
+            else:
+                self.fs.pipe_file(self.path(name), bytes(content))
+        except OSError as error:
+            raise ForecastError(
+                f"Cannot write {self.address(name)}: {error.strerror or error}. What was stored before is intact."
+            ) from error
+
+    def _check_format(self) -> None:
+        try:
+            found = int(json.loads(self.read(FORMAT_FILE))["format"])
+        except (ValueError, KeyError, TypeError):
+            raise ForecastError(f"{self.address(FORMAT_FILE)} is damaged. Restore it from a backup.") from None
+        if found > FORMAT:
+            raise ForecastError(
+                f"{self.address('')} has format {found}, and this release reads up to format {FORMAT}. "
+                "Upgrade forecast-assets. Nothing was changed."
+            )
+
+
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    """Write a local file so that a crash or a full disk never leaves a part of it under its name."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    if os.name == "posix":
+        # The new name survives a power cut only once its folder is synced too.
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

@@ -1,0 +1,93 @@
+"""Declarations of tables and views. Parquet schemas, SQL, column comments and checks all derive from these."""
+
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+
+TEXT = pa.string()
+TEXTS = pa.list_(pa.string())
+FLOAT = pa.float64()
+INT = pa.int64()
+BOOL = pa.bool_()
+DATE = pa.date32()
+# Zone-less UTC, so that an analyst's session zone cannot shift a date.
+TIME = pa.timestamp("us")
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: pa.DataType
+    doc: str
+    _: KW_ONLY
+    nullable: bool = False
+    bounds: tuple[float, float] | None = None
+    choices: tuple[str, ...] | None = None
+
+
+BOOKKEEPING = (
+    Column("known_at", TIME, "When this could first be known (UTC). A case sees only rows known by its as_of."),
+    Column("recorded_at", TIME, "When the row was written (UTC)."),
+    Column("batch_id", TEXT, "The write that added the row."),
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Append-only records. The view `current` keeps the latest row per key, and `<name>_history` keeps every row.
+
+    `view` names the latest-row view where a hand-written view takes the table's own name. `where` hides keys whose
+    latest row fails a condition.
+    """
+
+    name: str
+    _: KW_ONLY
+    doc: str
+    key: tuple[str, ...]
+    columns: tuple[Column, ...]
+    view: str | None = None
+    where: str | None = None
+
+    @property
+    def current(self) -> str:
+        return self.view or self.name
+
+    @cached_property
+    def all_columns(self) -> tuple[Column, ...]:
+        return self.columns + BOOKKEEPING
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema(
+            [pa.field(column.name, column.type, metadata={"doc": column.doc}) for column in self.all_columns],
+            metadata={"doc": self.doc},
+        )
+
+
+@dataclass(frozen=True)
+class Result(Table):
+    """A table that is computed whole. Each write is a new edition, and its view shows the newest one.
+
+    Its `key` says what a row is and orders the comparison of editions; key columns may be null.
+    """
+
+
+@dataclass(frozen=True)
+class View:
+    """A hand-written view. A column's comment comes from `columns`, or else from the first of `like` that has it."""
+
+    name: str
+    _: KW_ONLY
+    doc: str
+    sql: str
+    like: tuple["Table | View", ...] = ()
+    columns: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def comments(self) -> dict[str, str]:
+        comments: dict[str, str] = {}
+        for source in reversed(self.like):
+            comments |= source.comments if isinstance(source, View) else {c.name: c.doc for c in source.all_columns}
+        return comments | dict(self.columns)

@@ -1,0 +1,92 @@
+"""The SQL of every view, generated for one records folder."""
+
+import glob
+import re
+from collections.abc import Iterable, Iterator
+
+from forecast_assets.discovery import modules_in
+from forecast_assets.store.files import Files
+from forecast_assets.store.schema import Result, Table, View
+from forecast_assets.store.tables import all_tables
+from forecast_assets.store.tables.common import BATCHES
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def quoted(names: Iterable[str]) -> str:
+    """Column names as a SQL list."""
+    return ", ".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
+def scan(files: Files, table: Table, names: Iterable[str] | None = None) -> str:
+    """A FROM item that reads the named files of a table, or else all of them, withdrawn rows included."""
+    if names is None:
+        source = _pattern(files, table)
+    else:
+        source = "[" + ", ".join(literal(glob.escape(files.address(name))) for name in names) + "]"
+    # A folder such as `run=3` on the way to the records is no column.
+    return f"read_parquet({source}, hive_partitioning = false)"
+
+
+def visible(files: Files, table: Table) -> str:
+    """The condition that a row's batch is neither unfinished nor withdrawn."""
+    if table is BATCHES:
+        return "true"
+    return f"""batch_id NOT IN (
+        SELECT batch FROM {scan(files, BATCHES)} GROUP BY batch HAVING arg_max(state, recorded_at) <> 'committed'
+    )"""
+
+
+def latest_per(key: Iterable[str], order: str = "recorded_at DESC, batch_id DESC") -> str:
+    return f"QUALIFY row_number() OVER (PARTITION BY {quoted(key)} ORDER BY {order}) = 1"
+
+
+def all_views(files: Files) -> dict[str, View]:
+    generated = [view for table in all_tables().values() for view in _views_of(files, table)]
+    declared = (value for module in modules_in("forecast_assets.store.views") for value in vars(module).values())
+    return {view.name: view for view in (*generated, *declared) if isinstance(view, View)}
+
+
+def needed(views: dict[str, View], names: Iterable[str]) -> list[View]:
+    """The named views and those that they read, each after the ones it depends on."""
+    ordered: dict[str, View] = {}
+
+    def visit(name: str) -> None:
+        if name in views and name not in ordered:
+            for source in re.findall(r"\b(?:FROM|JOIN)\s+(\w+)", views[name].sql, re.IGNORECASE):
+                if source != name:
+                    visit(source)
+            ordered[name] = views[name]
+
+    for name in names:
+        visit(name)
+    return list(ordered.values())
+
+
+def _pattern(files: Files, table: Table) -> str:
+    return literal(glob.escape(files.address(table.name)) + "/*.parquet")
+
+
+def _views_of(files: Files, table: Table) -> Iterator[View]:
+    rows = scan(files, table)
+    if isinstance(table, Result):
+        # Chosen by file name, since an edition with no rows must also replace the one before it.
+        newest = f"(SELECT max(parse_filename(file, true)) FROM glob({_pattern(files, table)}))"
+        yield View(table.current, doc=table.doc, like=(table,), sql=f"SELECT * FROM {rows} WHERE batch_id = {newest}")
+        yield View(
+            f"{table.name}_history", doc=f"Every edition of {table.name}.", like=(table,), sql=f"SELECT * FROM {rows}"
+        )
+        return
+    latest = f"SELECT * FROM {rows} WHERE {visible(files, table)} {latest_per(table.key)}"
+    if table.where:
+        latest = f"SELECT * FROM ({latest}) WHERE {table.where}"
+    yield View(table.current, doc=table.doc, like=(table,), sql=latest)
+    yield View(
+        f"{table.name}_history",
+        doc=f"Every row ever written to {table.name}, superseded and withdrawn ones included.",
+        like=(table,),
+        columns={"withdrawn": "True if its batch was undone or never finished."},
+        sql=f"SELECT *, NOT ({visible(files, table)}) AS withdrawn FROM {rows}",
+    )

@@ -1,0 +1,37 @@
+"""Frozen web evidence and what the leak audit found in it."""
+
+from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TIME, Column, Table
+from forecast_assets.store.tables.common import EVENT_ID, ORIGIN
+
+SNAPSHOT_ID = Column("snapshot_id", TEXT, "The snapshot: a hash of its event, pipeline, time and text.")
+
+SNAPSHOTS = Table(
+    "snapshots",
+    view="snapshot_texts",
+    doc="One summary of the evidence about one event at one time.",
+    key=("snapshot_id",),
+    where="usable",
+    columns=(
+        SNAPSHOT_ID,
+        EVENT_ID,
+        Column("pipeline", TEXT, "rag, grounded, news, extractive or imported."),
+        Column("captured_at", TIME, "When it was finished. Only cases at or after this instant see it."),
+        Column("position", INT, "Its place among the snapshots of that event, pipeline and day."),
+        Column("text", TEXT, "The evidence, as forecasters see it."),
+        Column("relevance", FLOAT, "Cosine between the embeddings of the text and of the event.", nullable=True),
+        Column("usable", BOOL, "False if it was dropped as off topic or replaced by a correction."),
+        ORIGIN,
+    ),
+)
+
+AUDITS = Table(
+    "audits",
+    doc="One screen's verdict on one snapshot. No screen sees the resolution.",
+    key=("snapshot_id", "screen"),
+    columns=(
+        SNAPSHOT_ID,
+        Column("screen", TEXT, "The keyless screen, or the judging model."),
+        Column("states_outcome", BOOL, "Whether the text gives the event's result. Null if unjudged.", nullable=True),
+        Column("quotes_odds", BOOL, "Whether it quotes odds or a market's price. Null if unjudged.", nullable=True),
+    ),
+)

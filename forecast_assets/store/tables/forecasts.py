@@ -1,0 +1,78 @@
+"""Forecasters, their answers and the model calls behind them."""
+
+from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TEXTS, TIME, Column, Table
+from forecast_assets.store.tables.common import CASE_ID, FORECASTER, MARKET_ID, VERSION
+
+FORECASTERS = Table(
+    "forecasters",
+    view="current_forecasters",
+    doc="A forecaster, in the version that was run last.",
+    key=("forecaster",),
+    columns=(
+        FORECASTER,
+        VERSION,
+        Column("model", TEXT, "The model's name in the settings. Null for baselines and imports.", nullable=True),
+        Column("model_id", TEXT, "The provider's id for the model.", nullable=True),
+        Column("strategy", TEXT, "The strategy's name in the settings.", nullable=True),
+        Column("kind", TEXT, "The kind of strategy, a baseline's name, or imported."),
+        Column("options", TEXT, "The strategy's options, as JSON.", nullable=True),
+        Column("choices_hash", TEXT, "The part of the version that the user's own settings decide.", nullable=True),
+        Column("released", TIME, "The start of the model's release day.", nullable=True),
+        Column("starts_at", TIME, "Earlier cases are excluded: the stated cutoff, or else the release.", nullable=True),
+        Column("verified", BOOL, "False for imported forecasts, which cannot be checked for leaks."),
+        Column("time_blind", BOOL, "True if it follows a paper's split that ignores time. Never on the leaderboard."),
+    ),
+)
+
+FORECASTS = Table(
+    "forecasts",
+    view="forecast_versions",
+    doc="The latest answer of one version of a forecaster to one case.",
+    key=("case_id", "forecaster", "version"),
+    columns=(
+        CASE_ID,
+        MARKET_ID,
+        FORECASTER,
+        VERSION,
+        Column("probability", FLOAT, "The probability of YES. Null unless ok.", nullable=True, bounds=(0, 1)),
+        Column(
+            "status",
+            TEXT,
+            "ok or failed. In forecast_versions also skipped: the forecaster cannot take the case.",
+            choices=("ok", "failed", "skipped"),
+        ),
+        Column("error_kind", TEXT, "The kind of failure, or the reason for skipping.", nullable=True),
+        Column("error", TEXT, "What went wrong. The raw reply is in calls.", nullable=True),
+        Column("reasoning", TEXT, "The forecaster's stated reasons.", nullable=True),
+        Column("details", TEXT, "What else the strategy recorded, as JSON.", nullable=True),
+        Column("prompt_id", TEXT, "The learned prompt that was used.", nullable=True),
+        Column("cost_usd", FLOAT, "What its calls cost when first paid for. Null if unpriced.", nullable=True),
+        Column("call_ids", TEXTS, "Its calls, in order: joins to calls.call_id.", nullable=True),
+        Column("attempt", INT, "How many times --retry-failed has drawn a new sample.", nullable=True),
+        Column("input_hash", TEXT, "The case's hash when it was answered. Null for imports.", nullable=True),
+    ),
+)
+
+CALLS = Table(
+    "calls",
+    doc="One completed model call, with its prompt and raw reply. A reply that is reused is listed once.",
+    key=("call_id",),
+    columns=(
+        Column("call_id", TEXT, "A hash of the model, the request and the sample index."),
+        Column("purpose", TEXT, "What it was first made for: forecast, learning, snapshot, audit or explanation."),
+        Column("forecaster", TEXT, "The forecaster that first made it.", nullable=True),
+        Column("case_id", TEXT, "The case that it was first made for.", nullable=True),
+        Column("step", TEXT, "Its role within the strategy or pipeline."),
+        Column("model", TEXT, "The model's name in the settings."),
+        Column("served_by", TEXT, "The model id that the server reported.", nullable=True),
+        Column("prompt", TEXT, "The message sent. Several are each headed by their role."),
+        Column("reply", TEXT, "The reply's raw text, or the refusal."),
+        Column("reasoning", TEXT, "Reasoning that the server returned apart from the reply.", nullable=True),
+        Column("logprobs", TEXT, "Per token, the alternatives' log-probabilities, as JSON.", nullable=True),
+        Column("finish_reason", TEXT, "Why the model stopped.", nullable=True),
+        Column("input_tokens", INT, "Tokens sent."),
+        Column("output_tokens", INT, "Tokens generated, reasoning included."),
+        Column("cost_usd", FLOAT, "What it cost. Null if the model has no price.", nullable=True),
+        Column("called_at", TIME, "When it was paid for."),
+    ),
+)

@@ -1,0 +1,92 @@
+"""What exchanges and imports say: events, markets, prices and resolutions."""
+
+from forecast_assets.store.schema import FLOAT, INT, TEXT, TIME, Column, Table
+from forecast_assets.store.tables.common import DOMAIN, EVENT_ID, MARKET_ID, ORIGIN, SOURCE
+
+EVENTS = Table(
+    "events",
+    view="event_wordings",
+    doc="An event as it was described from one instant on.",
+    key=("event_id", "known_at"),
+    columns=(
+        EVENT_ID,
+        SOURCE,
+        Column("title", TEXT, "The event's title.", nullable=True),
+        Column(
+            "kind",
+            TEXT,
+            "mutually_exclusive (at most one YES), ladder (ordered thresholds) or non_exclusive.",
+            choices=("mutually_exclusive", "ladder", "non_exclusive"),
+        ),
+        DOMAIN,
+        ORIGIN,
+    ),
+)
+
+MARKETS = Table(
+    "markets",
+    view="market_wordings",
+    doc="A market as it was worded from one instant on.",
+    key=("market_id", "known_at"),
+    columns=(
+        MARKET_ID,
+        EVENT_ID,
+        SOURCE,
+        Column("question", TEXT, "The yes/no question, complete without its event's title."),
+        Column("rules", TEXT, "How the market resolves.", nullable=True),
+        Column("background", TEXT, "The source's other notes, and a data series' latest reading.", nullable=True),
+        DOMAIN,
+        Column("url", TEXT, "The market's page.", nullable=True),
+        Column("opened_at", TIME, "When the market was published.", nullable=True),
+        Column(
+            "close_at", TIME, "The scheduled close. Never the actual one, which hints at the outcome.", nullable=True
+        ),
+        Column("rung", FLOAT, "Place in a ladder: YES on a higher rung implies YES on every lower one.", nullable=True),
+        ORIGIN,
+    ),
+)
+
+PRICES = Table(
+    "prices",
+    doc="One quote of a market.",
+    key=("market_id", "quoted_at"),
+    columns=(
+        MARKET_ID,
+        Column("quoted_at", TIME, "When the quote was read."),
+        Column("price", FLOAT, "The market's probability of YES. Null if it has none.", nullable=True, bounds=(0, 1)),
+        Column("bid", FLOAT, "The best bid for YES.", nullable=True, bounds=(0, 1)),
+        Column("ask", FLOAT, "The best ask for YES.", nullable=True, bounds=(0, 1)),
+        Column("last", FLOAT, "The last trade's price.", nullable=True, bounds=(0, 1)),
+        Column("volume", FLOAT, "Volume so far, in the source's own unit.", nullable=True),
+        Column("traders", INT, "Traders or forecasters so far.", nullable=True),
+        Column("flag", TEXT, "Why the quote is doubtful, such as an empty book. Null if sound.", nullable=True),
+        ORIGIN,
+    ),
+)
+
+RESOLUTIONS = Table(
+    "resolutions",
+    view="resolution_states",
+    doc="The latest word on a market's settlement, including settlements that are disputed or were undone.",
+    key=("market_id",),
+    columns=(
+        MARKET_ID,
+        Column(
+            "status",
+            TEXT,
+            "yes or no; void, partial or scalar (settled, not scored); disputed or pending (not settled).",
+            choices=("yes", "no", "void", "partial", "scalar", "disputed", "pending"),
+        ),
+        Column("value", FLOAT, "What a partial or scalar settlement paid.", nullable=True),
+        Column("resolved_at", TIME, "When it settled; a bare date's end. If null, never learned from.", nullable=True),
+        Column("earliest_at", TIME, "The start of the day, where only the date of settling is known.", nullable=True),
+        ORIGIN,
+    ),
+)
+
+RESOLUTION_CHECKS = Table(
+    "resolution_checks",
+    doc="An instant up to which a source's resolutions are known to be complete.",
+    key=("origin", "source", "checked_at"),
+    columns=(ORIGIN, SOURCE, Column("checked_at", TIME, "Cases scheduled to close by this instant are matured.")),
+)

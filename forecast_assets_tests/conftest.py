@@ -1,0 +1,60 @@
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from forecast_assets.cli import main
+from forecast_assets.home import Home
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
+settings.load_profile("seeded")
+
+SHARED = Path(os.environ.get("FORECAST_SHARED", Path(__file__).parents[2] / "shared")).resolve()
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real data, which is not part of the project."""
+    if not (SHARED / "data").is_dir():
+        pytest.skip(f"real data is not at {SHARED}; set FORECAST_SHARED")
+    return SHARED
+
+
+@pytest.fixture
+def home_path(tmp_path, monkeypatch):
+    """An empty folder that FORECAST_HOME names. Write a forecast.toml into it before asking for `Home()`."""
+    path = tmp_path / "home"
+    path.mkdir()
+    monkeypatch.setenv("FORECAST_HOME", str(path))
+    return path
+
+
+@pytest.fixture
+def home(home_path):
+    return Home(home_path)
+
+
+@dataclass
+class Ran:
+    code: int
+    out: str
+    err: str
+
+
+@pytest.fixture
+def forecast(home_path, monkeypatch, capsys):
+    """Runs the `forecast` command in this process. It must succeed unless `fails=True`, and then it must not."""
+
+    def run(*arguments, fails=False):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["forecast", *map(str, arguments)])
+        with pytest.raises(SystemExit) as exited:
+            main()
+        ran = Ran(exited.value.code or 0, *capsys.readouterr())
+        assert (ran.code != 0) == fails, ran
+        return ran
+
+    return run
