@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.settings.audit import AuditSettings
 from forecast_assets.settings.backtest import BacktestSettings
 from forecast_assets.settings.capture import AlertSettings, CaptureSettings, SourcesSettings
 from forecast_assets.settings.context import ContextSettings
@@ -31,6 +32,7 @@ class Settings(Section):
     capture: CaptureSettings = CaptureSettings()
     alerts: AlertSettings = AlertSettings()
     context: ContextSettings = ContextSettings()
+    audit: AuditSettings = AuditSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
     experiments: dict[str, ExperimentSettings] = {}
     imports: ImportSettings = ImportSettings()

@@ -1,4 +1,4 @@
-"""Frozen web evidence and what the leak audit found in it."""
+"""Frozen web evidence."""
 
 from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TIME, Column, Table
 from forecast_assets.store.tables.common import EVENT_ID, ORIGIN
@@ -21,17 +21,5 @@ SNAPSHOTS = Table(
         Column("relevance", FLOAT, "Cosine between the embeddings of the text and of the event.", nullable=True),
         Column("usable", BOOL, "False if it was dropped as off topic or replaced by a correction."),
         ORIGIN,
-    ),
-)
-
-AUDITS = Table(
-    "audits",
-    doc="One screen's verdict on one snapshot. No screen sees the resolution.",
-    key=("snapshot_id", "screen"),
-    columns=(
-        SNAPSHOT_ID,
-        Column("screen", TEXT, "The keyless screen, or the judging model."),
-        Column("states_outcome", BOOL, "Whether the text gives the event's result. Null if unjudged.", nullable=True),
-        Column("quotes_odds", BOOL, "Whether it quotes odds or a market's price. Null if unjudged.", nullable=True),
     ),
 )

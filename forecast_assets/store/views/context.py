@@ -2,17 +2,19 @@
 
 from forecast_assets.store.schema import View
 from forecast_assets.store.tables import context as tables
+from forecast_assets.store.tables.audits import AUDITS
 from forecast_assets.store.tables.cases import CASES
 
 SNAPSHOTS = View(
     "snapshots",
     doc="A usable snapshot. A flag is true if any screen raised it, and null until one has judged it.",
-    like=(tables.SNAPSHOTS, tables.AUDITS),
+    like=(tables.SNAPSHOTS, AUDITS),
     sql="""
-        SELECT s.* EXCLUDE (usable), a.states_outcome, a.quotes_odds
+        SELECT s.* EXCLUDE (usable), a.* EXCLUDE (snapshot_id)
         FROM snapshot_texts s
         LEFT JOIN (
-            SELECT snapshot_id, bool_or(states_outcome) AS states_outcome, bool_or(quotes_odds) AS quotes_odds
+            SELECT snapshot_id, bool_or(states_outcome) AS states_outcome, bool_or(quotes_odds) AS quotes_odds,
+                arg_max(evidence, screen) AS evidence, arg_max(odds_evidence, screen) AS odds_evidence
             FROM audits GROUP BY snapshot_id
         ) a USING (snapshot_id)
     """,
@@ -25,10 +27,19 @@ LEAKS = View(
     columns={
         "market_id": "The market concerned. Null means all of the event's markets.",
         "since": "The first instant that is affected.",
-        "reason": "The reason that exclusions gives.",
+        "reason": "The reason that exclusions gives: snapshot_states_outcome or outcome_known_before_close.",
+        "evidence": "The passage that gives the result, or the reason why the result was due by then.",
     },
+    # A result time counts only for cases that have the wording it was read from: a later edit, such as a date added
+    # once the outcome was known, must not reach back and select among earlier cases.
     sql="""
-        SELECT event_id, NULL::VARCHAR AS market_id, min(captured_at) AS since, 'snapshot_states_outcome' AS reason
+        SELECT event_id, NULL::VARCHAR AS market_id, min(captured_at) AS since, 'snapshot_states_outcome' AS reason,
+            arg_min(evidence, (captured_at, snapshot_id)) AS evidence
         FROM snapshots WHERE states_outcome GROUP BY event_id
+        UNION ALL
+        SELECT c.event_id, c.market_id, min(c.as_of), 'outcome_known_before_close', arg_min(t.reasoning, c.as_of)
+        FROM result_times t
+        JOIN cases c ON c.market_id = t.market_id AND c.worded_at = t.worded_at AND c.as_of >= t.public_at
+        GROUP BY c.event_id, c.market_id
     """,
 )

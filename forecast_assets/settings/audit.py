@@ -1,0 +1,12 @@
+"""`[audit]`: the optional models that look for leaks beside the keyless screen."""
+
+from pydantic import Field
+
+from forecast_assets.settings.section import Section
+
+
+class AuditSettings(Section):
+    # Both name a model under [models]. None leaves that step out.
+    judge: str | None = None
+    close_filter: str | None = None
+    budget_usd: float = Field(2, ge=0)
