@@ -1,0 +1,1 @@
+"""Web evidence: search, fetching, relevance, the snapshot pipelines and the leak audit."""

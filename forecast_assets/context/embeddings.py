@@ -1,0 +1,135 @@
+"""Texts as unit vectors: from a small local model, from an embeddings endpoint, or from their words alone."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+import orjson
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.progress import notice
+from forecast_assets.settings.context import EmbeddingSettings
+
+if TYPE_CHECKING:
+    from forecast_assets.home import Home
+
+_LEXICAL_DIMENSIONS = 2048
+_ENDPOINT_BATCH = 64
+_MODEL_FILE = "onnx/model.onnx"
+_MODEL_FILES = [_MODEL_FILE, "config.json", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"]
+
+_loading = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Embedder:
+    """Vectors can be compared only with those of an embedder of the same `name`."""
+
+    name: str
+    encode: Callable[[list[str]], np.ndarray]
+
+    def __call__(self, texts: Sequence[str]) -> np.ndarray:
+        """One row of length 1 per text. A text with nothing to go on may get a row of zeros."""
+        if not len(texts):
+            return np.zeros((0, 0), np.float32)
+        vectors = np.asarray(self.encode([text.encode(errors="replace").decode() for text in texts]), np.float32)
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return vectors / np.where(lengths > 0, lengths, 1)
+
+
+def embed(home: "Home", texts: Sequence[str]) -> np.ndarray:
+    """One unit row per text. `embedder(home).name` says what made them."""
+    return embedder(home)(texts)
+
+
+def embedder(home: "Home") -> Embedder:
+    """The configured embedder or, with a notice, the lexical one if that cannot be had. It is chosen once a process."""
+    with _loading:
+        return _load(home.settings.context.embeddings)
+
+
+def _lexical(texts: list[str]) -> np.ndarray:
+    from sklearn.feature_extraction.text import HashingVectorizer
+
+    words = HashingVectorizer(n_features=_LEXICAL_DIMENSIONS, stop_words="english", norm=None, dtype=np.float32)
+    counts = words.transform(texts)
+    # Otherwise one repeated word would outweigh all the rest.
+    counts.data = np.sign(counts.data) * np.log1p(np.abs(counts.data))
+    return counts.toarray()
+
+
+LEXICAL = Embedder("lexical", _lexical)
+
+
+@cache
+def _load(settings: EmbeddingSettings) -> Embedder:
+    kind = settings.kind or ("endpoint" if settings.base_url else "local")
+    if kind == "lexical":
+        return LEXICAL
+    try:
+        chosen = _endpoint(settings) if kind == "endpoint" else _local(settings.model)
+        chosen(["ready"])
+    # The hub, the tokenizer and ONNX Runtime share no base exception, and none of theirs may cost a day's evidence.
+    except Exception as error:
+        reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
+        notice(
+            f"The embedding model {settings.model} is unavailable ({reason}). Comparing texts by their words instead."
+        )
+        return LEXICAL
+    return chosen
+
+
+def _local(model: str) -> Embedder:
+    from fastembed import TextEmbedding
+    from fastembed.common.model_description import ModelSource, PoolingType
+
+    folder = _model_folder(model)
+    name = f"forecast-assets/{folder}"
+    if all(known["model"] != name for known in TextEmbedding.list_supported_models()):
+        dimensions = orjson.loads((folder / "config.json").read_bytes())["hidden_size"]
+        TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=model), dimensions, _MODEL_FILE)
+    loaded = TextEmbedding(name, specific_model_path=str(folder), enable_cpu_mem_arena=False)
+    return Embedder(model, lambda texts: np.array(list(loaded.embed(texts, batch_size=32))))
+
+
+def _model_folder(model: str) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+
+    if (given := Path(model).expanduser()).is_dir():
+        return given
+    cached = [try_to_load_from_cache(model, file) for file in _MODEL_FILES]
+    if all(isinstance(path, str) for path in cached):
+        return Path(str(cached[-1])).parent
+    notice(f"Downloading the embedding model {model}.")
+    return Path(snapshot_download(model, allow_patterns=_MODEL_FILES))
+
+
+def _endpoint(settings: EmbeddingSettings) -> Embedder:
+    import openai
+
+    key = os.environ.get(settings.api_key_env, "").strip() if settings.api_key_env else "none"
+    if not key:
+        raise ForecastError(f"{settings.api_key_env} is not set")
+    client = openai.OpenAI(base_url=settings.base_url, api_key=key, timeout=60)
+
+    def encode(texts: list[str]) -> np.ndarray:
+        rows = []
+        for start in range(0, len(texts), _ENDPOINT_BATCH):
+            # Endpoints refuse an empty text, and one longer than the model's window.
+            batch = [text[:8000] or " " for text in texts[start : start + _ENDPOINT_BATCH]]
+            try:
+                answer = client.embeddings.create(model=settings.model, input=batch, encoding_format="float")
+                by_index = {row.index: row.embedding for row in answer.data}
+                rows += [by_index[index] for index in range(len(batch))]
+            except (openai.OpenAIError, AttributeError, KeyError, TypeError, ValueError) as error:
+                # Not the server's own words, which can quote the key.
+                status = getattr(error, "status_code", type(error).__name__)
+                raise ForecastError(f"the embeddings endpoint failed: {status}") from None
+        return np.array(rows)
+
+    return Embedder(settings.model, encode)
