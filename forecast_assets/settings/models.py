@@ -1,24 +1,76 @@
 """`[models.NAME]`: a language model and how to reach it."""
 
+import re
 from datetime import date
+from typing import Literal, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import Field, JsonValue, field_validator, model_validator
 
 from forecast_assets.settings.section import Section
 
+# The gateway sets these itself: a second token cap or several choices would break the bound on a call's cost.
+_NOT_EXTRA = {"model", "messages", "input", "stream", "n", "max_tokens", "max_completion_tokens", "max_output_tokens"}
+_REMOTE_ONLY = ("model", "provider", "base_url", "api_key_env", "extra_body")
+
 
 class ModelSettings(Section):
-    model: str | None = None
-    local: str | None = None
-    provider: str | None = None
+    model: str | None = Field(None, min_length=1)
+    local: str | None = Field(None, min_length=1)
+    provider: Literal["openai", "openrouter", "ollama"] | None = None
     base_url: str | None = None
     api_key_env: str | None = None
     released: date | None = None
     cutoff: date | None = None
-    concurrency: int = Field(16, ge=1)
-    requests_per_minute: float | None = Field(None, gt=0)
+    web_search: bool = False
+
     reasoning_effort: str | None = None
+    temperature: float | None = Field(None, ge=0, le=2)
     max_tokens: int | None = Field(None, ge=1)
     context_tokens: int | None = Field(None, ge=256)
+    extra_body: dict[str, JsonValue] = {}
+
+    concurrency: int = Field(16, ge=1)
+    requests_per_minute: float | None = Field(None, gt=0)
+    retries: int = Field(8, ge=0)
+    timeout_seconds: float = Field(300, gt=0)
+    backoff_seconds: float = Field(0.5, ge=0)
+
     usd_per_million_input: float | None = Field(None, ge=0)
     usd_per_million_output: float | None = Field(None, ge=0)
+    usd_per_search: float | None = Field(None, ge=0)
+
+    @field_validator("base_url")
+    @classmethod
+    def _check_address(cls, url: str | None) -> str | None:
+        if url is None:
+            return None
+        parts = urlsplit(url.strip())
+        if parts.username or parts.password or parts.query:
+            raise ValueError("must hold no password or query. Name a key's variable in `api_key_env`")
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError("must be an address such as http://127.0.0.1:8000/v1")
+        return url.strip().rstrip("/").removesuffix("/chat/completions")
+
+    @field_validator("api_key_env")
+    @classmethod
+    def _check_variable(cls, name: str | None) -> str | None:
+        # Messages quote this name, so a key pasted here by mistake must not get that far.
+        if name is not None and (not re.fullmatch(r"[A-Za-z_]\w*", name) or re.search(r"[A-Za-z0-9]{24}", name)):
+            raise ValueError("must be the name of an environment variable, such as MY_KEY, and not the key itself")
+        return name
+
+    @field_validator("extra_body")
+    @classmethod
+    def _check_extra(cls, extra: dict[str, JsonValue]) -> dict[str, JsonValue]:
+        if taken := sorted(_NOT_EXTRA & extra.keys()):
+            raise ValueError(f"cannot set `{taken[0]}`")
+        return extra
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if self.local and (remote := [key for key in _REMOTE_ONLY if getattr(self, key)]):
+            raise ValueError(f"`local` runs a model in this process, so `{remote[0]}` cannot be set with it")
+        if self.cutoff and self.released and self.cutoff > self.released:
+            raise ValueError(f"`cutoff` ({self.cutoff}) cannot be later than `released` ({self.released})")
+        return self

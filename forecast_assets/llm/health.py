@@ -1,0 +1,45 @@
+"""Telling a model that is down from one that sometimes fails."""
+
+from forecast_assets.llm.errors import CallFailure, ModelUnavailable, TransportFailure
+from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.provider import TryAgain, Unsupported
+
+_FAILURES_IN_A_ROW = 100
+_REPLIES_WITHOUT_LOGPROBS = 5
+
+
+class Health:
+    def __init__(self, name: str, retries: int) -> None:
+        self._name = name
+        self._retries = retries
+        self._has_answered = False
+        self._failures_in_a_row = 0
+        self._has_given_logprobs = False
+        self._replies_without_logprobs = 0
+
+    def replied(self, request: Request, reply: Reply) -> None:
+        """Raises if the server takes requests for log-probabilities and silently never sends any."""
+        self._has_answered, self._failures_in_a_row = True, 0
+        if reply.logprobs:
+            self._has_given_logprobs = True
+        elif request.logprobs and reply.text and not self._has_given_logprobs:
+            self._replies_without_logprobs += 1
+            if self._replies_without_logprobs >= _REPLIES_WITHOUT_LOGPROBS:
+                raise Unsupported("its server sends no log-probabilities. Use a strategy such as `direct`.")
+
+    def attempt_failed(self, error: TryAgain, attempt: int) -> None:
+        """Raises unless the call should be tried again. Attempts count from 1."""
+        self._has_answered |= not error.unreachable
+        # A server that has answered may be restarting. One that never has is probably a wrong address.
+        retries = self._retries if self._has_answered else min(self._retries, 1)
+        if attempt <= retries:
+            return
+        if error.unreachable:
+            raise ModelUnavailable(f"The model `{self._name}` cannot be used: {error}. Is its server running?")
+        raise TransportFailure(f"{error}, after {attempt} attempt{'s' * (attempt > 1)}")
+
+    def call_failed(self, error: CallFailure) -> None:
+        """Raises once so many calls have failed in a row that the fault cannot lie with their prompts."""
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= _FAILURES_IN_A_ROW:
+            raise Unsupported(f"{_FAILURES_IN_A_ROW} calls in a row failed, the last with: {error}")

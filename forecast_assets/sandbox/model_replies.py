@@ -1,0 +1,168 @@
+"""What the imitation model says, and the bodies in which it says it."""
+
+import hashlib
+import math
+import random
+import re
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from forecast_assets.llm.tokens import estimate_tokens
+
+_DIMENSIONS = 64
+_SENTENCES = (
+    "Events of this kind usually take longer than planned.",
+    "The latest reports point both ways.",
+    "Little time is left before the close.",
+    "The base rate is a better guide than the headlines.",
+    "Those involved have good reason to see it through.",
+)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Scripted:
+    """A reply in full. With a `status` other than 200, `text` is the error's message. `raw` replaces the whole body."""
+
+    text: str | None = ""
+    finish_reason: str = "stop"
+    refusal: str | None = None
+    reasoning: str | None = None
+    # The probability of each alternative for the first token, such as {"Yes": 0.6, "No": 0.2}.
+    token_probabilities: Mapping[str, float] | None = None
+    # Per cited page: `url` and `title`.
+    citations: Sequence[Mapping[str, str]] = ()
+    searches: int = 1
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    usage: bool = True
+    status: int = 200
+    code: str | None = None
+    param: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    raw: bytes | None = None
+    delay: float | None = None
+    reset: bool = False
+
+
+def prompt_of(body: Mapping[str, Any]) -> str:
+    """The text of all the messages in a request to either API."""
+    messages = body.get("messages") or body.get("input") or ""
+    return messages if isinstance(messages, str) else "\n\n".join(str(message["content"]) for message in messages)
+
+
+def default_answer(body: Mapping[str, Any]) -> Scripted:
+    """An answer that depends only on the model's name and the prompt, in the form that the request asks for."""
+    prompt = prompt_of(body)
+    chance = random.Random(hashlib.sha256(f"{body.get('model')}\n{prompt}".encode()).digest())
+    probability, sentence = chance.randint(2, 98) / 100, chance.choice(_SENTENCES)
+    if body.get("logprobs"):
+        tokens = {"Yes": 0.9 * probability, "No": 0.9 * (1 - probability), "Maybe": 0.05}
+        return Scripted(text="Yes" if probability >= 0.5 else "No", token_probabilities=tokens)
+    asked = body.get("response_format", {}).get("json_schema") or body.get("text", {}).get("format") or {}
+    citations = [{"url": f"https://news.example/{chance.randrange(10**6)}", "title": sentence}] * ("input" in body)
+    if schema := asked.get("schema"):
+        text = orjson.dumps(_instance(schema, schema, chance)).decode()
+    elif "<probability>" in prompt:
+        text = f"<reasoning>{sentence}</reasoning>\n<probability>{probability}</probability>"
+    elif citations:
+        text = sentence
+    else:
+        text = orjson.dumps({"reasoning": sentence, "probability": probability}).decode()
+    return Scripted(text=text, citations=citations)
+
+
+def _instance(schema: Mapping[str, Any], root: Mapping[str, Any], chance: random.Random) -> Any:
+    if "$ref" in schema:
+        return _instance(root["$defs"][schema["$ref"].rpartition("/")[2]], root, chance)
+    if "anyOf" in schema:
+        return _instance(schema["anyOf"][0], root, chance)
+    if "enum" in schema or "const" in schema:
+        return chance.choice(schema.get("enum") or [schema["const"]])
+    kind = schema.get("type", "object")
+    match kind if isinstance(kind, str) else kind[0]:
+        case "object":
+            return {key: _instance(inner, root, chance) for key, inner in schema.get("properties", {}).items()}
+        case "array":
+            length = min(max(3, schema.get("minItems", 0)), schema.get("maxItems", math.inf))
+            return [_instance(schema.get("items", {"type": "string"}), root, chance) for _ in range(length)]
+        case "number":
+            low = schema.get("minimum", 0)
+            return round(low + (schema.get("maximum", low + 1) - low) * chance.randint(2, 98) / 100, 6)
+        case "integer":
+            low = schema.get("minimum", 0)
+            return chance.randint(low, schema.get("maximum", low + 3))
+        case "boolean":
+            return chance.random() < 0.5
+        case "string":
+            return chance.choice(_SENTENCES)[: schema.get("maxLength")]
+    return None
+
+
+def token_counts(body: Mapping[str, Any], answer: Scripted) -> tuple[int, int]:
+    """Input and output tokens. Like a real server, it bills no more output than the request allows."""
+    cap = body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens") or math.inf
+    written = min(estimate_tokens((answer.text or "") + (answer.reasoning or "")), cap)
+    return answer.input_tokens or estimate_tokens(prompt_of(body)), answer.output_tokens or int(written)
+
+
+def chat_body(body: Mapping[str, Any], answer: Scripted) -> dict[str, Any]:
+    message = {"role": "assistant", "content": answer.text, "refusal": answer.refusal, "reasoning": answer.reasoning}
+    logprobs = _logprobs(answer.token_probabilities) if body.get("logprobs") and answer.token_probabilities else None
+    read, written = token_counts(body, answer)
+    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    return {
+        "id": "chatcmpl-sandbox",
+        "object": "chat.completion",
+        "created": 0,
+        "model": body.get("model"),
+        "choices": [{"index": 0, "finish_reason": answer.finish_reason, "message": message, "logprobs": logprobs}],
+        "usage": usage if answer.usage else None,
+    }
+
+
+def _logprobs(probabilities: Mapping[str, float]) -> dict[str, Any]:
+    ranked = sorted(probabilities.items(), key=lambda entry: -entry[1])
+    top = [{"token": token, "logprob": math.log(p) if p else -9999.0, "bytes": None} for token, p in ranked]
+    return {"content": [top[0] | {"top_logprobs": top}]}
+
+
+def response_body(body: Mapping[str, Any], answer: Scripted) -> dict[str, Any]:
+    search = {"type": "web_search_call", "status": "completed", "action": {"type": "search", "queries": ["news"]}}
+    notes = [{"type": "url_citation", "start_index": 0, "end_index": 0, **page} for page in answer.citations]
+    part = {"type": "output_text", "text": answer.text, "annotations": notes}
+    content = [{"type": "refusal", "refusal": answer.refusal} if answer.refusal else part]
+    read, written = token_counts(body, answer)
+    cut_off = answer.finish_reason == "length"
+    usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
+    return {
+        "model": body.get("model"),
+        "status": "incomplete" if cut_off else "completed",
+        "error": None,
+        "incomplete_details": {"reason": "max_output_tokens"} if cut_off else None,
+        "output": [*[search] * answer.searches, {"type": "message", "role": "assistant", "content": content}],
+        "usage": usage if answer.usage else None,
+    }
+
+
+def embeddings_body(body: Mapping[str, Any]) -> dict[str, Any]:
+    texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
+    tokens = sum(map(estimate_tokens, texts))
+    return {
+        "object": "list",
+        "model": body.get("model"),
+        "data": [{"object": "embedding", "index": i, "embedding": _embed(text)} for i, text in enumerate(texts)],
+        "usage": {"prompt_tokens": tokens, "total_tokens": tokens},
+    }
+
+
+def _embed(text: str) -> list[float]:
+    """A hashed bag of words, so that texts that share words are close."""
+    vector = [0.0] * _DIMENSIONS
+    for word in re.findall(r"\w+", text.lower()) or [""]:
+        vector[zlib.crc32(word.encode()) % _DIMENSIONS] += 1
+    length = math.hypot(*vector)
+    return [value / length for value in vector]
