@@ -5,6 +5,7 @@ from typing import Any
 import dagster as dg
 from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
 
+from forecast_assets.defs.records import sealing
 from forecast_assets.discovery import modules_in
 from forecast_assets.home import Home
 
@@ -26,7 +27,7 @@ def definitions(fixed_home: Home | None = None) -> dg.Definitions:
             jobs=all_of(dg.JobDefinition, UnresolvedAssetJobDefinition),
             schedules=all_of(dg.ScheduleDefinition),
             sensors=all_of(dg.SensorDefinition),
-            resources={"home": dg.ResourceDefinition(lambda _: fixed_home or Home(home.path))},
+            resources={"home": dg.ResourceDefinition(lambda _: sealing(fixed_home or Home(home.path)))},
             # A process per step would cost seconds each, and the steps already use every core or wait on the network.
             executor=dg.in_process_executor,
         ),

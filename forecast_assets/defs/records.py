@@ -1,15 +1,19 @@
 """What all assets that write records share: the home as a resource, row counts, and generated checks."""
 
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import dagster as dg
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.store.rows import problems
 from forecast_assets.store.schema import Table
+from forecast_assets.store.seals import seal
 
 HomeResource = dg.ResourceParam[Home]
 
@@ -28,7 +32,11 @@ def checks_for(asset: str, *tables: Table) -> list[dg.AssetCheckSpec]:
 
 
 def recorded(context: dg.AssetExecutionContext, home: Home, **metadata: Any) -> dg.MaterializeResult:
-    """An asset's result: the rows that it added to each table, its checks, and any further metadata."""
+    """An asset's result: the rows that it added to each table, its checks, and any further metadata.
+
+    Seals the new files, with any that an interrupted run or a script left unsealed.
+    """
+    head = seal(home.store)
     written, home.store.written = home.store.written, []
     added: Counter[str] = Counter()
     found: dict[str, list[str]] = {key.name: [] for key in context.selected_asset_check_keys}
@@ -41,9 +49,22 @@ def recorded(context: dg.AssetExecutionContext, home: Home, **metadata: Any) -> 
         for name, faults in found.items()
     ]
     label = {"data": "synthetic"} if home.synthetic else {}
+    sealed = {"seal": head} if head else {}
     return dg.MaterializeResult(
-        metadata={"rows added": added.total(), **added, **label, **metadata}, check_results=checks
+        metadata={"rows added": added.total(), **added, **label, **sealed, **metadata}, check_results=checks
     )
+
+
+@contextmanager
+def sealing(home: Home) -> Iterator[Home]:
+    """The home for one run. What a step wrote before it failed is sealed when the run ends."""
+    try:
+        yield home
+    finally:
+        # This must not hide the run's own error, which may be a full disk. The next run seals what is left.
+        with suppress(ForecastError, OSError):
+            if "store" in vars(home) and home.store.written:
+                seal(home.store)
 
 
 def _check_name(table: Table) -> str:
