@@ -1,7 +1,7 @@
 """What all assets that write records share: the home as a resource, row counts, and generated checks."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -38,8 +38,32 @@ def recorded(context: dg.AssetExecutionContext, home: Home, **metadata: Any) -> 
     """
     head = seal(home.store)
     written, home.store.written = home.store.written, []
+    return _result(home, head, written, context.selected_asset_check_keys, metadata)
+
+
+def recorded_each(
+    context: dg.AssetExecutionContext, home: Home, metadata: Mapping[str, Mapping[str, Any]]
+) -> Iterator[dg.MaterializeResult]:
+    """As `recorded`, for a multi-asset whose assets are named after their tables. `metadata` is per asset."""
+    head = seal(home.store)
+    written, home.store.written = home.store.written, []
+    for name, about in metadata.items():
+        asset = dg.AssetKey(name)
+        checks = [key for key in context.selected_asset_check_keys if key.asset_key == asset]
+        if asset in context.selected_asset_keys:
+            yield _result(home, head, [file for file in written if file[0].name == name], checks, about, asset)
+
+
+def _result(
+    home: Home,
+    head: str | None,
+    written: list[tuple[Table, str, int]],
+    check_keys: Iterable[dg.AssetCheckKey],
+    metadata: Mapping[str, Any],
+    asset: dg.AssetKey | None = None,
+) -> dg.MaterializeResult:
     added: Counter[str] = Counter()
-    found: dict[str, list[str]] = {key.name: [] for key in context.selected_asset_check_keys}
+    found: dict[str, list[str]] = {key.name: [] for key in check_keys}
     for table, name, rows in written:
         added[f"rows added to {table.name}"] += rows
         if _check_name(table) in found:
@@ -51,7 +75,9 @@ def recorded(context: dg.AssetExecutionContext, home: Home, **metadata: Any) -> 
     label = {"data": "synthetic"} if home.synthetic else {}
     sealed = {"seal": head} if head else {}
     return dg.MaterializeResult(
-        metadata={"rows added": added.total(), **added, **label, **sealed, **metadata}, check_results=checks
+        asset_key=asset,
+        metadata={"rows added": added.total(), **added, **label, **sealed, **metadata},
+        check_results=checks,
     )
 
 
