@@ -1,7 +1,15 @@
 """`[evaluation]`: the thresholds of the statistics."""
 
+from pydantic import Field
+
 from forecast_assets.settings.section import Section
 
 
 class EvaluationSettings(Section):
-    pass
+    alpha: float = Field(0.05, ge=1e-6, le=0.5)
+    power: float = Field(0.8, ge=0.5, lt=1)
+    # The Brier difference that matters. An undecided verdict says how many more events would detect it.
+    target_effect: float = Field(0.01, ge=1e-6, le=1)
+    min_events: int = Field(30, ge=2)
+    max_failure_rate: float = Field(0.05, ge=0, le=1)
+    resamples: int = Field(1999, ge=99, le=100_000)

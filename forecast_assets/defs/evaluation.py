@@ -1,0 +1,38 @@
+"""The leaderboard, comparisons and breakdowns, and the job that refreshes everything in their group."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from forecast_assets.defs.records import HomeResource, checks_for, recorded_each
+from forecast_assets.store.tables.results import RESULTS
+from forecast_assets.text import markdown_table
+
+_PREVIEW = (
+    *("rank", "forecaster", "n", "events", "failed", "brier", "skill", "skill_low", "skill_high", "price_age_days"),
+    *("brier_index", "index_group", "cost_usd", "unranked"),
+)
+
+
+# One step for all the tables, since they share one reading of the scores.
+@dg.multi_asset(
+    specs=[
+        dg.AssetSpec(table.name, deps=["forecasts"], group_name="evaluation", description=table.doc, kinds={"duckdb"})
+        for table in RESULTS
+    ],
+    check_specs=[check for table in RESULTS for check in checks_for(table.name, table)],
+    can_subset=True,
+)
+def statistics(context: dg.AssetExecutionContext, home: HomeResource) -> Iterator[dg.MaterializeResult]:
+    """Scores every current forecaster. All the tables are refreshed together, so that they always agree."""
+    from forecast_assets.evaluation.evaluate import evaluate
+
+    tables = evaluate(home)
+    metadata: dict[str, dict[str, Any]] = {name: {"dagster/row_count": len(rows)} for name, rows in tables.items()}
+    preview = markdown_table(_PREVIEW, ([row.get(name) for name in _PREVIEW] for row in tables["leaderboard"]))
+    metadata["leaderboard"]["preview"] = dg.MetadataValue.md(f"Cases weigh equally.\n\n{preview}")
+    yield from recorded_each(context, home, metadata)
+
+
+evaluate_job = dg.define_asset_job("evaluate", dg.AssetSelection.groups("evaluation"))

@@ -1,0 +1,1 @@
+"""From scores to verdicts: the leaderboard, paired tests and analyses."""

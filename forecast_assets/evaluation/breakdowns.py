@@ -1,0 +1,84 @@
+"""Where the scores come from: slices of the cases, reliability bins, and the funnel of exclusions."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from forecast_assets.evaluation import scoring
+from forecast_assets.evaluation.panel import Answers, Cases, Entrant, Labels, Panel, groups
+from forecast_assets.evaluation.scoring import Row
+from forecast_assets.settings.evaluation import EvaluationSettings
+
+# By the scheduled close: the actual time to resolution gives the outcome away.
+_HORIZONS = {"up to 7 days": 7, "7 to 30 days": 30, "30 to 90 days": 90, "90 to 365 days": 365, "over 365 days": np.inf}
+_FIRST_STEPS = ("resolved_before_as_of", "pending", "before_release", "before_cutoff")
+
+
+def slices(panel: Panel, settings: EvaluationSettings) -> list[Row]:
+    dimensions = _dimensions(panel.cases)
+    return [
+        {"forecaster": entrant.name, "dimension": dimension, "slice": name, "position": position}
+        | scoring.accuracy(answers)
+        | scoring.skill(answers, settings)
+        for entrant in panel.entrants
+        for dimension, position, name, answers in _parts(entrant, dimensions)
+        if len(answers)
+    ]
+
+
+def reliability(panel: Panel) -> list[Row]:
+    return [
+        {"forecaster": entrant.name} | row
+        for entrant in panel.entrants
+        for row in scoring.reliability_bins(entrant.scored.probability, entrant.scored.outcome)
+    ]
+
+
+def funnel(panel: Panel) -> list[Row]:
+    cases = panel.cases
+    common = _in_order(cases.excluded.counts(~cases.eligible))
+    rows = list(_steps(None, common, 1, cases.size))
+    for entrant in panel.entrants:
+        steps = _in_order(entrant.left_out)
+        if len(entrant.early) and not cases.include_early:
+            steps.append(("early", len(entrant.early)))
+        steps.append(("scored", len(entrant.scored)))
+        rows += _steps(entrant.name, steps, len(common) + 1, int(cases.eligible.sum()))
+    return rows
+
+
+def _dimensions(cases: Cases) -> dict[str, Labels]:
+    months, month = np.unique(cases.as_of.astype("datetime64[M]"), return_inverse=True)
+    # A missing horizon is NaN, which sorts after every limit.
+    horizon = np.searchsorted(list(_HORIZONS.values()), cases.horizon_days)
+    return {
+        "domain": cases.domain,
+        "source": cases.source,
+        "horizon": Labels(horizon, [*_HORIZONS, "no scheduled close"]),
+        "month": Labels(month, months.astype(str).tolist()),
+        "odds": Labels(cases.quotes_odds.astype(int), ["without quoted odds", "with quoted odds"]),
+        "price": Labels(np.where(cases.priced, cases.flagged, 2), ["sound price", "flagged price", "no price"]),
+    }
+
+
+def _parts(entrant: Entrant, dimensions: dict[str, Labels]) -> Iterator[tuple[str, int, str, Answers]]:
+    scored = entrant.scored
+    if entrant.about["released"]:
+        release = Labels((~entrant.before_release).astype(int), ["before release", "after release"])
+        dimensions = dimensions | {"release": release}
+    for dimension, labels in dimensions.items():
+        for code, positions in groups(labels.codes[scored.at]):
+            yield dimension, code, labels.names[code], scored[positions]
+    yield "maturity", 0, "matured", scored.where(scored.cases.matured)
+    yield "maturity", 1, "early", entrant.early
+
+
+def _in_order(reasons: Counter[str]) -> list[tuple[str, int]]:
+    return sorted(reasons.items(), key=lambda step: (step[0] not in _FIRST_STEPS, step[0] == "failed", step[0]))
+
+
+def _steps(forecaster: str | None, steps: list[tuple[str, int]], first: int, reached: int) -> Iterator[Row]:
+    for step, (reason, cases) in enumerate(steps, first):
+        yield {"forecaster": forecaster, "step": step, "reason": reason, "cases": cases, "reached": reached}
+        reached -= cases

@@ -1,0 +1,76 @@
+"""Pairs of forecasters, each tested on the cases that both answered."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from forecast_assets.evaluation.leaderboard import too_many_failures
+from forecast_assets.evaluation.paired import PairedTest, holm, paired_test, verdict, winner
+from forecast_assets.evaluation.panel import Entrant
+from forecast_assets.evaluation.scoring import Row, mean
+from forecast_assets.settings.evaluation import EvaluationSettings
+
+_TESTED = ("n", "events", "difference", "low", "high", "p_value", "detectable", "standard_error", "clustered_by")
+
+
+@dataclass(frozen=True)
+class Pair:
+    a: Entrant
+    b: Entrant
+    test: PairedTest
+    brier_a: float | None
+    brier_b: float | None
+    price_age_days: float | None
+
+    def row(self, p: float | None, settings: EvaluationSettings) -> Row:
+        """A row of `comparisons` without `p_holm`, decided by the given p-value."""
+        a, b, test = self.a.name, self.b.name, self.test
+        provisional = self.a.awaiting and self.b.awaiting
+        return {
+            "a": a,
+            "b": b,
+            **{name: getattr(test, name) for name in _TESTED},
+            "verdict": verdict(a, b, test, p, settings) + (" (provisional)" if provisional else ""),
+            "winner": winner(a, b, test, p, settings),
+            "provisional": provisional,
+            "caveat": "; ".join([*_caveats(self.a, settings), *_caveats(self.b, settings)]) or None,
+            "brier_a": self.brier_a,
+            "brier_b": self.brier_b,
+            "cohens_d": test.cohens_d,
+            "more_events": test.more_events(settings.target_effect),
+            "price_age_days": self.price_age_days,
+        }
+
+
+def comparisons(entrants: Sequence[Entrant], settings: EvaluationSettings) -> list[Row]:
+    """Every pair that shares a case, as one Holm family."""
+    tested = list(pairs(entrants, settings))
+    adjusted = holm([pair.test.p_value for pair in tested])
+    return [pair.row(p, settings) | {"p_holm": p} for pair, p in zip(tested, adjusted, strict=True)]
+
+
+def pairs(entrants: Sequence[Entrant], settings: EvaluationSettings) -> Iterator[Pair]:
+    """Each entrant with each later one that shares a case."""
+    for place, a in enumerate(entrants):
+        cases = a.scored.cases
+        # One forecaster at a time is spread over all cases, so memory does not grow with forecasters times cases.
+        spread = np.full(cases.size, np.nan)
+        spread[a.scored.at] = a.scored.brier
+        for b in entrants[place + 1 :]:
+            of_a = spread[b.scored.at]
+            shared = ~np.isnan(of_a)
+            at, of_a, of_b = b.scored.at[shared], of_a[shared], b.scored.brier[shared]
+            if len(at):
+                test = paired_test(of_a - of_b, cases.event[at], cases.date[at], settings)
+                with_market = "market" in (a.about["kind"], b.about["kind"])
+                yield Pair(a, b, test, mean(of_a), mean(of_b), mean(cases.price_age_days[at]) if with_market else None)
+
+
+def _caveats(entrant: Entrant, settings: EvaluationSettings) -> Iterator[str]:
+    if failures := too_many_failures(entrant, settings):
+        yield f"{entrant.name} {failures}"
+    if not entrant.about["verified"]:
+        yield f"{entrant.name} is imported and unverified"
+    if entrant.about["time_blind"]:
+        yield f"{entrant.name} learned from a split that ignores time"

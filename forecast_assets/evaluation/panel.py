@@ -1,0 +1,235 @@
+"""Reads cases and forecasts once, into compact arrays that every statistic shares.
+
+The arrays hold what the `scores` and `exclusions` views hold. Those views sort and join on long ids for every
+forecast, which for millions of forecasts takes several times the time and memory.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forecast_assets.home import Home
+
+BASELINES = ("market", "base-rate", "coin")
+CURRENT = "SELECT * FROM current_forecasters WHERE NOT time_blind ORDER BY forecaster"
+
+_NUMBER_CASES = """
+    CREATE TEMP TABLE numbered AS
+    SELECT (row_number() OVER (ORDER BY event_id, as_of, case_id) - 1)::INT AS place, case_id, event_id, source, domain,
+        as_of, close_at, outcome, price, price_age_days, bid, ask, price_flag, event_kind, rung, matured, quotes_odds,
+        excluded, input_hash, context_hash
+    FROM case_outcomes
+"""
+_CASES = """
+    SELECT coalesce(event_id <> lag(event_id) OVER (ORDER BY place), false) AS new_event, source, domain, as_of,
+        epoch(close_at - as_of) / 86400 AS horizon_days, outcome::DOUBLE AS outcome, price, price_age_days, bid, ask,
+        price_flag IS NOT NULL AS flagged, event_kind = 'mutually_exclusive' AS exclusive,
+        CASE WHEN event_kind = 'ladder' THEN rung END AS rung, matured, quotes_odds, excluded
+    FROM numbered ORDER BY place
+"""
+_FORECASTS = """
+    SELECT who.number, c.place, f.recorded_at, f.probability, f.cost_usd, CASE
+        WHEN f.input_hash NOT IN (c.input_hash, c.context_hash) THEN 'stale'
+        WHEN f.status = 'skipped' THEN coalesce(f.error_kind, 'skipped')
+        WHEN f.status = 'failed' THEN 'failed'
+    END AS unscored
+    FROM forecasts_history f
+    JOIN who ON who.forecaster = f.forecaster AND who.version = f.version
+    JOIN numbered c ON c.case_id = f.case_id
+    WHERE NOT f.withdrawn
+"""
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A label per case, as its place among the names."""
+
+    codes: np.ndarray
+    names: Sequence[str]
+
+    @classmethod
+    def of(cls, texts: pa.ChunkedArray) -> "Labels":
+        """Names are sorted, and a null gets the code -1."""
+        names = texts.unique().drop_null().sort()
+        return cls(pc.index_in(texts, names).fill_null(-1).to_numpy(), names.to_pylist())
+
+    def counts(self, where: np.ndarray) -> Counter[str]:
+        codes = self.codes[where]
+        return +Counter(dict(zip(self.names, np.bincount(codes[codes >= 0]).tolist(), strict=False)))
+
+
+class Cases:
+    """Every case, in order of event and as_of. A missing number is NaN."""
+
+    def __init__(self, rows: pa.Table, include_early: bool) -> None:
+        def column(name: str) -> np.ndarray:
+            return rows[name].to_numpy()
+
+        self.size = rows.num_rows
+        self.include_early = include_early
+        self.event = np.cumsum(column("new_event"))
+        self.as_of = column("as_of")
+        self.date = np.unique(self.as_of, return_inverse=True)[1]
+        # Siblings, an event's cases at one as_of, share a number.
+        self.siblings = np.cumsum(run_starts(self.event) | run_starts(self.date)) - 1
+        self.source, self.domain = Labels.of(rows["source"]), Labels.of(rows["domain"])
+        self.horizon_days, self.outcome = column("horizon_days"), column("outcome")
+        self.price, self.price_age_days = column("price"), column("price_age_days")
+        self.bid, self.ask, self.flagged = column("bid"), column("ask"), column("flagged")
+        self.exclusive, self.rung = column("exclusive"), column("rung")
+        self.matured, self.quotes_odds = column("matured"), column("quotes_odds")
+        self.excluded = Labels.of(rows["excluded"])
+        self.eligible = self.excluded.codes < 0
+        self.counted = self.eligible & (self.matured | include_early)
+        pending = pc.equal(rows["excluded"], "pending").fill_null(False).to_numpy()
+        self.unsettled = pending | (self.eligible & ~self.counted)
+        self.priced = ~np.isnan(self.price)
+        self.market_brier = (self.price - self.outcome) ** 2
+
+
+@dataclass(frozen=True)
+class Answers:
+    """Probabilities for some of the cases. `at` holds their places, in ascending order."""
+
+    cases: Cases
+    at: np.ndarray
+    probability: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.at)
+
+    def __getitem__(self, which: np.ndarray) -> "Answers":
+        return Answers(self.cases, self.at[which], self.probability[which])
+
+    def where(self, wanted: np.ndarray) -> "Answers":
+        """Those whose case is true in a mask over all cases."""
+        kept = wanted[self.at]
+        return self if kept.all() else self[kept]
+
+    @property
+    def outcome(self) -> np.ndarray:
+        return self.cases.outcome[self.at]
+
+    @cached_property
+    def brier(self) -> np.ndarray:
+        return (self.probability - self.outcome) ** 2
+
+    @property
+    def events(self) -> int:
+        return int(run_starts(self.cases.event[self.at]).sum())
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """One version of a forecaster. `about` is its row of `forecasters`."""
+
+    about: dict[str, Any]
+    scored: Answers
+    early: Answers
+    failed: int
+    # Eligible cases with no answer, by reason. Failures on early cases are among them.
+    left_out: Counter[str]
+    cost_usd: float | None
+    # Whether a case that it may yet be scored on has still to settle or mature.
+    awaiting: bool
+
+    @property
+    def name(self) -> str:
+        return self.about["forecaster"]
+
+    @property
+    def failure_rate(self) -> float:
+        return self.failed / max(self.failed + len(self.scored), 1)
+
+    @property
+    def before_release(self) -> np.ndarray:
+        """A mask over all cases."""
+        return _before(self.scored.cases, self.about["released"])
+
+
+@dataclass(frozen=True)
+class Panel:
+    cases: Cases
+    entrants: list[Entrant]
+
+
+def read_panel(home: Home, forecasters: Sequence[dict[str, Any]] | None = None) -> Panel:
+    """The answers of the given rows of `forecasters`, or else of every current one that is not time-blind."""
+    about = home.store.rows(CURRENT) if forecasters is None else forecasters
+    who = pa.table(
+        {
+            "number": pa.array(range(len(about)), pa.int32()),
+            **{name: pa.array([row[name] for row in about], pa.string()) for name in ("forecaster", "version")},
+        }
+    )
+    with home.store.session(_NUMBER_CASES + _FORECASTS, who=who) as session:
+        session.execute(_NUMBER_CASES)
+        cases = Cases(session.sql(_CASES).to_arrow_table(), home.settings.backtest.include_early)
+        pieces: list[list[pa.RecordBatch]] = [[] for _ in about]
+        reader = session.sql(_FORECASTS).to_arrow_reader(250_000)
+        for batch in reader:
+            numbers = batch["number"].to_numpy()
+            for number, rows in groups(numbers):
+                pieces[number].append(batch.take(rows))
+    return Panel(cases, [_entrant(cases, row, pa.Table.from_batches(pieces.pop(0), reader.schema)) for row in about])
+
+
+def run_starts(values: np.ndarray) -> np.ndarray:
+    """True wherever a value differs from the one before it."""
+    starts = np.ones(len(values), dtype=bool)
+    starts[1:] = values[1:] != values[:-1]
+    return starts
+
+
+def groups(codes: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each code that occurs, with its positions in ascending order."""
+    # numpy sorts 16-bit numbers in linear time.
+    order = np.argsort(codes.astype(np.int16) if codes.max(initial=0) < 2**15 else codes, kind="stable")
+    starts = np.flatnonzero(run_starts(codes[order]))
+    return list(zip(codes[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
+
+
+def _entrant(cases: Cases, about: dict[str, Any], history: pa.Table) -> Entrant:
+    ordered = history.sort_by([("place", "ascending"), ("recorded_at", "descending")])
+    latest = ordered.filter(run_starts(ordered["place"].to_numpy()))
+    at = latest["place"].to_numpy().astype(np.intp)
+    unscored = Labels.of(latest["unscored"])
+    ok = unscored.codes < 0
+    failed = pc.equal(latest["unscored"], "failed").fill_null(False).to_numpy()
+
+    too_soon = _before(cases, about["starts_at"])
+    takeable = cases.eligible & ~too_soon
+    imported = about["kind"] == "imported"
+    left_out = unscored.counts(takeable[at])
+    left_out["before_release" if about["starts_at"] == about["released"] else "before_cutoff"] += int(
+        (cases.eligible & too_soon).sum()
+    )
+    left_out["not_answered" if imported else "not_run"] += int(takeable.sum() - takeable[at].sum())
+
+    answers = Answers(cases, at, latest["probability"].to_numpy())[ok & takeable[at]]
+    return Entrant(
+        about,
+        scored=answers.where(cases.counted),
+        early=answers.where(~cases.matured),
+        failed=int((failed & (takeable & cases.counted)[at]).sum()),
+        left_out=+left_out,
+        cost_usd=0.0 if about["kind"] in BASELINES else _cost(latest["cost_usd"].to_numpy(), ok),
+        awaiting=bool((cases.unsettled[at[ok]] if imported else cases.unsettled & ~too_soon).any()),
+    )
+
+
+def _before(cases: Cases, instant: datetime | None) -> np.ndarray:
+    return cases.as_of < np.datetime64(instant, "us") if instant else np.zeros(cases.size, dtype=bool)
+
+
+def _cost(costs: np.ndarray, ok: np.ndarray) -> float | None:
+    # A sum that leaves out unpriced answers would pass for the whole cost.
+    unpriced = np.isnan(costs)
+    return None if unpriced.all() or (unpriced & ok).any() else float(np.nansum(costs))
