@@ -69,7 +69,7 @@ def _result(
         if _check_name(table) in found:
             found[_check_name(table)] += _problems_in(home, table, name)
     checks = [
-        dg.AssetCheckResult(check_name=name, passed=not faults, description="; ".join(faults) or None)
+        dg.AssetCheckResult(asset_key=asset, check_name=name, passed=not faults, description="; ".join(faults) or None)
         for name, faults in found.items()
     ]
     label = {"data": "synthetic"} if home.synthetic else {}
