@@ -1,0 +1,34 @@
+"""The ForecastBench import."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import dagster as dg
+from pydantic import Field
+
+from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.imports.forecastbench import ATTRIBUTION
+from forecast_assets.imports.forecastbench.load import import_forecastbench
+from forecast_assets.store.tables.cases import CASE_TIMES
+from forecast_assets.store.tables.forecasts import FORECASTS
+from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
+
+
+class Source(dg.Config):
+    folder: str | None = Field(None, description="A clone of forecastbench-datasets. Unset, the rounds are downloaded.")
+
+
+@dg.asset(
+    group_name="imports",
+    check_specs=checks_for("forecastbench", EVENTS, MARKETS, PRICES, CASE_TIMES, RESOLUTIONS, FORECASTS),
+    kinds={"parquet"},
+)
+def forecastbench(context: dg.AssetExecutionContext, config: Source, home: HomeResource) -> dg.MaterializeResult:
+    """ForecastBench's questions, prices and resolutions, and the superforecasters' median."""
+    imported = import_forecastbench(home, Path(config.folder) if config.folder else None)
+    return recorded(context, home, **asdict(imported), attribution=ATTRIBUTION)
+
+
+forecastbench_job = dg.define_asset_job(
+    "import_forecastbench", dg.AssetSelection.assets(forecastbench) | dg.AssetSelection.assets("cases")
+)
