@@ -1,12 +1,14 @@
 """Runs Dagster jobs in this process, on the home's own instance, so that every command shows in the UI."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Self
 
 import dagster as dg
 
+from forecast_assets.backtesting.forecasters import forecaster_named, forecaster_names
 from forecast_assets.definitions import definitions
-from forecast_assets.defs.instance import open_instance
+from forecast_assets.defs.instance import dagster_home, open_instance, shipped
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 
@@ -54,3 +56,11 @@ class Runs:
             for event in result.get_asset_materialization_events()
             if event.asset_key
         }
+
+
+def prepare_for_ui(home: Home) -> tuple[Path, Path]:
+    """Give each configured forecaster its partition, and return DAGSTER_HOME and the workspace file."""
+    names = [forecaster_named(home, name).name for name in forecaster_names(home)]
+    with open_instance(home) as instance:
+        instance.add_dynamic_partitions("forecaster", names)
+    return dagster_home(home), shipped("workspace.yaml")

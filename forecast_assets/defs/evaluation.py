@@ -18,7 +18,13 @@ _PREVIEW = (
 # One step for all the tables, since they share one reading of the scores.
 @dg.multi_asset(
     specs=[
-        dg.AssetSpec(table.name, deps=["forecasts"], group_name="evaluation", description=table.doc, kinds={"duckdb"})
+        dg.AssetSpec(
+            table.name,
+            deps=["forecasts", "due_forecasts"],
+            group_name="evaluation",
+            description=table.doc,
+            kinds={"duckdb"},
+        )
         for table in RESULTS
     ],
     check_specs=[check for table in RESULTS for check in checks_for(table.name, table)],

@@ -6,7 +6,7 @@ from datetime import date
 
 @dataclass(frozen=True, slots=True)
 class Listing:
-    """No knowledge cutoff is listed: stated cutoffs are approximate, and only the release date is a safe bound."""
+    """It holds no knowledge cutoff: stated cutoffs are approximate, and only the release date is a safe bound."""
 
     released: date
     usd_per_million_input: float
@@ -29,6 +29,19 @@ OPENAI_MODELS = {
     "gpt-5.1": Listing(date(2025, 11, 13), 1.25, 10, reasons_by_default=False),
     "gpt-4.1-mini": Listing(date(2025, 4, 14), 0.40, 1.60, reasons_by_default=False),
     "gpt-4o-mini": Listing(date(2024, 7, 18), 0.15, 0.60, reasons_by_default=False),
+}
+
+# Only ever suggested to the user, who decides whether to trust one.
+STATED_CUTOFFS = {
+    "gpt-6.3-astra": date(2026, 5, 18),
+    "gpt-6.2-astra": date(2026, 5, 18),
+    "gpt-6.2-sol": date(2026, 6, 1),
+    "gpt-6.1-terra": date(2026, 6, 1),
+    "gpt-6.1-sol": date(2026, 4, 30),
+    "gpt-6-sol": date(2026, 4, 20),
+    "gpt-6-luna": date(2026, 5, 18),
+    "gpt-5.6-luna": date(2026, 2, 16),
+    "gpt-5.5": date(2025, 12, 1),
 }
 
 RETIRED_OPENAI_MODELS = dict.fromkeys(("gpt-5", "gpt-5-mini", "gpt-5-nano", "o3"), date(2026, 12, 11))

@@ -1,0 +1,136 @@
+"""One backtest: a set of forecasters on one list of cases, under one cap."""
+
+import secrets
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import pyarrow as pa
+
+from forecast_assets.aio import run_to_end
+from forecast_assets.backtesting.budgets import Estimate, daily_cap, estimate, split
+from forecast_assets.backtesting.computed import run_computed
+from forecast_assets.backtesting.forecasters import Forecaster, forecaster_named, forecaster_names
+from forecast_assets.backtesting.runner import Runner, Summary
+from forecast_assets.backtesting.selection import missing_cases, require_a_future, select_cases
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.llm.budget import Cap
+from forecast_assets.llm.errors import ModelUnavailable
+from forecast_assets.llm.presets import price_of
+from forecast_assets.progress import notice
+from forecast_assets.store.tables.forecasts import FORECASTERS
+from forecast_assets.strategies.base import Computed
+
+
+@dataclass(frozen=True)
+class BacktestRequest:
+    """Runs that share a `scope` share one cap. An unattended backtest spends under the daily cap instead."""
+
+    forecasters: tuple[str, ...]
+    where: str | None = None
+    limit: int | None = None
+    retry_failed: bool = False
+    upgrade: bool = False
+    budget_usd: float | None = None
+    scope: str = field(default_factory=lambda: secrets.token_hex(8))
+    unattended: bool = False
+
+
+class Backtest:
+    def __init__(self, home: Home, request: BacktestRequest) -> None:
+        self.home, self.request = home, request
+        self.forecasters = {name: forecaster_named(home, name) for name in request.forecasters}
+
+    @cached_property
+    def cases(self) -> pa.Table:
+        """The selected cases, in the order that every forecaster takes them."""
+        starts = [forecaster.starts_at for forecaster in self.forecasters.values() if forecaster.starts_at]
+        since = max(starts, default=None) if self.request.limit else None
+        return select_cases(self.home, self.request.where, self.request.limit, since)
+
+    @cached_property
+    def cap(self) -> Cap:
+        if self.request.unattended:
+            return daily_cap(self.home)
+        budget = self.request.budget_usd
+        return Cap(self.request.scope, self.home.settings.backtest.budget_usd if budget is None else budget)
+
+    def check(self) -> None:
+        """Refuse, before anything is spent, a backtest that cannot be run as asked."""
+        for forecaster in {f.model_name: f for f in self.forecasters.values()}.values():
+            require_a_future(self.home.store, forecaster)
+        if self.request.where and not self.cases.num_rows:
+            raise ForecastError("No settled case that these forecasters may take matches --where.")
+
+    def missing(self, name: str) -> pa.Table:
+        return missing_cases(self.home.store, self.cases, self.forecasters[name], self.request.retry_failed)
+
+    def estimates(self) -> dict[str, Estimate]:
+        """Per forecaster that asks a model, what its missing cases should take."""
+        return {
+            name: estimate(self.home, forecaster, self.missing(name))
+            for name, forecaster in self.forecasters.items()
+            if not isinstance(forecaster.strategy, Computed) and not self.held_back(name)
+        }
+
+    def held_back(self, name: str) -> str | None:
+        """Why the forecaster waits for `upgrade`, if this release has changed it while its settings have not."""
+        forecaster = self.forecasters[name]
+        if self.request.upgrade or isinstance(forecaster.strategy, Computed):
+            return None
+        sql = "SELECT version FROM current_forecasters WHERE forecaster = ? AND choices_hash = ?"
+        if self.home.store.value(sql, [name, forecaster.choices_hash]) in (None, forecaster.version):
+            return None
+        return "this release changed its prompt or method. Run with --upgrade to pay for the new version"
+
+    def run(self, name: str) -> Summary:
+        """Answer what one forecaster is missing. A second run of it, in any process, waits its turn."""
+        forecaster = self.forecasters[name]
+        with self.home.ledger.lease(f"forecaster:{name}"):
+            if isinstance(forecaster.strategy, Computed):
+                self.home.store.add(FORECASTERS, [forecaster.row()])
+                return run_computed(self.home, forecaster, self.cases)
+            missing = self.missing(name)
+            if forecaster.starts_at is None or not missing.num_rows:
+                require_a_future(self.home.store, forecaster)
+            if reason := self.held_back(name):
+                return Summary(stopped=reason)
+            if not missing.num_rows:
+                self.home.store.add(FORECASTERS, [forecaster.row()])
+                return Summary()
+            return run_to_end(Runner(self.home, forecaster, missing, self._caps_for(forecaster)).run())
+
+    def _caps_for(self, forecaster: Forecaster) -> list[Cap]:
+        prices = {name: price_of(f.model, 1, 1) for name, f in self.forecasters.items() if f.model}
+        if prices[forecaster.name] is None:
+            notice(
+                f"`{forecaster.model_name}` has no price, so its spend is not capped. To cap it, set "
+                f"usd_per_million_input and usd_per_million_output under [models.{forecaster.model_name}]."
+            )
+        if not prices[forecaster.name] or sum(map(bool, prices.values())) == 1:
+            return [self.cap]
+        # The first run to get here fixes the shares: later ones would see less work left.
+        ledger, scope = self.home.ledger, self.request.scope
+        available = max(0.0, self.cap.limit_usd - ledger.spent(self.cap.scope))
+        shares = ledger.allot(scope, {}) or ledger.allot(scope, split(available, self.estimates()))
+        if forecaster.name not in shares:
+            return [self.cap]
+        return [self.cap, Cap(f"{scope}/{forecaster.name}", shares[forecaster.name])]
+
+
+def run_unattended(home: Home) -> dict[str, Summary]:
+    """The daily loop's backtest: the configured forecasters, under the daily cap. One that cannot run stops alone."""
+    summaries: dict[str, Summary] = {}
+    names = forecaster_names(home)
+    for name in names:
+        try:
+            require_a_future(home.store, forecaster_named(home, name))
+        except ForecastError as error:
+            summaries[name] = Summary(stopped=str(error))
+    backtest = Backtest(home, BacktestRequest(tuple(n for n in names if n not in summaries), unattended=True))
+    for name in backtest.forecasters:
+        try:
+            summaries[name] = backtest.run(name)
+        except ModelUnavailable as error:
+            summaries[name] = Summary(stopped=str(error))
+    return summaries

@@ -1,0 +1,40 @@
+"""Gathers everything that is stored about one case."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.store.store import Store
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Dossier:
+    case: Row
+    exclusions: list[Row]
+    forecasts: list[Row]
+    calls: dict[str, Row]
+
+
+def dossier_of(store: Store, name: str, forecaster: str | None = None) -> Dossier:
+    """`name` is a case's id, or the id of a market that has one case."""
+    found = store.rows(
+        """
+        SELECT c.*, m.question, m.rules, m.url
+        FROM case_outcomes c JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
+        WHERE $name IN (c.case_id, c.market_id) ORDER BY c.as_of
+        """,
+        {"name": name},
+    )
+    if not found:
+        raise ForecastError(f'There is no case `{name}`. List some with: forecast sql "SELECT case_id FROM scores"')
+    if len(found) > 1:
+        raise ForecastError(f"`{name}` has {len(found)} cases, from {found[0]['case_id']} to {found[-1]['case_id']}.")
+    about = {"case_id": found[0]["case_id"], "forecaster": forecaster}
+    chosen = "WHERE case_id = $case_id AND coalesce(forecaster = $forecaster, true) ORDER BY forecaster"
+    forecasts = store.rows(f"SELECT * FROM forecasts {chosen}", about)
+    call_ids = [call_id for forecast in forecasts for call_id in forecast["call_ids"] or ()]
+    calls = store.rows("SELECT * FROM calls WHERE call_id IN (SELECT unnest(?::VARCHAR[]))", [call_ids])
+    exclusions = store.rows(f"SELECT * FROM exclusions {chosen}", about)
+    return Dossier(found[0], exclusions, forecasts, {call["call_id"]: call for call in calls})

@@ -1,0 +1,105 @@
+"""Which cases a backtest takes, in which order, and which of them a forecaster has yet to answer."""
+
+from datetime import datetime
+
+import pyarrow as pa
+
+from forecast_assets.backtesting.forecasters import Forecaster
+from forecast_assets.clock import start_of, zoneless
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.llm.catalogue import STATED_CUTOFFS
+from forecast_assets.store.store import Store
+from forecast_assets.store.user_sql import explained, require_one_query
+
+
+def select_cases(home: Home, where: str | None, limit: int | None, since: datetime | None) -> pa.Table:
+    """Eligible cases, whole event after whole event: matured and priced events first, then by a seeded hash.
+
+    `limit` counts events, and `since` keeps it to cases that every model in the run may take.
+    """
+    inputs, matching = {}, ""
+    if where:
+        # On its own against `cases`, so that a filter cannot name an outcome by accident.
+        sql = f"SELECT case_id FROM cases WHERE (\n{where}\n)"
+        with explained("--where is not a condition on `cases`"):
+            require_one_query(sql)
+            inputs, matching = {"matching": home.store.query(sql)}, "SEMI JOIN matching USING (case_id)"
+    return home.store.query(
+        f"""
+        WITH pool AS (
+            SELECT case_id, market_id, event_id, source, as_of, price, input_hash, context_hash,
+                min(2 * (NOT matured)::INT + (price IS NULL)::INT) OVER (PARTITION BY event_id) AS tier
+            FROM case_outcomes {matching}
+            WHERE excluded IS NULL AND coalesce(as_of >= $since, true)
+        ),
+        ranked AS (SELECT *, dense_rank() OVER (ORDER BY tier, md5($seed || event_id), event_id) AS event_rank FROM pool)
+        SELECT * EXCLUDE (tier), row_number() OVER (ORDER BY event_rank, as_of, market_id) AS place
+        FROM ranked WHERE coalesce(event_rank <= $limit, true) ORDER BY place
+        """,
+        {"since": since and zoneless(since), "seed": f"{home.settings.backtest.seed}:", "limit": limit},
+        **inputs,
+    )
+
+
+def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retry_failed: bool = False) -> pa.Table:
+    """The selected cases with no lasting answer, in order, each with the `attempt` and `input_hash` to store."""
+    options = getattr(forecaster.strategy, "options", None)
+    current_hash = "s.context_hash" if getattr(options, "context", "none") != "none" else "s.input_hash"
+    return store.query(
+        f"""
+        WITH stored AS (
+            SELECT case_id, input_hash, attempt, error_kind = 'transport' AS unanswered,
+                $retry AND status = 'failed' AND error_kind <> 'transport' AS redrawn
+            FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
+        )
+        SELECT s.case_id, s.market_id, s.event_id, s.as_of, s.place, {current_hash} AS input_hash,
+            coalesce(f.attempt, 0) + coalesce(f.redrawn, false)::INT AS attempt
+        FROM selected s LEFT JOIN stored f USING (case_id)
+        WHERE coalesce(s.as_of >= $since, true)
+            AND (f.input_hash IS DISTINCT FROM {current_hash} OR f.unanswered OR f.redrawn)
+        ORDER BY s.place
+        """,
+        {
+            "forecaster": forecaster.name,
+            "version": forecaster.version,
+            "retry": retry_failed,
+            "since": forecaster.starts_at and zoneless(forecaster.starts_at),
+        },
+        selected=selected,
+    )
+
+
+def require_a_future(store: Store, forecaster: Forecaster) -> None:
+    """Refuse a model whose training data may hold the answers, or that has nothing to be tested on."""
+    model, starts_at = forecaster.model, forecaster.starts_at
+    if model is None:
+        return
+
+    def cases_from(start: datetime | None) -> int:
+        sql = "SELECT count(*) FROM case_outcomes WHERE excluded IS NULL AND coalesce(as_of >= ?, true)"
+        return store.value(sql, [start and zoneless(start)])
+
+    if starts_at and cases_from(starts_at):
+        return
+    first, last = store.rows("SELECT min(as_of) a, max(as_of) b FROM case_outcomes WHERE excluded IS NULL")[0].values()
+    name, table = forecaster.model_name, f"[models.{forecaster.model_name}]"
+    if first is None:
+        raise ForecastError(f"There are no settled cases for `{name}` yet. Try `forecast import forecastbench`.")
+    if starts_at is None:
+        raise ForecastError(
+            f"`{name}` has no release date, so it may know the outcomes. Add `released = YYYY-MM-DD` under {table}: "
+            f"that unlocks up to {cases_from(None):,} cases, dated {first:%Y-%m-%d} to {last:%Y-%m-%d}."
+        )
+    problem = f"`{name}` starts on {starts_at:%Y-%m-%d}, after the newest settled case ({last:%Y-%m-%d})."
+    if model.cutoff:
+        raise ForecastError(f"{problem} Import or capture newer questions; an earlier `cutoff` would let it cheat.")
+    if (cutoff := STATED_CUTOFFS.get(model.model or "")) and (unlocked := cases_from(start_of(cutoff))):
+        raise ForecastError(
+            f"{problem} To trust its published knowledge cutoff, add `cutoff = {cutoff:%Y-%m-%d}` under {table}: "
+            f"that unlocks {unlocked:,} cases, flagged before_release."
+        )
+    raise ForecastError(
+        f"{problem} If you trust its knowledge cutoff, add `cutoff = YYYY-MM-DD` under {table}: "
+        f"{last:%Y-%m-%d} unlocks {cases_from(last):,} cases, and {first:%Y-%m-%d} all {cases_from(None):,}."
+    )

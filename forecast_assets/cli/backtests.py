@@ -1,0 +1,66 @@
+"""Runs a backtest as one Dagster run per forecaster, or prints what it would take."""
+
+from forecast_assets.backtesting.backtest import Backtest
+from forecast_assets.backtesting.budgets import Estimate
+from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cli.output import plain, print_table, say
+from forecast_assets.cli.runs import Runs
+from forecast_assets.progress import notice
+
+
+def run_forecasters(runs: Runs, backtest: Backtest) -> None:
+    backtest.check()
+    request = backtest.request
+    config = {key: value for key, value in vars(request).items() if value is not None and key != "unattended"}
+    config["forecasters"] = list(request.forecasters)
+    runs.instance.add_dynamic_partitions("forecaster", list(request.forecasters))
+    for name, forecaster in backtest.forecasters.items():
+        try:
+            done = runs.job("backtest", name, {"forecasts": config})["forecasts"]
+        except KeyboardInterrupt:
+            notice("Interrupted. What was paid for is kept: run the same command to go on.")
+            raise
+        if not forecaster.model:
+            continue
+        notice(
+            f"{name}: {done['answered']:,} answered, {done['failed']:,} failed, {done['skipped']:,} skipped; "
+            f"{done['paid_calls']:,} model calls, {done['cached_calls']:,} from the cache, ${done['cost_usd']:.4f}."
+        )
+        if done["first_failure"]:
+            notice(f"  First failure: {plain(done['first_failure'])[:200]}")
+        if done["stopped"]:
+            notice(f"  Stopped{f' with {left:,} cases left' if (left := done['left']) else ''}: {done['stopped']}")
+
+
+def print_plan(backtest: Backtest) -> None:
+    from forecast_assets.evaluation.power import planned_effect
+
+    refresh_cases(backtest.home)
+    backtest.check()
+    estimates, budget = backtest.estimates(), backtest.cap.limit_usd
+    events = len(backtest.cases["event_id"].unique())
+    say(f"{backtest.cases.num_rows:,} settled cases in {events:,} events are selected. The baselines make no call.")
+    total = sum(expected.cost_usd or 0 for expected in estimates.values())
+    affordable = min(1.0, budget / total) if total else 1.0
+    if estimates:
+        print_table(
+            ["forecaster", "missing cases", "calls", "tokens in", "tokens out", "est. cost", "budget buys"],
+            ([name, *_figures(expected, affordable)] for name, expected in estimates.items()),
+        )
+        calls = sum(expected.usage.calls for expected in estimates.values())
+        say(f"In all {calls:,.0f} calls, estimated at ${total:,.2f} against a budget of ${budget:,.2f}.")
+        say("Cached replies cost nothing, and hidden reasoning tokens cost extra. The cap holds either way.")
+    for name in backtest.forecasters:
+        if name in estimates and estimates[name].cost_usd is None:
+            say(f"{name}: the model has no price, so its spend is not capped.")
+        if reason := backtest.held_back(name):
+            say(f"{name} waits: {reason}.")
+    bought = backtest.cases.slice(0, int(backtest.cases.num_rows * affordable))
+    say(planned_effect(backtest.home, bought["case_id"].to_pylist()))
+
+
+def _figures(expected: Estimate, affordable: float) -> list[str]:
+    counts = (expected.cases, expected.usage.calls, expected.usage.input_tokens, expected.usage.output_tokens)
+    cost = "no price" if expected.cost_usd is None else f"${expected.cost_usd:,.4f}"
+    bought = int(expected.cases * affordable) if expected.cost_usd else expected.cases
+    return [*(f"{count:,.0f}" for count in counts), cost, f"{bought:,} cases"]

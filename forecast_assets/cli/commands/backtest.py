@@ -1,0 +1,38 @@
+"""`forecast backtest`."""
+
+from typing import Annotated
+
+import typer
+
+from forecast_assets.cli.app import app, open_home
+
+
+@app.command()
+def backtest(
+    model: Annotated[list[str] | None, typer.Option(help="A model's name. Repeat it for several.")] = None,
+    strategy: Annotated[list[str] | None, typer.Option(help="A strategy's name. Repeat it for several.")] = None,
+    where: Annotated[str | None, typer.Option(metavar="SQL", help="A condition on the view `cases`.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Take only N whole events.")] = None,
+    budget: Annotated[float | None, typer.Option(min=0, metavar="USD", help="In place of budget_usd.")] = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Draw a new sample for each failure.")] = False,
+    upgrade: Annotated[bool, typer.Option("--upgrade", help="Rerun forecasters that this release changed.")] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the calls and cost, and make no call.")] = False,
+) -> None:
+    """Forecast what is missing, evaluate, and print the leaderboard."""
+    from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+    from forecast_assets.backtesting.forecasters import forecaster_names
+    from forecast_assets.cli.backtests import print_plan, run_forecasters
+    from forecast_assets.cli.leaderboard import print_leaderboard
+    from forecast_assets.cli.runs import Runs
+
+    home = open_home()
+    names = forecaster_names(home, model or (), strategy or ())
+    planned = Backtest(home, BacktestRequest(names, where, limit, retry_failed, upgrade, budget))
+    if dry_run:
+        print_plan(planned)
+        return
+    with Runs(home) as runs:
+        runs.job("prepare_cases")
+        run_forecasters(runs, planned)
+        runs.job("evaluate")
+    print_leaderboard(home)

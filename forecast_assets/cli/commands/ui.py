@@ -1,0 +1,42 @@
+"""`forecast ui`."""
+
+import os
+import socket
+import subprocess
+import sys
+from typing import Annotated
+
+import typer
+
+from forecast_assets.cli.app import app, open_home
+from forecast_assets.errors import ForecastError
+from forecast_assets.progress import notice
+
+
+@app.command()
+def ui(
+    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 3000,
+    host: Annotated[str, typer.Option(help="The UI has no login: anyone who can reach it can spend.")] = "127.0.0.1",
+) -> None:
+    """Start Dagster's UI and daemon, which run the daily loop until stopped."""
+    from forecast_assets.cli.runs import prepare_for_ui
+
+    home = open_home()
+    _require_free(host, port)
+    dagster_home, workspace = prepare_for_ui(home)
+    notice(f"Dagster's UI will be at http://{host}:{port}. Stop it with Ctrl-C.")
+    command = [sys.executable, "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
+    environment = os.environ | {"DAGSTER_HOME": str(dagster_home), "FORECAST_HOME": str(home.path)}
+    # Dagster warns about a dagster.yaml in its working folder, and puts that folder on the import path.
+    os.chdir(dagster_home)
+    if os.name == "posix":
+        # Replacing this process lets a service manager's signals reach Dagster itself.
+        os.execve(sys.executable, command, environment)
+    raise typer.Exit(subprocess.call(command, env=environment))
+
+
+def _require_free(host: str, port: int) -> None:
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        raise ForecastError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.") from None

@@ -1,0 +1,44 @@
+"""The forecasters that every backtest includes."""
+
+import numpy as np
+import pandas as pd
+
+from forecast_assets.strategies.base import Computed
+
+
+class MarketPrice(Computed):
+    """The case's own price."""
+
+    kind = "market"
+
+    def compute(self, cases: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame(
+            {"probability": cases["price"], "skipped": np.where(cases["price"].isna(), "no_price", None)}
+        )
+
+
+class BaseRate(Computed):
+    """The share of YES among the source's earlier cases, as (YES + 1) / (cases + 2): 0.5 before there are any."""
+
+    kind = "base-rate"
+
+    def compute(self, cases: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
+        probability = pd.Series(np.nan, cases.index)
+        for source, asked in cases.groupby("source"):
+            past = history[history["source"] == source].sort_values("learnable_at")
+            known = np.searchsorted(past["learnable_at"].to_numpy(), asked["as_of"].to_numpy(), side="left")
+            yes = np.concatenate([[0], past["outcome"].to_numpy().cumsum()])[known]
+            probability[asked.index] = (yes + 1) / (known + 2)
+        return pd.DataFrame({"probability": probability, "skipped": None})
+
+
+class Coin(Computed):
+    """Always 0.5."""
+
+    kind = "coin"
+
+    def compute(self, cases: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
+        return pd.DataFrame({"probability": 0.5, "skipped": None}, cases.index)
+
+
+BASELINES: dict[str, Computed] = {baseline.kind: baseline for baseline in (MarketPrice(), BaseRate(), Coin())}
