@@ -17,11 +17,11 @@ Row = dict[str, Any]
 
 def print_leaderboard(home: "Home") -> None:
     """The leaderboard as of the last evaluation, its notes, and the verdicts that matter most."""
-    rows = home.store.rows("SELECT * FROM leaderboard ORDER BY rank NULLS LAST, brier_index DESC, forecaster")
+    rows = home.store.rows("SELECT * FROM leaderboard ORDER BY rank, index_group, brier_index DESC, forecaster")
     if not rows:
         say("There are no forecasts to score yet. Run `forecast backtest`.")
         return
-    cases = "all settled cases, early ones included" if rows[0]["include_early"] else "matured cases"
+    cases = which_cases(rows[0]["include_early"])
     paragraph(f"{'SYNTHETIC l' if home.synthetic else 'L'}eaderboard on {cases}. Cases weigh equally.")
     say()
     interval = f"{confidence(home)} interval"
@@ -37,6 +37,10 @@ def print_leaderboard(home: "Home") -> None:
 
 def paragraph(text: str, indent: str = "") -> None:
     say(textwrap.fill(text, WIDTH, initial_indent=indent, subsequent_indent=indent + "  ", break_on_hyphens=False))
+
+
+def which_cases(include_early: bool) -> str:
+    return "all settled cases, early ones included" if include_early else "matured cases"
 
 
 def confidence(home: "Home") -> str:

@@ -22,6 +22,7 @@ class Pair:
     brier_a: float | None
     brier_b: float | None
     price_age_days: float | None
+    caveat: str | None
 
     def row(self, p: float | None, settings: EvaluationSettings) -> Row:
         """A row of `comparisons` without `p_holm`, decided by the given p-value."""
@@ -34,7 +35,7 @@ class Pair:
             "verdict": verdict(a, b, test, p, settings) + (" (provisional)" if provisional else ""),
             "winner": winner(a, b, test, p, settings),
             "provisional": provisional,
-            "caveat": "; ".join([*_caveats(self.a, settings), *_caveats(self.b, settings)]) or None,
+            "caveat": self.caveat,
             "brier_a": self.brier_a,
             "brier_b": self.brier_b,
             "cohens_d": test.cohens_d,
@@ -51,25 +52,32 @@ def comparisons(entrants: Sequence[Entrant], settings: EvaluationSettings) -> li
 
 
 def pairs(entrants: Sequence[Entrant], settings: EvaluationSettings) -> Iterator[Pair]:
-    """Each entrant with each later one that shares a case."""
-    for place, a in enumerate(entrants):
+    for a, b, at, of_a, of_b in shared_briers(entrants):
         cases = a.scored.cases
+        test = paired_test(of_a - of_b, cases.event[at], cases.date[at], settings)
+        price_age = mean(cases.price_age_days[at]) if "market" in (a.about["kind"], b.about["kind"]) else None
+        caveat = "; ".join([*_caveats(a, at, settings), *_caveats(b, at, settings)])
+        yield Pair(a, b, test, mean(of_a), mean(of_b), price_age, caveat or None)
+
+
+def shared_briers(entrants: Sequence[Entrant]) -> Iterator[tuple[Entrant, Entrant, np.ndarray, np.ndarray, np.ndarray]]:
+    """Each entrant with each later one that shares a case: those cases' places, and the Brier scores of both."""
+    for place, a in enumerate(entrants):
         # One forecaster at a time is spread over all cases, so memory does not grow with forecasters times cases.
-        spread = np.full(cases.size, np.nan)
+        spread = np.full(a.scored.cases.size, np.nan)
         spread[a.scored.at] = a.scored.brier
         for b in entrants[place + 1 :]:
             of_a = spread[b.scored.at]
             shared = ~np.isnan(of_a)
-            at, of_a, of_b = b.scored.at[shared], of_a[shared], b.scored.brier[shared]
-            if len(at):
-                test = paired_test(of_a - of_b, cases.event[at], cases.date[at], settings)
-                with_market = "market" in (a.about["kind"], b.about["kind"])
-                yield Pair(a, b, test, mean(of_a), mean(of_b), mean(cases.price_age_days[at]) if with_market else None)
+            if shared.any():
+                yield a, b, b.scored.at[shared], of_a[shared], b.scored.brier[shared]
 
 
-def _caveats(entrant: Entrant, settings: EvaluationSettings) -> Iterator[str]:
+def _caveats(entrant: Entrant, shared: np.ndarray, settings: EvaluationSettings) -> Iterator[str]:
     if failures := too_many_failures(entrant, settings):
         yield f"{entrant.name} {failures}"
+    if before := np.count_nonzero(entrant.before_release[shared]):
+        yield f"{entrant.name} was released after {before:,} of these cases"
     if not entrant.about["verified"]:
         yield f"{entrant.name} is imported and unverified"
     if entrant.about["time_blind"]:

@@ -1,19 +1,23 @@
 """The leaderboard: each forecaster's scores, and its rank or the reason that it has none."""
 
-from forecast_assets.evaluation import scoring
+import math
+
+from forecast_assets.evaluation import scoring, siblings
+from forecast_assets.evaluation.difficulty import broadest
 from forecast_assets.evaluation.panel import Entrant, Panel
 from forecast_assets.evaluation.scoring import Row
 from forecast_assets.settings.evaluation import EvaluationSettings
 
-ORDER = "ORDER BY rank NULLS LAST, index_group NULLS LAST, index_rank NULLS LAST, brier_index DESC, forecaster"
 
-
-def leaderboard(panel: Panel, settings: EvaluationSettings) -> list[Row]:
-    rows = [_row(entrant, settings) for entrant in panel.entrants]
+def leaderboard(panel: Panel, adjusted: list[Row], settings: EvaluationSettings) -> list[Row]:
+    """Ranked forecasters first. `adjusted` holds the rows of `adjusted_scores`."""
+    index = broadest(adjusted, settings)
+    # In this order, since the leaderboard's n and events are not those of one group.
+    rows = [index.get(entrant.name, {}) | _row(entrant, settings) for entrant in panel.entrants]
     ranks = scoring.places({row["forecaster"]: row["skill"] for row in rows if not row["unranked"]})
     for row in rows:
         row["rank"] = ranks.get(row["forecaster"])
-    return sorted(rows, key=lambda row: row["rank"] or len(rows) + 1)
+    return sorted(rows, key=_order)
 
 
 def too_many_failures(entrant: Entrant, settings: EvaluationSettings) -> str | None:
@@ -21,6 +25,10 @@ def too_many_failures(entrant: Entrant, settings: EvaluationSettings) -> str | N
         return None
     tried = entrant.failed + len(entrant.scored)
     return f"failed on {entrant.failed:,} of {tried:,} cases, over {100 * settings.max_failure_rate:g}%"
+
+
+def _order(row: Row) -> tuple[float, bool, str, float]:
+    return row["rank"] or math.inf, "index_group" not in row, row.get("index_group", ""), -row.get("brier_index", 0)
 
 
 def _row(entrant: Entrant, settings: EvaluationSettings) -> Row:
@@ -32,7 +40,8 @@ def _row(entrant: Entrant, settings: EvaluationSettings) -> Row:
         **skill,
         **scoring.reweighted_briers(scored),
         **scoring.calibration(scored.probability, scored.outcome),
-        "incoherence_n": 0,
+        **siblings.incoherence(scored),
+        **siblings.returns(scored),
         "failed": entrant.failed,
         "cost_usd": entrant.cost_usd,
         "unranked": too_many_failures(entrant, settings) or _too_few(entrant, skill["priced_events"], settings),

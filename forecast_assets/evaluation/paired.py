@@ -73,11 +73,15 @@ def paired_test(
         return replace(test, untestable="the difference is the same in every event, so its error is unknown")
     if dates is not None:
         sizes, sums = _per_cluster(residuals, dates)
-        if np.count_nonzero(sizes >= CASES_PER_SHARED_DATE) >= MIN_SHARED_DATES:
+        if dates_are_clusters(sizes):
             by_date = _clustered(test, mean, "as_of", sums, settings)
             if by_date and _width(by_date) > _width(by_event) + NEGLIGIBLE:
                 return by_date
     return by_event
+
+
+def dates_are_clusters(cases_per_date: np.ndarray) -> bool:
+    return bool(np.count_nonzero(cases_per_date >= CASES_PER_SHARED_DATE) >= MIN_SHARED_DATES)
 
 
 def detectable_effect(standard_error: float, clusters: int, settings: EvaluationSettings = DEFAULTS) -> float:

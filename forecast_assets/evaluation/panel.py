@@ -148,7 +148,7 @@ class Entrant:
     def failure_rate(self) -> float:
         return self.failed / max(self.failed + len(self.scored), 1)
 
-    @property
+    @cached_property
     def before_release(self) -> np.ndarray:
         """A mask over all cases."""
         return _before(self.scored.cases, self.about["released"])

@@ -37,7 +37,7 @@ _ADJUSTED = (
     Column("index_rank", INT, "Place by Index among all who are scored in that group. Needs no price.", nullable=True),
     _figure("brier_index", "100 * (1 - sqrt(adjusted_brier)). 100 is perfect, and always 0.5 gets 50."),
     _figure("adjusted_brier", "Brier less each case's difficulty, shifted so that always 0.5 gets 0.25."),
-    _figure("adjusted_low", "The lower end of its bootstrap interval, from resamples within date and source."),
+    _figure("adjusted_low", "The lower end of its bootstrap interval, resampling events within date and source."),
     _figure("adjusted_high", "The upper end of that interval."),
     Column("adjusted_floored", BOOL, "True if adjusted_brier was negative and is shown as 0.", nullable=True),
 )
@@ -96,7 +96,7 @@ COMPARISONS = Result(
         Column("verdict", TEXT, "The result in words."),
         Column("winner", TEXT, "The better forecaster. Null if undecided.", nullable=True),
         Column("provisional", BOOL, "True while cases that both could be scored on have yet to settle or mature."),
-        Column("caveat", TEXT, "Failures or unverified imports that qualify the verdict.", nullable=True),
+        Column("caveat", TEXT, "What qualifies it: failures, cases before release, an import.", nullable=True),
         Column("brier_a", FLOAT, "a's mean Brier on the shared cases."),
         Column("brier_b", FLOAT, "b's mean Brier on the shared cases."),
         _figure("standard_error", "The cluster-robust (CR1) standard error of the difference."),
