@@ -87,6 +87,8 @@ class ContextSettings(Section):
     queries: int = Field(6, ge=1, le=50)
     results_per_query: int = Field(10, ge=1, le=100)
     pages_per_query: int = Field(5, ge=1)
+    characters_per_page: int = Field(8000, ge=200)
+    min_passage_relevance: float = Field(0.15, ge=-1, le=1)
     grounded_reports: int = Field(6, ge=1, le=50)
     news_articles: int = Field(10, ge=1, le=100)
     concurrent_events: int = Field(32, ge=1)

@@ -19,7 +19,8 @@ SNAPSHOTS = Table(
         Column("position", INT, "Its place among the snapshots of that event, pipeline and day."),
         Column("text", TEXT, "The evidence, as forecasters see it."),
         Column("relevance", FLOAT, "Cosine between the embeddings of the text and of the event.", nullable=True),
-        Column("usable", BOOL, "False if it was dropped as off topic or replaced by a correction."),
+        Column("embedder", TEXT, "What made those embeddings. Only its own cosines are comparable.", nullable=True),
+        Column("usable", BOOL, "False if it was dropped as off topic or unsafe, or replaced by a correction."),
         ORIGIN,
     ),
 )

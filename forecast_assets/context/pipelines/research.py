@@ -1,0 +1,146 @@
+"""One pipeline's work on one event: the tools that it is given, and what it has found."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import date
+
+from forecast_assets.context.relevance import Relevance
+from forecast_assets.context.topics import Topic
+from forecast_assets.context.web.errors import SearchFailed
+from forecast_assets.context.web.reader import Page, Web
+from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable
+from forecast_assets.llm.model import Model
+from forecast_assets.settings.context import ContextSettings
+
+GAVE_OUT = (BudgetExhausted, ModelUnavailable)
+MODEL_ERRORS = (CallFailure, *GAVE_OUT)
+
+
+@dataclass
+class Draft:
+    """A snapshot before it has its time. `dropped` says why forecasters will not see it."""
+
+    position: int
+    text: str
+    dropped: str | None = None
+    relevance: float | None = None
+    embedder: str | None = None
+
+
+@dataclass
+class Source:
+    page: Page
+    reason: str
+    score: float | None = None
+    draft: Draft | None = None
+
+
+@dataclass
+class Query:
+    number: int
+    text: str | None
+    kind: str
+    engine: str
+    # None until the search has succeeded.
+    sources: list[Source] | None = None
+    error: str | None = None
+    draft: Draft | None = None
+
+    @property
+    def readable(self) -> list[Source]:
+        return [source for source in self.sources or () if not source.page.dropped]
+
+
+@dataclass
+class Earlier:
+    """What earlier runs of the same day have stored."""
+
+    complete: bool = False
+    queries: dict[int, str] = field(default_factory=dict)
+    finished_queries: set[int] = field(default_factory=set)
+    used_urls: set[str] = field(default_factory=set)
+    positions: set[int] = field(default_factory=set)
+    usable_snapshots: int = 0
+
+
+@dataclass(kw_only=True)
+class Research:
+    pipeline: str
+    topic: Topic
+    today: date
+    settings: ContextSettings
+    web: Web
+    relevance: Relevance
+    # By the name of the setting that chose each, such as "summary_model".
+    models: Mapping[str, Model]
+    earlier: Earlier
+    fallback: bool = False
+
+    queries: list[Query] = field(default_factory=list)
+    drafts: list[Draft] = field(default_factory=list)
+    errors: list[Exception] = field(default_factory=list)
+    # Something went wrong that leaves nothing to be done again.
+    caveat: str | None = None
+
+    @property
+    def usable_snapshots(self) -> int:
+        return self.earlier.usable_snapshots + sum(not draft.dropped for draft in self.drafts)
+
+    @property
+    def needs_fallback(self) -> bool:
+        """Whether the model or the budget gave out, or the model's failures left the event with nothing."""
+        reasons = GAVE_OUT if self.usable_snapshots else MODEL_ERRORS
+        return any(isinstance(error, reasons) for error in self.errors)
+
+    def query(self, number: int, text: str | None, kind: str = "web", engine: str | None = None) -> Query:
+        self.queries.append(Query(number, text, kind, engine or self.web.engine.name))
+        return self.queries[-1]
+
+    def draft(self, position: int, text: str, sources: list[Source], reason: str) -> Draft:
+        self.drafts.append(Draft(position, text.encode(errors="replace").decode()))
+        for source in sources:
+            source.draft, source.reason = self.drafts[-1], reason
+        return self.drafts[-1]
+
+    @contextmanager
+    def step(self, query: Query | None = None) -> Iterator[None]:
+        """Notes a failure and goes on, since the rest of today's evidence cannot be gathered tomorrow."""
+        try:
+            yield
+        except Exception as error:
+            self.errors.append(error)
+            if query:
+                query.error = describe(error)
+
+    async def search(self, query: Query) -> None:
+        pages = await self.web.find(query.text or "", "news" if query.kind == "news" else "web")
+        query.sources = [Source(page, page.dropped or "unused") for page in pages]
+        if not query.readable and (later := [page.dropped for page in pages if page.transient]):
+            raise SearchFailed(f"none of the pages found could be read ({later[0]})")
+
+    async def best_pages(self, query: Query) -> list[Source]:
+        """The query's pages that are closest to the markets by TF-IDF. A text found twice counts once."""
+        first: dict[str, Source] = {}
+        for source in query.readable:
+            if first.setdefault(source.page.text, source) is not source:
+                source.reason = "duplicate"
+        scores = await self.relevance.by_words(self.topic.description, list(first))
+        for source, score in zip(first.values(), scores, strict=True):
+            source.score = score
+        ranked = sorted(first.values(), key=lambda source: -(source.score or 0))
+        for source in ranked[self.settings.pages_per_query :]:
+            source.reason = "ranked_out"
+        return ranked[: self.settings.pages_per_query]
+
+    async def measure_relevance(self) -> None:
+        cosines, embedder = await self.relevance.by_meaning(self.topic.description, [d.text for d in self.drafts])
+        for draft, cosine in zip(self.drafts, cosines, strict=True):
+            draft.relevance, draft.embedder = cosine, embedder
+
+
+def describe(error: Exception) -> str:
+    said = " ".join(str(error).split())[:400]
+    if isinstance(error, BudgetExhausted):
+        return f"The budget is spent. {said}".strip()
+    return said if isinstance(error, (SearchFailed, *MODEL_ERRORS)) else f"{type(error).__name__}: {said}"

@@ -1,0 +1,167 @@
+"""Takes today's snapshots of many events at once, storing each as it is finished."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass, field
+from datetime import date
+
+import pyarrow as pa
+
+from forecast_assets.aio import run_to_end
+from forecast_assets.context import journal
+from forecast_assets.context.embeddings import embedder
+from forecast_assets.context.models import cast
+from forecast_assets.context.pipelines import PIPELINES
+from forecast_assets.context.pipelines.research import GAVE_OUT, Earlier, Research, describe
+from forecast_assets.context.relevance import Relevance
+from forecast_assets.context.topics import Topic, load_topics
+from forecast_assets.context.web.addresses import Lookup, system_lookup
+from forecast_assets.context.web.reader import Web, open_web
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.llm.budget import Cap
+from forecast_assets.llm.gateway import Gateway
+from forecast_assets.progress import Advance, notice, track
+from forecast_assets.settings.section import nearest
+from forecast_assets.store.tables.context import SNAPSHOTS
+
+# What a kill can lose. Writing more often would leave many small files, which slow every query.
+SECONDS_BETWEEN_WRITES = 20
+
+
+@dataclass
+class Taken:
+    """The day's standing after a run. `added` counts this run's usable snapshots per pipeline."""
+
+    events: int
+    added: Counter[str] = field(default_factory=Counter)
+    spent_usd: float = 0
+    # Events with a snapshot today; events that a rerun would take up again; and those of them with no snapshot.
+    covered: int = 0
+    unfinished: int = 0
+    failed: int = 0
+    fallbacks: int = 0
+    commonest_error: str | None = None
+
+
+def take_snapshots(
+    home: Home,
+    event_ids: Sequence[str],
+    caps: Sequence[Cap],
+    pipelines: Sequence[str] = (),
+    lookup: Lookup = system_lookup,
+) -> Taken:
+    """Run the pipelines, by default the configured ones, wherever today's work on these events is not complete."""
+    pipelines = tuple(dict.fromkeys(pipelines)) or home.settings.context.chosen_pipelines
+    for pipeline in pipelines:
+        if pipeline not in PIPELINES:
+            raise ForecastError(f"There is no pipeline `{pipeline}`. {nearest(pipeline, PIPELINES)}")
+        cast(home.settings, pipeline)
+    day, topics = home.now().date(), load_topics(home.store, list(dict.fromkeys(event_ids)))
+    taken = Taken(len(topics))
+    with home.ledger.lease("snapshots"):
+        earlier = journal.read_earlier(home.store, day)
+        if waiting := [t for t in topics if not all(earlier[t.event_id, name].complete for name in pipelines)]:
+            with closing(Relevance(embedder(home))) as relevance, track("Snapshots", len(waiting)) as advance:
+                run = _Run(home, day, pipelines, earlier, relevance, advance, taken)
+                run_to_end(run.research(waiting, caps, lookup))
+    _take_stock(home, day, topics, pipelines, taken)
+    return taken
+
+
+@dataclass
+class _Run:
+    home: Home
+    day: date
+    pipelines: Sequence[str]
+    earlier: dict[tuple[str, str], Earlier]
+    relevance: Relevance
+    advance: Advance
+    taken: Taken
+    unwritten: list[journal.Rows] = field(default_factory=list)
+    announced: set[type] = field(default_factory=set)
+
+    async def research(self, topics: list[Topic], caps: Sequence[Cap], lookup: Lookup) -> None:
+        settings, queue = self.home.settings.context, iter(topics)
+        # Name lookups run on these threads, and the default few would use up the pages' time.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(settings.fetch.concurrency + 8))
+        async with open_web(settings, self.home.now, lookup) as web, Gateway(self.home.ledger, caps) as gateway:
+            workers = [asyncio.create_task(self._work(queue, web, gateway)) for _ in range(settings.concurrent_events)]
+            try:
+                while (await asyncio.wait(workers, timeout=SECONDS_BETWEEN_WRITES))[1]:
+                    await asyncio.to_thread(journal.write, self.home.store, self._take_unwritten())
+                await asyncio.gather(*workers)
+            finally:
+                for worker in workers:
+                    worker.cancel()
+                await asyncio.gather(*workers, return_exceptions=True)
+                await asyncio.to_thread(journal.write, self.home.store, self._take_unwritten())
+        self.taken.spent_usd = gateway.spent_usd
+
+    def _take_unwritten(self) -> list[journal.Rows]:
+        finished, self.unwritten = self.unwritten, []
+        return finished
+
+    async def _work(self, queue: Iterator[Topic], web: Web, gateway: Gateway) -> None:
+        for topic in queue:
+            # After midnight the web is no longer that day's.
+            if self.home.now().date() != self.day:
+                return
+            done = await asyncio.gather(*(self._follow(topic, name, web, gateway) for name in self.pipelines))
+            if "extractive" not in self.pipelines and any(one and one.needs_fallback for one in done):
+                await self._follow(topic, "extractive", web, gateway)
+            self.advance(note=f"{self.taken.added.total():,} snapshots, ${gateway.spent_usd:.2f}")
+
+    async def _follow(self, topic: Topic, pipeline: str, web: Web, gateway: Gateway) -> Research | None:
+        if (earlier := self.earlier[topic.event_id, pipeline]).complete:
+            return None
+        research = Research(
+            pipeline=pipeline,
+            topic=topic,
+            today=self.day,
+            settings=self.home.settings.context,
+            web=web,
+            relevance=self.relevance,
+            models={part: gateway.model(*model) for part, model in cast(self.home.settings, pipeline).items()},
+            earlier=earlier,
+            fallback=pipeline not in self.pipelines,
+        )
+        with research.step():
+            await PIPELINES[pipeline](research)
+        with research.step():
+            await research.measure_relevance()
+        self._announce(research)
+        rows = journal.rows_of(research, self.home.now(), "sandbox" if self.home.synthetic else "capture")
+        self.unwritten.append(rows)
+        self.taken.added.update(pipeline for row in rows[SNAPSHOTS] if row["usable"])
+        return research
+
+    def _announce(self, research: Research) -> None:
+        for error in research.errors:
+            if isinstance(error, GAVE_OUT) and type(error) not in self.announced:
+                self.announced.add(type(error))
+                notice(f"{describe(error)}\nThe events concerned get extractive snapshots, which need no model.")
+
+
+def _take_stock(home: Home, day: date, topics: list[Topic], pipelines: Sequence[str], taken: Taken) -> None:
+    (standing,) = home.store.rows(
+        """
+        WITH per_event AS (
+            SELECT coalesce(sum(snapshots), 0) > 0 AS covered, coalesce(bool_or(fallback), false) AS fell_back,
+                count(*) FILTER (status = 'complete' AND list_contains($pipelines, pipeline)) < len($pipelines) AS open,
+                arg_max(error, fallback) FILTER (status <> 'complete') AS error
+            FROM wanted LEFT JOIN (FROM snapshot_attempts WHERE day = $day) USING (event_id)
+            GROUP BY event_id
+        )
+        SELECT count(*) FILTER (covered) AS covered, count(*) FILTER (open) AS unfinished,
+            count(*) FILTER (open AND NOT covered) AS failed, count(*) FILTER (open AND fell_back) AS fallbacks,
+            mode(coalesce(error, 'the UTC day ended first')) FILTER (open) AS commonest_error
+        FROM per_event
+        """,
+        {"day": day, "pipelines": list(pipelines)},
+        wanted=pa.table({"event_id": pa.array([topic.event_id for topic in topics], pa.string())}),
+    )
+    vars(taken).update(standing)

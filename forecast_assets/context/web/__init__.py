@@ -1,0 +1,1 @@
+"""The live web: search, screening, fetching and extraction."""
