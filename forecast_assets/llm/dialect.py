@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from forecast_assets.hashing import digest
 from forecast_assets.llm.catalogue import OPENAI_MODELS
 from forecast_assets.llm.model import Request
 from forecast_assets.llm.presets import price_of
@@ -19,6 +20,7 @@ _TOP_LOGPROBS = 20
 # Some servers allow no more than this.
 _FEW_TOP_LOGPROBS = 5
 _SMALLEST_RESPONSES_CAP = 16
+_LOWEST_CAP = 512
 _CAP_NAMES = ("max_tokens", "max_completion_tokens")
 # What a complaint may call each parameter, besides its own name.
 _ALIASES = {
@@ -48,6 +50,7 @@ class Dialect:
         self._settings = settings
         self._cap_name = _CAP_NAMES[settings.provider == "openai"]
         self._cap_renamed = False
+        self._lowered: dict[str, int] = {}
         self._dropped: set[str] = set()
         self._top_logprobs = _TOP_LOGPROBS
         self._effort = settings.reasoning_effort
@@ -59,7 +62,16 @@ class Dialect:
         if ceiling := self._settings.max_tokens:
             return ceiling if self.reasons else min(ceiling, request.max_tokens or ceiling)
         answer = request.max_tokens or (ANSWER_TOKENS if price_of(self._settings, 1, 1) else None)
-        return answer and answer + (REASONING_TOKENS if self.reasons else 0)
+        cap = answer and answer + (REASONING_TOKENS if self.reasons else 0)
+        return self._lowered.get(_prompt_key(request), cap) if self._lowered else cap
+
+    def lower_cap(self, request: Request) -> bool:
+        """Halve a cap that the user did not choose and that does not fit, for this prompt only."""
+        lower = (self.token_cap(request) or 0) // 2
+        if self._settings.max_tokens or lower < (request.max_tokens or _LOWEST_CAP):
+            return False
+        self._lowered[_prompt_key(request)] = lower
+        return True
 
     def body(self, request: Request) -> dict[str, Any]:
         own = self._search_body(request) if request.web_search else self._chat_body(request)
@@ -113,6 +125,10 @@ class Dialect:
             # Dropping an effort or a token cap would pass off another forecaster, or another cost, as this one.
             raise Unsupported(f"it refuses `{refused}`: {message}")
         return True
+
+
+def _prompt_key(request: Request) -> str:
+    return digest([message["content"] for message in request.messages], request.max_tokens, request.sample)
 
 
 def _blamed(sent: Mapping[str, Any], param: str, message: str) -> str | None:

@@ -23,7 +23,8 @@ _ANSWER_TOKENS = 512
 _TOP_LOGPROBS = 20
 _STRING_CHARACTERS = 240
 _ARRAY_ITEMS = 8
-_LOADING = threading.Lock()
+# A runner serves one caller at a time, and several names can share one.
+_RUNNING = threading.Lock()
 
 
 class EmbeddedProvider:
@@ -46,7 +47,8 @@ class EmbeddedProvider:
     def _generate(self, request: Request) -> Reply:
         self._runner = runner = self._runner or self._load()
         try:
-            response = runner.send_chat_completion_request(self._translate(request))
+            with _RUNNING:
+                response = runner.send_chat_completion_request(self._translate(request))
         except ValueError as error:
             too_long = "sequence length" in str(error)
             cause = "the prompt is longer than the model's context window" if too_long else str(error)[:240]
@@ -66,7 +68,7 @@ class EmbeddedProvider:
     def _load(self) -> Any:
         folder = fetch_weights(self._settings)
         try:
-            with _LOADING:
+            with _RUNNING:
                 return _runner(folder)
         except (ImportError, ValueError, RuntimeError) as error:
             cause = str(error).strip().partition("\n")[0][:240]

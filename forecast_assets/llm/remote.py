@@ -37,6 +37,9 @@ _NO_MODEL = re.compile(
     r"\bmodel\b.{0,100}(not found|does not exist|(has been|was|is) (deprecated|retired|decommissioned|shut down))",
     re.I,
 )
+_CAP_TOO_HIGH = re.compile(
+    r"max_(completion_|output_)?tokens.{0,60}(too (large|high)|at most|less than|<=|exceed)|\d+ in the completion", re.I
+)
 _THIS_PROMPT = re.compile(
     r"context.(length|window|size)|too long|content.(filter|policy|management)|moderation|flagged|invalid_prompt", re.I
 )
@@ -122,9 +125,12 @@ class RemoteProvider:
                 f"refuses the key in {self._settings.api_key_env}" if self._key else "wants a key: set `api_key_env`"
             )
             return self._unavailable(f"{self._address} {fault}")
+        dialect = self._dialects[kind_of(request)]
+        if status in (400, 422) and _CAP_TOO_HIGH.search(words):
+            return Rephrase() if dialect.lower_cap(request) else CallFailure("rejected", said)
         if status == 413 or _THIS_PROMPT.search(words):
             return CallFailure("rejected", said)
-        if status in (400, 422) and self._dialects[kind_of(request)].learn(request, sent, complaint.param, message):
+        if status in (400, 422) and dialect.learn(request, sent, complaint.param, message):
             return Rephrase()
         if _NO_MODEL.search(words):
             return self._unavailable(f"{self._address} has no model `{self._settings.model}` ({said})")
@@ -177,7 +183,10 @@ def _client(settings: ModelSettings, key: str) -> openai.AsyncOpenAI:
 def _headers(settings: ModelSettings, key: str) -> dict[str, Any]:
     headers: dict[str, Any] = {"Content-Type": "application/json", "Authorization": key and f"Bearer {key}"}
     if settings.provider != "openai":
-        headers |= {"OpenAI-Organization": "", "OpenAI-Project": ""}
+        # The client fills these in from the environment, where they are meant for OpenAI alone.
+        custom = re.findall(r"^\s*([^:\n]+?)\s*:", os.environ.get("OPENAI_CUSTOM_HEADERS", ""), re.MULTILINE)
+        ambient = [name for name in custom if name.title() not in headers]
+        headers |= dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *ambient], "")
     return {name: value or openai.omit for name, value in headers.items()}
 
 

@@ -68,7 +68,11 @@ class Teller:
             for _, future in (*self._payments, *self._wanted, *self._lookups):
                 if not future.done():
                     future.set_exception(error)
-            self._payments, self._wanted, self._lookups = [], [], []
+            # Payments stay queued: the ledger may recover before the gateway closes.
+            self._wanted, self._lookups = [], []
+        except BaseException:
+            self._schedule()  # Ctrl-C can land here, and the queues must not be left unserved.
+            raise
 
     def _queue(self, queue: list[Any], item: object) -> asyncio.Future[Any]:
         future = asyncio.get_running_loop().create_future()
