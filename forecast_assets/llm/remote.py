@@ -1,34 +1,28 @@
 """A model behind any OpenAI-compatible endpoint: one attempt at a call, and what its failure means."""
 
-import asyncio
-import os
 import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from email.utils import parsedate_to_datetime
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx2
-import openai
-import orjson
 
 from forecast_assets.clock import as_utc, utc_now
 from forecast_assets.llm import wire
 from forecast_assets.llm.dialect import MOST_SEARCHES, Dialect
+from forecast_assets.llm.endpoint import Endpoint
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.model import Reply, Request
-from forecast_assets.llm.presets import price_of, runs_on_this_machine
+from forecast_assets.llm.presets import price_of
 from forecast_assets.llm.provider import Rephrase, TryAgain, Unsupported, kind_of
 from forecast_assets.llm.tokens import most_input_tokens
 from forecast_assets.llm.visible import without_thoughts
 from forecast_assets.settings.models import ModelSettings
 
-_CONNECT_SECONDS = 10
 _LONGEST_WAIT_SECONDS = 900
 _TOKENS_READ_PER_SEARCH = 20_000
-_MESSAGE_CHARACTERS = 240
 
 _NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|(spend|usage)_limit_exceeded|insufficient credit", re.I)
 _WRONG_KEY = re.compile(r"invalid.api.key|incorrect api key|api.key (is )?(not valid|invalid)", re.I)
@@ -49,15 +43,12 @@ class RemoteProvider:
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self._name = name
         self._settings = settings
-        self._address = re.sub(r"//[^/]*@", "//", settings.base_url or "")
-        self._key = _read_key(name, settings)
-        self._client = _client(settings, self._key)
-        self._options: openai.RequestOptions = {"headers": _headers(settings, self._key)}
+        self._endpoint = Endpoint(name, settings)
         self._dialects: dict[str, Dialect] = defaultdict(lambda: Dialect(name, settings))
         self._dearest_surprise = 0.0
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._endpoint.close()
 
     def most_usd(self, request: Request) -> float:
         searches = MOST_SEARCHES if request.web_search else 0
@@ -68,7 +59,7 @@ class RemoteProvider:
     async def send(self, request: Request) -> Reply:
         dialect = self._dialects[kind_of(request)]
         sent, cap, most_usd = dialect.body(request), dialect.token_cap(request), self.most_usd(request)
-        response = await self._post("/responses" if request.web_search else "/chat/completions", sent)
+        response = await self._endpoint.post("/responses" if request.web_search else "/chat/completions", sent)
         body = wire.load(response.content)
         if not response.is_success:
             raise self._meaning(wire.read_complaint(response.status_code, body), response, request, sent)
@@ -89,28 +80,11 @@ class RemoteProvider:
                 raise Rephrase(wasted=reply)
         return reply
 
-    async def _post(self, path: str, body: Mapping[str, Any]) -> httpx2.Response:
-        # The client's typed methods spend more time checking and converting than the rest of a call takes.
-        try:
-            async with asyncio.timeout(self._settings.timeout_seconds):
-                return await self._client.post(
-                    path, cast_to=httpx2.Response, content=orjson.dumps(body), options=self._options
-                )
-        except openai.APIStatusError as error:
-            return error.response
-        except TimeoutError:
-            raise TryAgain(f"no reply within {self._settings.timeout_seconds:g} s") from None
-        except (openai.APIConnectionError, httpx2.HTTPError) as error:
-            cause = error.__cause__ or error
-            if isinstance(cause, httpx2.ConnectError | httpx2.ConnectTimeout | httpx2.ProxyError):
-                detail = self._quotable(str(cause) or type(cause).__name__)
-                raise TryAgain(f"nothing answers at {self._address} ({detail})", unreachable=True) from None
-            raise TryAgain(f"the connection broke ({type(cause).__name__})") from None
-
     def _meaning(
         self, complaint: wire.Complaint, response: httpx2.Response, request: Request, sent: Mapping[str, Any]
     ) -> Exception:
-        status, message = complaint.status, self._quotable(complaint.message)
+        address = self._endpoint.address
+        status, message = complaint.status, self._endpoint.quotable(complaint.message)
         words, said = f"{complaint.codes} {complaint.message[:2000]}", f"HTTP {status}: {message}".rstrip(": ")
         if status == 402 or _NO_QUOTA.search(words):
             return self._unavailable(f"the account has no quota or credit left ({said})")
@@ -121,10 +95,9 @@ class RemoteProvider:
             return TryAgain(said, after=wait)
         if status == 401 or _WRONG_KEY.search(words):
             # Servers quote part of a wrong key, so their message is left out.
-            fault = (
-                f"refuses the key in {self._settings.api_key_env}" if self._key else "wants a key: set `api_key_env`"
-            )
-            return self._unavailable(f"{self._address} {fault}")
+            variable = self._settings.api_key_env
+            fault = f"refuses the key in {variable}" if variable else "wants a key: set `api_key_env`"
+            return self._unavailable(f"{address} {fault}")
         dialect = self._dialects[kind_of(request)]
         if status in (400, 422) and _CAP_TOO_HIGH.search(words):
             return Rephrase() if dialect.lower_cap(request) else CallFailure("rejected", said)
@@ -133,61 +106,14 @@ class RemoteProvider:
         if status in (400, 422) and dialect.learn(request, sent, complaint.param, message):
             return Rephrase()
         if _NO_MODEL.search(words):
-            return self._unavailable(f"{self._address} has no model `{self._settings.model}` ({said})")
+            return self._unavailable(f"{address} has no model `{self._settings.model}` ({said})")
         if status in (400, 422):
             return CallFailure("rejected", said)
         hint = "" if status == 403 else " Check `model`, and `base_url`, which usually ends in /v1."
-        return Unsupported(f"{self._address} does not serve it {kind_of(request)} requests ({said}).{hint}")
+        return Unsupported(f"{address} does not serve it {kind_of(request)} requests ({said}).{hint}")
 
     def _unavailable(self, cause: str) -> ModelUnavailable:
         return ModelUnavailable(f"The model `{self._name}` cannot be used: {cause}.")
-
-    def _quotable(self, message: str) -> str:
-        """A server's words on one line, without the key or anything that looks like one."""
-        if len(self._key) >= 4:
-            message = message.replace(self._key, "[key]")
-        message = re.sub(r"\bsk-[\w*.-]{8,}|(?<=Bearer )\S+", "[key]", message)
-        return "".join(filter(str.isprintable, " ".join(message.split())))[:_MESSAGE_CHARACTERS]
-
-
-def _read_key(name: str, settings: ModelSettings) -> str:
-    if not settings.api_key_env:
-        return ""
-    key = os.environ.get(settings.api_key_env, "").strip()
-    if not key:
-        raise ModelUnavailable(f"The model `{name}` needs a key: set the environment variable {settings.api_key_env}.")
-    if not (key.isascii() and key.isprintable()):
-        raise ModelUnavailable(f"The key in {settings.api_key_env} has a character that no key has. Copy it again.")
-    return key
-
-
-def _client(settings: ModelSettings, key: str) -> openai.AsyncOpenAI:
-    local = runs_on_this_machine(settings)
-    plain_loopback = local and urlsplit(settings.base_url or "").scheme == "http"
-    http_client = httpx2.AsyncClient(
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=settings.concurrency),
-        follow_redirects=True,
-        # A proxy cannot reach this machine's loopback.
-        trust_env=not plain_loopback,
-    )
-    return openai.AsyncOpenAI(
-        # Given no key, the client would send OPENAI_API_KEY to whatever address this is.
-        api_key=key or "none",
-        base_url=settings.base_url,
-        max_retries=0,
-        timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-        http_client=http_client,
-    )
-
-
-def _headers(settings: ModelSettings, key: str) -> dict[str, Any]:
-    headers: dict[str, Any] = {"Content-Type": "application/json", "Authorization": key and f"Bearer {key}"}
-    if settings.provider != "openai":
-        # The client fills these in from the environment, where they are meant for OpenAI alone.
-        custom = re.findall(r"^\s*([^:\n]+?)\s*:", os.environ.get("OPENAI_CUSTOM_HEADERS", ""), re.MULTILINE)
-        ambient = [name for name in custom if name.title() not in headers]
-        headers |= dict.fromkeys(["OpenAI-Organization", "OpenAI-Project", *ambient], "")
-    return {name: value or openai.omit for name, value in headers.items()}
 
 
 def _retry_after(headers: Mapping[str, str]) -> float:
