@@ -13,7 +13,7 @@ from forecast_assets.llm.visible import THOUGHT_TAG, json_spans, without_thought
 
 _REASONING_KEYS = ("reasoning", "rationale", "explanation", "analysis", "reason")
 _DECLINES = re.compile(
-    r"(?:(?:I'm |I am )?sorry,? (?:but )?|as an AI[^,.]{0,30}, )?"
+    r"(?:(?:I['\u2019]m |I am )?sorry,? (?:but )?|as an AI[^,.]{0,30}, )?"
     r"I(?: cannot| can['\u2019]t| won['\u2019]t| will not| must decline|(?: am|['\u2019]m) (?:unable|not able))\b",
     re.IGNORECASE,
 )
@@ -135,8 +135,7 @@ def _as_reply(reply: Reply | str) -> Reply:
 def _as_prose(value: object) -> str:
     if isinstance(value, list):
         return "\n".join(item for item in value if isinstance(item, str))
-    # JSON can spell half a character, which no file could store.
-    return value.strip().encode(errors="replace").decode() if isinstance(value, str) else ""
+    return value.strip() if isinstance(value, str) else ""
 
 
 def _check_not_refused(reply: Reply) -> None:

@@ -28,8 +28,12 @@ _LABEL = re.compile(
     rf"(?:(?P<draft>{_DRAFT})[ _]|(?P<final>{_FINAL})[ _])?"
     r"(?:(?P<sure>probability|prob|likelihood|p(?=[(_]))|answer|forecast|prediction|estimate)"
     rf"(?: estimate| forecast)?(?:{_OF.format('yes')}|(?P<no>{_OF.format('no')}))?(?: \(0(?:-| to )1\))?"
-    rf"{_DRESS}(?:(?P<colon>[:=])|(?:is|at|would be|to be)\b:?){_DRESS}\s{{0,4}}+",
+    rf"{_DRESS}(?:(?P<colon>[:=])|(?:is|at|would be|to be)\b:?|\r?$){_DRESS}\s{{0,4}}+",
     _FLAGS,
+)
+_SOMEONE_ELSES = re.compile(
+    r"\b(?:if|unless|assuming|suppose|otherwise|scenario|according to|markets?|implied|prior|base rate)\b",
+    re.IGNORECASE,
 )
 _LABELLED_VALUE = re.compile(
     rf"{_VALUE}(?:(?:chance |probability )?(?:of |for )?yes\b)?"
@@ -47,8 +51,8 @@ _TAG = re.compile(r"<(probability|answer|forecast)>((?:(?!<\1>).){0,200}?)</\1>"
 _REASONING_TAG = re.compile(r"<(/?)(?:reasoning|rationale)>", re.IGNORECASE)
 _STARRED = re.compile(r"(?<![*\w])\*([^*\s][^*\n]{0,30})\*\.?\Z|\\boxed\{([^{}\n]{1,30})\}[\s$.\\\])]{0,8}\Z")
 _NOT_THE_ANSWER = re.compile(
-    r"\b(?:no|not|market|price|base rate|confidence|between|either|than|least|most|under|over|below|above)\b|n't"
-    r"|(?:\b(?:or|to|and)|[-–—<>≤≥±]) ?$",  # noqa: RUF001
+    rf"\b(?:no|not|if|{_DRAFT})\b|n't|\b(?:market|price|base rate|confidence)\b\S*(?: \S+){{0,3}} ?$"
+    r"|(?:\b(?:than|least|most|under|over|below|above|up to|or)|[<>≤≥±]|[\d%*] ?(?:to|and|[-–—])) ?$|[-−]$",  # noqa: RUF001
     re.IGNORECASE,
 )
 _SAYS_FINAL = re.compile(rf"\b(?:{_FINAL})\b", re.IGNORECASE)
@@ -57,6 +61,8 @@ _SAYS_NO = re.compile(
 )
 
 _KEYS = {"probability", "prob", "pyes", "probyes", "probabilityyes", "probabilityofyes", "yesprobability"}
+_KEYS_OF_NO = {"pno", "probno", "probabilityno", "probabilityofno", "noprobability"}
+_LOOSE_MEMBER = re.compile(r"""["']probability["']\s*+:\s*+(.{0,40}?)\s{0,20}+(?=,\s{0,20}+["'}]|\})""", re.IGNORECASE)
 _OUTCOME_KEYS = {"answer", "outcome", "prediction", "forecast", "resolution", "verdict", "label"}
 _WRAPPER_KEYS = {"answer", "finalanswer", "forecast", "prediction", "result", "response", "output"}
 
@@ -74,7 +80,7 @@ class Statement:
 def probability_in(value: object) -> float | None:
     """A number from 0 to 1, or a string that holds only such a number or a percentage."""
     if isinstance(value, str):
-        found = _ONLY_A_VALUE.fullmatch(_plain(value.strip()[:200]))
+        found = _ONLY_A_VALUE.fullmatch(_plain(value.strip()))
         return _convert(found) if found else None
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= 1:
         return abs(float(value))
@@ -135,9 +141,10 @@ def _structured(text: str) -> tuple[list[Statement], str]:
         if not span.closed:
             complete = text.rstrip("` \n").endswith("}")
             raise CallFailure("unreadable" if complete else "cut_off", "the reply's JSON is not closed")
-        if span.value is not None and not span.flat:
-            final = _introduced_as_final(text, previous_end, span.start)
-            statements += [Statement(span.start, value, quote, final) for value, quote in _in_json(span.value)]
+        if not span.flat:
+            found = _in_broken_json(text[span.start : span.end]) if span.value is None else _in_json(span.value)
+            final = bool(found) and _introduced_as_final(text, previous_end, span.start)
+            statements += [Statement(span.start, value, quote, final) for value, quote in found]
             used.append((span.start, span.end))
             previous_end = span.end
     text = _blank(text, used)
@@ -190,26 +197,53 @@ def _in_json(value: Any, depth: int = 0) -> list[tuple[float | None, str]]:
         return [found for key, member in members if key in _WRAPPER_KEYS for found in _in_json(member, depth + 1)]
     says_no = any(key in _OUTCOME_KEYS and str(member).strip().lower() in ("no", "false") for key, member in members)
     found = [(probability_in(member), str(member)) for member in stated]
+    of_no = [probability_in(member) for key, member in members if key in _KEYS_OF_NO]
+    for no in of_no:
+        _check_complement(found[0][0], no)
     # Beside a verdict of NO, a high value is as likely to be the confidence in that verdict.
     return [(None, f"NO, {quote}") if says_no and p and p > 0.5 else (p, quote) for p, quote in found]
 
 
+def _in_broken_json(source: str) -> list[tuple[float | None, str]]:
+    """Single quotes, a stray quote or a trailing comma leave no doubt, so long as nothing is nested."""
+    # `"probability": <number>` only repeats the prompt's format.
+    quotes = [found[1] for found in _LOOSE_MEMBER.finditer(source) if not found[1].startswith(("<", "..."))]
+    doubtful = source.count("{") > 1 or "[" in source or _SAYS_NO.search(source)
+    return [(None if doubtful else probability_in(quote), quote) for quote in quotes]
+
+
+def _check_complement(yes: float | None, no: float | None) -> None:
+    if yes is not None and no is not None and abs(yes + no - 1) > 0.011:
+        raise CallFailure("unreadable", "the probabilities of YES and NO do not add up to 1")
+
+
 def _in_prose(prose: str, offset: int) -> list[Statement]:
-    statements, of_no = [], []
+    statements: list[Statement] = []
+    of_no: list[Statement] = []
     for label in _LABEL.finditer(prose):
         quote = prose[label.end() : label.end() + 60].partition("\n")[0]
         # "Answer: Yes" and "the probability is low" do not try to give a number.
         tries = re.match(r"[^.,;(]{0,24}\d", quote) or (label["sure"] and label["colon"] and label["final"])
-        if tries and not label["draft"]:
-            found = _LABELLED_VALUE.match(prose, label.end())
-            value = _convert(found) if found and not _TAKEN_BACK.match(prose, found.end(), found.end() + 120) else None
-            statement = Statement(offset + label.end(), value, quote, final=bool(label["final"]))
+        if not tries or label["draft"]:
+            continue
+        if label["final"] or not _SOMEONE_ELSES.search(_leading_up_to(prose, label.start(), r"\n|[.!?;](?: |$)")):
+            statement = Statement(offset + label.end(), _value_after(label), quote, final=bool(label["final"]))
             (of_no if label["no"] else statements).append(statement)
     if statements and of_no:
-        yes, no = statements[-1], of_no[-1]
-        if yes.value is not None and no.value is not None and abs(yes.value + no.value - 1) > 0.011:
-            raise CallFailure("unreadable", "the probabilities of YES and NO do not add up to 1")
+        _check_complement(statements[-1].value, of_no[-1].value)
     return statements + _closing_value(prose.rstrip(), offset)
+
+
+def _value_after(label: re.Match[str]) -> float | None:
+    found = _LABELLED_VALUE.match(label.string, label.end())
+    if not found or _TAKEN_BACK.match(label.string, found.end(), found.end() + 120):
+        return None
+    # "Answer: 1" may pick an option or say YES.
+    return _convert(found) if label["sure"] or found["percent"] or not found["digits"].isdigit() else None
+
+
+def _leading_up_to(prose: str, position: int, boundary: str) -> str:
+    return re.split(boundary, prose[max(0, position - 200) : position])[-1]
 
 
 def _closing_value(prose: str, offset: int) -> list[Statement]:
@@ -217,7 +251,9 @@ def _closing_value(prose: str, offset: int) -> list[Statement]:
     found = _STARRED.search(prose, max(0, len(prose) - 60))
     if not found or not re.search(r"\d", quote := found[1] or found[2]):
         return []
-    clause = re.split(r"\n|[.,;] ", prose[max(0, found.start() - 100) : found.start()])[-1]
-    if _NOT_THE_ANSWER.search(clause):
+    clause = _leading_up_to(prose, found.start(), r"\n|[.,;] ")
+    # In mid-sentence, a starred percentage is more likely to be a statistic that is stressed.
+    if _NOT_THE_ANSWER.search(clause) or (found[1] and "%" in quote and re.search(r"\b(?!is )\w+ $", clause)):
         return [Statement(offset + len(prose), None, clause[-30:] + found[0])]
-    return [Statement(offset + len(prose), probability_in(quote), quote, final=True)]
+    final = not clause.strip() or bool(re.search(r"\d%?\*", prose[: found.start()]))
+    return [Statement(offset + len(prose), probability_in(quote), quote, final)]
