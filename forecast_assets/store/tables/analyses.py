@@ -1,0 +1,393 @@
+"""What the three papers' analyses publish. Cases weigh equally, and a figure that is null has a `reason`."""
+
+from forecast_assets.store.schema import BOOL, DATE, FLOAT, INT, TEXT, TIME, Column, Result
+from forecast_assets.store.tables.common import CASE_ID, FORECASTER
+
+
+def _figure(name: str, doc: str) -> Column:
+    return Column(name, FLOAT, doc, nullable=True)
+
+
+def _count(name: str, doc: str) -> Column:
+    return Column(name, INT, doc, nullable=True)
+
+
+def _text(name: str, doc: str) -> Column:
+    return Column(name, TEXT, doc, nullable=True)
+
+
+_MODEL = Column("model", TEXT, "The model's name in the settings.")
+_REASON = _text("reason", "Why figures in this row are null. Null if all were estimated.")
+_TIME_BLIND = Column("time_blind", BOOL, "True if it rests on a paper's split that ignores time.")
+_CLUSTERED_BY = _text("clustered_by", "event, or as_of where that gave the wider interval.")
+_SIZE = (Column("n", INT, "The scored cases that it rests on."), Column("events", INT, "Their events."))
+_PIPELINE = Column("pipeline", TEXT, "The snapshot pipeline that the forecasters with context read.")
+_LEARNER = Column("learner", TEXT, "The forecaster that learned the prompts.")
+
+
+def _paired(family: str) -> tuple[Column, ...]:
+    return (
+        FORECASTER,
+        _text("against", "The forecaster that it is compared with. Null if there is none."),
+        *_SIZE,
+        _figure("brier", "The forecaster's mean Brier on the cases that both answered."),
+        _figure("against_brier", "The other's mean Brier on those cases."),
+        _figure("difference", "brier minus against_brier. Negative favours the forecaster."),
+        _figure("improvement", "(against_brier - brier) / against_brier."),
+        _figure("low", "The lower end of the difference's clustered interval (95% by default)."),
+        _figure("high", "The upper end of that interval."),
+        _figure("p_value", "Two-sided and clustered, for this row alone."),
+        _figure("p_holm", f"The same after Holm's correction over {family}."),
+        _figure("paper_p_value", "The papers' paired t-test, which takes cases as independent. No verdict uses it."),
+        _figure("cohens_d", "The difference over the standard deviation of the cases' differences."),
+        _figure("detectable", "The smallest true difference that this test would find (80% power)."),
+        _CLUSTERED_BY,
+        Column("verdict", TEXT, "The result in words, by p_holm."),
+        _REASON,
+    )
+
+
+def _effect(estimate: str, family: str | None = None) -> tuple[Column, ...]:
+    holm = (
+        _figure("p_holm", f"p_value after Holm's correction over {family}."),
+        _figure("paper_p_holm", "paper_p_value after the same correction."),
+    )
+    return (
+        _figure("estimate", estimate),
+        _figure("standard_error", "Its clustered standard error."),
+        _figure("low", "The lower end of its clustered interval (95% by default)."),
+        _figure("high", "The upper end of that interval."),
+        _figure("p_value", "Two-sided and clustered. Prefer it to paper_p_value."),
+        _figure("detectable", "The smallest true effect that the clustered test would find (80% power)."),
+        _CLUSTERED_BY,
+        _figure("paper_standard_error", "The paper's own standard error, which takes markets as independent."),
+        _figure("paper_p_value", "The paper's own two-sided test, from paper_standard_error."),
+        *(holm if family else ()),
+    )
+
+
+ANALYSES = Result(
+    "analyses",
+    doc="One of the papers' analyses, and whether the stored forecasts allow it.",
+    key=("position",),
+    columns=(
+        Column("position", INT, "The order in which to show them."),
+        Column("paper", TEXT, "snapshots, conversation or reflection."),
+        Column("analysis", TEXT, "The view that holds its results."),
+        Column("rows", INT, "How many rows that view has."),
+        _text("reason", "Why it has no rows, and what to run. Null if it has some."),
+        Column("inputs", TEXT, "A hash of what it was computed from. While that stays, it is not computed again."),
+    ),
+)
+
+SNAPSHOT_MODEL = Result(
+    "snapshot_model",
+    doc="A term of brier ~ model * granularity + no_context + domain + has_context:days + (1 | market).",
+    key=("pipeline", "position"),
+    columns=(
+        _PIPELINE,
+        Column("position", INT, "The order of the terms."),
+        Column("term", TEXT, "Such as intercept, model[NAME], market_level, no_context or market_variance."),
+        *_effect("The term's coefficient, in Brier. For the two variances, the variance."),
+        Column("reference", TEXT, "The levels that the intercept stands for."),
+        Column("n", INT, "The forecasts in the fit."),
+        Column("markets", INT, "Their markets, each with a random intercept."),
+        Column("events", INT, "Their events."),
+        _text("engine", "statsmodels, or closed-form."),
+        _REASON,
+    ),
+)
+
+GRANULARITY_CONTRASTS = Result(
+    "granularity_contrasts",
+    doc="One model's event-level minus market-level Brier, from the marginal means of snapshot_model.",
+    key=("pipeline", "model"),
+    columns=(
+        _PIPELINE,
+        _MODEL,
+        _figure("event_level", "Its marginal mean Brier when asked a whole event at once, over context and domain."),
+        _figure("market_level", "The same when asked one market at a time."),
+        *_effect("event_level minus market_level. Negative favours whole events.", "the pipeline's models"),
+        *_SIZE,
+        Column("verdict", TEXT, "The result in words, by p_holm."),
+        _REASON,
+    ),
+)
+
+CONTEXT_ENSEMBLE = Result(
+    "context_ensemble",
+    doc="A forecaster with snapshots in its prompt, against the same forecaster with fewer or none.",
+    key=("forecaster", "against"),
+    columns=(
+        _MODEL,
+        _PIPELINE,
+        Column("granularity", TEXT, "event or market."),
+        Column("snapshots", INT, "The most snapshots that the forecaster is shown."),
+        Column("against_snapshots", INT, "The most that the other is shown. 0 is no context."),
+        *_paired("this view"),
+    ),
+)
+
+STALENESS_TREND = Result(
+    "staleness_trend",
+    doc="The least-squares line of a forecaster's Brier on as_of.",
+    key=("forecaster",),
+    columns=(
+        FORECASTER,
+        _MODEL,
+        Column("granularity", TEXT, "event or market."),
+        Column("context", TEXT, "none, or the snapshot pipeline."),
+        *_SIZE,
+        Column("dates", INT, "The days that the cases lie on."),
+        *_effect("The change in Brier per 30 days. Positive means that it gets worse.", "this view"),
+        _figure("skill_slope", "The change in skill per 30 days, on priced cases: net of questions getting harder."),
+        _figure("skill_p_value", "Its two-sided clustered test."),
+        _REASON,
+    ),
+)
+
+STALENESS_POINTS = Result(
+    "staleness_points",
+    doc="One day on a line of staleness_trend.",
+    key=("forecaster", "day"),
+    columns=(
+        FORECASTER,
+        _MODEL,
+        Column("context", TEXT, "none, or the snapshot pipeline."),
+        Column("day", DATE, "The day of as_of."),
+        Column("n", INT, "Its scored cases."),
+        Column("brier", FLOAT, "Their mean Brier."),
+        _figure("fitted", "The line's value at their mean as_of."),
+        _figure("low", "The lower edge of the line's clustered band (95% by default)."),
+        _figure("high", "The upper edge of that band."),
+        _REASON,
+    ),
+)
+
+SHRINKAGE = Result(
+    "shrinkage",
+    doc="A forecaster shrunk towards 0.5 by p' = (1 - weight) p + weight / 2, and scored on cases it was not fitted on.",
+    key=("forecaster", "split"),
+    columns=(
+        FORECASTER,
+        _MODEL,
+        Column("method", TEXT, "basic, arguments, conversation or sampling."),
+        Column("split", TEXT, "walk-forward, or time-blind: the paper's 80/20 split within topics, events whole."),
+        _TIME_BLIND,
+        _figure("weight", "The paper's lambda. Walking forward, the last one fitted."),
+        Column("train_n", INT, "The cases that weight was fitted on."),
+        Column("learned_from", TIME, "When the last of their outcomes was known.", nullable=True),
+        *_SIZE,
+        _figure("brier", "Mean Brier on the held-out cases, unshrunk."),
+        _figure("shrunk_brier", "The same after shrinking. Always 0.5 scores 0.25."),
+        _figure("base_rate_brier", "What the YES rate of the training cases scores on them."),
+        _figure("shrunk_resolution", "Murphy's resolution after shrinking. Near 0, no information is left."),
+        _REASON,
+    ),
+)
+
+CONVERGENCE = Result(
+    "convergence",
+    doc="Conversation against a simpler method of the same model, as answered and after shrinking both.",
+    key=("forecaster", "against", "stage"),
+    columns=(
+        _MODEL,
+        Column("method", TEXT, "The other's method: basic, arguments, or sampling (the equal-calls control)."),
+        Column("stage", TEXT, "raw, or the split by which both were shrunk: walk-forward or time-blind."),
+        _TIME_BLIND,
+        _figure("delta_weight", "The conversation's shrinkage weight minus the other's. Null at the raw stage."),
+        *_paired("the rows of its stage"),
+    ),
+)
+
+CONVERSATION_TOPICS = Result(
+    "conversation_topics",
+    doc="Conversation against the basic method of the same model, within one domain.",
+    key=("forecaster", "against", "domain"),
+    columns=(_MODEL, Column("domain", TEXT, "The topic."), *_paired("this view")),
+)
+
+CONVERSATION_ROUNDS = Result(
+    "conversation_rounds",
+    doc="A conversation's group forecast after one round.",
+    key=("forecaster", "round"),
+    columns=(
+        FORECASTER,
+        _MODEL,
+        Column("round", INT, "0 is before any dialogue."),
+        *_SIZE,
+        Column("brier", FLOAT, "Mean Brier after this round."),
+        Column("confidence", FLOAT, "Mean distance of the probability from 0.5."),
+        _figure("change", "brier minus that of the first round listed."),
+        _figure("low", "The lower end of the change's clustered interval (95% by default)."),
+        _figure("high", "The upper end of that interval."),
+        _REASON,
+    ),
+)
+
+ROUND_TREND = Result(
+    "round_trend",
+    doc="Whether a conversation's Brier moves with its rounds, and where it stops moving.",
+    key=("forecaster", "first_round"),
+    columns=(
+        _MODEL,
+        FORECASTER,
+        Column("first_round", INT, "The line starts here: at round 1, and for longer conversations also at 4."),
+        Column("last_round", INT, "The line ends here."),
+        *_SIZE,
+        *_effect("The change in Brier per round.", "this view"),
+        _count("plateau_round", "From this round on, no three-round window spans evaluation.target_effect in Brier."),
+        Column("plateau", TEXT, "The plateau in words, or why there is none."),
+        _REASON,
+    ),
+)
+
+SWEEPS = Result(
+    "sweeps",
+    doc="One value of a conversation's option, against the paper's value or else the largest, all else equal.",
+    key=("against", "option", "value"),
+    columns=(
+        _MODEL,
+        Column("option", TEXT, "agents, temperature, arguments, rounds or exchanges."),
+        Column("value", FLOAT, "The forecaster's value of it."),
+        Column("against_value", FLOAT, "The other's value of it."),
+        *_paired("this view"),
+        _text("tuned", "The sweep's best forecaster on the earlier half of its events, by outcomes known by then."),
+        _figure("later_brier", "This forecaster's Brier on the later half, which took no part in that choice."),
+        _figure("against_later_brier", "The other's Brier on the later half."),
+    ),
+)
+
+DIALOGUE_SCORES = Result(
+    "dialogue_scores",
+    doc="The CORE-style score of a forecaster's dialogues. This project's own formula: not comparable with CORE.",
+    key=("forecaster",),
+    columns=(
+        FORECASTER,
+        _MODEL,
+        Column("forecasts", INT, "The forecasts whose dialogues were rated: a seeded sample of at most 100."),
+        Column("utterances", INT, "The utterances in them."),
+        _figure("score", "The mean over forecasts of diversity * (1 - repetition) * (1 - stagnation)."),
+        _figure("diversity", "The entropy of k-means clusters of the utterances' embeddings, over its maximum."),
+        _figure("repetition", "1 - distinct / total word trigrams."),
+        _figure("stagnation", "The mean cosine of consecutive utterances in a dialogue, clipped to 0..1."),
+        _figure("zipf_exponent", "Minus the log-log slope of word frequency on rank."),
+        _figure("heaps_exponent", "The log-log slope of vocabulary on words spoken."),
+        _text("embeddings", "The embedding model."),
+        Column("inputs", TEXT, "A hash of the rated forecasts. While that stays, they are not embedded again."),
+        _REASON,
+    ),
+)
+
+FINAL_PROMPTS = Result(
+    "final_prompts",
+    doc="A learner's last tested prompt against its first: brier ~ is_final + (1 | market).",
+    key=("learner",),
+    columns=(
+        _LEARNER,
+        _MODEL,
+        _TIME_BLIND,
+        _count("final_number", "The last version that was tested."),
+        *_SIZE,
+        _figure("initial_brier", "The first prompt's mean Brier on the cases that both answered."),
+        _figure("final_brier", "The last prompt's."),
+        *_effect("Final minus initial Brier. Negative means that reflection helped.", "this view"),
+        _figure("changed_share", "The share of later versions whose effect has p_holm below alpha."),
+        _figure("paper_changed_share", "The same by paper_p_value, uncorrected, as in the thesis."),
+        Column("verdict", TEXT, "The result in words, by p_holm."),
+        _REASON,
+    ),
+)
+
+PROMPT_VERSIONS = Result(
+    "prompt_versions",
+    doc="One learned prompt against the first, in brier ~ C(version) or probability ~ C(version), + (1 | market).",
+    key=("learner", "measure", "number"),
+    columns=(
+        _LEARNER,
+        _MODEL,
+        _TIME_BLIND,
+        Column("measure", TEXT, "brier (sensitivity) or probability (drift)."),
+        Column("number", INT, "The version. 0 is the starting prompt, and the reference."),
+        Column("prompt_id", TEXT, "Joins to prompts."),
+        Column("characters", INT, "The prompt's length."),
+        *_SIZE,
+        _figure("mean", "The measure's mean over those cases."),
+        *_effect("The version's effect on the measure.", "the learner's versions"),
+        _REASON,
+    ),
+)
+
+REFLECTION_CONTROLS = Result(
+    "reflection_controls",
+    doc="A learned prompt against the starting prompt sampled more often, which is the equal-calls control.",
+    key=("forecaster", "against"),
+    columns=(_MODEL, _TIME_BLIND, *_paired("this view")),
+)
+
+REFLECTION_RANKING = Result(
+    "reflection_ranking",
+    doc="Two learners, by each case's Brier averaged over all their tested prompts.",
+    key=("forecaster", "against"),
+    columns=(_TIME_BLIND, *_paired("this view")),
+)
+
+PROMPT_LENGTH = Result(
+    "prompt_length",
+    doc="A term of the least-squares fit ln(characters + 1) ~ version + C(model), over every learned prompt.",
+    key=("position",),
+    columns=(
+        Column("position", INT, "The order of the terms."),
+        Column("term", TEXT, "intercept, version or model[NAME]."),
+        _figure("estimate", "Its coefficient. For version, about the share by which a prompt grows per rewrite."),
+        _figure("paper_standard_error", "The thesis's standard error, which takes prompts as independent."),
+        _figure("paper_p_value", "Its two-sided t-test. Too small, since each prompt grows out of the last."),
+        _figure("r_squared", "The share of variance that the fit explains."),
+        Column("n", INT, "The prompts in the fit."),
+        _REASON,
+    ),
+)
+
+PROMPT_TERMS = Result(
+    "prompt_terms",
+    doc="A word or pair of words that marks a learner's rewrites, by TF-IDF over the text that they changed.",
+    key=("learner", "change", "rank"),
+    columns=(
+        _LEARNER,
+        _MODEL,
+        Column("change", TEXT, "added or removed."),
+        Column("rank", INT, "1 is the most marked."),
+        Column("term", TEXT, "The word or words."),
+        Column("weight", FLOAT, "Its mean TF-IDF over the learner's rewrites."),
+    ),
+)
+
+LARGEST_ERRORS = Result(
+    "largest_errors",
+    doc="One of the five worst answers of each sort by a scratchpad or a learned prompt.",
+    key=("forecaster", "sort", "rank"),
+    columns=(
+        FORECASTER,
+        _MODEL,
+        _TIME_BLIND,
+        Column("sort", TEXT, "false_positive, false_negative or absolute."),
+        Column("rank", INT, "1 is the worst."),
+        CASE_ID,
+        Column("probability", FLOAT, "What it answered."),
+        Column("outcome", INT, "1 for YES and 0 for NO."),
+        Column("mean_probability", FLOAT, "The mean of all the forecaster's scored probabilities."),
+        Column("sd_probability", FLOAT, "Their standard deviation."),
+    ),
+)
+
+BY_PAPER = {
+    "snapshots": (SNAPSHOT_MODEL, GRANULARITY_CONTRASTS, CONTEXT_ENSEMBLE, STALENESS_TREND, STALENESS_POINTS),
+    "conversation": (
+        *(CONVERGENCE, SHRINKAGE, CONVERSATION_TOPICS, CONVERSATION_ROUNDS),
+        *(ROUND_TREND, SWEEPS, DIALOGUE_SCORES),
+    ),
+    "reflection": (
+        *(FINAL_PROMPTS, PROMPT_VERSIONS, REFLECTION_CONTROLS, REFLECTION_RANKING),
+        *(PROMPT_LENGTH, PROMPT_TERMS, LARGEST_ERRORS),
+    ),
+}
