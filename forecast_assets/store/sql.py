@@ -74,7 +74,8 @@ def _views_of(files: Files, table: Table) -> Iterator[View]:
     if isinstance(table, Result):
         # Chosen by file name, since an edition with no rows must also replace the one before it.
         newest = f"(SELECT max(parse_filename(file, true)) FROM glob({_pattern(files, table)}))"
-        yield View(table.current, doc=table.doc, like=(table,), sql=f"SELECT * FROM {rows} WHERE batch_id = {newest}")
+        edition = f"SELECT * FROM {rows} WHERE batch_id = {newest} ORDER BY file_row_number"
+        yield View(table.current, doc=table.doc, like=(table,), sql=edition)
         yield View(
             f"{table.name}_history", doc=f"Every edition of {table.name}.", like=(table,), sql=f"SELECT * FROM {rows}"
         )
