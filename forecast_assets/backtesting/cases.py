@@ -25,25 +25,37 @@ _INPUTS = {
 
 CASE_ID_SQL = "market_id || '@' || replace(strftime(as_of, '%Y-%m-%dT%H:%M:%S.%fZ'), '.000000', '')"
 
-# Siblings share an as_of, so an instant's cases are always built together.
+# Siblings share an as_of, so an instant's cases are always built together. Each as-of join is a range join with max:
+# ASOF JOIN has a fixed cost per market, which makes it 50 times slower on many markets with few rows each.
 _BUILD = f"""
     WITH asked AS (SELECT market_id, as_of, origin FROM case_times SEMI JOIN instants USING (as_of)),
-    wordings AS (SELECT * FROM market_wordings SEMI JOIN asked USING (market_id)),
+    wordings AS MATERIALIZED (
+        SELECT market_id, event_id, source, domain, close_at, opened_at, rung, known_at AS worded_at,
+            md5(concat(question, chr(31), rules, chr(31), background)) AS wording
+        FROM market_wordings SEMI JOIN asked USING (market_id)
+    ),
+    worded AS (
+        SELECT * FROM (
+            SELECT market_id, as_of, origin, max(worded_at) AS worded_at
+            FROM asked JOIN wordings USING (market_id) WHERE worded_at <= as_of GROUP BY ALL
+        ) JOIN wordings USING (market_id, worded_at)
+    ),
     quotes AS (
-        SELECT * FROM prices SEMI JOIN asked USING (market_id) WHERE quoted_at BETWEEN $first - $price_age AND $now
+        SELECT market_id, as_of, arg_max({{
+            price: price, bid: bid, ask: ask, price_flag: flag,
+            price_age_days: if(price IS NULL, NULL, epoch(as_of - quoted_at) / 86400)
+        }}, quoted_at) AS quote
+        FROM asked JOIN (SELECT * FROM prices WHERE quoted_at >= $first - $price_age) USING (market_id)
+        WHERE quoted_at BETWEEN as_of - $price_age AND as_of GROUP BY ALL
+    ),
+    described AS (
+        SELECT event_id, as_of, arg_max_null(title, known_at) AS event_title, arg_max(kind, known_at) AS event_kind
+        FROM (SELECT DISTINCT event_id, as_of FROM worded) JOIN event_wordings USING (event_id)
+        WHERE known_at <= as_of GROUP BY ALL
     ),
     joined AS (
-        SELECT a.market_id, a.as_of, a.origin, m.event_id, m.source, m.domain, m.close_at, m.opened_at, m.rung,
-            m.known_at AS worded_at, md5(to_json([m.question, m.rules, m.background])) AS wording,
-            e.title AS event_title, coalesce(e.kind, 'non_exclusive') AS event_kind,
-            CASE WHEN p.quoted_at >= a.as_of - $price_age THEN {{
-                price: p.price, bid: p.bid, ask: p.ask, price_flag: p.flag,
-                price_age_days: CASE WHEN p.price IS NOT NULL THEN epoch(a.as_of - p.quoted_at) / 86400 END
-            }} END AS quote
-        FROM asked a
-        ASOF JOIN wordings m ON m.market_id = a.market_id AND a.as_of >= m.known_at
-        ASOF LEFT JOIN quotes p ON p.market_id = a.market_id AND a.as_of >= p.quoted_at
-        ASOF LEFT JOIN event_wordings e ON e.event_id = m.event_id AND a.as_of >= e.known_at
+        SELECT * REPLACE (coalesce(event_kind, 'non_exclusive') AS event_kind)
+        FROM worded LEFT JOIN quotes USING (market_id, as_of) LEFT JOIN described USING (event_id, as_of)
     ),
     together AS (
         SELECT event_id, as_of, count(*) AS event_markets, md5(string_agg(
@@ -84,7 +96,6 @@ def refresh_cases(home: Home) -> int:
     instants = _affected_instants(store, new, now)
     if instants.num_rows:
         parameters = {
-            "now": now,
             "first": instants["as_of"][0].as_py(),
             "price_age": settings.max_price_age,
             "snapshot_age": settings.max_snapshot_age,

@@ -39,7 +39,7 @@ def visible(files: Files, table: Table) -> str:
     )"""
 
 
-def latest_per(key: Iterable[str], order: str = "recorded_at DESC, batch_id DESC") -> str:
+def latest_per(key: Iterable[str], order: str = "recorded_at DESC") -> str:
     return f"QUALIFY row_number() OVER (PARTITION BY {quoted(key)} ORDER BY {order}) = 1"
 
 
@@ -80,9 +80,14 @@ def _views_of(files: Files, table: Table) -> Iterator[View]:
             f"{table.name}_history", doc=f"Every edition of {table.name}.", like=(table,), sql=f"SELECT * FROM {rows}"
         )
         return
-    latest = f"SELECT * FROM {rows} WHERE {visible(files, table)} {latest_per(table.key)}"
-    if table.where:
-        latest = f"SELECT * FROM ({latest}) WHERE {table.where}"
+    # Few keys are ever superseded. Finding those and streaming the rest is several times quicker than a window.
+    latest = f"""
+        SELECT r.* FROM {rows} r LEFT JOIN (
+            SELECT {quoted(table.key)}, max(recorded_at) AS newest
+            FROM {rows} WHERE {visible(files, table)} GROUP BY ALL HAVING count(*) > 1
+        ) USING ({quoted(table.key)})
+        WHERE {visible(files, table)} AND coalesce(recorded_at = newest, true) AND {table.where or "true"}
+    """
     yield View(table.current, doc=table.doc, like=(table,), sql=latest)
     yield View(
         f"{table.name}_history",

@@ -115,7 +115,8 @@ class Store(Database):
                 last = datetime.strptime(name.split("/")[1].split("-")[0], _STAMP).replace(tzinfo=UTC)
             except ValueError:
                 continue
-            return max(now, last + timedelta(microseconds=1))
+            # By a random step, so that two writers in that position do not pick the same instant.
+            return now if now > last else last + timedelta(microseconds=1 + secrets.randbelow(100_000))
         return now
 
     def _mark(self, batch_id: str, state: str, kind: str, label: str) -> None:

@@ -16,6 +16,9 @@ from forecast_assets.store.store import Batch
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS
 
+# A series' long notes are repeated in each of its markets, so the whole table would take much memory.
+_WORDINGS_PER_FILE = 10_000
+
 
 @dataclass(frozen=True)
 class Imported:
@@ -46,12 +49,19 @@ def import_forecastbench(home: Home, folder: Path | None = None) -> Imported:
 
     with home.store.batch(ORIGIN, f"{len(questions.rounds)} rounds to {max(questions.rounds)}") as batch:
         batch.add(EVENTS, questions.events)
-        batch.add(MARKETS, questions.markets)
+        _add_markets(batch, questions)
         batch.add(PRICES, questions.prices)
         batch.add(CASE_TIMES, questions.case_times)
         _add_resolutions(batch, questions, resolutions)
         _add_superforecasters(batch, questions, datasets / SUPERFORECASTERS_FILE)
     return Imported(len(questions.rounds), len({m["market_id"] for m in questions.markets}), questions.combinations)
+
+
+def _add_markets(batch: Batch, questions: Questions) -> None:
+    # The human round repeats questions of the round for models.
+    wordings = list({(row["market_id"], row["known_at"]): row for row in questions.markets}.values())
+    for start in range(0, len(wordings), _WORDINGS_PER_FILE):
+        batch.add(MARKETS, wordings[start : start + _WORDINGS_PER_FILE])
 
 
 def _add_resolutions(batch: Batch, questions: Questions, resolutions: Resolutions) -> None:
