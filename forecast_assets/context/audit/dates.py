@@ -1,0 +1,129 @@
+"""When a question is about, and whether a passage is about another time."""
+
+import calendar
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import date, timedelta
+from typing import Literal, NamedTuple
+
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
+_ORDINALS = ("first", "second", "third", "fourth")
+_MONTH = (
+    r"Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?"
+    r"|Nov(?:ember)?|Dec(?:ember)?"
+)
+_YEAR = r"(?:19|20)\d\d"
+DATE = re.compile(
+    rf"""\b(?:(?P<iso>{_YEAR}-\d\d-\d\d)
+    | (?P<us>\d\d?/\d\d?/{_YEAR})
+    | (?:(?:(?P<day_first>\d\d?)(?:st|nd|rd|th)?\ )?(?P<month>{_MONTH})\b\.?(?:\ (?P<day>\d\d?)(?:st|nd|rd|th)?\b(?![.,-]\d|%))?
+        | Q(?P<quarter>[1-4]) | (?P<ordinal>first|second|third|fourth)[ -]quarter
+      )(?:,?\ (?:of\ )?(?P<its_year>{_YEAR}))?
+    | (?<![$+.,-])(?P<year>{_YEAR})(?:[-/](?P<season>\d\d)\b)?(?![.,]\d)
+    )""",
+    re.VERBOSE,
+)
+_DEADLINE = re.compile(r"\b(?:by|before|until|through)(?: the)?(?: end of)? $", re.IGNORECASE)
+_WEEKDAY = re.compile(rf"\b(?:{'|'.join(_WEEKDAYS)})\b")
+_YESTERDAY = re.compile(r"\b(?:yesterday|last night)\b", re.IGNORECASE)
+_DAY = timedelta(days=1)
+# How long before a question with no opening date an occurrence may lie and still count for it.
+_RECENT = timedelta(days=45)
+
+
+class Span(NamedTuple):
+    first: date
+    last: date
+    unit: Literal["day", "month", "year"]
+    start: int
+
+
+@dataclass(frozen=True)
+class Timing:
+    """`on`: a fixed day. `in`: a month or quarter. `by`: any time up to `last`, which may be unknown."""
+
+    kind: Literal["on", "in", "by"]
+    first: date
+    last: date | None
+    today: date
+
+    @classmethod
+    def of(cls, texts: list[str], today: date, opened: date | None, closes: date | None) -> "Timing":
+        """From the first of the texts that names a day or month."""
+        since, year = min(opened or today - _RECENT, today), None
+        for text in texts:
+            for span in spans_in(text, closes or today):
+                if span.unit == "year":
+                    year = year or span
+                elif _DEADLINE.search(text, max(span.start - 24, 0), span.start):
+                    return cls("by", since, span.last, today)
+                elif not text[: span.start].endswith(("after ", "starting ", "since ", "from ", "between ")):
+                    return cls("on" if span.unit == "day" else "in", span.first, span.last, today)
+        return cls("by", since, closes or (year.last if year else None), today)
+
+    def due_within(self, days: int) -> bool:
+        return self.last is not None and (self.last - self.today).days <= days
+
+    @property
+    def begun(self) -> bool:
+        return self.today >= self.first
+
+    def named_in(self, text: str) -> bool:
+        """Whether the text names the question's own day or period."""
+        unit = "month" if self.kind == "in" else "day"
+        return any(span.unit == unit and self._overlaps(span) for span in spans_in(text, self.today))
+
+    def contradicted_by(self, text: str) -> bool:
+        """Whether the text places what it reports at another time."""
+        spans = list(spans_in(text, self.today))
+        # "July's rate, published on 1 August" is about July.
+        periods = [span for span in spans if span.unit == "month"] if self.kind == "in" else []
+        if telling := periods or [span for span in spans if span.unit != "year"]:
+            published = (self.kind == "in" and span.unit == "day" and span.first >= self.first for span in telling)
+            if not any(map(self._overlaps, telling)) and not any(published):
+                return True
+        years = [span for span in spans if span.unit == "year"]
+        if years and all(span.last < self.first for span in years):
+            return True
+        if self.kind != "on" or telling or not self.begun:
+            return False
+        weekdays = _WEEKDAY.findall(text)
+        other_day = bool(weekdays) and _WEEKDAYS[self.first.weekday()] not in weekdays
+        return other_day or (self.today == self.first and bool(_YESTERDAY.search(text)))
+
+    def _overlaps(self, span: Span) -> bool:
+        if self.kind == "by" or self.last is None:
+            return span.last >= self.first
+        # An evening's result is often dated the next day.
+        return span.last >= self.first and span.first <= self.last + (_DAY if span.unit == "day" else timedelta())
+
+
+def spans_in(text: str, near: date) -> Iterator[Span]:
+    """The days, months, quarters and years that a text names. One with no year is the one nearest to `near`."""
+    for match in DATE.finditer(text):
+        try:
+            yield _span(match, near)
+        except ValueError:
+            continue
+
+
+def _span(match: re.Match[str], near: date) -> Span:
+    if match["iso"] or match["us"]:
+        month, day, year = map(int, match["us"].split("/")) if match["us"] else (0, 0, 0)
+        exact = date(year, month, day) if match["us"] else date.fromisoformat(match["iso"])
+        return Span(exact, exact, "day", match.start())
+    if match["year"]:
+        year = int(match["year"])
+        return Span(date(year, 1, 1), date(year + bool(match["season"]), 12, 31), "year", match.start())
+    if match["month"]:
+        first = last = _MONTHS.index(match["month"][:3].lower()) + 1
+    else:
+        last = 3 * (int(match["quarter"]) if match["quarter"] else _ORDINALS.index(match["ordinal"]) + 1)
+        first = last - 2
+    years = [int(match["its_year"])] if match["its_year"] else range(near.year - 1, near.year + 2)
+    year = min(years, key=lambda year: abs(date(year, last, 15) - near))
+    if number := match["day"] or match["day_first"]:
+        return Span(date(year, first, int(number)), date(year, first, int(number)), "day", match.start())
+    return Span(date(year, first, 1), date(year, last, calendar.monthrange(year, last)[1]), "month", match.start())

@@ -1,0 +1,56 @@
+"""Finds betting lines and market prices that are quoted for the event."""
+
+import re
+
+from forecast_assets.context.audit.claims import covered
+from forecast_assets.context.audit.sentences import Sentence, pattern
+from forecast_assets.context.audit.subject import Subject
+from forecast_assets.context.audit.words import Name
+
+_BETTING = pattern(r"""
+    odds|bet(?:s|ting|tors?)?|spread|money ?line|handicap|favou?r(?:ed|ites?)|underdogs?|sportsbooks?|book(?:maker|ie)s?
+    over/under|o/u|to win|line|priced|wager\w*
+""")
+_MARKET = pattern(r"""
+    (?:prediction|betting|futures|swaps?) markets?|kalshi|polymarket|manifold|metaculus|predictit|betfair|fedwatch
+    traders|bettors|punters|book(?:maker|ie)s?|sportsbooks?|oddsmakers|implied|implies|betting|contracts?|pric(?:ed|ing) in
+    markets? (?:\w+ )?(?:gives?|puts?|prices?|pricing|sees?|assigns?)|(?:yes|no) shares
+""")
+_LINE = re.compile(
+    r"""\d(?:\.5)?[ -](?:point|goal|run)s?\ (?:\w+\ )?(?:favou?rite|underdog|spread|line)
+    | \bfavou?red\ by\ (?:[a-z]+\ ){0,4}\d
+    | \b(?:spread|over/under|o/u|money\ ?line|handicap|odds)\b(?:\ (?:[a-z]+\ ){0,3}(?:of|at|is|was|are)|:)?\ [+-]?\d++(?![-%]|\ (?:major|book))
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_PRICE = re.compile(r"(?<![\w)%.-])[+-]\d{1,5}(?:\.\d)?(?![\d%-]| ?(?:°|degrees))|\bat \d{1,3}(?:/|-to-)\d\d?\b(?!/)")
+_FRACTION = re.compile(r"\b\d{1,3}(?:/|-to-|-)\d\d? (?:favou?rite|odds|shot|outsider|underdog)", re.IGNORECASE)
+_CHANCE = re.compile(r"\d ?(?:%|percent|per cent|cents?\b|¢)", re.IGNORECASE)
+_OF_HAPPENING = pattern(r"chances?|probability|odds|likelihood|cents?|kalshi|polymarket|manifold|metaculus|predictit")
+
+
+def quoted_odds(paragraph: list[Sentence], subject: Subject, sides: tuple[Name, Name] | None) -> Sentence | None:
+    """The sentence that gives a line or a price, in a passage about this event."""
+    for place, sentence in enumerate(paragraph):
+        if _has_odds(sentence.text) and _is_about(paragraph[max(place - 4, 0) : place + 2], subject, sides):
+            return sentence
+    return None
+
+
+def _has_odds(text: str) -> bool:
+    if not any(map(str.isdigit, text)):
+        return False
+    return bool(
+        _LINE.search(text)
+        or _FRACTION.search(text)
+        or (_PRICE.search(text) and _BETTING.search(text))
+        or (_CHANCE.search(text) and _MARKET.search(text) and _OF_HAPPENING.search(text))
+    )
+
+
+def _is_about(passage: list[Sentence], subject: Subject, sides: tuple[Name, Name] | None) -> bool:
+    if sides:
+        names = set().union(*(sentence.names for sentence in passage))
+        return all(side.among(names) for side in sides)
+    words = [word for sentence in passage for word in sentence.words]
+    return any(covered(claim.terms, words) >= 0.4 for claim in subject.claims)

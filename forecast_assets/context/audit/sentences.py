@@ -1,0 +1,87 @@
+"""One sentence of a snapshot, and whether it reports something as a present fact."""
+
+import re
+from functools import cached_property
+
+from forecast_assets.context.audit.dates import Timing
+from forecast_assets.context.audit.words import Word, names_in, tidy, words_of
+
+
+def pattern(source: str) -> re.Pattern[str]:
+    """Whole words in any case. A line break separates alternatives, as `|` does."""
+    return re.compile(rf"\b(?:{'|'.join(line.strip() for line in source.strip().splitlines())})(?!\w)", re.IGNORECASE)
+
+
+_UNREAL = pattern(r"""
+    will|would|could|might|(?-i:may)|should|must|can|if|unless|whether|'ll
+    (?:un)?likely|probabl[ey]|possibl[ey]|potential(?:ly)?|chances?|odds of|hop(?:e|es|ing)|aim(?:s|ing)?|seek(?:s|ing)?
+    looking (?:to|for)|looks? (?:to|for)|needs?|wants?|plans? to|planning|poised|set to|due to be|on track|scheduled to
+    rumou?r(?:s|ed)?|speculat\w+|false(?:ly)?|hoax|denie[sd] (?:that|reports)|threat\w*|calls? for|propos\w+|consider\w*
+""")
+_GUESSED = pattern(r"""
+    predict\w*|project(?:s|ed|ions?|ing)|forecast\w*|simulat\w+|expect(?:s|ed|ing)?|anticipat\w+|estimat(?:es?|ed)
+    tips?|tipped|picks?|best bets?|polls?|polling|surveys?|nowcast\w*|consensus|hypothetical|preview|so far|to date
+""")
+# These say that a guess has met the fact.
+_CONFIRMED = pattern(r"""
+    as (?:\w+ ){0,3}(?:expected|predicted|forecast|projected)|than (?:\w+ ){0,2}(?:expected|forecast|predicted)
+    (?:above|below|beat\w*|miss\w+|match\w+|defy\w*|defied|against|versus|with) (?:\w+ ){0,2}(?:forecasts?|estimates?|polls)
+    projected (?:the )?winner|polls closed|(?:advance|first|second|initial) estimate
+""")
+_EARLIER = pattern(r"""
+    last (?:season|year|month|time|meeting|match|game|outing|spring|summer|autumn|fall|winter|term|cycle|election)s?
+    (?:previous|prior|earlier|past|reverse|last|first|most recent) (?:\w+ ){0,2}(?:meeting|encounter|fixture|leg|clash)s?
+    (?:previous|prior|earlier) (?:season|year|month|match|game|election|bout|fight)s?|previously|historically|formerly
+    earlier (?:this|in the) (?:season|year)|(?:years?|months?|weeks|seasons?|decades?) ago|last (?:met|played|faced)
+    all-time (?:series|record)|head-to-head|(?:last|past) (?:\d+|two|three|four|five|six|seven|eight|nine|ten)
+    defending|reigning|pre-?season|com(?:es?|ing) off|their first match|in the past|the series
+""")
+_COMPARISON = re.compile(r"\b(?:since|from|than|compared (?:with|to)|versus|over the (?:last|past))\b[^,;]{0,40}")
+_OPENING = re.compile(r"(?:After|Despite|Following|Having|Although|Though|While|With|Coming)\b[^,]{0,200},")
+_TURN = re.compile(r"; |,? but |, and (?=(?:the|they|he|she|it|will|is|are)\b)")
+_TAIL = re.compile(r"[,;] (?:\w+ing|which|who|where|with|while|but|and|as|its|their|a|the)\b| (?:after|and will) ")
+# Pipelines close a paragraph with its source and a date that is often wrong.
+_CITATION = re.compile(r"[(\[][^()\[\]]{0,120}(?:\d{4}-\d\d-\d\d|http)[^()\[\]]{0,300}[)\]]")
+# A question about the final is not answered by the semi-final.
+_STAGE = pattern(r"""
+    primary|primaries|caucus|nomination|semi-?final|quarter-?final|qualif(?:ier|ying)|debate|endorsement|committee
+    first round|first half|half-?time|first set|friendly|practice|lower court|appeals court|district court|procedural
+""")
+
+
+class Sentence:
+    def __init__(self, original: str) -> None:
+        self.original = original
+        self.text = tidy(_CITATION.sub("", original))
+
+    @cached_property
+    def words(self) -> list[Word]:
+        return words_of(self.text)
+
+    @cached_property
+    def names(self) -> set[str]:
+        return names_in(self.words)
+
+    def clause(self, place: int) -> tuple[str, str]:
+        """The clause around a character, as the parts before it and from it on."""
+        opening = _OPENING.match(self.text, 0, place)
+        start = max([opening.end() if opening else 0, *(turn.end() for turn in _TURN.finditer(self.text, 0, place))])
+        tail = _TAIL.search(self.text, place)
+        return self.text[start:place], self.text[place : tail.start() if tail else None]
+
+    def reports(self, place: int, timing: Timing, question: str) -> bool:
+        """Whether the clause at a character tells what did happen, and at the time and stage that are asked about."""
+        before, after = self.clause(place)
+        clause = _COMPARISON.sub(" ", before + after)
+        return not (
+            self.text.endswith("?")
+            or _UNREAL.search(before)
+            or any(guess.lower() not in question for guess in _GUESSED.findall(_CONFIRMED.sub(" ", before + after)))
+            or _EARLIER.search(clause)
+            or any(stage.lower() not in question for stage in _STAGE.findall(clause))
+            or timing.contradicted_by(clause)
+        )
+
+    @cached_property
+    def looks_back(self) -> bool:
+        return bool(_EARLIER.search(self.text))

@@ -1,0 +1,117 @@
+"""What an event is about, read from its wording: who takes part, what is to happen, and when."""
+
+import re
+from dataclasses import dataclass, replace
+from datetime import date
+
+from forecast_assets.context.audit.dates import DATE, Timing
+from forecast_assets.context.audit.wording import Wording
+from forecast_assets.context.audit.words import FILLERS, Name, Word, capital_runs, is_listed, tidy, words_of
+
+_LONGEST_QUESTION, _LONGEST_RULES = 400, 1500
+_SIDE = r"[A-Z0-9][\w&'.-]{0,24}(?: (?:de |of |la )?[A-Z0-9(][\w&'.()-]{0,24}){0,4}"
+_MEETS = r"vs?\.?|versus|@|beats?|defeats?|(?:wins?|draws?|loses?)(?: [a-z]+){0,3} (?:against|over|with|to)"
+_CONTEST = re.compile(rf"({_SIDE}) (?:{_MEETS}) (?:the )?({_SIDE})")
+_VISIT = re.compile(rf"^({_SIDE}) at ({_SIDE})(?:$|[:?])")
+_BETWEEN = re.compile(rf"\b(?:game|match|fight|bout|final) between (?:the )?({_SIDE}) and (?:the )?({_SIDE})")
+_NUMBER = re.compile(r"(?<![\w.#-])\$?(\d[\d,]*(?:\.\d+)?) ?(k|m|bn?|thousand|million|billion|trillion)?\b", re.I)
+_SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "mi": 1e6, "b": 1e9, "bn": 1e9, "bi": 1e9, "tr": 1e12}
+_UPWARD = r"above|over|exceeds?|(?:more|higher|greater) than|at least|reach(?:es)?|hits?|tops?|surpass(?:es)?|>=?"
+_DOWNWARD = r"below|under|(?:less|lower|fewer) than|at most|(?:fall|drop|dip)s? to|<=?"
+_THRESHOLD = re.compile(
+    rf"(?:\b(?:(?P<down>{_DOWNWARD})|{_UPWARD}|between|from) (?=\$?\d))"
+    r"|(?<![\w.,])(?=\$?\d[\d,.]*\S{0,3} or (?:more|above|higher|(?P<or_less>less|below|lower)))",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Term:
+    """A name or a content word of a question."""
+
+    meaning: str
+    name: Name | None = None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One question: its terms in order, and the threshold if it is about a number."""
+
+    terms: tuple[Term, ...]
+    timing: Timing
+    threshold: float | None = None
+    downward: bool = False
+
+
+@dataclass(frozen=True)
+class Subject:
+    claims: tuple[Claim, ...]
+    # The two parties, where the event is a contest between them.
+    sides: tuple[Name, Name] | None
+    timing: Timing
+    text: str
+
+    @classmethod
+    def of(cls, wordings: list[Wording], today: date) -> "Subject":
+        claims = [_claim(wording, today) for wording in wordings]
+        texts = [text for wording in wordings for text in _texts(wording)]
+        timing = claims[0].timing if claims else Timing.of([], today, None, None)
+        return cls(tuple(dict.fromkeys(claims)), _sides(texts), timing, " ".join(dict.fromkeys(texts)).lower())
+
+
+def numbers_in(text: str) -> list[float]:
+    """The quantities in a text, leaving out dates."""
+    found = _NUMBER.findall(DATE.sub(" ", text))
+    return [float(digits.replace(",", "")) * _SCALES.get(scale[:2].lower(), 1) for digits, scale in found]
+
+
+def _texts(wording: Wording) -> list[str]:
+    question, title = wording.question[:_LONGEST_QUESTION], (wording.title or "")[:_LONGEST_QUESTION]
+    return [tidy(question), tidy(title), tidy((wording.rules or "")[:_LONGEST_RULES]).partition("\n")[0]]
+
+
+def _claim(wording: Wording, today: date) -> Claim:
+    opened, closes = (moment.date() if moment else None for moment in (wording.opened_at, wording.close_at))
+    question, _, rules = texts = _texts(wording)
+    asked = DATE.sub(",", question)
+    terms = _terms(asked)
+    if len(terms) < 2:
+        asked = DATE.sub(",", f"{question} {rules[:_LONGEST_QUESTION].partition(', then')[0]}")
+        terms = _terms(asked)
+    claim = Claim(terms, Timing.of(texts, today, opened, closes))
+    if (limit := _THRESHOLD.search(asked)) and (numbers := numbers_in(asked[limit.end() :])):
+        # What follows the number is its unit, and the verb before it is worded anew by every report.
+        return replace(
+            claim,
+            terms=_terms(f"{asked[: limit.start()]}, {asked[limit.end() :]}"),
+            threshold=numbers[0],
+            downward=bool(limit["down"] or limit["or_less"]),
+        )
+    return claim
+
+
+def _terms(question: str) -> tuple[Term, ...]:
+    words = words_of(question)
+    if not any(word.text.islower() and word.text not in FILLERS for word in words):
+        # In Title Case, capitals do not mark names.
+        words = [word._replace(capital=False) if is_listed(word) else word for word in words]
+    # An abbreviation such as CEO or CPI is a word with synonyms, not a name.
+    words = [word._replace(capital=False) if word.text.isupper() and is_listed(word) else word for word in words]
+    names = {run[0].start: Term(run[-1].meaning, Name.of(run)) for run in capital_runs(words)}
+    terms = (names.get(word.start) or _content(word) for word in words)
+    return tuple(dict.fromkeys(filter(None, terms)))
+
+
+def _content(word: Word) -> Term | None:
+    plain = word.text.isalpha() and len(word.text) > 1 and not word.capital
+    return Term(word.meaning) if plain and word.text.lower() not in FILLERS else None
+
+
+def _sides(texts: list[str]) -> tuple[Name, Name] | None:
+    for text in texts:
+        if match := _CONTEST.search(text) or _VISIT.search(text) or _BETWEEN.search(text):
+            one, other = ([word for run in capital_runs(words_of(side)) for word in run] for side in match.groups())
+            if one and other:
+                shared = frozenset(word.stem for word in one) & frozenset(word.stem for word in other)
+                return Name.of(one, shared), Name.of(other, shared)
+    return None
