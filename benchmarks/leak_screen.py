@@ -96,7 +96,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=100_000, help="characters in the shorter text that is timed")
     given = parser.parse_args()
     rows = half_of([json.loads(line) for line in given.file.read_text(encoding="utf-8").splitlines()], given.half)
-    print(f"{given.half}: {len(rows)} snapshots of {len(set(map(group_of, rows)))} games and events; 95% Wilson intervals")
+    print(f"{given.half}: {len(rows)} snapshots of {len(set(map(group_of, rows)))} games and events; 95% intervals")
     print_accuracy(rows, given.errors)
     print_growth(rows, given.size)
 

@@ -27,7 +27,7 @@ class Choices(dg.Config):
 @dg.asset(
     group_name="backtest",
     partitions_def=FORECASTER_PARTITIONS,
-    deps=["cases"],
+    deps=["cases", "audits"],
     pool="forecasts",
     check_specs=checks_for("forecasts", *_TABLES),
     kinds={"parquet"},
@@ -38,7 +38,12 @@ def forecasts(context: dg.AssetExecutionContext, config: Choices, home: HomeReso
     return recorded(context, home, **asdict(summary))
 
 
-@dg.asset(group_name="backtest", deps=["cases"], check_specs=checks_for("due_forecasts", *_TABLES), pool="unattended")
+@dg.asset(
+    group_name="backtest",
+    deps=["cases", "audits"],
+    check_specs=checks_for("due_forecasts", *_TABLES),
+    pool="unattended",
+)
 def due_forecasts(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
     """The configured forecasters' answers to newly settled cases, under daily_budget_usd."""
     summaries = run_unattended(home)

@@ -20,9 +20,9 @@ _NO_ACT = re.compile(r"\b(?:a|an|the|to|to be|being|of|for|its|their|newly|recen
 _HEADLINE = re.compile(r"(?:wins|resigns|quits|loses|concedes|approves|passes|rejects|cuts|upholds|dies)$", re.I)
 _MEASURED = pattern(r"""
     was|were|rose|fell|grew|climbed|dropped|increased|decreased|declined|slowed|eased|accelerated|jumped|surged|soared
-    slipped|dipped|plunged|ticked|edged|held|stood|came in|came to|closed|ended|finished|settled|reached|hit|topped|added
+    slipped|dipped|plunged|ticked|edged|held|stood|came in|came to|closed|ended|finished|settled|reached|hit|topped
     totall?ed|recorded|reported|measured|registered|posted|peaked|surpassed|crossed|broke|exceeded|grossed|earned|showed
-    remained|expanded|contracted|shrank|delivered|received|confirmed|put
+    remained|expanded|contracted|shrank|delivered|received|confirmed|put|added
 """)
 _FINAL = pattern(r"final|official(?:ly)?|certified|confirmed")
 

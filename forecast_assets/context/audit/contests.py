@@ -21,9 +21,10 @@ _SCORE = re.compile(
 )
 _AHEAD = pattern(r"""
     will (?:be )?(?:face|facing|host|play|meet|take|visit|travel)|(?:set|scheduled|prepar\w+) (?:to|for)|upcoming
-    ahead of|preview|rematch|kicks? off|tips? off|(?:hosts?|visits?|faces?|meets?|takes? on|travels? to|welcomes?) (?-i:[A-Zt])\w+
+    ahead of|preview|rematch|kicks? off|tips? off
+    (?:hosts?|visits?|faces?|meets?|takes? on|travels? to|welcomes?) (?-i:[A-Zt])\w+
 """)
-_TALLY = pattern(r"(?:has|have|had) (?:\w+ )?(?:won|lost|beaten|defeated|drawn)|\w+ times|twice|straight|in a row|never")
+_TALLY = pattern(r"(?:has|have|had) (?:\w+ )?(?:won|lost|beaten|defeated|drawn)|\w+ times|twice|in a row|never")
 
 
 def with_nicknames(sides: tuple[Name, Name], sentences: list[Sentence]) -> tuple[Name, Name]:

@@ -18,14 +18,16 @@ _YEAR = r"(?:19|20)\d\d"
 DATE = re.compile(
     rf"""\b(?:(?P<iso>{_YEAR}-\d\d-\d\d)
     | (?P<us>\d\d?/\d\d?/{_YEAR})
-    | (?:(?:(?P<day_first>\d\d?)(?:st|nd|rd|th)?\ )?(?P<month>{_MONTH})\b\.?(?:\ (?P<day>\d\d?)(?:st|nd|rd|th)?\b(?![.,-]\d|%))?
+    | (?:(?:(?P<day_first>\d\d?)(?:st|nd|rd|th)?\ )?(?P<month>{_MONTH})\b\.?
+          (?:\ (?P<day>\d\d?)(?:st|nd|rd|th)?\b(?![.,-]\d|%))?
         | Q(?P<quarter>[1-4]) | (?P<ordinal>first|second|third|fourth)[ -]quarter
       )(?:,?\ (?:of\ )?(?P<its_year>{_YEAR}))?
     | (?<![$+.,-])(?P<year>{_YEAR})(?:[-/](?P<season>\d\d)\b)?(?![.,]\d)
     )""",
     re.VERBOSE,
 )
-_DEADLINE = re.compile(r"\b(?:by|before|until|through)(?: the)?(?: end of)? $", re.IGNORECASE)
+_DEADLINE = re.compile(r"\b(?:by|before|until|through|and)(?: the)?(?: end of)? $", re.IGNORECASE)
+_OPENING = re.compile(r"\b(?:after|starting(?: on)?|since|from|between) $", re.IGNORECASE)
 _WEEKDAY = re.compile(rf"\b(?:{'|'.join(_WEEKDAYS)})\b")
 _YESTERDAY = re.compile(r"\b(?:yesterday|last night)\b", re.IGNORECASE)
 _DAY = timedelta(days=1)
@@ -59,7 +61,7 @@ class Timing:
                     year = year or span
                 elif _DEADLINE.search(text, max(span.start - 24, 0), span.start):
                     return cls("by", since, span.last, today)
-                elif not text[: span.start].endswith(("after ", "starting ", "since ", "from ", "between ")):
+                elif not _opens_window(text, span):
                     return cls("on" if span.unit == "day" else "in", span.first, span.last, today)
         return cls("by", since, closes or (year.last if year else None), today)
 
@@ -107,6 +109,15 @@ def spans_in(text: str, near: date) -> Iterator[Span]:
             yield _span(match, near)
         except ValueError:
             continue
+
+
+def decisive_days(text: str, near: date) -> list[date]:
+    """The days that a text names, other than those on which a window opens."""
+    return [span.first for span in spans_in(text, near) if span.unit == "day" and not _opens_window(text, span)]
+
+
+def _opens_window(text: str, span: Span) -> bool:
+    return bool(_OPENING.search(text, max(span.start - 24, 0), span.start))
 
 
 def _span(match: re.Match[str], near: date) -> Span:

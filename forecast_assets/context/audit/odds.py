@@ -13,13 +13,14 @@ _BETTING = pattern(r"""
 """)
 _MARKET = pattern(r"""
     (?:prediction|betting|futures|swaps?) markets?|kalshi|polymarket|manifold|metaculus|predictit|betfair|fedwatch
-    traders|bettors|punters|book(?:maker|ie)s?|sportsbooks?|oddsmakers|implied|implies|betting|contracts?|pric(?:ed|ing) in
-    markets? (?:\w+ )?(?:gives?|puts?|prices?|pricing|sees?|assigns?)|(?:yes|no) shares
+    traders|bettors|punters|book(?:maker|ie)s?|sportsbooks?|oddsmakers|implied|implies|betting|contracts?
+    markets? (?:\w+ )?(?:gives?|puts?|prices?|pricing|sees?|assigns?)|(?:yes|no) shares|pric(?:ed|ing) in
 """)
 _LINE = re.compile(
     r"""\d(?:\.5)?[ -](?:point|goal|run)s?\ (?:\w+\ )?(?:favou?rite|underdog|spread|line)
     | \bfavou?red\ by\ (?:[a-z]+\ ){0,4}\d
-    | \b(?:spread|over/under|o/u|money\ ?line|handicap|odds)\b(?:\ (?:[a-z]+\ ){0,3}(?:of|at|is|was|are)|:)?\ [+-]?\d++(?![-%]|\ (?:major|book))
+    | \b(?:spread|over/under|o/u|money\ ?line|handicap|odds)\b(?:\ (?:[a-z]+\ ){0,3}(?:of|at|is|was|are)|:)?
+      \ [+-]?\d++(?![-%]|\ (?:major|book))
     """,
     re.IGNORECASE | re.VERBOSE,
 )

@@ -1,5 +1,6 @@
 """The keyless screen: rules over the event's own wording, with no model and no list of teams or tickers."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 
@@ -7,7 +8,7 @@ from forecast_assets.context.audit.claims import settles
 from forecast_assets.context.audit.contests import contest_result, with_nicknames
 from forecast_assets.context.audit.odds import quoted_odds
 from forecast_assets.context.audit.sentences import Sentence
-from forecast_assets.context.audit.subject import Subject
+from forecast_assets.context.audit.subject import Subject, subject_of
 from forecast_assets.context.audit.wording import Wording
 from forecast_assets.context.audit.words import Name, paragraphs
 
@@ -20,9 +21,9 @@ class Findings:
     odds: str | None
 
 
-def screen(text: str, wordings: list[Wording], captured_on: date) -> Findings:
+def screen(text: str, wordings: Sequence[Wording], captured_on: date) -> Findings:
     """Read one snapshot beside the wording of its event's markets. Takes time in proportion to the text's length."""
-    subject = Subject.of(wordings, captured_on)
+    subject = subject_of(tuple(wordings), captured_on)
     read = [[Sentence(sentence) for sentence in paragraph] for paragraph in paragraphs(text)]
     sides = subject.sides and with_nicknames(subject.sides, [sentence for part in read for sentence in part])
     outcome = next(filter(None, (_result_in(paragraph, subject, sides) for paragraph in read)), None)

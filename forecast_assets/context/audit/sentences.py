@@ -25,11 +25,11 @@ _GUESSED = pattern(r"""
 # These say that a guess has met the fact.
 _CONFIRMED = pattern(r"""
     as (?:\w+ ){0,3}(?:expected|predicted|forecast|projected)|than (?:\w+ ){0,2}(?:expected|forecast|predicted)
-    (?:above|below|beat\w*|miss\w+|match\w+|defy\w*|defied|against|versus|with) (?:\w+ ){0,2}(?:forecasts?|estimates?|polls)
+    (?:above|below|beat\w*|miss\w+|match\w+|def[yi]\w+|against|with) (?:\w+ ){0,2}(?:forecasts?|estimates?|polls)
     projected (?:the )?winner|polls closed|(?:advance|first|second|initial) estimate
 """)
 _EARLIER = pattern(r"""
-    last (?:season|year|month|time|meeting|match|game|outing|spring|summer|autumn|fall|winter|term|cycle|election)s?
+    last (?:season|year|month|time|meeting|match|game|outing|spring|summer|autumn|fall|winter|cycle|election)s?
     (?:previous|prior|earlier|past|reverse|last|first|most recent) (?:\w+ ){0,2}(?:meeting|encounter|fixture|leg|clash)s?
     (?:previous|prior|earlier) (?:season|year|month|match|game|election|bout|fight)s?|previously|historically|formerly
     earlier (?:this|in the) (?:season|year)|(?:years?|months?|weeks|seasons?|decades?) ago|last (?:met|played|faced)

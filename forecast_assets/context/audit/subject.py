@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, replace
 from datetime import date
+from functools import lru_cache
 
 from forecast_assets.context.audit.dates import DATE, Timing
 from forecast_assets.context.audit.wording import Wording
@@ -51,12 +52,13 @@ class Subject:
     timing: Timing
     text: str
 
-    @classmethod
-    def of(cls, wordings: list[Wording], today: date) -> "Subject":
-        claims = [_claim(wording, today) for wording in wordings]
-        texts = [text for wording in wordings for text in _texts(wording)]
-        timing = claims[0].timing if claims else Timing.of([], today, None, None)
-        return cls(tuple(dict.fromkeys(claims)), _sides(texts), timing, " ".join(dict.fromkeys(texts)).lower())
+
+@lru_cache(maxsize=1024)
+def subject_of(wordings: tuple[Wording, ...], today: date) -> Subject:
+    claims = [_claim(wording, today) for wording in wordings]
+    texts = [text for wording in wordings for text in _texts(wording)]
+    timing = claims[0].timing if claims else Timing.of([], today, None, None)
+    return Subject(tuple(dict.fromkeys(claims)), _sides(texts), timing, " ".join(dict.fromkeys(texts)).lower())
 
 
 def numbers_in(text: str) -> list[float]:

@@ -62,9 +62,8 @@ _SYNONYMS = """
     temperature degree
 """
 # A question about one of these is also answered by the others.
-_ALTERNATIVES = {"win": "lose elect", "lose": "win", "elect": "win lose", "pass": "reject", "reject": "pass"} | {
-    move: "cut raise hold" for move in ("cut", "raise", "hold")
-}
+_ALTERNATIVES = {"win": "lose elect", "lose": "win", "elect": "win lose", "pass": "reject", "reject": "pass"}
+_ALTERNATIVES |= dict.fromkeys(("cut", "raise", "hold"), "cut raise hold")
 # Parts of a name that identify nobody alone.
 QUALIFIERS = word_set("north south east west northern southern eastern western central southeast northwest new")
 GENERIC = QUALIFIERS | word_set("st united city fc sc cf afc university college los las san de la real president best")

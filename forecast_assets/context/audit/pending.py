@@ -1,0 +1,118 @@
+"""What the audit has yet to read, each with the wording that was known at the time."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+import pyarrow as pa
+
+from forecast_assets.context.audit.wording import Wording
+from forecast_assets.store.store import Store
+
+_BATCH = 5000
+
+# An event's markets and title as they stood after each change. `which` names the events.
+_VERSIONS = """
+    worded AS (SELECT * FROM market_wordings SEMI JOIN which USING (event_id)),
+    changes AS (
+        SELECT event_id, known_at AS since FROM worded
+        UNION SELECT event_id, known_at FROM event_wordings SEMI JOIN which USING (event_id)
+    ),
+    standing AS (
+        SELECT c.since, m.* FROM changes c JOIN worded m ON m.event_id = c.event_id AND m.known_at <= c.since
+        QUALIFY row_number() OVER (PARTITION BY m.market_id, c.since ORDER BY m.known_at DESC) = 1
+    ),
+    versions AS (
+        SELECT m.event_id, since, list(
+            {question: question, title: title, rules: rules, opened_at: opened_at, close_at: close_at}
+            ORDER BY market_id
+        ) AS wordings
+        FROM standing m ASOF LEFT JOIN event_wordings e ON e.event_id = m.event_id AND m.since >= e.known_at
+        GROUP BY m.event_id, since
+    )
+"""
+_UNREAD_SNAPSHOTS = f"""
+    WITH which AS (SELECT DISTINCT event_id FROM snapshot_texts), {_VERSIONS},
+    hashed AS (SELECT event_id, since, md5(to_json(wordings))[:16] AS wording FROM versions),
+    -- An imported snapshot may be older than its question's first wording, and is then read beside that one.
+    timed AS (
+        SELECT snapshot_id, batch_id, event_id, greatest(captured_at, first) AS read_at
+        FROM snapshot_texts JOIN (SELECT event_id, min(since) AS first FROM hashed GROUP BY ALL) USING (event_id)
+    )
+    SELECT s.snapshot_id, s.batch_id, s.event_id, v.since, v.wording,
+        if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call
+    FROM timed s
+    ASOF JOIN hashed v ON v.event_id = s.event_id AND s.read_at >= v.since
+    LEFT JOIN (SELECT * FROM audits WHERE screen = $screen) a ON a.snapshot_id = s.snapshot_id
+    WHERE a.revision IS DISTINCT FROM $revision OR a.wording <> v.wording OR ($retry AND a.error IS NOT NULL)
+    ORDER BY s.batch_id, s.snapshot_id
+"""
+# Every market that has a case, settled or not, in an order that a run cut short cannot tie to outcomes.
+_UNREAD_MARKETS = """
+    WITH asked AS (SELECT market_id, worded_at, arg_min_null(event_title, as_of) AS title FROM cases GROUP BY ALL),
+    worded AS (
+        SELECT a.market_id, a.worded_at, m.event_id,
+            {question: question, title: title, rules: rules, opened_at: opened_at, close_at: close_at} AS fields
+        FROM asked a JOIN market_wordings m ON m.market_id = a.market_id AND m.known_at = a.worded_at
+    ),
+    hashed AS (SELECT *, md5(to_json(fields))[:16] AS wording FROM worded)
+    SELECT w.*, if(t.revision = $revision AND t.wording = w.wording, t.call_id, NULL) AS failed_call
+    FROM hashed w LEFT JOIN result_times t ON t.market_id = w.market_id AND t.worded_at = w.worded_at
+    WHERE t.revision IS DISTINCT FROM $revision OR t.wording <> w.wording OR ($retry AND t.error IS NOT NULL)
+    ORDER BY md5(w.event_id), w.market_id, w.worded_at
+"""
+
+
+@dataclass(frozen=True)
+class UnreadSnapshot:
+    """`wording` is the hash of `wordings`. `failed_call` is the call whose unreadable verdict is to be drawn again."""
+
+    snapshot_id: str
+    text: str
+    captured_at: datetime
+    wordings: tuple[Wording, ...]
+    wording: str
+    failed_call: str | None
+
+
+@dataclass(frozen=True)
+class UnreadMarket:
+    market_id: str
+    worded_at: datetime
+    event_id: str
+    fields: Wording
+    wording: str
+    failed_call: str | None
+
+
+def unread_snapshots(store: Store, screen: str, revision: str, retry: bool = False) -> pa.Table:
+    """The snapshots that this revision of a screen has not read beside their wording. Pass it to `with_texts`."""
+    return store.query(_UNREAD_SNAPSHOTS, {"screen": screen, "revision": revision, "retry": retry})
+
+
+def with_texts(store: Store, unread: pa.Table) -> Iterator[list[UnreadSnapshot]]:
+    """The snapshots in batches, so that only one batch's texts are in memory."""
+    for start in range(0, unread.num_rows, _BATCH):
+        batch = unread.slice(start, _BATCH)
+        versions = store.rows(
+            f"WITH {_VERSIONS} SELECT * FROM versions SEMI JOIN which USING (event_id, since)", which=batch
+        )
+        wordings = {(v["event_id"], v["since"]): tuple(Wording(**w) for w in v["wordings"]) for v in versions}
+        rows = store.rows(
+            """
+            SELECT b.* EXCLUDE (batch_id), s.text, s.captured_at
+            FROM snapshots_history s JOIN batch b USING (batch_id, snapshot_id) ORDER BY b.snapshot_id
+            """,
+            batch=batch,
+        )
+        yield [UnreadSnapshot(wordings=wordings[row.pop("event_id"), row.pop("since")], **row) for row in rows]
+
+
+def unread_markets(store: Store, revision: str, retry: bool = False) -> pa.Table:
+    """The wordings of cases that this revision of the filter has not read. Pass it to `as_markets`."""
+    return store.query(_UNREAD_MARKETS, {"revision": revision, "retry": retry})
+
+
+def as_markets(unread: pa.Table) -> Iterator[list[UnreadMarket]]:
+    for batch in unread.to_batches(_BATCH):
+        yield [UnreadMarket(fields=Wording(**row.pop("fields")), **row) for row in batch.to_pylist()]

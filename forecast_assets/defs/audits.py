@@ -1,0 +1,37 @@
+"""The leak audit. It is in the group of the cases, so it runs before any backtest."""
+
+from dataclasses import asdict
+
+import dagster as dg
+from pydantic import Field
+
+from forecast_assets.context.audit.run import audit, forget_models
+from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.llm.budget import Cap
+from forecast_assets.store.tables.audits import AUDITS, RESULT_TIMES
+from forecast_assets.store.tables.forecasts import CALLS
+
+_UNATTENDED = {"dagster/schedule_name", "dagster/sensor_name", "dagster/auto_materialize"}
+
+
+class AuditChoices(dg.Config):
+    retry_failed: bool = Field(False, description="Draw a new sample for each unreadable verdict.")
+    forget: bool = Field(False, description="Supersede the verdicts of models that [audit] no longer names.")
+
+
+@dg.asset(
+    group_name="cases",
+    deps=["cases", "snapshots"],
+    check_specs=checks_for("audits", AUDITS, RESULT_TIMES, CALLS),
+    kinds={"parquet"},
+)
+def audits(context: dg.AssetExecutionContext, config: AuditChoices, home: HomeResource) -> dg.MaterializeResult:
+    """Which snapshots state the result or quote odds, and which results were due before the close."""
+    forgotten = forget_models(home) if config.forget else 0
+    caps = [Cap(f"audit:{context.run.run_id}", home.settings.audit.budget_usd)]
+    if not _UNATTENDED.isdisjoint(context.run.tags):
+        from forecast_assets.backtesting.budgets import daily_cap
+
+        caps.append(daily_cap(home))
+    done = audit(home, caps, config.retry_failed)
+    return recorded(context, home, **asdict(done) | {"stopped": "\n".join(done.stopped), "forgotten": forgotten})
