@@ -166,7 +166,7 @@ STALENESS_POINTS = Result(
 
 SHRINKAGE = Result(
     "shrinkage",
-    doc="A forecaster shrunk towards 0.5 by p' = (1 - weight) p + weight / 2, and scored on cases it was not fitted on.",
+    doc="A forecaster shrunk towards 0.5 by p' = (1 - weight) p + weight / 2, and scored on held-out cases.",
     key=("forecaster", "split"),
     columns=(
         FORECASTER,
