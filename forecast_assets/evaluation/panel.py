@@ -24,7 +24,7 @@ _NUMBER_CASES = """
     CREATE TEMP TABLE numbered AS
     SELECT (row_number() OVER (ORDER BY event_id, as_of, case_id) - 1)::INT AS place, case_id, event_id, source, domain,
         as_of, close_at, outcome, price, price_age_days, bid, ask, price_flag, event_kind, rung, matured, quotes_odds,
-        excluded, input_hash, context_hash
+        excluded, input_hash, context_hash{more}
     FROM case_outcomes
 """
 _CASES = """
@@ -158,9 +158,11 @@ class Entrant:
 class Panel:
     cases: Cases
     entrants: list[Entrant]
+    # Further columns of `case_outcomes`, in the order of `cases`.
+    extra: pa.Table | None = None
 
 
-def read_panel(home: Home, forecasters: Sequence[dict[str, Any]] | None = None) -> Panel:
+def read_panel(home: Home, forecasters: Sequence[dict[str, Any]] | None = None, extra: Sequence[str] = ()) -> Panel:
     """The answers of the given rows of `forecasters`, or else of every current one that is not time-blind."""
     about = home.store.rows(CURRENT) if forecasters is None else forecasters
     who = pa.table(
@@ -170,7 +172,9 @@ def read_panel(home: Home, forecasters: Sequence[dict[str, Any]] | None = None) 
         }
     )
     with home.store.session(_NUMBER_CASES + _FORECASTS, who=who) as session:
-        session.execute(_NUMBER_CASES)
+        session.execute(_NUMBER_CASES.format(more="".join(f", {name} AS extra_{name}" for name in extra)))
+        listed = ", ".join(f"extra_{name} AS {name}" for name in extra)
+        more = session.sql(f"SELECT {listed} FROM numbered ORDER BY place").to_arrow_table() if extra else None
         cases = Cases(session.sql(_CASES).to_arrow_table(), home.settings.backtest.include_early)
         pieces: list[list[pa.RecordBatch]] = [[] for _ in about]
         reader = session.sql(_FORECASTS).to_arrow_reader(250_000)
@@ -178,7 +182,8 @@ def read_panel(home: Home, forecasters: Sequence[dict[str, Any]] | None = None) 
             numbers = batch["number"].to_numpy()
             for number, rows in groups(numbers):
                 pieces[number].append(batch.take(rows))
-    return Panel(cases, [_entrant(cases, row, pa.Table.from_batches(pieces.pop(0), reader.schema)) for row in about])
+    entrants = [_entrant(cases, row, pa.Table.from_batches(pieces.pop(0), reader.schema)) for row in about]
+    return Panel(cases, entrants, more)
 
 
 def run_starts(values: np.ndarray) -> np.ndarray:
