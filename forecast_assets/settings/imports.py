@@ -1,5 +1,9 @@
 """`[imports]`: where imported history comes from."""
 
+from typing import Literal
+
+from pydantic import Field
+
 from forecast_assets.settings.section import Section
 
 
@@ -7,3 +11,8 @@ class ImportSettings(Section):
     forecastbench_url: str = (
         "https://raw.githubusercontent.com/forecastingresearch/forecastbench-datasets/refs/heads/main/datasets"
     )
+    # Relative to the home.
+    inbox: str = Field("inbox", pattern=r"[^./\\\s]")
+    inbox_source: str = Field("user", pattern=r"^\w[\w.-]{0,63}$")
+    inbox_dates: Literal["day-first", "month-first"] | None = None
+    inbox_quiet_seconds: float = Field(10, ge=0)

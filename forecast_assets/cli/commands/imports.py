@@ -1,0 +1,150 @@
+"""`forecast import questions`, `forecasts`, `snapshots`, `pack`, `list` and `undo`."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from forecast_assets.cli.app import import_app, open_home
+from forecast_assets.cli.output import print_table, say
+
+File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")]
+Source = Annotated[str, typer.Option(metavar="NAME", help="The source that the ids belong to.")]
+Map = Annotated[
+    list[str] | None, typer.Option("--map", metavar="OURS=THEIRS", help="The file's name for a column. Repeat it.")
+]
+SheetName = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet, if several would fit.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="If it is not Unicode or Windows-1252.")]
+Dates = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 03/04/2026.")]
+Percent = Annotated[bool, typer.Option("--percent", help="Read 35 as 35%.")]
+Replace = Annotated[
+    bool | None,
+    typer.Option("--replace/--add", help="Correct earlier files' times, or add to them. Unset, the file decides."),
+]
+Evaluate = Annotated[bool, typer.Option(help="Then run the baselines and refresh the leaderboard.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the file and say what it holds. Store nothing.")]
+
+
+@import_app.command()
+def questions(
+    file: File,
+    source: Source = "user",
+    columns: Map = None,
+    sheet: SheetName = None,
+    encoding: Encoding = None,
+    dates: Dates = None,
+    percent: Percent = False,
+    replace: Replace = None,
+    evaluate: Evaluate = True,
+    dry_run: DryRun = False,
+) -> None:
+    """Import your own questions.
+
+    Needs id, question and as_of. May have outcome, resolved_at, event, rules, domain, close_at and price.
+    """
+    from forecast_assets.cli.imports import import_table
+
+    reading = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
+    import_table("questions", file, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
+
+
+@import_app.command()
+def forecasts(
+    file: File,
+    source: Source = "user",
+    columns: Map = None,
+    forecaster: Annotated[str | None, typer.Option(metavar="NAME", help="Who made all of them.")] = None,
+    wide: Annotated[bool, typer.Option("--wide", help="Each forecaster has a column.")] = False,
+    prefix: Annotated[str, typer.Option(metavar="TEXT", help="Put this before every forecaster's name.")] = "",
+    sheet: SheetName = None,
+    encoding: Encoding = None,
+    dates: Dates = None,
+    percent: Percent = False,
+    evaluate: Evaluate = True,
+    dry_run: DryRun = False,
+) -> None:
+    """Import forecasts, and print the leaderboard.
+
+    Needs id, forecaster and probability. May have as_of and reasoning. A ForecastBench forecast set imports as it is.
+    """
+    from forecast_assets.cli.imports import import_table
+
+    reading = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
+    naming = {"forecaster": forecaster, "wide": wide, "prefix": prefix}
+    import_table("forecasts", file, columns, evaluate, source=source, dry_run=dry_run, **reading, **naming)
+
+
+@import_app.command()
+def snapshots(
+    file: File,
+    source: Source = "user",
+    columns: Map = None,
+    sheet: SheetName = None,
+    encoding: Encoding = None,
+    dates: Dates = None,
+    replace: Replace = None,
+    evaluate: Evaluate = True,
+    dry_run: DryRun = False,
+) -> None:
+    """Import an archive of evidence.
+
+    Needs event, captured_at and text. A day with no time means that day's end.
+    """
+    from forecast_assets.cli.imports import import_table
+
+    reading = {"sheet": sheet, "encoding": encoding, "dates": dates}
+    import_table("snapshots", file, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
+
+
+@import_app.command()
+def pack(
+    path: Annotated[Path, typer.Argument(metavar="PACK", help="A zip file or folder from `forecast export pack`.")],
+    dry_run: DryRun = False,
+) -> None:
+    """Restore a backtest pack."""
+    from forecast_assets.cli.imports import print_imported, refresh, run_import
+    from forecast_assets.cli.leaderboard import print_leaderboard
+    from forecast_assets.imports.pack import import_pack
+
+    home, path = open_home(), path.expanduser().absolute()
+    if dry_run:
+        print_imported(import_pack(home, path, dry_run=True), dry_run=True)
+        return
+    from forecast_assets.cli.runs import Runs
+
+    with Runs(home) as runs:
+        print_imported(run_import(runs, "pack", str(path)))
+        # The baselines' answers came with the pack if any did, and more of them would change its leaderboard.
+        refresh(runs, baselines=not home.store.value("SELECT count(*) FROM current_forecasters"))
+    say()
+    print_leaderboard(home)
+
+
+@import_app.command("list")
+def list_() -> None:
+    """List the imports, with the numbers that undo takes."""
+    from forecast_assets.imports.history import list_imports
+
+    if not (imports := list_imports(open_home().store)):
+        say("Nothing has been imported.")
+        return
+    print_table(
+        ("number", "imported at (UTC)", "kind", "from", "state"),
+        ((i["number"], i["imported_at"], i["kind"], i["label"], "undone" if i["undone"] else "in use") for i in imports),
+    )
+
+
+@import_app.command()
+def undo(
+    which: Annotated[str | None, typer.Argument(metavar="[IMPORT]", help="Its number or file name. Unset, the last.")] = None,
+) -> None:
+    """Withdraw an import. Its rows stay in the history."""
+    from forecast_assets.cli.imports import refresh, run_import
+    from forecast_assets.cli.runs import Runs
+
+    with Runs(open_home()) as runs:
+        done = run_import(runs, "undo", which)
+        say(f"Withdrew {done.summary}. Whatever it had superseded applies again.")
+        for note in done.notes:
+            say(f"  {note}")
+        refresh(runs)

@@ -1,0 +1,67 @@
+"""Users' own files and packs: imported by a command, from the Launchpad, or from the inbox."""
+
+from pathlib import Path
+from typing import Literal
+
+import dagster as dg
+from pydantic import Field
+
+from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.hashing import digest
+from forecast_assets.imports.history import undo_import
+from forecast_assets.imports.inbox import import_inbox, waiting
+from forecast_assets.imports.options import Imported, ImportOptions
+from forecast_assets.imports.pack import import_pack
+from forecast_assets.imports.user_files import import_file
+from forecast_assets.store.tables.cases import CASE_TIMES
+from forecast_assets.store.tables.context import SNAPSHOTS
+from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
+from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
+from forecast_assets.text import markdown_table
+
+_TABLES = (EVENTS, MARKETS, PRICES, CASE_TIMES, RESOLUTIONS, SNAPSHOTS, FORECASTERS, FORECASTS)
+_UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
+
+
+class Request(dg.Config):
+    kind: Literal["inbox", "questions", "forecasts", "snapshots", "pack", "undo"] = "inbox"
+    target: str | None = Field(None, description="The file's path. For an undo, the import's number.")
+    options: str = Field("{}", description='The command\'s flags as JSON, such as {"source": "team", "percent": true}.')
+
+
+@dg.asset(group_name="imports", check_specs=checks_for("user_files", *_TABLES), kinds={"parquet"})
+def user_files(context: dg.AssetExecutionContext, config: Request, home: HomeResource) -> dg.MaterializeResult:
+    """Users' questions, forecasts, snapshots and packs. With no configuration, the files in the inbox."""
+    if config.kind != "inbox":
+        return recorded(context, home, imported=dg.MetadataValue.json(vars(_carry_out(home, config))))
+    handled = import_inbox(home)
+    for file in (file for file in handled if not file.imported):
+        context.log.error("%s", file.message)
+    table = markdown_table(("file", "imported", "message"), (vars(file).values() for file in handled))
+    return recorded(context, home, files=dg.MetadataValue.md(table), refused=sum(not f.imported for f in handled))
+
+
+import_file_job = dg.define_asset_job("import_file", [user_files])
+import_inbox_job = dg.define_asset_job(
+    "import_inbox", dg.AssetSelection.assets(user_files, "due_forecasts") | dg.AssetSelection.groups("cases", "evaluation")
+)
+
+
+@dg.sensor(job=import_inbox_job, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
+def inbox(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.RunRequest | dg.SkipReason:
+    """Imports the files in the inbox folder, then refreshes the cases and the leaderboard."""
+    if not (files := waiting(home)):
+        return dg.SkipReason("No finished file is waiting in the inbox.")
+    if context.instance.get_run_ids(dg.RunsFilter(job_name=import_inbox_job.name, statuses=_UNFINISHED), limit=1):
+        return dg.SkipReason("The inbox is being imported.")
+    # The change time differs even when a file with an old date is put back, to be tried again.
+    return dg.RunRequest(run_key=digest([(ascii(path), str(path.stat().st_ctime_ns)) for path in files]))
+
+
+def _carry_out(home: HomeResource, request: Request) -> Imported:
+    if request.kind == "undo":
+        return undo_import(home, request.target)
+    if request.target is None:
+        raise dg.Failure("Set `target` to the file's path.", allow_retries=False)
+    path, options = home.path / Path(request.target).expanduser(), ImportOptions.model_validate_json(request.options)
+    return import_pack(home, path) if request.kind == "pack" else import_file(home, request.kind, path, options)

@@ -1,0 +1,117 @@
+"""One view or query as CSV, Parquet or xlsx. Text that looks like a formula stays text."""
+
+import csv
+import math
+import re
+from collections.abc import Callable, Iterator
+from datetime import date, datetime
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import orjson
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from forecast_assets.clock import zoneless
+from forecast_assets.errors import ForecastError
+from forecast_assets.exports.target import drafting
+from forecast_assets.home import Home
+from forecast_assets.progress import notice
+from forecast_assets.settings.section import nearest
+from forecast_assets.store.user_sql import explained, require_one_query
+from forecast_assets.text import spreadsheet_safe
+
+_BATCH_ROWS = 50_000
+SHEET_ROWS = 1_048_575
+CELL_CHARACTERS = 32_767
+_NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def export_table(home: Home, what: str, out: Path, form: str) -> int:
+    """Write a view, or the result of a query, and return the number of rows."""
+    views = home.store.views
+    if re.fullmatch(r"[\w.-]*", what):
+        if what.lower() not in views:
+            raise ForecastError(f"There is no view `{what}`. {nearest(what, views)}")
+        sql, comments = f"SELECT * FROM {what}", views[what.lower()].comments
+    else:
+        # As a subquery, so that columns with one name are told apart.
+        sql, comments = f"SELECT * FROM (\n{what.strip().rstrip(';')}\n)", {}
+    with explained("The query failed"), drafting(home, out) as draft:
+        require_one_query(sql)
+        with home.store.session(sql) as session:
+            reader = session.sql(sql).to_arrow_reader(_BATCH_ROWS)
+            fields = [f.with_metadata({"doc": comments[f.name]}) if f.name in comments else f for f in reader.schema]
+            return _WRITERS[form](draft, pa.schema(fields), iter(reader))
+
+
+def write_parquet(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+    count = 0
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for batch in batches:
+            writer.write_batch(batch.cast(schema))
+            count += batch.num_rows
+    return count
+
+
+def _write_csv(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+    count = 0
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(spreadsheet_safe, schema.names))
+        for batch in batches:
+            writer.writerows(_rows(batch, spreadsheet_safe))
+            count += batch.num_rows
+    return count
+
+
+def _write_xlsx(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+    import openpyxl
+    from openpyxl.cell import WriteOnlyCell
+
+    kept, count, cut = [], 0, 0
+    for batch in batches:
+        kept.append(batch)
+        if (count := count + batch.num_rows) > SHEET_ROWS:
+            raise ForecastError(f"A worksheet holds {SHEET_ROWS:,} rows, and there are more. Use CSV or Parquet.")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("data")
+    sheet.freeze_panes = "A2"
+
+    def cell(value: Any) -> Any:
+        nonlocal cut
+        if isinstance(value, float) and not math.isfinite(value):
+            return None
+        # A spreadsheet would round a longer number.
+        if not isinstance(value, str) and not (isinstance(value, int) and abs(value) >= 10**15):
+            return value
+        text = _NOT_IN_XML.sub("", str(value))
+        cut += len(text) > CELL_CHARACTERS
+        made = WriteOnlyCell(sheet, text[:CELL_CHARACTERS])
+        # Left to itself, openpyxl stores "=..." as a formula and "#N/A" as an error.
+        made.data_type = "s"
+        return made
+
+    sheet.append([cell(name) for name in schema.names])
+    for row in (row for batch in kept for row in _rows(batch, cell)):
+        sheet.append(row)
+    book.save(path)
+    if cut:
+        notice(f"{cut:,} texts were cut to the {CELL_CHARACTERS:,} characters of a cell. CSV and Parquet keep them whole.")
+    return count
+
+
+def _rows(batch: pa.RecordBatch, cell: Callable[[Any], Any]) -> Iterator[tuple[Any, ...]]:
+    return zip(*(map(cell, map(_scalar, column.to_pylist())) for column in batch.columns), strict=True)
+
+
+def _scalar(value: Any) -> Any:
+    if isinstance(value, datetime):
+        return zoneless(value) if value.tzinfo else value
+    if value is None or isinstance(value, str | float | int | date | Decimal):
+        return value
+    return orjson.dumps(value, default=str).decode() if isinstance(value, list | dict) else str(value)
+
+
+_WRITERS = {"csv": _write_csv, "parquet": write_parquet, "xlsx": _write_xlsx}

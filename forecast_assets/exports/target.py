@@ -1,0 +1,27 @@
+"""The file or folder that an export writes."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+
+
+@contextmanager
+def drafting(home: Home, out: Path) -> Iterator[Path]:
+    """Yields a path to write. It takes the place of `out` only once it is whole."""
+    out = out.expanduser().resolve()
+    if out.is_relative_to(home.data / "records") or (out.parent == home.data and out.name.startswith(("forecast.", "ledger."))):
+        raise ForecastError(f"{out} belongs to the archive itself. Give another --out.")
+    if out.is_dir() or (out.exists() and not out.is_file()):
+        raise ForecastError(f"{out} exists, and is not a file that could be replaced. Give another --out.")
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export-") as folder:
+            draft = Path(folder, f"draft{out.suffix}")
+            yield draft
+            draft.replace(out)
+    except OSError as error:
+        raise ForecastError(f"Cannot write {out}: {error.strerror or error}.") from None

@@ -1,0 +1,144 @@
+"""The columns of each kind of file, their other names, and how a file's headers are matched to them."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.settings.section import nearest
+
+_ID = "question_id qid market_id ticker market_ticker question_number"
+_AS_OF = "as_of_date as_of_time forecast_date forecast_time date timestamp"
+_EVENT = "event_id event_ticker event_name group"
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Each column with its aliases, which are separated by spaces."""
+
+    kind: str
+    required: Mapping[str, str]
+    optional: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def aliases(self) -> dict[str, set[str]]:
+        return {name: set(map(_key, others.split())) for name, others in {**self.required, **self.optional}.items()}
+
+
+QUESTIONS = Layout(
+    "questions",
+    required={"id": _ID, "question": "title question_text question_title text", "as_of": f"{_AS_OF} asked_at asked_on"},
+    optional={
+        "outcome": "resolution result answer resolved_to actual",
+        "resolved_at": "resolved_on resolved_date resolution_date resolution_time resolve_date resolve_time settled_at",
+        "event": _EVENT,
+        "rules": "resolution_criteria resolution_rules criteria description",
+        "domain": "category topic",
+        "close_at": "close closes closes_at closes_on close_date close_time closing_date deadline end_date",
+        "price": "market_price market_probability market_prob yes_price crowd community_prediction",
+        "background": "",
+        "url": "link",
+        "event_title": "",
+        "event_kind": "",
+    },
+)
+FORECASTS = Layout(
+    "forecasts",
+    required={
+        "id": f"{_ID} case_id",
+        "forecaster": "forecaster_name forecaster_id name model bot user username user_id author team",
+        "probability": "prob p p_yes prob_yes probability_yes forecast prediction estimate",
+    },
+    optional={"as_of": _AS_OF, "reasoning": "rationale explanation reason comment"},
+)
+SNAPSHOTS = Layout(
+    "snapshots",
+    required={
+        "event": _EVENT,
+        "captured_at": "captured_on captured capture_date capture_time fetched_at retrieved_at date timestamp as_of",
+        "text": "report summary content snapshot body",
+    },
+)
+LAYOUTS = {layout.kind: layout for layout in (QUESTIONS, SNAPSHOTS, FORECASTS)}
+
+
+class Matcher:
+    """Finds a layout's columns among a file's headers. `chosen` is `--map`, and `spared` need not be there."""
+
+    def __init__(self, layout: Layout, chosen: Mapping[str, str], spared: Sequence[str] = ()) -> None:
+        self.layout = layout
+        self.aliases = layout.aliases
+        self.required = [name for name in layout.required if name not in spared]
+        ours = {_key(name): name for name in self.aliases}
+        for name in chosen:
+            if _key(name) not in ours:
+                raise ForecastError(
+                    f"--map takes ours=theirs, and {layout.kind} have no `{name}`. {nearest(name, self.aliases)}"
+                )
+        self.chosen = {ours[_key(name)]: theirs.strip() for name, theirs in chosen.items()}
+
+    def score(self, headers: Sequence[str]) -> tuple[bool, int]:
+        """How much a row looks like the header: whether it has every required column, and how many it has."""
+        found = {name for name, places in self._candidates(headers).items() if places}
+        return found.issuperset(self.required), len(found)
+
+    def match(self, headers: Sequence[str]) -> dict[str, int]:
+        """The place of each of our columns that the file has."""
+        candidates = self._candidates(headers)
+        for name, places in candidates.items():
+            if len(places) > 1:
+                first, second = (headers[place] for place in places[:2])
+                advice = "Rename one." if first == second else f'Choose with --map "{name}={first}".'
+                raise ForecastError(f"the columns `{first}` and `{second}` could both be {name}. {advice}")
+            if not places and self.chosen.get(name):
+                raise ForecastError(f"it has no column `{self.chosen[name]}`. Its columns are {listed(headers)}.")
+        if missing := [name for name in self.required if not candidates[name]]:
+            advice = f"Name it with --map {missing[0]}=COLUMN"
+            if "forecaster" in missing:
+                advice += ", or give --forecaster NAME, or --wide if each forecaster has a column"
+            raise ForecastError(f"it has no column for {', '.join(missing)}, only {listed(headers)}.\n{advice}.")
+        return {name: places[0] for name, places in candidates.items() if places}
+
+    def hint(self, ignored: Sequence[str], found: Mapping[str, int]) -> str:
+        """Advice for an ignored header that looks like a misspelling of a column that the file lacks."""
+        lacking = [name for name in self.aliases if name not in found and name not in self.chosen]
+        for header in ignored:
+            if close := difflib.get_close_matches(header.lower(), lacking, n=1, cutoff=0.75):
+                return f' If `{header}` is {close[0]}, add --map "{close[0]}={header}".'
+        return ""
+
+    def _candidates(self, headers: Sequence[str]) -> dict[str, list[int]]:
+        keys = [_key(header) for header in headers]
+
+        def places(wanted: set[str]) -> list[int]:
+            return [place for place, key in enumerate(keys) if key and key in wanted]
+
+        found = {
+            name: ([p for p, header in enumerate(headers) if header == theirs] or places({_key(theirs)})) if theirs else []
+            for name, theirs in self.chosen.items()
+        }
+        taken = {place for chosen in found.values() for place in chosen}
+        for name in (name for name in self.aliases if name not in found):
+            # Beside a question_id, a forecast's `id` is as likely to number the forecasts themselves.
+            exact = {"id", "questionid"} if (self.layout.kind, name) == ("forecasts", "id") else {_key(name)}
+            tiers = ([place for place in places(names) if place not in taken] for names in (exact, self.aliases[name]))
+            found[name] = next(filter(None, tiers), [])
+        return found
+
+
+def describes_a_question(header: str) -> bool:
+    """Whether a column of a wide sheet belongs to the question, and so is no forecaster's."""
+    return any(_key(header) in {_key(name), *others} for name, others in QUESTIONS.aliases.items())
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = [f"`{' '.join(name.split())[:40]}`" for name in names if name]
+    return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "") or "none"
+
+
+def _key(header: str) -> str:
+    # Only these units are dropped: "(EST)" or "(NO)" would change what the column means.
+    bare = re.sub(r"[(\[]\s*(%|percent|utc|0\s*-\s*1|yes\s*/\s*no|[01]\s*/\s*[01]|optional)\s*[)\]]", "", header[:200].lower())
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", bare).casefold())

@@ -1,0 +1,119 @@
+"""Reads one cell as an instant. A `ValueError` finishes the sentence that begins with the value."""
+
+import re
+from collections.abc import Iterable
+from datetime import UTC, date, datetime, time, timedelta
+
+from dateutil import parser
+
+from forecast_assets.imports.values import MISSING, folded
+
+_TIME = re.compile(
+    r"(?:t|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r" ?(?P<half>[ap]\.?m\.?)? ?(?P<zone>.*)$"
+)
+_OFFSET = re.compile(r"(?:z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?)?(?: utc)?")
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.]) ?(\d{1,2})\2 ?(\d{1,2})\.?")
+_YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)")
+_NAMED_MONTH = re.compile(r"(?:[a-z]+,? )?(?:\d{1,2}(?:st|nd|rd|th|\.)?[- ][a-z]+\.?|[a-z]+\.? \d{1,2}(?:st|nd|rd|th)?),?[- ](\d{4}|\d\d)")
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
+_UNIX_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
+_NOT_A_DATE = "is not a date. Write 2026-03-31 or 2026-03-31T14:00:00Z"
+
+
+def order_shown(texts: Iterable[str]) -> str | None:
+    """Whether a file's dates put the day or the month first, as the first of them that can tell shows."""
+    for text in texts:
+        if not text[:4].isdigit() and (match := _YEAR_LAST.match(folded(text))):
+            first, second = int(match[1]), int(match[3])
+            if (first > 12) != (second > 12):
+                return "day-first" if first > 12 else "month-first"
+    return None
+
+
+def moment(text: str, order: str | None = None) -> date | datetime | None:
+    """A zone-less UTC instant, or a date where the cell gives no time of day."""
+    text = " ".join(folded(text).split())
+    if text in MISSING:
+        return None
+    try:
+        if re.fullmatch(r"\d+([.,]\d+)?", text):
+            return _from_number(text.replace(",", "."))
+        clock = _TIME.search(text) if len(text) < 100 else None
+        if not clock:
+            return _day(text, order)
+        return datetime.combine(_day(text[: clock.start()], order), _time_of_day(clock)) - _offset(clock["zone"])
+    except OverflowError:
+        raise ValueError(_NOT_A_DATE) from None
+
+
+def _day(text: str, order: str | None) -> date:
+    if match := _YEAR_FIRST.fullmatch(text):
+        return _date(int(match[1]), int(match[3]), int(match[4]))
+    if match := _YEAR_LAST.fullmatch(text):
+        return _year_last(match, order)
+    if _NAMED_MONTH.fullmatch(text):
+        try:
+            # A part that the text lacks would be taken from the default, so two defaults must agree.
+            one, other = (parser.parse(text, datetime(2000 + n, n, n, tzinfo=UTC), dayfirst=True) for n in (1, 3))
+        except ValueError:
+            raise ValueError(_NOT_A_DATE) from None
+        if one == other:
+            return one.date()
+    raise ValueError(_NOT_A_DATE)
+
+
+def _year_last(match: re.Match[str], order: str | None) -> date:
+    first, second, year = int(match[1]), int(match[3]), int(match[4])
+    if len(match[4]) == 2:
+        if match[2] == "-":
+            raise ValueError("could begin or end with its year. Write the year in four digits")
+        year += 2000 if year < 70 else 1900
+    # Nobody who writes dates with dots puts the month first.
+    order = order or ("day-first" if match[2] == "." or first == second else None)
+    if order is None and min(first, second) <= 12:
+        raise ValueError("could have the day or the month first. Add --dates day-first or --dates month-first")
+    day, month = (first, second) if order == "day-first" else (second, first)
+    if month > 12 >= day:
+        raise ValueError(f"is not a date if the file is {order}, as --dates or its other dates say")
+    return _date(year, month, day)
+
+
+def _date(year: int, month: int, day: int) -> date:
+    try:
+        found = date(year, month, day)
+    except ValueError:
+        raise ValueError("is not a day in the calendar") from None
+    if year < 1900:
+        raise ValueError("lies before 1900")
+    return found
+
+
+def _time_of_day(clock: re.Match[str]) -> time:
+    hour, minute, second = int(clock["hour"]), int(clock["minute"]), int(clock["second"] or 0)
+    if hour > (12 if clock["half"] else 23) or minute > 59 or second > 59:
+        raise ValueError("has no valid time of day")
+    if clock["half"]:
+        hour = hour % 12 + (12 if clock["half"].startswith("p") else 0)
+    return time(hour, minute, second, int((clock["fraction"] or "")[:6].ljust(6, "0")))
+
+
+def _offset(zone: str) -> timedelta:
+    if not (match := _OFFSET.fullmatch(zone)):
+        raise ValueError("has a zone that is unknown or ambiguous. Write UTC or an offset, such as -05:00")
+    offset = timedelta(hours=int(match["hours"] or 0), minutes=int(match["minutes"] or 0))
+    return -offset if match["sign"] == "-" else offset
+
+
+def _from_number(text: str) -> date | datetime:
+    """A spreadsheet's day number, a date without separators, or Unix time in seconds or milliseconds."""
+    number, digits = float(text), len(text.partition(".")[0])
+    if 25_569 <= number < 80_000:
+        found = _SPREADSHEET_EPOCH + timedelta(seconds=round(number * 86_400))
+        return found.date() if number.is_integer() else found
+    if digits == 8 and number.is_integer():
+        return _date(int(text[:4]), int(text[4:6]), int(text[6:8]))
+    # Ten digits from 2000000000 on are as likely to be a date and an hour, such as 2026033114.
+    if digits in (10, 13) and text.startswith("1"):
+        return _UNIX_EPOCH + timedelta(milliseconds=round(number * (1000 if digits == 10 else 1)))
+    raise ValueError(_NOT_A_DATE)

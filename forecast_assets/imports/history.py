@@ -1,0 +1,51 @@
+"""The list of imports, and the undoing of one."""
+
+from typing import Any
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.imports.options import Imported, counted
+from forecast_assets.store.store import Store
+
+KINDS = ("questions", "forecasts", "snapshots", "pack", "forecastbench")
+
+_WITHOUT_A_QUESTION = """
+    SELECT count(*) FROM forecast_versions f JOIN current_forecasters USING (forecaster, version)
+    WHERE status = 'ok' AND (kind = 'imported' OR model IS NOT NULL)
+        AND market_id NOT IN (SELECT market_id FROM case_times)
+"""
+
+
+def list_imports(store: Store) -> list[dict[str, Any]]:
+    """Every finished import, oldest first. Its number never changes."""
+    return store.rows(
+        """
+        SELECT row_number() OVER (ORDER BY min(recorded_at), batch) AS number, batch, kind, label,
+            date_trunc('second', min(recorded_at)) AS imported_at, bool_or(state = 'withdrawn') AS undone
+        FROM batches_history WHERE state <> 'open' AND list_contains(?, kind) GROUP BY batch, kind, label ORDER BY number
+        """,
+        [list(KINDS)],
+    )
+
+
+def undo_import(home: Home, which: str | None = None) -> Imported:
+    """Withdraw the import with this number, batch id or file name, or else the last one. Its rows stay in the history."""
+    store = home.store
+    chosen = _choose(list_imports(store), which)
+    before = store.value(_WITHOUT_A_QUESTION)
+    store.withdraw(chosen["batch"])
+    notes = []
+    if (orphans := store.value(_WITHOUT_A_QUESTION) - before) > 0:
+        notes.append(f"Set aside until their questions are imported again: {counted(orphans, 'forecast')}.")
+    return Imported(f"import {chosen['number']} ({chosen['kind']}, {chosen['label']})", 1, chosen["batch"], notes)
+
+
+def _choose(imports: list[dict[str, Any]], which: str | None) -> dict[str, Any]:
+    named = [row for row in imports if which in (None, str(row["number"]), row["batch"], row["label"])]
+    if live := [row for row in named if not row["undone"]]:
+        return live[-1]
+    if which is None:
+        raise ForecastError("There is no import to undo.")
+    if named:
+        raise ForecastError(f"Import {which} was undone already. To restore it, import its file again.")
+    raise ForecastError(f"There is no import {which}. `forecast import list` shows their numbers.")

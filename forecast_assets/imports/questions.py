@@ -1,0 +1,239 @@
+"""Users' questions: each row is one market at one `as_of`, with its wording, price and outcome."""
+
+from datetime import time
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forecast_assets.clock import zoneless
+from forecast_assets.imports import values
+from forecast_assets.imports.change import ORIGIN, Change, corrected_batches, refuse_conflicts
+from forecast_assets.imports.options import counted
+from forecast_assets.imports.sheet import Sheet
+from forecast_assets.store.schema import TEXT, TIME
+from forecast_assets.store.store import Store
+from forecast_assets.store.tables.cases import CASE_TIMES
+from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS
+
+_PER_CASE = ("question", "event", "rules", "background", "domain", "url", "close_at", "price")
+_PER_EVENT = ("event_title", "event_kind")
+
+
+def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
+    rows = _read(store, sheet)
+    refuse_conflicts(store, sheet, rows, ("market_id", "as_of"), _PER_CASE)
+    refuse_conflicts(store, sheet, rows, ("market_id",), ("outcome", "resolved_at"))
+    refuse_conflicts(store, sheet, rows, ("event_id", "as_of"), _PER_EVENT)
+    merged = ", ".join(f"max({name}) AS {name}" for name in (*_PER_CASE, *_PER_EVENT))
+    asked = store.query(f"SELECT market_id, as_of, {merged} FROM rows GROUP BY ALL ORDER BY min(place)", rows=rows)
+
+    plan = _Plan(store, sheet, asked, label)
+    markets, resolutions = plan.markets(), plan.resolutions(rows)
+    tables = {
+        EVENTS: plan.events(markets),
+        MARKETS: markets,
+        PRICES: plan.prices(),
+        CASE_TIMES: plan.case_times(),
+        RESOLUTIONS: resolutions,
+    }
+    plan.note_what_is_not_scored(resolutions)
+    settled = pc.sum(pc.is_in(resolutions["status"], pa.array(["yes", "no"]))).as_py() or 0
+    return Change(
+        f"{counted(len(asked['market_id'].unique()), 'question')} as {counted(asked.num_rows, 'case')}, "
+        f"{settled:,} with an outcome",
+        {table: found.append_column("origin", pa.repeat(ORIGIN, found.num_rows)) for table, found in tables.items()},
+        sheet.notes,
+        # Only a file with outcomes says anything about which questions have settled by now.
+        {RESOLUTION_CHECKS: [{"origin": ORIGIN, "source": plan.source, "checked_at": plan.now}] * ("outcome" in sheet)},
+    )
+
+
+def _read(store: Store, sheet: Sheet) -> pa.Table:
+    source = sheet.options.source
+
+    def known(column: str) -> list[str]:
+        found = store.query(f"SELECT DISTINCT {column} FROM market_wordings WHERE source = ?", [source])
+        return [name.removeprefix(f"{source}:") for name in found[0].to_pylist()]
+
+    market_id = sheet.qualified(sheet.identifier("id", required=True))
+    event = sheet.qualified(sheet.label("event", known=known("event_id")))
+    resolved_at, only_a_day = sheet.instants("resolved_at", time.max)
+    return pa.table(
+        {
+            "place": sheet.places,
+            "market_id": market_id,
+            "question": sheet.text("question", required=True),
+            "as_of": sheet.instants("as_of", time.min, required=True)[0],
+            "event": event,
+            "event_id": pc.coalesce(event, market_id),
+            "event_kind": sheet.parsed("event_kind", values.event_kind, TEXT),
+            "domain": sheet.label("domain", known=known("domain")),
+            "close_at": sheet.instants("close_at", time.max)[0],
+            "price": sheet.probability("price"),
+            "outcome": sheet.parsed("outcome", values.status, TEXT),
+            "resolved_at": resolved_at,
+            "earliest_at": pc.if_else(only_a_day, pc.floor_temporal(resolved_at, unit="day"), pa.scalar(None, TIME)),
+            **{name: sheet.text(name) for name in ("rules", "background", "url", "event_title")},
+        }
+    )
+
+
+class _Plan:
+    """The rows for each table. A column that the file lacks keeps its stored values, and an empty cell clears one."""
+
+    def __init__(self, store: Store, sheet: Sheet, asked: pa.Table, label: str) -> None:
+        self.store, self.sheet, self.asked = store, sheet, asked
+        self.source, self.now = sheet.options.source, zoneless(store.now())
+        self.dropped, self.kept = self._other_times(label)
+
+    def _other_times(self, label: str) -> tuple[pa.Table, pa.Table]:
+        """The instants at which earlier files asked these questions and this one does not: to drop, and to keep."""
+        stored = self.store.query(
+            """
+            SELECT t.market_id, t.as_of, t.batch_id, a.as_of IS NOT NULL AS repeated,
+                t.market_id IN (SELECT market_id FROM asked) AS listed
+            FROM case_times t LEFT JOIN asked a USING (market_id, as_of)
+            WHERE origin = ? AND starts_with(t.market_id, ?)
+            """,
+            [ORIGIN, f"{self.source}:"],
+            asked=self.asked,
+        )
+        others = stored.filter(pc.and_not(stored["listed"], stored["repeated"]))
+        if self.sheet.options.replace is None:
+            corrected = pa.array(corrected_batches(self.store, "questions", label, stored), TEXT)
+            drop = pc.is_in(others["batch_id"], corrected)
+        else:
+            drop = pa.repeat(self.sheet.options.replace, others.num_rows)
+        return others.filter(drop), others.filter(pc.invert(drop))
+
+    def _query(self, sql: str, *parameters: object, **inputs: pa.Table) -> pa.Table:
+        return self.store.query(sql, parameters, asked=self.asked, dropped=self.dropped, kept=self.kept, **inputs)
+
+    def _given(self, name: str, stored: str | None = None) -> str:
+        return f"a.{name}" if name in self.sheet else f"old.{stored or name}"
+
+    def markets(self) -> pa.Table:
+        texts = ", ".join(f"{self._given(name)} AS {name}" for name in ("rules", "background", "url", "close_at"))
+        return self._query(
+            f"""
+            WITH worded AS (
+                SELECT a.market_id, a.as_of AS known_at, a.question, {texts}, ? AS source, old.opened_at, old.rung,
+                    coalesce({self._given("event", "event_id")}, a.market_id) AS event_id,
+                    coalesce({self._given("domain")}, 'Other') AS domain
+                FROM asked a ASOF LEFT JOIN market_wordings old ON old.market_id = a.market_id AND a.as_of >= old.known_at
+            )
+            FROM worded
+            UNION ALL
+            -- The wording at a dropped instant cannot be removed, and must not outlive its correction.
+            SELECT w.* REPLACE (d.as_of AS known_at) FROM dropped d JOIN worded w USING (market_id)
+            QUALIFY row_number() OVER (
+                PARTITION BY market_id, d.as_of ORDER BY w.known_at > d.as_of, abs(epoch(w.known_at - d.as_of))
+            ) = 1
+            """,
+            self.source,
+        )
+
+    def events(self, markets: pa.Table) -> pa.Table:
+        return self._query(
+            f"""
+            SELECT m.event_id, m.known_at, min(m.source) AS source, min(m.domain) AS domain,
+                max({self._given("event_title", "title")}) AS title,
+                coalesce(max({self._given("event_kind", "kind")}), 'non_exclusive') AS kind
+            FROM worded m
+            JOIN asked a ON a.market_id = m.market_id AND a.as_of = m.known_at
+            ASOF LEFT JOIN event_wordings old ON old.event_id = m.event_id AND m.known_at >= old.known_at
+            GROUP BY ALL
+            """,
+            worded=markets,
+        )
+
+    def prices(self) -> pa.Table:
+        # An empty cell is stored too, so that the case does not inherit an earlier row's price.
+        return self._query(
+            """
+            WITH stored AS (SELECT market_id, quoted_at AS as_of FROM prices WHERE origin = $1 AND price IS NOT NULL),
+            priced AS (SELECT market_id FROM asked WHERE price IS NOT NULL UNION SELECT market_id FROM stored)
+            SELECT market_id, as_of AS quoted_at, as_of AS known_at, price
+            FROM asked SEMI JOIN priced USING (market_id) WHERE $2
+            UNION ALL
+            SELECT market_id, as_of, as_of, NULL FROM dropped SEMI JOIN stored USING (market_id, as_of) WHERE $2
+            """,
+            ORIGIN,
+            "price" in self.sheet,
+        )
+
+    def case_times(self) -> pa.Table:
+        if self.dropped.num_rows:
+            answers = self._query(
+                "SELECT count(*) FROM forecasts JOIN cases USING (case_id, market_id) "
+                "SEMI JOIN dropped USING (market_id, as_of) WHERE NOT verified"
+            )[0][0].as_py()
+            orphans = f", with {counted(answers, 'imported forecast')} that you must import again" if answers else ""
+            self.sheet.notes.append(
+                f"Taken as a correction: it drops {counted(self.dropped.num_rows, 'case')} with another as_of{orphans}. "
+                "To keep both, undo this import and give --add."
+            )
+        if self.kept.num_rows and self.sheet.options.replace is None:
+            self.sheet.notes.append(
+                f"Earlier files ask these questions at other times too ({counted(self.kept.num_rows, 'case')}). "
+                "If this file corrects those times, import it with --replace."
+            )
+        return self._query(
+            """
+            SELECT market_id, as_of, as_of AS known_at, true AS active FROM asked
+            UNION ALL SELECT market_id, as_of, as_of, false FROM dropped
+            """
+        )
+
+    def resolutions(self, rows: pa.Table) -> pa.Table:
+        # An empty outcome takes one back only in a file that speaks for all of the question's cases.
+        found = self._query(
+            f"""
+            WITH given AS (
+                SELECT market_id, max(outcome) AS outcome, max(resolved_at) AS resolved_at, min(earliest_at) AS earliest_at
+                FROM rows GROUP BY ALL
+            ),
+            merged AS (
+                SELECT market_id, {self._given("outcome", "status")} AS said, old.status AS before, old.origin,
+                    {self._given("resolved_at")} AS resolved_at,
+                    {"a" if "resolved_at" in self.sheet else "old"}.earliest_at AS earliest_at
+                FROM given a LEFT JOIN resolution_states old USING (market_id)
+            )
+            SELECT market_id, said AS status, resolved_at, earliest_at, resolved_at AS known_at, false AS taken_back
+            FROM merged WHERE said <> 'pending' AND ($2 OR origin = $1)
+            UNION ALL
+            SELECT market_id, 'pending', NULL, NULL, NULL, before <> 'pending'
+            FROM merged ANTI JOIN kept USING (market_id) WHERE said IS NULL AND origin = $1
+            """,
+            ORIGIN,
+            "outcome" in self.sheet,
+            rows=rows,
+        )
+        if taken_back := pc.sum(found["taken_back"]).as_py():
+            self.sheet.notes.append(f"It takes back {counted(taken_back, 'outcome')} that an earlier file gave.")
+        return found.drop_columns("taken_back")
+
+    def note_what_is_not_scored(self, resolutions: pa.Table) -> None:
+        counts = self._query(
+            """
+            SELECT count(*) FILTER (coalesce(earliest_at, resolved_at) <= as_of) AS resolved_first,
+                count(*) FILTER (status IN ('yes', 'no') AND resolved_at IS NULL) AS undated,
+                count(*) FILTER (status IN ('yes', 'no') AND close_at > $1) AS early,
+                count(*) FILTER (coalesce(earliest_at, resolved_at) > $1) AS resolved_later,
+                count(*) FILTER (as_of > $1) AS later,
+                count(*) FILTER (price IS NULL AND $2) AS unpriced
+            FROM asked LEFT JOIN given USING (market_id)
+            """,
+            self.now,
+            "price" in self.sheet,
+            given=resolutions,
+        ).to_pylist()[0]
+        notes = {
+            "resolved_first": "Resolved on or before as_of, and so excluded",
+            "undated": "No resolved_at, so scored but never learned from",
+            "early": "Settled before a close_at that is still to come, so scored but not ranked yet",
+            "resolved_later": "A resolved_at in the future, which may be a mistake",
+            "later": "An as_of in the future, so waiting until then",
+            "unpriced": "No price, so not compared with the market",
+        }
+        self.sheet.notes += [f"{note}: {counted(counts[name], 'case')}." for name, note in notes.items() if counts[name]]

@@ -1,0 +1,87 @@
+"""What every reader returns: columns of text, so that "007" and "NA" stay what they are."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import date, datetime, time
+from itertools import islice, zip_longest
+from typing import Any
+
+import pyarrow as pa
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports import limits
+from forecast_assets.imports.columns import Matcher
+
+Row = tuple[int, Sequence[str]]
+CHUNK_ROWS = 20_000
+
+
+@dataclass
+class Grid:
+    """`numbers` holds each row's number as the user's editor shows it, and `unit` says what it counts."""
+
+    headers: list[str]
+    columns: list[pa.ChunkedArray]
+    numbers: pa.ChunkedArray
+    unit: str = "row"
+    notes: list[str] = field(default_factory=list)
+
+
+def find_header(top: Sequence[Row], matcher: Matcher) -> tuple[tuple[bool, int, int], int]:
+    """The score and place of the row that looks most like the header. Failing all else, it is the fullest."""
+
+    def score(cells: Sequence[str]) -> tuple[bool, int, int]:
+        complete, found = matcher.score(cells)
+        return complete, found, 0 if found else sum(map(bool, cells))
+
+    scores = [score(cells[: limits.COLUMNS]) for _, cells in top]
+    best = max(scores, default=(False, 0, 0))
+    return best, scores.index(best) if scores else 0
+
+
+def grid_of(header: Sequence[str], rows: Iterable[Row]) -> Grid:
+    """The rows below a header. Short ones are padded, and cells to the right of the last header are dropped."""
+    width = len(header)
+    limits.require_shape(0, width)
+    parts: list[list[pa.Array]] = [[] for _ in header]
+    numbers, count, size = [], 0, 0
+    for chunk in chunks(rows):
+        places, cells = zip(*chunk, strict=True)
+        numbers.append(pa.array(places, pa.int64()))
+        columns = zip_longest(*cells, fillvalue="")
+        for part in parts:
+            part.append(pa.array(next(columns, None) or [""] * len(chunk), pa.large_string()))
+            size += part[-1].buffers()[2].size
+        count += len(chunk)
+        limits.require_shape(count, width)
+        # A workbook stores a text once, however many cells repeat it.
+        limits.require_size(size, 2 * limits.UNPACKED_BYTES, "its text")
+    return Grid(
+        [name.strip() for name in header],
+        [pa.chunked_array(part, pa.large_string()) for part in parts],
+        pa.chunked_array(numbers, pa.int64()),
+    )
+
+
+def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:
+    iterator = iter(items)
+    while chunk := list(islice(iterator, CHUNK_ROWS)):
+        yield chunk
+
+
+def cell_text(value: Any) -> str:
+    """A typed value as a clean CSV file would spell it."""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return repr(value).removesuffix(".0")
+    if isinstance(value, datetime) and value.tzinfo is None and value.time() == time.min:
+        # Spreadsheets and data frames keep a bare date as its midnight.
+        return value.date().isoformat()
+    return value.isoformat() if isinstance(value, date) else str(value)
+
+
+def empty_file() -> ForecastError:
+    return ForecastError("it is empty.")

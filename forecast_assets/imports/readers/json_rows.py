@@ -1,0 +1,141 @@
+"""JSON and JSON Lines. Numbers keep their spelling, so that a long id loses no digit."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports import limits
+from forecast_assets.imports.columns import Matcher
+from forecast_assets.imports.readers.grid import Grid, chunks, empty_file
+
+_TOO_DEEP = f"is nested more deeply than the limit of {limits.NESTING} levels."
+
+
+class ForecastSetFound(ForecastError):
+    """The file is one of ForecastBench's forecast sets, which have an importer of their own."""
+
+    def __init__(self) -> None:
+        super().__init__("it is a ForecastBench forecast set. Use `forecast import forecasts`.")
+
+
+def read_json(path: Path, encoding: str, start: str, matcher: Matcher) -> Grid:
+    """`start` is the beginning of the file's text."""
+    with path.open(encoding=encoding) as file:
+        if re.match(r"\s*\{.*\}[ \t]*\n\s*\{", start) or path.suffix.lower() in (".jsonl", ".ndjson"):
+            lines = iter(lambda: file.readline(limits.JSON_BYTES), "")
+            return _grid(((n, _parse(line, n)) for n, line in enumerate(lines, 1) if line.strip()), "line")
+        limits.require_size(path.stat().st_size, limits.JSON_BYTES, advice="Save it as JSON Lines, which may be larger.")
+        return _grid(enumerate(_records(_parse(file.read(), 1), matcher), 1), "item")
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        for key, value in pairs:
+            if found[key] != value:
+                raise ForecastError(f"an object gives `{key[:40]}` twice, with different values.")
+    return found
+
+
+_DECODER = json.JSONDecoder(
+    parse_int=str,
+    parse_float=lambda text: text.removesuffix(".0"),
+    parse_constant=str,
+    object_pairs_hook=_object,
+    strict=False,
+)
+
+
+def _parse(text: str, line: int) -> Any:
+    try:
+        return _DECODER.decode(text.rstrip())
+    except json.JSONDecodeError as error:
+        where = f"line {line + error.lineno - 1:,}, column {error.colno:,}"
+        raise ForecastError(f"it is not valid JSON at {where}: {error.msg.removesuffix(' at')}.") from None
+    except RecursionError:
+        raise ForecastError(f"line {line:,} {_TOO_DEEP}") from None
+
+
+def _records(document: Any, matcher: Matcher) -> list[Any]:
+    """The rows of an array, of an object that wraps one, of pandas' object of columns, or of a single object."""
+    if not isinstance(document, dict):
+        return document
+    if "forecasts" in document and {"question_set", "forecast_due_date"} & document.keys():
+        raise ForecastSetFound
+    if matcher.score(list(document))[0]:
+        if all(isinstance(column, dict) for column in document.values()):
+            index = dict.fromkeys(row for column in document.values() for row in column)
+            limits.require_shape(len(index), len(document))
+            return [{name: column.get(row) for name, column in document.items()} for row in index]
+        return [document]
+    lists = {name: rows for name, rows in document.items() if isinstance(rows, list) and rows}
+    lists = {name: rows for name, rows in lists.items() if isinstance(rows[0], dict)}
+    if len(lists) > 1 and matcher.layout.kind not in lists:
+        raise ForecastError(f"it holds several lists of objects, and none is called `{matcher.layout.kind}`.")
+    return lists.get(matcher.layout.kind) or next(iter(lists.values()), [document])
+
+
+def _grid(records: Iterable[tuple[int, Any]], unit: str) -> Grid:
+    tables, numbers, count = [], [], 0
+    names: dict[str, None] = {}
+    for chunk in chunks(records):
+        rows = [_flat(record, f"{unit} {number:,}") if _nested(record) else record for number, record in chunk]
+        names |= dict.fromkeys(name for row in rows for name in row)
+        count += len(rows)
+        limits.require_shape(count, len(names))
+        tables.append(pa.table({_whole(name): _texts([row.get(name) for row in rows]) for name in names}))
+        numbers.append(pa.array([number for number, _ in chunk], pa.int64()))
+    if not names:
+        raise empty_file()
+    table = pa.concat_tables(tables, promote_options="default")
+    if table.num_rows != count:
+        raise ForecastError(f"its first {unit}s are empty objects.")
+    return Grid([name.strip() for name in table.column_names], table.columns, pa.chunked_array(numbers), unit)
+
+
+def _nested(record: Any) -> bool:
+    return type(record) is not dict or any(type(value) is not str for value in record.values())
+
+
+def _flat(record: Any, where: str) -> dict[str, str | None]:
+    if not isinstance(record, dict):
+        _require_depth(record, where, 0)
+        raise ForecastError(f'{where} is not an object. Each row should look like {{"id": ...}}.')
+    _require_depth(record, where, 0)
+    return dict(_fields(record, ""))
+
+
+def _fields(record: dict[str, Any], prefix: str) -> Iterator[tuple[str, str | None]]:
+    """An inner object's fields get dotted names, which --map can choose."""
+    for name, value in record.items():
+        if isinstance(value, dict):
+            yield from _fields(value, f"{prefix}{name}.")
+        elif value is None or isinstance(value, str):
+            yield prefix + name, value
+        else:
+            yield prefix + name, json.dumps(value, ensure_ascii=False)
+
+
+def _require_depth(value: Any, where: str, depth: int) -> None:
+    if depth >= limits.NESTING:
+        raise ForecastError(f"{where} {_TOO_DEEP}")
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        if isinstance(inner, dict | list):
+            _require_depth(inner, where, depth + 1)
+
+
+def _texts(values: list[str | None]) -> pa.Array:
+    try:
+        return pa.array(values, pa.large_string())
+    except UnicodeEncodeError:
+        return pa.array([value and _whole(value) for value in values], pa.large_string())
+
+
+def _whole(text: str) -> str:
+    # JSON can carry half of a surrogate pair, which UTF-8 cannot.
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,169 @@
+"""Excel workbooks, read as their cells are shown: 007 keeps its zeros, and an error is no empty cell."""
+
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from decimal import Decimal
+from itertools import chain, islice, repeat
+from pathlib import Path
+from typing import Any
+
+import openpyxl
+from openpyxl.utils.cell import range_boundaries
+from python_calamine import CalamineWorkbook
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports import limits
+from forecast_assets.imports.columns import Matcher, listed
+from forecast_assets.imports.readers.grid import Grid, Row, cell_text, empty_file, find_header, grid_of
+
+UNCALCULATED = "#UNCALCULATED!"
+# Above this much XML, a sheet with nothing but plain values goes to calamine, which is many times faster.
+LARGE_SHEET_BYTES = 4 * limits.MB
+_LAST_ROW = 1_048_576
+
+
+@dataclass
+class _Survey:
+    """What a sheet's XML holds besides values."""
+
+    formulas: bool = False
+    # Errors or far columns. Calamine reads the first as empty, and fills the whole rectangle up to the second.
+    awkward: bool = False
+    merged: set[bytes] = field(default_factory=set)
+
+
+def read_workbook(path: Path, matcher: Matcher, wanted: str | None) -> Grid:
+    try:
+        with zipfile.ZipFile(path) as archive, warnings.catch_warnings(action="ignore"):
+            limits.require_size(sum(part.file_size for part in archive.infolist()), limits.UNPACKED_BYTES, "unzipped, it")
+            if "xl/workbook.xml" not in archive.namelist():
+                raise ForecastError("it is a zip file but no xlsx workbook. Unzip it, or save it as xlsx or CSV.")
+            with path.open("rb") as file, closing(_open(file, values=True)) as book:
+                return _read(path, archive, book, matcher, wanted)
+    except (ForecastError, MemoryError):
+        raise
+    except Exception as error:
+        # Between them, zipfile, the XML parsers and the two readers raise a dozen unrelated types.
+        raise ForecastError(f"it is not a readable workbook: {' '.join(str(error).split())[:200]}") from None
+
+
+def _open(file: Any, values: bool) -> Any:
+    return openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
+
+
+def _read(path: Path, archive: zipfile.ZipFile, book: Any, matcher: Matcher, wanted: str | None) -> Grid:
+    sheet, (number, header) = _choose(book, matcher, wanted)
+    matcher.match([name.strip() for name in header])
+    part = archive.getinfo(sheet._worksheet_path)
+    survey = _survey(archive, part)
+    plain = not (survey.formulas or survey.awkward or _has_telling_formats(book))
+    rows = _plain_rows(path, sheet.title) if plain and part.file_size > LARGE_SHEET_BYTES else None
+    rows = rows or _shown_rows(path, sheet, len(header), survey.formulas)
+    grid = grid_of(header, _unmerged((row for row in rows if row[0] > number), survey.merged))
+    if len(book.worksheets) > 1:
+        grid.notes.append(f"Read the sheet `{sheet.title}`.")
+    return grid
+
+
+def _choose(book: Any, matcher: Matcher, wanted: str | None) -> tuple[Any, Row]:
+    """The sheet that has the columns, and its header."""
+    sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    if wanted:
+        sheets = [sheet for sheet in book.worksheets if sheet.title.strip().lower() == wanted.strip().lower()]
+        if not sheets:
+            raise ForecastError(f"it has no sheet `{wanted}`, only {listed(book.sheetnames)}.")
+    found = []
+    for sheet in sheets:
+        # Some programs state a size that is wrong.
+        sheet.reset_dimensions()
+        cells = islice(sheet.iter_rows(), limits.ROWS_ABOVE_HEADER + 1)
+        top = [(number, _trimmed([_shown(cell) for cell in row])) for number, row in enumerate(cells, 1)]
+        if any(row for _, row in top):
+            score, place = find_header(top, matcher)
+            found.append((score, sheet, top[place]))
+    if not found:
+        raise empty_file()
+    complete = [entry for entry in found if entry[0][0]]
+    named = [entry for entry in complete if entry[1].title.strip().lower() == matcher.layout.kind]
+    if len(complete) > 1 and not named:
+        titles = listed([sheet.title for _, sheet, _ in complete])
+        raise ForecastError(f"the sheets {titles} could all hold the {matcher.layout.kind}. Choose with --sheet.")
+    return max(named or found, key=lambda entry: entry[0])[1:]
+
+
+def _survey(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> _Survey:
+    survey, text = _Survey(), b""
+    with archive.open(part) as file:
+        while block := file.read(4 * limits.MB):
+            text = text[-100:] + block
+            survey.formulas |= any(tag in text for tag in (b"<f>", b"<f ", b":f>"))
+            survey.awkward |= b't="e"' in text or bool(re.search(rb' r="(?:[A-Z]{2}|[A-Z]\d{8})', text))
+            survey.merged.update(re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', text))
+    return survey
+
+
+def _has_telling_formats(book: Any) -> bool:
+    built_in_percent = any(style.numFmtId in (9, 10) for style in book._cell_styles)
+    return built_in_percent or any("%" in code or re.fullmatch("00+", code) for code in book._number_formats)
+
+
+def _plain_rows(path: Path, title: str) -> Iterator[Row]:
+    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
+        sheet = book.get_sheet_by_name(title)
+        # Calamine yields the empty rows above the first value, but not the empty columns to its left.
+        margin = [""] * (sheet.start or (0, 0))[1]
+        for number, row in enumerate(sheet.iter_rows(), 1):
+            yield number, margin + [cell_text(value) for value in row]
+
+
+def _shown_rows(path: Path, sheet: Any, width: int, formulas: bool) -> Iterator[Row]:
+    with path.open("rb") as file:
+        written: Iterator[Any] = repeat(())
+        if formulas:
+            twin = _open(file, values=False)[sheet.title]
+            twin.reset_dimensions()
+            written = twin.iter_rows(max_col=width)
+        for number, (row, sources) in enumerate(zip(sheet.iter_rows(max_col=width), written, strict=False), 1):
+            if number > _LAST_ROW:
+                raise ForecastError(f"it has rows beyond {_LAST_ROW:,}, where a worksheet ends.")
+            cells = [_shown(cell) for cell in row]
+            for place, source in enumerate(sources):
+                if source.data_type == "f" and row[place].value is None and row[place].data_type == "n":
+                    cells[place] = UNCALCULATED
+            if any(cells):
+                yield number, cells
+
+
+def _shown(cell: Any) -> str:
+    value = cell.value
+    if type(value) in (int, float):
+        code = cell.number_format
+        # In quotes or after a backslash the sign is decoration, and the number was not scaled.
+        if "%" in code:
+            return f"{value}%" if re.search(r'"[^"]*%[^"]*"|\\%', code) else f"{Decimal(repr(value)).scaleb(2):f}%"
+        if code.startswith("00") and not code.strip("0") and value == int(value):
+            return str(int(value)).zfill(len(code))
+    return cell_text(value)
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((place for place, cell in enumerate(cells, 1) if cell), default=0)]
+
+
+def _unmerged(rows: Iterator[Row], merged: set[bytes]) -> Iterator[Row]:
+    """Repeats a cell that is merged downwards in each row that it spans."""
+    starts: dict[int, list[tuple[int, int]]] = {}
+    for column, top, _, bottom in (range_boundaries(cells.decode()) for cells in merged):
+        starts.setdefault(top, []).append((column - 1, bottom))
+    spans: list[tuple[int, int, str]] = []
+    for number, cells in rows:
+        if spans or number in starts:
+            begun = ((place, last, cells[place]) for place, last in starts.get(number, ()) if place < len(cells))
+            spans = [span for span in chain(spans, begun) if span[1] >= number]
+            filled = {place: text for place, _, text in spans}
+            cells = [filled.get(place, cell) for place, cell in enumerate(cells)]
+        yield number, cells
