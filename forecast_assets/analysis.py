@@ -16,5 +16,7 @@ def connect(home: str | Path | None = None) -> duckdb.DuckDBPyConnection:
     """
     found = Home(home)
     if not found.settings.storage.records_url and not (found.data / "records").is_dir():
-        raise ForecastError(f"{found.path} holds no archive. Give the folder that has data/ in it, or set FORECAST_HOME.")
+        raise ForecastError(
+            f"{found.path} holds no archive. Give the folder that has data/ in it, or set FORECAST_HOME."
+        )
     return found.store.connect()

@@ -43,7 +43,8 @@ def user_files(context: dg.AssetExecutionContext, config: Request, home: HomeRes
 
 import_file_job = dg.define_asset_job("import_file", [user_files])
 import_inbox_job = dg.define_asset_job(
-    "import_inbox", dg.AssetSelection.assets(user_files, "due_forecasts") | dg.AssetSelection.groups("cases", "evaluation")
+    "import_inbox",
+    dg.AssetSelection.assets(user_files, "due_forecasts") | dg.AssetSelection.groups("cases", "evaluation"),
 )
 
 

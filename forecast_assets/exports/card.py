@@ -30,7 +30,7 @@ def dataset_card(store: Store, manifest: PackManifest, markets: pa.Table) -> str
             "# SYNTHETIC backtest pack\n\nIts markets, evidence and results were invented by the sandbox."
             if manifest.synthetic
             else "# Backtest pack",
-            f"Questions as they stood at fixed instants, with the prices and evidence known by then and their outcomes. "
+            "Questions as they stood at fixed instants, with the prices and evidence known then, and their outcomes. "
             f"Made by forecast-assets on {manifest.created_at:%Y-%m-%d}. `forecast import pack PATH` restores it.",
             "## Cases",
             markdown_table(
@@ -42,8 +42,9 @@ def dataset_card(store: Store, manifest: PackManifest, markets: pa.Table) -> str
             "Times are UTC. Each column's description is in its Parquet metadata.",
             "## Left out",
             _listed(manifest.left_out) or "Nothing. Restored, it gives the same prompts, scores and leaderboard.",
-            "Superseded rows, and markets that have no case, are never packed. A snapshot whose text is left out stays "
-            "as an empty row of the pipeline `withheld`: its leaks still exclude cases, but prompts that used it differ.",
+            "Superseded rows, and markets that have no case, are never packed. A snapshot whose text is left out "
+            "stays as an empty row of the pipeline `withheld`: its leaks still exclude cases, but prompts that used it "
+            "differ.",
             "## Terms and credit",
             _listed(_terms(sources, manifest)),
             "## Seals",

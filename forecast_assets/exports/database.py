@@ -24,7 +24,10 @@ def export_database(home: Home, out: Path, names: Sequence[str] = ()) -> int:
         connection.execute(f"ATTACH {literal(str(draft))} AS standalone (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
         for view in chosen:
             table, comments = f"standalone.{view.name}", view.comments
-            statements = [f"CREATE TABLE {table} AS FROM {view.name}", f"COMMENT ON TABLE {table} IS {literal(view.doc)}"]
+            statements = [
+                f"CREATE TABLE {table} AS FROM {view.name}",
+                f"COMMENT ON TABLE {table} IS {literal(view.doc)}",
+            ]
             statements += [
                 f"COMMENT ON COLUMN {table}.{quoted([column])} IS {literal(comments[column])}"
                 for column in connection.view(view.name).columns

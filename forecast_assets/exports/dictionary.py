@@ -6,7 +6,17 @@ from forecast_assets.store.database import Database
 from forecast_assets.store.schema import BOOKKEEPING
 from forecast_assets.store.tables import all_tables
 
-_FIRST = ("leaderboard", "comparisons", "scores", "forecasts", "cases", "exclusions", "markets", "prices", "resolutions")
+_FIRST = (
+    "leaderboard",
+    "comparisons",
+    "scores",
+    "forecasts",
+    "cases",
+    "exclusions",
+    "markets",
+    "prices",
+    "resolutions",
+)
 
 _INTRODUCTION = """\
 # Data dictionary

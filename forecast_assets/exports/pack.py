@@ -39,9 +39,15 @@ _SEPARABLE = {
 _OF_FORECASTERS = {"forecaster", "prompt_id"}
 
 _ASKED = """
-    WITH asked AS (SELECT DISTINCT market_id, event_id, source, origin FROM market_wordings SEMI JOIN case_times USING (market_id)),
-    barred AS (SELECT event_id FROM asked WHERE list_contains(?::VARCHAR[], source) AND origin NOT IN ('forecastbench', 'sandbox'))
-    SELECT market_id, event_id, source, bool_or(event_id IN (FROM barred)) OVER (PARTITION BY market_id) AS barred FROM asked
+    WITH asked AS (
+        SELECT DISTINCT market_id, event_id, source, origin FROM market_wordings SEMI JOIN case_times USING (market_id)
+    ),
+    barred AS (
+        SELECT event_id FROM asked
+        WHERE list_contains(?::VARCHAR[], lower(source)) AND origin NOT IN ('forecastbench', 'sandbox')
+    )
+    SELECT market_id, event_id, source, bool_or(event_id IN (FROM barred)) OVER (PARTITION BY market_id) AS barred
+    FROM asked
 """
 
 
@@ -106,7 +112,7 @@ class _Selection:
     def _restricted(self, asked: pa.Table) -> list[str]:
         sql = "SELECT source, count(DISTINCT market_id) AS n FROM asked WHERE barred GROUP BY ALL ORDER BY ALL"
         return [
-            f"{counted(row['n'], 'market')} from {row['source']}, whose terms restrict sharing (--restricted adds them)."
+            f"{counted(row['n'], 'market')} from {row['source']}, whose terms limit sharing (--restricted adds them)."
             for row in self.store.rows(sql, asked=asked)
         ]
 
@@ -132,7 +138,8 @@ class _Selection:
         if table.name == "snapshots" and not self.choices.verbatim:
             return f"""(
                 FROM snapshot_texts WHERE pipeline <> 'extractive' UNION ALL
-                SELECT * REPLACE ('{WITHHELD}' AS pipeline, '' AS text) FROM snapshot_texts WHERE pipeline = 'extractive'
+                SELECT * REPLACE ('{WITHHELD}' AS pipeline, '' AS text)
+                FROM snapshot_texts WHERE pipeline = 'extractive'
             )"""
         if table.name == "audits" and not self.choices.verbatim:
             return """(

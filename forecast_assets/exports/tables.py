@@ -98,7 +98,9 @@ def _write_xlsx(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
         sheet.append(row)
     book.save(path)
     if cut:
-        notice(f"{cut:,} texts were cut to the {CELL_CHARACTERS:,} characters of a cell. CSV and Parquet keep them whole.")
+        notice(
+            f"{cut:,} texts were cut to the {CELL_CHARACTERS:,} characters of a cell. CSV and Parquet keep them whole."
+        )
     return count
 
 

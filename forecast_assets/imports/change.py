@@ -48,15 +48,14 @@ def refuse_conflicts(
     """
     if not (columns := [name for name in columns if name in sheet]):
         return
-    repeated = f"""
-        SELECT * FROM rows SEMI JOIN (SELECT {quoted(key)} FROM rows GROUP BY ALL HAVING count(*) > 1) USING ({quoted(key)})
-    """
+    by = quoted(key)
+    repeated = f"FROM rows SEMI JOIN (SELECT {by} FROM rows GROUP BY ALL HAVING count(*) > 1) USING ({by})"
     rows = store.query(repeated, rows=rows.select(["place", *key, *columns]))
     for name in columns if rows.num_rows else ():
         found = store.value(
             f"""
             SELECT list_sort([arg_min(place, ("{name}", place)), arg_max(place, ("{name}", -place))]) AS places
-            FROM rows WHERE "{name}" IS NOT NULL GROUP BY {quoted(key)} HAVING min("{name}") <> max("{name}")
+            FROM rows WHERE "{name}" IS NOT NULL GROUP BY {by} HAVING min("{name}") <> max("{name}")
             ORDER BY places LIMIT 1
             """,
             rows=rows,
@@ -64,9 +63,10 @@ def refuse_conflicts(
         if found:
             first, second = found
             subject = sheet.shown("event" if key[0] == "event_id" else "id", first)
+            values = f"{sheet.shown(name, first)} and {sheet.shown(name, second)}"
             raise ForecastError(
                 f"{sheet.where(first)} and {sheet.where(second)} are conflicting duplicates of {subject}: column "
-                f"`{sheet.headers[name]}` has {sheet.shown(name, first)} and {sheet.shown(name, second)}. {advice}".strip()
+                f"`{sheet.headers[name]}` has {values}. {advice}".strip()
             )
 
 

@@ -116,7 +116,9 @@ class Matcher:
             return [place for place, key in enumerate(keys) if key and key in wanted]
 
         found = {
-            name: ([p for p, header in enumerate(headers) if header == theirs] or places({_key(theirs)})) if theirs else []
+            name: ([p for p, header in enumerate(headers) if header == theirs] or places({_key(theirs)}))
+            if theirs
+            else []
             for name, theirs in self.chosen.items()
         }
         taken = {place for chosen in found.values() for place in chosen}
@@ -140,5 +142,7 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 
 def _key(header: str) -> str:
     # Only these units are dropped: "(EST)" or "(NO)" would change what the column means.
-    bare = re.sub(r"[(\[]\s*(%|percent|utc|0\s*-\s*1|yes\s*/\s*no|[01]\s*/\s*[01]|optional)\s*[)\]]", "", header[:200].lower())
+    bare = re.sub(
+        r"[(\[]\s*(%|percent|utc|0\s*-\s*1|yes\s*/\s*no|[01]\s*/\s*[01]|optional)\s*[)\]]", "", header[:200].lower()
+    )
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", bare).casefold())

@@ -15,7 +15,9 @@ _TIME = re.compile(
 _OFFSET = re.compile(r"(?:z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?)?(?: utc)?")
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]) ?(\d{1,2})\2 ?(\d{1,2})\.?")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)")
-_NAMED_MONTH = re.compile(r"(?:[a-z]+,? )?(?:\d{1,2}(?:st|nd|rd|th|\.)?[- ][a-z]+\.?|[a-z]+\.? \d{1,2}(?:st|nd|rd|th)?),?[- ](\d{4}|\d\d)")
+_NAMED_MONTH = re.compile(
+    r"(?:[a-z]+,? )?(?:\d{1,2}(?:st|nd|rd|th|\.)?[- ][a-z]+\.?|[a-z]+\.? \d{1,2}(?:st|nd|rd|th)?),?[- ](\d{4}|\d\d)"
+)
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
 _UNIX_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 _NOT_A_DATE = "is not a date. Write 2026-03-31 or 2026-03-31T14:00:00Z"

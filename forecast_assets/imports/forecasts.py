@@ -71,7 +71,7 @@ def plan_forecast_set(home: Home, path: Path, options: ImportOptions) -> Change:
     )
     if not rows.num_rows:
         raise ForecastError(
-            f"it answers no question here from the round of {found.as_of:%Y-%m-%d}. Run `forecast import forecastbench`."
+            f"no question of its round, {found.as_of:%Y-%m-%d}, is here. Run `forecast import forecastbench`."
         )
     skipped = {"combination forecast": found.combinations, "question that is not here": given.num_rows - rows.num_rows}
     return _change(home, rows, [f"Left out ({what}): {count:,}." for what, count in skipped.items() if count])
@@ -97,7 +97,7 @@ def _per_forecaster(grid: Grid, matcher: Matcher, options: ImportOptions) -> lis
 
 
 def _answers(store: Store, sheet: Sheet, cases: pa.Table, known: list[str]) -> pa.Table:
-    # A row with neither an id nor a date belongs to no question, and only some of a wide sheet's columns show it.
+    # Refuses a row that only one column of a wide sheet fills, so that every column's rows line up with the cases.
     sheet.identifier("id", required=True)
     if name := sheet.options.forecaster:
         names = pa.repeat(pa.scalar(" ".join(name.split()), pa.large_string()), len(sheet))
@@ -168,7 +168,8 @@ def _change(home: Home, rows: pa.Table, notes: list[str]) -> Change:
     found = home.store.query(
         """
         WITH given AS (
-            SELECT case_id, market_id, known_at, forecaster, max(probability) AS probability, max(reasoning) AS reasoning
+            SELECT case_id, market_id, known_at, forecaster,
+                max(probability) AS probability, max(reasoning) AS reasoning
             FROM rows GROUP BY ALL
         ),
         earlier AS (SELECT case_id, forecaster FROM forecast_versions WHERE version = $1 AND $2)

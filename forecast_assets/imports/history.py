@@ -22,14 +22,15 @@ def list_imports(store: Store) -> list[dict[str, Any]]:
         """
         SELECT row_number() OVER (ORDER BY min(recorded_at), batch) AS number, batch, kind, label,
             date_trunc('second', min(recorded_at)) AS imported_at, bool_or(state = 'withdrawn') AS undone
-        FROM batches_history WHERE state <> 'open' AND list_contains(?, kind) GROUP BY batch, kind, label ORDER BY number
+        FROM batches_history WHERE state <> 'open' AND list_contains(?, kind)
+        GROUP BY batch, kind, label ORDER BY number
         """,
         [list(KINDS)],
     )
 
 
 def undo_import(home: Home, which: str | None = None) -> Imported:
-    """Withdraw the import with this number, batch id or file name, or else the last one. Its rows stay in the history."""
+    """Withdraw the import with this number, batch id or file name, or else the last one."""
     store = home.store
     chosen = _choose(list_imports(store), which)
     before = store.value(_WITHOUT_A_QUESTION)

@@ -40,7 +40,7 @@ def waiting(home: Home) -> list[Path]:
 
 
 def import_inbox(home: Home) -> list[Handled]:
-    """Import each waiting file, questions first. One that is refused is set aside with the reason, and stops no other."""
+    """Import each waiting file, questions first. A refused one is set aside with the reason, and stops no other."""
     settings, inbox = home.settings.imports, inbox_of(home)
     options = ImportOptions(source=settings.inbox_source, dates=settings.inbox_dates)
     handled, kinds = [], {}
@@ -77,7 +77,9 @@ def _kinds_of(path: Path, options: ImportOptions) -> list[str]:
     if "questions" in kinds and "snapshots" in kinds:
         raise ForecastError("it could hold questions or snapshots. Put it in the subfolder of that name.")
     if not kinds:
-        raise ForecastError("\n".join(["it fits no kind of file.", *(f"As {k}: {fault}" for k, fault in faults.items())]))
+        raise ForecastError(
+            "\n".join(["it fits no kind of file.", *(f"As {k}: {fault}" for k, fault in faults.items())])
+        )
     return kinds
 
 

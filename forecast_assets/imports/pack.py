@@ -94,7 +94,9 @@ def _refuse_other_questions(store: Store, markets: pa.Table) -> None:
         theirs=markets,
     )
     if clash:
-        raise ForecastError(f"its {clash!r} is another question than the one here. Set FORECAST_HOME to an empty folder.")
+        raise ForecastError(
+            f"its {clash!r} is another question than the one here. Set FORECAST_HOME to an empty folder."
+        )
 
 
 def _not_ours(store: Store, table: Table, rows: pa.Table) -> pa.Table:
@@ -103,7 +105,8 @@ def _not_ours(store: Store, table: Table, rows: pa.Table) -> pa.Table:
     ours = f"SELECT {quoted(table.key)} FROM {table.name}_history WHERE NOT withdrawn AND {_NOT_FROM_A_PACK}"
     sql = f"FROM theirs ANTI JOIN ({ours}) USING ({quoted(table.key)})"
     if table is SNAPSHOTS:
-        sql += f" WHERE pipeline <> '{WITHHELD}' OR snapshot_id NOT IN (SELECT snapshot_id FROM snapshot_texts WHERE text <> '')"
+        with_text = "SELECT snapshot_id FROM snapshot_texts WHERE text <> ''"
+        sql += f" WHERE pipeline <> '{WITHHELD}' OR snapshot_id NOT IN ({with_text})"
     return store.query(sql, theirs=rows)
 
 
@@ -129,7 +132,9 @@ def _add_earlier_versions(store: Store, change: Change, theirs: list[dict[str, A
 def _differing_settings(home: Home, manifest: PackManifest) -> Values:
     ours = deciding_settings(home.settings)
     differing = {
-        table: {key: value for key, value in manifest.settings.get(table, {}).items() if value != values.get(key, value)}
+        table: {
+            key: value for key, value in manifest.settings.get(table, {}).items() if value != values.get(key, value)
+        }
         for table, values in ours.items()
     }
     try:
@@ -141,7 +146,9 @@ def _differing_settings(home: Home, manifest: PackManifest) -> Values:
 
 def _adopt(home: Home, settings: Values, fresh: bool) -> list[str]:
     """A new home takes the pack's settings. Any other is told how they differ."""
-    tables = [[f"[{name}]", *(f"{k} = {json.dumps(v)}" for k, v in values.items())] for name, values in settings.items()]
+    tables = [
+        [f"[{name}]", *(f"{k} = {json.dumps(v)}" for k, v in values.items())] for name, values in settings.items()
+    ]
     if not tables:
         return []
     shown = "; ".join(" ".join(lines) for lines in tables)
@@ -156,5 +163,9 @@ def _adopt(home: Home, settings: Values, fresh: bool) -> list[str]:
 def _compare_cases(home: Home, theirs: pa.Table) -> list[str]:
     """Cases are built again here, so that a pack cannot hand a forecaster anything from after its as_of."""
     refresh_cases(home)
-    different = home.store.value("SELECT count(*) FROM theirs ANTI JOIN cases USING (case_id, context_hash)", theirs=theirs)
-    return [f"Not as in the pack, because of this home's settings or records: {counted(different, 'case')}."] * bool(different)
+    different = home.store.value(
+        "SELECT count(*) FROM theirs ANTI JOIN cases USING (case_id, context_hash)", theirs=theirs
+    )
+    return [f"Not as in the pack, because of this home's settings or records: {counted(different, 'case')}."] * bool(
+        different
+    )

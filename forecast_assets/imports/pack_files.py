@@ -46,7 +46,9 @@ def _manifest(content: bytes) -> PackManifest:
     try:
         found = orjson.loads(content)
         if found["format"] > FORMAT:
-            raise ForecastError(f"it has format {found['format']}, and this release reads {FORMAT}. Upgrade forecast-assets.")
+            raise ForecastError(
+                f"it has format {found['format']}, and this release reads {FORMAT}. Upgrade forecast-assets."
+            )
         return PackManifest.model_validate(found)
     except (ValueError, KeyError, TypeError):
         raise ForecastError(f"its {MANIFEST} is damaged, or is not a pack's.") from None

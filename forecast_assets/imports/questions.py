@@ -120,7 +120,8 @@ class _Plan:
                 SELECT a.market_id, a.as_of AS known_at, a.question, {texts}, ? AS source, old.opened_at, old.rung,
                     coalesce({self._given("event", "event_id")}, a.market_id) AS event_id,
                     coalesce({self._given("domain")}, 'Other') AS domain
-                FROM asked a ASOF LEFT JOIN market_wordings old ON old.market_id = a.market_id AND a.as_of >= old.known_at
+                FROM asked a
+                ASOF LEFT JOIN market_wordings old ON old.market_id = a.market_id AND a.as_of >= old.known_at
             )
             FROM worded
             UNION ALL
@@ -168,10 +169,10 @@ class _Plan:
                 "SELECT count(*) FROM forecasts JOIN cases USING (case_id, market_id) "
                 "SEMI JOIN dropped USING (market_id, as_of) WHERE NOT verified"
             )[0][0].as_py()
-            orphans = f", with {counted(answers, 'imported forecast')} that you must import again" if answers else ""
+            orphans = f", with {counted(answers, 'imported forecast')} to import again" if answers else ""
             self.sheet.notes.append(
-                f"Taken as a correction: it drops {counted(self.dropped.num_rows, 'case')} with another as_of{orphans}. "
-                "To keep both, undo this import and give --add."
+                f"Taken as a correction: it drops {counted(self.dropped.num_rows, 'case')} with another as_of"
+                f"{orphans}. To keep both, undo this import and give --add."
             )
         if self.kept.num_rows and self.sheet.options.replace is None:
             self.sheet.notes.append(
@@ -190,7 +191,8 @@ class _Plan:
         found = self._query(
             f"""
             WITH given AS (
-                SELECT market_id, max(outcome) AS outcome, max(resolved_at) AS resolved_at, min(earliest_at) AS earliest_at
+                SELECT market_id, max(outcome) AS outcome, max(resolved_at) AS resolved_at,
+                    min(earliest_at) AS earliest_at
                 FROM rows GROUP BY ALL
             ),
             merged AS (
@@ -236,4 +238,6 @@ class _Plan:
             "later": "An as_of in the future, so waiting until then",
             "unpriced": "No price, so not compared with the market",
         }
-        self.sheet.notes += [f"{note}: {counted(counts[name], 'case')}." for name, note in notes.items() if counts[name]]
+        self.sheet.notes += [
+            f"{note}: {counted(counts[name], 'case')}." for name, note in notes.items() if counts[name]
+        ]

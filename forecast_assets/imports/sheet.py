@@ -41,7 +41,9 @@ class Sheet:
             too_long = pc.greater(pc.utf8_length(cells), limits.FIELD_CHARACTERS)
             self.refuse(name, too_long, f"is longer than the limit of {limits.FIELD_CHARACTERS:,} characters")
             errors = pc.match_substring_regex(cells, _SPREADSHEET_ERROR)
-            self.refuse(name, errors, "is a formula with no result. Mend or recalculate it in the spreadsheet, and save")
+            self.refuse(
+                name, errors, "is a formula with no result. Mend or recalculate it in the spreadsheet, and save"
+            )
 
     @classmethod
     def matched(cls, grid: Grid, matcher: Matcher, options: ImportOptions) -> "Sheet":
@@ -73,7 +75,9 @@ class Sheet:
     def fault(self, name: str, place: int, problem: str, rows: int = 1) -> ForecastError:
         more = f" ({counted(rows - 1, f'more {self.unit}')} of this column cannot be read either.)" if rows > 1 else ""
         problem += "" if problem.endswith("?") else "."
-        return ForecastError(f"{self.where(place)}, column `{self.headers[name]}`: {self.shown(name, place)} {problem}{more}")
+        return ForecastError(
+            f"{self.where(place)}, column `{self.headers[name]}`: {self.shown(name, place)} {problem}{more}"
+        )
 
     def refuse(self, name: str, wrong: pa.Array, problem: str) -> None:
         if rows := pc.sum(wrong).as_py():

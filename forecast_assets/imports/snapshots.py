@@ -59,7 +59,8 @@ def plan_snapshots(store: Store, sheet: Sheet, label: str) -> Change:
 def _replaced(store: Store, sheet: Sheet, rows: pa.Table, label: str) -> pa.Table:
     """Earlier snapshots that the file gives again with another text, or with the same text at another time."""
     stored = store.query(
-        "SELECT batch_id, snapshot_id IN (SELECT snapshot_id FROM rows) AS repeated FROM snapshot_texts WHERE origin = ?",
+        "SELECT batch_id, snapshot_id IN (SELECT snapshot_id FROM rows) AS repeated "
+        "FROM snapshot_texts WHERE origin = ?",
         [ORIGIN],
         rows=rows,
     )

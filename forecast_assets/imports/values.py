@@ -5,7 +5,9 @@ import unicodedata
 from decimal import Decimal
 
 # These mean "no value" in a column of numbers, dates or outcomes. In a column of text they are text.
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "--", "\u2013", "\u2014", "\\n"})
+MISSING = frozenset(
+    {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "--", "\u2013", "\u2014", "\\n"}
+)
 
 _NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
 _STATUSES = {
@@ -37,7 +39,9 @@ def probability(text: str, percent: bool = False) -> float | None:
     if 0 <= number <= 1:
         return number + 0.0
     if not scaled and 1 < number <= 100:
-        raise ValueError("is out of range: a probability lies between 0 and 1. If the column holds percentages, add --percent")
+        raise ValueError(
+            "is out of range: a probability lies between 0 and 1. If the column holds percentages, add --percent"
+        )
     raise ValueError("is out of range: a probability lies between 0 and 1, or 0% and 100%")
 
 

@@ -25,7 +25,9 @@ def export(
         typer.Option("--format", help="Unset, the one that --out ends in, or else csv."),
     ] = None,
     forecasts: Annotated[bool, typer.Option(help="Pack: the forecasts too.")] = True,
-    restricted: Annotated[bool, typer.Option("--restricted", help="Pack: Kalshi, Polymarket and Metaculus too.")] = False,
+    restricted: Annotated[
+        bool, typer.Option("--restricted", help="Pack: Kalshi, Polymarket and Metaculus too.")
+    ] = False,
     verbatim: Annotated[bool, typer.Option("--verbatim", help="Pack: text copied from web pages too.")] = False,
     complete: Annotated[bool, typer.Option("--complete", help="Pack: both of those.")] = False,
 ) -> None:

@@ -130,13 +130,18 @@ def list_() -> None:
         return
     print_table(
         ("number", "imported at (UTC)", "kind", "from", "state"),
-        ((i["number"], i["imported_at"], i["kind"], i["label"], "undone" if i["undone"] else "in use") for i in imports),
+        (
+            (i["number"], i["imported_at"], i["kind"], i["label"], "undone" if i["undone"] else "in use")
+            for i in imports
+        ),
     )
 
 
 @import_app.command()
 def undo(
-    which: Annotated[str | None, typer.Argument(metavar="[IMPORT]", help="Its number or file name. Unset, the last.")] = None,
+    which: Annotated[
+        str | None, typer.Argument(metavar="[IMPORT]", help="Its number or file name. Unset, the last.")
+    ] = None,
 ) -> None:
     """Withdraw an import. Its rows stay in the history."""
     from forecast_assets.cli.imports import refresh, run_import

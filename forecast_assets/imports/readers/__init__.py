@@ -22,7 +22,9 @@ _UNREAD = {
 
 def read_grid(path: Path, matcher: Matcher, options: ImportOptions) -> Grid:
     if not path.is_file():
-        raise ForecastError("it is not a regular file." if path.exists() else f"there is no such file in {path.parent}.")
+        raise ForecastError(
+            "it is not a regular file." if path.exists() else f"there is no such file in {path.parent}."
+        )
     limits.require_size(path.stat().st_size, limits.FILE_BYTES)
     with path.open("rb") as file:
         signature = file.read(4)

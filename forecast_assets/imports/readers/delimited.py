@@ -75,7 +75,7 @@ def _rows(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Row]:
                 f"or a field longer than the limit of {limits.FIELD_CHARACTERS:,} characters."
             ) from None
         raise _QuoteError(
-            f'row {number + 1:,} has a quote that is never closed, or text after a closing one. Inside quotes, write "".'
+            f'row {number + 1:,} has a quote that is never closed, or text after a closing one. In quotes, write "".'
         ) from None
 
 

@@ -29,7 +29,9 @@ def read_json(path: Path, encoding: str, start: str, matcher: Matcher) -> Grid:
         if re.match(r"\s*\{.*\}[ \t]*\n\s*\{", start) or path.suffix.lower() in (".jsonl", ".ndjson"):
             lines = iter(lambda: file.readline(limits.JSON_BYTES), "")
             return _grid(((n, _parse(line, n)) for n, line in enumerate(lines, 1) if line.strip()), "line")
-        limits.require_size(path.stat().st_size, limits.JSON_BYTES, advice="Save it as JSON Lines, which may be larger.")
+        limits.require_size(
+            path.stat().st_size, limits.JSON_BYTES, advice="Save it as JSON Lines, which may be larger."
+        )
         return _grid(enumerate(_records(_parse(file.read(), 1), matcher), 1), "item")
 
 

@@ -18,7 +18,9 @@ def read_parquet(path: Path) -> Grid:
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
     columns = [_texts(column) for column in table.columns]
-    return Grid([name.strip() for name in table.column_names], columns, pa.chunked_array([pa.arange(1, len(table) + 1)]))
+    return Grid(
+        [name.strip() for name in table.column_names], columns, pa.chunked_array([pa.arange(1, len(table) + 1)])
+    )
 
 
 def bounded_table(source: Path | pa.NativeFile, most_bytes: int, most_rows: int) -> pa.Table:

@@ -39,7 +39,9 @@ class _Survey:
 def read_workbook(path: Path, matcher: Matcher, wanted: str | None) -> Grid:
     try:
         with zipfile.ZipFile(path) as archive, warnings.catch_warnings(action="ignore"):
-            limits.require_size(sum(part.file_size for part in archive.infolist()), limits.UNPACKED_BYTES, "unzipped, it")
+            limits.require_size(
+                sum(part.file_size for part in archive.infolist()), limits.UNPACKED_BYTES, "unzipped, it"
+            )
             if "xl/workbook.xml" not in archive.namelist():
                 raise ForecastError("it is a zip file but no xlsx workbook. Unzip it, or save it as xlsx or CSV.")
             with path.open("rb") as file, closing(_open(file, values=True)) as book:
