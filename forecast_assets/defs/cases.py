@@ -7,7 +7,12 @@ from forecast_assets.defs.records import HomeResource, checks_for, recorded
 from forecast_assets.store.tables.cases import CASES
 
 
-@dg.asset(group_name="cases", deps=["forecastbench"], check_specs=checks_for("cases", CASES), kinds={"duckdb"})
+@dg.asset(
+    group_name="cases",
+    deps=["forecastbench", "user_files"],
+    check_specs=checks_for("cases", CASES),
+    kinds={"duckdb"},
+)
 def cases(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
     """Each market at each instant that it is asked, with the wording, price and snapshots known by then."""
     refresh_cases(home)

@@ -1,6 +1,7 @@
 """forecast.toml: one module per table of the file, and a commented example of each under examples/."""
 
 import codecs
+import re
 import tomllib
 from importlib.resources import files
 from pathlib import Path
@@ -21,6 +22,18 @@ from forecast_assets.settings.section import Section, explain
 from forecast_assets.settings.storage import StorageSettings
 
 FILE_NAME = "forecast.toml"
+_MOST_BYTES = 1_000_000
+_LIKELY_CAUSES = {
+    r"[\xa0\u202f\u3000]": "The line has a no-break space: retype it.",
+    r"[\u2018\u2019\u201c\u201d]": 'The line has curly quotes: use " instead.',
+    r"^\s*```": "Remove the code fence.",
+    r'=\s*"[^"]*\\': "Put a Windows path in single quotes.",
+    r"=\s*(True|False|TRUE|FALSE|yes|no)\b": "Write true or false.",
+    r"=\s*\d+,\d+\s*$": "Write a decimal point, and no comma.",
+    r"=\s*\d+[/.]\d+[/.]\d+": "Write a date as 2025-01-31.",
+    r"=\s*(#|$)": "Give it a value, or remove the line.",
+    r"=\s*(?!true|false)[A-Za-z]": "Put text in quotes.",
+}
 
 
 class Settings(Section):
@@ -43,12 +56,17 @@ def load_settings(path: Path) -> Settings:
     """The settings in a file, or the defaults where there is no file."""
     if not path.exists():
         return Settings()
+    if not path.is_file() or path.stat().st_size > _MOST_BYTES:
+        raise ForecastError(f"{path} must be a text file of at most {_MOST_BYTES:,} bytes.")
+    text = _decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
     try:
-        return Settings.model_validate(tomllib.loads(_decode(path.read_bytes())))
+        return Settings.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        raise ForecastError(f"{path.name} is not valid TOML: {error}") from None
+        raise ForecastError(f"{path.name} is not valid TOML{_about_the_line(text, str(error))}") from None
+    except RecursionError:
+        raise ForecastError(f"{path.name} is nested too deeply to be read.") from None
     except ValidationError as error:
-        raise ForecastError(f"{path.name}: {explain(error)}") from None
+        raise ForecastError(f"{path.name}: {explain(error, root=Settings)}") from None
 
 
 def example_settings() -> str:
@@ -57,10 +75,19 @@ def example_settings() -> str:
     return "\n".join(part.read_text(encoding="utf-8") for part in parts)
 
 
+def _about_the_line(text: str, complaint: str) -> str:
+    """Names the key but never shows its value, which may be a secret that was pasted by mistake."""
+    number = re.search(r"at line (\d+)", complaint)
+    line = text.split("\n")[int(number[1]) - 1 if number else -1]
+    key = re.match(r"\s*([\w.-]{1,40})\s*[=:]", line)
+    cause = next((cause for pattern, cause in _LIKELY_CAUSES.items() if re.search(pattern, line)), "")
+    return f"{f' at `{key[1]}`' if key else ''}: {complaint}. {cause}".rstrip()
+
+
 def _decode(content: bytes) -> str:
     # Notepad and PowerShell save these encodings without saying so.
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16")
+        return content.decode("utf-16", errors="replace")
     try:
         return content.decode("utf-8-sig")
     except UnicodeDecodeError:

@@ -1,27 +1,45 @@
 """The base of every table in forecast.toml."""
 
 import difflib
-from collections.abc import Iterable
-from typing import Any
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic_core import PydanticCustomError
+
+_IN_TOML_WORDS = {
+    "tuple_type": 'must be a list, such as ["one", "two"]',
+    "list_type": 'must be a list, such as ["one", "two"]',
+    "dict_type": "must be a table, with a heading in [brackets]",
+    "model_type": "must be a table, with a heading in [brackets]",
+    "date_from_datetime_parsing": "must be a date, such as 2025-01-31",
+    "date_from_datetime_inexact": "must be a date, such as 2025-01-31",
+    "date_type": "must be a date, such as 2025-01-31",
+}
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     """The end of an error message: the closest valid name, or failing that all of them."""
     choices = sorted(choices)
-    if close := difflib.get_close_matches(word.lower(), choices, n=1, cutoff=0.6):
-        return f"Did you mean `{close[0]}`?"
+    if close := _closest(word, choices):
+        return f"Did you mean `{close}`?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none yet."
 
 
-def explain(error: ValidationError, *prefix: str) -> str:
-    """The first problem, with the dotted key that has it."""
+def explain(error: ValidationError, *prefix: str, root: type[BaseModel] | None = None) -> str:
+    """The first problem, with the dotted key that has it. With `root`, a key in the wrong table is shown its own."""
     problem = error.errors()[0]
     key = ".".join([*prefix, *map(str, problem["loc"])])
-    message = problem["msg"].removeprefix("Value error, ")
-    if problem["type"] not in ("value_error", "missing"):
-        message += f", not {problem['input']!r}"
+    kind, given, about = problem["type"], problem["input"], problem.get("ctx", {})
+    message = _IN_TOML_WORDS.get(kind) or problem["msg"].removeprefix("Value error, ")
+    if kind == "unknown_key":
+        homes = [f"[{table}]" for table, name in _keys_of(root) if name == about["key"] and table] if root else []
+        message += f" It belongs under {' or '.join(homes[:3])}." if homes else ""
+    elif kind == "literal_error" and isinstance(given, str) and (valid := re.findall(r"'([^']*)'", about["expected"])):
+        message = f"{_shown(given)} is not valid. {nearest(given, valid)}"
+    elif kind not in ("value_error", "missing"):
+        message += f", not {_shown(given)}"
     return f"{key}: {message}" if key else message
 
 
@@ -33,8 +51,38 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _refuse_unknown_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            for key in given:
-                if key not in cls.model_fields:
-                    raise ValueError(f"unknown key `{key}`. {nearest(str(key), cls.model_fields)}")
+        for key, value in given.items() if isinstance(given, dict) else ():
+            if key not in cls.model_fields:
+                about = {"key": str(key), "advice": nearest(str(key), cls.model_fields)}
+                raise PydanticCustomError("unknown_key", "unknown key `{key}`. {advice}", about)
+            # pydantic would read true as a budget of 1.
+            kinds = {annotation := cls.model_fields[key].annotation, *get_args(annotation)}
+            if isinstance(value, bool) and kinds & {int, float} and bool not in kinds:
+                raise ValueError(f"`{key}` must be a number, not {str(value).lower()}")
         return given
+
+
+def _closest(word: str, choices: list[str]) -> str | None:
+    word = word.lower()
+    close = difflib.get_close_matches(word, choices, n=1, cutoff=0.6)
+    # `budget` is far from `budget_usd` and `price` from `max_price_age_days` by spelling, but not by meaning.
+    return next(iter(close), None) or min((c for c in choices if word in c.split("_")), key=len, default=None)
+
+
+def _shown(value: Any) -> str:
+    """A value for a message. Whatever is long or nested may hold a key that was pasted in the wrong place."""
+    if isinstance(value, Mapping | list):
+        return "a table" if isinstance(value, Mapping) else "a list"
+    if isinstance(value, str):
+        return repr(value) if len(value) <= 24 else f"a text of {len(value):,} characters"
+    return str(value).lower()
+
+
+def _keys_of(model: type[BaseModel], table: str = "") -> Iterator[tuple[str, str]]:
+    for name, field in model.model_fields.items():
+        yield table, name
+        inner, path = field.annotation, f"{table}.{name}".lstrip(".")
+        if get_origin(inner) is dict:
+            inner, path = get_args(inner)[1], f"{path}.NAME"
+        if isinstance(inner, type) and issubclass(inner, BaseModel):
+            yield from _keys_of(inner, path)
