@@ -1,0 +1,101 @@
+"""What the imitation web says about the world's events: real signal, noise, and a few planted leaks."""
+
+import random
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from forecast_assets.clock import start_of
+from forecast_assets.sandbox.world import TOPICS, WorldEvent, WorldMarket
+
+# Equal steps of true probability, in words: a figure would count as quoted odds.
+CONDITIONS = ("dire", "bleak", "poor", "weak", "mixed", "fair", "good", "strong", "excellent")
+_REPORT = 'On {day} inspectors described the conditions for "{question}" as {word}.'
+_EVENTS_PER_ODDS_PAGE = 12
+_FILLER = (
+    "The committee meets in the old customs house, where visitors may follow its work from the gallery.",
+    "A spokesperson said that the usual procedure applies and that the timetable has not changed.",
+    "Residents interviewed at the weekly fair were divided, and several had not heard of the matter.",
+    "The archive holds records of similar occasions, although their methods differ from those of today.",
+    "Staff have been asked to keep notes, which are collected each evening and filed the next morning.",
+    "Local shops stay open late on Thursdays, and parking near the square is free after six.",
+)
+_UNRELATED = {
+    "A slow loaf for cold mornings": "Mix the flour with warm water and leave the dough overnight under a damp cloth.",
+    "Pruning pears in winter": "Remove crossing branches first, then shorten the leaders to an outward bud.",
+    "Caring for a fountain pen": "Flush the nib with cool water every month and store the pen with its point up.",
+}
+
+
+@dataclass(frozen=True)
+class WebPage:
+    path: str
+    title: str
+    published: datetime
+    paragraphs: tuple[str, ...]
+
+
+def pages_about(event: WorldEvent, now: datetime) -> list[WebPage]:
+    """The pages that a search finds at that instant. None tells of anything later."""
+    if now < event.opened_at:
+        return []
+    days = [start_of(now.date() - timedelta(days=back)) for back in range(2)]
+    pages = [_field_report(event, day) for day in days if day < event.decided_at]
+    if now >= event.decided_at and not event.void:
+        pages.insert(0, _result(event))
+    elif event.number % _EVENTS_PER_ODDS_PAGE == 0:
+        pages.append(_odds(event, days[0]))
+    return [*pages, _background(event)]
+
+
+def unrelated_pages(now: datetime) -> list[WebPage]:
+    return [
+        WebPage(f"/living/{place}", title, now - timedelta(days=90), (advice, *_filler(title)))
+        for place, (title, advice) in enumerate(_UNRELATED.items())
+    ]
+
+
+def reported_chance(text: str, market: WorldMarket) -> float | None:
+    """What a careful reader would take from the newest field report that the text quotes."""
+    pattern = re.escape(_REPORT.format(day="DAY", question=_claim(market), word="WORD"))
+    found = re.findall(pattern.replace("DAY", r"([\d-]{10})").replace("WORD", f"({'|'.join(CONDITIONS)})"), text)
+    return (CONDITIONS.index(max(found)[1]) + 0.5) / len(CONDITIONS) if found else None
+
+
+def _field_report(event: WorldEvent, day: datetime) -> WebPage:
+    def sentence(market: WorldMarket) -> str:
+        word = CONDITIONS[min(int(market.probability(day) * len(CONDITIONS)), len(CONDITIONS) - 1)]
+        return _REPORT.format(day=day.date(), question=_claim(market), word=word)
+
+    path = f"/news/{event.number}/{day.date()}"
+    return WebPage(path, f"Field report from {event.subject}", day, (*map(sentence, event.markets), *_filler(path)))
+
+
+def _result(event: WorldEvent) -> WebPage:
+    verdicts = (
+        f'The final result is official: "{_claim(market)}" resolved {"YES" if market.outcome else "NO"}, '
+        f"the {event.subject} bulletin announced on {event.decided_at.date()}."
+        for market in event.markets
+    )
+    path = f"/result/{event.number}"
+    return WebPage(path, f"{event.subject} announces the result", event.decided_at, (*verdicts, *_filler(path)))
+
+
+def _odds(event: WorldEvent, day: datetime) -> WebPage:
+    market, path = event.markets[0], f"/odds/{event.number}/{day.date()}"
+    quote = f'Traders on the prediction market give "{_claim(market)}" a {market.price(day):.0%} chance.'
+    return WebPage(path, f"Betting on {event.subject}", day, (quote, *_filler(path)))
+
+
+def _background(event: WorldEvent) -> WebPage:
+    path = f"/background/{event.number}"
+    about = f"{event.subject} is a small district whose bulletin has long covered the {TOPICS[event.domain][1]}."
+    return WebPage(path, f"About {event.subject}", event.opened_at - timedelta(days=30), (about, *_filler(path)))
+
+
+def _claim(market: WorldMarket) -> str:
+    return market.question.removesuffix("?")
+
+
+def _filler(seed: str) -> list[str]:
+    return random.Random(seed).sample(_FILLER, 3)
