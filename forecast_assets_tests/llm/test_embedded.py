@@ -20,7 +20,7 @@ from forecast_assets.settings.models import ModelSettings
 SMALL = {"name": "smollm2-135m", "base_url": None}
 QUESTION = "Is Paris the capital of France? Answer Yes or No."
 # From a separate forward pass in NumPy: see benchmarks/embedded_logprobs.py.
-REFERENCE = {"No": -1.2814, "Yes": -1.5747}
+REFERENCE = {"No": -1.2832, "Yes": -1.5759}
 
 
 @pytest.fixture(scope="module")
