@@ -65,7 +65,8 @@ class Teller:
             self._look_up()
         except Exception as error:
             self._failure = error
-            for _, future in (*self._payments, *self._wanted, *self._lookups):
+            queued: list[tuple[Any, asyncio.Future[Any]]] = [*self._payments, *self._wanted, *self._lookups]
+            for _, future in queued:
                 if not future.done():
                     future.set_exception(error)
             # Payments stay queued: the ledger may recover before the gateway closes.
