@@ -111,6 +111,8 @@ class Database:
     def _open(self, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(path)
         connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL enable_external_file_cache = false")
+        # The planner takes a table's size from its empty seed file, and would run an as-of join as a nested loop.
+        connection.execute("SET GLOBAL asof_loop_join_threshold = 0")
         # The default is a folder in the working directory, shared by every process that runs there.
         spill = Path(tempfile.gettempdir(), f"forecast-{secrets.token_hex(8)}")
         connection.execute(f"SET temp_directory = {literal(str(spill))}")

@@ -20,14 +20,17 @@ def quoted(names: Iterable[str]) -> str:
     return ", ".join('"' + name.replace('"', '""') + '"' for name in names)
 
 
-def scan(files: Files, table: Table, names: Iterable[str] | None = None) -> str:
-    """A FROM item that reads the named files of a table, or else all of them, withdrawn rows included."""
+def scan(files: Files, table: Table, names: Iterable[str] | None = None, *, large: bool = False) -> str:
+    """A FROM item that reads the named files of a table, or else all of them, withdrawn rows included.
+
+    The planner takes every table for empty, like its seed file. `large` makes a join stream this one, not hold it.
+    """
     if names is None:
         source = _pattern(files, table)
     else:
         source = "[" + ", ".join(literal(glob.escape(files.address(name))) for name in names) + "]"
     # A folder such as `run=3` on the way to the records is no column.
-    return f"read_parquet({source}, hive_partitioning = false)"
+    return f"read_parquet({source}, hive_partitioning = false{', explicit_cardinality = 1000000000' * large})"
 
 
 def visible(files: Files, table: Table) -> str:
