@@ -38,12 +38,12 @@ def run_import(runs: "Runs", kind: str, target: str | None, options: ImportOptio
 
 
 def refresh(runs: "Runs", baselines: bool = True, evaluate: bool = True) -> None:
-    """Cases, then the baselines, then the statistics, so that no view is left behind the import. No model forecasts."""
+    """Cases, then the baselines, then the statistics, so that no view is left behind the import. No model is called."""
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.cli.backtests import run_forecasters
     from forecast_assets.strategies.baselines import BASELINES
 
-    runs.job("prepare_cases")
+    runs.job("prepare_cases", config={"audits": {"keyless": True}})
     if baselines and runs.home.store.value("SELECT count(*) FROM cases"):
         run_forecasters(runs, Backtest(runs.home, BacktestRequest(tuple(BASELINES))))
     if evaluate:

@@ -16,6 +16,7 @@ _UNATTENDED = {"dagster/schedule_name", "dagster/sensor_name", "dagster/auto_mat
 
 class AuditChoices(dg.Config):
     retry_failed: bool = Field(False, description="Draw a new sample for each unreadable verdict.")
+    keyless: bool = Field(False, description="Run only the keyless screen, and leave the models for the next audit.")
     forget: bool = Field(False, description="Supersede the verdicts of models that [audit] no longer names.")
 
 
@@ -33,5 +34,5 @@ def audits(context: dg.AssetExecutionContext, config: AuditChoices, home: HomeRe
         from forecast_assets.backtesting.budgets import daily_cap
 
         caps.append(daily_cap(home))
-    done = audit(home, caps, config.retry_failed)
+    done = audit(home, caps, config.retry_failed, config.keyless)
     return recorded(context, home, **asdict(done) | {"stopped": "\n".join(done.stopped), "forgotten": forgotten})

@@ -35,7 +35,7 @@ class Audited:
     stopped: list[str] = field(default_factory=list)
 
 
-def audit(home: Home, caps: Sequence[Cap] | None = None, retry_failed: bool = False) -> Audited:
+def audit(home: Home, caps: Sequence[Cap] | None = None, retry_failed: bool = False, keyless: bool = False) -> Audited:
     """Screen new snapshots, then run the models that `[audit]` names under `caps`, or else under its budget."""
     settings, done = home.settings.audit, Audited()
     if not home.store.files.of(SNAPSHOTS) and not settings.close_filter and not settings.judge:
@@ -46,6 +46,8 @@ def audit(home: Home, caps: Sequence[Cap] | None = None, retry_failed: bool = Fa
         return done
     done.screened = _screen_new(home)
     if settings.judge or settings.close_filter:
+        if keyless:
+            return done
         _ask_models(home, caps or [Cap(f"audit:{secrets.token_hex(8)}", settings.budget_usd)], retry_failed, done)
     if not done.left:
         write_whole(stamp, inputs + _state_of(home, _OUTPUTS))
