@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import zip_longest
 
 from forecast_assets.context.audit.sentences import Sentence, pattern
 from forecast_assets.context.audit.subject import Claim, Term, numbers_in
-from forecast_assets.context.audit.words import Word, answers_to, names_in, stem
+from forecast_assets.context.audit.words import Word, answers_to, capital_runs, is_listed, names_in, stem
 
 # Words on either side of a verb that can belong to its statement, and that can be its doer.
 _REACH, _BESIDE = 16, 5
@@ -14,91 +16,153 @@ _LAST_DAYS = 3
 _WINNING = {stem("win"), stem("elect")}
 _NEGATED = re.compile(r"(?:\b(?:not|never|no|neither|nor|without|yet to|nearly|almost)|n't)(?: \S+){0,3} $", re.I)
 _DID_NOT = re.compile(r"\b(?:did not|didn't|failed to|(?:was|were) not|will not|won't)(?: \w+ly| be)? $", re.I)
-_DID = re.compile(r"\b(?:did|voted(?: \S+){0,2} to|agreed to|decided to|managed to|announced(?: \S+){0,3}) $")
+_DID = re.compile(
+    r"\b(?:did|voted(?: \S+){0,2} to|(?:agreed|decided|managed) to"
+    r"|(?:announced|secured|claimed|completed|celebrated|declared|won|received|granted)(?: (?!to )\S+){0,3}) $"
+)
+_IS_WINNER = re.compile(r"\b(?:is|was|as) the (?:projected )?$")
+_AWARDED = re.compile(r"""went to ["'A-Z]|(?:named|declared) |called .{0,40}\b(?:race|election|state) for [A-Z]""")
+_OTHER_SENSE = re.compile(r"left (?:for|to|on)\b|(?:cut|hit|shut|quit|beat) (?:is|are|was|has|will|would|could|remains|of)\b")
+_TOOK_PLACE = re.compile(r"\w+ (?:began|has begun|started|took (?:effect|place)|was (?:announced|signed|completed))\b")
+_RESOLVED = re.compile(r"(?<!\bbe )\b(?:resolved|settled)(?: to| as)?:? \W?(?:yes|no)\b(?!\W{0,2} ?(?:if|when))", re.I)
 # In "a proposed ban" or "the approved drugs" the verb only describes. After "to" it is still to come.
-_NO_ACT = re.compile(r"\b(?:a|an|the|to|to be|being|of|for|its|their|newly|recently-|had|had been) $", re.I)
+_NO_ACT = re.compile(r"\b(?:a|an|the|to|to be|being|of|for|its|their|newly|recently-|had|had been|gets?) $", re.I)
 _HEADLINE = re.compile(r"(?:wins|resigns|quits|loses|concedes|approves|passes|rejects|cuts|upholds|dies)$", re.I)
 _MEASURED = pattern(r"""
     was|were|rose|fell|grew|climbed|dropped|increased|decreased|declined|slowed|eased|accelerated|jumped|surged|soared
     slipped|dipped|plunged|ticked|edged|held|stood|came in|came to|closed|ended|finished|settled|reached|hit|topped
     totall?ed|recorded|reported|measured|registered|posted|peaked|surpassed|crossed|broke|exceeded|grossed|earned|showed
     remained|expanded|contracted|shrank|delivered|received|confirmed|put|added
+    won|scored
 """)
+_SHORT_OF = {
+    downward: re.compile(rf"\b(?:near(?:ly)?|short of|towards?|close to|from|almost|{wrong_side}) \$?\d[\d,.]*")
+    for downward, wrong_side in ((False, "below|under"), (True, "above|over"))
+}
+# Words of a question that a report of the figure need not repeat.
+_UNITS = frozenset(map(stem, ("price", "close", "rate", "value", "level", "total", "index", "trade", "point", "percent")))
 _FINAL = pattern(r"final|official(?:ly)?|certified|confirmed")
 
 
 def settles(sentence: Sentence, claim: Claim, question: str) -> bool:
     """Whether the sentence answers the claim, either way."""
-    if claim.threshold is not None and _gives_figure(sentence, claim, claim.threshold, question):
+    if _RESOLVED.search(sentence.text) and covered(claim.terms, sentence.words, 0) >= 0.7:
         return True
-    return claim.threshold is None and claim.timing.begun and _tells_occurrence(sentence, claim, question)
+    if claim.threshold is not None:
+        return _gives_figure(sentence, claim, claim.threshold, question)
+    return claim.timing.begun and _tells_occurrence(sentence, claim, question)
 
 
-def covered(terms: Sequence[Term], words: list[Word]) -> float:
-    """The share of the terms that the words mention, where a name counts double."""
+def covered(terms: Sequence[Term], words: list[Word], if_none: float = 1) -> float:
+    """The share of the terms that the words mention. A name counts double, and a title or country half."""
+    if not terms:
+        return if_none
     names, meanings = names_in(words), {word.meaning for word in words}
-    found = sum(2 * term.name.among(names) if term.name else term.meaning in meanings for term in terms)
-    return found / sum(2 if term.name else 1 for term in terms) if terms else 1
+    if stem("elect") in meanings:
+        meanings.add(stem("election"))
+    weights = [2 if term.essential else 0.5 if term.name else 1 for term in terms]
+    found = (term.name.among(names) if term.name else term.meaning in meanings for term in terms)
+    return sum(weight * hit for weight, hit in zip(weights, found, strict=True)) / sum(weights)
 
 
 def _tells_occurrence(sentence: Sentence, claim: Claim, question: str) -> bool:
-    asked = {answer: at for at, term in enumerate(claim.terms) if not term.name for answer in answers_to(term.meaning)}
+    verbs = [(at, term) for at, term in enumerate(claim.terms) if term.acts and not term.name]
+    asked = {answer: at for at, term in verbs for answer in answers_to(term.meaning)}
+    winning = next((at for at, term in verbs if term.meaning in _WINNING), None)
     for place, word in enumerate(sentence.words):
-        if word.meaning not in asked or not (start := _told_at(sentence, word, claim)):
+        if winning is not None and word.text.islower() and _AWARDED.match(sentence.text, word.start):
+            at, start = winning, None if _NEGATED.search(sentence.text[: word.start]) else word.start
+        elif word.meaning in asked:
+            at, start = asked[word.meaning], _told_at(sentence, word, claim)
+        else:
             continue
-        at = asked[word.meaning]
-        if _same_parties(claim, at, sentence.words, place) and sentence.reports(start[0], claim.timing, question):
+        told = start is not None and sentence.reports(start, claim.timing, question)
+        if told and _same_parties(claim, at, sentence.words, place):
             return True
     return False
 
 
-def _told_at(sentence: Sentence, verb: Word, claim: Claim) -> tuple[int] | None:
+def _told_at(sentence: Sentence, verb: Word, claim: Claim) -> int | None:
     """Where the verb's phrase starts, if it tells of something done or finally not done."""
     lead = sentence.text[: verb.start]
     if denial := _DID_NOT.search(lead):
-        return (denial.start(),) if claim.timing.due_within(_LAST_DAYS) or claim.timing.kind == "in" else None
-    if _NEGATED.search(lead):
+        return denial.start() if claim.timing.due_within(_LAST_DAYS) or claim.timing.kind == "in" else None
+    if _NEGATED.search(lead) or _OTHER_SENSE.match(sentence.text, verb.start):
         return None
-    done = _DID.search(lead) or ((verb.past or _HEADLINE.match(verb.text)) and not _NO_ACT.search(lead))
-    return (verb.start,) if done else None
+    finite = (verb.past or _HEADLINE.match(verb.text)) and not _NO_ACT.search(lead)
+    as_noun = _TOOK_PLACE.match(sentence.text, verb.start) or (verb.text == "winner" and _IS_WINNER.search(lead))
+    return verb.start if finite or _DID.search(lead) or (as_noun and is_listed(verb)) else None
 
 
 def _same_parties(claim: Claim, at: int, words: list[Word], place: int) -> bool:
     doer, rest = claim.terms[:at], claim.terms[at + 1 :]
     near = words[max(place - _REACH, 0) : place + _REACH]
-    beside = words[max(place - _BESIDE, 0) : place + _BESIDE]
-    if claim.terms[at].meaning in _WINNING and (len(rest) > 2 or any(term.name for term in rest)):
+    beside = _without_owners(words[max(place - _BESIDE, 0) : place + _BESIDE + 1], claim)
+    if claim.terms[at].meaning in _WINNING and (len(rest) > 2 or any(term.essential for term in rest)):
         # Whoever has won that very contest, the question is answered.
-        if covered(rest, near) > 0.7:
+        if covered([_in_full(term) for term in rest], near) > 0.7:
             return True
-        if doer and covered(doer, beside) >= 0.6 and covered(rest, near) >= 0.4:
-            return True
+        # A report may leave out the contest's place, but one that names another contest is about that one.
+        unnamed = [term for term in rest if not term.name]
+        partly = covered(rest, near) >= 0.5 and all(_is_known(run, claim) for run in capital_runs(near))
+        return covered(doer, beside, 0) >= 0.6 and (partly or covered(unnamed, near, 0) > 0.5)
+    target = words[place + 1 : place + 4]
+    if rest and rest[0].essential and target and target[0].capital and not _is_known(target, claim):
+        return False
     others = doer + rest
-    named = [term for term in others if term.name]
-    return (
-        bool(others)
-        and covered(others, near) >= 0.7
-        and covered(named, near) >= 0.66
-        and covered(doer or rest, beside) > 0
-    )
+    named = [term for term in others if term.essential]
+    return covered(others, near, 0) >= 0.7 and covered(named, near) >= 0.66 and covered(doer or rest, beside) > 0
+
+
+def _in_full(term: Term) -> Term:
+    return replace(term, name=replace(term.name, needs=term.name.needs | term.name.parts)) if term.name else term
+
+
+def _is_known(words: list[Word], claim: Claim) -> bool:
+    return covered([term for term in claim.terms if term.name], words, 0) > 0
+
+
+def _without_owners(words: list[Word], claim: Claim) -> list[Word]:
+    """In "Hale's partner resigned", Hale did nothing."""
+    meanings = {term.meaning for term in claim.terms}
+    owners = [
+        place
+        for place, (following, owned) in enumerate(zip_longest(words[1:], words[2:]))
+        if following.text == "s" and owned and not owned.capital and owned.meaning not in meanings
+    ]
+    return words[owners[0] + 1 :] if owners else words
 
 
 def _gives_figure(sentence: Sentence, claim: Claim, threshold: float, question: str) -> bool:
     timing, verbs = claim.timing, list(_MEASURED.finditer(sentence.text))
-    if not verbs or not claim.terms or covered(claim.terms, sentence.words) < 0.5:
+    if not verbs or not _names_the_quantity(claim, sentence.words):
         return False
     for verb in verbs:
         before, after = sentence.clause(verb.start())
-        # A figure of another size is about something else.
-        figures = [number for number in numbers_in(after) if threshold / 4 <= number <= threshold * 4 or threshold < 1]
-        if not figures or _NEGATED.search(before) or not sentence.reports(verb.start(), timing, question):
+        if not _figures(after, threshold) or _NEGATED.search(before):
+            continue
+        if not sentence.reports(verb.start(), timing, question):
             continue
         if _FINAL.search(before + after) and timing.due_within(_LAST_DAYS):
             return True
-        if timing.kind == "by":
-            crossed = figures[0] < threshold if claim.downward else figures[0] >= threshold
-            if crossed and covered(claim.terms, sentence.words) >= 0.6:
-                return True
-        elif timing.due_within(0) and (timing.kind == "on" or timing.named_in(before + after)):
+        if timing.kind == "by" and _crosses(after, threshold, claim.downward):
+            return True
+        if timing.kind != "by" and timing.due_within(0) and (timing.kind == "on" or timing.named_in(before + after)):
             return True
     return False
+
+
+def _names_the_quantity(claim: Claim, words: list[Word]) -> bool:
+    named = [term for term in claim.terms if term.essential]
+    nouns = [term for term in claim.terms if not term.name and term.meaning not in _UNITS]
+    return bool(named or nouns) and covered(named, words) >= 0.66 and covered(nouns, words) >= 0.5
+
+
+def _figures(text: str, threshold: float) -> list[float]:
+    """The numbers of the threshold's size: any other is about something else."""
+    return [number for number in numbers_in(text) if threshold / 4 <= number <= threshold * 4 or threshold < 1]
+
+
+def _crosses(text: str, threshold: float, downward: bool) -> bool:
+    reached = _figures(_SHORT_OF[downward].sub(" ", text), threshold)
+    return bool(reached) and (reached[0] <= threshold if downward else reached[0] >= threshold)

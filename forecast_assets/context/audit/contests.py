@@ -11,6 +11,7 @@ _RESULT = pattern(r"""
     outlasted|overcame|upset|prevailed|triumphed|fell to|knocked out|held off|saw off|swept|blanked|shut out|eliminated
     (?:victory|win|triumph|rout|loss|defeat) (?:over|against|to)|(?:ended|finished|resulted|ending|resulting) in
     final score|full[- ]time|shared the (?:points|spoils)|(?:cruised|rolled|eased|powered) (?:past|to)|goalless draw
+    def\.|submitted|stopped(?=.{0,40}(?:KO|round))
 """)
 # Without a score, only a verb in the past tense is enough.
 _NEEDS_SCORE = pattern(r"\w+ (?:over|against|in)|(?:loss|defeat) to|final score|full[- ]time|\w+ing|beats|defeats|tied")
@@ -60,7 +61,8 @@ def contest_result(paragraph: list[Sentence], subject: Subject, sides: tuple[Nam
             if not sentence.reports(cue.start(), timing, subject.text) or _against_another(after, sides, cue[0]):
                 continue
             # A preview's undated score is that of an earlier meeting.
-            if timing.named_in(sentence.text) or not _is_preview(paragraph[max(place - 3, 0) : place + 2], sides):
+            around = [*paragraph[max(place - 3, 0) : place], Sentence(before), *paragraph[place + 1 : place + 2]]
+            if timing.named_in(sentence.text) or not _is_preview(around, sides):
                 return sentence
     return None
 

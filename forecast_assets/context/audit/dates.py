@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _ORDINALS = ("first", "second", "third", "fourth")
-_MONTH = (
+MONTH = (
     r"Jan(?:uary)?|Feb(?:ruary)?|Mar(?:ch)?|Apr(?:il)?|May|June?|July?|Aug(?:ust)?|Sep(?:t|tember)?|Oct(?:ober)?"
     r"|Nov(?:ember)?|Dec(?:ember)?"
 )
@@ -18,7 +18,7 @@ _YEAR = r"(?:19|20)\d\d"
 DATE = re.compile(
     rf"""\b(?:(?P<iso>{_YEAR}-\d\d-\d\d)
     | (?P<us>\d\d?/\d\d?/{_YEAR})
-    | (?:(?:(?P<day_first>\d\d?)(?:st|nd|rd|th)?\ )?(?P<month>{_MONTH})\b\.?
+    | (?:(?:(?P<day_first>\d\d?)(?:st|nd|rd|th)?\ )?(?P<month>{MONTH})\b\.?
           (?:\ (?P<day>\d\d?)(?:st|nd|rd|th)?\b(?![.,-]\d|%))?
         | Q(?P<quarter>[1-4]) | (?P<ordinal>first|second|third|fourth)[ -]quarter
       )(?:,?\ (?:of\ )?(?P<its_year>{_YEAR}))?
@@ -30,6 +30,7 @@ _DEADLINE = re.compile(r"\b(?:by|before|until|through|and)(?: the)?(?: end of)? 
 _OPENING = re.compile(r"\b(?:after|starting(?: on)?|since|from|between) $", re.IGNORECASE)
 _WEEKDAY = re.compile(rf"\b(?:{'|'.join(_WEEKDAYS)})\b")
 _YESTERDAY = re.compile(r"\b(?:yesterday|last night)\b", re.IGNORECASE)
+_LAST_WEEK = re.compile(r"\blast week", re.IGNORECASE)
 _DAY = timedelta(days=1)
 # How long before a question with no opening date an occurrence may lie and still count for it.
 _RECENT = timedelta(days=45)
@@ -75,11 +76,11 @@ class Timing:
     def named_in(self, text: str) -> bool:
         """Whether the text names the question's own day or period."""
         unit = "month" if self.kind == "in" else "day"
-        return any(span.unit == unit and self._overlaps(span) for span in spans_in(text, self.today))
+        return any(span.unit == unit and self._overlaps(span) for span in self._spans(text))
 
     def contradicted_by(self, text: str) -> bool:
         """Whether the text places what it reports at another time."""
-        spans = list(spans_in(text, self.today))
+        spans = self._spans(text)
         # "July's rate, published on 1 August" is about July.
         periods = [span for span in spans if span.unit == "month"] if self.kind == "in" else []
         if telling := periods or [span for span in spans if span.unit != "year"]:
@@ -91,15 +92,21 @@ class Timing:
             return True
         if self.kind != "on" or telling or not self.begun:
             return False
+        if _LAST_WEEK.search(text) and self.today - self.first < 2 * _DAY:
+            return True
         weekdays = _WEEKDAY.findall(text)
         other_day = bool(weekdays) and _WEEKDAYS[self.first.weekday()] not in weekdays
         return other_day or (self.today == self.first and bool(_YESTERDAY.search(text)))
+
+    def _spans(self, text: str) -> list[Span]:
+        # A report looks back: in October, its "January" is the last one.
+        return list(spans_in(text, date.fromordinal(max(self.today.toordinal() - 120, 1))))
 
     def _overlaps(self, span: Span) -> bool:
         if self.kind == "by" or self.last is None:
             return span.last >= self.first
         # An evening's result is often dated the next day.
-        return span.last >= self.first and span.first <= self.last + (_DAY if span.unit == "day" else timedelta())
+        return span.last >= self.first and (span.first - self.last).days <= (span.unit == "day")
 
 
 def spans_in(text: str, near: date) -> Iterator[Span]:

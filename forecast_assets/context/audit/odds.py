@@ -21,6 +21,7 @@ _LINE = re.compile(
     | \bfavou?red\ by\ (?:[a-z]+\ ){0,4}\d
     | \b(?:spread|over/under|o/u|money\ ?line|handicap|odds)\b(?:\ (?:[a-z]+\ ){0,3}(?:of|at|is|was|are)|:)?
       \ [+-]?\d++(?![-%]|\ (?:major|book))
+    | \bodds\ (?:\w+\ ){0,8}\d\d?\.\d\d\b(?!%)
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -54,4 +55,7 @@ def _is_about(passage: list[Sentence], subject: Subject, sides: tuple[Name, Name
         names = set().union(*(sentence.names for sentence in passage))
         return all(side.among(names) for side in sides)
     words = [word for sentence in passage for word in sentence.words]
-    return any(covered(claim.terms, words) >= 0.4 for claim in subject.claims)
+    return any(
+        covered(claim.terms, words) >= 0.4 or covered([term for term in claim.terms if term.essential][:1], words, 0)
+        for claim in subject.claims
+    )

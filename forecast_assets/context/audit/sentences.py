@@ -21,31 +21,36 @@ _UNREAL = pattern(r"""
 _GUESSED = pattern(r"""
     predict\w*|project(?:s|ed|ions?|ing)|forecast\w*|simulat\w+|expect(?:s|ed|ing)?|anticipat\w+|estimat(?:es?|ed)
     tips?|tipped|picks?|best bets?|polls?|polling|surveys?|nowcast\w*|consensus|hypothetical|preview|so far|to date
+    average|normal|target
 """)
 # These say that a guess has met the fact.
 _CONFIRMED = pattern(r"""
     as (?:\w+ ){0,3}(?:expected|predicted|forecast|projected)|than (?:\w+ ){0,2}(?:expected|forecast|predicted)
-    (?:above|below|beat\w*|miss\w+|match\w+|def[yi]\w+|against|with) (?:\w+ ){0,2}(?:forecasts?|estimates?|polls)
+    (?:above|below|beat\w*|miss\w+|match\w+|def[yi]\w+|against|with) (?:\w+ ){0,2}(?:forecast|estimate|poll)s?
     projected (?:the )?winner|polls closed|(?:advance|first|second|initial) estimate
 """)
 _EARLIER = pattern(r"""
     last (?:season|year|month|time|meeting|match|game|outing|spring|summer|autumn|fall|winter|cycle|election)s?
-    (?:previous|prior|earlier|past|reverse|last|first|most recent) (?:\w+ ){0,2}(?:meeting|encounter|fixture|leg|clash)s?
-    (?:previous|prior|earlier) (?:season|year|month|match|game|election|bout|fight)s?|previously|historically|formerly
+    (?:previous|prior|earlier|past|reverse|last|first|most recent) (?:\w+ )?(?:meeting|encounter|fixture|leg|clash)s?
+    (?:previous|prior|earlier) (?:season|year|month|match|game|election|bout|fight)s?|previously|historically
     earlier (?:this|in the) (?:season|year)|(?:years?|months?|weeks|seasons?|decades?) ago|last (?:met|played|faced)
     all-time (?:series|record)|head-to-head|(?:last|past) (?:\d+|two|three|four|five|six|seven|eight|nine|ten)
-    defending|reigning|pre-?season|com(?:es?|ing) off|their first match|in the past|the series
+    defending|reigning|pre-?season|com(?:es?|ing) off|(?:their|his|her) first (?:match|fight|bout|term)|in the past
+    (?:\d+|two|three|four|five|six|seven|eight|nine|ten|several|many) times|in every|all year
 """)
 _COMPARISON = re.compile(r"\b(?:since|from|than|compared (?:with|to)|versus|over the (?:last|past))\b[^,;]{0,40}")
+# "Has held rates since December" tells of a long state, not of today's decision.
+_PERFECT, _SINCE = re.compile(r"\b(?:has|have) $"), re.compile(r"^(?:(?!first|\w+est\b).)* since\b")
 _OPENING = re.compile(r"(?:After|Despite|Following|Having|Although|Though|While|With|Coming)\b[^,]{0,200},")
 _TURN = re.compile(r"; |,? but |, and (?=(?:the|they|he|she|it|will|is|are)\b)")
-_TAIL = re.compile(r"[,;] (?:\w+ing|which|who|where|with|while|but|and|as|its|their|a|the)\b| (?:after|and will) ")
+_TAIL = re.compile(r"[,;] (?:(?!according)\w+ing|which|who|where|with|while|but|and|as|its|their|a|the)\b| (?:after|and will) ")
 # Pipelines close a paragraph with its source and a date that is often wrong.
 _CITATION = re.compile(r"[(\[][^()\[\]]{0,120}(?:\d{4}-\d\d-\d\d|http)[^()\[\]]{0,300}[)\]]")
 # A question about the final is not answered by the semi-final.
 _STAGE = pattern(r"""
     primary|primaries|caucus|nomination|semi-?final|quarter-?final|qualif(?:ier|ying)|debate|endorsement|committee
-    first round|first half|half-?time|first set|friendly|practice|lower court|appeals court|district court|procedural
+    (?<!KO in the )first round|group stage|first half|half-?time|first set|friendly|practice|lower court|appeals court|district court|procedural
+    backing|pole position|midday|intraday|futures|pre-?market|game [1-6]|(?:stage|round) \d+
 """)
 
 
@@ -78,6 +83,7 @@ class Sentence:
             or _UNREAL.search(before)
             or any(guess.lower() not in question for guess in _GUESSED.findall(_CONFIRMED.sub(" ", before + after)))
             or _EARLIER.search(clause)
+            or (_PERFECT.search(before) and _SINCE.search(after))
             or any(stage.lower() not in question for stage in _STAGE.findall(clause))
             or timing.contradicted_by(clause)
         )

@@ -4,8 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import lru_cache
+from itertools import pairwise
 
-from forecast_assets.context.audit.dates import DATE, Timing
+from forecast_assets.context.audit.dates import DATE, MONTH, Timing
 from forecast_assets.context.audit.wording import Wording
 from forecast_assets.context.audit.words import FILLERS, Name, Word, capital_runs, is_listed, tidy, words_of
 
@@ -15,12 +16,16 @@ _MEETS = r"vs?\.?|versus|@|beats?|defeats?|(?:wins?|draws?|loses?)(?: [a-z]+){0,
 _CONTEST = re.compile(rf"({_SIDE}) (?:{_MEETS}) (?:the )?({_SIDE})")
 _VISIT = re.compile(rf"^({_SIDE}) at ({_SIDE})(?:$|[:?])")
 _BETWEEN = re.compile(rf"\b(?:game|match|fight|bout|final) between (?:the )?({_SIDE}) and (?:the )?({_SIDE})")
+_LAWSUIT = re.compile(r"\b(?:court|judge|jury|lawsuit|justices)\b", re.IGNORECASE)
+_LOWER_MONTH = re.compile(rf"\b(?:by|before|in|on) (?:{MONTH.lower()})\b")
+_ASIDE = re.compile(r"(?<=°)[FC]|\b(?:the )?end of\b|\bby (?:at least|more than|over) \d\S* ?\w*", re.IGNORECASE)
 _NUMBER = re.compile(r"(?<![\w.#-])\$?(\d[\d,]*(?:\.\d+)?) ?(k|m|bn?|thousand|million|billion|trillion)?\b", re.I)
 _SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "mi": 1e6, "b": 1e9, "bn": 1e9, "bi": 1e9, "tr": 1e12}
 _UPWARD = r"above|over|exceeds?|(?:more|higher|greater) than|at least|reach(?:es)?|hits?|tops?|surpass(?:es)?|>=?"
 _DOWNWARD = r"below|under|(?:less|lower|fewer) than|at most|(?:fall|drop|dip)s? to|<=?"
 _THRESHOLD = re.compile(
-    rf"(?:\b(?:(?P<down>{_DOWNWARD})|{_UPWARD}|between|from) (?=\$?\d))"
+    rf"(?:\b(?:(?P<down>{_DOWNWARD})|{_UPWARD}|between|from|exactly) (?=\$?\d))"
+    r"|(?<![\w.,-])(?=\$?\d[\d,.]*[%°]?(?:-| to )\$?\d[\d,.]*[%°])"
     r"|(?<![\w.,])(?=\$?\d[\d,.]*\S{0,3} or (?:more|above|higher|(?P<or_less>less|below|lower)))",
     re.IGNORECASE,
 )
@@ -32,6 +37,12 @@ class Term:
 
     meaning: str
     name: Name | None = None
+    # False for a participle that only describes, as in "the proposed merger".
+    acts: bool = True
+
+    @property
+    def essential(self) -> bool:
+        return bool(self.name and not self.name.vague)
 
 
 @dataclass(frozen=True)
@@ -69,20 +80,23 @@ def numbers_in(text: str) -> list[float]:
 
 def _texts(wording: Wording) -> list[str]:
     question, title = wording.question[:_LONGEST_QUESTION], (wording.title or "")[:_LONGEST_QUESTION]
+    question = _LOWER_MONTH.sub(lambda match: match[0].title(), question)
     return [tidy(question), tidy(title), tidy((wording.rules or "")[:_LONGEST_RULES]).partition("\n")[0]]
 
 
 def _claim(wording: Wording, today: date) -> Claim:
     opened, closes = (moment.date() if moment else None for moment in (wording.opened_at, wording.close_at))
     question, _, rules = texts = _texts(wording)
-    asked = DATE.sub(",", question)
+    # In "Who will win the prize? Ada Lind", the label is the one who would.
+    asking, _, label = question.partition("? " if "? " in question else " \u2014 ")
+    asked = _ASIDE.sub(",", DATE.sub(",", f"{label}, {asking}" if len(label) < len(asking) else question))
     terms = _terms(asked)
     if len(terms) < 2:
         asked = DATE.sub(",", f"{question} {rules[:_LONGEST_QUESTION].partition(', then')[0]}")
         terms = _terms(asked)
     claim = Claim(terms, Timing.of(texts, today, opened, closes))
     if (limit := _THRESHOLD.search(asked)) and (numbers := numbers_in(asked[limit.end() :])):
-        # What follows the number is its unit, and the verb before it is worded anew by every report.
+        # Without the comparison's own verb, which every report words anew.
         return replace(
             claim,
             terms=_terms(f"{asked[: limit.start()]}, {asked[limit.end() :]}"),
@@ -99,17 +113,28 @@ def _terms(question: str) -> tuple[Term, ...]:
         words = [word._replace(capital=False) if is_listed(word) else word for word in words]
     # An abbreviation such as CEO or CPI is a word with synonyms, not a name.
     words = [word._replace(capital=False) if word.text.isupper() and is_listed(word) else word for word in words]
-    names = {run[0].start: Term(run[-1].meaning, Name.of(run)) for run in capital_runs(words)}
-    terms = (names.get(word.start) or _content(word) for word in words)
+    versions = {one.start: [word] for one, word in pairwise(words) if _is_version(question, one, word)}
+    names = {
+        run[0].start: Term(run[-1].meaning, Name.of(run + versions.get(run[-1].start, []))) for run in capital_runs(words)
+    }
+    terms = (names.get(word.start) or _content(question, word) for word in words)
     return tuple(dict.fromkeys(filter(None, terms)))
 
 
-def _content(word: Word) -> Term | None:
-    plain = word.text.isalpha() and len(word.text) > 1 and not word.capital
-    return Term(word.meaning) if plain and word.text.lower() not in FILLERS else None
+def _is_version(question: str, name: Word, number: Word) -> bool:
+    return number.text[0].isdigit() and question[name.start + len(name.text) : number.start] in (" ", "-")
+
+
+def _content(question: str, word: Word) -> Term | None:
+    filler = word.text.lower() in FILLERS and word.meaning == word.stem
+    if filler or word.capital or len(word.text) < 2 or not word.text.isalpha():
+        return None
+    return Term(word.meaning, acts=not (word.past and question.endswith((" the ", " a ", " an "), 0, word.start)))
 
 
 def _sides(texts: list[str]) -> tuple[Name, Name] | None:
+    if texts and _LAWSUIT.search(texts[0]):
+        return None
     for text in texts:
         if match := _CONTEST.search(text) or _VISIT.search(text) or _BETWEEN.search(text):
             one, other = ([word for run in capital_runs(words_of(side)) for word in run] for side in match.groups())

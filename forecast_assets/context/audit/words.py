@@ -15,25 +15,26 @@ def word_set(words: str) -> frozenset[str]:
 FILLERS = word_set("""
     a an the this that these those its his her their it he she they there any some of to in on at by for from with as
     into over under above below between before after during until than then and or nor not no if will would does do did
-    be is are was were been being has have had who what which when where how whether more less least most end new next
+    be is are was were been being has have had who what which when where how whether more less least most new next
     first market resolve resolves yes official officially year month week day high low higher lower many much per about
-    get make take become again other another also still longer out up down off s
+    get make take become again other another also still longer out up down off s meeting time announce announces
+    announced someone anyone highest lowest
 """)
 
 # Words on one line stand for one another. `a:b` gives an irregular past form, and `_` joins a phrase.
 _SYNONYMS = """
-    win:won beat:beat:beaten defeat clinch triumph prevail reelect crown award take_home:took_home claim_victory
+    win:won beat:beat:beaten defeat clinch triumph prevail reelect crown award take_home:took_home victory winner
     lose:lost concede
     leave:left resign quit:quit oust fire depart dismiss retire step_down step_aside stand_down:stood_down
     pass approve adopt enact ratify authorize authorise clear
     reject veto vote_down deny:denied block refuse
     cut:cut lower reduce slash trim
     raise hike increase
-    hold:held keep:kept maintain pause
+    hold:held:unchanged keep:kept maintain pause
     acquire acquisition buy:bought purchase take_over:took_over
     release launch unveil debut publish ship premiere roll_out lift_off
     rule ruling decide uphold:upheld overturn strike_down:struck_down invalidate affirm side_with
-    convict guilty acquit
+    convict:guilty acquit
     arrest detain
     indict charge
     ban outlaw prohibit
@@ -49,9 +50,11 @@ _SYNONYMS = """
     fall:fell:fallen drop decline
     rise:rose:risen climb
     sell:sold
-    go:went:gone
+    grow:grew:grown growth expand
+    end finish conclude call_off
     shut:shut shutdown
     election race
+    job payroll
     bill legislation law
     film movie
     ceo chief_executive
@@ -59,21 +62,24 @@ _SYNONYMS = """
     cpi inflation consumer_price
     rain rainfall precipitation
     snow snowfall
-    temperature degree
+    temperature degree high_of low_of
 """
 # A question about one of these is also answered by the others.
 _ALTERNATIVES = {"win": "lose elect", "lose": "win", "elect": "win lose", "pass": "reject", "reject": "pass"}
 _ALTERNATIVES |= dict.fromkeys(("cut", "raise", "hold"), "cut raise hold")
 # Parts of a name that identify nobody alone.
 QUALIFIERS = word_set("north south east west northern southern eastern western central southeast northwest new")
-GENERIC = QUALIFIERS | word_set("st united city fc sc cf afc university college los las san de la real president best")
-_SPELLINGS = {"state": "st", "saint": "st"}
+GENERIC = QUALIFIERS | word_set("""
+    st united city fc sc cf afc university college los las san de la real president prime minister governor senator chair
+    best award awards prize grand prix cup league open championship trophy tournament act bill court bank ai inc us
+""")
+_SPELLINGS = {"state": "st", "saint": "st", "election": "ballot", "elections": "ballot"}
 _SUFFIX = re.compile(r"(?<=...)(?:ations?|ions?|ments?|ing|ial|al|ed|es|(?<!s)s|e)$")
 _WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+(?:&[^\W\d_]+)?")
 _LINK = re.compile(r"https?://[^\s)\]]*")
 _SENTENCE_END = re.compile(r"""[.!?]["')\]]?\s+(?=["'(\[]?[A-Z0-9])""")
 _ABBREVIATION = re.compile(
-    r"\b(?:[A-Za-z]|vs|St|No|Mr|Mrs|Ms|Dr|Jr|Gov|Sen|Rep|Inc|Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec)$"
+    r"\b(?:[A-Za-z]|vs|def|St|No|Mr|Mrs|Ms|Dr|Jr|Gov|Sen|Rep|Inc|Jan|Feb|Mar|Apr|Aug|Sept?|Oct|Nov|Dec)$"
 )
 # Every pattern runs on one sentence, so capping its length keeps the whole screen linear.
 _LONGEST_SENTENCE, _OVERLAP = 600, 200
@@ -93,20 +99,23 @@ class Name:
     """A person, team, body or title, however a text shortens it."""
 
     parts: frozenset[str]
-    # "North" in "North Bayport": without it, the rest names someone else.
+    # "North" in "North Bayport" and "5" in "Atlas 5": without it, the rest names something else.
     needs: frozenset[str] = frozenset()
     aliases: frozenset[str] = frozenset()
+    # A title or a country, which a report may well leave out.
+    vague: bool = False
 
     @classmethod
     def of(cls, words: list[Word], apart_from: frozenset[str] = frozenset()) -> "Name":
         own = [word for word in words if word.stem not in apart_from] or words
         telling = [word for word in own if _plain(word.text) not in GENERIC and word.text.lower() not in FILLERS]
+        telling = [word for word in telling if not word.text[0].isdigit()]
         parts = {word.stem for word in telling or own}
-        needs = {word.stem for word in own if word.text.lower() in QUALIFIERS}
+        needs = {word.stem for word in own if word.text.lower() in QUALIFIERS or word.text[0].isdigit()}
         initials = "".join(word.text[0] for word in words).upper()
         short = {initials, initials + "U"} if len(words) > 1 else set()
         spelled_out = {f"{word.text}." for word in own if word.text.isupper() and len(word.text) > 1}
-        return cls(frozenset(parts), frozenset(needs), frozenset(short | spelled_out))
+        return cls(frozenset(parts), frozenset(needs), frozenset(short | spelled_out), vague=not telling)
 
     def among(self, names: set[str]) -> bool:
         """Whether it is among the result of `names_in`."""
@@ -116,8 +125,8 @@ class Name:
 
 
 def names_in(words: list[Word]) -> set[str]:
-    """The stems of the capitalised words, abbreviations as written, and each run's initials with a full stop."""
-    names = {word.stem for word in words if word.capital}
+    """The stems of capitalised words and numbers, abbreviations as written, and each run's initials with a full stop."""
+    names = {word.stem for word in words if word.capital or word.text[0].isdigit()}
     for run in capital_runs(words):
         initials = "".join(word.text[0] for word in run)
         names.update(f"{initials[:size]}." for size in (2, 3, 4) if size <= len(run))
@@ -139,9 +148,10 @@ def capital_runs(words: list[Word]) -> Iterator[list[Word]]:
 
 def words_of(text: str) -> list[Word]:
     found = [Word(*_read(match[0]), match[0], match.start()) for match in _WORD.finditer(text)]
-    for place, word in enumerate(found[:-1]):
+    for place in range(len(found) - 2, -1, -1):
+        word = found[place]
         if word.stem in _PHRASE_STARTS and (phrase := _PHRASES.get((word.stem, found[place + 1].stem))):
-            found[place] = word._replace(meaning=phrase, past=word.past or word.text in _IRREGULAR)
+            found[place : place + 2] = [word._replace(meaning=phrase)]
     return found
 
 
@@ -177,6 +187,7 @@ def tidy(text: str) -> str:
 
 def stem(word: str) -> str:
     cut = _SUFFIX.sub("", _plain(word))
+    cut = cut.removesuffix("e") if len(cut) > 3 else cut
     return (cut[:-1] if len(cut) > 3 and cut[-1] == cut[-2] and cut[-1].isalpha() else cut)[:7]
 
 
