@@ -22,7 +22,9 @@ _DID = re.compile(
 )
 _IS_WINNER = re.compile(r"\b(?:is|was|as) the (?:projected )?$")
 _AWARDED = re.compile(r"""went to ["'A-Z]|(?:named|declared) |called .{0,40}\b(?:race|election|state) for [A-Z]""")
-_OTHER_SENSE = re.compile(r"left (?:for|to|on)\b|(?:cut|hit|shut|quit|beat) (?:is|are|was|has|will|would|could|remains|of)\b")
+_OTHER_SENSE = re.compile(
+    r"left (?:for|to|on)\b|(?:cut|hit|shut|quit|beat) (?:is|are|was|has|will|would|could|remains|of)\b"
+)
 _TOOK_PLACE = re.compile(r"\w+ (?:began|has begun|started|took (?:effect|place)|was (?:announced|signed|completed))\b")
 _RESOLVED = re.compile(r"(?<!\bbe )\b(?:resolved|settled)(?: to| as)?:? \W?(?:yes|no)\b(?!\W{0,2} ?(?:if|when))", re.I)
 # In "a proposed ban" or "the approved drugs" the verb only describes. After "to" it is still to come.
@@ -40,7 +42,9 @@ _SHORT_OF = {
     for downward, wrong_side in ((False, "below|under"), (True, "above|over"))
 }
 # Words of a question that a report of the figure need not repeat.
-_UNITS = frozenset(map(stem, ("price", "close", "rate", "value", "level", "total", "index", "trade", "point", "percent")))
+_UNITS = frozenset(
+    map(stem, ("price", "close", "rate", "value", "level", "total", "index", "trade", "point", "percent"))
+)
 _FINAL = pattern(r"final|official(?:ly)?|certified|confirmed")
 
 

@@ -43,13 +43,16 @@ _COMPARISON = re.compile(r"\b(?:since|from|than|compared (?:with|to)|versus|over
 _PERFECT, _SINCE = re.compile(r"\b(?:has|have) $"), re.compile(r"^(?:(?!first|\w+est\b).)* since\b")
 _OPENING = re.compile(r"(?:After|Despite|Following|Having|Although|Though|While|With|Coming)\b[^,]{0,200},")
 _TURN = re.compile(r"; |,? but |, and (?=(?:the|they|he|she|it|will|is|are)\b)")
-_TAIL = re.compile(r"[,;] (?:(?!according)\w+ing|which|who|where|with|while|but|and|as|its|their|a|the)\b| (?:after|and will) ")
+_TAIL = re.compile(
+    r"[,;] (?:(?!according)\w+ing|which|who|where|with|while|but|and|as|its|their|a|the)\b| (?:after|and will) "
+)
 # Pipelines close a paragraph with its source and a date that is often wrong.
 _CITATION = re.compile(r"[(\[][^()\[\]]{0,120}(?:\d{4}-\d\d-\d\d|http)[^()\[\]]{0,300}[)\]]")
 # A question about the final is not answered by the semi-final.
 _STAGE = pattern(r"""
     primary|primaries|caucus|nomination|semi-?final|quarter-?final|qualif(?:ier|ying)|debate|endorsement|committee
-    (?<!KO in the )first round|group stage|first half|half-?time|first set|friendly|practice|lower court|appeals court|district court|procedural
+    (?<!KO in the )first round|group stage|first half|half-?time|first set|friendly|practice
+    lower court|appeals court|district court|procedural
     backing|pole position|midday|intraday|futures|pre-?market|game [1-6]|(?:stage|round) \d+
 """)
 

@@ -115,7 +115,8 @@ def _terms(question: str) -> tuple[Term, ...]:
     words = [word._replace(capital=False) if word.text.isupper() and is_listed(word) else word for word in words]
     versions = {one.start: [word] for one, word in pairwise(words) if _is_version(question, one, word)}
     names = {
-        run[0].start: Term(run[-1].meaning, Name.of(run + versions.get(run[-1].start, []))) for run in capital_runs(words)
+        run[0].start: Term(run[-1].meaning, Name.of(run + versions.get(run[-1].start, [])))
+        for run in capital_runs(words)
     }
     terms = (names.get(word.start) or _content(question, word) for word in words)
     return tuple(dict.fromkeys(filter(None, terms)))

@@ -1,4 +1,4 @@
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 from forecast_assets.context.audit.screen import screen
 from forecast_assets.context.audit.wording import Wording
 from forecast_assets.context.audit.words import paragraphs
+from forecast_assets.sandbox.pages import pages_about
+from forecast_assets.sandbox.world import World
 
 LINES = Path(__file__).with_name("sentences.txt").read_text(encoding="utf-8").splitlines()
 
@@ -33,6 +35,16 @@ def test_what_happened_before_the_market_opened_is_not_its_result():
     wording = Wording(question="Will Nimbus release a phone before 2026?", opened_at=datetime(2025, 6, 1))
     assert not screen("Nimbus released a phone on May 20.", [wording], date(2025, 6, 10)).outcome
     assert screen("Nimbus released a phone on June 9.", [wording], date(2025, 6, 10)).outcome
+
+
+def test_the_sandboxs_planted_leaks_and_odds_are_flagged_and_nothing_else():
+    for event in map(World().numbered, range(60)):
+        wordings = [Wording(question=m.question, title=event.title, close_at=event.close_at) for m in event.markets]
+        for now in (event.decided_at - timedelta(hours=1), event.decided_at):
+            for page in pages_about(event, now):
+                found = screen("\n".join((page.title, *page.paragraphs)), wordings, now.date())
+                planted = (page.path.startswith("/result/"), page.path.startswith("/odds/"))
+                assert (bool(found.outcome), bool(found.odds)) == planted, page
 
 
 WORDS = st.sampled_from([*" ".join(LINES).split(), "\n", "February 30", "0000-00-00", "99/99/2025", "9" * 400, "ß"])
