@@ -1,0 +1,78 @@
+from datetime import timedelta
+
+from forecast_assets.backtesting.cases import case_id, refresh_cases
+from forecast_assets.home import Home
+from forecast_assets.settings import Settings
+from forecast_assets.store.tables.cases import CASE_TIMES
+from forecast_assets.store.tables.markets import MARKETS, PRICES
+from forecast_assets_tests.archives import add_questions, day, question
+
+TICK = timedelta(microseconds=1)
+
+
+def quote(market, at, price):
+    return {"market_id": f"test:{market}", "quoted_at": at, "price": price, "origin": "user"}
+
+
+def prices(home):
+    return {row["market_id"]: row["price"] for row in home.store.rows("FROM cases")}
+
+
+def test_a_case_takes_the_last_price_up_to_its_instant_unless_too_old(home):
+    add_questions(home, [question(name, as_of=day(20)) for name in ("edge", "old", "emptied")])
+    home.store.add(
+        PRICES,
+        [
+            *(quote("edge", day(19), 0.1), quote("edge", day(20), 0.2), quote("edge", day(20) + TICK, 0.9)),
+            quote("old", day(5), 0.3),
+            *(quote("emptied", day(18), 0.4), quote("emptied", day(19), None)),
+        ],
+    )
+    refresh_cases(home)
+    assert prices(home) == {"test:edge": 0.2, "test:old": None, "test:emptied": None}
+
+    for days, price in ((15, 0.3), (14, None), (15, 0.3)):
+        refresh_cases(Home(home.path, Settings(backtest={"max_price_age_days": days})))
+        assert prices(home)["test:old"] == price
+
+
+def test_later_records_change_no_case(home):
+    add_questions(home, [question("a", price=0.4)])
+    home.store.add(MARKETS, [question("a", as_of=day(1), question="Reworded?")["market"]])
+    home.store.add(PRICES, [quote("a", day(1), 0.99)])
+    assert refresh_cases(home) == 0
+
+
+def test_a_case_exists_only_once_its_instant_has_passed(home, monkeypatch):
+    monkeypatch.setattr(home, "now", lambda: day(1) - TICK)
+    add_questions(home, [question("a", as_of=day(1), known_at=day(0))])
+    assert prices(home) == {}
+    monkeypatch.setattr(home, "now", lambda: day(1))
+    assert refresh_cases(home) == 1
+
+
+def test_an_undone_import_takes_its_cases_and_corrections_with_it(home):
+    add_questions(home, [question("a", price=0.4)])
+    with home.store.batch("test", "test") as batch:
+        batch.add(PRICES, [quote("a", day(0), 0.5)])
+        batch.add(MARKETS, [question("b")["market"]])
+        batch.add(CASE_TIMES, [{"market_id": "test:b", "as_of": day(0), "origin": "user", "active": True}])
+        assert refresh_cases(home) == 0
+    refresh_cases(home)
+    assert prices(home) == {"test:a": 0.5, "test:b": None}
+    home.store.withdraw(batch.id)
+    refresh_cases(home)
+    assert prices(home) == {"test:a": 0.4}
+
+
+def test_case_ids_agree_between_python_and_sql(home):
+    ids = add_questions(home, [question("a"), question("b", as_of=day(0) + 1500 * TICK)])
+    assert ids[0] == case_id("test:a", day(0)) == "test:a@2025-03-01T00:00:00Z"
+    assert sorted(home.store.query("SELECT case_id FROM cases")[0].to_pylist()) == ids
+
+
+def test_only_a_passed_scheduled_close_matures_a_case(home):
+    closes = {"past": day(10), "future": day(10) + TICK, "none": None}
+    add_questions(home, [question(name, close_at=at, outcome=1) for name, at in closes.items()], checked_at=day(10))
+    matured = home.store.query("SELECT market_id FROM case_outcomes WHERE matured ORDER BY 1")[0].to_pylist()
+    assert matured == ["test:none", "test:past"]

@@ -1,0 +1,176 @@
+import hashlib
+import socket
+from datetime import date, datetime
+
+import pytest
+
+from forecast_assets.backtesting.backtest import run_unattended
+from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports.forecastbench.download import Unreachable, download
+from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE
+from forecast_assets.imports.forecastbench.load import import_forecastbench
+from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
+from forecast_assets_tests.rounds import (
+    market_question,
+    plain_round,
+    resolution,
+    series_question,
+    write_round,
+    write_superforecasters,
+)
+
+
+@pytest.fixture
+def clone(tmp_path):
+    folder = tmp_path / "clone"
+    write_round(
+        folder,
+        "2025-10-26",
+        [
+            market_question("recurs", 0.3),
+            market_question("same-day", 0.9),
+            market_question("open", 0.5),
+            market_question("early", 0.6, closes="2027-01-01T00:00:00+00:00"),
+            market_question("split", "N/A"),
+            series_question("RATE", 0.25, ["2025-11-02", "2026-10-26"]),
+            market_question(["a", "b"], 0.5),
+        ],
+        [
+            resolution("recurs", 1.0, "2025-11-20"),
+            resolution("same-day", 1.0, "2025-10-26"),
+            resolution("open", 1.0, "2025-12-15", resolved=False),
+            resolution("early", 1.0, "2027-12-31"),
+            resolution("split", 0.5, "2025-11-20"),
+            resolution("RATE", 0.0, "2025-11-02", source="fred"),
+            resolution(["a", "b"], 1.0, "2025-11-02"),
+            resolution("never-asked", 1.0, "2025-11-02"),
+        ],
+    )
+    write_round(
+        folder,
+        "2025-11-09",
+        [market_question("recurs", 0.8, frozen="2025-10-30", question="Reworded?")],
+        [resolution("recurs", 0.1, "2025-12-10", resolved=False)],
+    )
+    (folder / "datasets/question_sets/latest-llm.json").write_text("2025-11-09-llm.json")
+    people = [{"id": "recurs", "source": "manifold", "forecast": p, "user_id": str(p)} for p in (0.1, 0.4, 0.5, 1.0)]
+    write_superforecasters(folder, "2025-10-26", people)
+    return folder
+
+
+def test_each_trap_of_the_format_is_read_rightly(home, clone):
+    imported = import_forecastbench(home, clone)
+    refresh_cases(home)
+
+    assert (imported.rounds, imported.markets, imported.combinations_skipped) == (2, 7, 1)
+    rows = home.store.rows("SELECT case_id, price, price_age_days, outcome, matured, excluded FROM case_outcomes")
+    assert {row.pop("case_id").removesuffix("T00:00:00Z"): tuple(row.values()) for row in rows} == {
+        "manifold:recurs@2025-10-26": (0.3, 10, 1, True, None),
+        "manifold:recurs@2025-11-09": (0.8, 10, 1, True, None),
+        "manifold:same-day@2025-10-26": (0.9, 10, 1, True, "resolved_before_as_of"),
+        "manifold:open@2025-10-26": (0.5, 10, None, True, "pending"),
+        "manifold:early@2025-10-26": (0.6, 10, 1, False, None),
+        "manifold:split@2025-10-26": (None, None, None, True, "partial"),
+        "fred:RATE/2025-10-26/2025-11-02@2025-10-26": (None, None, 0, True, None),
+        "fred:RATE/2025-10-26/2026-10-26@2025-10-26": (None, None, None, False, "pending"),
+    }
+    series = home.store.rows("SELECT * FROM markets WHERE source = 'fred' ORDER BY close_at")[0]
+    assert series["question"] == "Will {x} be higher on 2025-11-02 than on 2025-10-26?"
+    assert series["background"].startswith("Reading on 2025-10-16: 0.25. The latest rate.")
+    assert (series["event_id"], series["close_at"]) == ("fred:RATE", datetime(2025, 11, 2, 23, 59, 59, 999999))
+    assert home.store.value("SELECT question FROM markets WHERE market_id = 'manifold:recurs'") == "Reworded?"
+    assert home.store.rows("SELECT forecaster, probability, verified FROM scores") == [
+        {"forecaster": "superforecasters", "probability": 0.45, "verified": False}
+    ]
+
+
+def test_a_second_import_adds_no_file(forecast, home, clone):
+    forecast("import", "forecastbench", "--from", clone)
+    before = set(home.data.rglob("*"))
+    ran = forecast("import", "forecastbench", "--from", clone)
+    assert set(home.data.rglob("*.parquet")) <= before
+    assert "0 rows added" in ran.out and "CC BY-SA 4.0" in ran.out
+
+
+@pytest.mark.parametrize("content", ["{", "[]", '{"forecast_due_date": "2025-11-23", "resolutions": [{"id": "x"}]}'])
+def test_a_broken_file_is_named_and_nothing_is_imported(home, clone, content):
+    (clone / "datasets/resolution_sets/2025-11-23_resolution_set.json").write_text(content)
+    with pytest.raises(ForecastError, match=r"2025-11-23_resolution_set\.json is not in ForecastBench's format"):
+        import_forecastbench(home, clone)
+    assert home.store.value("SELECT count(*) FROM markets") == 0
+
+
+def test_a_bad_forecast_set_takes_the_whole_import_with_it(home, clone):
+    write_superforecasters(clone, "2025-10-26", [{"id": "recurs", "source": "manifold", "forecast": 35}])
+    with pytest.raises(ForecastError, match="35, which is not a probability"):
+        import_forecastbench(home, clone)
+    assert home.store.value("SELECT count(*) FROM markets") == 0
+
+
+def test_a_folder_with_no_rounds_is_refused(home, tmp_path):
+    with pytest.raises(ForecastError, match="has no datasets/question_sets"):
+        import_forecastbench(home, tmp_path / "nowhere")
+
+
+class RawFiles(LoopbackServer):
+    def __init__(self, clone):
+        super().__init__()
+        self.datasets, self.sent = clone / "datasets", []
+
+    def respond(self, request):
+        branch, _, name = request.path.partition("/datasets/")
+        if not (file := self.datasets / name).exists():
+            return HttpResponse.text("404: Not Found", 404)
+        if name == SUPERFORECASTERS_FILE and branch == "/refs/heads/main":
+            return HttpResponse.text("version https://git-lfs.github.com/spec/v1\noid sha256:0")
+        tag = {"ETag": f'"{hashlib.md5(file.read_bytes()).hexdigest()}"'}
+        if {key.lower(): value for key, value in request.headers.items()}.get("if-none-match") == tag["ETag"]:
+            return HttpResponse(status=304, body=b"", headers=tag)
+        self.sent.append(name)
+        return HttpResponse(status=200, body=file.read_bytes(), headers=tag)
+
+
+def test_a_download_is_cached_and_fetches_only_what_changed(clone, tmp_path, capsys):
+    mirror, today = tmp_path / "mirror", date(2025, 12, 1)
+    with RawFiles(clone) as server:
+        url = f"{server.url}/refs/heads/main/datasets"
+        download(url, mirror, today)
+        assert len(server.sent) == 5
+        assert all((mirror / "datasets" / n).read_bytes() == (clone / "datasets" / n).read_bytes() for n in server.sent)
+
+        server.sent.clear()
+        write_round(clone, "2025-11-09", [], [resolution("recurs", 1.0, "2025-11-20")])
+        download(url, mirror, today)
+        assert server.sent == ["resolution_sets/2025-11-09_resolution_set.json"]
+    download(url, mirror, today)
+    assert "Using the files that were downloaded before" in capsys.readouterr().err
+
+
+def test_the_command_downloads_from_the_configured_address(forecast, home_path, tmp_path):
+    with RawFiles(plain_round(tmp_path / "clone", 3)) as server:
+        (home_path / "forecast.toml").write_text(f'[imports]\nforecastbench_url = "{server.url}/datasets"')
+        assert "1 rounds, 3 markets" in forecast("import", "forecastbench").out
+
+
+def test_an_unreachable_download_says_so(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(Unreachable, match=r"Cannot download ForecastBench from http://127\.0\.0\.1"):
+            download(f"http://127.0.0.1:{closed.getsockname()[1]}", tmp_path, date(2025, 12, 1))
+
+
+def test_the_real_rounds_give_the_known_scores(home, shared):
+    import_forecastbench(home, shared / "data/forecastbench")
+    refresh_cases(home)
+    run_unattended(home)
+
+    def brier(where):
+        return tuple(home.store.rows(f"SELECT count(*), round(avg(brier), 5) FROM scores WHERE {where}")[0].values())
+
+    assert brier("forecaster = 'market'") == (2032, 0.09256)
+    assert brier("forecaster = 'market' AND matured") == (1918, 0.08922)
+    assert brier("forecaster = 'superforecasters' AND price IS NOT NULL") == (57, 0.08302)
+    assert brier("forecaster = 'superforecasters' AND price IS NULL") == (521, 0.12227)
+    assert brier("forecaster = 'coin' AND price IS NULL AND as_of > '2025-01-01'") == (15363, 0.25)
+    assert home.store.value("SELECT count(*) FROM exclusions WHERE reason = 'resolved_before_as_of'") == 51
