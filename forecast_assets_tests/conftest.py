@@ -8,6 +8,7 @@ from hypothesis import settings
 
 from forecast_assets.cli import main
 from forecast_assets.home import Home
+from forecast_assets.store.database import Database
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -21,6 +22,21 @@ def shared():
     if not (SHARED / "data").is_dir():
         pytest.skip(f"real data is not at {SHARED}; set FORECAST_SHARED")
     return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _without_catalogue():
+    """Writing data/forecast.duckdb takes seconds per home, and the program itself never reads it."""
+    with pytest.MonkeyPatch.context() as patch:
+        real = Database.refresh_catalogue
+        patch.setattr(Database, "refresh_catalogue", lambda *_: None)
+        yield real
+
+
+@pytest.fixture
+def catalogue(_without_catalogue, monkeypatch):
+    """Homes that are opened during this test write data/forecast.duckdb."""
+    monkeypatch.setattr(Database, "refresh_catalogue", _without_catalogue)
 
 
 @pytest.fixture

@@ -25,8 +25,7 @@ _INPUTS = {
 
 CASE_ID_SQL = "market_id || '@' || replace(strftime(as_of, '%Y-%m-%dT%H:%M:%S.%fZ'), '.000000', '')"
 
-# Siblings share an as_of, so an instant's cases are always built together. Each as-of join is a range join with max:
-# ASOF JOIN has a fixed cost per market, which makes it 50 times slower on many markets with few rows each.
+# Siblings share an as_of, so an instant's cases are always built together.
 _BUILD = f"""
     WITH asked AS (SELECT market_id, as_of, origin FROM case_times SEMI JOIN instants USING (as_of)),
     wordings AS MATERIALIZED (

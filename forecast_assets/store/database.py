@@ -82,10 +82,12 @@ class Database:
         connection.begin()
         for view in needed(self.views, self.views):
             _create(connection, view)
-            comments = view.comments
-            statements = [f"COMMENT ON VIEW {view.name} IS {literal(view.doc)}"] + [
-                f"COMMENT ON COLUMN {view.name}.{quoted([column])} IS {literal(comments[column])}"
-                for column in connection.view(view.name).columns
+        listing = "SELECT table_name, list(column_name) FROM duckdb_columns() WHERE NOT internal GROUP BY ALL"
+        for name, columns in connection.execute(listing).fetchall():
+            comments = self.views[name].comments
+            statements = [f"COMMENT ON VIEW {name} IS {literal(self.views[name].doc)}"] + [
+                f"COMMENT ON COLUMN {name}.{quoted([column])} IS {literal(comments[column])}"
+                for column in columns
                 if column in comments
             ]
             connection.execute(";".join(statements))

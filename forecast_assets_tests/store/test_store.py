@@ -136,7 +136,7 @@ def test_a_damaged_file_is_named_and_other_views_still_work(forecast, home, dama
     assert "test:a" in forecast("sql", "FROM markets").out
 
 
-def test_the_analysts_file_documents_every_view_and_column(home):
+def test_the_analysts_file_documents_every_view_and_column(catalogue, home):
     _ = home.store
     with duckdb.connect(home.catalogue, read_only=True) as analyst:
         bare = analyst.sql(
@@ -150,7 +150,7 @@ def test_the_analysts_file_documents_every_view_and_column(home):
         assert analyst.sql("SELECT market_id FROM cases").fetchall() == [("test:a",)]
 
 
-def test_a_moved_home_is_repaired_while_an_analyst_holds_its_file(home, tmp_path):
+def test_a_moved_home_is_repaired_while_an_analyst_holds_its_file(catalogue, home, tmp_path):
     add_questions(home, [question("a")])
     moved = shutil.move(home.path, tmp_path / "it's [moved]" / "run=3")
     hold = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
