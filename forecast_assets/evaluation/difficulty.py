@@ -53,7 +53,7 @@ def adjusted_scores(panel: Panel, settings: EvaluationSettings) -> list[Row]:
 
 def broadest(rows: Sequence[Row], settings: EvaluationSettings) -> dict[str, Row]:
     """Per forecaster, the group with most cases, preferring those with enough events for a rank."""
-    best_last = sorted(reversed(rows), key=lambda row: (row["events"] >= settings.min_events, row["n"]))
+    best_last = sorted(rows, key=lambda row: (row["events"] >= settings.min_events, row["n"]))
     return {row["forecaster"]: row for row in best_last}
 
 

@@ -16,6 +16,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.home import Home
+from forecast_assets.store.sql import scan, visible
+from forecast_assets.store.tables.forecasts import FORECASTS
 
 BASELINES = ("market", "base-rate", "coin")
 CURRENT = "SELECT * FROM current_forecasters WHERE NOT time_blind ORDER BY forecaster"
@@ -40,10 +42,10 @@ _FORECASTS = """
         WHEN f.status = 'skipped' THEN coalesce(f.error_kind, 'skipped')
         WHEN f.status = 'failed' THEN 'failed'
     END AS unscored
-    FROM forecasts_history f
+    FROM {forecasts} f
     JOIN who ON who.forecaster = f.forecaster AND who.version = f.version
     JOIN numbered c ON c.case_id = f.case_id
-    WHERE NOT f.withdrawn
+    WHERE {visible}
 """
 
 
@@ -171,13 +173,15 @@ def read_panel(home: Home, forecasters: Sequence[dict[str, Any]] | None = None, 
             **{name: pa.array([row[name] for row in about], pa.string()) for name in ("forecaster", "version")},
         }
     )
-    with home.store.session(_NUMBER_CASES + _FORECASTS, who=who) as session:
+    files = home.store.files
+    forecasts = _FORECASTS.format(forecasts=scan(files, FORECASTS, large=True), visible=visible(files, FORECASTS))
+    with home.store.session(_NUMBER_CASES, who=who) as session:
         session.execute(_NUMBER_CASES.format(more="".join(f", {name} AS extra_{name}" for name in extra)))
         listed = ", ".join(f"extra_{name} AS {name}" for name in extra)
         more = session.sql(f"SELECT {listed} FROM numbered ORDER BY place").to_arrow_table() if extra else None
         cases = Cases(session.sql(_CASES).to_arrow_table(), home.settings.backtest.include_early)
         pieces: list[list[pa.RecordBatch]] = [[] for _ in about]
-        reader = session.sql(_FORECASTS).to_arrow_reader(250_000)
+        reader = session.sql(forecasts).to_arrow_reader(250_000)
         for batch in reader:
             numbers = batch["number"].to_numpy()
             for number, rows in groups(numbers):
