@@ -133,17 +133,18 @@ def _grammar(schema: Mapping[str, Any], max_tokens: int) -> dict[str, Any]:
     return {**_bounded(schema, min(_STRING_CHARACTERS, max_tokens)), "x-guidance": spacing}
 
 
-def _bounded(schema: Any, characters: int) -> Any:
+def _bounded(schema: Any, characters: int, name: str = "") -> Any:
     if isinstance(schema, list):
         return [_bounded(item, characters) for item in schema]
     if not isinstance(schema, Mapping):
         return schema
-    inner = {key: value if key in ("enum", "const") else _bounded(value, characters) for key, value in schema.items()}
     if "enum" in schema or "const" in schema:
-        return inner
+        return schema
+    inner = {key: _bounded(value, characters, key) for key, value in schema.items()}
+    low, high = (0, 1) if name == "probability" else (-1e6, 1e6)
     limits: dict[str, dict[str, Any]] = {
         "string": {"maxLength": max(characters, schema.get("minLength", 0))},
-        "number": {"multipleOf": 0.01, "minimum": -1e6, "maximum": 1e6},
+        "number": {"multipleOf": 0.01, "minimum": low, "maximum": high},
         "integer": {"minimum": -(10**6), "maximum": 10**6},
         "array": {"maxItems": max(_ARRAY_ITEMS, schema.get("minItems", 0))},
         "object": {"additionalProperties": False} if "properties" in schema else {},

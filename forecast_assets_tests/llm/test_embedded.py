@@ -38,9 +38,11 @@ def test_log_probabilities_are_natural_logs_before_temperature(rig, folder):
 
 
 def test_a_schema_is_finished_however_long_the_model_would_go_on(rig, folder):
-    fields = {"reasoning": {"type": "string"}, "probability": {"type": "number", "minimum": 0, "maximum": 1}}
+    fields = {"reasoning": {"type": "string"}, "probability": {"type": "number"}}
     schema = {"type": "object", "properties": fields, "required": list(fields)}
-    reply = rig.ask("Will it rain in Oslo? Give long reasoning.", {"schema": schema, "max_tokens": 60}, **SMALL)
+    reply = rig.ask(
+        "Will it rain in Oslo? Give long reasons, and a percentage.", {"schema": schema, "max_tokens": 60}, **SMALL
+    )
     assert 0 <= read_probability(reply) <= 1
     assert len(read_json(reply)["reasoning"]) <= 60
 

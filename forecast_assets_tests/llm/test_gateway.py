@@ -131,6 +131,16 @@ def test_thirty_percent_errors_change_no_answer_and_no_cost(rig):
     assert rig.ledger.spent("run") == pytest.approx(spent)
 
 
+def test_a_server_may_restart_in_mid_run(rig):
+    async def work(model):
+        await model.ask("Before?")
+        rig.api.stop()
+        asyncio.get_running_loop().call_later(0.1, rig.api.start)
+        return await model.ask("After?")
+
+    assert rig.run(work, retries=20).text
+
+
 def test_a_server_that_fails_every_call_stops_the_run(rig):
     rig.api.answer = lambda body: Scripted(status=500)
     failures = rig.ask_many(200, retries=0)
