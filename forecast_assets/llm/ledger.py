@@ -95,6 +95,16 @@ class Ledger:
                     found[key] = self._decode(key, stored)
         return found
 
+    def check(self) -> int:
+        """Read the whole cache and return the number of replies. Raises if any part is damaged."""
+        with self._database.reading() as connection:
+            if connection.dialect.name == "sqlite":
+                verdict = connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar_one()
+                if verdict != "ok":
+                    raise self._database.damaged(verdict.splitlines()[-1])
+            everything = sa.text("SELECT key, reply FROM ledger_replies").execution_options(stream_results=True)
+            return sum(bool(self._decode(key, stored)) for key, stored in connection.execute(everything))
+
     def reserve(self, wanted: Sequence[Reservation], caps: Sequence[Cap]) -> list[Verdict]:
         """Set each amount aside under all the caps or under none."""
         self._holder.register()
