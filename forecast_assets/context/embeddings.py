@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import orjson
@@ -93,7 +93,12 @@ def _local(model: str) -> Embedder:
     if all(known["model"] != name for known in TextEmbedding.list_supported_models()):
         dimensions = orjson.loads((folder / "config.json").read_bytes())["hidden_size"]
         TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=model), dimensions, _MODEL_FILE)
-    loaded = TextEmbedding(name, specific_model_path=str(folder), enable_cpu_mem_arena=False)
+    # On every core, its threads would spin while they wait for cores that extraction is using.
+    threads = max(1, (os.cpu_count() or 1) // 2)
+    loaded: Any = TextEmbedding(name, threads=threads, specific_model_path=str(folder))
+    # fastembed overrides the tokenizer's own limit (128 tokens for the default model), at several times the cost.
+    if limit := orjson.loads((folder / "tokenizer.json").read_bytes()).get("truncation"):
+        loaded.model.tokenizer.enable_truncation(limit["max_length"])
     return Embedder(model, lambda texts: np.array(list(loaded.embed(texts, batch_size=32))))
 
 

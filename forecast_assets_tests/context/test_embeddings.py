@@ -54,7 +54,7 @@ def test_an_endpoint_is_used_until_it_fails_and_its_key_is_never_shown(tmp_path,
         with closing(Relevance(embedder(home))) as relevance:
             assert asyncio.run(relevance.by_meaning("ferry", TEXTS))[1] == "vectors"
             api.key = "another"
-            assert asyncio.run(relevance.by_meaning("ferry", TEXTS))[1] == "lexical"
+            assert asyncio.run(relevance.by_meaning("bread", TEXTS))[1] == "lexical"
     said = capsys.readouterr().err
     assert "401" in said
     assert "secret-key" not in said
