@@ -10,6 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.model import Reply, Request
 from forecast_assets.llm.provider import Unsupported
@@ -23,6 +25,7 @@ _ANSWER_TOKENS = 512
 _TOP_LOGPROBS = 20
 _STRING_CHARACTERS = 240
 _ARRAY_ITEMS = 8
+_BUSY_PERCENT = 85
 # A runner serves one caller at a time, and several names can share one.
 _RUNNING = threading.Lock()
 
@@ -100,6 +103,10 @@ class EmbeddedProvider:
 @lru_cache(maxsize=1)
 def _runner(folder: Path) -> Any:
     os.environ.setdefault("RUST_LOG", "off")
+    # Its threads spin while they wait for each other, so more of them than there are idle cores only slows it down.
+    if (busy := psutil.cpu_percent(interval=0.2)) > _BUSY_PERCENT:
+        idle_cores = int((os.cpu_count() or 1) * (1 - busy / 100))
+        os.environ.setdefault("RAYON_NUM_THREADS", str(max(1, idle_cores)))
     import mistralrs
 
     # On a CPU, half precision is several times slower.
