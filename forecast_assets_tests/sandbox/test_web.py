@@ -28,7 +28,16 @@ def test_the_screen_finds_the_planted_leaks_and_odds_and_nothing_else():
     for event in OPEN:
         paths = " ".join(page.path for page in pages_about(event, NOW))
         planted |= {(event.number, kind) for kind in ("result", "odds") if f"/{kind}/" in paths}
-        wordings = [Wording(m.question, event.title, m.rules, event.opened_at, event.close_at) for m in event.markets]
+        wordings = [
+            Wording(
+                question=m.question,
+                title=event.title,
+                rules=m.rules,
+                opened_at=event.opened_at,
+                close_at=event.close_at,
+            )
+            for m in event.markets
+        ]
         findings = screen(text_about(event), wordings, NOW.date())
         found |= {(event.number, kind) for kind, hit in (("result", findings.outcome), ("odds", findings.odds)) if hit}
     assert {kind for _, kind in planted} == {"result", "odds"}
