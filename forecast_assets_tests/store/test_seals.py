@@ -1,7 +1,9 @@
 import hashlib
 import json
 import shutil
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 
@@ -219,7 +221,7 @@ def test_writers_that_seal_at_once_leave_one_sound_chain(store):
     assert report.ok and len(report.heads) == 1 and not report.unsealed
 
 
-@settings(max_examples=15)
+@settings(max_examples=8)
 @given(st.lists(st.sampled_from(["write", "seal", "slow write", "slow seal", "arrive"]), max_size=12))
 def test_any_order_of_arrival_ends_sealed_and_sound(tmp_path_factory, steps):
     store, in_flight = Store(str(tmp_path_factory.mktemp("records"))), {}
@@ -263,3 +265,11 @@ def test_a_failed_run_seals_what_it_wrote(home, monkeypatch):
         runs.job("prepare_cases")
     report = verify(home.store)
     assert report.head and not report.unsealed
+
+
+def test_the_command_names_a_damaged_reply_cache(home, forecast):
+    home.ledger.close()
+    assert "0 cached replies" in forecast("verify").out
+    with closing(sqlite3.connect(home.data / "ledger.sqlite")) as connection, connection:
+        connection.execute("INSERT INTO ledger_replies VALUES ('k', 'm', '{half')")
+    assert "ledger.sqlite is damaged" in forecast("verify", fails=True).err

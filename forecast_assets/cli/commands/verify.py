@@ -17,12 +17,17 @@ def verify(
         str | None, typer.Option(metavar="HASH", help="A head that was published earlier. The chain must hold it.")
     ] = None,
 ) -> None:
-    """Check the records against their seals, and print the head hash."""
+    """Check the records against their seals, check the reply cache, and print the head hash."""
     from forecast_assets.store import seals
 
     home = open_home()
     report = seals.verify(home.store, head)
     problems = list(map(str, report.problems))
+    if home.settings.storage.ledger_url or (home.data / "ledger.sqlite").exists():
+        try:
+            say(f"Checked {home.ledger.check():,} cached replies.")
+        except ForecastError as error:
+            problems.append(" ".join(str(error).split()).removesuffix("."))
     for problem in problems:
         say(problem)
     for name in report.unsealed[:_UNSEALED_SHOWN]:

@@ -70,8 +70,9 @@ _ALTERNATIVES |= dict.fromkeys(("cut", "raise", "hold"), "cut raise hold")
 # Parts of a name that identify nobody alone.
 QUALIFIERS = word_set("north south east west northern southern eastern western central southeast northwest new")
 GENERIC = QUALIFIERS | word_set("""
-    st united city fc sc cf afc university college los las san de la real president prime minister governor senator chair
-    best award awards prize grand prix cup league open championship trophy tournament act bill court bank ai inc us
+    st united city fc sc cf afc university college los las san de la real president prime minister governor senator
+    chair best award awards prize grand prix cup league open championship trophy tournament act bill court bank
+    ai inc us
 """)
 _SPELLINGS = {"state": "st", "saint": "st", "election": "ballot", "elections": "ballot"}
 _SUFFIX = re.compile(r"(?<=...)(?:ations?|ions?|ments?|ing|ial|al|ed|es|(?<!s)s|e)$")
@@ -125,7 +126,7 @@ class Name:
 
 
 def names_in(words: list[Word]) -> set[str]:
-    """The stems of capitalised words and numbers, abbreviations as written, and each run's initials with a full stop."""
+    """Stems of capitalised words and numbers, abbreviations as written, and each run's initials with a full stop."""
     names = {word.stem for word in words if word.capital or word.text[0].isdigit()}
     for run in capital_runs(words):
         initials = "".join(word.text[0] for word in run)
