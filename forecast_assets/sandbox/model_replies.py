@@ -88,7 +88,10 @@ def _instance(schema: Mapping[str, Any], root: Mapping[str, Any], chance: random
             return {key: _instance(inner, root, chance) for key, inner in schema.get("properties", {}).items()}
         case "array":
             length = min(max(3, schema.get("minItems", 0)), schema.get("maxItems", math.inf))
-            return [_instance(schema.get("items", {"type": "string"}), root, chance) for _ in range(length)]
+            items = [_instance(schema.get("items", {"type": "string"}), root, chance) for _ in range(length)]
+            # A list with one entry for each of some ids names each of them once.
+            ids = schema.get("items", {}).get("properties", {}).get("id", {}).get("enum", ())
+            return [item | {"id": ids[i]} for i, item in enumerate(items)] if len(ids) == length else items
         case "number":
             low = schema.get("minimum", 0)
             return round(low + (schema.get("maximum", low + 1) - low) * chance.randint(2, 98) / 100, 6)
