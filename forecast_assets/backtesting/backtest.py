@@ -9,7 +9,10 @@ import pyarrow as pa
 from forecast_assets.aio import run_to_end
 from forecast_assets.backtesting.budgets import Estimate, daily_cap, estimate, split
 from forecast_assets.backtesting.computed import run_computed
+from forecast_assets.backtesting.curriculum import Curriculum
+from forecast_assets.backtesting.derived import run_derived, stored_dependants
 from forecast_assets.backtesting.forecasters import Forecaster, forecaster_named, forecaster_names
+from forecast_assets.backtesting.learning import learning_usage, retire_outdated, unexplained
 from forecast_assets.backtesting.runner import Runner, Summary
 from forecast_assets.backtesting.selection import missing_cases, require_a_future, select_cases
 from forecast_assets.errors import ForecastError
@@ -19,7 +22,8 @@ from forecast_assets.llm.errors import ModelUnavailable
 from forecast_assets.llm.presets import price_of
 from forecast_assets.progress import notice
 from forecast_assets.store.tables.forecasts import FORECASTERS
-from forecast_assets.strategies.base import Computed
+from forecast_assets.strategies.base import Computed, Usage
+from forecast_assets.strategies.scratchpad import Scratchpad
 
 
 @dataclass(frozen=True)
@@ -40,6 +44,7 @@ class Backtest:
     def __init__(self, home: Home, request: BacktestRequest) -> None:
         self.home, self.request = home, request
         self.forecasters = {name: forecaster_named(home, name) for name in request.forecasters}
+        self._curricula: dict[str, Curriculum | None] = {}
 
     @cached_property
     def cases(self) -> pa.Table:
@@ -57,26 +62,39 @@ class Backtest:
 
     def check(self) -> None:
         """Refuse, before anything is spent, a backtest that cannot be run as asked."""
-        for forecaster in {f.model_name: f for f in self.forecasters.values()}.values():
+        for forecaster in {f.model_name: f for f in self.forecasters.values() if f.model}.values():
             require_a_future(self.home.store, forecaster)
         if self.request.where and not self.cases.num_rows:
             raise ForecastError("No settled case that these forecasters may take matches --where.")
 
+    def curriculum(self, name: str) -> Curriculum | None:
+        if name not in self._curricula:
+            self._curricula[name] = Curriculum.of(self.home, self.forecasters[name])
+        return self._curricula[name]
+
     def missing(self, name: str) -> pa.Table:
-        return missing_cases(self.home.store, self.cases, self.forecasters[name], self.request.retry_failed)
+        forecaster, cases = self.forecasters[name], self.cases
+        if curriculum := self.curriculum(name):
+            cases = cases.append_column("prompt_id", curriculum.prompt_ids(cases))
+        elif isinstance(forecaster.strategy, Scratchpad) and (prompt_id := forecaster.strategy.options.prompt_id):
+            cases = cases.append_column("prompt_id", pa.repeat(prompt_id, cases.num_rows))
+        return missing_cases(self.home.store, cases, forecaster, self.request.retry_failed)
 
     def estimates(self) -> dict[str, Estimate]:
         """Per forecaster that asks a model, what its missing cases should take."""
         return {
-            name: estimate(self.home, forecaster, self.missing(name))
-            for name, forecaster in self.forecasters.items()
-            if not isinstance(forecaster.strategy, Computed) and not self.held_back(name)
+            name: self._estimate(name) for name, f in self.forecasters.items() if f.model and not self.held_back(name)
         }
+
+    def _estimate(self, name: str) -> Estimate:
+        missing, curriculum = self.missing(name), self.curriculum(name)
+        training = learning_usage(curriculum, missing) if curriculum else Usage()
+        return estimate(self.home, self.forecasters[name], missing, training)
 
     def held_back(self, name: str) -> str | None:
         """Why the forecaster waits for `upgrade`, if this release has changed it while its settings have not."""
         forecaster = self.forecasters[name]
-        if self.request.upgrade or isinstance(forecaster.strategy, Computed):
+        if self.request.upgrade or not forecaster.model:
             return None
         sql = "SELECT version FROM current_forecasters WHERE forecaster = ? AND choices_hash = ?"
         if self.home.store.value(sql, [name, forecaster.choices_hash]) in (None, forecaster.version):
@@ -84,21 +102,60 @@ class Backtest:
         return "this release changed its prompt or method. Run with --upgrade to pay for the new version"
 
     def run(self, name: str) -> Summary:
-        """Answer what one forecaster is missing. A second run of it, in any process, waits its turn."""
-        forecaster = self.forecasters[name]
-        with self.home.ledger.lease(f"forecaster:{name}"):
+        """Answer what one forecaster is missing, then bring those that are derived from it up to date.
+
+        So a backfill may run members and ensembles in any order. A second run of one forecaster waits its turn.
+        """
+        return self._run(self.forecasters[name], self.cases)
+
+    def _run(self, forecaster: Forecaster, cases: pa.Table) -> Summary:
+        files = len(self.home.store.written)
+        with self.home.ledger.lease(f"forecaster:{forecaster.name}"):
             if isinstance(forecaster.strategy, Computed):
                 self.home.store.add(FORECASTERS, [forecaster.row()])
-                return run_computed(self.home, forecaster, self.cases)
-            missing = self.missing(name)
-            if forecaster.starts_at is None or not missing.num_rows:
-                require_a_future(self.home.store, forecaster)
-            if reason := self.held_back(name):
-                return Summary(stopped=reason)
-            if not missing.num_rows:
-                self.home.store.add(FORECASTERS, [forecaster.row()])
-                return Summary()
-            return run_to_end(Runner(self.home, forecaster, missing, self._caps_for(forecaster)).run())
+                summary = run_computed(self.home, forecaster, cases)
+            else:
+                summary = self._ask(forecaster) if forecaster.model else run_derived(self.home, forecaster, cases)
+        if len(self.home.store.written) > files:
+            self._refresh_dependants(forecaster.name)
+        return summary
+
+    def _refresh_dependants(self, member: str) -> None:
+        for forecaster in self.forecasters.values():
+            if member in forecaster.members:
+                self._run(forecaster, self.cases)
+        for name in set(stored_dependants(self.home.store, member)) - self.forecasters.keys():
+            try:
+                forecaster = forecaster_named(self.home, name)
+            except ForecastError:
+                continue  # It has left the settings, so it stays as it was last computed.
+            if member in forecaster.members:
+                self._run(forecaster, self._answered_by(name))
+
+    def _answered_by(self, name: str) -> pa.Table:
+        return self.home.store.query("SELECT DISTINCT case_id FROM forecast_versions WHERE forecaster = ?", [name])
+
+    def _ask(self, forecaster: Forecaster) -> Summary:
+        name = forecaster.name
+        missing = self.missing(name)
+        if forecaster.starts_at is None or not missing.num_rows:
+            require_a_future(self.home.store, forecaster)
+        if reason := self.held_back(name):
+            return Summary(stopped=reason)
+        if (curriculum := self.curriculum(name)) and missing.num_rows and (markets := unexplained(curriculum)):
+            from forecast_assets.context.explanations import explain
+
+            explain(self.home, markets, [self.cap])
+            if unexplained(curriculum):
+                return Summary(left=missing.num_rows, stopped="its training cases are not all explained yet")
+            del self._curricula[name]
+            curriculum, missing = self.curriculum(name), self.missing(name)
+        if curriculum:
+            retire_outdated(curriculum)
+        if not missing.num_rows:
+            self.home.store.add(FORECASTERS, [forecaster.row()])
+            return Summary()
+        return run_to_end(Runner(self.home, forecaster, missing, self._caps_for(forecaster), curriculum).run())
 
     def _caps_for(self, forecaster: Forecaster) -> list[Cap]:
         prices = {name: price_of(f.model, 1, 1) for name, f in self.forecasters.items() if f.model}

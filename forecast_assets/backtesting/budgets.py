@@ -1,7 +1,7 @@
 """What a backtest is expected to cost, and how its cap is split between forecasters."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -19,11 +19,15 @@ _MEASURED_CASES = 2000
 
 @dataclass(frozen=True)
 class Estimate:
-    """`cost_usd` is None for a model with no price. Replies that are in the cache already are counted too."""
+    """`cost_usd` is None for a model with no price. Replies that are in the cache already are counted too.
+
+    `training` is the part of `usage` that a learner spends on its prompts.
+    """
 
     cases: int
     usage: Usage
     cost_usd: float | None
+    training: Usage = field(default_factory=Usage)
 
 
 def daily_cap(home: Home) -> Cap:
@@ -31,17 +35,27 @@ def daily_cap(home: Home) -> Cap:
     return Cap(f"daily:{home.now():%Y-%m-%d}", home.settings.backtest.daily_budget_usd)
 
 
-def estimate(home: Home, forecaster: Forecaster, missing: pa.Table) -> Estimate:
+def estimate(home: Home, forecaster: Forecaster, missing: pa.Table, training: Usage) -> Estimate:
     strategy = forecaster.strategy
     if not (isinstance(strategy, Strategy) and forecaster.model and missing.num_rows):
         return Estimate(missing.num_rows, Usage(), 0)
-    places = np.linspace(0, missing.num_rows - 1, min(missing.num_rows, _MEASURED_CASES)).round().astype(int)
-    sample = load_cases(home, missing.take(places), strategy.options.context, strategy.options.snapshots)
-    taken = [case for case in sample if not strategy.cannot_take(case)]
-    scale = missing.num_rows / len(places)
-    usage = sum(map(strategy.usage, taken), Usage()) * scale
+    sample, share = _sample(missing, whole_events=strategy.per_event)
+    cases = load_cases(home, sample, strategy.options.context, strategy.options.snapshots)
+    taken = [case for case in cases if not strategy.cannot_take(case)]
+    usage = strategy.expected(taken, forecaster.model.context_tokens) * (1 / share) + training
     cost = price_of(forecaster.model, round(usage.input_tokens), round(usage.output_tokens))
-    return Estimate(round(len(taken) * scale), usage, cost)
+    return Estimate(round(len(taken) * missing.num_rows / sample.num_rows), usage, cost, training)
+
+
+def _sample(missing: pa.Table, whole_events: bool) -> tuple[pa.Table, float]:
+    """Evenly spaced cases, or groups of siblings where those share a call, and their share of all."""
+    units = np.arange(missing.num_rows)
+    if whole_events:
+        keys = missing.select(["event_id", "as_of"]).to_pandas()
+        units = keys.groupby(["event_id", "as_of"], sort=False).ngroup().to_numpy()
+    count = int(units.max()) + 1
+    chosen = np.linspace(0, count - 1, min(count, _MEASURED_CASES)).round().astype(int)
+    return missing.filter(np.isin(units, chosen)), len(chosen) / count
 
 
 def split(budget_usd: float, estimates: Mapping[str, Estimate]) -> dict[str, float]:

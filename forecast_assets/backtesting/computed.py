@@ -1,18 +1,29 @@
 """Runs the forecasters that make no call. They are computed afresh, so a corrected outcome reaches them at once."""
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.runner import Summary
 from forecast_assets.home import Home
+from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.strategies.base import Computed
 
 
 def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table) -> Summary:
+    """Answer the selected cases, and bring the answers that are stored already up to date."""
     assert isinstance(forecaster.strategy, Computed)
-    cases = selected.select(["case_id", "market_id", "source", "as_of", "price", "input_hash"]).to_pandas()
+    cases = home.store.frame(
+        """
+        SELECT case_id, market_id, source, as_of, price, input_hash FROM cases SEMI JOIN (
+            SELECT case_id FROM selected UNION ALL SELECT case_id FROM forecasts_history WHERE forecaster = ?
+        ) USING (case_id)
+        """,
+        [forecaster.name],
+        selected=selected.select(["case_id"]),
+    )
     history = home.store.frame(
         "SELECT case_id, source, outcome, learnable_at FROM case_outcomes "
         "WHERE excluded IS NULL AND learnable_at IS NOT NULL"
@@ -26,7 +37,12 @@ def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table) -> Summ
         error_kind=answers["skipped"],
         cost_usd=0.0,
     )
-    changed = home.store.changed(FORECASTS, rows)
-    home.store.write(FORECASTS, changed)
-    skipped = changed["probability"].null_count
-    return Summary(answered=changed.num_rows - skipped, skipped=skipped)
+    return store_changes(home.store, rows)
+
+
+def store_changes(store: Store, rows: pd.DataFrame) -> Summary:
+    """Store the rows of `forecasts` that differ from what is there."""
+    changed = store.changed(FORECASTS, rows)
+    store.write(FORECASTS, changed)
+    counts = {found["values"]: found["counts"] for found in changed["status"].value_counts().to_pylist()}
+    return Summary(answered=counts.get("ok", 0), failed=counts.get("failed", 0), skipped=counts.get("skipped", 0))

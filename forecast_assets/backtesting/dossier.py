@@ -15,6 +15,17 @@ class Dossier:
     exclusions: list[Row]
     forecasts: list[Row]
     calls: dict[str, Row]
+    prompts: dict[str, Row]
+
+    def lineage(self, prompt_id: str | None) -> list[Row]:
+        """The prompt and all that it descends from, oldest first."""
+        found: dict[str, Row] = {}
+        waiting = [prompt_id]
+        while waiting:
+            if (prompt := self.prompts.get(waiting.pop() or "")) and prompt["prompt_id"] not in found:
+                found[prompt["prompt_id"]] = prompt
+                waiting += prompt["parents"]
+        return sorted(found.values(), key=lambda row: (row["number"], row["generation"] or 0, row["prompt_id"]))
 
 
 def dossier_of(store: Store, name: str, forecaster: str | None = None) -> Dossier:
@@ -37,4 +48,13 @@ def dossier_of(store: Store, name: str, forecaster: str | None = None) -> Dossie
     call_ids = [call_id for forecast in forecasts for call_id in forecast["call_ids"] or ()]
     calls = store.rows("SELECT * FROM calls WHERE call_id IN (SELECT unnest(?::VARCHAR[]))", [call_ids])
     exclusions = store.rows(f"SELECT * FROM exclusions {chosen}", about)
-    return Dossier(found[0], exclusions, forecasts, {call["call_id"]: call for call in calls})
+    prompts = store.rows(
+        """
+        SELECT * FROM prompts
+        SEMI JOIN (FROM prompts WHERE prompt_id IN (SELECT unnest(?::VARCHAR[]))) USING (forecaster, version)
+        """,
+        [[forecast["prompt_id"] for forecast in forecasts]],
+    )
+    return Dossier(
+        found[0], exclusions, forecasts, {c["call_id"]: c for c in calls}, {p["prompt_id"]: p for p in prompts}
+    )

@@ -1,13 +1,14 @@
 """A forecaster: a model with a strategy, or a baseline. Its name says who it is, and its version what it does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any
 
 import orjson
 
-from forecast_assets.clock import start_of
+from forecast_assets.clock import as_utc, start_of
 from forecast_assets.errors import ForecastError
 from forecast_assets.hashing import digest
 from forecast_assets.home import Home
@@ -16,14 +17,20 @@ from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest
 from forecast_assets.strategies.base import Computed, Strategy
 from forecast_assets.strategies.baselines import BASELINES
-from forecast_assets.strategies.registry import strategy_named
+from forecast_assets.strategies.derived import Derived
+from forecast_assets.strategies.names import model_and_strategy, parse
+from forecast_assets.strategies.registry import Registry
+from forecast_assets.strategies.scratchpad import Scratchpad, Split
 
 
 @dataclass(frozen=True)
 class Forecaster:
+    """`model` is set only for one that makes calls, and `members` only for one that is derived from others."""
+
     name: str
-    strategy: Strategy | Computed
+    strategy: Strategy | Computed | Derived
     model: ModelSettings | None = None
+    members: tuple[str, ...] = ()
 
     @property
     def model_name(self) -> str:
@@ -44,48 +51,147 @@ class Forecaster:
 
     def row(self) -> dict[str, Any]:
         """Its row in `forecasters`."""
+        model_name, strategy_name = model_and_strategy(self.name)
         return {
             "forecaster": self.name,
             "version": self.version,
-            "model": self.model_name if self.model else None,
+            "model": model_name,
             "model_id": (self.model.model or self.model.local) if self.model else None,
-            "strategy": self.name.rpartition("/")[2],
+            "strategy": strategy_name,
             "kind": self.strategy.kind,
             "options": orjson.dumps(self.strategy.chosen(), option=orjson.OPT_SORT_KEYS).decode(),
             "choices_hash": self.choices_hash,
             "released": _start(self.model.released) if self.model else None,
             "starts_at": self.starts_at,
             "verified": True,
-            "time_blind": False,
+            "time_blind": isinstance(self.strategy, Scratchpad) and self.strategy.split is not None,
         }
 
 
+class CircularEnsemble(ForecastError):
+    pass
+
+
 def forecaster_named(home: Home, name: str) -> Forecaster:
-    if name in BASELINES:
-        return Forecaster(name, BASELINES[name])
-    model_name, _, strategy_name = name.partition("/")
-    if not strategy_name:
-        raise ForecastError(f"`{name}` is neither a baseline nor model/strategy. {nearest(name, BASELINES)}")
-    model = presets.resolve(model_name, home.settings.models)
-    if presets.searches_the_web(model):
-        raise ForecastError(
-            f"The model `{model_name}` searches the web, where the outcomes are, so it cannot be a forecaster."
-        )
-    return Forecaster(name, strategy_named(strategy_name, home.settings, home.path), model)
+    return _Roster(home).named(name)
 
 
 def forecaster_names(home: Home, models: Sequence[str] = (), strategies: Sequence[str] = ()) -> tuple[str, ...]:
-    """The baselines, then each model with each strategy. Where none are named, those of `[backtest]`."""
-    settings = home.settings
+    """The baselines, then each model with each strategy. Where none are named, those of `[backtest]`.
+
+    Sweeps are expanded, and a derived forecaster comes after its members, which are added.
+    """
+    settings, roster = home.settings, _Roster(home)
     if not models:
         usable = (m for m in settings.models if not presets.searches_the_web(presets.resolve(m, settings.models)))
         models = tuple(usable) if settings.backtest.models is None else settings.backtest.models
-    if strategies and not models:
-        raise ForecastError("A strategy needs a model. Name one with --model, or add one: see `forecast init`.")
     for model in models:
         presets.resolve(model, settings.models)
-    pairs = (f"{model}/{strategy}" for model in models for strategy in strategies or settings.backtest.strategies)
-    return tuple(dict.fromkeys([*BASELINES, *pairs]))
+    wanted = [name for given in strategies or settings.backtest.strategies for name in roster.expanded(given)]
+    alone = [name for name in wanted if not roster.needs_model(name)]
+    if strategies and not models and len(alone) < len(wanted):
+        raise ForecastError("A strategy needs a model. Name one with --model, or add one: see `forecast init`.")
+    pairs = [f"{model}/{name}" for model in models for name in wanted if name not in alone]
+    return with_members(home, [*BASELINES, *pairs, *alone])
+
+
+def with_members(home: Home, names: Sequence[str]) -> tuple[str, ...]:
+    """The forecasters, each after those of its members that can be run."""
+    roster = _Roster(home)
+
+    def family(name: str, member: bool) -> Iterator[str]:
+        try:
+            members = roster.named(name).members
+        except ForecastError:
+            # A member may be only stored, as an import is. Any other name gets its error when it is run.
+            yield from () if member else (name,)
+            return
+        for other in members:
+            yield from family(other, member=True)
+        yield name
+
+    return tuple(dict.fromkeys(found for name in names for found in family(name, member=False)))
+
+
+class _Roster:
+    def __init__(self, home: Home) -> None:
+        self.home, self.registry = home, Registry(home.settings, home.path)
+
+    def named(self, name: str, within: tuple[str, ...] = ()) -> Forecaster:
+        if name in BASELINES:
+            return Forecaster(name, BASELINES[name])
+        if name in within:
+            raise CircularEnsemble(f"The ensemble `{name}` is among its own members.")
+        model_name, strategy_name = model_and_strategy(name)
+        if model_name is None and self.needs_model(name):
+            raise ForecastError(f"`{name}` is neither a baseline nor model/strategy. {nearest(name, BASELINES)}")
+        model = self._model(model_name) if model_name is not None else None
+        strategy = self.registry.strategy(strategy_name)
+        if isinstance(strategy, Derived):
+            if model and not self.needs_model(strategy_name):
+                raise ForecastError(f"`{strategy_name}` names its members in full, so it takes no model.")
+            return Forecaster(name, strategy, members=self._members(strategy, model_name, (*within, name)))
+        if isinstance(strategy, Scratchpad) and strategy.options.prompt_id:
+            strategy = self._with_stored_prompt(strategy)
+        return Forecaster(name, strategy, model)
+
+    def expanded(self, strategy: str) -> list[str]:
+        with suppress(ForecastError):
+            return self.registry.expand(strategy)
+        return [strategy]
+
+    def needs_model(self, strategy: str, within: tuple[str, ...] = ()) -> bool:
+        """False for a baseline, and for an ensemble whose members are all forecasters in their own right."""
+        if strategy in BASELINES or strategy in within:
+            return False
+        with suppress(ForecastError):
+            kind, table = self.registry.table(strategy)
+            if kind is Derived:
+                members = table.get("members")
+                listed = members if isinstance(members, list | tuple) else []
+                return any(self._is_relative(str(member), (*within, strategy)) for member in listed)
+        return True
+
+    def _is_relative(self, member: str, within: tuple[str, ...] = ()) -> bool:
+        with suppress(ForecastError):
+            return parse(member)[0] in self.registry.names and self.needs_model(member, within)
+        return False
+
+    def _members(self, derived: Derived, model_name: str | None, within: tuple[str, ...]) -> tuple[str, ...]:
+        members: list[str] = []
+        for member in derived.options.members:
+            model, strategy = (model_name, member) if self._is_relative(member) else model_and_strategy(member)
+            members += [f"{model}/{name}" if model else name for name in self.expanded(strategy)]
+        for member in members:
+            try:
+                self.named(member, within)
+            except CircularEnsemble:
+                raise
+            except ForecastError as error:
+                if not self.home.store.value("SELECT 1 FROM current_forecasters WHERE forecaster = ?", [member]):
+                    raise ForecastError(
+                        f"`{within[-1]}` has a member that is neither stored nor runnable: {error}"
+                    ) from None
+        return tuple(dict.fromkeys(members))
+
+    def _model(self, name: str) -> ModelSettings:
+        model = presets.resolve(name, self.home.settings.models)
+        if presets.searches_the_web(model):
+            raise ForecastError(
+                f"The model `{name}` searches the web, where the outcomes are, so it cannot be a forecaster."
+            )
+        return model
+
+    def _with_stored_prompt(self, strategy: Scratchpad) -> Scratchpad:
+        prompt_id = strategy.options.prompt_id
+        found = self.home.store.rows("SELECT * FROM prompts WHERE prompt_id = ?", [prompt_id])
+        if not found:
+            raise ForecastError(
+                f'There is no prompt `{prompt_id}`. See: forecast sql "SELECT prompt_id, number FROM prompts"'
+            )
+        (prompt,) = found
+        split = Split(prompt["test_share"], prompt["seed"]) if prompt["time_blind"] else None
+        return strategy.following(prompt["text"], prompt["learned_from"] and as_utc(prompt["learned_from"]), split)
 
 
 def _start(day: date | None) -> datetime | None:

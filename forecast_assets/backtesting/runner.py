@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +10,11 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+from forecast_assets.backtesting.admission import Admission
 from forecast_assets.backtesting.calls import call_rows, record_calls
+from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.forecasters import Forecaster
+from forecast_assets.backtesting.learning import learn
 from forecast_assets.backtesting.loading import load_cases
 from forecast_assets.case import Case, Forecast
 from forecast_assets.errors import ForecastError
@@ -20,14 +23,17 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
-from forecast_assets.progress import Advance, track
+from forecast_assets.llm.presets import price_of
+from forecast_assets.progress import track
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.base import Strategy
 
 _CASES_PER_LOAD = 5000
+_CARRIED_OVER = ["case_id", "input_hash", "attempt", "prompt_id"]
 # Few, large files keep queries quick. A crash between writes loses nothing paid for, since replies are cached first.
 _ROWS_PER_WRITE = 5000
 _SECONDS_PER_WRITE = 120
+_JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 
 
 @dataclass
@@ -46,12 +52,20 @@ class Summary:
 
 
 class Runner:
-    def __init__(self, home: Home, forecaster: Forecaster, missing: pa.Table, caps: Sequence[Cap]) -> None:
+    def __init__(
+        self,
+        home: Home,
+        forecaster: Forecaster,
+        missing: pa.Table,
+        caps: Sequence[Cap],
+        curriculum: Curriculum | None = None,
+    ) -> None:
         assert forecaster.model and isinstance(forecaster.strategy, Strategy)
-        self.home, self.missing, self.caps = home, missing, caps
+        self.home, self.missing, self.caps, self.curriculum = home, missing, caps, curriculum
         self.forecaster, self.settings, self.strategy = forecaster, forecaster.model, forecaster.strategy
         self.summary = Summary(left=missing.num_rows)
         self._who = {"forecaster": forecaster.name, "version": forecaster.version}
+        self._by_prompt: dict[str, Strategy] = {}
         self._forecasts: list[dict[str, Any]] = []
         self._calls: list[dict[str, Any]] = []
         self._written_at = time.monotonic()
@@ -60,8 +74,11 @@ class Runner:
         """However it ends, the answers so far are stored."""
         try:
             async with Gateway(self.home.ledger, self.caps) as gateway:
-                with track(self.forecaster.name, self.missing.num_rows) as advance:
-                    await self._answer_all(gateway, advance)
+                model = self.strategy.tuned(gateway.model(self.forecaster.model_name, self.settings))
+                await self._learn(model)
+                if not self.summary.stopped:
+                    with track(self.forecaster.name, self.missing.num_rows) as advance:
+                        await self._answer_all(model, lambda: advance(1, self._note(gateway)))
         except* ForecastError as errors:
             raise errors.exceptions[0] from None
         finally:
@@ -70,55 +87,75 @@ class Runner:
         self.summary.paid_calls, self.summary.cached_calls = gateway.paid_calls, gateway.cached_calls
         return self.summary
 
-    async def _answer_all(self, gateway: Gateway, advance: Advance) -> None:
-        model = gateway.model(self.forecaster.model_name, self.settings)
-        model = model.at_temperature(self.strategy.options.temperature)
-        # Twice the model's concurrency, so that it stays busy while replies are read and stored.
-        slots = asyncio.Semaphore(2 * self.settings.concurrency)
+    async def _learn(self, model: Model) -> None:
+        if self.curriculum:
+            try:
+                self._by_prompt = await learn(self.curriculum, self.curriculum.needed_for(self.missing), model)
+            except (BudgetExhausted, CallFailure) as error:
+                self.summary.stopped = f"learning is unfinished. {error}"
 
-        def finished(task: asyncio.Task[bool]) -> None:
-            slots.release()
-            if not task.cancelled() and not task.exception() and task.result():
-                advance(1, f"${gateway.spent_usd:.4f} so far, {self.summary.failed} failed")
+    def _note(self, gateway: Gateway) -> str:
+        return f"${gateway.spent_usd:.4f} so far, {self.summary.failed} failed"
+
+    async def _answer_all(self, model: Model, advance: Callable[[], None]) -> None:
+        # A case of one call is never half paid for, so it is spared the estimate and the look at the ledger.
+        costly = price_of(self.settings, 1, 1) and self.caps and self.strategy.calls_per_case > 1
+        # Twice the model's concurrency, so that it stays busy while replies are read and stored.
+        admission = Admission(2 * self.settings.concurrency, self._usd_left if costly else None)
+
+        async def answer(case: Case, row: dict[str, Any], width: float, expected_usd: float) -> None:
+            stored = await self._answer(case, row, model)
+            admission.leave(width, expected_usd, (stored and stored.get("cost_usd")) or 0)
+            if stored:
+                advance()
 
         async with asyncio.TaskGroup() as tasks, aclosing(self._work()) as work:
             async for case, row in work:
-                await slots.acquire()
+                width = self.strategy.width(case) * self.strategy.options.samples
+                expected_usd = self._expected_usd(case) if costly else 0
+                await admission.enter(width, expected_usd)
                 if self.summary.stopped:
                     break
-                tasks.create_task(self._answer(case, row, model)).add_done_callback(finished)
+                tasks.create_task(answer(case, row, width, expected_usd))
                 waiting = len(self._forecasts) + len(self._calls)
                 if waiting >= _ROWS_PER_WRITE or time.monotonic() - self._written_at > _SECONDS_PER_WRITE:
                     await asyncio.to_thread(self._write, *self._take_rows())
+
+    def _usd_left(self) -> float:
+        return min(cap.limit_usd - self.home.ledger.spent(cap.scope) for cap in self.caps)
+
+    def _expected_usd(self, case: Case) -> float:
+        usage = self.strategy.expected([case], self.settings.context_tokens)
+        return price_of(self.settings, round(usage.input_tokens), round(usage.output_tokens)) or 0
 
     async def _work(self) -> AsyncIterator[tuple[Case, dict[str, Any]]]:
         options = self.strategy.options
         for start in range(0, self.missing.num_rows, _CASES_PER_LOAD):
             part = self.missing.slice(start, _CASES_PER_LOAD)
-            rows = {row["case_id"]: row for row in part.select(["case_id", "input_hash", "attempt"]).to_pylist()}
+            rows = {row["case_id"]: row for row in part.select(_CARRIED_OVER).to_pylist()}
             for case in await asyncio.to_thread(load_cases, self.home, part, options.context, options.snapshots):
                 yield case, rows[case.case_id]
 
-    async def _answer(self, case: Case, row: dict[str, Any], model: Model) -> bool:
-        """Returns whether the case now has a row."""
+    async def _answer(self, case: Case, row: dict[str, Any], model: Model) -> dict[str, Any] | None:
+        """Returns the answer, failure or skip that is to be stored, unless the budget ran out."""
         model = (model.for_sample("retry", row["attempt"]) if row["attempt"] else model).with_own_log()
         try:
-            answer = await self._attempt(case, model)
+            answer = await self._attempt(self._by_prompt.get(row["prompt_id"], self.strategy), case, model)
         except BudgetExhausted as error:
             self.summary.stopped = str(error)
-            return False
+            return None
         finally:
             self._calls += call_rows(model, "forecast", self.forecaster.name, case.case_id)
         self._forecasts.append(row | self._who | {"market_id": case.market_id} | answer)
         self.summary.left -= 1
-        return True
+        return answer
 
-    async def _attempt(self, case: Case, model: Model) -> dict[str, Any]:
-        if reason := self.strategy.cannot_take(case):
+    async def _attempt(self, strategy: Strategy, case: Case, model: Model) -> dict[str, Any]:
+        if reason := strategy.cannot_take(case):
             self.summary.skipped += 1
             return {"status": "skipped", "error_kind": reason}
         try:
-            forecast = await self.strategy.forecast(case, model)
+            forecast = await strategy.answer(case, model)
             answer = _answered(forecast) | _paid(model, forecast.cost_share)
         except (BudgetExhausted, ForecastError):
             raise
@@ -126,7 +163,8 @@ class Runner:
             kind, cause = (error.kind, str(error)) if isinstance(error, CallFailure) else ("exception", repr(error))
             self.summary.failed += 1
             self.summary.first_failure = self.summary.first_failure or f"{kind}: {cause}"
-            return {"status": "failed", "error_kind": kind, "error": f"{kind}: {cause}"} | _paid(model)
+            paid = _paid(model, strategy.cost_share(case, model.context_tokens))
+            return {"status": "failed", "error_kind": kind, "error": f"{kind}: {cause}"} | paid
         self.summary.answered += 1
         return answer
 
@@ -148,12 +186,11 @@ def _answered(forecast: Forecast) -> dict[str, Any]:
         "status": "ok",
         "probability": float(forecast.probability),
         "reasoning": forecast.reasoning,
-        "details": orjson.dumps(forecast.details, default=str).decode() if forecast.details else None,
-        "prompt_id": forecast.prompt_id,
+        "details": orjson.dumps(forecast.details, str, _JSON).decode() if forecast.details else None,
     }
 
 
-def _paid(model: Model, share: float = 1.0) -> dict[str, Any]:
+def _paid(model: Model, share: float) -> dict[str, Any]:
     costs = {call.reply.call_id: call.reply.cost_usd for call in model.calls}
     priced = [cost for cost in costs.values() if cost is not None]
     return {"call_ids": list(costs), "cost_usd": sum(priced) * share if len(priced) == len(costs) else None}

@@ -43,21 +43,26 @@ def select_cases(home: Home, where: str | None, limit: int | None, since: dateti
 
 
 def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retry_failed: bool = False) -> pa.Table:
-    """The selected cases with no lasting answer, in order, each with the `attempt` and `input_hash` to store."""
+    """The selected cases with no lasting answer, in order, each with the `attempt` and `input_hash` to store.
+
+    Where `selected` has a `prompt_id`, an answer from any other prompt does not last.
+    """
+    prompt = "s.prompt_id" if "prompt_id" in selected.column_names else "NULL::VARCHAR"
     options = getattr(forecaster.strategy, "options", None)
     current_hash = "s.context_hash" if getattr(options, "context", "none") != "none" else "s.input_hash"
     return store.query(
         f"""
         WITH stored AS (
-            SELECT case_id, input_hash, attempt, error_kind = 'transport' AS unanswered,
+            SELECT case_id, input_hash, prompt_id, attempt, error_kind = 'transport' AS unanswered,
                 $retry AND status = 'failed' AND error_kind <> 'transport' AS redrawn
             FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
         )
         SELECT s.case_id, s.market_id, s.event_id, s.as_of, s.place, {current_hash} AS input_hash,
-            coalesce(f.attempt, 0) + coalesce(f.redrawn, false)::INT AS attempt
+            {prompt} AS prompt_id, coalesce(f.attempt, 0) + coalesce(f.redrawn, false)::INT AS attempt
         FROM selected s LEFT JOIN stored f USING (case_id)
         WHERE coalesce(s.as_of >= $since, true)
-            AND (f.input_hash IS DISTINCT FROM {current_hash} OR f.unanswered OR f.redrawn)
+            AND (f.input_hash IS DISTINCT FROM {current_hash} OR f.unanswered OR f.redrawn
+                OR f.prompt_id IS DISTINCT FROM {prompt})
         ORDER BY s.place
         """,
         {

@@ -3,6 +3,7 @@
 from forecast_assets.backtesting.backtest import Backtest
 from forecast_assets.backtesting.budgets import Estimate
 from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.backtesting.learning import unexplained
 from forecast_assets.cli.output import plain, print_table, say
 from forecast_assets.cli.runs import Runs
 from forecast_assets.progress import notice
@@ -21,6 +22,8 @@ def run_forecasters(runs: Runs, backtest: Backtest) -> None:
             notice("Interrupted. What was paid for is kept: run the same command to go on.")
             raise
         if not forecaster.model:
+            if done["stopped"]:
+                notice(f"{name} waits: {done['stopped']}.")
             continue
         notice(
             f"{name}: {done['answered']:,} answered, {done['failed']:,} failed, {done['skipped']:,} skipped; "
@@ -53,6 +56,12 @@ def print_plan(backtest: Backtest) -> None:
     for name in backtest.forecasters:
         if name in estimates and estimates[name].cost_usd is None:
             say(f"{name}: the model has no price, so its spend is not capped.")
+        if name in estimates and (training := estimates[name].training.calls):
+            say(f"{name}: {training:,.0f} of its calls are training, which is paid for first.")
+        if (curriculum := backtest.curriculum(name)) and (markets := unexplained(curriculum)):
+            say(f"{name}: the explanation model is also asked about {len(markets):,} markets, under the same cap.")
+        if members := backtest.forecasters[name].members:
+            say(f"{name} makes no call: it is computed from {', '.join(members)}.")
         if reason := backtest.held_back(name):
             say(f"{name} waits: {reason}.")
     bought = backtest.cases.slice(0, int(backtest.cases.num_rows * affordable))
@@ -62,5 +71,8 @@ def print_plan(backtest: Backtest) -> None:
 def _figures(expected: Estimate, affordable: float) -> list[str]:
     counts = (expected.cases, expected.usage.calls, expected.usage.input_tokens, expected.usage.output_tokens)
     cost = "no price" if expected.cost_usd is None else f"${expected.cost_usd:,.4f}"
-    bought = int(expected.cases * affordable) if expected.cost_usd else expected.cases
+    # Training is paid for before the first case is answered.
+    trained = expected.training.calls / expected.usage.calls if expected.usage.calls else 0
+    share = max(0, affordable - trained) / (1 - trained) if trained < 1 else 0
+    bought = int(expected.cases * share) if expected.cost_usd else expected.cases
     return [*(f"{count:,.0f}" for count in counts), cost, f"{bought:,} cases"]

@@ -1,32 +1,62 @@
 """The two sorts of strategy: those that ask a model about one case, and those computed from stored numbers."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from forecast_assets.case import Case, Forecast
+from forecast_assets.case import Case, Forecast, Market
+from forecast_assets.errors import ForecastError
+from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.settings.section import Section
-from forecast_assets.strategies.templates import Template
+from forecast_assets.strategies.templates import templates_for
+from forecast_assets.strategies.together import most_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
+# For counting a strategy's calls where no real case is at hand.
+EXAMPLE_CASE = Case(
+    case_id="example",
+    as_of=datetime(2025, 1, 1, tzinfo=UTC),
+    market=Market(market_id="example", question="Will it?", close_at=datetime(2025, 2, 1, tzinfo=UTC), price=0.5),
+    event_id="example",
+    source="example",
+)
 
-class Options(Section):
+
+class Adjustments(Section):
+    """What any kind may set. They apply to stored forecasts, so they cost no call."""
+
+    calibrate: Literal["none", "shrinkage", "platt"] = Field("none", description="Correct over- or underconfidence.")
+    min_history: int = Field(30, ge=1, description="Calibration waits for this many settled forecasts.")
+    market_weight: float = Field(0, ge=0, le=1, description="The market price's share of the answer.")
+
+    @property
+    def adjusts(self) -> bool:
+        return self.calibrate != "none" or self.market_weight > 0
+
+
+class Options(Adjustments):
     """What `[strategies.NAME]` may set for any kind that asks a model."""
 
-    context: Literal["none", "rag", "grounded", "news", "extractive", "imported"] = "none"
-    snapshots: int = Field(4, ge=1)
-    show_price: bool = False
-    temperature: float | None = Field(None, ge=0, le=2)
-    # The most characters of a market's rules and background to show. Unset, only the model's window limits them.
-    detail_chars: int | None = Field(None, ge=0)
-    # A template file, relative to the home, in place of the kind's own.
-    prompt: str | None = None
+    context: Literal["none", "rag", "grounded", "news", "extractive", "imported"] = Field(
+        "none", description="The pipeline whose snapshots are shown."
+    )
+    snapshots: int = Field(4, ge=1, description="The most snapshots that are shown.")
+    show_price: bool = Field(False, description="Show the market's price.")
+    samples: int = Field(1, ge=1, le=1000, description="Answer with the mean of this many independent runs.")
+    temperature: float | None = Field(None, ge=0, le=2, description="Unset, the model's setting or else the kind's.")
+    detail_chars: int | None = Field(None, ge=0, description="The most characters of rules and background to show.")
+    prompt: str | None = Field(None, description="A template file, in place of the one that asks for the forecast.")
+    templates: dict[str, str] = Field({}, description="Template files, in place of any of the kind's own.")
 
 
 @dataclass(frozen=True)
@@ -52,18 +82,68 @@ class Strategy(ABC):
     kind: ClassVar[str]
     revision: ClassVar[int] = 1
     options_type: ClassVar[type[Options]] = Options
+    # The first is the one that asks for the forecast.
+    template_names: ClassVar[tuple[str, ...]]
+    usual_temperature: ClassVar[float | None] = None
+    # Whether an event's cases share their calls.
+    per_event: ClassVar[bool] = False
 
     def __init__(self, options: Options, folder: Path) -> None:
         self.options = options
-        self.template = Template(f"{self.kind}.jinja", options, folder)
+        self.templates = templates_for(self.template_names, options, folder)
 
     @abstractmethod
     async def forecast(self, case: Case, model: Model) -> Forecast:
-        """The answer. Raises `CallFailure` where the model gave none."""
+        """One sample's answer. Raises `CallFailure` where the model gave none."""
 
     @abstractmethod
-    def usage(self, case: Case) -> Usage:
-        """What `forecast` is expected to use, for `--dry-run` and for splitting the budget."""
+    def usage(self, case: Case, window: int | None) -> Usage:
+        """What `forecast` is expected to use on a model with that window."""
+
+    async def answer(self, case: Case, model: Model) -> Forecast:
+        """The forecast, or the mean of as many as `samples` asks for."""
+        if self.options.samples == 1:
+            return await self.forecast(case, model)
+        draws = (self.forecast(case, model.for_sample("sample", i)) for i in range(self.options.samples))
+        return self.mean_of(await most_of(draws))
+
+    def mean_of(self, draws: Sequence[Forecast | None]) -> Forecast:
+        good = [draw for draw in draws if draw]
+        details = {**good[0].details, "samples": [draw and float(draw.probability) for draw in draws]}
+        return replace(good[0], probability=fmean(draw.probability for draw in good), details=details)
+
+    def expected(self, cases: Sequence[Case], window: int | None = None) -> Usage:
+        """What answering the cases should use, for `--dry-run` and for the budget."""
+        total = Usage()
+        for case in cases:
+            with suppress(CallFailure):  # A case whose prompt cannot be made fails without a call.
+                total += self.usage(case, window)
+        return total * self.options.samples
+
+    @property
+    def calls_per_case(self) -> float:
+        # A user's template may count on what only real cases have, such as a snapshot.
+        with suppress(ForecastError):
+            return self.expected([EXAMPLE_CASE]).calls
+        return self.options.samples
+
+    @property
+    def training_calls(self) -> int:
+        """The calls that learning takes in all, once there are enough cases for every update."""
+        return 0
+
+    def width(self, case: Case) -> float:
+        """How many calls one sample keeps in flight, which decides how many cases are worked on at once."""
+        return 1
+
+    def cost_share(self, case: Case, window: int | None) -> float:
+        """The case's part of its calls' cost."""
+        return 1
+
+    def tuned(self, model: Model) -> Model:
+        """The model at the strategy's temperature, or else its own, or else the kind's usual one."""
+        stated = (self.options.temperature, model.temperature, self.usual_temperature)
+        return model.at_temperature(next((value for value in stated if value is not None), None))
 
     def cannot_take(self, case: Case) -> str | None:
         """The reason for excluding the case, if it lacks what the options promise."""
@@ -75,12 +155,14 @@ class Strategy(ABC):
 
     def chosen(self) -> dict[str, Any]:
         """What the user decided. Defaults are left out, so that a new option gives nobody a new version."""
-        options = self.options.model_dump(mode="json", exclude_defaults=True, exclude={"prompt"})
-        return {"kind": self.kind, **options, **({"prompt": self.template.own} if self.template.own else {})}
+        unused = {"prompt", "templates", *Adjustments.model_fields}
+        options = self.options.model_dump(mode="json", exclude_defaults=True, exclude=unused)
+        own = {name: template.own for name, template in self.templates.items() if template.own is not None}
+        return {"kind": self.kind, **options, **({"templates": own} if own else {})}
 
     def built_in(self) -> object:
         """What this release decided."""
-        return self.revision, self.template.shipped
+        return self.revision, {name: text for t in self.templates.values() for name, text in t.shipped.items()}
 
 
 class Computed(ABC):

@@ -1,6 +1,7 @@
 """Prompt templates: the project's own under prompts/, or a user's file, fitted to the model's window."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -13,11 +14,13 @@ from forecast_assets.case import Case, Market
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.settings.section import nearest
 
 if TYPE_CHECKING:
     from forecast_assets.strategies.base import Options
 
 _SHORTEST_USEFUL_TEXT = 200
+_LONGEST_QUOTED_TEXT = 4000
 
 
 @dataclass(frozen=True)
@@ -30,22 +33,22 @@ class Prompt:
 class Template:
     """A template sees `case` and `show_price`, and whatever else its strategy passes."""
 
-    def __init__(self, name: str, options: "Options", folder: Path) -> None:
-        self.options = options
-        self.own = _read_own(folder / options.prompt) if options.prompt else None
+    def __init__(self, name: str, options: "Options", path: Path | None = None) -> None:
+        self.options, self.label = options, path.name if path else name
+        self.own = read_own(path) if path else None
         source = self.own if self.own is not None else _source(name)
         try:
             self._compiled = _environment().from_string(source)
             # Part of the forecaster's version: the text of each of the project's templates that is used.
             self.shipped = _included_by(source) | ({} if self.own is not None else {name: source})
         except jinja2.TemplateError as error:
-            raise ForecastError(f"The template {options.prompt} is not valid: {error!r}") from None
+            raise ForecastError(f"The template {self.label} is not valid: {error!r}") from None
 
     def render(self, case: Case, window: int | None = None, reply_tokens: int = 0, **values: Any) -> Prompt:
         """The prompt. If it leaves no room for the reply, the longest texts are cut first, and the question never."""
         if self.options.detail_chars is not None:
             case = _with_details_cut(case, self.options.detail_chars)
-        text = self._fill(case, values)
+        text = self.fill(case=case, **values)
         if window is None or estimate_tokens(text) + reply_tokens <= window:
             return Prompt(text, {})
 
@@ -60,21 +63,49 @@ class Template:
             else:
                 raise CallFailure("rejected", f"the prompt cannot be cut to fit a window of {window} tokens")
             shown = tuple(replace(snapshot, text=_cut(snapshot.text, limit)) for snapshot in snapshots)
-            text = self._fill(replace(_with_details_cut(case, limit), snapshots=shown), values)
+            text = self.fill(case=replace(_with_details_cut(case, limit), snapshots=shown), **values)
         trimmed = {"characters_cut": whole - len(text), "snapshots_dropped": len(case.snapshots) - len(snapshots)}
         return Prompt(text, {"trimmed": trimmed})
 
-    def _fill(self, case: Case, values: dict[str, Any]) -> str:
+    def fit(self, window: int | None, reply_tokens: int, **values: Any) -> str:
+        """A prompt about no one case. It is filled with an ever lower `limit`, for its `cut` filters, until it fits."""
+        limit = _LONGEST_QUOTED_TEXT
+        while True:
+            text = self.fill(limit=limit, **values)
+            if window is None or estimate_tokens(text) + reply_tokens <= window:
+                return text
+            if not limit:
+                raise CallFailure("rejected", f"the prompt cannot be cut to fit a window of {window} tokens")
+            limit = int(limit * 0.7)
+
+    def tokens(self, case: Case, **values: Any) -> int:
+        """The size of the prompt, uncut."""
+        return estimate_tokens(self.render(case, **values).text)
+
+    def fill(self, **values: Any) -> str:
         try:
-            return self._compiled.render(case=case, show_price=self.options.show_price, **values).strip()
+            return self._compiled.render(show_price=self.options.show_price, **values).strip()
         except jinja2.UndefinedError as error:
-            raise ForecastError(f"The template {self.options.prompt} cannot be filled in: {error}") from None
+            raise ForecastError(f"The template {self.label} cannot be filled in: {error}") from None
+        except Exception as error:
+            # Such as formatting a price that this one case lacks.
+            raise CallFailure("exception", f"the template {self.label} raised {error!r}") from None
 
 
-def _read_own(path: Path) -> str:
+def templates_for(names: Sequence[str], options: "Options", folder: Path) -> dict[str, Template]:
+    """A kind's templates, with the user's files in place of those that the options name."""
+    if options.prompt and not names:
+        raise ForecastError("This strategy writes its own prompts, so it takes no `prompt`.")
+    files = options.templates | ({names[0]: options.prompt} if options.prompt else {})
+    if unknown := files.keys() - names:
+        raise ForecastError(f"This strategy has no template `{min(unknown)}`. {nearest(min(unknown), names)}")
+    return {name: Template(f"{name}.jinja", options, folder / files[name] if name in files else None) for name in names}
+
+
+def read_own(path: Path) -> str:
     try:
         return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeDecodeError) as error:
+    except (OSError, ValueError) as error:
         raise ForecastError(f"Cannot read the template {path}: {error}") from None
 
 
@@ -89,6 +120,7 @@ def _environment() -> jinja2.Environment:
         auto_reload=False,
     )
     environment.filters["utc"] = lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC"
+    environment.filters["cut"] = _cut
     # A page must not be able to close its own fence and pass for instructions.
     environment.filters["fenced"] = lambda text: re.sub(r"<(?=[\s/]{0,20}evidence)", "&lt;", text, flags=re.IGNORECASE)
     return environment

@@ -1,5 +1,6 @@
 """`forecast show`."""
 
+import json
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,19 +11,23 @@ from forecast_assets.cli.output import say
 if TYPE_CHECKING:
     from forecast_assets.backtesting.dossier import Dossier
 
+_MOST_CALLS = 12
+
 
 @app.command()
 def show(
     case_id: Annotated[str, typer.Argument(help="As in the view `cases`. A market_id will do if it has one case.")],
     forecaster: Annotated[str | None, typer.Option(help="Show only this forecaster's answer.")] = None,
+    all_calls: Annotated[bool, typer.Option("--all-calls", help="Print every call, however many there are.")] = False,
 ) -> None:
-    """One case, with every forecast, prompt and reply."""
+    """One case, with its forecasts, their dialogues or learned prompts, and their calls."""
     from forecast_assets.backtesting.dossier import dossier_of
 
     dossier = dossier_of(open_home().store, case_id, forecaster)
     _print_case(dossier)
     for forecast in dossier.forecasts:
         _print_forecast(forecast, dossier)
+        _print_calls(forecast, dossier, all_calls)
 
 
 def _print_case(dossier: "Dossier") -> None:
@@ -48,7 +53,48 @@ def _print_forecast(forecast: dict[str, Any], dossier: "Dossier") -> None:
     say(f"\n=== {forecast['forecaster']}: {answer}{' (stale)' if forecast['stale'] else ''}")
     if forecast["reasoning"]:
         say(forecast["reasoning"])
-    if forecast["details"]:
-        say(f"Details: {forecast['details']}")
-    for call in filter(None, map(dossier.calls.get, forecast["call_ids"] or ())):
+    details = json.loads(forecast["details"] or "{}")
+    if isinstance(details, dict) and "rounds" in details and "dialogues" in details:
+        _print_conversation(details.pop("dialogues"), details.pop("rounds"))
+    if details:
+        say(f"Details: {json.dumps(details, ensure_ascii=False)}")
+    if lineage := dossier.lineage(forecast["prompt_id"]):
+        _print_lineage(lineage)
+
+
+def _print_conversation(dialogues: list[dict[str, Any]], rounds: list[float]) -> None:
+    for number, probability in enumerate(rounds, 1):
+        for dialogue in (dialogue for dialogue in dialogues if dialogue["round"] == number):
+            agents = dialogue["agents"]
+            say(f"\n--- round {number}: agents {agents[0]} and {agents[1]}")
+            for turn, said in enumerate(dialogue["utterances"]):
+                say(f"Agent {agents[turn % 2]}: {said}")
+            for agent, view in zip(agents, dialogue["perspectives"], strict=True):
+                say(f"Agent {agent} takes away: {view or 'nothing'}")
+        say(f"\nThe group after round {number}: {probability:.4f}")
+
+
+def _print_lineage(lineage: list[dict[str, Any]]) -> None:
+    say("\n--- lineage of its prompt")
+    for prompt in lineage:
+        facts = [
+            f"learned from {prompt['learned_from']:%Y-%m-%d}" if prompt["learned_from"] else "the starting prompt",
+            prompt["parents"] and f"from {' and '.join(prompt['parents'])}",
+            prompt["fitness"] is not None and f"generation {prompt['generation']}, Brier {prompt['fitness']:.4f}",
+            prompt["outdated"] and "outdated",
+        ]
+        say(f"{prompt['number']}. {prompt['prompt_id']}: {', '.join(filter(None, facts))}")
+        for note in filter(None, (prompt["summary"], prompt["rejected"] and f"Unchanged: {prompt['rejected']}")):
+            say(f"   {' '.join(note.split())}")
+    if lineage[-1]["critique"]:
+        say(f"\n--- the last critique\n{lineage[-1]['critique']}")
+    say(f"\n--- instructions ({lineage[-1]['prompt_id']})\n{lineage[-1]['text']}")
+
+
+def _print_calls(forecast: dict[str, Any], dossier: "Dossier", every: bool) -> None:
+    calls = list(filter(None, map(dossier.calls.get, forecast["call_ids"] or ())))
+    shown = calls if every or len(calls) <= _MOST_CALLS else list({call["step"]: call for call in calls}.values())
+    for call in shown:
         say(f"\n--- prompt ({call['step']})\n{call['prompt']}\n--- reply\n{call['reply']}")
+    if len(shown) < len(calls):
+        say(f"\nThat is the last call of each step. --all-calls prints all {len(calls):,}.")

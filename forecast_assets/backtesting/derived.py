@@ -1,0 +1,100 @@
+"""Runs ensembles, calibration and the market blend on their members' stored answers. They are computed afresh."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import orjson
+import pandas as pd
+import pyarrow as pa
+
+from forecast_assets.backtesting.computed import store_changes
+from forecast_assets.backtesting.forecasters import Forecaster
+from forecast_assets.backtesting.runner import Summary
+from forecast_assets.hashing import digest
+from forecast_assets.home import Home
+from forecast_assets.store.store import Store
+from forecast_assets.store.tables.forecasts import FORECASTERS
+from forecast_assets.strategies.derived import Derived
+
+# A row for each case and member. `wanted` cases get an answer; the rest only train the calibration.
+_ANSWERS = """
+    WITH given AS (
+        SELECT f.* FROM forecast_versions f
+        SEMI JOIN (FROM attempts WHERE current AND list_contains($members, forecaster))
+            USING (case_id, forecaster, version)
+    ),
+    wanted AS (
+        SELECT case_id FROM selected
+        UNION SELECT case_id FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
+    )
+    SELECT c.case_id, c.market_id, c.as_of, c.price, c.outcome, c.learnable_at, w.case_id IS NOT NULL AS wanted,
+        -- The wider hash if a member has it, so that this answer goes stale when the member's does.
+        if(bool_or(g.input_hash <> c.input_hash) OVER (PARTITION BY c.case_id), c.context_hash, c.input_hash)
+            AS input_hash,
+        m.member, coalesce(g.status, 'missing') AS status, g.probability, g.error_kind
+    FROM case_outcomes c
+    LEFT JOIN wanted w USING (case_id)
+    CROSS JOIN (SELECT unnest($members) AS member) m
+    LEFT JOIN given g ON g.case_id = c.case_id AND g.forecaster = m.member
+    WHERE c.excluded IS NULL AND coalesce(c.as_of >= $since, true)
+        AND (w.case_id IS NOT NULL OR c.case_id IN (SELECT case_id FROM given))
+    ORDER BY c.case_id, m.member
+"""
+
+
+def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> Summary:
+    """Answer the selected cases, and bring the answers that are stored already up to date."""
+    assert isinstance(forecaster.strategy, Derived)
+    store, names = home.store, list(forecaster.members)
+    members = store.rows("SELECT * FROM current_forecasters WHERE list_contains(?, forecaster) ORDER BY ALL", [names])
+    if absent := sorted(set(names) - {member["forecaster"] for member in members}):
+        return Summary(stopped=f"its member `{absent[0]}` has no forecasts yet")
+    who = _inheriting(forecaster, members)
+    about = {"members": names, "forecaster": forecaster.name, "version": who["version"], "since": who["starts_at"]}
+    given = store.frame(_ANSWERS, about, selected=selected.select(["case_id"]))
+    cases = given.drop_duplicates("case_id").set_index("case_id", drop=False).rename_axis(None)
+    answers = given.pivot(index="case_id", columns="member", values="probability").reindex(columns=names).dropna()
+
+    rows = _unanswerable(given)
+    if len(answers):
+        computed = forecaster.strategy.compute(cases.loc[answers.index], answers)
+        status = computed["skipped"].isna().map({True: "ok", False: "skipped"})
+        rows = pd.concat([rows, computed.rename(columns={"skipped": "error_kind"}).assign(status=status)])
+    rows = cases.loc[cases["wanted"], ["case_id", "market_id", "input_hash"]].join(rows)
+    summary = store_changes(store, rows.assign(forecaster=forecaster.name, version=who["version"], cost_usd=0.0))
+    store.add(FORECASTERS, [who])
+    return summary
+
+
+def stored_dependants(store: Store, member: str) -> list[str]:
+    """The derived forecasters that were last computed from this one."""
+    rows = store.rows("SELECT forecaster, options FROM current_forecasters WHERE kind IN ('ensemble', 'adjusted')")
+    return [row["forecaster"] for row in rows if member in orjson.loads(row["options"] or "{}").get("members", ())]
+
+
+def _inheriting(forecaster: Forecaster, members: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Its row in `forecasters`. It is as late, as unverified and as time-blind as the worst of its members."""
+    model_ids = {member["model_id"] for member in members}
+    options = forecaster.strategy.chosen() | {"members": forecaster.members}
+    return forecaster.row() | {
+        "version": digest(forecaster.version, [(m["forecaster"], m["version"]) for m in members], length=12),
+        "options": orjson.dumps(options, option=orjson.OPT_SORT_KEYS).decode(),
+        "model_id": model_ids.pop() if len(model_ids) == 1 else None,
+        "released": max(filter(None, (member["released"] for member in members)), default=None),
+        "starts_at": max(filter(None, (member["starts_at"] for member in members)), default=None),
+        "verified": all(member["verified"] for member in members),
+        "time_blind": any(member["time_blind"] for member in members),
+    }
+
+
+def _unanswerable(given: pd.DataFrame) -> pd.DataFrame:
+    """The cases that some member has not answered. One that a member skips or lacks is skipped; else it has failed."""
+    gravity = given["status"].map({"skipped": 0, "missing": 1, "failed": 2})
+    worst = given.assign(gravity=gravity).dropna(subset="gravity").sort_values("gravity", kind="stable")
+    rows = {}
+    for row in worst.drop_duplicates("case_id").itertuples():
+        if row.status == "failed":
+            rows[row.case_id] = "failed", "member_failed", f"member_failed: {row.member}: {row.error_kind}"
+        else:
+            rows[row.case_id] = "skipped", row.error_kind if row.status == "skipped" else "member_missing", None
+    return pd.DataFrame(list(rows.values()), list(rows), ["status", "error_kind", "error"])

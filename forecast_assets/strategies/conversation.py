@@ -1,0 +1,156 @@
+"""`conversation`: agents talk in pairs, keep what they learn in a bank of perspectives, and forecast from it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from forecast_assets.case import Case, Forecast
+from forecast_assets.hashing import digest
+from forecast_assets.llm.errors import CallFailure
+from forecast_assets.llm.model import Model
+from forecast_assets.strategies.arguments import USUAL_REMARK, Arguments, ArgumentsOptions
+from forecast_assets.strategies.base import Usage
+from forecast_assets.strategies.together import all_of, most_of, unless_unusable
+
+_USUAL_BANK = 4
+
+
+class ConversationOptions(ArgumentsOptions):
+    agents: int = Field(20, ge=2, le=1000, description="With an odd number, one sits out each round.")
+    rounds: int = Field(4, ge=1, le=100, description="Rounds of talk. The group forecasts after each.")
+    exchanges: int = Field(6, ge=1, le=100, description="Utterances in each dialogue.")
+    bank: int | None = Field(None, ge=1, description="The most perspectives held. Unset, 4 or `arguments` if larger.")
+    seed: int = Field(0, description="Draws the pairs.")
+
+    @property
+    def capacity(self) -> int:
+        return self.bank or max(_USUAL_BANK, self.arguments)
+
+    @model_validator(mode="after")
+    def _check_bank(self) -> Self:
+        if self.capacity < self.arguments:
+            raise ValueError(f"a `bank` of {self.bank} cannot hold {self.arguments} `arguments`")
+        return self
+
+
+@dataclass
+class Agent:
+    number: int
+    model: Model
+    bank: list[str]
+    # What it forecasts from its bank. None if that reply was unusable.
+    probability: float | None = None
+
+    def in_round(self, number: int, *index: int | str) -> Model:
+        return self.model.for_sample("round", number, *index)
+
+
+class Conversation(Arguments):
+    """Agents talk in pairs for several rounds, and the group's forecast is the mean of theirs."""
+
+    kind = "conversation"
+    options_type = ConversationOptions
+    template_names = ("verdict", "argument", "turn", "perspective")
+    options: ConversationOptions
+
+    async def forecast(self, case: Case, model: Model) -> Forecast:
+        recruits = await most_of(self._recruit(case, model, number) for number in range(self.options.agents))
+        agents = [agent for agent in recruits if agent]
+        initial, rounds, dialogues = self._group_forecast(agents), [], []
+        for number in range(1, self.options.rounds + 1):
+            pairs = [(agents[a], agents[b]) for a, b in self.pairs(case, number, len(agents))]
+            dialogues += filter(None, await most_of(self._meet(case, pair, number) for pair in pairs))
+            rounds.append(self._group_forecast(agents))
+        final = [agent and agent.probability for agent in recruits]
+        details = {"initial": initial, "rounds": rounds, "dialogues": dialogues, "agents": final}
+        return Forecast(rounds[-1], details=details)
+
+    def pairs(self, case: Case, number: int, agents: int) -> list[tuple[int, int]]:
+        """Who meets whom in a round. It does not depend on `rounds`, so a longer talk continues a shorter one."""
+        order = sorted(range(agents), key=lambda agent: digest(self.options.seed, case.case_id, number, agent))
+        return list(zip(order[::2], order[1::2], strict=False))
+
+    def mean_of(self, draws: Sequence[Forecast | None]) -> Forecast:
+        mean, talks = super().mean_of(draws), [draw.details for draw in draws if draw]
+        rounds = [fmean(column) for column in zip(*(talk["rounds"] for talk in talks), strict=True)]
+        return replace(mean, details={**mean.details, "initial": fmean(t["initial"] for t in talks), "rounds": rounds})
+
+    def width(self, case: Case) -> float:
+        return self.options.agents // 2
+
+    def usage(self, case: Case, window: int | None) -> Usage:
+        options = self.options
+        bank, said = [USUAL_REMARK] * options.capacity, [("You", USUAL_REMARK)] * options.exchanges
+        turn = self.remark_usage("turn", case, bank=bank, dialogue=said[: len(said) // 2])
+        perspective = self.remark_usage("perspective", case, bank=bank, dialogue=said)
+        sizes, meetings, removals = [options.arguments] * options.agents, 0, 0
+        for number in range(1, options.rounds + 1):
+            for pair in self.pairs(case, number, options.agents):
+                meetings += 1
+                for agent in pair:
+                    removals += options.capacity * (sizes[agent] >= options.capacity > 1)
+                    sizes[agent] += 1
+        return (
+            super().usage(case, window) * options.agents
+            + (turn * options.exchanges + (perspective + self.verdict_usage(case, arguments=bank)) * 2) * meetings
+            + self.verdict_usage(case, arguments=bank[1:]) * removals
+        )
+
+    async def _recruit(self, case: Case, model: Model, number: int) -> Agent:
+        model = model.for_sample("agent", number)
+        bank = await self.argue(case, model)
+        return Agent(number, model, bank, await self._belief(case, model, bank))
+
+    async def _meet(self, case: Case, pair: tuple[Agent, Agent], number: int) -> dict[str, Any]:
+        utterances = [await self._speak(case, pair, number, [])]
+        while len(utterances) < self.options.exchanges:
+            if not (said := await unless_unusable(self._speak(case, pair, number, utterances))):
+                break
+            utterances.append(said)
+        views = await all_of(self._take_away(case, pair[side], number, _heard_by(side, utterances)) for side in (0, 1))
+        return {"round": number, "agents": [a.number for a in pair], "utterances": utterances, "perspectives": views}
+
+    async def _speak(self, case: Case, pair: tuple[Agent, Agent], number: int, utterances: list[str]) -> str:
+        side = len(utterances) % 2
+        model = pair[side].in_round(number, "turn", len(utterances))
+        return await self.remark("turn", case, model, bank=pair[side].bank, dialogue=_heard_by(side, utterances))
+
+    async def _take_away(self, case: Case, agent: Agent, number: int, dialogue: list[tuple[str, str]]) -> str | None:
+        """Add the agent's new perspective to its bank, and forecast again."""
+        model = agent.in_round(number)
+        view = await unless_unusable(self.remark("perspective", case, model, bank=agent.bank, dialogue=dialogue))
+        if view:
+            if len(agent.bank) >= self.options.capacity:
+                del agent.bank[await self._least_missed(case, agent, number)]
+            agent.bank.append(view)
+            agent.probability = await unless_unusable(self._belief(case, model, agent.bank))
+        return view
+
+    async def _least_missed(self, case: Case, agent: Agent, number: int) -> int:
+        """The place of the entry whose removal moves the agent's probability least. Failing that, the oldest."""
+        bank, before = agent.bank, agent.probability
+        if len(bank) == 1 or before is None:
+            return 0
+        without = await all_of(
+            unless_unusable(self._belief(case, agent.in_round(number, i), bank[:i] + bank[i + 1 :], "without-one"))
+            for i in range(len(bank))
+        )
+        # Rounded, so that equal moves in opposite directions tie.
+        moves = [(round(abs(after - before), 9), i) for i, after in enumerate(without) if after is not None]
+        return min(moves)[1] if moves else 0
+
+    async def _belief(self, case: Case, model: Model, bank: list[str], step: str = "forecast") -> float:
+        return (await self.verdict(case, model, step, arguments=bank)).probability
+
+    def _group_forecast(self, agents: list[Agent]) -> float:
+        known = [agent.probability for agent in agents if agent.probability is not None]
+        if 2 * len(known) <= self.options.agents:
+            raise CallFailure("unreadable", f"only {len(known)} of {self.options.agents} agents gave a forecast")
+        return fmean(known)
+
+
+def _heard_by(side: int, utterances: list[str]) -> list[tuple[str, str]]:
+    return [("You" if i % 2 == side else "Partner", said) for i, said in enumerate(utterances)]

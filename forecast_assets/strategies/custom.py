@@ -1,0 +1,206 @@
+"""Users' own strategies: a function from a `Case` and a `Model` to a probability."""
+
+import asyncio
+import inspect
+import numbers
+import threading
+import traceback
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar, get_type_hints, overload
+
+from pydantic import Field, PydanticUserError, ValidationError, create_model
+
+from forecast_assets.case import Case, Forecast
+from forecast_assets.errors import ForecastError
+from forecast_assets.llm.errors import CallFailure
+from forecast_assets.llm.model import Backend, Model, Reply, Request
+from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.settings.section import explain
+from forecast_assets.strategies.base import Options, Strategy, Usage
+from forecast_assets.strategies.names import PLAIN_NAME
+from forecast_assets.strategies.source import source_hash
+from forecast_assets.strategies.together import is_lasting
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+MARK = "__forecast_strategy__"
+_USUAL_INSTRUCTION_TOKENS, _USUAL_REPLY_TOKENS = 100, 300
+
+
+@overload
+def strategy(function: F, /) -> F: ...
+@overload
+def strategy(*, name: str | None = None, calls: float = 1, **defaults: Any) -> Callable[[F], F]: ...
+def strategy(function: Any = None, /, *, name: str | None = None, calls: float = 1, **defaults: Any) -> Any:
+    """Make `function(case, model)` a strategy. It may be `async`, and returns a probability of YES or a `Forecast`.
+
+    `name` defaults to the function's. `calls` is its usual number of calls per case, for estimates. `defaults` are its
+    defaults for the common options, such as `context="rag"`. Its further parameters become options of their own.
+    """
+
+    def mark(function: F) -> F:
+        setattr(function, MARK, _new_kind(function, name, calls, defaults))
+        return function
+
+    return mark if function is None else mark(function)
+
+
+def kind_of(function: Callable[..., Any]) -> type[Strategy]:
+    """The kind that a function stands for, decorated or not."""
+    return getattr(function, MARK, None) or _new_kind(function, None, 1, {})
+
+
+class Custom(Strategy):
+    template_names = ()
+    function: ClassVar[Callable[..., Any]]
+    calls: ClassVar[float]
+
+    def __init__(self, options: Options, folder: Path) -> None:
+        super().__init__(options, folder)
+        self._own = {name: value for name, value in options if name not in Options.model_fields}
+        self._source = source_hash(type(self).function)
+
+    async def forecast(self, case: Case, model: Model) -> Forecast:
+        function, watch = type(self).function, _Watch(model.backend)
+        model = replace(model, backend=watch)
+        try:
+            if inspect.iscoroutinefunction(function):
+                return _as_forecast(await function(case, model, **self._own))
+            blocking = _BlockingModel.of(model, asyncio.get_running_loop())
+            return _as_forecast(await _in_thread(lambda: function(case, blocking, **self._own)))
+        except CallFailure:
+            raise
+        except (Exception, SystemExit, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+            raise CallFailure("exception", f"{error!r}{_place(error, function)}") from None
+        finally:
+            # A function that catches everything and answers 0.5 must not turn a spent budget into a forecast.
+            if watch.interruption:
+                raise watch.interruption
+
+    def usage(self, case: Case, window: int | None) -> Usage:
+        shown = case.question + case.rules + "".join(snapshot.text for snapshot in case.snapshots)
+        return Usage(1, estimate_tokens(shown) + _USUAL_INSTRUCTION_TOKENS, _USUAL_REPLY_TOKENS) * self.calls
+
+    def chosen(self) -> dict[str, Any]:
+        # The decorator's defaults are the user's choices too.
+        common = Options(**self.options.model_dump(include=set(Options.model_fields)))
+        defaults = common.model_dump(include={"context", "snapshots", "show_price", "samples"}, exclude_defaults=True)
+        return defaults | super().chosen() | {"source": self._source}
+
+
+@dataclass
+class _Watch:
+    """Remembers a call that failed for a reason that has nothing to do with the case."""
+
+    backend: Backend
+    interruption: Exception | None = None
+
+    async def complete(self, request: Request) -> Reply:
+        try:
+            return await self.backend.complete(request)
+        except Exception as error:
+            if not is_lasting(error) and not isinstance(error, TypeError | ValueError | KeyError):
+                self.interruption = self.interruption or error
+            raise
+
+
+@dataclass(frozen=True, slots=True)
+class _BlockingModel(Model):
+    """For a plain function on its own thread: `ask` returns the reply itself."""
+
+    loop: asyncio.AbstractEventLoop | None = None
+
+    @classmethod
+    def of(cls, model: Model, loop: asyncio.AbstractEventLoop) -> "_BlockingModel":
+        return cls(model.name, model.backend, model.context_tokens, model.temperature, model.index, model.calls, loop)
+
+    def ask(self, *arguments: Any, **options: Any) -> Reply:  # type: ignore[override]
+        assert self.loop
+        return asyncio.run_coroutine_threadsafe(Model.ask(self, *arguments, **options), self.loop).result()
+
+
+async def _in_thread(work: Callable[[], Any]) -> Any:
+    """A thread each, since a pool would cap the calls in flight, and a daemon, so that Ctrl-C does not wait for it."""
+    result: Future[tuple[Any, BaseException | None]] = Future()
+
+    def run() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result((work(), None))
+            except BaseException as error:
+                result.set_result((None, error))
+
+    threading.Thread(target=run, daemon=True).start()
+    value, error = await asyncio.wrap_future(result)
+    if error:
+        raise error
+    return value
+
+
+def _as_forecast(returned: Any) -> Forecast:
+    if isinstance(returned, Forecast):
+        if not isinstance(returned.reasoning, str | None) or not 0 <= returned.cost_share <= 1:
+            raise CallFailure("exception", "a Forecast's reasoning must be text, and its cost_share from 0 to 1")
+        return replace(returned, probability=float(returned.probability), prompt_id=None)
+    if isinstance(returned, bool) or not isinstance(returned, numbers.Real) or not 0 <= float(returned) <= 1:
+        if inspect.iscoroutine(returned):
+            returned.close()
+        raise CallFailure("exception", f"the strategy returned {repr(returned)[:80]}, not a probability from 0 to 1")
+    return Forecast(float(returned))
+
+
+def _place(error: BaseException, function: Callable[..., Any]) -> str:
+    file = inspect.unwrap(function).__code__.co_filename
+    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    return f" at {Path(file).name}:{lines[-1]}" if lines else ""
+
+
+def _new_kind(function: Any, name: str | None, calls: float, defaults: dict[str, Any]) -> type[Strategy]:
+    if not inspect.isfunction(function):
+        raise ForecastError(f'@strategy goes on a function, not on {function!r}. To name it: @strategy(name="...").')
+    name = name or function.__name__.strip("<>")
+    if not PLAIN_NAME.fullmatch(name):
+        raise ForecastError(f"A strategy cannot be named `{name}`: leave out [ ] / | and @.")
+    if not (isinstance(calls, int | float) and 0 <= calls < float("inf")):
+        raise ForecastError(f"Strategy `{name}`: `calls` must be a number, 0 or more.")
+    try:
+        common = Options.model_validate(defaults)
+        fields: dict[str, Any] = {key: _with_default(key, getattr(common, key)) for key in defaults}
+        options_type = create_model("OwnOptions", __base__=Options, **fields, **_parameters(function, name))
+    except ValidationError as error:
+        raise ForecastError(f"Strategy `{name}`: {explain(error)}") from None
+    except (PydanticUserError, NameError) as error:
+        raise ForecastError(f"Strategy `{name}` has a parameter that cannot be an option: {error}") from None
+    about = {"kind": name, "function": function, "calls": calls, "options_type": options_type}
+    return type("Own", (Custom,), about | {"__doc__": function.__doc__ or "Your own function."})
+
+
+def _with_default(key: str, default: Any) -> tuple[Any, Any]:
+    field = Options.model_fields[key]
+    return field.rebuild_annotation(), Field(default, description=field.description)
+
+
+def _parameters(function: Callable[..., Any], name: str) -> dict[str, Any]:
+    """The parameters after `case` and `model`, as fields."""
+    signature = inspect.signature(function)
+    try:
+        signature.bind_partial(None, None)
+    except TypeError:
+        raise ForecastError(f"Strategy `{name}` must take two arguments: the case and the model.") from None
+    hints, fields = {}, {}
+    with suppress(NameError):
+        hints = get_type_hints(function)
+    for parameter in list(signature.parameters.values())[2:]:
+        if parameter.name in (*Options.model_fields, "kind"):
+            raise ForecastError(f"Strategy `{name}`: `{parameter.name}` is an option of every strategy. Rename it.")
+        if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+            default = ... if parameter.default is parameter.empty else parameter.default
+            guessed = type(default) if isinstance(default, str | int | float | list | tuple) else Any
+            fields[parameter.name] = (hints.get(parameter.name, guessed), default)
+    return fields

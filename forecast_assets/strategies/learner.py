@@ -1,0 +1,133 @@
+"""What reflection and evolution share. A learner is handed settled cases, and returns new instructions."""
+
+import re
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from forecast_assets.case import Case, Forecast
+from forecast_assets.llm.errors import CallFailure
+from forecast_assets.llm.model import Model
+from forecast_assets.llm.parsing import read_text
+from forecast_assets.strategies.base import EXAMPLE_CASE, Usage
+from forecast_assets.strategies.scratchpad import Scratchpad, ScratchpadOptions, Split, reply_room
+from forecast_assets.strategies.specifics import specifics_in
+from forecast_assets.strategies.together import each_of, most_of
+
+MAX_WRITING_TOKENS = 3000
+USUAL_WRITING_TOKENS = 600
+
+
+class LearnerOptions(ScratchpadOptions):
+    batch_size: int = Field(5, ge=1, description="Training cases per update.")
+    max_updates: int = Field(20, ge=1, description="Learning stops after this many updates.")
+    training_samples: int | None = Field(None, ge=1, description="Samples per training forecast. Unset, `samples`.")
+    split: Literal["walk-forward", "time-blind"] = Field("walk-forward", description="Time-blind is never ranked.")
+    test_share: float = Field(0.36, gt=0, lt=1, description="Time-blind: the share of events held out.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Splits the events, and orders cases that became known together.")
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """A training case with how it ended."""
+
+    case: Case
+    outcome: int
+    explanation: str | None = None
+
+
+@dataclass(frozen=True)
+class Past:
+    """Where the earlier updates left off."""
+
+    text: str
+    summaries: tuple[str, ...] = ()
+    lessons: tuple[Lesson, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """A prompt that an update produced. `parents` are places in that update's list; none means the previous prompt."""
+
+    text: str
+    parents: tuple[int, ...] = ()
+    chosen: bool = False
+    critique: str | None = None
+    summary: str | None = None
+    rejected: str | None = None
+    batch_brier: float | None = None
+    fitness: float | None = None
+    generation: int | None = None
+
+
+class Learner(Scratchpad):
+    options: LearnerOptions
+
+    def __init__(self, options: LearnerOptions, folder: Path) -> None:
+        super().__init__(options, folder)
+        self.split = Split(options.test_share, options.seed) if options.split == "time-blind" else None
+        self.training_samples = options.training_samples or options.samples
+
+    @property
+    def reads_explanations(self) -> bool:
+        return False
+
+    @property
+    def training_calls(self) -> int:
+        if self.options.prompt_id:
+            return 0
+        return (
+            round(self.learning_usage([Lesson(EXAMPLE_CASE, 1)] * self.options.batch_size).calls)
+            * self.options.max_updates
+        )
+
+    @abstractmethod
+    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[Draft]:
+        """One update's prompts, exactly one of them chosen. An unusable reply must not end the chain."""
+
+    @abstractmethod
+    def learning_usage(self, batch: Sequence[Lesson]) -> Usage:
+        """What `learn` is expected to use."""
+
+    async def practise(self, text: str, batch: Sequence[Lesson], model: Model) -> list[Forecast | CallFailure]:
+        """The forecasts that the instructions give for the batch, made without its outcomes."""
+        pupil = self.following(text)
+
+        async def attempt(case: Case) -> Forecast:
+            draws = (pupil.forecast(case, model.for_sample("practice", i)) for i in range(self.training_samples))
+            return pupil.mean_of(await most_of(draws))
+
+        return await each_of(attempt(lesson.case) for lesson in batch)
+
+    def practice_usage(self, batch: Sequence[Lesson]) -> Usage:
+        return self.expected([lesson.case for lesson in batch]) * (self.training_samples / self.options.samples)
+
+    async def write(self, request: str, model: Model, step: str, seen: Sequence[Lesson], known: str) -> str:
+        """New instructions, free of the training cases' details. The model gets one chance to take those out."""
+        messages = [{"role": "user", "content": request}]
+        for _ in range(2):
+            reply = await model.ask(messages, max_tokens=reply_room(model, MAX_WRITING_TOKENS), step=step)
+            text = _unwrapped(read_text(reply))
+            cases, accounts = [lesson.case for lesson in seen], [lesson.explanation or "" for lesson in seen]
+            if not (found := specifics_in(text, cases, accounts, known)):
+                return text
+            messages += [
+                {"role": "assistant", "content": text},
+                {"role": "user", "content": self.templates["too-specific"].fill(found=found)},
+            ]
+        raise CallFailure("unreadable", f"it repeats details of training cases: {'; '.join(found[:5])}")
+
+
+def _unwrapped(text: str) -> str:
+    """The text without the tags or code fence that models like to put around it."""
+    if wrapped := re.search(r"<instructions>(.*)</instructions>", text, re.DOTALL) or re.fullmatch(
+        r"```\w*\n(.*)```", text, re.DOTALL
+    ):
+        text = wrapped[1].strip()
+    if not text:
+        raise CallFailure("unreadable", "the new instructions are empty")
+    return text
