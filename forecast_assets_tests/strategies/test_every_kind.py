@@ -26,6 +26,7 @@ batch_size = 2
 max_updates = 1
 population = 3
 generations = 2
+seed = 1  # Or it would share its first practice with reflection.
 
 [strategies.panel]
 kind = "ensemble"
