@@ -1,20 +1,161 @@
 """Which events get cases and snapshots, and on which days."""
 
-from datetime import timedelta
+from collections.abc import Iterable
+from datetime import date, datetime, timedelta
+from typing import Any
 
-from forecast_assets.clock import start_of, zoneless
+from forecast_assets.clock import as_utc, start_of, zoneless
+from forecast_assets.hashing import digest
 from forecast_assets.home import Home
+from forecast_assets.markets.exchange import ExchangeError
+from forecast_assets.markets.filters import Event, passes
+from forecast_assets.markets.quotes import NO_QUOTE
+from forecast_assets.markets.recording import save_quotes
+from forecast_assets.markets.sources import Reading, open_source, origin_of
+from forecast_assets.progress import notice
+from forecast_assets.settings.capture import FollowSettings
+from forecast_assets.store.tables.capture import FOLLOWED
+from forecast_assets.store.tables.cases import CASE_TIMES
+
+_ASKED_TONIGHT = """
+    SELECT DISTINCT market_id, event_id, source
+    FROM markets_history SEMI JOIN (FROM case_times WHERE as_of = $as_of AND origin = $origin) USING (market_id)
+    WHERE origin = $origin ORDER BY ALL
+"""
 
 
 def followed_today(home: Home) -> list[str]:
     """The events that get a case at the coming UTC midnight, and so need snapshots today."""
-    midnight = zoneless(start_of(home.now().date() + timedelta(days=1)))
-    rows = home.store.rows(
-        """
-        SELECT DISTINCT event_id
-        FROM markets SEMI JOIN (FROM case_times WHERE as_of = ? AND origin IN ('capture', 'sandbox')) USING (market_id)
-        ORDER BY event_id
-        """,
-        [midnight],
-    )
-    return [row["event_id"] for row in rows]
+    return sorted({row["event_id"] for row in _asked_tonight(home)})
+
+
+def requote(home: Home, event_ids: Iterable[str]) -> int:
+    """Quote these events' markets again, so that no snapshot knows more than the price beside it.
+
+    Returns the number of quotes added. A source that fails is reported, and the morning's quotes stand.
+    """
+    wanted = set(event_ids)
+    markets = [row for row in _asked_tonight(home) if row["event_id"] in wanted]
+    last_snapshot = home.store.value("SELECT max(captured_at) FROM snapshots_history")
+    added = 0
+    for name in sorted({row["source"] for row in markets}):
+        try:
+            with open_source(home, name) as source:
+                readings = list(source.look_up([row["market_id"] for row in markets if row["source"] == name]))
+            problem = next(iter(source.unanswered.values()), None)
+        except ExchangeError as error:
+            readings, problem = [], str(error)
+        if problem:
+            notice(f"{name} could not be quoted again, so some earlier quotes stand: {problem}")
+        # The price of a market that has closed meanwhile is its outcome.
+        still_open = [r for r in readings if _open_at(r, r.read_at) and r.listing.quote.flag != NO_QUOTE]
+        added += save_quotes(home, still_open, unless_same_since=last_snapshot)
+    return added
+
+
+class Following:
+    """One source's followed events on one day."""
+
+    def __init__(self, home: Home, source: str, day: date) -> None:
+        self.home, self.source, self.day = home, source, day
+        self.settings = home.settings.capture.follow
+        rows = home.store.rows("SELECT event_id, followed_on FROM followed WHERE source = ?", [source])
+        self.followed_on: dict[str, date] = {row["event_id"]: row["followed_on"] for row in rows}
+        self._drawn: list[dict[str, Any]] = []
+        self._asked_at = self._recent_instants() if rows else {}
+
+    def draw(self, events: dict[str, Event]) -> None:
+        """Fill what is left of the day's quota from the whole open list."""
+        settings = self.settings
+        places = min(
+            settings.events_per_day - sum(day == self.day for day in self.followed_on.values()),
+            settings.max_events - len(self.followed_on.keys() & events.keys()),
+        )
+        candidates = {
+            event_id: event[0].domain
+            for event_id, event in events.items()
+            if places > 0 and event_id not in self.followed_on and passes(event, settings) and _askable(event)
+        }
+        for event_id in stratified(candidates, places, f"{settings.seed} {self.day}"):
+            self.followed_on[event_id] = self.day
+            self._drawn.append(
+                {"event_id": event_id, "source": self.source, "domain": candidates[event_id], "followed_on": self.day}
+                | {"close_at": _last_close(events[event_id]), "origin": origin_of(self.home)}
+            )
+
+    def due(self, events: dict[str, Event]) -> list[str]:
+        """The followed events that get a case at the end of the day on which they were read."""
+        return [
+            event_id
+            for event_id in sorted(self.followed_on.keys() & events.keys())
+            if _askable(events[event_id]) and _is_due(events[event_id], self._asked_at.get(event_id, []), self.settings)
+        ]
+
+    def save(self, due: Iterable[Event]) -> None:
+        self.home.store.add(FOLLOWED, self._drawn)
+        about = {"origin": origin_of(self.home), "active": True}
+        times = [{"market_id": r.market_id, "as_of": _as_of(event)} | about for event in due for r in _askable(event)]
+        self.home.store.add(CASE_TIMES, times)
+
+    def _recent_instants(self) -> dict[str, list[datetime]]:
+        # Two are enough: tonight's, if this day was captured before, and the one before it.
+        rows = self.home.store.rows(
+            """
+            SELECT event_id, max(DISTINCT as_of, 2) AS instants
+            FROM case_times t JOIN markets_history m USING (market_id, origin)
+            WHERE source = ? AND origin = ? GROUP BY event_id
+            """,
+            [self.source, origin_of(self.home)],
+        )
+        return {row["event_id"]: [as_utc(instant) for instant in row["instants"]] for row in rows}
+
+
+def stratified(domains: dict[str, str], places: int, seed: str) -> list[str]:
+    """Visit the domains from smallest to largest, and draw from each its share of the places that are left."""
+    groups: dict[str, list[str]] = {}
+    for event_id in sorted(domains, key=lambda event_id: digest(seed, event_id)):
+        groups.setdefault(domains[event_id], []).append(event_id)
+    drawn: list[str] = []
+    for visited, group in enumerate(sorted(groups.values(), key=len)):
+        if (left := places - len(drawn)) > 0:
+            drawn += group[: max(1, left // (len(groups) - visited))]
+    return drawn
+
+
+def _is_due(event: Event, asked_at: list[datetime], settings: FollowSettings) -> bool:
+    as_of = _as_of(event)
+    last = max((instant for instant in asked_at if instant < as_of), default=None)
+    if settings.cases == "before_close":
+        close_at = _last_close(event)
+        return not last and bool(close_at and close_at - as_of < timedelta(days=settings.days_before_close + 1))
+    if settings.cases == "first" or not last:
+        return not last
+    # Counted from the last case, so that a missed day delays the next one and does not cost a week.
+    return as_of - last >= timedelta(days=7 if settings.cases == "weekly" else 1)
+
+
+def _as_of(event: Event) -> datetime:
+    return _midnight_after(max(reading.read_at for reading in event))
+
+
+def _midnight_after(moment: datetime) -> datetime:
+    return start_of(moment.date() + timedelta(days=1))
+
+
+def _askable(event: Event) -> list[Reading]:
+    as_of = _as_of(event)
+    return [reading for reading in event if reading.listing.close_at and _open_at(reading, as_of)]
+
+
+def _open_at(reading: Reading, moment: datetime) -> bool:
+    listing = reading.listing
+    return listing.is_open and (listing.close_at is None or listing.close_at > moment)
+
+
+def _last_close(event: Event) -> datetime | None:
+    return max(filter(None, (reading.listing.close_at for reading in event)), default=None)
+
+
+def _asked_tonight(home: Home) -> list[dict[str, Any]]:
+    as_of = zoneless(_midnight_after(home.now()))
+    return home.store.rows(_ASKED_TONIGHT, {"as_of": as_of, "origin": origin_of(home)})

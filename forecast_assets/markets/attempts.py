@@ -1,0 +1,78 @@
+"""Runs one step on each source, so that no source's failure touches another's, and records how it went."""
+
+import traceback
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from datetime import date
+
+from filelock import FileLock
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.markets.sources import Source, open_source, origin_of
+from forecast_assets.store.tables.capture import CAPTURE_ATTEMPTS, REJECTS
+
+
+@dataclass
+class Attempt:
+    """A row of `capture_attempts`, which a step fills in as it goes."""
+
+    source: str
+    step: str
+    day: date
+    seen: int = 0
+    kept: int = 0
+    rejected: int = 0
+    error: str | None = None
+
+
+def attempt_each(
+    home: Home, step: str, names: Iterable[str], work: Callable[[Source, Attempt], None], skip_complete: bool = False
+) -> list[Attempt]:
+    refuse_mixed_home(home)
+    attempts = []
+    for name in names:
+        # Two at once would double the requests and the day's draw.
+        with FileLock(home.data / f".{step}-{name}.lock"):
+            if not (skip_complete and name in complete_today(home, step)):
+                attempts.append(_attempt(home, Attempt(name, step, home.now().date()), work))
+    return attempts
+
+
+def complete_today(home: Home, step: str) -> set[str]:
+    """The sources for which the step has reached its end today."""
+    rows = home.store.rows(
+        "SELECT source FROM capture_attempts_history WHERE complete AND step = ? AND day = ?", [step, home.now().date()]
+    )
+    return {row["source"] for row in rows}
+
+
+def failures(attempts: Iterable[Attempt]) -> str:
+    """A line for each source that is incomplete. Empty if none is."""
+    return "\n".join(f"{attempt.source} is incomplete: {attempt.error}" for attempt in attempts if attempt.error)
+
+
+def refuse_mixed_home(home: Home) -> None:
+    other = "capture" if home.synthetic else "sandbox"
+    if home.store.value("SELECT true FROM capture_attempts_history WHERE origin = ? AND seen > 0 LIMIT 1", [other]):
+        kinds = ("real", "is marked as a sandbox") if home.synthetic else ("synthetic", "has lost its sandbox.json")
+        raise ForecastError(f"{home.path} holds {kinds[0]} markets but {kinds[1]}. The two kinds of data never mix.")
+
+
+def _attempt(home: Home, attempt: Attempt, work: Callable[[Source, Attempt], None]) -> Attempt:
+    rejects = []
+    try:
+        with open_source(home, attempt.source) as source:
+            try:
+                work(source, attempt)
+            finally:
+                attempt.rejected, rejects = source.rejected, source.rejects
+    except ForecastError as error:
+        attempt.error = str(error)
+    except Exception as error:
+        # Even a fault in one adapter must not cost the other sources their day.
+        traceback.print_exc()
+        attempt.error = f"{type(error).__name__}: {error}"
+    home.store.add(REJECTS, rejects)
+    home.store.add(CAPTURE_ATTEMPTS, [asdict(attempt) | {"complete": not attempt.error, "origin": origin_of(home)}])
+    return attempt

@@ -1,0 +1,127 @@
+"""One day's capture: list each source's open markets, record them, and plan cases for the followed ones."""
+
+from collections.abc import Iterable
+
+from forecast_assets.clock import start_of, zoneless
+from forecast_assets.home import Home
+from forecast_assets.markets.attempts import Attempt, attempt_each
+from forecast_assets.markets.domains import domain_of
+from forecast_assets.markets.exchange import ExchangeError
+from forecast_assets.markets.filters import Event, by_event, passes
+from forecast_assets.markets.following import Following
+from forecast_assets.markets.quotes import NO_QUOTE
+from forecast_assets.markets.recording import Known, known_markets, save_quotes, save_wordings
+from forecast_assets.markets.sources import Reading, Source, origin_of
+from forecast_assets.progress import track
+from forecast_assets.settings.capture import Filters
+
+
+def capture(home: Home, sources: Iterable[str] = (), skip_complete: bool = False) -> list[Attempt]:
+    """Capture the named sources, or else the enabled ones. A source's failure is in its attempt, and is not raised."""
+    return attempt_each(home, "capture", home.settings.sources.chosen(sources), _capture_source, skip_complete)
+
+
+def _capture_source(source: Source, attempt: Attempt) -> None:
+    listed: dict[str, Reading] = {}
+    try:
+        with track(f"Listing {source.name}", None) as advance:
+            for reading in source.open_markets():
+                if reading.listing.is_open:
+                    listed[reading.market_id] = reading
+                    if len(listed) % 1000 == 0:
+                        advance(1000)
+            advance(len(listed) % 1000)
+        source.check_shape()
+        _check_contents(source, list(listed.values()))
+    except BaseException:
+        # Whatever stopped the list, today's prices cannot be had again.
+        _record(source, attempt, listed, whole=False)
+        raise
+    _record(source, attempt, listed, whole=True)
+
+
+def _check_contents(source: Source, readings: list[Reading]) -> None:
+    # Missing fields are allowed one by one, so a renamed field shows only in the whole.
+    if readings and all(reading.listing.quote.flag == NO_QUOTE for reading in readings):
+        raise ExchangeError(f"the reply's shape has changed: none of {len(readings):,} markets has a price field.")
+    if not readings and source.readable >= 20:
+        raise ExchangeError(f"the reply's shape has changed: none of {source.readable:,} listed markets is open.")
+
+
+def _record(source: Source, attempt: Attempt, listed: dict[str, Reading], whole: bool) -> None:
+    home = source.home
+    known = known_markets(home, listed.values())
+    following = Following(home, source.name, attempt.day)
+    events = by_event(listed.values())
+    for event in events.values():
+        _assign_domain(event, known)
+    filters = _filters(home, source.name)
+    events = {key: event for key, event in events.items() if key in following.followed_on or passes(event, filters)}
+
+    # A draw from part of a list would favour whatever the exchange lists first.
+    if whole:
+        following.draw(events)
+    due = following.due(events)
+    try:
+        _read_rules(source, events, due, known, others=whole)
+    finally:
+        readings = [reading for event in events.values() for reading in event]
+        attempt.seen, attempt.kept = len(listed), len(readings)
+        save_wordings(home, source.name, events.values(), known)
+        save_quotes(home, readings)
+    # A case without its rules is another question, so it waits for the next attempt.
+    waiting = [key for key in due if events[key][0].market_id in source.unanswered]
+    following.save(events[key] for key in due if key not in waiting)
+    if waiting and whole:
+        reason = source.unanswered[events[waiting[0]][0].market_id]
+        raise ExchangeError(f"the rules of {len(waiting):,} followed markets could not be read: {reason}")
+
+
+def _assign_domain(event: Event, known: dict[str, Known]) -> None:
+    first = event[0]
+    before = known.get(first.market_id)
+    # A list that has no rules has no topics either, so what the market's own page said stands.
+    described = before and before.rules is not None and first.listing.rules is None
+    domain = before.domain if before and described else domain_of(first.listing.topics, first.listing.event_title)
+    for reading in event:
+        reading.domain = domain
+
+
+def _filters(home: Home, name: str) -> Filters:
+    own = home.settings.sources.named(name).model_dump(include={"min_volume", "min_traders"}, exclude_none=True)
+    return home.settings.capture.model_copy(update=own)
+
+
+def _read_rules(source: Source, events: dict[str, Event], due: list[str], known: dict[str, Known], others: bool) -> None:
+    """Where the list has no rules, read the markets' own pages: all that get a case, then the busiest new ones."""
+    bare = {r.market_id: r for event in events.values() for r in event if r.listing.rules is None}
+    wanted = [r.market_id for key in due for r in events[key] if r.market_id in bare]
+    if bare and others:
+        unread = bare.keys() - wanted - {market_id for market_id, before in known.items() if before.rules is not None}
+        busiest = sorted(unread, key=lambda market_id: (-(bare[market_id].listing.traders or 0), market_id))
+        wanted += busiest[: _rules_allowance(source)]
+    with track(f"Reading {source.name}'s rules", len(wanted)) as advance:
+        for page in source.look_up(wanted):
+            reading = bare[page.market_id]
+            if page.listing.is_open:
+                reading.listing, reading.read_at = page.listing, page.read_at
+                reading.listing.rules = page.listing.rules or ""
+                _assign_domain([reading], {})
+            else:
+                # It settled since it was listed: it gets no case, and its page's price and close are not kept.
+                reading.listing.is_open = False
+            advance()
+
+
+def _rules_allowance(source: Source) -> int:
+    home = source.home
+    read_today = home.store.value(
+        """
+        SELECT count(*) FROM (
+            SELECT min(known_at) AS first FROM markets_history ANTI JOIN followed USING (event_id)
+            WHERE source = ? AND origin = ? AND rules IS NOT NULL GROUP BY market_id
+        ) WHERE first >= ?
+        """,
+        [source.name, origin_of(home), zoneless(start_of(home.now().date()))],
+    )
+    return max(0, home.settings.capture.rules_per_day - read_today)

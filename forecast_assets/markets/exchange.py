@@ -1,0 +1,67 @@
+"""What every exchange adapter offers, and the one form into which their records are read."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Protocol
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.markets.quotes import Quote
+
+
+class ExchangeError(ForecastError):
+    """The exchange cannot be read just now, or no longer answers in the expected shape."""
+
+
+@dataclass(frozen=True, slots=True)
+class Settlement:
+    """A row of `resolutions`. Anything short of an explicit, final word is pending."""
+
+    status: str = "pending"
+    value: float | None = None
+    resolved_at: datetime | None = None
+    earliest_at: datetime | None = None
+
+
+PENDING = Settlement()
+
+
+@dataclass(slots=True, kw_only=True)
+class Listing:
+    """One yes/no market as an exchange shows it now. Keys are the exchange's own ids."""
+
+    key: str
+    event_key: str
+    event_title: str
+    # Whether at most one of the event's markets can settle YES.
+    exclusive: bool = False
+    question: str
+    # None where this kind of reply has no rules, as against a market that has none.
+    rules: str | None
+    background: str | None = None
+    # The exchange's own categories or tags, most telling first.
+    topics: tuple[str, ...] = ()
+    url: str | None = None
+    opened_at: datetime | None = None
+    close_at: datetime | None = None
+    is_open: bool
+    quote: Quote
+    volume: float | None = None
+    traders: int | None = None
+    settlement: Settlement = PENDING
+
+
+class Exchange(Protocol):
+    """Fetching and reading are apart, so that one unreadable record costs only itself."""
+
+    # How many markets one `lookup` may name.
+    batch_size: int
+
+    def pages(self) -> Iterator[list[Any]]:
+        """The raw records of the whole open list, a page at a time."""
+
+    def lookup(self, keys: Sequence[str]) -> list[Any]:
+        """The raw records of these markets, in whatever state. One that the exchange no longer has is left out."""
+
+    def read(self, record: Any) -> list[Listing]:
+        """The markets in a record: none if it is of a kind that is not recorded. Raises ValueError if malformed."""

@@ -1,0 +1,73 @@
+"""Finds ladders: events whose markets differ only in one threshold or one deadline.
+
+A missed ladder is merely non-exclusive, while a false one would blame forecasters for sound answers. So this is strict.
+"""
+
+import re
+from collections.abc import Sequence
+from datetime import date, timedelta
+
+from forecast_assets.markets.exchange import Listing
+
+_NUMBER = re.compile(r"(?<![\w.])(-?)[$€£]?(\d+(?:,\d{3})*(?:\.\d+)?)([kmbt]\b)?")
+_SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
+# Per direction: what may stand before the number, and what after it.
+_DIRECTIONS = {
+    1: (
+        re.compile(r"(\b(above|over|exceeds?|at least|(more|greater|higher) than)|[>≥↑]) ?$"),
+        re.compile(r"\+|\S* ?(\w+ )?or (more|above|higher|greater)\b"),
+    ),
+    -1: (
+        re.compile(r"(\b(below|under|at most|(less|fewer|lower) than)|[<≤↓]) ?$"),
+        re.compile(r"\S* ?(\w+ )?or (less|fewer|below|lower)\b"),
+    ),
+}
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+_DEADLINE = re.compile(rf"\b(by|before) ({'|'.join(_MONTHS)})[a-z]*\.? (\d\d?)\b(?:,? (\d{{4}}))?")
+_REVERSING = re.compile(r"\b(not|no|never|fail|fails)\b|n't")
+
+
+def rungs_of(markets: Sequence[Listing]) -> list[float] | None:
+    """A number per market such that YES on a higher one implies YES on every lower one. None if it is no ladder."""
+    questions = [market.question.lower() for market in markets]
+    if len(markets) < 2 or _REVERSING.search(questions[0]):
+        return None
+    rungs = _thresholds(questions) or _deadlines(questions, markets)
+    return rungs if rungs and len(set(rungs)) == len(rungs) else None
+
+
+def _thresholds(questions: list[str]) -> list[float] | None:
+    if len({_NUMBER.sub("#", question) for question in questions}) > 1:
+        return None
+    columns = zip(*(_NUMBER.finditer(question) for question in questions), strict=False)
+    varying = [column for column in columns if len({number[0] for number in column}) > 1]
+    if len(varying) != 1:
+        return None
+    first = varying[0][0]
+    for sign, (before, after) in _DIRECTIONS.items():
+        if before.search(questions[0], 0, first.start()) or after.match(questions[0], first.end()):
+            return [sign * float(n[1] + n[2].replace(",", "")) * _SCALES.get(n[3], 1) for n in varying[0]]
+    return None
+
+
+def _deadlines(questions: list[str], markets: Sequence[Listing]) -> list[float] | None:
+    if len({_DEADLINE.sub(r"\1 #", question) for question in questions}) > 1:
+        return None
+    rungs = []
+    for question, market in zip(questions, markets, strict=True):
+        found = _DEADLINE.findall(question)
+        if len(found) != 1 or not (deadline := _date_of(*found[0][1:], market)):
+            return None
+        rungs.append(-float(deadline.toordinal()))
+    return rungs
+
+
+def _date_of(month: str, day: str, year: str, market: Listing) -> date | None:
+    close = market.close_at.date() if market.close_at else None
+    years = [int(year)] if year else [close.year - 1, close.year, close.year + 1] if close else []
+    try:
+        dates = [date(candidate, _MONTHS.index(month) + 1, int(day)) for candidate in years]
+    except ValueError:
+        return None
+    # With no year given, only a close that is near the date can supply one.
+    return next((when for when in dates if year or (close and abs(when - close) < timedelta(days=14))), None)

@@ -1,0 +1,149 @@
+"""Metaculus's API. A market's key is its post's id, which is not its question's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from forecast_assets.hashing import digest
+from forecast_assets.markets.client import Client, list_in, repeats
+from forecast_assets.markets.exchange import PENDING, Listing, Settlement
+from forecast_assets.markets.quotes import from_probability
+from forecast_assets.markets.wire import Count, IsoTime, Record, Share, Words, paragraphs
+
+_OTHER_POSTS = ("group_of_questions", "conditional", "notebook")
+_LIST = "/posts/"
+
+
+class _Crowd(Record):
+    centers: tuple[Share, ...] | None = None
+
+
+class _Aggregation(Record):
+    latest: _Crowd | None = None
+
+
+class _Question(Record):
+    type: str
+    status: str | None = None
+    title: str | None = None
+    description: str | None = None
+    resolution_criteria: str | None = None
+    fine_print: str | None = None
+    options: tuple[str, ...] | None = None
+    open_time: IsoTime = None
+    scheduled_close_time: IsoTime = None
+    actual_resolve_time: IsoTime = None
+    resolution_set_time: IsoTime = None
+    resolution: str | None = None
+    default_aggregation_method: str | None = None
+    aggregations: dict[str, _Aggregation | None] | None = None
+
+    def crowd(self, place: int) -> float | None:
+        aggregation = (self.aggregations or {}).get(self.default_aggregation_method or "recency_weighted")
+        centers = aggregation.latest.centers if aggregation and aggregation.latest else None
+        return centers[place] if centers and place < len(centers) else None
+
+
+class _Category(Record):
+    name: str = ""
+
+
+class _Projects(Record):
+    category: tuple[_Category, ...] | None = None
+
+
+class _Post(Record):
+    id: Words
+    title: str | None = None
+    status: str | None = None
+    nr_forecasters: Count = None
+    projects: _Projects | None = None
+    question: _Question
+
+
+class Metaculus:
+    batch_size = 1
+
+    def __init__(self, client: Client, multiple_choice: bool = False) -> None:
+        self.client = client
+        self.kinds = ("binary", "multiple_choice") if multiple_choice else ("binary",)
+
+    def pages(self) -> Iterator[list[Any]]:
+        for kind in self.kinds:
+            yield from self._posts(kind)
+
+    def lookup(self, keys: Sequence[str]) -> list[Any]:
+        found = (self.client.find("/posts/{}/", key.partition(":")[0]) for key in keys)
+        return [record for record in found if record is not None]
+
+    def read(self, record: Any) -> list[Listing]:
+        if _is_of_another_kind(record):
+            return []
+        post = _Post.model_validate(record)
+        question = post.question
+        title, is_open = (question.title or post.title or "").strip(), (question.status or post.status) == "open"
+        if is_open and not title:
+            raise ValueError("title is missing")
+        whole = Listing(
+            key=post.id,
+            event_key=post.id,
+            event_title=title,
+            question=title,
+            rules=paragraphs(question.resolution_criteria, question.fine_print),
+            background=question.description or None,
+            topics=tuple(category.name for category in (post.projects and post.projects.category) or ()),
+            url=f"https://www.metaculus.com/questions/{post.id}/",
+            opened_at=question.open_time,
+            # `actual_close_time` is filled in even while a question is open, and moves when it resolves early.
+            close_at=question.scheduled_close_time,
+            is_open=is_open,
+            quote=from_probability(question.crowd(0), "withheld"),
+            traders=post.nr_forecasters,
+            settlement=_settlement(question, {"yes": "yes", "no": "no"}),
+        )
+        if question.type == "binary":
+            return [whole]
+        options = question.options or ()
+        return [
+            replace(
+                whole,
+                # Options can be added, so a place in the list is no lasting name.
+                key=f"{post.id}:{digest(option, length=8)}",
+                exclusive=True,
+                question=f"{title} — {option}",
+                quote=from_probability(question.crowd(place), "withheld"),
+                settlement=_settlement(question, dict.fromkeys(options, "no") | {option: "yes"}),
+            )
+            for place, option in enumerate(options)
+        ]
+
+    def _posts(self, kind: str) -> Iterator[list[Any]]:
+        query: dict[str, Any] = {"statuses": "open", "forecast_type": kind, "order_by": "-published_at"}
+        query |= {"with_cp": "true", "include_descriptions": "true", "limit": 100, "offset": 0}
+        seen: set[str] = set()
+        # `next` is never null, so only an empty page ends the list.
+        while page := list_in(self.client.get(_LIST, query), "results", _LIST):
+            if repeats(str([post.get("id") if isinstance(post, dict) else post for post in page]), seen, _LIST):
+                return
+            yield [post for post in page if _type_of(post) in (kind, None)]
+            query["offset"] += len(page)
+
+
+def _type_of(post: Any) -> Any:
+    question = post.get("question") if isinstance(post, dict) else None
+    return question.get("type") if isinstance(question, dict) else None
+
+
+def _is_of_another_kind(post: Any) -> bool:
+    # Decided before validation, since a numeric question's `centers` is no probability.
+    if kind := _type_of(post):
+        return kind not in ("binary", "multiple_choice")
+    return isinstance(post, dict) and any(post.get(name) for name in _OTHER_POSTS)
+
+
+def _settlement(question: _Question, statuses: dict[str, str]) -> Settlement:
+    status = (statuses | {"annulled": "void", "ambiguous": "void"}).get(question.resolution or "")
+    if status:
+        return Settlement(status, None, question.actual_resolve_time or question.resolution_set_time)
+    # An ordinary token is not shown most resolutions, and a hidden one has not been undone.
+    return Settlement("withheld") if question.status == "resolved" else PENDING

@@ -1,0 +1,131 @@
+"""Asks each exchange how its markets settled. Only an explicit answer changes anything."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import asdict
+from datetime import datetime, timedelta
+from typing import Any
+
+import pyarrow as pa
+
+from forecast_assets.clock import as_utc, zoneless
+from forecast_assets.home import Home
+from forecast_assets.markets.attempts import Attempt, attempt_each
+from forecast_assets.markets.exchange import PENDING, ExchangeError
+from forecast_assets.markets.sources import Reading, Source, origin_of
+from forecast_assets.progress import track
+from forecast_assets.store.tables.markets import RESOLUTION_CHECKS, RESOLUTIONS
+
+# Markets without cases are scored nowhere, and far outnumber the rest, so they get fewer requests.
+_RECHECK_DAYS_WITHOUT_CASES = 3
+_DAYS_UNTIL_ABANDONED = 30
+
+# The markets that may need asking about. Those settled long ago matter only if the open list has them again.
+_TRACKED = """
+    WITH ours AS (
+        SELECT market_id, max(close_at) AS close_at, max(known_at) AS worded_at
+        FROM markets_history WHERE source = $source AND origin = $origin GROUP BY market_id
+    ),
+    tracked AS (
+        SELECT market_id, status, resolved_at, r.known_at,
+            coalesce(status NOT IN ('pending', 'disputed'), false) AS settled,
+            coalesce(close_at <= $now, false) AS due,
+            market_id IN (SELECT market_id FROM case_times) AS has_cases,
+            market_id IN (SELECT market_id FROM open_list) AS listed,
+            worded_at >= $lately
+                OR market_id IN (SELECT market_id FROM prices_history WHERE quoted_at >= $lately) AS seen_lately
+        FROM ours LEFT JOIN resolution_states r USING (market_id)
+    )
+    SELECT market_id, status, resolved_at, due AND NOT settled AS due FROM tracked
+    WHERE CASE
+        WHEN settled THEN listed OR known_at >= if(has_cases, $recheck_since, $brief_recheck_since)
+        WHEN listed AND NOT due THEN status IS NOT DISTINCT FROM 'disputed'
+        ELSE has_cases OR seen_lately OR md5_number_lower(market_id) % 7 = isodow($now) % 7
+    END
+    ORDER BY has_cases DESC, due DESC, market_id
+"""
+
+
+def resolve(home: Home, sources: Iterable[str] = (), skip_complete: bool = False) -> list[Attempt]:
+    """Record new, changed and undone settlements. A source's failure is in its attempt, and is not raised."""
+    return attempt_each(home, "resolve", home.settings.sources.chosen(sources), _resolve_source, skip_complete)
+
+
+def _resolve_source(source: Source, attempt: Attempt) -> None:
+    home, started = source.home, source.home.now()
+    if not home.store.value(
+        "SELECT true FROM markets_history WHERE source = ? AND origin = ? LIMIT 1", [source.name, origin_of(home)]
+    ):
+        return
+    asked = _worth_asking(source, _still_listed(source), started)
+    attempt.seen = len(asked)
+    rows = []
+    try:
+        with track(f"Asking {source.name}", len(asked)) as advance:
+            for reading in source.look_up(list(asked)):
+                attempt.kept += 1
+                rows += _news(reading, asked[reading.market_id], origin_of(home))
+                advance()
+    finally:
+        home.store.add(RESOLUTIONS, rows)
+    source.check_shape()
+    if not any(asked[market_id]["due"] for market_id in source.unanswered):
+        _note_check(source, started)
+    if source.unanswered:
+        reason = next(iter(source.unanswered.values()))
+        raise ExchangeError(f"{len(source.unanswered):,} of {len(asked):,} markets could not be asked about: {reason}")
+
+
+def _still_listed(source: Source) -> list[str]:
+    """The list only spares requests. If it breaks, the markets that it did not reach are asked about one by one."""
+    listed = []
+    # Its own visit, since capture reports the list's rejects.
+    with suppress(ExchangeError):
+        for reading in Source(source.home, source.name, source.exchange).open_markets():
+            if reading.listing.is_open and reading.listing.settlement == PENDING:
+                listed.append(reading.market_id)
+    return listed
+
+
+def _worth_asking(source: Source, listed: list[str], now: datetime) -> dict[str, dict[str, Any]]:
+    home = source.home
+    recheck_days = home.settings.capture.recheck_days
+    parameters = {
+        "source": source.name,
+        "origin": origin_of(home),
+        "now": zoneless(now),
+        "lately": zoneless(now - timedelta(days=_DAYS_UNTIL_ABANDONED)),
+        "recheck_since": zoneless(now - timedelta(days=recheck_days)),
+        "brief_recheck_since": zoneless(now - timedelta(days=min(recheck_days, _RECHECK_DAYS_WITHOUT_CASES))),
+    }
+    rows = home.store.rows(_TRACKED, parameters, open_list=pa.table({"market_id": pa.array(listed, pa.string())}))
+    return {row["market_id"]: row for row in rows}
+
+
+def _news(reading: Reading, before: dict[str, Any], origin: str) -> list[dict[str, Any]]:
+    settlement = reading.listing.settlement
+    if settlement.status == "withheld" or (settlement == PENDING and before["status"] is None):
+        return []
+    row = asdict(settlement) | {"market_id": reading.market_id, "known_at": reading.read_at, "origin": origin}
+    if settlement.resolved_at is None and settlement.status not in ("pending", "disputed"):
+        # With no time from the exchange, the first sight of it is the cautious one to learn from.
+        seen_before = before["status"] == settlement.status and before["resolved_at"]
+        row["resolved_at"] = as_utc(before["resolved_at"]) if seen_before else reading.read_at
+    return [row]
+
+
+def _note_check(source: Source, checked_at: datetime) -> None:
+    """Matures the cases that were due when asking began. A second check on one day is stored only if it matures any."""
+    home = source.home
+    about = {"origin": origin_of(home), "source": source.name}
+    adds_nothing = home.store.value(
+        """
+        SELECT last::DATE = $at::DATE AND NOT EXISTS (
+            FROM markets_history WHERE source = $source AND origin = $origin AND close_at > last AND close_at <= $at
+        )
+        FROM (SELECT max(checked_at) AS last FROM resolution_checks WHERE source = $source AND origin = $origin)
+        """,
+        about | {"at": zoneless(checked_at)},
+    )
+    if not adds_nothing:
+        home.store.append(RESOLUTION_CHECKS, [about | {"checked_at": checked_at}])

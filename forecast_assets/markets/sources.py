@@ -1,0 +1,140 @@
+"""Opens a source by name, and reads its records while setting aside those that cannot be read."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from pydantic import ValidationError
+
+from forecast_assets.hashing import digest
+from forecast_assets.home import Home
+from forecast_assets.markets.client import Client
+from forecast_assets.markets.exchange import Exchange, ExchangeError, Listing
+from forecast_assets.markets.kalshi import Kalshi
+from forecast_assets.markets.manifold import Manifold
+from forecast_assets.markets.metaculus import Metaculus
+from forecast_assets.markets.polymarket import Polymarket
+from forecast_assets.settings.section import explain
+
+# When a service changes its replies, every record fails in the same way, and a sample says as much as all of them.
+_MOST_REJECTS_KEPT = 1000
+_MOST_FAILURES_IN_A_ROW = 3
+
+
+@dataclass(slots=True)
+class Reading:
+    """A market as it was read at one instant, with what capture works out about it."""
+
+    market_id: str
+    event_id: str
+    listing: Listing
+    read_at: datetime
+    domain: str = "Other"
+
+
+@dataclass
+class Source:
+    """One visit to one exchange."""
+
+    home: Home
+    name: str
+    exchange: Exchange
+    readable: int = 0
+    rejected: int = 0
+    rejects: list[dict[str, Any]] = field(default_factory=list)
+    # The markets that `look_up` could not ask about, with the reason.
+    unanswered: dict[str, str] = field(default_factory=dict)
+
+    def open_markets(self) -> Iterator[Reading]:
+        """The open list. It raises where it breaks, so that the caller keeps what came before."""
+        for page in self.exchange.pages():
+            yield from self._read(page)
+
+    def look_up(self, market_ids: Sequence[str]) -> Iterator[Reading]:
+        """The named markets as they are now. A batch that fails goes to `unanswered`, and the rest are still asked."""
+        waiting = set(market_ids)
+        queue, failures, reason = iter(market_ids), 0, ""
+        while batch := list(islice(filter(waiting.__contains__, queue), self.exchange.batch_size)):
+            if failures < _MOST_FAILURES_IN_A_ROW:
+                try:
+                    records = self.exchange.lookup([market_id.partition(":")[2] for market_id in batch])
+                except ExchangeError as error:
+                    failures, reason = failures + 1, str(error)
+                else:
+                    failures = 0
+                    # One record can answer for several markets, which then need no request of their own.
+                    for reading in self._read(records):
+                        if reading.market_id in waiting:
+                            waiting.remove(reading.market_id)
+                            yield reading
+                    continue
+            self.unanswered |= dict.fromkeys(batch, reason)
+
+    def check_shape(self) -> None:
+        """Raise if so much was unreadable that the service must have changed its replies."""
+        if self.rejected and (not self.readable or self.rejected >= max(20, self.readable / 4)):
+            raise ExchangeError(
+                f"the reply's shape has changed: {self.rejected:,} of {self.rejected + self.readable:,} records "
+                f"could not be read ({self.rejects[0]['reason']}). They are in the view `rejects`."
+            )
+
+    def _read(self, records: Iterable[Any]) -> Iterator[Reading]:
+        read_at = self.home.now()
+        for record in records:
+            try:
+                listings = self.exchange.read(record)
+            except ValueError as error:
+                self._set_aside(record, explain(error) if isinstance(error, ValidationError) else str(error), read_at)
+                continue
+            self.readable += bool(listings)
+            for listing in listings:
+                yield Reading(f"{self.name}:{listing.key}", f"{self.name}:{listing.event_key}", listing, read_at)
+
+    def _set_aside(self, record: Any, reason: str, read_at: datetime) -> None:
+        self.rejected += 1
+        if len(self.rejects) < _MOST_REJECTS_KEPT:
+            text = json.dumps(record, ensure_ascii=False)
+            own_id = (record.get("ticker") or record.get("id")) if isinstance(record, dict) else None
+            self.rejects.append(
+                {
+                    "source": self.name,
+                    "record_id": str(own_id or digest(text))[:200],
+                    "day": read_at.date(),
+                    "reason": reason[:300],
+                    "record": text[:20_000],
+                    "origin": origin_of(self.home),
+                }
+            )
+
+
+def origin_of(home: Home) -> str:
+    return "sandbox" if home.synthetic else "capture"
+
+
+@contextmanager
+def open_source(home: Home, name: str) -> Iterator[Source]:
+    sources = home.settings.sources
+    token = _metaculus_token(home) if name == "metaculus" else None
+    with closing(Client(sources.named(name), synthetic=home.synthetic, token=token)) as client:
+        exchanges: dict[str, Exchange] = {
+            "kalshi": Kalshi(client),
+            "manifold": Manifold(client, sources.manifold.multiple_choice),
+            "polymarket": Polymarket(client),
+            "metaculus": Metaculus(client, sources.metaculus.multiple_choice),
+        }
+        yield Source(home, name, exchanges[name])
+
+
+def _metaculus_token(home: Home) -> str:
+    if home.synthetic:
+        return "sandbox-token"
+    variable = home.settings.sources.metaculus.token_env
+    token = os.environ.get(variable, "").strip()
+    if not token or not token.isascii() or not token.isprintable():
+        raise ExchangeError(f"it needs an API token in the environment variable {variable}.")
+    return token
