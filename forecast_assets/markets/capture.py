@@ -92,7 +92,9 @@ def _filters(home: Home, name: str) -> Filters:
     return home.settings.capture.model_copy(update=own)
 
 
-def _read_rules(source: Source, events: dict[str, Event], due: list[str], known: dict[str, Known], others: bool) -> None:
+def _read_rules(
+    source: Source, events: dict[str, Event], due: list[str], known: dict[str, Known], others: bool
+) -> None:
     """Where the list has no rules, read the markets' own pages: all that get a case, then the busiest new ones."""
     bare = {r.market_id: r for event in events.values() for r in event if r.listing.rules is None}
     wanted = [r.market_id for key in due for r in events[key] if r.market_id in bare]

@@ -23,7 +23,7 @@ from forecast_assets.settings.capture import SourceSettings
 USER_AGENT = f"forecast-assets/{version('forecast-assets')} (prediction-market research archive)"
 # On every reply of the sandbox's exchanges, so that invented and real markets never share a home.
 SANDBOX_HEADER = "X-Forecast-Sandbox"
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _LONGEST_WAIT = 120
 # A host that is down or silent costs a time-out per attempt, and the hourly retry will find it again.
 _MOST_SILENCES = 5
@@ -48,7 +48,7 @@ class Client:
     def __init__(self, settings: SourceSettings, *, synthetic: bool = False, token: str | None = None) -> None:
         self._settings, self._synthetic, self._token = settings, synthetic, token
         self._next_request_at = 0.0
-        loopback = urlsplit(settings.base_url).hostname in _LOOPBACK
+        loopback = urlsplit(settings.base_url).hostname in LOOPBACK
         if synthetic and not loopback:
             raise ExchangeError("a sandbox's home takes no real data. Capture real markets in another home.")
         self._http = httpx.Client(

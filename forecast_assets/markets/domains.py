@@ -43,5 +43,7 @@ def _by_topics(topics: tuple[str, ...]) -> str | None:
 
 
 def _by_words(words: Iterable[str]) -> str | None:
-    votes = Counter(domain for word in words if (domain := _DOMAIN_OF.get(word) or _DOMAIN_OF.get(word.removesuffix("s"))))
+    votes = Counter(
+        domain for word in words if (domain := _DOMAIN_OF.get(word) or _DOMAIN_OF.get(word.removesuffix("s")))
+    )
     return max(_WORDS, key=votes.__getitem__) if votes else None

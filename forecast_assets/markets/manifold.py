@@ -133,7 +133,9 @@ def _answer(market: _Market, answer: _Answer, whole: Listing) -> Listing:
         if any(other.id == market.resolution for other in market.answers or ()):
             settlement = Settlement("yes" if answer.id == market.resolution else "no", None, market.resolution_time)
         elif market.resolution in ("CANCEL", "MKT", "CHOOSE_MULTIPLE"):
-            settlement = Settlement("void" if market.resolution == "CANCEL" else "partial", None, market.resolution_time)
+            settlement = Settlement(
+                "void" if market.resolution == "CANCEL" else "partial", None, market.resolution_time
+            )
     return replace(
         whole,
         key=f"{market.id}:{answer.id}",

@@ -48,7 +48,18 @@ _TRACKED = """
 
 def resolve(home: Home, sources: Iterable[str] = (), skip_complete: bool = False) -> list[Attempt]:
     """Record new, changed and undone settlements. A source's failure is in its attempt, and is not raised."""
-    return attempt_each(home, "resolve", home.settings.sources.chosen(sources), _resolve_source, skip_complete)
+    names = home.settings.sources.chosen(sources)
+    return attempt_each(home, "resolve", names, _resolve_source, skip_complete)
+
+
+def sources_to_ask(home: Home) -> list[str]:
+    """The enabled sources, and any that were captured by name without being enabled or disabled in the settings."""
+    captured = {row["source"] for row in home.store.rows("SELECT DISTINCT source FROM capture_days WHERE markets > 0")}
+    return [
+        name
+        for name, source in home.settings.sources
+        if source.enabled or (name in captured and "enabled" not in source.model_fields_set)
+    ]
 
 
 def _resolve_source(source: Source, attempt: Attempt) -> None:

@@ -1,0 +1,124 @@
+"""The sandbox's own home: its clock, its settings, and the servers that those point at."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from forecast_assets.clock import utc_now
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import SANDBOX_FILE, Home
+from forecast_assets.sandbox.exchanges import Exchanges
+from forecast_assets.sandbox.forecasters import SKILLS, answer
+from forecast_assets.sandbox.model_api import ModelApi
+from forecast_assets.sandbox.server import LoopbackServer
+from forecast_assets.sandbox.web import Web
+from forecast_assets.sandbox.world import START, World
+from forecast_assets.settings import FILE_NAME, Settings
+from forecast_assets.store.files import write_whole
+
+# The hour of the day at which the clock is set down, far enough from midnight for a day's work.
+MORNING = timedelta(hours=6)
+
+
+@dataclass
+class Sandbox:
+    home: Home
+    exchanges: Exchanges
+    web: Web
+    models: ModelApi
+
+
+def sandbox_in(parent: Home) -> Path:
+    """The folder `sandbox` in an ordinary home, made if need be. A sandbox's home is its own."""
+    path = parent.path if parent.synthetic else parent.path / "sandbox"
+    if not (path / SANDBOX_FILE).exists():
+        if path.exists() and (path.is_file() or any(path.iterdir())):
+            raise ForecastError(f"{path} exists and is not a sandbox, so it was left as it is. Move it away first.")
+        set_clock(path, START + MORNING)
+    return path
+
+
+def set_clock(path: Path, moment: datetime) -> None:
+    """Make it `moment` in this home. The clock runs on from there."""
+    _update(path, offset_seconds=(moment - utc_now()).total_seconds())
+
+
+def advance(path: Path, days: float) -> datetime:
+    now, left = _clock_of(path).now(), utc_now() - _clock_of(path).now()
+    if not 0 <= days <= left / timedelta(days=1):
+        raise ForecastError(f"The sandbox's clock only goes forward, and at most {left.days} days: to the real time.")
+    set_clock(path, now + timedelta(days=days))
+    return now + timedelta(days=days)
+
+
+@contextmanager
+def serving(path: Path, world: World | None = None) -> Iterator[Sandbox]:
+    """Run the exchanges, the web and the models, on the ports that they had before where those are free."""
+    world, now = world or World(), _clock_of(path).now
+    exchanges, web, models = Exchanges(world, now), Web(world, now), ModelApi(partial(answer, world))
+    servers: dict[str, LoopbackServer] = {"exchanges": exchanges, "web": web, "models": models}
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(path / ".serving.lock", timeout=0))
+        except Timeout:
+            raise ForecastError(f"Another process is serving the sandbox in {path}. Stop it first.") from None
+        before = _state(path).get("ports", {})
+        for name, server in servers.items():
+            _start(server, before.get(name, 0))
+            stack.callback(server.stop)
+        file = path / FILE_NAME
+        if file.exists():
+            moved = {str(port): str(servers[name].port) for name, port in before.items()}
+            text = re.sub(r"(?<=127\.0\.0\.1:)\d+", lambda port: moved.get(port[0], port[0]), file.read_text("utf-8"))
+        else:
+            text = "## SYNTHETIC: the sandbox's settings.\n" + as_toml(_settings(exchanges, web, models))
+        write_whole(file, text.encode())
+        _update(path, ports={name: server.port for name, server in servers.items()})
+        yield Sandbox(Home(path), exchanges, web, models)
+
+
+def as_toml(tables: Mapping[str, Any], name: str = "") -> str:
+    """Nested tables of plain values and lists, which JSON and TOML write alike."""
+    inner = {key: value for key, value in tables.items() if isinstance(value, Mapping)}
+    lines = [f"{key} = {json.dumps(value)}\n" for key, value in tables.items() if key not in inner]
+    header = f"\n[{name}]\n" if name and lines else ""
+    return header + "".join(lines) + "".join(as_toml(t, f"{name}.{key}".lstrip(".")) for key, t in inner.items())
+
+
+def _settings(exchanges: Exchanges, web: Web, models: ModelApi) -> dict[str, Any]:
+    served = {"base_url": models.base_url, "released": "2025-01-01"}
+    free = {"usd_per_million_input": 0, "usd_per_million_output": 0}
+    return {
+        "models": {name: {"model": name} | served | free for name in SKILLS},
+        "sources": {"manifold": {"enabled": False}} | exchanges.source_settings,
+        "context": web.context_settings,
+    }
+
+
+def _start(server: LoopbackServer, port: int) -> None:
+    try:
+        server.port = port
+        server.start()
+    except OSError:
+        server.port = 0
+        server.start()
+
+
+def _clock_of(path: Path) -> Home:
+    return Home(path, Settings())
+
+
+def _state(path: Path) -> dict[str, Any]:
+    return json.loads((path / SANDBOX_FILE).read_bytes()) if (path / SANDBOX_FILE).exists() else {}
+
+
+def _update(path: Path, **changes: Any) -> None:
+    write_whole(path / SANDBOX_FILE, json.dumps(_state(path) | changes).encode())

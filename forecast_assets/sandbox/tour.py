@@ -1,0 +1,52 @@
+"""The offline tour: some weeks of capture, snapshots and settlement in the sandbox, and then a backtest."""
+
+from datetime import timedelta
+
+from forecast_assets.backtesting.backtest import run_unattended
+from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.context.snapshots import take_snapshots
+from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.evaluate import evaluate
+from forecast_assets.home import Home
+from forecast_assets.markets.attempts import failures
+from forecast_assets.markets.capture import capture
+from forecast_assets.markets.following import followed_today, requote
+from forecast_assets.markets.resolutions import resolve
+from forecast_assets.progress import track
+from forecast_assets.sandbox.home import MORNING, sandbox_in, serving, set_clock
+from forecast_assets.sandbox.world import START
+from forecast_assets.store.seals import seal
+
+# One visit a week gives each followed event the same weekly cases as daily visits would, in a seventh of the time.
+DAYS = (0, 7, 14, 21, 28)
+# Reading pages is the slow part, so only a few events a visit get snapshots.
+_SNAPSHOT_EVENTS = 8
+
+
+def play(parent: Home) -> Home:
+    """Fill `sandbox` in a home, up to its leaderboard. Days that were played before are not played again."""
+    with serving(sandbox_in(parent)) as sandbox:
+        home = sandbox.home
+        reached = home.store.value("SELECT max(day) FROM capture_attempts") or START.date()
+        mornings = [START + timedelta(days=day) + MORNING for day in DAYS]
+        with track("Weeks played", len(DAYS)) as advance:
+            for morning in mornings:
+                if morning.date() >= reached:
+                    if home.now().date() != morning.date():
+                        set_clock(home.path, morning)
+                    _play_day(home)
+                advance()
+        refresh_cases(home)
+        run_unattended(home)
+        evaluate(home)
+        seal(home.store)
+    return home
+
+
+def _play_day(home: Home) -> None:
+    if trouble := failures([*capture(home, skip_complete=True), *resolve(home, skip_complete=True)]):
+        raise ForecastError(trouble)
+    if home.settings.context.enabled:
+        events = followed_today(home)[:_SNAPSHOT_EVENTS]
+        take_snapshots(home, events, [])
+        requote(home, events)
