@@ -1,7 +1,7 @@
 """Today's markets and prices, new settlements, and the checks that say whether they are keeping up."""
 
 from collections.abc import Iterator
-from datetime import date, timedelta
+from datetime import timedelta
 from typing import Any
 
 import dagster as dg
@@ -10,7 +10,7 @@ from pydantic import Field
 from forecast_assets.defs.days import DAYS, refuse_other_days
 from forecast_assets.defs.records import HomeResource, checks_for, recorded, recorded_each
 from forecast_assets.markets.alerts import send_heartbeat
-from forecast_assets.markets.attempts import Attempt, complete_today, failures, unfinished
+from forecast_assets.markets.attempts import Attempt, complete_today, failures
 from forecast_assets.markets.capture import capture
 from forecast_assets.markets.health import FRESH_FOR, stale_sources, thin_sources
 from forecast_assets.markets.resolutions import resolve
@@ -47,12 +47,15 @@ def open_markets(
 
 
 @dg.asset(group_name="capture", partitions_def=DAYS, deps=["prices"])
-def capture_complete(context: dg.AssetExecutionContext, config: Sources, home: HomeResource) -> None:
+def capture_complete(context: dg.AssetExecutionContext, home: HomeResource) -> None:
     """Fails the run if a source is incomplete, after everything that could be read is stored. Sends the heartbeat."""
-    day = date.fromisoformat(context.partition_key)
-    if trouble := unfinished(home, "capture", day, home.settings.sources.chosen(config.sources)):
-        raise dg.Failure(trouble, allow_retries=False)
-    if day == home.now().date() and complete_today(home, "capture") >= set(home.settings.sources.enabled):
+    read = context.instance.get_records_for_run(context.run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+    if not read.records:
+        refuse_other_days(context, home)
+    for made in filter(None, (record.asset_materialization for record in read.records)):
+        if "incomplete" in made.metadata:
+            raise dg.Failure(str(made.metadata["incomplete"].value), allow_retries=False)
+    if complete_today(home, "capture") >= set(home.settings.sources.enabled):
         send_heartbeat(home)
 
 
@@ -95,7 +98,8 @@ resolve_job = dg.define_asset_job("resolve", [resolutions], tags=_FIRST)
 
 
 def _about(attempts: list[Attempt]) -> dict[str, Any]:
-    return {"sources": {a.source: {"seen": a.seen, "kept": a.kept, "rejected": a.rejected} for a in attempts}}
+    counts = {a.source: {"seen": a.seen, "kept": a.kept, "rejected": a.rejected} for a in attempts}
+    return {"sources": counts} | ({"incomplete": trouble} if (trouble := failures(attempts)) else {})
 
 
 def _verdict(problems: list[str], severity: dg.AssetCheckSeverity) -> dg.AssetCheckResult:

@@ -52,16 +52,6 @@ def failures(attempts: Iterable[Attempt]) -> str:
     return "\n".join(f"{attempt.source} is incomplete: {attempt.error}" for attempt in attempts if attempt.error)
 
 
-def unfinished(home: Home, step: str, day: date, names: list[str]) -> str:
-    """As `failures`, for each source's latest attempt since a day began: one that started late belongs to the next."""
-    rows = home.store.rows(
-        "SELECT source, error FROM capture_attempts WHERE step = $1 AND day BETWEEN $2 AND $2 + 1 ORDER BY day DESC",
-        [step, day],
-    )
-    errors = {row["source"]: row["error"] for row in rows}
-    return failures(Attempt(name, step, day, error=errors.get(name, f"it was not read on {day}.")) for name in names)
-
-
 def refuse_mixed_home(home: Home) -> None:
     other = "capture" if home.synthetic else "sandbox"
     if home.store.value("SELECT true FROM capture_attempts_history WHERE origin = ? AND seen > 0 LIMIT 1", [other]):

@@ -31,7 +31,7 @@ def capture(sources: Sources = None) -> None:
     home = open_home()
     chosen = {"sources": _chosen(home, sources)}
     with Runs(home) as runs:
-        made = runs.job("capture", today(home), {"open_markets": chosen, "capture_complete": chosen})
+        made = runs.job("capture", today(home), {"open_markets": chosen})
     for name, counts in made["prices"]["sources"].items():
         say(f"{name}: {counts['seen']:,} open markets, {counts['kept']:,} recorded{_set_aside(counts)}.")
     say(

@@ -22,9 +22,9 @@ def serve() -> None:
 
     with serving(sandbox_in(Home())) as sandbox, suppress(KeyboardInterrupt):
         notice(
-            f"SYNTHETIC: serving the sandbox, where it is {sandbox.home.now():%Y-%m-%d %H:%M} UTC. Stop it with Ctrl-C.\n"
+            f"SYNTHETIC: serving the sandbox, where it is {sandbox.home.now():%Y-%m-%d %H:%M} UTC.\n"
             f"In another terminal, set FORECAST_HOME to {sandbox.home.path} and run `forecast ui`.\n"
-            "`forecast sandbox advance` then moves its clock."
+            "`forecast sandbox advance` then moves its clock. Stop this with Ctrl-C."
         )
         while True:
             time.sleep(3600)

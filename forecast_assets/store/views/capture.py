@@ -14,7 +14,8 @@ CAPTURE_DAYS = View(
     },
     sql="""
         WITH tried AS (
-            SELECT source, day, bool_or(complete) AS complete, max(kept) AS markets, arg_max(error, recorded_at) AS error
+            SELECT source, day, bool_or(complete) AS complete, max(kept) AS markets,
+                arg_max(error, recorded_at) AS error
             FROM capture_attempts_history WHERE step = 'capture' GROUP BY ALL
         ),
         calendar AS (

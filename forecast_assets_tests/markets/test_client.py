@@ -1,0 +1,139 @@
+"""Requests: routes, paging, retries, pace and secrets."""
+
+from contextlib import closing
+
+import pytest
+
+from forecast_assets.markets import client as client_module
+from forecast_assets.markets.client import Client
+from forecast_assets.markets.exchange import ExchangeError
+from forecast_assets.markets.kalshi import Kalshi
+from forecast_assets.markets.manifold import Manifold
+from forecast_assets.markets.metaculus import Metaculus
+from forecast_assets.markets.polymarket import Polymarket
+from forecast_assets.sandbox.exchanges import FAULTS
+from forecast_assets.sandbox.server import HttpResponse
+from forecast_assets.settings.capture import SourceSettings, SourcesSettings
+from forecast_assets_tests.exchanges import (
+    QUICK,
+    kalshi_market,
+    kalshi_page,
+    manifold_market,
+    metaculus_post,
+    polymarket_market,
+)
+
+
+@pytest.fixture
+def client(stub):
+    with closing(Client(SourceSettings(base_url=stub.url, timeout_seconds=1, **QUICK), token="s3cret")) as opened:
+        yield opened
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    """Every sleep that is asked for. None is slept."""
+    asked = []
+    monkeypatch.setattr(client_module.time, "sleep", asked.append)
+    return asked
+
+
+def in_turn(*replies):
+    queue = iter(replies)
+    return lambda _: next(queue)
+
+
+def keys(exchange):
+    return [listing.key for page in exchange.pages() for record in page for listing in exchange.read(record)]
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_passing_fault_is_retried(stub, client, fault):
+    stub.routes["/x"] = in_turn(FAULTS[fault], [1])
+    assert client.get("/x") == [1]
+    assert stub.requests[0].headers["user-agent"].startswith("forecast-assets/")
+
+
+def test_a_lasting_fault_ends_with_its_cause(stub, client):
+    stub.routes["/x"] = HttpResponse.text("<h1>Bad\ngateway</h1>", 502)
+    with pytest.raises(ExchangeError, match=r"HTTP 502 <h1>Bad gateway</h1> \(10 attempts\)"):
+        client.get("/x")
+
+
+def test_a_refusal_is_not_retried_and_does_not_show_the_token(stub, client):
+    stub.routes["/x"] = HttpResponse.json({"error": {"code": "bad", "message": "No such token s3cret"}}, 400)
+    with pytest.raises(ExchangeError, match=r"HTTP 400 .*No such token \*\*\*"):
+        client.get("/x")
+    assert len(stub.requests) == 1
+
+
+def test_retry_after_is_honoured_unless_it_is_for_hours(stub, client, waits):
+    stub.routes["/x"] = in_turn(*(HttpResponse(429, headers={"Retry-After": after}) for after in ("7", "soon", "9000")))
+    with pytest.raises(ExchangeError, match="429"):
+        client.get("/x")
+    assert waits == [7, 0]
+
+
+@pytest.mark.parametrize(("source", "gap"), [("kalshi", 1 / 4), ("manifold", 60 / 500), ("polymarket", 10 / 300)])
+def test_the_default_pace_keeps_to_the_limit(stub, waits, monkeypatch, source, gap):
+    monkeypatch.setattr(client_module.time, "monotonic", lambda: 100.0)
+    stub.routes["/x"] = []
+    with closing(Client(SourcesSettings().named(source).model_copy(update={"base_url": stub.url}))) as paced:
+        paced.get("/x")
+        paced.get("/x")
+    assert waits[0] == 0 and waits[1] >= gap
+
+
+def test_half_an_emoji_does_not_cost_the_page(stub, client):
+    stub.routes["/x"] = HttpResponse(body=b'["ferry \\ud83d", "boat"]')
+    assert client.get("/x") == ["ferry ?", "boat"]
+
+
+def test_kalshi_pages_to_the_end_and_stops_at_a_repeat(stub, client):
+    pages = {"": kalshi_page(kalshi_market("A-1"), cursor="b"), "b": kalshi_page(kalshi_market("B-1"), cursor="b")}
+    stub.routes["/events"] = lambda request: pages[request.param("cursor")]
+    assert keys(Kalshi(client)) == ["A-1", "B-1"]
+    assert stub.requests[0].query == {"status": ["open"], "with_nested_markets": ["true"], "limit": ["200"]}
+
+
+def test_kalshi_looks_in_the_historical_tier(stub, client):
+    stub.routes["/markets"] = {"markets": [kalshi_market("A-1")]}
+    stub.routes["/historical/markets/B-1"] = {"market": kalshi_market("B-1")}
+    assert [record["ticker"] for record in Kalshi(client).lookup(["A-1", "B-1", "GONE-1"])] == ["A-1", "B-1"]
+    asked = stub.requests[0]
+    assert (asked.param("tickers"), asked.param("mve_filter"), asked.param("status")) == ("A-1,B-1,GONE-1", "exclude", "")
+
+
+def test_manifold_pages_by_time_past_a_short_page(stub, client):
+    rows = [manifold_market(f"m{n}", createdTime=1_760_000_000_000 - n) for n in range(5)]
+    stub.routes["/search-markets"] = lambda r: [m for m in rows if m["createdTime"] < float(r.param("beforeTime", "inf"))][:2]
+    assert keys(Manifold(client)) == [f"m{n}" for n in range(5)]
+    assert all(request.param("sort") == "newest" and "offset" not in request.query for request in stub.requests)
+
+
+def test_manifold_reads_each_multiple_choice_market_for_its_answers(stub, client):
+    choice = manifold_market("mc", outcomeType="MULTIPLE_CHOICE")
+    stub.routes["/search-markets"] = in_turn([], [choice], [])
+    stub.routes["/market/mc"] = choice | {"answers": [{"id": key, "text": key} for key in "ab"]}
+    assert keys(Manifold(client, multiple_choice=True)) == ["mc:a", "mc:b"]
+
+
+def test_polymarket_sends_after_cursor_and_closed(stub, client):
+    pages = {"": {"markets": [polymarket_market("1")], "next_cursor": "z"}, "z": {"markets": [polymarket_market("2")]}}
+    stub.routes["/markets/keyset"] = lambda request: pages[request.param("after_cursor")]
+    assert keys(Polymarket(client)) == ["1", "2"]
+    assert all(r.param("closed") == "false" and not {"cursor", "offset"} & set(r.query) for r in stub.requests)
+
+
+def test_polymarket_asks_for_closed_and_open_markets(stub, client):
+    stub.routes["/markets/keyset"] = lambda r: {"markets": [polymarket_market("1" if r.param("closed") == "true" else "2")]}
+    assert [record["id"] for record in Polymarket(client).lookup(["1", "2"])] == ["1", "2"]
+    assert [request.query["id"] for request in stub.requests] == [["1", "2"], ["2"]]
+
+
+@pytest.mark.parametrize("obeys_offset", [True, False])
+def test_metaculus_ends_although_next_is_never_null(stub, client, obeys_offset):
+    posts = [metaculus_post(70001), metaculus_post(70002)]
+    stub.routes["/posts/"] = lambda r: {"next": "more", "results": posts[int(r.param("offset")) * obeys_offset :]}
+    assert keys(Metaculus(client)) == ["70001", "70002"]
+    assert stub.requests[0].headers["authorization"] == "Token s3cret"
