@@ -3,6 +3,12 @@ telemetry:
   enabled: false
 
 concurrency:
+  # No overall limit, so that capture never waits for a place. Backfills and pools are limited instead.
+  runs:
+    max_concurrent_runs: -1
+    tag_concurrency_limits:
+      - key: dagster/backfill
+        limit: 4
   pools:
     granularity: run
     default_limit: 2

@@ -1,5 +1,6 @@
 """Runs Dagster jobs in this process, on the home's own instance, so that every command shows in the UI."""
 
+import socket
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -8,6 +9,7 @@ import dagster as dg
 
 from forecast_assets.backtesting.forecasters import forecaster_named, forecaster_names
 from forecast_assets.definitions import definitions
+from forecast_assets.defs.housekeeping import HOST_TAG
 from forecast_assets.defs.instance import dagster_home, open_instance, shipped
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -39,7 +41,7 @@ class Runs:
             result = self._definitions.resolve_job_def(name).execute_in_process(
                 instance=self.instance,
                 partition_key=partition,
-                tags=tags,
+                tags={HOST_TAG: socket.gethostname(), **(tags or {})},
                 run_config={
                     "ops": {asset: {"config": dict(values)} for asset, values in (config or {}).items()},
                     "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},

@@ -9,7 +9,7 @@ from forecast_assets.store.tables.cases import CASES
 
 @dg.asset(
     group_name="cases",
-    deps=["forecastbench", "user_files"],
+    deps=["forecastbench", "user_files", "events", "markets", "prices", "snapshots"],
     check_specs=checks_for("cases", CASES),
     kinds={"duckdb"},
 )

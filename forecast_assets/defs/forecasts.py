@@ -27,7 +27,7 @@ class Choices(dg.Config):
 @dg.asset(
     group_name="backtest",
     partitions_def=FORECASTER_PARTITIONS,
-    deps=["cases", "audits"],
+    deps=["resolutions", "cases", "audits"],
     pool="forecasts",
     check_specs=checks_for("forecasts", *_TABLES),
     kinds={"parquet"},
@@ -40,7 +40,7 @@ def forecasts(context: dg.AssetExecutionContext, config: Choices, home: HomeReso
 
 @dg.asset(
     group_name="backtest",
-    deps=["cases", "audits"],
+    deps=["resolutions", "cases", "audits"],
     check_specs=checks_for("due_forecasts", *_TABLES),
     pool="unattended",
 )

@@ -10,7 +10,7 @@ from forecast_assets.context.snapshots import Taken, take_snapshots
 from forecast_assets.defs.days import DAYS, refuse_other_days
 from forecast_assets.defs.records import HomeResource, checks_for, recorded
 from forecast_assets.llm.budget import Cap
-from forecast_assets.markets.following import followed_today
+from forecast_assets.markets.following import followed_today, requote
 from forecast_assets.store.tables.explanations import EXPLANATIONS
 from forecast_assets.store.tables.forecasts import CALLS
 
@@ -23,6 +23,7 @@ class SnapshotChoices(dg.Config):
 @dg.asset(
     group_name="snapshots",
     partitions_def=DAYS,
+    deps=["prices"],
     check_specs=checks_for("snapshots", *journal.TABLES),
     kinds={"parquet"},
 )
@@ -33,6 +34,7 @@ def snapshots(context: dg.AssetExecutionContext, config: SnapshotChoices, home: 
     own_budget = config.budget_usd
     cap = daily_cap(home) if own_budget is None else Cap(context.run.root_run_id or context.run.run_id, own_budget)
     taken = take_snapshots(home, events, [cap], config.pipelines)
+    requote(home, events)
     _report_trouble(context, taken)
     return recorded(context, home, **vars(taken) | {"added": dict(taken.added)})
 

@@ -34,7 +34,8 @@ def requote(home: Home, event_ids: Iterable[str]) -> int:
 
     Returns the number of quotes added. A source that fails is reported, and the morning's quotes stand.
     """
-    wanted = set(event_ids)
+    if not (wanted := set(event_ids)):
+        return 0
     markets = [row for row in _asked_tonight(home) if row["event_id"] in wanted]
     last_snapshot = home.store.value("SELECT max(captured_at) FROM snapshots_history")
     added = 0

@@ -3,7 +3,9 @@
 from datetime import timedelta
 
 from forecast_assets.backtesting.backtest import run_unattended
+from forecast_assets.backtesting.budgets import daily_cap
 from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.context.audit.run import audit
 from forecast_assets.context.snapshots import take_snapshots
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.evaluate import evaluate
@@ -37,6 +39,7 @@ def play(parent: Home) -> Home:
                     _play_day(home)
                 advance()
         refresh_cases(home)
+        audit(home, [daily_cap(home)])
         run_unattended(home)
         evaluate(home)
         seal(home.store)
@@ -48,5 +51,5 @@ def _play_day(home: Home) -> None:
         raise ForecastError(trouble)
     if home.settings.context.enabled:
         events = followed_today(home)[:_SNAPSHOT_EVENTS]
-        take_snapshots(home, events, [])
+        take_snapshots(home, events, [daily_cap(home)])
         requote(home, events)

@@ -38,7 +38,9 @@ def test_all_four_exchanges_are_recorded_as_the_world_has_them_and_only_once(hom
         assert len(home.store.written) == files
 
     open_now = [m for e in played.world.events(now) for m in e.markets if now < min(e.close_at, m.settled_at)]
-    rows = home.store.rows("FROM markets JOIN prices USING (market_id) JOIN (SELECT event_id, kind FROM events) USING (event_id)")
+    rows = home.store.rows(
+        "FROM markets JOIN prices USING (market_id) JOIN (SELECT event_id, kind FROM events) USING (event_id)"
+    )
     assert {row["market_id"] for row in rows} == {market.market_id for market in open_now}
     assert {row["kind"] for row in rows} == {"mutually_exclusive", "ladder", "non_exclusive"}
     for row in rows:

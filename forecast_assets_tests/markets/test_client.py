@@ -101,12 +101,18 @@ def test_kalshi_looks_in_the_historical_tier(stub, client):
     stub.routes["/historical/markets/B-1"] = {"market": kalshi_market("B-1")}
     assert [record["ticker"] for record in Kalshi(client).lookup(["A-1", "B-1", "GONE-1"])] == ["A-1", "B-1"]
     asked = stub.requests[0]
-    assert (asked.param("tickers"), asked.param("mve_filter"), asked.param("status")) == ("A-1,B-1,GONE-1", "exclude", "")
+    assert (asked.param("tickers"), asked.param("mve_filter"), asked.param("status")) == (
+        "A-1,B-1,GONE-1",
+        "exclude",
+        "",
+    )
 
 
 def test_manifold_pages_by_time_past_a_short_page(stub, client):
     rows = [manifold_market(f"m{n}", createdTime=1_760_000_000_000 - n) for n in range(5)]
-    stub.routes["/search-markets"] = lambda r: [m for m in rows if m["createdTime"] < float(r.param("beforeTime", "inf"))][:2]
+    stub.routes["/search-markets"] = lambda r: [
+        m for m in rows if m["createdTime"] < float(r.param("beforeTime", "inf"))
+    ][:2]
     assert keys(Manifold(client)) == [f"m{n}" for n in range(5)]
     assert all(request.param("sort") == "newest" and "offset" not in request.query for request in stub.requests)
 
@@ -126,7 +132,9 @@ def test_polymarket_sends_after_cursor_and_closed(stub, client):
 
 
 def test_polymarket_asks_for_closed_and_open_markets(stub, client):
-    stub.routes["/markets/keyset"] = lambda r: {"markets": [polymarket_market("1" if r.param("closed") == "true" else "2")]}
+    stub.routes["/markets/keyset"] = lambda r: {
+        "markets": [polymarket_market("1" if r.param("closed") == "true" else "2")]
+    }
     assert [record["id"] for record in Polymarket(client).lookup(["1", "2"])] == ["1", "2"]
     assert [request.query["id"] for request in stub.requests] == [["1", "2"], ["2"]]
 

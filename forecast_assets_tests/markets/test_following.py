@@ -14,7 +14,9 @@ from forecast_assets_tests.exchanges import column, sandboxed
 
 
 def test_small_domains_are_drawn_whole_and_the_rest_share_what_is_left():
-    domains = {f"{name}{n}": name for name, count in (("Sports", 90), ("Health", 2), ("Other", 30)) for n in range(count)}
+    domains = {
+        f"{name}{n}": name for name, count in (("Sports", 90), ("Health", 2), ("Other", 30)) for n in range(count)
+    }
     drawn = stratified(domains, 12, "seed")
     assert Counter(domains[event] for event in drawn) == {"Health": 2, "Other": 5, "Sports": 5}
     assert drawn == stratified(dict(reversed(domains.items())), 12, "seed") != stratified(domains, 12, "another")
@@ -68,5 +70,7 @@ def test_markets_are_quoted_again_after_their_snapshots_unless_they_have_settled
         played.exchanges.interfere = lambda _: None
         played.exchanges.overrule(settled.market_id, "yes")
         assert (requote(home, events), requote(home, events)) == (len(others), 0)
-        later = column(home, "SELECT market_id FROM prices WHERE quoted_at > (SELECT captured_at FROM snapshots) ORDER BY 1")
+        later = column(
+            home, "SELECT market_id FROM prices WHERE quoted_at > (SELECT captured_at FROM snapshots) ORDER BY 1"
+        )
         assert later == [market.market_id for market in others]

@@ -89,7 +89,9 @@ def test_kalshi_times_and_fields_that_mean_nothing():
     market = one(Kalshi, record | {"yes_bid": 99, "liquidity_dollars": "0.0000"})
     assert (market.opened_at, market.close_at) == (None, datetime(2027, 2, 1, 4, 59, 0, 120000, tzinfo=UTC))
     assert market.quote.bid == 0.41
-    assert Kalshi(None).read(kalshi_market("KXMVECOMBO-1")) == Kalshi(None).read(kalshi_market(market_type="scalar")) == []
+    assert (
+        Kalshi(None).read(kalshi_market("KXMVECOMBO-1")) == Kalshi(None).read(kalshi_market(market_type="scalar")) == []
+    )
 
 
 def test_manifold_takes_the_word_and_the_probability():
@@ -105,7 +107,9 @@ def test_manifold_rich_text_rules():
     assert one(Manifold, manifold_market(description={"content": [paragraph] * 2})).rules == "By noon.\nBy noon."
 
 
-@pytest.mark.parametrize(("word", "expected"), [("b", ["no", "yes"]), ("CANCEL", ["void"] * 2), ("MKT", ["partial"] * 2)])
+@pytest.mark.parametrize(
+    ("word", "expected"), [("b", ["no", "yes"]), ("CANCEL", ["void"] * 2), ("MKT", ["partial"] * 2)]
+)
 def test_manifold_choice_with_one_winner(word, expected):
     answers = [{"id": key, "text": key, "probability": 0.5} for key in "ab"]
     record = manifold_market(outcomeType="MULTIPLE_CHOICE", shouldAnswersSumToOne=True, answers=answers)
@@ -137,7 +141,9 @@ def test_polymarket_settlements(fields, expected):
 
 
 def test_polymarket_outcomes_that_are_not_yes_then_no():
-    assert one(Polymarket, polymarket_market(outcomes='["Over", "Under"]')).question.endswith("Over (YES) or Under (NO)")
+    assert one(Polymarket, polymarket_market(outcomes='["Over", "Under"]')).question.endswith(
+        "Over (YES) or Under (NO)"
+    )
     reversed_book = one(Polymarket, polymarket_market(outcomes='["No", "Yes"]')).quote
     assert (reversed_book.bid, reversed_book.ask) == (0.68, 0.7)
 
@@ -155,13 +161,17 @@ def test_metaculus_ids_closes_and_withheld_values():
     assert not one(Metaculus, metaculus_post(status="upcoming") | {"status": "approved"}).is_open
     hidden = one(Metaculus, metaculus_post(aggregations={"recency_weighted": {"latest": None}}))
     assert (hidden.quote.price, hidden.quote.flag) == (None, "withheld")
-    chosen = {"default_aggregation_method": "unweighted", "aggregations": {"unweighted": {"latest": {"centers": [0.8]}}}}
+    chosen = {
+        "default_aggregation_method": "unweighted",
+        "aggregations": {"unweighted": {"latest": {"centers": [0.8]}}},
+    }
     assert one(Metaculus, metaculus_post(**chosen)).quote.price == 0.8
     assert Metaculus(None).read({"id": 1, "notebook": {"id": 2}}) == []
 
 
 @pytest.mark.parametrize(
-    ("word", "expected"), [("yes", "yes"), ("no", "no"), ("annulled", "void"), ("ambiguous", "void"), (None, "withheld")]
+    ("word", "expected"),
+    [("yes", "yes"), ("no", "no"), ("annulled", "void"), ("ambiguous", "void"), (None, "withheld")],
 )
 def test_metaculus_settlements(word, expected):
     assert one(Metaculus, metaculus_post(status="resolved", resolution=word)).settlement.status == expected

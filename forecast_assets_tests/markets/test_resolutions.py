@@ -13,7 +13,7 @@ from forecast_assets.sandbox.world import SOURCES
 from forecast_assets_tests.archives import add_forecasts
 from forecast_assets_tests.exchanges import column, home_for, manifold_market, metaculus_post, sandboxed
 
-LONG_LIVED = {"follow": {"min_days_to_close": 10}}
+LONG_LIVED = {"follow": {"min_days_to_close": 6}}
 
 
 def forecast_every_case(played):
@@ -45,7 +45,7 @@ def test_every_market_settles_as_the_world_says_even_after_months(home_path):
 
 @pytest.mark.parametrize("source", SOURCES)
 def test_each_kind_of_settlement_has_its_effect_on_scores(home_path, source):
-    with sandboxed(home_path, [source], capture=LONG_LIVED) as played:
+    with sandboxed(home_path, [source], events_per_day=6, capture=LONG_LIVED) as played:
         played.capture(0)
         forecast_every_case(played)
         home, overrule = played.home, played.exchanges.overrule
@@ -99,7 +99,9 @@ def test_nothing_matures_until_every_due_market_was_asked(home_path):
         played.exchanges.interfere = lambda request: FAULTS["500"] if broken.key in request.path else None
         played.go_to(25)
         assert "1 of" in failures(resolve(home))
-        assert column(home, "SELECT market_id FROM markets ANTI JOIN resolutions USING (market_id)") == [broken.market_id]
+        assert column(home, "SELECT market_id FROM markets ANTI JOIN resolutions USING (market_id)") == [
+            broken.market_id
+        ]
         assert column(home, "SELECT DISTINCT matured FROM scores") == [False]
         played.exchanges.interfere = lambda _: None
         played.resolve(25)

@@ -12,7 +12,14 @@ from forecast_assets.progress import notice
 
 if TYPE_CHECKING:
     from forecast_assets.cli.runs import Runs
+    from forecast_assets.home import Home
 
+_AFTER_THE_TOUR = """
+SYNTHETIC: these markets and forecasters are invented. synthetic-oracle knows the true probabilities.
+They live in their own home. To look around, set FORECAST_HOME to {path} and try:
+  forecast status                  what was captured and settled
+  forecast sql "FROM leaderboard"  query any view
+  forecast sandbox serve           run its exchanges, web and models, for `forecast ui` in another terminal"""
 _NEXT_STEPS = """
 What to try next:
   forecast init                    write forecast.toml, and add your own model in four lines
@@ -26,22 +33,45 @@ def quickstart(
     folder: Clone = None,
     model: Annotated[str, typer.Option(help="The model to try.")] = "smollm2-360m",
     events: Annotated[int, typer.Option(min=1, metavar="N", help="How many priced events it answers.")] = 40,
+    offline: Annotated[bool, typer.Option("--offline", help="Download nothing: play the synthetic sandbox.")] = False,
 ) -> None:
     """The whole job with no key: import real questions, backtest a small embedded model, and rank it."""
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.cli.backtests import run_forecasters
     from forecast_assets.cli.leaderboard import print_leaderboard
     from forecast_assets.cli.runs import Runs
+    from forecast_assets.imports.forecastbench.download import Unreachable
     from forecast_assets.strategies.baselines import BASELINES
 
+    if offline and folder:
+        raise ForecastError("--offline plays the sandbox, and --from reads real questions. Choose one.")
     home = open_home()
+    if offline or home.synthetic:
+        return _tour(home)
     with Runs(home) as runs:
-        run_import(runs, folder)
+        try:
+            run_import(runs, folder)
+        except Unreachable as error:
+            notice(f"Playing the synthetic sandbox instead of real questions. {' '.join(str(error).split())}")
+            return _tour(home)
         run_forecasters(runs, Backtest(home, BacktestRequest(tuple(BASELINES))))
         remark = _try_model(runs, model, events)
         runs.job("evaluate")
     print_leaderboard(home)
     say(f"\n{remark}\n{_NEXT_STEPS}")
+    return None
+
+
+def _tour(parent: "Home") -> None:
+    from forecast_assets.cli.leaderboard import print_leaderboard
+    from forecast_assets.cli.runs import Runs
+    from forecast_assets.sandbox.tour import play
+
+    home = play(parent)
+    with Runs(home) as runs:
+        runs.job("evaluate")
+    print_leaderboard(home)
+    say(_AFTER_THE_TOUR.format(path=home.path))
 
 
 def _try_model(runs: "Runs", model: str, events: int) -> str:

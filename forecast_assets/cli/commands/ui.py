@@ -4,13 +4,17 @@ import os
 import socket
 import subprocess
 import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
+from urllib.parse import urlsplit
 
 import typer
 
 from forecast_assets.cli.app import app, open_home
 from forecast_assets.errors import ForecastError
 from forecast_assets.progress import notice
+
+if TYPE_CHECKING:
+    from forecast_assets.home import Home
 
 
 @app.command()
@@ -24,6 +28,7 @@ def ui(
     home = open_home()
     _require_free(host, port)
     dagster_home, workspace = prepare_for_ui(home)
+    notice(_contacts(home))
     notice(f"Dagster's UI will be at http://{host}:{port}. Stop it with Ctrl-C.")
     command = [sys.executable, "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
     environment = os.environ | {"DAGSTER_HOME": str(dagster_home), "FORECAST_HOME": str(home.path)}
@@ -33,6 +38,22 @@ def ui(
         # Replacing this process lets a service manager's signals reach Dagster itself.
         os.execve(sys.executable, command, environment)
     raise typer.Exit(subprocess.call(command, env=environment))
+
+
+def _contacts(home: "Home") -> str:
+    def host(url: str) -> str:
+        return urlsplit(url).netloc.rpartition("@")[2]
+
+    sources, context = home.settings.sources, home.settings.context
+    if not sources.enabled:
+        return "No source is enabled, so no exchange will be contacted."
+    exchanges = ", ".join(f"{name} ({host(sources.named(name).base_url)})" for name in sources.enabled)
+    engine = host(context.search.base_url) if context.search.base_url else "public search engines"
+    web = f"Snapshots will search {engine} and read the pages found." if context.enabled else "Snapshots are off."
+    return (
+        f"Now and every day, capture will contact: {exchanges}. {web}\n"
+        f"Unattended model calls may spend ${home.settings.backtest.daily_budget_usd:,.2f} a day."
+    )
 
 
 def _require_free(host: str, port: int) -> None:
