@@ -11,7 +11,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, ndtr
-from scipy.stats import ttest_1samp
 
 from forecast_assets.evaluation.paired import paired_test
 
@@ -69,8 +68,8 @@ def simulate(scenario: Scenario, trials: int, seed: int = 0) -> Rates:
     for _ in range(trials):
         differences, event, date = draw(scenario, random)
         test = paired_test(differences, event, date)
-        assert test.p_value is not None and test.low is not None and test.high is not None
-        results.append((test.p_value < 0.05, test.low <= 0 <= test.high, ttest_1samp(differences, 0).pvalue < 0.05))
+        naive = paired_test(differences, np.arange(len(differences)))
+        results.append((test.p_value < 0.05, test.low <= 0 <= test.high, naive.p_value < 0.05))
     return Rates(*np.mean(results, axis=0).tolist())
 
 

@@ -1,0 +1,50 @@
+"""Builds the arrays of an evaluation without a store."""
+
+from collections import Counter
+
+import numpy as np
+import pyarrow as pa
+
+from forecast_assets.evaluation.panel import Answers, Cases, Entrant, Panel, run_starts
+
+
+def cases_of(outcome, event=None, day=0, **columns):
+    size = len(outcome)
+    defaults = {"source": "test", "domain": "Other", "matured": True}
+    defaults |= dict.fromkeys(("horizon_days", "price", "price_age_days", "bid", "ask", "rung"), np.nan)
+    defaults |= dict.fromkeys(("flagged", "exclusive", "quotes_odds"), False)
+    given = defaults | columns | {"as_of": np.datetime64("2025-03-01", "us") + np.array(day, "timedelta64[D]")}
+    return Cases(
+        pa.table(
+            {name: np.broadcast_to(values, size).copy() for name, values in given.items()}
+            | {
+                "outcome": np.array(outcome, float),
+                "new_event": run_starts(np.arange(size) if event is None else np.array(event)),
+                "excluded": pa.nulls(size, pa.string()),
+            }
+        ),
+        include_early=False,
+    )
+
+
+def answers_to(cases, probabilities):
+    """NaN is no answer."""
+    probabilities = np.array(probabilities, float)
+    at = np.flatnonzero(~np.isnan(probabilities))
+    return Answers(cases, at, probabilities[at])
+
+
+def _about(name):
+    return {"forecaster": name, "kind": name, "released": None}
+
+
+def panel_of(cases, **probabilities):
+    """Each forecaster's kind is its name."""
+    nothing = answers_to(cases, [])
+    return Panel(
+        cases,
+        [
+            Entrant(_about(name), answers_to(cases, given), nothing, 0, Counter(), None, False)
+            for name, given in probabilities.items()
+        ],
+    )
