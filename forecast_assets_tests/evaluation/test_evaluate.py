@@ -160,10 +160,11 @@ def test_comparisons_are_paired_and_one_family(mixed):
     pairs = {(row["a"], row["b"]): row for row in rows}
     assert pairs["good", "market"]["verdict"] == "good is better (provisional)"
     assert pairs["good", "market"]["price_age_days"] == 0
-    assert (
-        pairs["flaky", "late"]["caveat"]
-        == "flaky failed on 6 of 100 cases, over 5%; late was released after 20 of these cases"
-    )
+    assert pairs["flaky", "late"]["caveat"].split("; ") == [
+        "flaky failed on 6 of 100 cases, over 5%",
+        "late was released after 20 of these cases",
+        "the cases share 4 dates, too few to allow for luck that is common to a date",
+    ]
     assert not pairs["coin", "me@home"]["provisional"]
 
 

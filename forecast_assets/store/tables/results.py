@@ -96,7 +96,7 @@ COMPARISONS = Result(
         Column("verdict", TEXT, "The result in words."),
         Column("winner", TEXT, "The better forecaster. Null if undecided.", nullable=True),
         Column("provisional", BOOL, "True while cases that both could be scored on have yet to settle or mature."),
-        Column("caveat", TEXT, "What qualifies it: failures, cases before release, an import.", nullable=True),
+        Column("caveat", TEXT, "What qualifies it: failures, imports, few dates and the like.", nullable=True),
         Column("brier_a", FLOAT, "a's mean Brier on the shared cases."),
         Column("brier_b", FLOAT, "b's mean Brier on the shared cases."),
         _figure("standard_error", "The cluster-robust (CR1) standard error of the difference."),
