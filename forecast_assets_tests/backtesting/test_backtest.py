@@ -16,7 +16,7 @@ PRICED = {"usd_per_million_input": 0, "usd_per_million_output": 1000, "max_token
 
 @pytest.fixture
 def api():
-    with ModelApi(lambda _: Scripted('{"rationale": "Why not.", "probability": 0.25}', output_tokens=10)) as api:
+    with ModelApi(lambda _: Scripted(text='{"rationale": "Why not.", "probability": 0.25}', output_tokens=10)) as api:
         yield api
 
 
@@ -64,7 +64,7 @@ def test_answers_are_scored_with_their_cost_and_asked_once(configured, api):
 
 
 def test_yes_no_is_the_share_of_yes_among_both_answers(configured, api):
-    api.answer = lambda _: Scripted("Yes", token_probabilities={"Yes": 0.5, " y": 0.1, "No": 0.2, "Maybe": 0.2})
+    api.answer = lambda _: Scripted(text="Yes", token_probabilities={"Yes": 0.5, " y": 0.1, "No": 0.2, "Maybe": 0.2})
     add_questions(home := configured(), settled(1))
     run(home, "m/yes-no")
     assert column(home, "SELECT probability FROM scores") == [pytest.approx(0.75)]
@@ -72,7 +72,7 @@ def test_yes_no_is_the_share_of_yes_among_both_answers(configured, api):
 
 def test_only_transport_failures_are_retried_unasked(configured, api):
     good = api.answer
-    replies = {"q0": Scripted("No idea."), "q1": Scripted(status=500)}
+    replies = {"q0": Scripted(text="No idea."), "q1": Scripted(status=500)}
     api.answer = lambda body: next((r for name, r in replies.items() if name in prompt_of(body)), None) or good(body)
     add_questions(home := configured({"m": {"concurrency": 1}}), settled(4))
     run(home, "m/direct")
