@@ -18,6 +18,7 @@ from forecast_assets.imports.forecastbench.format import (
     optional,
     reading,
 )
+from forecast_assets.markets.domains import domain_of
 
 _SERIES_DOMAINS = {"acled": "Politics", "fred": "Economics", "yfinance": "Finance"}
 
@@ -47,7 +48,7 @@ class Questions:
         shared = {
             "event_id": event_id(question),
             "source": question["source"],
-            "domain": _SERIES_DOMAINS.get(question["source"]) or "Other",
+            "domain": _SERIES_DOMAINS.get(question["source"]) or domain_of((), question["question"]),
             "origin": ORIGIN,
             "known_at": min(frozen_at, as_of),
         }
