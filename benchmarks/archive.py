@@ -118,6 +118,37 @@ def _add_forecasts(home: Home, size: Size) -> None:
             _append(home, FORECASTS, select, asked=cases.slice(first, ROWS_PER_FILE))
 
 
+def add_settled_cases(home: Home, count: int, label: str = "new") -> None:
+    """Priced, settled and matured questions with rules of a usual length, in events of four."""
+    questions = f"""(
+        SELECT 'asked' AS source, 'asked:{label}-' || i AS market_id, 'asked:{label}-event-' || i // 4 AS event_id,
+            TIMESTAMP '2024-01-01' + to_weeks((i // 4 % 20)::INT) AS as_of, as_of + INTERVAL 9 DAY AS close_at,
+            {_uniform("i", "'chance'")} AS chance, i
+        FROM range({count}) numbers(i)
+    )"""
+    selects = {
+        MARKETS: """market_id, event_id, source, 'Other' AS domain, 'Will ' || market_id || ' happen?' AS question,
+            repeat('It resolves YES if an official source confirms it before the close. ', 12) AS rules,
+            close_at, as_of AS known_at""",
+        CASE_TIMES: "market_id, as_of, true AS active",
+        PRICES: "market_id, as_of AS quoted_at, chance AS price, as_of AS known_at",
+        RESOLUTIONS: f"""market_id, if({_uniform("i", "'luck'")} < chance, 'yes', 'no') AS status,
+            close_at AS resolved_at, close_at AS known_at""",
+        RESOLUTION_CHECKS: "DISTINCT source, TIMESTAMP '2025-06-01' AS checked_at",
+    }
+    for table, columns in selects.items():
+        _append(home, table, f"SELECT {columns}, {ORIGIN} FROM {questions}")
+    refresh_cases(home)
+
+
+def configure_model(path: Path, url: str, concurrency: int) -> None:
+    """Write settings with one priced model, `mine`."""
+    (path / "forecast.toml").write_text(
+        f'[models.mine]\nmodel = "m"\nbase_url = "{url}"\nreleased = 2023-01-01\nconcurrency = {concurrency}\n'
+        "usd_per_million_input = 0.15\nusd_per_million_output = 0.6\n"
+    )
+
+
 def add_size_options(parser: argparse.ArgumentParser) -> None:
     for name, default in vars(Size()).items():
         parser.add_argument(f"--{name}", type=int, default=default, help=f"default: {default:,}")
