@@ -61,10 +61,12 @@ def read_earlier(store: Store, day: date) -> dict[tuple[str, str], Earlier]:
     return earlier
 
 
-def rows_of(research: Research, captured_at: datetime, origin: str) -> Rows:
+def rows_of(research: Research, now: datetime, origin: str) -> Rows:
     """Everything that is stored of one finished piece of research."""
     event = {"event_id": research.topic.event_id, "pipeline": research.pipeline}
     attempt = event | {"day": research.today}
+    # A clock that is set back must not date a snapshot before a page that it draws on.
+    captured_at = max([now, *(s.page.fetched_at or now for query in research.queries for s in query.sources or ())])
 
     def id_of(draft: Draft | None) -> str | None:
         return draft and snapshot_id(research.topic.event_id, research.pipeline, captured_at, draft.text)

@@ -144,6 +144,15 @@ def test_finished_events_are_stored_while_others_still_run(desk, monkeypatch):
     assert seen[0] == desk.event_ids[:1]
 
 
+def test_a_clock_that_is_set_back_dates_no_snapshot_before_its_pages(desk):
+    desk.configure(model="mine", concurrent_events=1, queries=1)
+    desk.api.answer = researcher(off_topic=lambda _: desk.set_clock(START))
+    desk.take()
+    assert desk.column(
+        "SELECT bool_and(captured_at >= fetched_at) FROM snapshots JOIN snapshot_sources USING (snapshot_id)"
+    ) == [True]
+
+
 def test_a_run_that_passes_midnight_tells_the_true_time_and_starts_nothing_more(desk):
     desk.configure(concurrent_events=1, queries=1)
     tomorrow = START + timedelta(days=1, minutes=1)
