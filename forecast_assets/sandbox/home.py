@@ -16,7 +16,7 @@ from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.sandbox.exchanges import Exchanges
-from forecast_assets.sandbox.forecasters import SKILLS, answer
+from forecast_assets.sandbox.forecasters import READER, SKILLS, answer
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.server import LoopbackServer
 from forecast_assets.sandbox.web import Web
@@ -26,6 +26,7 @@ from forecast_assets.store.files import write_whole
 
 # The hour of the day at which the clock is set down, far enough from midnight for a day's work.
 MORNING = timedelta(hours=6)
+WITH_SNAPSHOTS = "with-snapshots"
 
 
 @dataclass
@@ -97,7 +98,8 @@ def _settings(exchanges: Exchanges, web: Web, models: ModelApi) -> dict[str, Any
     served = {"base_url": models.base_url, "released": "2025-01-01"}
     free = {"usd_per_million_input": 0, "usd_per_million_output": 0}
     return {
-        "models": {name: {"model": name} | served | free for name in SKILLS},
+        "models": {name: {"model": name} | served | free for name in (*SKILLS, READER)},
+        "strategies": {WITH_SNAPSHOTS: {"kind": "direct", "context": "extractive"}},
         "sources": {"manifold": {"enabled": False}} | exchanges.source_settings,
         "context": web.context_settings,
     }

@@ -11,7 +11,7 @@ from forecast_assets.sandbox.world import TOPICS, WorldEvent, WorldMarket
 # Equal steps of true probability, in words: a figure would count as quoted odds.
 CONDITIONS = ("dire", "bleak", "poor", "weak", "mixed", "fair", "good", "strong", "excellent")
 _REPORT = 'On {day} inspectors described the conditions for "{question}" as {word}.'
-_EVENTS_PER_ODDS_PAGE = 12
+_EVENTS_PER_ODDS_PAGE = 13
 _FILLER = (
     "The committee meets in the old customs house, where visitors may follow its work from the gallery.",
     "A spokesperson said that the usual procedure applies and that the timetable has not changed.",

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from forecast_assets.backtesting.backtest import run_unattended
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
 from forecast_assets.backtesting.budgets import daily_cap
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.context.audit.run import audit
@@ -15,14 +15,15 @@ from forecast_assets.markets.capture import capture
 from forecast_assets.markets.following import followed_today, requote
 from forecast_assets.markets.resolutions import resolve
 from forecast_assets.progress import track
-from forecast_assets.sandbox.home import MORNING, sandbox_in, serving, set_clock
-from forecast_assets.sandbox.world import START
+from forecast_assets.sandbox.forecasters import READER
+from forecast_assets.sandbox.home import MORNING, WITH_SNAPSHOTS, sandbox_in, serving, set_clock
+from forecast_assets.sandbox.world import START, World
 from forecast_assets.store.seals import seal
 
 # One visit a week gives each followed event the same weekly cases as daily visits would, in a seventh of the time.
 DAYS = (0, 7, 14, 21, 28)
 # Reading pages is the slow part, so only a few events a visit get snapshots.
-_SNAPSHOT_EVENTS = 8
+_SNAPSHOT_EVENTS = 14
 
 
 def play(parent: Home) -> Home:
@@ -36,20 +37,25 @@ def play(parent: Home) -> Home:
                 if morning.date() >= reached:
                     if home.now().date() != morning.date():
                         set_clock(home.path, morning)
-                    _play_day(home)
+                    _play_day(home, sandbox.web.world)
                 advance()
         refresh_cases(home)
         audit(home, [daily_cap(home)])
         run_unattended(home)
+        informed = f"{READER}/{WITH_SNAPSHOTS}"
+        Backtest(home, BacktestRequest((informed,), unattended=True)).run(informed)
         evaluate(home)
         seal(home.store)
     return home
 
 
-def _play_day(home: Home) -> None:
+def _play_day(home: Home, world: World) -> None:
     if trouble := failures([*capture(home, skip_complete=True), *resolve(home, skip_complete=True)]):
         raise ForecastError(trouble)
     if home.settings.context.enabled:
-        events = followed_today(home)[:_SNAPSHOT_EVENTS]
+        followed, now = followed_today(home), home.now()
+        # Those whose result is already public come first, so that the audit has leaks to catch.
+        decided = {event.event_id for event in world.events(now) if event.decided_at <= now}
+        events = sorted(followed, key=lambda event_id: event_id not in decided)[:_SNAPSHOT_EVENTS]
         take_snapshots(home, events, [daily_cap(home)])
         requote(home, events)

@@ -36,7 +36,7 @@ class Desk:
         self.path, self.web, self.api = path, web, api
         self.set_clock(NOON)
         self.configure()
-        undecided = [e for e in web.world.events(START) if e.decided_at > NOON + timedelta(days=3) and e.number % 12]
+        undecided = [e for e in web.world.events(START) if e.decided_at > NOON + timedelta(days=3) and e.number % 13]
         self.events = undecided[:2]
         self.event_ids = follow(self.home, self.events)
 
