@@ -1,0 +1,96 @@
+"""Turns a plot into inline SVG or a PNG. Lengths are CSS pixels, so text has the size at which it will be read."""
+
+import io
+import re
+import textwrap
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import matplotlib.style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# A phone's column, and the page's.
+NARROW, WIDE = 340, 760
+FONT, LINE = 12, 15
+
+# Okabe and Ito's colours, which stay apart under the common kinds of colour-blindness.
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+INK, GREY, RULE = "#1b1f24", "#59636e", "#e3e6ea"
+
+_STYLE = {
+    "text.parse_math": False,
+    "svg.fonttype": "none",
+    "font.size": FONT,
+    "text.color": INK,
+    "axes.edgecolor": GREY,
+    "axes.labelcolor": GREY,
+    "axes.axisbelow": True,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "grid.color": RULE,
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "legend.frameon": False,
+}
+_POINTS_PER_INCH = 72
+# An ample mean, since the reader's browser chooses the font.
+CHARACTER = 0.58 * FONT
+
+
+@dataclass(frozen=True)
+class Plot:
+    """`draw` makes the figure for a width. `alt` says in words what it shows."""
+
+    title: str
+    alt: str
+    draw: Callable[[int], Figure]
+    caption: str = ""
+
+
+def frame(width: int, height: float, *, left: float, top: float, right: float = 14, bottom: float = 42) -> tuple[Figure, Axes]:
+    """Axes of the given height inside fixed margins. A layout engine would take several times as long."""
+    whole = top + height + bottom
+    figure = Figure((width / _POINTS_PER_INCH, whole / _POINTS_PER_INCH), dpi=_POINTS_PER_INCH)
+    return figure, figure.add_axes((left / width, bottom / whole, 1 - (left + right) / width, height / whole))
+
+
+def wrapped(text: str, width: float) -> list[str]:
+    """Lines that fit the width. Names are never cut short, since long ones tend to differ only at the end."""
+    printable = "".join(character if character.isprintable() else " " for character in text)
+    return textwrap.wrap(printable, int(width / CHARACTER)) or [""]
+
+
+def svg(plot: Plot, width: int, prefix: str) -> str:
+    """An <svg> element that scales with its container. `prefix` keeps its ids apart from those of other plots."""
+    drawn = io.StringIO()
+    with _styled(prefix):
+        plot.draw(width).savefig(drawn, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+    text = drawn.getvalue()
+    box = re.findall(r'viewBox="[^"]*"', text)[0]
+    # What precedes the figure is a prologue and a style rule that would apply to the whole page.
+    body = re.sub(r'<g id="[^"]*"', "<g", text[text.index('<g id="figure_1"') :])
+    body = re.sub(r"(<text style=\"[^\"]*?)(?:; )?font-family:[^;\"]*", r"\1", body)
+    return f'<svg {box} aria-hidden="true">' + re.sub(r"\s*\n\s*", " ", body)
+
+
+def png(plot: Plot, footnote: str, scale: float = 2) -> bytes:
+    """The plot with its title and a footnote, so that it can stand alone."""
+    drawn = io.BytesIO()
+    with _styled("png"):
+        figure = plot.draw(WIDE)
+        figure.text(0, 1.01, "\n".join(wrapped(plot.title, WIDE * 0.7)), va="bottom", size=15, weight="bold")
+        figure.text(0, -0.01, "\n".join(wrapped(footnote, WIDE * 1.3)), va="top", size=10, color=GREY, linespacing=1.4)
+        figure.savefig(drawn, format="png", dpi=scale * _POINTS_PER_INCH, bbox_inches="tight", pad_inches=0.2)
+    return drawn.getvalue()
+
+
+@contextmanager
+def _styled(salt: str) -> Iterator[None]:
+    # "default" first, so that a user's matplotlibrc cannot turn on LaTeX or change the sizes.
+    with matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": salt}]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", message="Glyph .* missing|Matplotlib currently does not support")
+        yield

@@ -1,0 +1,69 @@
+"""Where every case went, and where the cases came from."""
+
+from forecast_assets.report.blocks import Block, Notes, Plots, Row, Section, count, figure, grouped, table, text
+from forecast_assets.report.charts import funnel_plot
+from forecast_assets.report.results import Results
+from forecast_assets.report.standings import named
+
+# A short name and a meaning. A reason that is not here is shown as it is stored.
+_REASONS = {
+    "resolved_before_as_of": ("Already resolved", "the market had resolved before the forecast was due"),
+    "snapshot_states_outcome": ("Leaked by a snapshot", "evidence captured by then states the result"),
+    "outcome_known_before_close": ("Result already due", "the result was public by then, though trading went on"),
+    "pending": ("Pending", "the market has not settled"),
+    "void": ("Void", "the market was cancelled"),
+    "partial": ("Partial", "the market settled between YES and NO"),
+    "scalar": ("Scalar", "the market settled at a number"),
+    "disputed": ("Disputed", "the settlement is contested"),
+    "before_release": ("Before release", "the model was released later, and may know the outcome"),
+    "before_cutoff": ("Before cutoff", "the case precedes the model's stated knowledge cutoff"),
+    "before_prompt": ("Before its prompt", "the prompt was learned later"),
+    "training_case": ("Training case", "the forecaster learned from it"),
+    "no_price": ("No price", "the forecaster needs a price, and the case has none"),
+    "no_snapshots": ("No snapshots", "the forecaster needs evidence, and the case has none"),
+    "not_run": ("Not run", "the forecaster has not been asked"),
+    "not_answered": ("Not answered", "the imported forecasts do not cover it"),
+    "stale": ("Stale", "an import changed the case after it was answered"),
+    "failed": ("Failed", "the reply gave no probability. A failure is never scored as 50%"),
+    "early": ("Early", "the market settled before its scheduled close. Most such are YES, so they wait until then"),
+}
+
+
+def funnel(results: Results) -> Section:
+    steps = grouped(results.rows("funnel", "step"), "forecaster")
+    common = steps.pop(None, [])
+    total = next((rows[0]["reached"] for rows in (common, *steps.values()) if rows), 0)
+    if not total:
+        return Section("funnel", "Funnel", ["No case has been left out or scored."])
+    bars = [("All cases", total)] + [
+        (f"less {row['cases']:,} {_name(row['reason']).lower()}", row["reached"] - row["cases"]) for row in common
+    ]
+    own = list(dict.fromkeys(row["reason"] for rows in steps.values() for row in rows if row["reason"] != "scored"))
+    rows: list[Row] = [
+        {"forecaster": name, "eligible": steps[name][0]["reached"]}
+        | dict.fromkeys(own, 0)
+        | {row["reason"]: row["cases"] for row in steps[name]}
+        for name in results.by_name
+    ]
+    fields = (named(results), count("Eligible", "eligible"), *(count(_name(r), r) for r in (*own, "scored")))
+    reasons = dict.fromkeys([*(row["reason"] for row in common), *own])
+    blocks: list[Block] = [
+        f"Every case is accounted for. Of {total:,}, {bars[-1][1]:,} are eligible. Each forecaster's eligible cases "
+        "are then scored, or left out for a stated reason.",
+        Plots([funnel_plot("Cases left after each step that applies to all", bars)] if common else []),
+        table("Each forecaster's cases", rows, fields),
+        Notes([f"{': '.join(_REASONS[reason])}." for reason in reasons if reason in _REASONS]),
+        table("Cases by source", results.sources, _SOURCE_FIELDS, folded=True),
+    ]
+    return Section("funnel", "Funnel", blocks)
+
+
+_SOURCE_FIELDS = (
+    *(text("Source", "source"), text("Origin", "origin"), count("Cases", "cases"), count("Events", "events")),
+    *(count("Priced", "priced"), figure("Price age, days", "price_age_days", ".1f")),
+    *(figure("First", "first", "%d %b %Y"), figure("Last", "last", "%d %b %Y")),
+)
+
+
+def _name(reason: str) -> str:
+    return _REASONS[reason][0] if reason in _REASONS else reason.replace("_", " ").capitalize()

@@ -1,0 +1,110 @@
+"""The largest errors, each with the forecaster's reasoning and the evidence that it was shown."""
+
+from urllib.parse import urlsplit
+
+import orjson
+import pyarrow as pa
+
+from forecast_assets.backtesting.loading import load_cases
+from forecast_assets.report.blocks import Custom, Row, Section, grouped
+from forecast_assets.report.results import MARKET, Results
+from forecast_assets.strategies.base import Options
+from forecast_assets.strategies.baselines import BASELINES
+
+MOST_ERRORS = 10
+MOST_EACH = 3
+MOST_CHARACTERS = 2000
+
+# A bounded heap per forecaster, in place of a sort of every score. The spare ones stand in for repeated events.
+_WORST = """
+    SELECT forecaster, unnest(max({'brier': brier, 'case_id': case_id, 'event_id': event_id}, 50), recursive := true)
+    FROM scores WHERE list_contains($names, forecaster) AND (matured OR $include_early) AND brier > 0.25
+    GROUP BY forecaster ORDER BY brier DESC, case_id, forecaster
+"""
+_DETAILS = """
+    SELECT forecaster, case_id, f.probability, f.reasoning, who.options, who.model,
+        c.event_id, c.as_of, c.source, c.domain, c.price, c.price_age_days, c.outcome, m.question, m.rules, m.url
+    FROM chosen
+    JOIN forecasts f USING (forecaster, case_id)
+    JOIN current_forecasters who USING (forecaster)
+    JOIN case_outcomes c USING (case_id)
+    JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
+    ORDER BY chosen.brier DESC, case_id, forecaster
+"""
+_PAGES = """
+    SELECT DISTINCT snapshot_id, url, title FROM snapshot_sources
+    WHERE kept AND snapshot_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY ALL
+"""
+
+
+def mistakes(results: Results) -> Section:
+    names = [name for name in results.letters if name not in BASELINES] or [MARKET]
+    chosen = _worst(results, names)
+    if not chosen:
+        reason = "No model, import or market price has been on the wrong side of 50% in a scored case."
+        return Section("errors", "Largest errors", [reason])
+    rows = results.home.store.rows(_DETAILS, chosen=pa.Table.from_pylist(chosen))
+    evidence = _evidence(results, rows)
+    cards = [
+        row
+        | {"name": results.label(row["forecaster"]), "url": web_address(row["url"])}
+        | {"reasoning": _shortened(row["reasoning"]), "rules": _shortened(row["rules"])}
+        | {"evidence": evidence.get((row["forecaster"], row["case_id"]), [])}
+        for row in rows
+    ]
+    reading = (
+        f"The scored forecasts that were furthest from the outcome, one to an event and at most {_each(names)} to a "
+        "forecaster. They were picked with hindsight, and a good forecaster is sometimes confidently wrong. "
+        "`forecast show CASE_ID` gives the full prompts and replies."
+    )
+    return Section("errors", "Largest errors", [reading, Custom("errors", cards)])
+
+
+def web_address(url: str | None) -> str | None:
+    """The address if it is safe to link to: http or https, and with no password in it."""
+    try:
+        parts = urlsplit(url or "")
+    except ValueError:
+        return None
+    plain = url and url.lower().startswith(("http://", "https://"))
+    return url if plain and parts.hostname and "@" not in parts.netloc else None
+
+
+def _each(names: list[str]) -> int:
+    return max(MOST_EACH, MOST_ERRORS // len(names))
+
+
+def _worst(results: Results, names: list[str]) -> list[Row]:
+    chosen: dict[str, Row] = {}
+    for row in results.home.store.rows(_WORST, {"names": names, "include_early": results.include_early}):
+        if sum(other["forecaster"] == row["forecaster"] for other in chosen.values()) < _each(names):
+            chosen.setdefault(row["event_id"], row)
+    return [{key: row[key] for key in ("forecaster", "case_id", "brier")} for row in chosen.values()][:MOST_ERRORS]
+
+
+def _evidence(results: Results, rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
+    """Loaded as for the backtest, so these are the very snapshots that the forecaster was given."""
+    shown = {}
+    for (name, stored), own in grouped(rows, "forecaster", "options").items():
+        options = Options().model_dump() | orjson.loads(stored or "{}")
+        if options["context"] != "none":
+            cases = load_cases(results.home, pa.Table.from_pylist(own), options["context"], options["snapshots"])
+            shown |= {(name, case.case_id): case.snapshots for case in cases}
+    ids = [snapshot.snapshot_id for snapshots in shown.values() for snapshot in snapshots]
+    found = results.home.store.rows(_PAGES, [ids]) if ids else []
+    pages = grouped((page for page in found if web_address(page["url"])), "snapshot_id")
+    return {
+        key: [
+            {"captured_at": s.captured_at, "text": _shortened(s.text), "pages": pages.get(s.snapshot_id, [])}
+            for s in snapshots
+        ]
+        for key, snapshots in shown.items()
+    }
+
+
+def _shortened(text: str | None) -> str:
+    """The start and the end, where the conclusion is."""
+    text, half = (text or "").strip(), MOST_CHARACTERS // 2
+    if len(text) <= MOST_CHARACTERS + 100:
+        return text
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
