@@ -72,7 +72,7 @@ def configured_forecasters(context: dg.SensorEvaluationContext, home: HomeResour
 
 backtest = dg.define_asset_job("backtest", [forecasts])
 backtest_due = dg.define_asset_job(
-    "backtest_due", dg.AssetSelection.groups("cases", "evaluation") | dg.AssetSelection.assets(due_forecasts)
+    "backtest_due", dg.AssetSelection.groups("cases", "evaluation", "report") | dg.AssetSelection.assets(due_forecasts)
 )
 
 

@@ -110,7 +110,9 @@ def trend(results: Results) -> Section:
     if len({row["slice"] for row in results.slices if row["dimension"] == "month"}) < 2:
         return Section("trend", "Trend", ["The scored cases all lie in one month, so there is no trend yet.", *blocks])
     reading = f"By the month in which the forecast was due. {_reading(results)}"
-    return Section("trend", "Trend", [reading, *_panels(results, "month", _month_plots), *blocks, _featured(results)[1]])
+    return Section(
+        "trend", "Trend", [reading, *_panels(results, "month", _month_plots), *blocks, _featured(results)[1]]
+    )
 
 
 def _reading(results: Results) -> str:

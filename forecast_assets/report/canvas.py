@@ -51,7 +51,9 @@ class Plot:
     caption: str = ""
 
 
-def frame(width: int, height: float, *, left: float, top: float, right: float = 14, bottom: float = 42) -> tuple[Figure, Axes]:
+def frame(
+    width: int, height: float, *, left: float, top: float, right: float = 14, bottom: float = 42
+) -> tuple[Figure, Axes]:
     """Axes of the given height inside fixed margins. A layout engine would take several times as long."""
     whole = top + height + bottom
     figure = Figure((width / _POINTS_PER_INCH, whole / _POINTS_PER_INCH), dpi=_POINTS_PER_INCH)

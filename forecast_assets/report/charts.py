@@ -75,7 +75,9 @@ def reliability_plot(title: str, bins: Sequence[dict[str, Any]], caption: str) -
         axes.scatter(said, happened, areas, color=BLUE, edgecolors="white", linewidths=0.6, zorder=3)
         return figure
 
-    bins_in_words = (f"{p:.0%} came true {y:.0%} of {n:,} times" for p, y, n in zip(said, happened, counts, strict=True))
+    bins_in_words = (
+        f"{p:.0%} came true {y:.0%} of {n:,} times" for p, y, n in zip(said, happened, counts, strict=True)
+    )
     return Plot(title, f"Reliability of {title}: {'; '.join(bins_in_words)}.", draw, caption)
 
 

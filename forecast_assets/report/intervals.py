@@ -85,14 +85,22 @@ def _draw(estimates: Sequence[Estimate], scale: Scale, width: int) -> Figure:
     inner, beside = width - left - _VALUE_WIDTH, axes.get_yaxis_transform()
     for estimate, lines, end, height in zip(estimates, labels, accumulate(heights), heights, strict=True):
         y = end - 12 if above else end - height / 2
-        place = {"y": y - 8, "va": "bottom", "bbox": {"color": "white", "pad": 0}} if above else {"y": y, "va": "center"}
+        place = (
+            {"y": y - 8, "va": "bottom", "bbox": {"color": "white", "pad": 0}} if above else {"y": y, "va": "center"}
+        )
         axes.text((2 - left) / inner, s="\n".join(lines), transform=beside, **place)
         value = format(estimate.value, scale.style).replace("-", "\N{MINUS SIGN}")
         axes.text(1 + (_VALUE_WIDTH - 2) / inner, y, value, transform=beside, ha="right", va="center", color=GREY)
         _mark(axes, estimate, y)
     if tones and scale.legend:
         handles = [Line2D([], [], linestyle="", label=scale.legend[tone], **_marker(tone)) for tone in tones]
-        spacing = {"handletextpad": 0.3, "handlelength": 1, "columnspacing": 1.2, "borderpad": 0.1, "borderaxespad": 0.1}
+        spacing = {
+            "handletextpad": 0.3,
+            "handlelength": 1,
+            "columnspacing": 1.2,
+            "borderpad": 0.1,
+            "borderaxespad": 0.1,
+        }
         figure.legend(handles=handles, loc="upper left", ncols=columns, **spacing)
     return figure
 

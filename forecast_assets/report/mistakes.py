@@ -17,9 +17,12 @@ MOST_CHARACTERS = 2000
 
 # A bounded heap per forecaster, in place of a sort of every score. The spare ones stand in for repeated events.
 _WORST = """
-    SELECT forecaster, unnest(max({'brier': brier, 'case_id': case_id, 'event_id': event_id}, 50), recursive := true)
-    FROM scores WHERE list_contains($names, forecaster) AND (matured OR $include_early) AND brier > 0.25
-    GROUP BY forecaster ORDER BY brier DESC, case_id, forecaster
+    WITH worst AS (
+        SELECT forecaster, max({'brier': brier, 'case_id': case_id, 'event_id': event_id}, 50) AS answers
+        FROM scores WHERE list_contains($names, forecaster) AND (matured OR $include_early) AND brier > 0.25
+        GROUP BY forecaster
+    )
+    FROM (SELECT forecaster, unnest(answers, recursive := true) FROM worst) ORDER BY brier DESC, case_id, forecaster
 """
 _DETAILS = """
     SELECT forecaster, case_id, f.probability, f.reasoning, who.options, who.model,

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from forecast_assets.cli.runs import Runs
     from forecast_assets.home import Home
 
+_REPORT = "Open the report in a browser: {}"
 _AFTER_THE_TOUR = """
 SYNTHETIC: these markets and forecasters are invented. synthetic-oracle knows the true probabilities.
 They live in their own home. To look around, set FORECAST_HOME to {path} and try:
@@ -35,7 +36,7 @@ def quickstart(
     events: Annotated[int, typer.Option(min=1, metavar="N", help="How many priced events it answers.")] = 40,
     offline: Annotated[bool, typer.Option("--offline", help="Download nothing: play the synthetic sandbox.")] = False,
 ) -> None:
-    """The whole job with no key: import real questions, backtest a small embedded model, and rank it."""
+    """The whole job with no key: import real questions, backtest a small embedded model, rank it, and report."""
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.cli.backtests import run_forecasters
     from forecast_assets.cli.leaderboard import print_leaderboard
@@ -56,9 +57,9 @@ def quickstart(
             return _tour(home)
         run_forecasters(runs, Backtest(home, BacktestRequest(tuple(BASELINES))))
         remark = _try_model(runs, model, events)
-        runs.job("evaluate")
+        report = runs.job("report")["report"]["path"]
     print_leaderboard(home)
-    say(f"\n{remark}\n{_NEXT_STEPS}")
+    say(f"\n{remark}\n\n{_REPORT.format(report)}\n{_NEXT_STEPS}")
     return None
 
 
@@ -69,8 +70,9 @@ def _tour(parent: "Home") -> None:
 
     home = play(parent)
     with Runs(home) as runs:
-        runs.job("evaluate")
+        report = runs.job("report")["report"]["path"]
     print_leaderboard(home)
+    say(f"\n{_REPORT.format(report)}")
     say(_AFTER_THE_TOUR.format(path=home.path))
 
 
