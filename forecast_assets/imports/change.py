@@ -39,6 +39,12 @@ class Change:
         return Imported(self.summary, changes, batch.id, self.notes)
 
 
+def stored_labels(store: Store, column: str, source: str) -> list[str]:
+    """The events or domains that a source has already, as a file would spell them."""
+    found = store.query(f"SELECT DISTINCT {column} FROM market_wordings WHERE source = ?", [source])
+    return [name.removeprefix(f"{source}:") for name in found[0].to_pylist()]
+
+
 def refuse_conflicts(
     store: Store, sheet: Sheet, rows: pa.Table, key: Sequence[str], columns: Sequence[str], advice: str = ""
 ) -> None:

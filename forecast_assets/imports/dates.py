@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 
-from dateutil import parser
+from dateutil.parser import parserinfo
 
 from forecast_assets.imports.values import MISSING, folded
 
@@ -15,9 +15,12 @@ _TIME = re.compile(
 _OFFSET = re.compile(r"(?:z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?)?(?: utc)?")
 _YEAR_FIRST = re.compile(r"(\d{4})([-/.]) ?(\d{1,2})\2 ?(\d{1,2})\.?")
 _YEAR_LAST = re.compile(r"(\d{1,2})([-/.]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?!\d)")
-_NAMED_MONTH = re.compile(
-    r"(?:[a-z]+,? )?(?:\d{1,2}(?:st|nd|rd|th|\.)?[- ][a-z]+\.?|[a-z]+\.? \d{1,2}(?:st|nd|rd|th)?),?[- ](\d{4}|\d\d)"
-)
+_DAY, _MONTH, _YEAR = r"(?P<day>\d{1,2})(?:st|nd|rd|th|\.)?", r"(?P<month>[a-z]+)\.?", r"(?P<year>\d{4}|\d\d)"
+_NAMED_MONTH = [
+    re.compile(rf"(?:[a-z]+,? )?{pattern}")
+    for pattern in (f"{_DAY}[-/ ]?{_MONTH},?[-/ ]?{_YEAR}", f"{_MONTH}[-/ ]{_DAY},?[-/ ]{_YEAR}")
+]
+_MONTH_NAMES = parserinfo()
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)  # noqa: DTZ001
 _UNIX_EPOCH = datetime(1970, 1, 1)  # noqa: DTZ001
 _NOT_A_DATE = "is not a date. Write 2026-03-31 or 2026-03-31T14:00:00Z"
@@ -38,10 +41,12 @@ def moment(text: str, order: str | None = None) -> date | datetime | None:
     text = " ".join(folded(text).split())
     if text in MISSING:
         return None
+    if len(text) > 100:
+        raise ValueError(_NOT_A_DATE)
     try:
         if re.fullmatch(r"\d+([.,]\d+)?", text):
             return _from_number(text.replace(",", "."))
-        clock = _TIME.search(text) if len(text) < 100 else None
+        clock = _TIME.search(text)
         if not clock:
             return _day(text, order)
         return datetime.combine(_day(text[: clock.start()], order), _time_of_day(clock)) - _offset(clock["zone"])
@@ -54,23 +59,21 @@ def _day(text: str, order: str | None) -> date:
         return _date(int(match[1]), int(match[3]), int(match[4]))
     if match := _YEAR_LAST.fullmatch(text):
         return _year_last(match, order)
-    if _NAMED_MONTH.fullmatch(text):
-        try:
-            # A part that the text lacks would be taken from the default, so two defaults must agree.
-            one, other = (parser.parse(text, datetime(2000 + n, n, n, tzinfo=UTC), dayfirst=True) for n in (1, 3))
-        except ValueError:
-            raise ValueError(_NOT_A_DATE) from None
-        if one == other:
-            return one.date()
+    for match in filter(None, (pattern.fullmatch(text) for pattern in _NAMED_MONTH)):
+        if month := _MONTH_NAMES.month(match["month"]):
+            return _date(_year(match["year"]), month, int(match["day"]))
     raise ValueError(_NOT_A_DATE)
 
 
+def _year(digits: str) -> int:
+    year = int(digits)
+    return year if len(digits) == 4 else year + (2000 if year < 70 else 1900)
+
+
 def _year_last(match: re.Match[str], order: str | None) -> date:
-    first, second, year = int(match[1]), int(match[3]), int(match[4])
-    if len(match[4]) == 2:
-        if match[2] == "-":
-            raise ValueError("could begin or end with its year. Write the year in four digits")
-        year += 2000 if year < 70 else 1900
+    first, second, year = int(match[1]), int(match[3]), _year(match[4])
+    if len(match[4]) == 2 and match[2] == "-":
+        raise ValueError("could begin or end with its year. Write the year in four digits")
     # Nobody who writes dates with dots puts the month first.
     order = order or ("day-first" if match[2] == "." or first == second else None)
     if order is None and min(first, second) <= 12:

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 
 from forecast_assets.clock import zoneless
 from forecast_assets.imports import values
-from forecast_assets.imports.change import ORIGIN, Change, corrected_batches, refuse_conflicts
+from forecast_assets.imports.change import ORIGIN, Change, corrected_batches, refuse_conflicts, stored_labels
 from forecast_assets.imports.options import counted
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.schema import TEXT, TIME
@@ -50,13 +50,8 @@ def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
 
 def _read(store: Store, sheet: Sheet) -> pa.Table:
     source = sheet.options.source
-
-    def known(column: str) -> list[str]:
-        found = store.query(f"SELECT DISTINCT {column} FROM market_wordings WHERE source = ?", [source])
-        return [name.removeprefix(f"{source}:") for name in found[0].to_pylist()]
-
     market_id = sheet.qualified(sheet.identifier("id", required=True))
-    event = sheet.qualified(sheet.label("event", known=known("event_id")))
+    event = sheet.qualified(sheet.label("event", known=stored_labels(store, "event_id", source)))
     resolved_at, only_a_day = sheet.instants("resolved_at", time.max)
     return pa.table(
         {
@@ -67,7 +62,7 @@ def _read(store: Store, sheet: Sheet) -> pa.Table:
             "event": event,
             "event_id": pc.coalesce(event, market_id),
             "event_kind": sheet.parsed("event_kind", values.event_kind, TEXT),
-            "domain": sheet.label("domain", known=known("domain")),
+            "domain": sheet.label("domain", known=stored_labels(store, "domain", source)),
             "close_at": sheet.instants("close_at", time.max)[0],
             "price": sheet.probability("price"),
             "outcome": sheet.parsed("outcome", values.status, TEXT),

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Iterable
 from datetime import date, datetime, time
 from functools import cached_property, partial, reduce
@@ -103,10 +102,11 @@ class Sheet:
     def label(self, name: str, required: bool = False, known: Iterable[str] = ()) -> pa.Array:
         """A name that rows share. Spellings that differ only in case or spacing become the known or commonest one."""
         cells = self.identifier(name, required)
-        counts = Counter({row["values"]: row["counts"] for row in cells.drop_null().value_counts().to_pylist()})
+        counts = {row["values"]: row["counts"] for row in cells.drop_null().value_counts().to_pylist()}
         known = set(known)
         spelling: dict[str, str] = {}
-        for text in (*sorted(known), *(text for text, _ in counts.most_common())):
+        plainest_first = sorted(counts, key=lambda text: (-counts[text], len(text.encode()), text.isupper()))
+        for text in (*sorted(known), *plainest_first):
             spelling.setdefault(_loosely(text), text)
         changed = {text: spelling[_loosely(text)] for text in counts if text not in known}
         changed = {text: usual for text, usual in changed.items() if text != usual}

@@ -5,7 +5,7 @@ from datetime import time
 import pyarrow as pa
 
 from forecast_assets.context.snapshot_ids import snapshot_id
-from forecast_assets.imports.change import ORIGIN, Change, corrected_batches
+from forecast_assets.imports.change import ORIGIN, Change, corrected_batches, stored_labels
 from forecast_assets.imports.options import counted
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
@@ -13,16 +13,16 @@ from forecast_assets.store.tables.context import SNAPSHOTS
 
 PIPELINE = "imported"
 
-# An event is named by its own id or by its event_id, in any case, or else by the id of one of its questions.
+# An event is named by its own id or by its event_id, or else by the id of one of its questions.
 _WITH_EVENTS = """
     WITH names AS (
         SELECT DISTINCT event_id AS name, event_id, 1 AS choice FROM market_wordings
         UNION ALL SELECT market_id, event_id, 2 FROM markets
     ),
     found AS (
-        SELECT given, arg_min(n.event_id, (choice, name <> spelled, way, n.event_id)) AS event_id
+        SELECT given, arg_min(n.event_id, (choice, way, n.event_id)) AS event_id
         FROM (SELECT event, given AS spelled, given, 1 AS way FROM rows UNION SELECT event, event, given, 2 FROM rows)
-        JOIN names n ON lower(name) = lower(spelled) GROUP BY given
+        JOIN names n ON name = spelled GROUP BY given
     ),
     placed AS (
         SELECT coalesce(found.event_id, given) AS event_id, captured_at, text, min(place) AS place,
@@ -36,7 +36,7 @@ _WITH_EVENTS = """
 
 
 def plan_snapshots(store: Store, sheet: Sheet, label: str) -> Change:
-    events = sheet.label("event", required=True)
+    events = sheet.label("event", required=True, known=stored_labels(store, "event_id", sheet.options.source))
     # With no time of day, the evidence may date from the day's last moment.
     captured_at, _ = sheet.instants("captured_at", time.max, required=True)
     given = {"place": sheet.places, "event": events, "given": sheet.qualified(events), "captured_at": captured_at}

@@ -9,7 +9,7 @@ MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "--", "\u2013", "\u2014", "\\n"}
 )
 
-_NUMBER = re.compile(r"([-+]?(?:\d+[.,]?\d*|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
+_NUMBER = re.compile(r"([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
 _STATUSES = {
     "yes": "yes y true t wahr vrai verdadero vero ja oui si sí",
     "no": "no n false f falsch faux falso nein non",

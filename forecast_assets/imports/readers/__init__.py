@@ -46,6 +46,8 @@ def _read_text(path: Path, matcher: Matcher, encoding: str) -> Grid:
         start = file.read(2 * limits.FIELD_CHARACTERS)
     if not start.strip():
         raise empty_file()
+    if start.lstrip().startswith("```"):
+        raise ForecastError("it begins with a code fence (```). Remove that line and the one at the end.")
     is_json = re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]])', start) or path.suffix.lower() in (".json", ".jsonl", ".ndjson")
     grid = (read_json if is_json else read_delimited)(path, encoding, start, matcher)
     if encoding == "cp1252":

@@ -26,7 +26,8 @@ class ForecastSetFound(ForecastError):
 def read_json(path: Path, encoding: str, start: str, matcher: Matcher) -> Grid:
     """`start` is the beginning of the file's text."""
     with path.open(encoding=encoding) as file:
-        if re.match(r"\s*\{.*\}[ \t]*\n\s*\{", start) or path.suffix.lower() in (".jsonl", ".ndjson"):
+        named_as_lines = path.suffix.lower() in (".jsonl", ".ndjson") and not re.match(r"\s*(\[|\{\s*\n)", start)
+        if named_as_lines or re.match(r"\s*\{.*\}[ \t]*\n\s*\{", start):
             lines = iter(lambda: file.readline(limits.JSON_BYTES), "")
             return _grid(((n, _parse(line, n)) for n, line in enumerate(lines, 1) if line.strip()), "line")
         limits.require_size(
@@ -66,7 +67,7 @@ def _parse(text: str, line: int) -> Any:
 def _records(document: Any, matcher: Matcher) -> list[Any]:
     """The rows of an array, of an object that wraps one, of pandas' object of columns, or of a single object."""
     if not isinstance(document, dict):
-        return document
+        return document if isinstance(document, list) else [document]
     if "forecasts" in document and {"question_set", "forecast_due_date"} & document.keys():
         raise ForecastSetFound
     if matcher.score(list(document))[0]:

@@ -1,0 +1,47 @@
+import os
+
+import dagster as dg
+
+from forecast_assets.cli.runs import Runs
+from forecast_assets.defs.user_imports import inbox
+from forecast_assets.imports.inbox import import_inbox, waiting
+
+
+def drop(home, name, text, finished=True):
+    path = home.path / "inbox" / name
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    if finished:
+        os.utime(path, (1e9, 1e9))
+    return path
+
+
+def test_the_sensor_takes_dropped_files_to_the_leaderboard(home, ask):
+    drop(home, "a.csv", "id,forecaster,probability\nq,Ann,0.9")
+    drop(home, "forecasts/bad.csv", "id,forecaster,probability\nq,Bob,35")
+    drop(home, "notes.txt", "Remember the milk")
+    drop(home, "z.csv", "id,question,as_of,outcome\nq,Will it?,2025-03-01,1")
+    drop(home, "~$open.xlsx", "a lock")
+
+    with Runs(home) as runs:
+        context = dg.build_sensor_context(instance=runs.instance, resources={"home": home})
+        assert isinstance(inbox(context), dg.RunRequest)
+        assert runs.job("import_inbox")["user_files"]["refused"] == 2
+        assert isinstance(inbox(context), dg.SkipReason)
+
+    assert ask("SELECT forecaster, round(brier, 6) FROM leaderboard WHERE NOT verified") == [("Ann", 0.01)]
+    assert len(list((home.path / "inbox/imported").glob("*.csv"))) == 2
+    [reason] = (home.path / "inbox/refused").glob("*bad.csv.log")
+    assert "row 2, column `probability`: '35'" in reason.read_text()
+
+
+def test_nothing_is_taken_while_a_file_is_being_written(home):
+    drop(home, "forecasts.csv", "id,forecaster,probability\nq,Ann,0.9")
+    drop(home, "questions.csv", "id,question,as", finished=False)
+    assert waiting(home) == []
+
+
+def test_one_sheet_may_hold_questions_and_forecasts(home, ask):
+    drop(home, "both.csv", "id,question,as_of,forecaster,probability\nq,Q,2025-03-01,Ann,0.9\nq,Q,2025-03-01,Bob,0.1")
+    assert [file.imported for file in import_inbox(home)] == [True]
+    assert (len(ask("FROM markets")), len(ask("FROM forecast_versions"))) == (1, 2)
