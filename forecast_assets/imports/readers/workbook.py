@@ -119,7 +119,8 @@ def _plain_rows(path: Path, title: str) -> Iterator[Row]:
         # Calamine yields the empty rows above the first value, but not the empty columns to its left.
         margin = [""] * (sheet.start or (0, 0))[1]
         for number, row in enumerate(sheet.iter_rows(), 1):
-            yield number, margin + [cell_text(value) for value in row]
+            if any(cells := [cell_text(value) for value in row]):
+                yield number, margin + cells
 
 
 def _shown_rows(path: Path, sheet: Any, width: int, formulas: bool) -> Iterator[Row]:
