@@ -46,7 +46,7 @@ def dataset_card(store: Store, manifest: PackManifest, markets: pa.Table) -> str
             "stays as an empty row of the pipeline `withheld`: its leaks still exclude cases, but prompts that used it "
             "differ.",
             "## Terms and credit",
-            _listed(_terms(sources, manifest)),
+            _listed(_terms(store.rows("SELECT DISTINCT source, origin FROM packed", packed=markets), manifest)),
             "## Seals",
             f"The head of the archive's chain: {heads}. The files in `seals/` list the hashes of the original record "
             "files, from which these tables were drawn. `manifest.json` lists the hashes of this pack's own files. "

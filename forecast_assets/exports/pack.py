@@ -46,8 +46,7 @@ _ASKED = """
         SELECT event_id FROM asked
         WHERE list_contains(?::VARCHAR[], lower(source)) AND origin NOT IN ('forecastbench', 'sandbox')
     )
-    SELECT market_id, event_id, source, bool_or(event_id IN (FROM barred)) OVER (PARTITION BY market_id) AS barred
-    FROM asked
+    SELECT *, bool_or(event_id IN (FROM barred)) OVER (PARTITION BY market_id) AS barred FROM asked
 """
 
 

@@ -82,6 +82,7 @@ def _per_forecaster(grid: Grid, matcher: Matcher, options: ImportOptions) -> lis
     shared = {name: place for name, place in matcher.match(grid.headers).items() if name in ("id", "as_of")}
     others = {place: name for place, name in enumerate(grid.headers) if name and place not in shared.values()}
     theirs = {place: name for place, name in others.items() if not describes_a_question(name)}
+    theirs = {place: name for place, name in theirs.items() if _has_a_number(grid.columns[place])}
     if not theirs:
         raise ForecastError("--wide needs a column for each forecaster, and it has none.")
     if len({name.lower() for name in theirs.values()}) < len(theirs):
@@ -94,6 +95,10 @@ def _per_forecaster(grid: Grid, matcher: Matcher, options: ImportOptions) -> lis
         Sheet(grid, shared | {"probability": place}, options.model_copy(update={"forecaster": name}))
         for place, name in theirs.items()
     ]
+
+
+def _has_a_number(column: pa.ChunkedArray) -> bool:
+    return bool(pc.any(pc.match_substring_regex(column, r"^[\s\d.,%eE+-]*\d[\s%]*$")).as_py())
 
 
 def _answers(store: Store, sheet: Sheet, cases: pa.Table, known: list[str]) -> pa.Table:

@@ -161,7 +161,7 @@ def _adopt(home: Home, settings: Values, fresh: bool) -> list[str]:
 
 
 def _compare_cases(home: Home, theirs: pa.Table) -> list[str]:
-    """Cases are built again here, so that a pack cannot hand a forecaster anything from after its as_of."""
+    """Cases are built again here, under this home's settings. The pack's own serve only as a check."""
     refresh_cases(home)
     different = home.store.value(
         "SELECT count(*) FROM theirs ANTI JOIN cases USING (case_id, context_hash)", theirs=theirs

@@ -47,7 +47,7 @@ def test_a_complete_pack_restores_the_same_cases_and_leaderboard(archive, foreca
     assert restored.settings.backtest.max_price_age_days == 3
     assert restored.store.value("SELECT count(rank) FROM leaderboard")
     for view in ("leaderboard", "comparisons", "cases", "market_wordings", "snapshots", "forecasters", "calls"):
-        sql = f"SELECT COLUMNS(c -> c NOT IN ('known_at', 'recorded_at', 'batch_id', 'origin')) FROM {view} ORDER BY ALL"
+        sql = f"SELECT COLUMNS(lambda c: c NOT IN ('known_at', 'recorded_at', 'batch_id', 'origin')) FROM {view} ORDER BY ALL"
         expected = [pytest.approx(row, abs=1e-12) for row in archive.store.rows(sql)]
         assert restored.store.rows(sql) == expected != [], view
     assert not import_pack(restored, tmp_path / "p.zip").changes

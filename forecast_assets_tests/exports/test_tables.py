@@ -41,8 +41,8 @@ def test_parquet_keeps_values_and_descriptions(export, archive, tmp_path):
 def test_a_database_stands_alone(export, archive, tmp_path):
     export("--out", "it's.duckdb")
     with duckdb.connect(tmp_path / "it's.duckdb", read_only=True, config={"enable_external_access": False}) as db:
-        assert db.sql("SELECT count(*) FROM scores").fetchone()[0] == archive.store.value("SELECT count(*) FROM scores")
-        assert db.sql("SELECT comment FROM duckdb_columns() WHERE column_name = 'brier'").fetchone()[0]
+        assert db.execute("SELECT count(*) FROM scores").fetchone()[0] == archive.store.value("SELECT count(*) FROM scores")
+        assert db.execute("SELECT comment FROM duckdb_columns() WHERE column_name = 'brier'").fetchone()[0]
 
 
 def test_a_failed_export_leaves_the_old_file(export, archive, tmp_path, monkeypatch):

@@ -72,7 +72,7 @@ def test_corrections_and_undos(asked, bring, home, ask):
 
 
 def test_a_column_per_forecaster_or_one_forecaster_for_the_file(asked, bring, ask):
-    bring("forecasts", "ID,Question,Outcome,Ann,Team\n007,Q,1,0.9,\nb,Q,0,0.1,20%", wide=True)
+    bring("forecasts", "ID,Question,Outcome,Ann,Team,Notes\n007,Q,1,0.9,,Close in round 2\nb,Q,0,0.1,20%", wide=True)
     bring("forecasts", "id,model,p\n007,ignored,0.5", forecaster="My bot")
     assert [row[1:] for row in ask(SCORES)] == [("Ann", 0.9), ("My bot", 0.5), ("Ann", 0.1), ("Team", 0.2)]
 
