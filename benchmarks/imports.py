@@ -63,7 +63,9 @@ def measure(label: str, folder: Path, *arguments: str) -> float:
         sys.exit(f"{label} failed")
     seconds = time.perf_counter() - started
     megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print(f"{label:<46}{seconds:7.1f} s {usage.ru_utime + usage.ru_stime:7.1f} s of CPU {megabytes:7.0f} MB", flush=True)
+    print(
+        f"{label:<46}{seconds:7.1f} s {usage.ru_utime + usage.ru_stime:7.1f} s of CPU {megabytes:7.0f} MB", flush=True
+    )
     return seconds
 
 

@@ -12,8 +12,8 @@ CARD = "README.md"
 # The pipeline of a snapshot whose text was left out. Its id and audit remain, so that a leak still excludes its cases.
 WITHHELD = "withheld"
 
-# These steer one home's own work, and would mislead another's.
-_LOCAL = {"batches", "case_inputs", "snapshot_attempts"}
+# These steer one home's own work, and would mislead another's. An experiment's filter is SQL, too.
+_LOCAL = {"batches", "case_inputs", "snapshot_attempts", "experiments"}
 _BACKTEST_KEYS = {"include_early", "max_price_age_days", "max_snapshot_age_days", "seed"}
 
 Values = dict[str, dict[str, bool | int | float]]

@@ -2,6 +2,7 @@ import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.context.audit.run import audit
 from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
@@ -29,14 +30,18 @@ def archive(tmp_path_factory, _without_catalogue):
     about = {"captured_at": day(-1), "known_at": day(-1), "position": 0, "usable": True, "origin": "capture"}
     home.store.add(
         tables["snapshots"],
-        [about | {"snapshot_id": i, "event_id": f"test:{e}", "pipeline": p, "text": t} for i, (e, p, t) in zip(ids, texts, strict=True)],
+        [
+            about | {"snapshot_id": i, "event_id": f"test:{e}", "pipeline": p, "text": t}
+            for i, (e, p, t) in zip(ids, texts, strict=True)
+        ],
     )
-    verdict = {"screen": "judge", "states_outcome": True, "evidence": "VERBATIM result", "revision": "1"}
-    home.store.add(tables["audits"], [verdict | {"snapshot_id": ids[0]}])
+    refresh_cases(home)
+    audit(home)
+    leak = {"snapshot_id": ids[0], "states_outcome": True, "evidence": "VERBATIM result"}
+    home.store.add(tables["audits"], [home.store.rows("FROM audits WHERE snapshot_id = ?", ids[:1])[0] | leak])
     home.store.add(tables["documents"], [{"document_id": "d", "text": "VERBATIM page"}])
     call = {"call_id": "c", "purpose": "forecast", "step": "ask", "model": "m", "reply": "0.5", "called_at": day(20)}
     home.store.add(tables["calls"], [call | {"prompt": "VERBATIM RESTRICTED", "input_tokens": 1, "output_tokens": 1}])
-    refresh_cases(home)
 
     add_forecasts(home, "m/direct", dict.fromkeys(cases, 0.1), version="z-old")
     add_forecasts(home, "m/direct", dict.fromkeys(cases, 0.7) | {cases[6]: None}, version="new")

@@ -4,10 +4,13 @@ import re
 import shutil
 import zipfile
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from forecast_assets.backtesting.loading import load_cases
+from forecast_assets.context.audit.run import audit
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.pack import PackChoices, export_pack
 from forecast_assets.home import Home
@@ -16,6 +19,7 @@ from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.pack import import_pack
 from forecast_assets_tests.archives import add_forecasts, add_questions, question
 
+COMPARABLE = "COLUMNS(lambda c: c NOT IN ('known_at', 'recorded_at', 'batch_id', 'origin'))"
 SCORES = "SELECT case_id, forecaster, brier, matured FROM scores WHERE source <> 'kalshi' ORDER BY ALL"
 
 
@@ -47,9 +51,12 @@ def test_a_complete_pack_restores_the_same_cases_and_leaderboard(archive, foreca
     assert restored.settings.backtest.max_price_age_days == 3
     assert restored.store.value("SELECT count(rank) FROM leaderboard")
     for view in ("leaderboard", "comparisons", "cases", "market_wordings", "snapshots", "forecasters", "calls"):
-        sql = f"SELECT COLUMNS(lambda c: c NOT IN ('known_at', 'recorded_at', 'batch_id', 'origin')) FROM {view} ORDER BY ALL"
-        expected = [pytest.approx(row, abs=1e-12) for row in archive.store.rows(sql)]
-        assert restored.store.rows(sql) == expected != [], view
+        sql = f"SELECT {COMPARABLE} FROM {view} ORDER BY ALL"
+        expected = archive.store.frame(sql)
+        assert len(expected)
+        pd.testing.assert_frame_equal(restored.store.frame(sql), expected, rtol=0, atol=1e-12, obj=view)
+    shown = [load_cases(home, archive.store.query("FROM cases ORDER BY ALL"), "rag", 4) for home in (archive, restored)]
+    assert shown[0] == shown[1] and any(case.snapshots for case in shown[0])
     assert not import_pack(restored, tmp_path / "p.zip").changes
     assert not import_pack(archive, tmp_path / "p.zip", dry_run=True).changes
 
@@ -57,7 +64,7 @@ def test_a_complete_pack_restores_the_same_cases_and_leaderboard(archive, foreca
     assert not restored.store.rows("FROM markets") + restored.store.rows("FROM forecasters")
 
 
-def test_by_default_a_pack_withholds_what_may_not_be_shared_and_scores_the_same(archive, packed, home):
+def test_by_default_a_pack_withholds_what_may_not_be_shared_and_scores_the_same(archive, packed, home, monkeypatch):
     everything = "".join(str(pq.read_table(file).to_pylist()) for file in packed.glob("tables/*"))
     assert "A summary" in everything and "test:q3" in everything
     assert not re.search("VERBATIM|RESTRICTED|test:q2", everything)
@@ -66,6 +73,8 @@ def test_by_default_a_pack_withholds_what_may_not_be_shared_and_scores_the_same(
     assert any(packed.glob("seals/*.json"))
 
     import_pack(home, packed)
+    monkeypatch.setattr("forecast_assets.context.audit.run.SCREEN_REVISION", "a later release's")
+    assert audit(home).screened == 1
     assert home.store.rows(SCORES) == archive.store.rows(SCORES)
     assert home.store.value("SELECT reason FROM exclusions WHERE case_id LIKE 'test:q0@%'") == "snapshot_states_outcome"
 

@@ -8,7 +8,7 @@ import pytest
 from forecast_assets.exports import tables
 
 FORMULA = '=HYPERLINK("x")'
-QUERY = "SELECT question, -1.5 AS n, '007' AS n, '#N/A' AS e, close_at, ['a'] AS l FROM markets WHERE market_id = 'test:q4';"
+QUERY = "SELECT question, -1.5 AS n, '007' AS n, '#N/A' AS e, close_at, ['a'] FROM markets WHERE question ^@ '=';"
 
 
 @pytest.fixture
@@ -41,7 +41,9 @@ def test_parquet_keeps_values_and_descriptions(export, archive, tmp_path):
 def test_a_database_stands_alone(export, archive, tmp_path):
     export("--out", "it's.duckdb")
     with duckdb.connect(tmp_path / "it's.duckdb", read_only=True, config={"enable_external_access": False}) as db:
-        assert db.execute("SELECT count(*) FROM scores").fetchone()[0] == archive.store.value("SELECT count(*) FROM scores")
+        assert db.execute("SELECT count(*) FROM scores").fetchone()[0] == archive.store.value(
+            "SELECT count(*) FROM scores"
+        )
         assert db.execute("SELECT comment FROM duckdb_columns() WHERE column_name = 'brier'").fetchone()[0]
 
 

@@ -9,7 +9,9 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.imports.history import undo_import
 from forecast_assets_tests.archives import add_forecasts, add_questions, question
 
-QUESTIONS = "id,question,as_of,outcome\n007,Q,2025-03-01,1\nb,Q,2025-03-01 09:00,0\ntwice,Q,2025-03-01,1\ntwice,Q,2025-03-08,1"
+QUESTIONS = (
+    "id,question,as_of,outcome\n007,Q,2025-03-01,1\nb,Q,2025-03-01 09:00,0\ntwice,Q,2025-03-01,1\ntwice,Q,2025-03-08,1"
+)
 HEADER = "id,forecaster,probability,as_of\n"
 SCORES = "SELECT case_id[6:], forecaster, probability FROM scores ORDER BY ALL"
 
@@ -58,7 +60,10 @@ def test_an_import_cannot_take_the_name_of_a_model_run_here(home, bring, ask):
     with pytest.raises(ForecastError, match="a model that is run here"):
         bring("forecasts", text, source="test")
     bring("forecasts", text, source="test", prefix="old-")
-    assert ask("SELECT forecaster, probability FROM scores ORDER BY 1") == [("mine/direct", 0.2), ("old-mine/direct", 0.9)]
+    assert ask("SELECT forecaster, probability FROM scores ORDER BY 1") == [
+        ("mine/direct", 0.2),
+        ("old-mine/direct", 0.9),
+    ]
 
 
 def test_corrections_and_undos(asked, bring, home, ask):

@@ -50,7 +50,10 @@ def test_each_as_of_has_its_own_wording_and_price(bring, ask):
     rows = ["a,Early,2025-03-01,0.2,", "a,Later,2025-03-08,,1", "a,Later,2025-03-08,,1"]
     bring("questions", "\n".join(["id,question,as_of,price,outcome", *rows]))
     joined = "case_outcomes c JOIN market_wordings w ON w.market_id = c.market_id AND w.known_at = c.worded_at"
-    assert ask(f"SELECT question, price, outcome FROM {joined} ORDER BY as_of") == [("Early", 0.2, 1), ("Later", None, 1)]
+    assert ask(f"SELECT question, price, outcome FROM {joined} ORDER BY as_of") == [
+        ("Early", 0.2, 1),
+        ("Later", None, 1),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -102,7 +105,9 @@ def test_a_corrected_as_of_leaves_no_trace_of_the_old_one(bring, ask, as_of):
     bring("questions", QUESTIONS)
     corrected = QUESTIONS.replace("Will it rain?,2025-03-04,no,,,,0.6", f"Will it pour?,{as_of},no,,,,")
     bring("questions", corrected, name="v2.csv")
-    found = ask("SELECT as_of::DATE::VARCHAR, price, question FROM cases JOIN markets USING (market_id) WHERE market_id = 'user:7'")
+    found = ask(
+        "SELECT as_of::DATE::TEXT, price, question FROM cases JOIN markets USING (market_id) WHERE market_id = 'user:7'"
+    )
     assert found == [(as_of, None, "Will it pour?")]
     assert not bring("questions", corrected, name="v2.csv").changes
 

@@ -149,7 +149,13 @@ def test_nested_json_fields_can_be_mapped():
 
 
 def test_both_workbook_readers_agree(monkeypatch):
-    rows = [[], [None, *HEADER], [None, 1, "Ann", 0.35, date(2026, 3, 4)], [], [None, "02", None, 1, "2026-03-05 10:00"]]
+    rows = [
+        [],
+        [None, *HEADER],
+        [None, 1, "Ann", 0.35, date(2026, 3, 4)],
+        [],
+        [None, "02", None, 1, "2026-03-05 10:00"],
+    ]
     book = xlsx(("A", rows), merge="C3:C5")
     careful = sheet_of(book)
     monkeypatch.setattr(workbook, "LARGE_SHEET_BYTES", 0)

@@ -38,6 +38,8 @@ _UNREAD_SNAPSHOTS = f"""
     timed AS (
         SELECT snapshot_id, batch_id, event_id, greatest(captured_at, first) AS read_at
         FROM snapshot_texts JOIN (SELECT event_id, min(since) AS first FROM hashed GROUP BY ALL) USING (event_id)
+        -- A pack may leave a text out. Reading the empty one would overrule its maker's verdict.
+        WHERE pipeline <> 'withheld'
     )
     SELECT s.snapshot_id, s.batch_id, s.event_id, v.since, v.wording,
         if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call

@@ -14,7 +14,7 @@ SNAPSHOTS = Table(
     columns=(
         SNAPSHOT_ID,
         EVENT_ID,
-        Column("pipeline", TEXT, "rag, grounded, news, extractive or imported."),
+        Column("pipeline", TEXT, "rag, grounded, news, extractive or imported; withheld if a pack left out its text."),
         Column("captured_at", TIME, "When it was finished. Only cases at or after this instant see it."),
         Column("position", INT, "Its place among the snapshots of that event, pipeline and day."),
         Column("text", TEXT, "The evidence, as forecasters see it."),
