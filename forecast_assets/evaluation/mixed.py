@@ -11,9 +11,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtr, stdtr
+from scipy.special import ndtr, stdtr, stdtrit
 
-from forecast_assets.evaluation.paired import DEFAULTS, NEGLIGIBLE, PairedTest, paired_test
+from forecast_assets.evaluation.paired import DEFAULTS, NEGLIGIBLE, PairedTest, dates_are_clusters, paired_test
 from forecast_assets.settings.evaluation import EvaluationSettings
 
 # statsmodels loops over groups in Python at every step of its optimiser.
@@ -139,6 +139,19 @@ class Sandwich:
         values = effect.estimate + len(influence) * (influence - influence.mean())
         test = paired_test(values, self.events, self.dates, self.settings)
         return replace(effect, clustered=test, reason=test.untestable and f"no clustered test: {test.untestable}")
+
+    def band(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The fitted value at each row of terms, and the half-width of its interval, in one pass over the data."""
+        by_date = self.dates is not None and dates_are_clusters(np.bincount(self.dates))
+        scores = np.column_stack([self._whitened(column) * self._residuals for column in self.fit.design.matrix.T])
+        weights, margins = np.linalg.solve(self._information, points.T), np.zeros(len(points))
+        for labels in (self.events, self.dates if by_date else None):
+            if labels is not None and (clusters := np.count_nonzero(np.bincount(labels))) > 1:
+                sums = _sums(scores, labels)
+                variances = clusters / (clusters - 1) * (weights * (sums.T @ sums @ weights)).sum(axis=0)
+                critical = stdtrit(clusters - 1, 1 - self.settings.alpha / 2)
+                margins = np.maximum(margins, critical * np.sqrt(variances.clip(0)))
+        return points @ self.fit.coefficients, margins
 
     def _whitened(self, values: np.ndarray) -> np.ndarray:
         groups = self.fit.groups
