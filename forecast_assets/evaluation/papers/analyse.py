@@ -93,7 +93,8 @@ _NEEDS = {
 
 def analyse(home: Home) -> dict[str, int]:
     """Publish what has changed. Returns the number of rows of each table that was computed, and of `analyses`."""
-    setups = [Setup(row) for row in home.store.rows("SELECT * FROM current_forecasters ORDER BY forecaster")]
+    with_models = "SELECT * FROM current_forecasters WHERE model IS NOT NULL ORDER BY forecaster"
+    setups = [Setup(row) for row in home.store.rows(with_models)]
     studied = {paper: paper.studied(setups) for paper in PAPERS}
     inputs = _fingerprints(home, studied)
     status = {row["analysis"]: row for row in home.store.rows("SELECT analysis, rows, inputs FROM analyses")}

@@ -16,7 +16,7 @@ _CONDITIONS = ("context", "snapshots", "show_price", "detail_chars", "answer")
 
 def studied(setups: Sequence[Setup]) -> list[Setup]:
     """The conversations, and the simpler methods that can be set against one."""
-    suitable = [setup for setup in setups if setup.kind in _METHODS and setup.unadjusted]
+    suitable = [setup for setup in setups if setup.kind in _METHODS]
     talks = [setup for setup in suitable if setup.kind == "conversation"]
     return [setup for setup in suitable if any(_comparable(setup, talk) for talk in talks)]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from scipy.special import stdtr
 
 from forecast_assets.evaluation.comparisons import pairs
+from forecast_assets.evaluation.leaderboard import too_many_failures
 from forecast_assets.evaluation.mixed import Effect
 from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, holm, verdict
 from forecast_assets.evaluation.papers.study import Subject
@@ -60,6 +61,10 @@ def untested(one: Subject, against: str | None, reason: str) -> Finding:
 def caveats(subjects: Sequence[Subject], *others: str | None) -> str | None:
     provisional = "provisional" if all(subject.entrant.awaiting for subject in subjects) else None
     return "; ".join(filter(None, (provisional, *others))) or None
+
+
+def failures(subjects: Sequence[Subject], settings: EvaluationSettings) -> list[str]:
+    return [f"{subject.name} {why}" for subject in subjects if (why := too_many_failures(subject.entrant, settings))]
 
 
 def effect_row(effect: Effect) -> Row:

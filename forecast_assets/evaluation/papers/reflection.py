@@ -8,7 +8,7 @@ import numpy as np
 
 from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_mixed
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.papers.findings import Finding, compared, corrected, effect_row
+from forecast_assets.evaluation.papers.findings import Finding, caveats, compared, corrected, effect_row, failures
 from forecast_assets.evaluation.papers.study import Setup, Study, Subject, grouped, shared, size_of
 from forecast_assets.evaluation.scoring import Row, mean
 
@@ -17,7 +17,7 @@ PAPER_SAMPLES = 5
 WORST = 5
 
 # What a forecaster is shown and how it is sampled. The other options only steer learning.
-_CONDITIONS = ("context", "snapshots", "show_price", "temperature", "detail_chars", "prompt", "templates")
+_CONDITIONS = ("context", "snapshots", "show_price", "temperature", "detail_chars", "templates")
 _LINEAGE = """
     SELECT p.forecaster, who.model, p.prompt_id, p.number, p.text, p.time_blind
     FROM prompts p JOIN current_forecasters who USING (forecaster, version)
@@ -40,7 +40,7 @@ class Lineage:
 
 
 def studied(setups: Sequence[Setup]) -> list[Setup]:
-    return [setup for setup in setups if setup.kind in ("scratchpad", *LEARNERS) and setup.unadjusted]
+    return [setup for setup in setups if setup.kind in ("scratchpad", *LEARNERS)]
 
 
 def lineages(study: Study) -> list[Lineage]:
@@ -180,7 +180,8 @@ def _final(study: Study, lineage: Lineage) -> Finding:
     initial, final = lineage.tested[0].on(at), lineage.tested[last].on(at)
     effect = _effects(study, {0: initial, last: final}, "brier")[last]
     row = {"final_number": last, "initial_brier": mean(initial.answers.brier), "final_brier": mean(final.answers.brier)}
-    caveat = compared(final, initial, study.settings).caveat
+    blind = "it learned from a split that ignores time" if lineage.labels["time_blind"] else None
+    caveat = caveats([initial, final], *failures([initial, final], study.settings), blind)
     return Finding(lineage.labels | size_of(final.answers) | row | effect_row(effect), effect.clustered, sides, caveat)
 
 

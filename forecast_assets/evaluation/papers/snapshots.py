@@ -7,9 +7,16 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from forecast_assets.evaluation.leaderboard import too_many_failures
 from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_mixed
-from forecast_assets.evaluation.papers.findings import Finding, caveats, compared, corrected, effect_row, untested
+from forecast_assets.evaluation.papers.findings import (
+    Finding,
+    caveats,
+    compared,
+    corrected,
+    effect_row,
+    failures,
+    untested,
+)
 from forecast_assets.evaluation.papers.study import Setup, Study, Subject, grouped
 from forecast_assets.evaluation.scoring import Row
 
@@ -20,7 +27,7 @@ _DAYS = "has_context:days"
 
 
 def studied(setups: Sequence[Setup]) -> list[Setup]:
-    return [setup for setup in setups if setup.kind in GRANULARITY and setup.unadjusted]
+    return [setup for setup in setups if setup.kind in GRANULARITY]
 
 
 def snapshots_shown(setup: Setup) -> int:
@@ -137,9 +144,10 @@ class _Model:
                 row["market_level"] = self.sandwich.fit.effect(by_market).estimate
             if row.get("event_level") is None and not effect.reason:
                 row["reason"] = "singular design: the difference can be estimated, and the two means cannot"
-        failures = [f"{c.name} {why}" for c in own if (why := too_many_failures(c.entrant, self.study.settings))]
         sides = ("event-level", "market-level")
-        return Finding(effect_row(effect) | row, effect.clustered, sides, caveats(own, *failures))
+        return Finding(
+            effect_row(effect) | row, effect.clustered, sides, caveats(own, *failures(own, self.study.settings))
+        )
 
     def _effect(self, weights: dict[str, float]) -> Effect:
         return self.sandwich.effect(weights) if self.sandwich else Effect(reason=self.failure)

@@ -47,11 +47,6 @@ class Setup:
     def context(self) -> str:
         return self.options.get("context", "none")
 
-    @property
-    def unadjusted(self) -> bool:
-        """Whether its probabilities are a model's own, which is what the papers study."""
-        return bool(self.model) and not {"calibrate", "market_weight"} & self.options.keys()
-
     def apart_from(self, *names: str) -> bytes:
         """Equal for forecasters whose other options are equal."""
         others = {key: value for key, value in self.options.items() if key not in names}

@@ -1,0 +1,101 @@
+from itertools import product
+
+import numpy as np
+import pytest
+
+
+def test_the_mixed_model_recovers_planted_effects(planted):
+    world = planted()
+    for model, kind, context in product("ab", ("event", "direct"), ("rag", "none")):
+        effect = 0.03 * (model == "b") + 0.04 * (model == "b" and kind == "direct") + 0.1 * (world.domain == "Politics")
+        effect += 0.02 if context == "none" else -0.004 * world.days_to_resolution
+        options = {} if context == "none" else {"context": context}
+        world.add(f"{model}/{kind}-{context}", kind, world.scoring(effect), **options)
+    world.analyse()
+
+    terms = world.rows("snapshot_model", by="term")
+    expected = {"intercept": 0.25, "model[b]": 0.03, "market_level": 0, "model[b]:market_level": 0.04}
+    expected |= {"no_context": 0.02, "domain[Politics]": 0.1, "domain[Finance]": 0, "has_context:days": -0.004}
+    for term, value in expected.items():
+        assert abs(terms[term]["estimate"] - value) < 3 * terms[term]["standard_error"] < 0.03, term
+    assert terms["has_context:days"]["p_value"] < 1e-6
+    assert terms["market_variance"]["estimate"] == pytest.approx(0.2**2 / 12, rel=0.2)
+    assert terms["intercept"]["reference"] == "a, event-level, with context, Sports"
+
+    a, b = world.rows("granularity_contrasts")
+    assert b["estimate"] == pytest.approx(
+        -(terms["market_level"]["estimate"] + terms["model[b]:market_level"]["estimate"])
+    )
+    assert b["estimate"] == pytest.approx(b["event_level"] - b["market_level"])
+    assert b["paper_p_holm"] == pytest.approx(2 * b["paper_p_value"])
+    assert b["verdict"] == "event-level is better"
+    assert a["verdict"].startswith("undecided")
+    # The domains and contexts are balanced, so the marginal mean is the plain one.
+    plain = "SELECT avg(brier) FROM scores WHERE forecaster LIKE 'b/event%'"
+    assert b["event_level"] == pytest.approx(world.home.store.value(plain), abs=1e-6)
+
+
+def test_more_snapshots_are_compared_with_fewer_and_with_none(planted):
+    world = planted()
+    world.add("a/none", "event", world.scoring(0.05))
+    world.add("a/one", "event", world.scoring(0.02), context="rag", snapshots=1)
+    world.add("a/four", "event", world.scoring(), context="rag")
+    world.add("a/priced", "event", world.scoring(), context="rag", show_price=True)
+    world.analyse()
+    rows = {(row["forecaster"], row["against"]): row for row in world.rows("context_ensemble")}
+    assert rows.pop(("a/priced", None))["verdict"] == "undecided: it has not been run with fewer snapshots or with none"
+    assert {pair: row["difference"] for pair, row in rows.items()} == pytest.approx(
+        {("a/four", "a/one"): -0.02, ("a/four", "a/none"): -0.05, ("a/one", "a/none"): -0.03}, abs=0.005
+    )
+    assert rows["a/four", "a/one"]["verdict"] == "a/four is better"
+    assert world.rows("snapshot_model")[0]["n"] == 2 * world.size
+
+
+def test_staleness_is_found_only_where_it_was_planted(planted):
+    world = planted()
+    world.add("a/stale", "direct", world.scoring(0.03 * world.day / 30))
+    world.add("a/fresh", "direct", world.scoring(), context="rag")
+    world.analyse()
+    trends = world.rows("staleness_trend", by="forecaster")
+    assert trends["a/stale"]["low"] < 0.03 < trends["a/stale"]["high"] < 0.04
+    assert trends["a/stale"]["skill_slope"] == pytest.approx(-trends["a/stale"]["estimate"])
+    assert trends["a/stale"]["p_holm"] < 0.001 < 0.05 < trends["a/fresh"]["p_holm"]
+    points = [row for row in world.rows("staleness_points") if row["forecaster"] == "a/stale"]
+    assert sum(point["n"] for point in points) == world.size
+    assert points[-1]["fitted"] - points[0]["fitted"] == pytest.approx(trends["a/stale"]["estimate"] * 99 / 30)
+    assert all(point["low"] < point["fitted"] < point["high"] for point in points)
+
+
+def test_missing_levels_are_named(planted):
+    world = planted(30)
+    world.add("a/event", "event", world.scoring())
+    world.add("a/direct", "direct", world.scoring())
+    world.add("b/direct", "direct", world.scoring())
+    world.analyse()
+    terms = world.rows("snapshot_model", by="term")
+    assert terms["no_context"]["reason"].startswith("one level")
+    assert terms["model[b]"]["reason"].startswith("singular design")
+    assert terms["market_level"]["engine"] == "statsmodels"
+    contrasts = world.rows("granularity_contrasts", by="model")
+    assert contrasts["a"]["estimate"] is not None
+    assert contrasts["b"]["reason"] == "one level of granularity: b was asked only at market level"
+
+
+@pytest.mark.parametrize(("events", "reason"), [(2, "too little data"), (20, "singular fit")])
+def test_scores_that_support_no_model_give_reasons(planted, events, reason):
+    world = planted(events)
+    for kind in ("event", "direct"):
+        world.add(f"a/{kind}", kind, np.full(world.size, 0.5))
+    world.analyse()
+    for view in ("granularity_contrasts", "staleness_trend"):
+        assert all(row["estimate"] is None and reason in row["reason"] for row in world.rows(view))
+        assert world.rows(view)
+
+
+def test_two_names_for_one_setup_count_once(planted):
+    world = planted(20)
+    same = world.scoring()
+    world.add("a/direct", "direct", same)
+    world.add("a/alias", "direct", same, only=world.day < 50)
+    world.analyse()
+    assert list(world.rows("staleness_trend", by="forecaster")) == ["a/direct"]
