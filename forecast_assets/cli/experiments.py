@@ -1,0 +1,57 @@
+"""Runs an experiment, or prints what it would take."""
+
+from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cli.backtests import print_plan, run_forecasters
+from forecast_assets.cli.findings import print_findings
+from forecast_assets.cli.leaderboard import paragraph, print_leaderboard
+from forecast_assets.cli.output import say
+from forecast_assets.cli.runs import Runs
+from forecast_assets.experiments.experiment import Experiment
+from forecast_assets.experiments.prompt_tests import PromptTests
+
+
+def print_experiment_plan(experiment: Experiment) -> None:
+    refresh_cases(experiment.home)
+    tests = _prompt_tests(experiment)
+    _print_design(experiment)
+    print_plan(experiment.backtest, tests.estimates() if tests else {})
+
+
+def run_experiment(experiment: Experiment) -> None:
+    home = experiment.home
+    with Runs(home) as runs:
+        runs.job("prepare_cases")
+        tests = _prompt_tests(experiment)
+        _print_design(experiment)
+        stages = [tests.first_stage() if tests else experiment.backtest]
+        run_forecasters(runs, stages[0])
+        if tests:
+            stages.append(tests.second_stage())
+            run_forecasters(runs, stages[1])
+        forecasters = [name for stage in stages for name in stage.forecasters]
+        experiment.record(forecasters)
+        runs.job("evaluate")
+    print_leaderboard(home)
+    print_findings(experiment, forecasters)
+    if experiment.time_blind:
+        say()
+        paragraph(f"TIME-BLIND. {experiment.time_blind}")
+
+
+def _prompt_tests(experiment: Experiment) -> PromptTests | None:
+    learners, preset = experiment.backtest, experiment.preset
+    return PromptTests(learners, experiment.settings.control) if preset and preset.tests_every_prompt else None
+
+
+def _print_design(experiment: Experiment) -> None:
+    paragraph(f"Experiment {experiment.name}. {experiment.description}")
+    width = len(f"{experiment.funnel[0][0]:,}")
+    for place, (count, label) in enumerate(experiment.funnel):
+        say(f"  {count:>{width},} {'of those' if place else 'cases'} {label}")
+    if experiment.preset and experiment.preset.context != "never" and experiment.pipeline == "none":
+        paragraph("No snapshots are shown, so this runs without context, unlike the paper.")
+    if any(map(experiment.backtest.curriculum, experiment.backtest.forecasters)):
+        paragraph("These filters and --limit choose the test cases. Training takes the earliest outcomes of all.")
+    if experiment.time_blind:
+        paragraph(f"TIME-BLIND. {experiment.time_blind}")
+    say()

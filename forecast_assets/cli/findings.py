@@ -1,0 +1,94 @@
+"""Prints the rows of the papers' analyses that concern one experiment."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from forecast_assets.cli.leaderboard import Row, paragraph
+from forecast_assets.cli.output import print_table, say
+from forecast_assets.experiments.experiment import Experiment
+from forecast_assets.store.tables import all_tables
+
+MOST_ROWS = 30
+
+_PAIRED = "n difference low high p_holm verdict"
+_EFFECT = "estimate low high p_holm"
+# Per view, the columns to print. Those that are not here are for plots and queries.
+_COLUMNS = {
+    "snapshot_model": "term estimate low high p_value paper_p_value",
+    "granularity_contrasts": f"model event_level market_level {_EFFECT} verdict",
+    "context_ensemble": f"forecaster against {_PAIRED}",
+    "staleness_trend": f"forecaster n dates {_EFFECT} skill_slope",
+    "convergence": f"stage forecaster against delta_weight {_PAIRED}",
+    "shrinkage": "forecaster split weight train_n n brier shrunk_brier base_rate_brier",
+    "conversation_topics": "forecaster domain n difference low high p_holm",
+    "conversation_rounds": "forecaster round n brier confidence change low high",
+    "round_trend": f"forecaster first_round last_round {_EFFECT} plateau",
+    "sweeps": f"model option value against_value {_PAIRED}",
+    "dialogue_scores": "forecaster forecasts score diversity repetition stagnation embeddings",
+    "final_prompts": f"learner final_number n initial_brier final_brier {_EFFECT} verdict",
+    "reflection_controls": f"forecaster against {_PAIRED}",
+    "reflection_ranking": f"forecaster against {_PAIRED}",
+    "prompt_length": "term estimate paper_p_value r_squared n",
+}
+_UNITS = {
+    "snapshot_model": "p_value and the interval are clustered by event. paper_p_value is the mixed model's own.",
+    "staleness_trend": "The estimate is per 30 days.",
+    "round_trend": "The estimate is per round.",
+}
+
+
+def print_findings(experiment: Experiment, forecasters: Sequence[str]) -> None:
+    store = experiment.home.store
+    # One setup under two names is analysed once, under either.
+    same = "SELECT forecaster, model FROM current_forecasters WHERE version IN ({})"
+    ran = same.format("SELECT version FROM current_forecasters WHERE list_contains(?, forecaster)")
+    own = store.rows(ran, [list(forecasters)])
+    names, models = ({row[column] for row in own} for column in ("forecaster", "model"))
+    status = {row["analysis"]: row for row in store.rows("SELECT * FROM analyses")}
+    promised = experiment.preset or experiment.settings.analyses
+    unprinted = []
+    for view in experiment.analyses:
+        stored = store.rows(f"SELECT * FROM {view}") if status[view]["rows"] else []
+        rows = [row for row in stored if _concerns(row, experiment, names, models)]
+        if rows and view in _COLUMNS:
+            _print_view(view, rows)
+        elif rows:
+            unprinted.append(view)
+        elif promised:
+            say()
+            paragraph(f"{view}: no rows. {(status[view]['reason'] or '').partition(' Run `')[0]}")
+    if unprinted:
+        say()
+        paragraph(f"More is in {', '.join(unprinted)}: see `forecast report`, or query them with `forecast sql`.")
+
+
+def _concerns(row: Row, experiment: Experiment, names: set[str], models: set[str]) -> bool:
+    if named := {row.get(column) for column in ("forecaster", "learner", "against")} - {None}:
+        return named <= names
+    if not (experiment.preset or experiment.settings.analyses):
+        return False
+    in_pipeline = not experiment.preset or row.get("pipeline") in (None, experiment.pipeline)
+    return in_pipeline and ("model" not in row or row["model"] in models)
+
+
+def _print_view(view: str, rows: list[Row]) -> None:
+    columns, shown = _COLUMNS[view].split(), rows[:MOST_ROWS]
+    say()
+    paragraph(f"{view}: {all_tables()[view].doc} {_UNITS.get(view, '')}")
+    if "reference" in rows[0]:
+        paragraph(
+            f"The intercept is: {rows[0]['reference']}. {rows[0]['n']:,} forecasts in {rows[0]['events']:,} events."
+        )
+    if "verdict" not in columns and any(row["reason"] for row in shown):
+        columns.append("reason")
+    print_table(columns, ([_cell(column, row[column]) for column in columns] for row in shown))
+    if len(rows) > len(shown):
+        say(f'And {len(rows) - len(shown):,} more: forecast sql "SELECT * FROM {view}"')
+
+
+def _cell(column: str, value: Any) -> Any:
+    if not isinstance(value, float) or column in ("value", "against_value"):
+        return value
+    if column.endswith(("p_value", "p_holm")):
+        return f"{value:.3f}" if value >= 0.001 else f"{value:.0e}"
+    return f"{value:.2f}" if column.endswith("weight") else f"{value:.4f}"

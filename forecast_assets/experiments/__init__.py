@@ -1,0 +1,1 @@
+"""Experiments: the conditions and sample filters of the papers as presets, and those that users declare."""
