@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
+from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.papers.sweeps import PAPER_VALUES
 from forecast_assets.experiments.conditions import MOST_SAMPLES, Conditions
 from forecast_assets.store.schema import Result
@@ -30,6 +31,8 @@ def _granularity_and_context(conditions: Conditions) -> list[str]:
 
 
 def _one_or_several_snapshots(conditions: Conditions) -> list[str]:
+    if conditions.pipeline == "none" or conditions.settings.snapshots == 1:
+        raise ForecastError(f"The experiment `{conditions.name}` needs `snapshots` of 2 or more, and a `pipeline`.")
     return [conditions.with_context("event"), conditions.with_context("event", snapshots=1)]
 
 
