@@ -35,12 +35,13 @@ def run_forecasters(runs: Runs, backtest: Backtest) -> None:
             notice(f"  Stopped{f' with {left:,} cases left' if (left := done['left']) else ''}: {done['stopped']}")
 
 
-def print_plan(backtest: Backtest) -> None:
+def print_plan(backtest: Backtest, later: dict[str, Estimate] | None = None, share: float | None = None) -> None:
+    """`later` are forecasters that run afterwards under the same cap, and `share` the part of all cases it buys."""
     from forecast_assets.evaluation.power import planned_effect
 
     refresh_cases(backtest.home)
     backtest.check()
-    estimates, budget = backtest.estimates(), backtest.cap.limit_usd
+    estimates, budget = backtest.estimates() | (later or {}), backtest.cap.limit_usd
     events = len(backtest.cases["event_id"].unique())
     say(f"{backtest.cases.num_rows:,} settled cases in {events:,} events are selected. The baselines make no call.")
     total = sum(expected.cost_usd or 0 for expected in estimates.values())
@@ -48,7 +49,7 @@ def print_plan(backtest: Backtest) -> None:
     if estimates:
         print_table(
             ["forecaster", "missing cases", "calls", "tokens in", "tokens out", "est. cost", "budget buys"],
-            ([name, *_figures(expected, affordable)] for name, expected in estimates.items()),
+            ([name, *_figures(expected, affordable, share)] for name, expected in estimates.items()),
         )
         calls = sum(expected.usage.calls for expected in estimates.values())
         say(f"In all {calls:,.0f} calls, estimated at ${total:,.2f} against a budget of ${budget:,.2f}.")
@@ -68,11 +69,12 @@ def print_plan(backtest: Backtest) -> None:
     say(planned_effect(backtest.home, bought["case_id"].to_pylist()))
 
 
-def _figures(expected: Estimate, affordable: float) -> list[str]:
+def _figures(expected: Estimate, affordable: float, share: float | None) -> list[str]:
     counts = (expected.cases, expected.usage.calls, expected.usage.input_tokens, expected.usage.output_tokens)
     cost = "no price" if expected.cost_usd is None else f"${expected.cost_usd:,.4f}"
     # Training is paid for before the first case is answered.
     trained = expected.training.calls / expected.usage.calls if expected.usage.calls else 0
-    share = max(0, affordable - trained) / (1 - trained) if trained < 1 else 0
+    if share is None:
+        share = max(0, affordable - trained) / (1 - trained) if trained < 1 else 0
     bought = int(expected.cases * share) if expected.cost_usd else expected.cases
     return [*(f"{count:,.0f}" for count in counts), cost, f"{bought:,} cases"]

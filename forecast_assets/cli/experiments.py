@@ -14,7 +14,10 @@ def print_experiment_plan(experiment: Experiment) -> None:
     refresh_cases(experiment.home)
     tests = _prompt_tests(experiment)
     _print_design(experiment)
-    print_plan(experiment.backtest, tests.estimates() if tests else {})
+    if tests:
+        print_plan(experiment.backtest, tests.estimates, tests.affordable)
+    else:
+        print_plan(experiment.backtest)
 
 
 def run_experiment(experiment: Experiment) -> None:

@@ -7,6 +7,7 @@ budget. Their names and their cost follow from the archive beforehand.
 import math
 import secrets
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from forecast_assets.backtesting.backtest import Backtest
 from forecast_assets.backtesting.budgets import Estimate, estimate
@@ -31,18 +32,23 @@ class PromptTests:
         curricula = filter(None, map(learners.curriculum, learners.forecasters))
         self.tests = [test for found in curricula if found.time_blind for test in self._tests_of(found, control)]
 
+    @cached_property
     def estimates(self) -> dict[str, Estimate]:
         """Per forecaster, what its missing cases should take."""
         return {test.forecaster: test.whole for test in self.tests} | self._of_stored_prompts(None).estimates()
 
+    @cached_property
+    def affordable(self) -> float:
+        """The share of the held-out cases that every prompt can be tested on, once training is paid for."""
+        both = [*self.learners.estimates().values(), *self.estimates.values()]
+        training = sum((e.cost_usd or 0) * e.training.calls / e.usage.calls for e in both if e.usage.calls)
+        testing = sum(expected.cost_usd or 0 for expected in both) - training
+        return min(max(self.learners.cap.limit_usd - training, 0) / testing, 1) if testing > 0 else 1
+
     def first_stage(self) -> Backtest:
-        """The learners, with so much of the budget that all prompts can be tested on as many cases as theirs."""
-        own, budget = self.learners.estimates().values(), self.learners.cap.limit_usd
-        later = sum(expected.cost_usd or 0 for expected in self.estimates().values())
-        training = sum((e.cost_usd or 0) * e.training.calls / e.usage.calls for e in own if e.usage.calls)
-        testing = sum(expected.cost_usd or 0 for expected in own) - training + later
-        reserved = later * min(max(budget - training, 0) / testing, 1) if later else 0
-        return Backtest(self.home, replace(self.learners.request, budget_usd=budget - reserved))
+        """The learners, with the budget less what the second stage will need."""
+        reserved = self.affordable * sum(expected.cost_usd or 0 for expected in self.estimates.values())
+        return Backtest(self.home, replace(self.learners.request, budget_usd=self.learners.cap.limit_usd - reserved))
 
     def second_stage(self) -> Backtest:
         """Call it once the first stage has run."""

@@ -68,7 +68,7 @@ def test_reflections_control_gets_the_training_calls_as_samples(configure, stock
     stock(home)
     learners = planned(home, "self-reflection").backtest
     (learner,) = learners.estimates().values()
-    *versions, control = PromptTests(learners, control=True).estimates().values()
+    *versions, control = PromptTests(learners, control=True).estimates.values()
     assert [version.usage.calls for version in versions] == [5 * learner.cases] * 3
     assert learner.training.calls == 2 * (5 * 5 + 3)
     assert 0 <= control.usage.calls - learner.usage.calls < learner.cases

@@ -11,6 +11,14 @@ from forecast_assets.cli.app import app, open_home
 def backtest(
     model: Annotated[list[str] | None, typer.Option(help="A model's name. Repeat it for several.")] = None,
     strategy: Annotated[list[str] | None, typer.Option(help="A strategy's name. Repeat it for several.")] = None,
+    experiment: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="A paper's preset (snapshots, context-ensemble, staleness, conversation, conversation-sweeps, "
+            "self-reflection), or one of your own in forecast.toml.",
+        ),
+    ] = None,
     where: Annotated[str | None, typer.Option(metavar="SQL", help="A condition on the view `cases`.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Take only N whole events.")] = None,
     budget: Annotated[float | None, typer.Option(min=0, metavar="USD", help="In place of budget_usd.")] = None,
@@ -22,10 +30,17 @@ def backtest(
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.backtesting.forecasters import forecaster_names
     from forecast_assets.cli.backtests import print_plan, run_forecasters
+    from forecast_assets.cli.experiments import print_experiment_plan, run_experiment
     from forecast_assets.cli.leaderboard import print_leaderboard
     from forecast_assets.cli.runs import Runs
+    from forecast_assets.experiments.experiment import Experiment
 
     home = open_home()
+    if experiment is not None:
+        asked = BacktestRequest((), where, limit, retry_failed, upgrade, budget)
+        chosen = Experiment(home, experiment, asked, model or (), strategy or ())
+        (print_experiment_plan if dry_run else run_experiment)(chosen)
+        return
     names = forecaster_names(home, model or (), strategy or ())
     planned = Backtest(home, BacktestRequest(names, where, limit, retry_failed, upgrade, budget))
     if dry_run:
