@@ -22,7 +22,7 @@ def call_rows(
             "purpose": purpose,
             "forecaster": forecaster,
             "case_id": case_id,
-            "step": call.step,
+            "step": str(call.step),
             "model": model.name,
             "served_by": call.reply.served_by or None,
             "prompt": _transcript(call.request.messages),

@@ -5,7 +5,7 @@ import inspect
 import numbers
 import threading
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -16,14 +16,13 @@ from pydantic import Field, PydanticUserError, ValidationError, create_model
 
 from forecast_assets.case import Case, Forecast
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.errors import CallFailure
+from forecast_assets.llm.errors import BudgetExhausted, CallFailure, TransportFailure
 from forecast_assets.llm.model import Backend, Model, Reply, Request
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.settings.section import explain
 from forecast_assets.strategies.base import Options, Strategy, Usage
 from forecast_assets.strategies.names import PLAIN_NAME
 from forecast_assets.strategies.source import source_hash
-from forecast_assets.strategies.together import is_lasting
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -96,17 +95,22 @@ class Custom(Strategy):
 
 @dataclass
 class _Watch:
-    """Remembers a call that failed for a reason that has nothing to do with the case."""
+    """Refuses web search, and remembers a call that failed for a reason that has nothing to do with the case."""
 
     backend: Backend
     interruption: Exception | None = None
 
     async def complete(self, request: Request) -> Reply:
+        if request.web_search:
+            raise CallFailure("rejected", "a forecaster may not search the web, where the outcomes are")
+        if not all(
+            isinstance(message, Mapping) and isinstance(message.get("content"), str) for message in request.messages
+        ):
+            raise TypeError("a prompt is text, or a list of messages whose content is text")
         try:
             return await self.backend.complete(request)
-        except Exception as error:
-            if not is_lasting(error) and not isinstance(error, TypeError | ValueError | KeyError):
-                self.interruption = self.interruption or error
+        except (BudgetExhausted, ForecastError, TransportFailure) as error:
+            self.interruption = self.interruption or error
             raise
 
 

@@ -75,9 +75,9 @@ class Event(Strategy):
             room = room * 2 // 3 if case.snapshots else room
             most = max(1, min(most, room // (longest + _LEAST_DETAIL_TOKENS + _MAX_TOKENS_PER_MARKET)))
         parts = -(-len(markets) // most)
-        size = -(-len(markets) // parts)
-        start = [market.market_id for market in markets].index(case.market_id) // size * size
-        return replace(case, case_id=case.event_id, market=markets[start], markets=markets[start : start + size])
+        own = [market.market_id for market in markets].index(case.market_id) * parts // len(markets)
+        together = tuple(market for place, market in enumerate(markets) if place * parts // len(markets) == own)
+        return replace(case, case_id=case.event_id, market=together[0], markets=together)
 
 
 def _schema(markets: Sequence[Market]) -> dict[str, Any]:

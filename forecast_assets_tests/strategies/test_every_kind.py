@@ -33,7 +33,7 @@ kind = "ensemble"
 members = ["direct", "event", "market"]
 calibrate = "shrinkage"
 """
-STRATEGIES = ["yes-no", "arguments-stated", "talk", "scratchpad", "reflect", "evolve", "panel"]
+STRATEGIES = ["yes-no[samples=2]", "arguments-stated", "talk", "scratchpad", "reflect", "evolve", "panel"]
 
 
 def test_every_kind_makes_the_calls_that_the_dry_run_counts_and_only_once(lab, forecast, shared, tmp_path):
@@ -61,9 +61,9 @@ def test_every_kind_makes_the_calls_that_the_dry_run_counts_and_only_once(lab, f
     assert {row["n"] for row in counts} == {store.value("SELECT count(*) FROM scores WHERE forecaster = 'coin'")}
     assert store.value("SELECT count(*) FROM calls") == len(lab.api.requests)
 
-    paid, files = len(lab.api.requests), store.value("SELECT count(*) FROM forecasts_history")
-    forecast(*command)
-    assert (len(lab.api.requests), store.value("SELECT count(*) FROM forecasts_history")) == (paid, files)
+    paid, rows = len(lab.api.requests), store.value("SELECT count(*) FROM forecasts_history")
+    lab.run(*STRATEGIES, limit=3, where=command[4])
+    assert (len(lab.api.requests), store.value("SELECT count(*) FROM forecasts_history")) == (paid, rows)
 
     shown = forecast("show", store.value("SELECT case_id FROM scores")).out
     assert re.search(r"--- round 2: agents \d and \d\nAgent \d: Mind rule", shown)

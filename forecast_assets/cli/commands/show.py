@@ -54,7 +54,7 @@ def _print_forecast(forecast: dict[str, Any], dossier: "Dossier") -> None:
     if forecast["reasoning"]:
         say(forecast["reasoning"])
     details = json.loads(forecast["details"] or "{}")
-    if isinstance(details, dict) and "rounds" in details and "dialogues" in details:
+    if isinstance(details, dict) and {"initial", "rounds", "dialogues", "agents"} <= details.keys():
         _print_conversation(details.pop("dialogues"), details.pop("rounds"))
     if details:
         say(f"Details: {json.dumps(details, ensure_ascii=False)}")

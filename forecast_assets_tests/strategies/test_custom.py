@@ -1,0 +1,181 @@
+"""Users' own strategies, and `forecast_assets.backtest`."""
+
+import asyncio
+import re
+import textwrap
+from pathlib import Path
+
+import pytest
+
+import forecast_assets
+from forecast_assets.backtesting.forecasters import forecaster_named
+from forecast_assets.errors import ForecastError
+from forecast_assets.llm.errors import CallFailure
+from forecast_assets.store.seals import seal
+from forecast_assets.strategies import plugins
+from forecast_assets.strategies.source import source_hash
+from forecast_assets_tests.archives import add_questions, question
+from forecast_assets_tests.strategies.scripts import Script, a_case, named
+
+PAGE = (Path(__file__).parents[2] / "docs/custom-strategies.md").read_text(encoding="utf-8")
+LISTED = '[backtest]\nstrategy_files = ["mine.py"]\n'
+
+
+def printed(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+def write(lab, source):
+    (lab.path / "mine.py").write_text("from forecast_assets import strategy\n" + textwrap.dedent(source))
+    lab.configure(LISTED)
+
+
+def test_the_documented_strategy_runs_as_printed(lab, forecast):
+    source = printed("python")[0]
+    assert len(source.splitlines()) <= 10
+    (lab.path / "my_strategies.py").write_text(source)
+    lab.configure(printed("toml")[0])
+    add_questions(lab.home, [question("a", outcome=1), question("b", outcome=0)])
+    lab.api.answer = lambda body: "<probability>0.3</probability>"
+    assert "m/premortem" in forecast(*printed("sh")[0].replace("mine", "m").split()[1:]).out
+    assert lab.answers("m/premortem") == {"a": 0.3, "b": 0.3}
+    assert len(lab.api.requests) == 4
+
+
+def test_the_documented_script_runs_inside_an_event_loop_and_seals_its_records(lab):
+    add_questions(lab.home, [question("a", price=0.8, outcome=1), question("b", price=0.1, outcome=0)])
+
+    async def cell():
+        names = {}
+        exec(printed("python")[-1].replace('"mine"', '"m"'), names)
+        return names["results"]
+
+    results = asyncio.run(cell())
+    assert {"market", "m/direct", "m/cautious"} <= set(results.leaderboard["forecaster"])
+    assert results.scores.groupby("forecaster").size().to_dict() == dict.fromkeys(results.runs["forecaster"], 2)
+    assert results.runs["paid_calls"].sum() == len(lab.api.requests) == 4
+    assert seal(lab.home.store) is None
+    assert asyncio.run(cell()).runs["answered"].sum() == 0 and len(lab.api.requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"limit": 0}, "`limit` is a number of events"),
+        ({"budget_usd": float("nan")}, "`budget_usd` is a number"),
+        ({"strategies": [lambda case, model: 0.1, lambda case, model: 0.2]}, "Another strategy is named"),
+        ({"strategies": [lambda case: 0.1]}, "must take two arguments"),
+        ({"strategies": {"x": {"kind": "direct", "samples": 0}}}, "strategies.x.samples"),
+        ({"models": {"x": {"modle": "y"}}}, "models.x: unknown key `modle`"),
+    ],
+)
+def test_backtest_refuses_bad_arguments(lab, arguments, message):
+    with pytest.raises(ForecastError, match=message):
+        forecast_assets.backtest(**arguments)
+
+
+@pytest.mark.parametrize("keyword", ["def", "async def"])
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("return 1 / 0", r"ZeroDivisionError.* at <string>:1"),
+        ("raise SystemExit(1)", "SystemExit"),
+        ("raise ForecastError('mine')", "mine"),
+        ("raise asyncio.CancelledError", "CancelledError"),
+        ("return next(iter(()))", "StopIteration"),
+        ("return None", "returned None"),
+        ("return '0.3'", "returned '0.3'"),
+        ("return True", "returned True"),
+        ("return 70", "returned 70"),
+        ("return float('nan')", "returned nan"),
+        ("return Forecast(0.5, reasoning=['a'])", "must be text"),
+    ],
+)
+def test_raising_or_returning_nonsense_is_a_failure_of_the_case(keyword, body, message):
+    names = {"asyncio": asyncio, "Forecast": forecast_assets.Forecast, "ForecastError": ForecastError}
+    exec(f"{keyword} mine(case, model): {body}", names)
+    with pytest.raises(CallFailure, match=message):
+        Script(None).run(named("x", x={"kind": names["mine"]}), a_case())
+
+
+def test_a_strategy_cannot_have_the_model_search_the_web():
+    with pytest.raises(CallFailure, match="may not search the web"):
+        Script(None).run(named("x", x={"kind": lambda case, model: model.ask("Who won?", web_search=True)}), a_case())
+
+
+def test_own_parameters_are_options_and_a_failure_stays_with_its_case(lab):
+    write(
+        lab,
+        """
+        @strategy(name="fixed", calls=0, show_price=True)
+        def anything(case, model, shift=0.0):
+            return {"test:a": case.price + shift}[case.market_id]
+        """,
+    )
+    lab.configure(LISTED + "[strategies.fixed]\nshift = [0.1, 0.2]")
+    add_questions(lab.home, [question(n, price=p, outcome=1) for n, p in (("a", 0.5), ("b", 0.5), ("c", None))])
+    lab.run("fixed")
+    assert lab.answers("m/fixed[shift=0.2]") == {"a": 0.7, "b": None}
+    assert lab.answers("m/fixed[shift=0.1]", "error")["b"] == "exception: KeyError('test:b') at mine.py:5"
+    assert lab.excluded("m/fixed[shift=0.1]") == {"c": "no_price"}
+
+
+def test_catching_a_spent_budget_stores_no_forecast(lab):
+    write(
+        lab,
+        """
+        @strategy
+        def stubborn(case, model):
+            try:
+                return float(model.ask(case.question).text)
+            except Exception:
+                return 0.5
+        """,
+    )
+    add_questions(lab.home, [question("a", outcome=1)])
+    assert lab.run("stubborn", budget_usd=0).stopped and lab.answers("m/stubborn") == {}
+
+
+def test_the_version_follows_the_code_and_not_its_comments(lab):
+    def version(source):
+        write(lab, f"{source}\n@strategy\ndef mine(case, model):\n    return P")
+        return forecaster_named(lab.home, "m/mine").version
+
+    assert version("P = 0.1") == version("P = 0.1  # Low.") != version("P = 0.2")
+
+    def in_a_notebook(cell):
+        names = {}
+        exec(f"{cell}\ndef mine(case, model):\n    return helper()", names)
+        return source_hash(names["mine"])
+
+    cells = ["P = 1\ndef helper(): return P", "P = 2\ndef helper(): return P", "P = 1\ndef helper(): return -P"]
+    assert len(set(map(in_a_notebook, cells))) == 3
+    assert in_a_notebook(cells[0]) == in_a_notebook(f"unused = 3\n{cells[0]}")
+
+
+@pytest.mark.parametrize(
+    ("source", "name", "message"),
+    [
+        ("import absent_module", "mine", r"mine.py, line 2: ModuleNotFoundError"),
+        ("def mine(:", "mine", "SyntaxError"),
+        ("def mine(case, model): ...", "mine", "no function marked with @strategy"),
+        ("@strategy(contxt='rag')\ndef mine(case, model): ...", "mine", "Did you mean `context`"),
+        ("@strategy\ndef mine(case, model, samples=2): ...", "mine", "is an option of every strategy"),
+        ("@strategy\ndef event(case, model): ...", "event", "has a built-in name"),
+    ],
+)
+def test_a_faulty_file_is_explained_and_blocks_no_other_strategy(lab, source, name, message):
+    write(lab, source)
+    with pytest.raises(ForecastError, match=message):
+        forecaster_named(lab.home, f"m/{name}")
+    assert forecaster_named(lab.home, "m/direct").strategy.kind == "direct"
+
+
+def test_an_installed_package_adds_a_strategy_by_entry_point(tmp_path, monkeypatch):
+    (tmp_path / "packaged.py").write_text("def low(case, model):\n    return 0.125")
+    (about := tmp_path / "packaged-1.0.dist-info").mkdir()
+    (about / "METADATA").write_text("Name: packaged\nVersion: 1.0")
+    (about / "entry_points.txt").write_text(f"[{plugins.ENTRY_POINT_GROUP}]\ngloomy = packaged:low")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(plugins, "installed", plugins.installed.__wrapped__)
+    assert Script(None).run(named("gloomy"), a_case()).probability == 0.125
