@@ -69,7 +69,7 @@ def rows_of(research: Research, now: datetime, origin: str) -> Rows:
     captured_at = max([now, *(s.page.fetched_at or now for query in research.queries for s in query.sources or ())])
 
     def id_of(draft: Draft | None) -> str | None:
-        return draft and snapshot_id(research.topic.event_id, research.pipeline, captured_at, draft.text)
+        return snapshot_id(research.topic.event_id, research.pipeline, captured_at, draft.text) if draft else None
 
     # Two queries can lead to the same words. They are one snapshot, in the earlier place.
     drafts = {id_of(draft): draft for draft in sorted(research.drafts, key=lambda d: (not d.dropped, -d.position))}
