@@ -7,10 +7,11 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.defs.records import HomeResource
-from forecast_assets.store.tables.analyses import ANALYSES, BY_PAPER
+from forecast_assets.store.tables.analyses import ANALYSES
 from forecast_assets.store.tables.results import RESULTS
 
-_SHOWN = (*RESULTS, ANALYSES, *(table for tables in BY_PAPER.values() for table in tables))
+# `analyses` stands for the papers' tables. Those are skipped when unchanged, and Dagster would then skip the report.
+_SHOWN = (*RESULTS, ANALYSES)
 
 
 class ReportChoices(dg.Config):

@@ -30,7 +30,6 @@ from forecast_assets.report.standings import named
 MOST_PANELS = 9
 MOST_SLICES = 12
 _OTHER_SLICES = {
-    "source": "By source",
     "odds": "With and without odds quoted in the evidence",
     "price": "By the soundness of the price",
     "release": "Before and after the model's release",
@@ -40,7 +39,7 @@ _OTHER_SLICES = {
 
 @dataclass(frozen=True)
 class Measure:
-    """Skill for a forecaster that can be set against the market, and the plain Brier score for one that cannot."""
+    """What a panel shows: skill if two or more of its slices have prices, or else the plain Brier score."""
 
     name: str
     label: str
@@ -98,6 +97,7 @@ def slices(results: Results) -> Section:
         "The time from the forecast to the market's scheduled close.",
         *_panels(results, "horizon", _slice_plots),
         _figures(results, "horizon", "Figures by horizon"),
+        *_sources(results),
         Heading("Other slices"),
         *(_figures(results, dimension, title) for dimension, title in _OTHER_SLICES.items()),
         _featured(results)[1],
@@ -106,13 +106,24 @@ def slices(results: Results) -> Section:
 
 
 def trend(results: Results) -> Section:
-    blocks: list[Block] = [_figures(results, "month", "Figures by month")]
-    if len({row["slice"] for row in results.slices if row["dimension"] == "month"}) < 2:
-        return Section("trend", "Trend", ["The scored cases all lie in one month, so there is no trend yet.", *blocks])
     reading = f"By the month in which the forecast was due. {_reading(results)}"
     return Section(
-        "trend", "Trend", [reading, *_panels(results, "month", _month_plots), *blocks, _featured(results)[1]]
+        "trend",
+        "Trend",
+        [
+            reading,
+            *_panels(results, "month", _month_plots),
+            _figures(results, "month", "Figures by month"),
+            _featured(results)[1],
+        ],
     )
+
+
+def _sources(results: Results) -> Iterator[Block]:
+    if len({row["slice"] for row in results.slices if row["dimension"] == "source"}) > 1:
+        yield Heading("By source")
+        yield from _panels(results, "source", _slice_plots)
+        yield _figures(results, "source", "Figures by source")
 
 
 def _reading(results: Results) -> str:
@@ -121,7 +132,8 @@ def _reading(results: Results) -> str:
         f"{price_age(results.board)} "
     )
     return (skill if any(row["priced_n"] for row in results.board) else "") + (
-        "A plain Brier score is better when lower, and also moves with the questions' difficulty. "
+        "Where skill cannot be broken down, a plot shows the plain Brier score, which also moves with the questions' "
+        "difficulty. Its line at 0.25 is a coin. "
         f"Hollow points rest on fewer than {results.settings.min_events} events."
     )
 
@@ -139,20 +151,22 @@ def _featured(results: Results) -> tuple[list[Row], Notes]:
 
 def _panels(results: Results, dimension: str, plots: Callable[[Panels, Measure], list[Plot]]) -> Iterator[Block]:
     rows = [row for row in results.slices if row["dimension"] == dimension]
-    if dimension == "domain":
+    if dimension != "month":
         sizes = {name: sum(row["n"] for row in part) for name, part in grouped(rows, "slice").items()}
         largest = sorted(sizes, key=lambda name: -sizes[name])[:MOST_SLICES]
         rows = [row for row in rows if row["slice"] in largest]
         if len(sizes) > MOST_SLICES:
-            yield f"The plots show the {MOST_SLICES} largest of {len(sizes)} domains."
+            yield f"The plots show the {MOST_SLICES} largest of {len(sizes)} {dimension}s."
     parts = grouped(rows, "forecaster")
     panels: dict[Measure, Panels] = {SKILL: {}, BRIER: {}}
     for row in _featured(results)[0]:
         name = row["forecaster"]
-        measure = SKILL if row["priced_n"] and name != MARKET else BRIER
-        if estimates := measure.estimates(results, parts.get(name, ())):
-            panels[measure][results.label(name)] = estimates
-    yield Plots([plot for measure, some in panels.items() if some for plot in plots(some, measure)])
+        for measure in (BRIER,) if name == MARKET else (SKILL, BRIER):
+            if len(estimates := measure.estimates(results, parts.get(name, ()))) > 1:
+                panels[measure][results.label(name)] = estimates
+                break
+    drawn = [plot for measure, some in panels.items() if some for plot in plots(some, measure)]
+    yield Plots(drawn) if drawn else f"No forecaster has scored cases in more than one {dimension}."
 
 
 def _slice_plots(panels: Panels, measure: Measure) -> list[Plot]:

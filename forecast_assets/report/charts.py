@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
+from itertools import pairwise
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -45,7 +46,9 @@ def line_plot(title: str, points: Sequence[Point], plane: Plane, caption: str = 
         if fitted := [point for point in points if point.fitted is not None]:
             _fitted_line(axes, fitted)
         else:
-            axes.plot(*_columns(points, "x", "y"), color=BLUE, linewidth=1.2)
+            for a, b in pairwise(points):
+                if _adjacent(a, b):
+                    axes.plot([a.x, b.x], [a.y, b.y], color=BLUE, linewidth=1.2)
             _whiskers(axes, points)
         for weak, fill in ((False, BLUE), (True, "white")):
             chosen = [point for point in points if point.weak == weak]
@@ -129,6 +132,11 @@ def _plane(width: int, plane: Plane, height: int | None = None) -> tuple[Figure,
     return figure, axes
 
 
+def _adjacent(a: Point, b: Point) -> bool:
+    """A line across months that have no cases would invent a trend."""
+    return not isinstance(a.x, date) or (b.x - a.x).days <= 31
+
+
 def _columns(points: Sequence[Point], *names: str) -> list[list[Any]]:
     return [[getattr(point, name) for point in points] for name in names]
 
@@ -150,7 +158,7 @@ def _tick_x(axes: Axes, span: tuple[Any, Any], width: int) -> None:
         axes.xaxis.set_major_locator(MaxNLocator(2 * most, integer=True, min_n_ticks=1))
     elif (days := (span[1] - span[0]).days) >= 55:
         months = math.ceil(days / 30 / most)
-        step = next((step for step in (1, 2, 3, 4, 6) if step >= months), None)
+        step = next((step for step in (1, 2, 3, 4, 6, 12) if step >= months), None)
         axes.xaxis.set_major_locator(MonthLocator(range(1, 13, step)) if step else MonthLocator(interval=months))
         axes.xaxis.set_major_formatter(DateFormatter("%b %Y"))
     else:

@@ -45,12 +45,12 @@ def funnel(results: Results) -> Section:
         | {row["reason"]: row["cases"] for row in steps[name]}
         for name in results.by_name
     ]
-    fields = (named(results), count("Eligible", "eligible"), *(count(_name(r), r) for r in (*own, "scored")))
+    fields = (named(results), count("Eligible", "eligible"), *(count(_name(r), r) for r in ("scored", *own)))
     reasons = dict.fromkeys([*(row["reason"] for row in common), *own])
     blocks: list[Block] = [
-        f"Every case is accounted for. Of {total:,}, {bars[-1][1]:,} are eligible. Each forecaster's eligible cases "
+        f"Every case is accounted for. {bars[-1][1]:,} of the {total:,} are eligible. For each forecaster, those "
         "are then scored, or left out for a stated reason.",
-        Plots([funnel_plot("Cases left after each step that applies to all", bars)] if common else []),
+        Plots([funnel_plot("From all cases to the eligible ones", bars)] if common else []),
         table("Each forecaster's cases", rows, fields),
         Notes([f"{': '.join(_REASONS[reason])}." for reason in reasons if reason in _REASONS]),
         table("Cases by source", results.sources, _SOURCE_FIELDS, folded=True),

@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 
 from forecast_assets.report.canvas import BLUE, CHARACTER, GREY, INK, LINE, NARROW, VERMILION, Plot, frame, wrapped
 
-Tone = Literal["better", "worse", "plain", "weak"]
+Tone = Literal["better", "worse", "plain", "weak", "reference"]
 Limits = tuple[float, float]
 
 # The shape says all that the colour does.
@@ -22,6 +22,7 @@ _MARKS: dict[Tone, tuple[str, str, str]] = {
     "worse": ("v", VERMILION, VERMILION),
     "plain": ("o", INK, INK),
     "weak": ("o", GREY, "white"),
+    "reference": ("s", GREY, GREY),
 }
 _VALUE_WIDTH = 58
 
@@ -33,6 +34,8 @@ class Estimate:
     low: float | None = None
     high: float | None = None
     tone: Tone = "plain"
+    # An earlier value, drawn hollow and joined to this one.
+    before: float | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +57,7 @@ def interval_plot(title: str, estimates: Sequence[Estimate], scale: Scale, capti
 def limits_of(estimates: Sequence[Estimate], reference: float = 0) -> Limits:
     """Room for every estimate and every interval but the weak ones, whose width would flatten the rest."""
     firm = [estimate for estimate in estimates if estimate.tone != "weak"] or estimates
-    ends = [end for estimate in firm for end in (estimate.low, estimate.high) if end is not None]
+    ends = [end for estimate in firm for end in (estimate.low, estimate.high, estimate.before) if end is not None]
     values = [reference, *ends, *(estimate.value for estimate in estimates)]
     margin = 0.07 * (max(values) - min(values)) or 0.01
     return min(values) - margin, max(values) + margin
@@ -62,6 +65,8 @@ def limits_of(estimates: Sequence[Estimate], reference: float = 0) -> Limits:
 
 def _in_words(estimate: Estimate, scale: Scale) -> str:
     interval = "" if estimate.low is None else f" ({estimate.low:{scale.style}} to {estimate.high:{scale.style}})"
+    if estimate.before is not None:
+        interval = f", from {estimate.before:{scale.style}}"
     meaning = (scale.legend or {}).get(estimate.tone)
     return f"{estimate.label}: {estimate.value:{scale.style}}{interval}{f', {meaning}' if meaning else ''}"
 
@@ -74,15 +79,16 @@ def _draw(estimates: Sequence[Estimate], scale: Scale, width: int) -> Figure:
     labels = [wrapped(estimate.label, width - 8 if above else left) for estimate in estimates]
     heights = [LINE * len(lines) + (24 if above else 11) for lines in labels]
     tones = [tone for tone in scale.legend or () if any(estimate.tone == tone for estimate in estimates)]
-    columns = 2 if width == NARROW else 4
+    columns = 2 if width == NARROW and sum(len(scale.legend[tone]) for tone in tones if scale.legend) > 30 else 4
     axis_label = wrapped(scale.label, width - 10)
     top, bottom = 6 + 19 * -(-len(tones) // columns), 28 + LINE * len(axis_label)
     figure, axes = frame(width, sum(heights), left=left, top=top, right=_VALUE_WIDTH, bottom=bottom)
-    _set_axis(axes, scale, scale.limits or limits_of(estimates, scale.reference), sum(heights), width)
+    inner = width - left - _VALUE_WIDTH
+    _set_axis(axes, scale, scale.limits or limits_of(estimates, scale.reference), sum(heights), inner)
     middle = 0.5 if width == NARROW else (left + width - _VALUE_WIDTH) / 2 / width
     figure.text(middle, 4 / (top + sum(heights) + bottom), "\n".join(axis_label), ha="center", va="bottom", color=GREY)
 
-    inner, beside = width - left - _VALUE_WIDTH, axes.get_yaxis_transform()
+    beside = axes.get_yaxis_transform()
     for estimate, lines, end, height in zip(estimates, labels, accumulate(heights), heights, strict=True):
         y = end - 12 if above else end - height / 2
         place = (
@@ -105,10 +111,10 @@ def _draw(estimates: Sequence[Estimate], scale: Scale, width: int) -> Figure:
     return figure
 
 
-def _set_axis(axes: Axes, scale: Scale, limits: Limits, height: float, width: int) -> None:
+def _set_axis(axes: Axes, scale: Scale, limits: Limits, height: float, inner: float) -> None:
     axes.set(xlim=limits, ylim=(height, 0), yticks=[])
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(3 if width == NARROW else 6, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_locator(MaxNLocator(max(3, int(inner / 62)), steps=[1, 2, 5, 10]))
     axes.grid(axis="x")
     axes.axvline(scale.reference, color=GREY, linewidth=1, zorder=1)
 
@@ -122,9 +128,11 @@ def _mark(axes: Axes, estimate: Estimate, y: float) -> None:
         for beyond, edge, arrow in ((estimate.low < least, least, "<"), (estimate.high > most, most, ">")):
             if beyond:
                 axes.plot(edge, y, marker=arrow, markersize=5, color=colour, clip_on=False)
+    if estimate.before is not None:
+        axes.plot([estimate.before, estimate.value], [y, y], ":", color=GREY, markevery=[0], **_marker("weak"))
     axes.plot(estimate.value, y, **_marker(estimate.tone))
 
 
 def _marker(tone: Tone) -> dict:
     shape, edge, fill = _MARKS[tone]
-    return {"marker": shape, "markeredgecolor": edge, "markerfacecolor": fill, "markersize": 7 if shape == "o" else 9}
+    return {"marker": shape, "markeredgecolor": edge, "markerfacecolor": fill, "markersize": 9 if shape in "^v" else 7}

@@ -25,7 +25,8 @@ _WORST = """
     FROM (SELECT forecaster, unnest(answers, recursive := true) FROM worst) ORDER BY brier DESC, case_id, forecaster
 """
 _DETAILS = """
-    SELECT forecaster, case_id, f.probability, f.reasoning, who.options, who.model,
+    SELECT forecaster, case_id, f.probability, f.reasoning, who.options,
+        coalesce(f.input_hash = c.input_hash AND len(f.call_ids) > 0, false) AS unaided,
         c.event_id, c.as_of, c.source, c.domain, c.price, c.price_age_days, c.outcome, m.question, m.rules, m.url
     FROM chosen
     JOIN forecasts f USING (forecaster, case_id)
@@ -55,9 +56,10 @@ def mistakes(results: Results) -> Section:
         | {"evidence": evidence.get((row["forecaster"], row["case_id"]), [])}
         for row in rows
     ]
+    share = f" and at most {_each(names)} to a forecaster" if len(names) > 1 else ""
     reading = (
-        f"The scored forecasts that were furthest from the outcome, one to an event and at most {_each(names)} to a "
-        "forecaster. They were picked with hindsight, and a good forecaster is sometimes confidently wrong. "
+        f"The scored forecasts that were furthest from the outcome, one to an event{share}. "
+        "They were picked with hindsight, and a good forecaster is sometimes confidently wrong. "
         "`forecast show CASE_ID` gives the full prompts and replies."
     )
     return Section("errors", "Largest errors", [reading, Custom("errors", cards)])

@@ -15,6 +15,7 @@ from forecast_assets.imports.forecastbench import ATTRIBUTION
 from forecast_assets.report import breakdowns, standings, verdicts
 from forecast_assets.report.blocks import Plots, Section
 from forecast_assets.report.canvas import NARROW, WIDE, Plot, png, svg
+from forecast_assets.report.experiments import experiments
 from forecast_assets.report.funnel import funnel
 from forecast_assets.report.mistakes import mistakes
 from forecast_assets.report.results import Results
@@ -97,6 +98,7 @@ def _sections(results: Results) -> list[Section]:
     if results.scored:
         parts = (verdicts.matrix, breakdowns.calibration, breakdowns.slices, breakdowns.trend, standings.cost)
         sections += [part(results) for part in parts]
+    sections += experiments(results)
     if results.sources:
         sections.append(funnel(results))
     if results.scored:

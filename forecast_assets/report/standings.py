@@ -69,7 +69,7 @@ def skill_plot(results: Results) -> Plot | None:
     legend: dict[Tone, str] = {
         "better": "beats the market",
         "worse": "worse than the market",
-        "plain": "no gap shown",
+        "plain": "undecided",
         "weak": "not ranked",
     }
     caption = (
@@ -178,6 +178,8 @@ def _ranked(results: Results, row: Row) -> str:
 
 
 def _tone(results: Results, row: Row) -> Tone:
+    if row["forecaster"] == MARKET:
+        return "reference"
     if not row["rank"]:
         return "weak"
     winner = results.winner(row["forecaster"], MARKET)

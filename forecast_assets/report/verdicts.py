@@ -48,7 +48,10 @@ def headline(results: Results) -> str:
 
 
 def verdicts(results: Results) -> Section:
-    blocks: list[Block] = [Custom("headline", headline(results)), *_standing(results)]
+    blocks: list[Block] = [
+        Custom("headline", {"text": headline(results), "provisional": bool(results.pairs)}),
+        *_standing(results),
+    ]
     if results.pairs:
         telling = telling_pairs(list(results.by_name), results.pairs)[:MOST_VERDICTS]
         notes = [
@@ -56,7 +59,8 @@ def verdicts(results: Results) -> Section:
             f"Each pair is tested on the {results.cases} that both answered. Cases weigh equally. Tests are clustered "
             "by event, or by date where that is more cautious, and Holm-corrected over "
             f"{counted(tested_pairs(results.pairs), 'pair')}. Intervals are for one pair alone.",
-            "The Brier score is the squared error of a probability. Lower is better, and always saying 50% gets 0.25.",
+            "The Brier score is the squared error of a probability. Lower is better, and always saying 50% gets 0.25. "
+            "A lead is the second forecaster's Brier minus the first's.",
         ]
         blocks += [Custom("verdicts", [_card(results, first, pair) for first, pair in telling]), Notes(notes)]
     return Section("verdicts", "Verdicts", blocks)
@@ -72,13 +76,17 @@ def matrix(results: Results) -> Section:
         for name, letter in letters.items()
     ]
     fields = (
-        *(text("A", "a"), text("B", "b"), count("Cases", "n"), count("Events", "events")),
-        *(signed("Brier, A \N{MINUS SIGN} B", "difference"), interval(results.confidence), chance("Holm p", "p_holm")),
+        *(text("Forecaster", "a"), text("Against", "b"), count("Cases", "n"), count("Events", "events")),
+        *(
+            signed("Its Brier minus the other's", "difference"),
+            interval(results.confidence),
+            chance("Holm p", "p_holm"),
+        ),
         *(figure("Detectable", "detectable"), figure("Cohen's d", "cohens_d", "+z.2f")),
         *(figure("Price age, days", "price_age_days", ".1f"), text("Verdict", "verdict"), text("Caveat", "caveat")),
     )
     reading = (
-        "A cell is the column's Brier minus the row's, on the cases that both answered, so positive favours the row. "
+        "A cell is the row's lead: the column's Brier minus its own, on the cases that both answered. "
         "▲ the row is better and ▼ it is worse, after Holm's correction. Unmarked cells are undecided, and empty ones "
         f"share no case. {price_age(pairs)}"
     )
@@ -116,11 +124,11 @@ def _names(results: Results, names: list[str]) -> str:
 def _card(results: Results, first: str, pair: Row) -> Row:
     mine, theirs = ("a", "b") if first == pair["a"] else ("b", "a")
     gap, low, high = (pair[name] for name in ("difference", "low", "high"))
-    if mine == "b":
+    if mine == "a":
         gap, low, high = -gap, high and -high, low and -low
     facts = (
         f"Brier {number(pair[f'brier_{mine}'])} against {number(pair[f'brier_{theirs}'])} on "
-        f"{counted(pair['n'], 'case')} in {counted(pair['events'], 'event')}. Difference {number(gap, '+z.4f')}"
+        f"{counted(pair['n'], 'case')} in {counted(pair['events'], 'event')}. Lead {number(gap, '+z.4f')}"
     )
     if low is not None:
         facts += f" ({results.confidence} interval {span(low, high)}; Holm p {p_value(pair['p_holm'])})"

@@ -22,5 +22,5 @@ def report(out: Annotated[Path | None, typer.Option(metavar="FILE", help=_OUT)] 
     with Runs(home) as runs:
         # Keyless, since asking for a report must never spend money.
         runs.job("prepare_cases", config={"audits": {"keyless": True}})
-        runs.job("report", config={"write_report": {"out": str(path)}})
-    say(str(path))
+        made = runs.job("report", config={"write_report": {"out": str(path)}})
+    say(made["report"]["path"])

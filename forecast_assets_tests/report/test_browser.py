@@ -1,0 +1,77 @@
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+PHONE, DESKTOP = 375, 1200
+# For each visible piece of text in a plot: its size on the screen, and whether it lies within its plot.
+PLOT_TEXT = """[...document.querySelectorAll('svg text')].filter(text => text.getClientRects().length).map(text => {
+    const own = text.getBoundingClientRect(), plot = text.ownerSVGElement.getBoundingClientRect();
+    return {
+        text: text.textContent,
+        size: parseFloat(getComputedStyle(text).fontSize) * plot.width / text.ownerSVGElement.viewBox.baseVal.width,
+        inside: own.left > plot.left - 2 && own.right < plot.right + 2
+            && own.top > plot.top - 2 && own.bottom < plot.bottom + 2,
+    };
+})"""
+
+
+@pytest.fixture(scope="module")
+def opened(crowded):
+    """The page with everything unfolded, the addresses that it asked for, and what it logged."""
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not found:
+        pytest.skip("no Chromium or Chrome is on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=found)
+        page, requests, logged = browser.new_page(offline=True), [], []
+        page.on("request", lambda request: requests.append(request.url))
+        page.on("console", lambda message: logged.append(message.text))
+        page.on("pageerror", lambda error: logged.append(str(error)))
+        page.goto(crowded.path.as_uri())
+        page.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true)")
+        yield page, requests, logged
+        browser.close()
+
+
+def test_it_opens_with_no_request_and_no_error(crowded, opened):
+    _, requests, logged = opened
+    assert requests == [crowded.path.as_uri()]
+    assert logged == []
+
+
+def test_markup_in_any_text_shows_as_text(crowded, opened):
+    page = opened[0]
+    assert page.locator("#errors h3").first.inner_text() == crowded.script
+    assert page.title() == "Who forecasts best?"
+    assert page.locator("script, img, u").count() == 0
+    shown = page.locator("main").inner_text()
+    for text in (crowded.imported, "It <em>seemed</em> clear.", "Evidence <u>shown</u>", "Does <b>it</b> learn?"):
+        assert text in shown
+    assert "<i>$5 to $6</i>" in page.locator("#slices svg text").all_text_contents()
+
+
+def test_links_lead_only_to_sections_and_the_web(opened):
+    page = opened[0]
+    links = page.evaluate("[...document.querySelectorAll('a')].map(link => link.getAttribute('href'))")
+    ids = page.evaluate("[...document.querySelectorAll('[id]')].map(element => '#' + element.id)")
+    assert len(ids) == len(set(ids))
+    assert 'https://news.example/"a' in links
+    assert [link for link in links if not link.startswith("https://") and link not in ids] == []
+
+
+@pytest.mark.parametrize("width", [PHONE, DESKTOP])
+def test_it_fits_the_screen_and_its_plots_can_be_read(opened, width):
+    page = opened[0]
+    page.set_viewport_size({"width": width, "height": 800})
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    texts = page.evaluate(PLOT_TEXT)
+    assert len(texts) > 500
+    assert [text for text in texts if text["size"] < 10.5 or not text["inside"]] == []
+
+
+def test_every_plot_is_described(opened):
+    page = opened[0]
+    labels = page.evaluate("[...document.querySelectorAll('figure > [role=img]')].map(plot => plot.ariaLabel)")
+    assert len(labels) == page.locator("figure").count() > 0
+    assert all(any(character.isdigit() for character in label) for label in labels)

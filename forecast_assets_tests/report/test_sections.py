@@ -1,0 +1,140 @@
+import copy
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from forecast_assets.report.blocks import Custom, Heading, Notes, Plots, Table
+from forecast_assets.report.mistakes import web_address
+from forecast_assets.report.papers import PAPERS
+from forecast_assets.report.verdicts import headline
+from forecast_assets.store.tables.analyses import BY_PAPER
+
+
+def blocks(crowded, anchor, kind):
+    (section,) = (section for section in crowded.report.sections if section.anchor == anchor)
+    return [block for block in section.blocks if isinstance(block, kind)]
+
+
+def rows_of(table):
+    return {row[0]: dict(zip(table.headers, row, strict=True)) for row in table.rows}
+
+
+def value(cell):
+    return float(re.sub("[▲▼$,]", "", cell).replace("−", "-"))
+
+
+def test_the_verdicts_come_first_and_are_qualified(crowded):
+    html = crowded.path.read_text(encoding="utf-8")
+    assert re.findall(r'<section id="(\w+)"', html) == [
+        *("verdicts", "leaderboard", "pairs", "reliability", "slices", "trend", "cost"),
+        *("experiments", "snapshots", "conversation", "reflection", "funnel", "errors"),
+    ]
+    assert crowded.report.headline == "oracle/yes-no ranks first, and is better than every other ranked forecaster."
+    for anchor in ("verdicts", "leaderboard", "pairs", "slices", "trend", "cost"):
+        assert "days old" in html.partition(f'<section id="{anchor}"')[2].partition("</section>")[0], anchor
+    for words in ("Cases weigh equally", "Verdicts are provisional", "abcdefghij (unverified)"):
+        assert words in html
+    assert "SYNTHETIC" not in html and "ForecastBench" not in html
+
+
+@pytest.mark.parametrize(
+    ("ranks", "winner", "expected"),
+    [
+        ((1, 2), None, "market ranks first, but has not been shown to be better than coin."),
+        ((1, 2), "coin", "market ranks first, but is worse than coin on the cases that they share."),
+        ((1, 1), None, "market and coin share first place."),
+        ((1, None), "market", "market is the only ranked forecaster."),
+        ((None, None), "market", "No forecaster has a rank yet."),
+    ],
+)
+def test_a_first_place_is_not_passed_off_as_a_win(crowded, ranks, winner, expected):
+    results = copy.copy(crowded.report.results)
+    results.board = [{"forecaster": name, "rank": rank} for name, rank in zip(("market", "coin"), ranks, strict=True)]
+    results.pairs = {frozenset(("market", "coin")): {"winner": winner}}
+    assert headline(results) == expected
+
+
+def test_a_lead_has_the_same_sign_in_the_cards_the_matrix_and_the_leaderboard(crowded):
+    results = crowded.report.results
+    market, oracle = (list(results.letters).index(name) for name in ("market", "oracle/yes-no"))
+    matrix = blocks(crowded, "pairs", Custom)[0].data
+    for name, row in zip(results.letters, matrix, strict=True):
+        if name != "market":
+            assert value(row["cells"][market]["text"]) == pytest.approx(results.by_name[name]["skill"], abs=5e-4)
+    assert (matrix[oracle]["cells"][market]["text"][0], matrix[market]["cells"][oracle]["text"][0]) == ("▲", "▼")
+
+    cards = blocks(crowded, "verdicts", Custom)[1].data
+    (card,) = (card for card in cards if (card["first"], card["second"]) == ("oracle/yes-no", "market"))
+    skill, low, high = (results.by_name["oracle/yes-no"][name] for name in ("skill", "skill_low", "skill_high"))
+    assert card["facts"].startswith("Brier 0.0500 against")
+    assert f"Lead {skill:+.4f} (95% interval {low:+.4f} to {high:+.4f};" in card["facts"]
+
+
+def test_the_unranked_are_marked_and_the_time_blind_kept_off_the_leaderboard(crowded):
+    alt = blocks(crowded, "leaderboard", Plots)[0].plots[0].alt
+    assert re.search(r"flaky/yes-no[^;]*not ranked", alt)
+    assert re.search(r"1\. oracle/yes-no[^;]*beats the market", alt)
+    assert re.search(r"coin[^;]*worse than the market", alt)
+    assert "reflection" not in alt
+
+
+def test_a_crowd_gets_few_panels_and_whole_tables(crowded):
+    titles = [plot.title for plot in blocks(crowded, "reliability", Plots)[0].plots]
+    assert (len(titles), titles[0], titles[-1]) == (9, "oracle/yes-no", "market")
+    assert len(rows_of(blocks(crowded, "reliability", Table)[0])) == len(crowded.report.results.scored) > 9
+
+
+def test_cost_is_per_forecast(crowded):
+    costs = rows_of(blocks(crowded, "cost", Table)[0])
+    assert (costs["A · oracle/yes-no"]["Per 1,000 forecasts"], costs["A · oracle/yes-no"]["In all"]) == (
+        "$50.00",
+        "$10.00",
+    )
+    assert not any("market" in name for name in costs)
+
+
+def test_the_funnel_adds_up(crowded):
+    assert "200 of the 202 are eligible" in blocks(crowded, "funnel", str)[0]
+    rows = rows_of(blocks(crowded, "funnel", Table)[0])
+    assert rows["flaky/yes-no"]["Failed"] == "50"
+    for row in rows.values():
+        eligible, *ends = map(value, list(row.values())[1:])
+        assert eligible == sum(ends) == 200
+
+
+def test_an_error_shows_only_the_evidence_that_its_forecaster_was_given(crowded):
+    cards = blocks(crowded, "errors", Custom)[0].data
+    assert (cards[0]["forecaster"], cards[0]["url"]) == ("small/one", None)
+    assert [snapshot["text"] for snapshot in cards[0]["evidence"]] == ["Evidence <u>shown</u>"]
+    misses = [abs(card["probability"] - card["outcome"]) for card in cards]
+    assert misses == sorted(misses, reverse=True)
+    assert len({card["event_id"] for card in cards}) == len(cards) == 10
+    assert not any("reflection" in card["forecaster"] for card in cards)
+
+
+def test_every_analysis_is_shown_with_its_figure(crowded):
+    for paper in PAPERS:
+        declared = {table.name for table in BY_PAPER[paper.name]} - {"staleness_points"}
+        assert {analysis.view for analysis in paper.analyses} == declared
+        assert [heading.text for heading in blocks(crowded, paper.name, Heading)] == [a.title for a in paper.analyses]
+        drawn = [bool(block.plots) for block in blocks(crowded, paper.name, Plots)]
+        assert drawn == [bool(analysis.plots) for analysis in paper.analyses]
+        assert all(table.rows for table in blocks(crowded, paper.name, Table))
+
+
+def test_time_blind_results_and_missing_ones_say_so(crowded):
+    assert {heading.label for heading in blocks(crowded, "reflection", Heading)} == {"TIME-BLIND"}
+    assert [heading.label for heading in blocks(crowded, "conversation", Heading)][:3] == ["partly TIME-BLIND"] * 2 + [
+        ""
+    ]
+    assert {heading.label for heading in blocks(crowded, "snapshots", Heading)} == {""}
+    notes = [item for block in blocks(crowded, "conversation", Notes) for item in block.items]
+    assert any(note.startswith("No result for small/conversation[agents=5]: ") for note in notes)
+
+
+@given(st.sampled_from(["", "http://", "HTTPS://", " http://", "javascript:", "java\nscript://", "//"]), st.text("ab.:/@[]?# \n\\"))
+def test_only_web_addresses_become_links(start, rest):
+    link = web_address(start + rest)
+    assert link is None or re.match(r"https?://[^/?#@]+([/?#]|\Z)", link, re.IGNORECASE)
