@@ -33,7 +33,9 @@ def select_cases(home: Home, where: str | None, limit: int | None, since: dateti
             FROM case_outcomes {matching}
             WHERE excluded IS NULL AND coalesce(as_of >= $since, true)
         ),
-        ranked AS (SELECT *, dense_rank() OVER (ORDER BY tier, md5($seed || event_id), event_id) AS event_rank FROM pool)
+        ranked AS (
+            SELECT *, dense_rank() OVER (ORDER BY tier, md5($seed || event_id), event_id) AS event_rank FROM pool
+        )
         SELECT * EXCLUDE (tier), row_number() OVER (ORDER BY event_rank, as_of, market_id) AS place
         FROM ranked WHERE coalesce(event_rank <= $limit, true) ORDER BY place
         """,

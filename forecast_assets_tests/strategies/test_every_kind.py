@@ -26,7 +26,7 @@ batch_size = 2
 max_updates = 1
 population = 3
 generations = 2
-seed = 1  # Or it would share its first practice with reflection.
+temperature = 0.1  # Or its first practice would be the same calls as in reflection.
 
 [strategies.panel]
 kind = "ensemble"
