@@ -17,7 +17,7 @@ from forecast_assets.defs.records import HomeResource
 from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.markets.alerts import report_failure
-from forecast_assets.markets.attempts import complete_today
+from forecast_assets.markets.attempts import awaited_today, complete_today
 
 _ON = dg.DefaultSensorStatus.RUNNING
 _TICK_SECONDS = 30
@@ -58,7 +58,9 @@ def catch_up(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.Sens
 def new_settlements(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.RunRequest | dg.SkipReason:
     """Starts one backtest for all that has settled, changed or become a case since the last one."""
     instance = context.instance
-    # Each source's settlements are written on their own, and belong in one batch.
+    # The cases that arise at midnight and each source's settlements belong in one batch.
+    if awaited_today(home, "resolve"):
+        return dg.SkipReason("Waiting for today's first `resolve`.")
     if _runs(instance, backtest_due.name, ACTIVE) or _runs(instance, resolve_job.name, ACTIVE):
         return dg.SkipReason("Waiting for the run under way.")
     batch = due_fingerprint(home)

@@ -47,6 +47,15 @@ def complete_today(home: Home, step: str) -> set[str]:
     return {row["source"] for row in rows}
 
 
+def awaited_today(home: Home, step: str) -> set[str]:
+    """The enabled sources on which the step has been tried before, but not yet today."""
+    rows = home.store.rows(
+        "SELECT source FROM capture_attempts_history WHERE step = ? GROUP BY source HAVING max(day) < ?",
+        [step, home.now().date()],
+    )
+    return {row["source"] for row in rows} & set(home.settings.sources.enabled)
+
+
 def failures(attempts: Iterable[Attempt]) -> str:
     """A line for each source that is incomplete. Empty if none is."""
     return "\n".join(f"{attempt.source} is incomplete: {attempt.error}" for attempt in attempts if attempt.error)

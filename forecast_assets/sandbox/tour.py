@@ -1,5 +1,7 @@
 """The offline tour: some weeks of capture, snapshots and settlement in the sandbox, and then a backtest."""
 
+import io
+from contextlib import redirect_stderr
 from datetime import timedelta
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
@@ -14,14 +16,14 @@ from forecast_assets.markets.attempts import failures
 from forecast_assets.markets.capture import capture
 from forecast_assets.markets.following import followed_today, requote
 from forecast_assets.markets.resolutions import resolve
-from forecast_assets.progress import track
+from forecast_assets.progress import notice
 from forecast_assets.sandbox.forecasters import READER
 from forecast_assets.sandbox.home import MORNING, WITH_SNAPSHOTS, sandbox_in, serving, set_clock
 from forecast_assets.sandbox.world import START, World
 from forecast_assets.store.seals import seal
 
 # One visit a week gives each followed event the same weekly cases as daily visits would, in a seventh of the time.
-DAYS = (0, 7, 14, 21, 28)
+DAYS = (0, 7, 14, 21)
 # Reading pages is the slow part, so only a few events a visit get snapshots.
 _SNAPSHOT_EVENTS = 14
 
@@ -32,13 +34,13 @@ def play(parent: Home) -> Home:
         home = sandbox.home
         reached = home.store.value("SELECT max(day) FROM capture_attempts") or START.date()
         mornings = [START + timedelta(days=day) + MORNING for day in DAYS]
-        with track("Weeks played", len(DAYS)) as advance:
-            for morning in mornings:
-                if morning.date() >= reached:
-                    if home.now().date() != morning.date():
-                        set_clock(home.path, morning)
-                    _play_day(home, sandbox.web.world)
-                advance()
+        for morning in (morning for morning in mornings if morning.date() >= reached):
+            notice(f"SYNTHETIC {morning:%Y-%m-%d}: capture, settlements and snapshots.")
+            if home.now().date() != morning.date():
+                set_clock(home.path, morning)
+            # Each step's own progress would fill the screen. Failures are raised.
+            with redirect_stderr(io.StringIO()):
+                _play_day(home, sandbox.web.world)
         refresh_cases(home)
         audit(home, [daily_cap(home)])
         run_unattended(home)

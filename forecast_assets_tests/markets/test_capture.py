@@ -182,7 +182,8 @@ def test_a_run_that_crosses_midnight_records_true_times(home_path):
         played.go_to(2)
         refresh_cases(played.home)
         days = played.home.store.rows(
-            "SELECT DISTINCT day(quoted_at) AS quoted, day(as_of) AS asked FROM cases JOIN prices USING (market_id) ORDER BY 1"
+            "SELECT DISTINCT day(quoted_at) AS quoted, day(as_of) AS asked "
+            "FROM cases JOIN prices USING (market_id) ORDER BY 1"
         )
         assert days == [{"quoted": 5, "asked": 6}, {"quoted": 6, "asked": 7}]
 
