@@ -22,6 +22,8 @@ from forecast_assets.markets.attempts import awaited_today, complete_today
 _ON = dg.DefaultSensorStatus.RUNNING
 _TICK_SECONDS = 30
 _HOUR = 3600
+_DAY = 24 * _HOUR
+_RELAUNCH_SECONDS = 120
 # The day, by the home's clock, for which the loop asked for a run.
 _DAY_TAG = "forecast/day"
 _BATCH_TAG = "forecast/batch"
@@ -40,17 +42,13 @@ def daily_capture(context: dg.ScheduleEvaluationContext, home: HomeResource) -> 
 @dg.sensor(jobs=[daily_job, resolve_job], minimum_interval_seconds=_TICK_SECONDS, default_status=_ON)
 def catch_up(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
     """At start-up, on waking, on a new day and hourly: captures and resolves whatever today still lacks."""
-    dead = clear_dead_runs(context.instance)
-    last = json.loads(context.cursor or "{}")
-    now = {"launcher": os.getppid(), "tick": time.time(), "hour": home.now().timestamp() // _HOUR}
+    instance, last = context.instance, json.loads(context.cursor or "{}")
+    dead = clear_dead_runs(instance)
+    now = {"launcher": os.getppid(), "tick": time.time(), "looked": home.now().timestamp()}
     woke = now["launcher"] != last.get("launcher") or now["tick"] - last["tick"] > 10 * _TICK_SECONDS
-    if not (dead or woke or now["hour"] != last["hour"]):
-        return dg.SensorResult(skip_reason="Nothing is due until the hour.", cursor=json.dumps(now))
-    if utc_now().timestamp() % 86_400 < 2 * _TICK_SECONDS and not woke:
-        return dg.SensorResult(
-            skip_reason="The schedule has the day's first minute.", cursor=json.dumps(last | {"tick": now["tick"]})
-        )
-    requests = [_capture_request(context.instance, home), _resolve_request(context.instance, home)]
+    if not (dead or woke or _time_to_look(instance, last["looked"], now["looked"])):
+        return dg.SensorResult(skip_reason="Nothing is due yet.", cursor=json.dumps(last | {"tick": now["tick"]}))
+    requests = [_capture_request(instance, home), _resolve_request(instance, home)]
     return dg.SensorResult(run_requests=list(filter(None, requests)), cursor=json.dumps(now))
 
 
@@ -92,6 +90,16 @@ def failure_alert(context: dg.RunFailureSensorContext, home: HomeResource) -> No
         home, run.job_name, run.run_id, error
     ):
         context.instance.add_run_tags(run.run_id, alert)
+
+
+def _time_to_look(instance: dg.DagsterInstance, looked: float, now: float) -> bool:
+    # The schedule has each day's first minute.
+    if now % _DAY < 2 * _TICK_SECONDS:
+        return False
+    # A run that a busy machine could not even launch has asked nothing of any exchange, so it need not wait an hour.
+    latest = (instance.get_run_records(dg.RunsFilter(job_name=job.name), limit=1) for job in (daily_job, resolve_job))
+    unlaunched = any(run.dagster_run.is_failure and not run.start_time for runs in latest for run in runs)
+    return now // _HOUR != looked // _HOUR or (unlaunched and now - looked > _RELAUNCH_SECONDS)
 
 
 def _capture_request(instance: dg.DagsterInstance, home: Home) -> dg.RunRequest | None:

@@ -56,13 +56,14 @@ def _deadlines(questions: list[str], markets: Sequence[Listing]) -> list[float] 
     rungs = []
     for question, market in zip(questions, markets, strict=True):
         found = _DEADLINE.findall(question)
-        if len(found) != 1 or not (deadline := _date_of(*found[0][1:], market)):
+        if len(found) != 1 or not (deadline := _date_of(found[0], market)):
             return None
         rungs.append(-float(deadline.toordinal()))
     return rungs
 
 
-def _date_of(month: str, day: str, year: str, market: Listing) -> date | None:
+def _date_of(deadline: tuple[str, ...], market: Listing) -> date | None:
+    _, month, day, year = deadline
     close = market.close_at.date() if market.close_at else None
     years = [int(year)] if year else [close.year - 1, close.year, close.year + 1] if close else []
     try:

@@ -189,6 +189,7 @@ def _add_markets(event: WorldEvent, count: int, draw: random.Random, seed: str) 
     day = f"{event.close_at:%B} {event.close_at.day}"
     measured = f"the {event.subject} {quantity}"
     cuts = sorted(draw.sample(range(80, 121, 4), count))
+    ranges: list[tuple[str, float, float]]
     if event.kind == "ladder":
         event.title = f"How high will {measured} be on {day}?"
         ranges = [(f"Above {cut}", cut, math.inf) for cut in cuts]

@@ -73,14 +73,13 @@ def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(home, tm
 
         httpx.post(f"{url}/graphql", json={"query": _BACKFILL}, timeout=120, trust_env=False).raise_for_status()
         advance(home.path, 25)
-        until(lambda: runs(None, "FAILURE") and column(home, "FROM leaderboard WHERE forecaster LIKE 'synthetic%'"))
+        until(lambda: runs("__ASSET_JOB", "FAILURE") and column(home, "FROM leaderboard WHERE forecaster LIKE 'synthetic%'"))
         ticks = sensor_ticks()
         until(lambda: sensor_ticks() >= ticks + 2 and not runs("backtest_due", "STARTED"))
 
-        # One run may come first for the cases that the jump made arise, before their settlements are read.
-        assert len(instance.get_runs(dg.RunsFilter(job_name="backtest_due"))) <= 2
+        assert len(instance.get_runs(dg.RunsFilter(job_name="backtest_due"))) == 1
         asked = column(home, "SELECT count(*) FROM forecasts WHERE forecaster LIKE 'synthetic%'")
         assert [len(sandbox.models.requests)] == asked != [0]
-        (failed,) = runs(None, "FAILURE")
+        (failed,) = runs("__ASSET_JOB", "FAILURE")
         reasons = instance.all_logs(failed.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
         assert "the past is not captured again" in reasons[0].dagster_event.step_failure_data.error.to_string()

@@ -101,15 +101,20 @@ def test_an_alert_that_fails_does_not_show_its_address(played, monitor, capsys):
 
 
 def test_catching_up_at_start_up_and_hourly(played, instance, monkeypatch):
-    monkeypatch.setattr(loop, "utc_now", played.home.now)
     tick = Ticks(loop.catch_up, played.home, instance)
     daily, resolve = tick()
     assert (daily.job_name, daily.partition_key, resolve.job_name) == ("daily", TODAY, "resolve")
     assert tick() == []
     monkeypatch.setattr(os, "getppid", lambda: -1)
     assert len(tick()) == 2
+    played.go_to(0, hour=6.1)
+    assert tick() == []
+    # It failed without having started.
+    add_run(instance, "resolve", Status.FAILURE)
+    assert (len(tick()), tick()) == (2, [])
 
     played.capture(0), played.resolve(0)
+    played.go_to(0, hour=8)
     # Every source is complete, but no run has got through the snapshots.
     assert [request.job_name for request in tick()] == ["daily"]
     add_run(instance, "daily", Status.SUCCESS, daily.tags)
