@@ -1,13 +1,12 @@
 """`[sources.NAME]`, `[capture]` and `[alerts]`: what is recorded each day, and who is told when it fails."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, get_args
-from urllib.parse import urlsplit
+from typing import Literal, get_args
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.settings.section import Section, nearest
+from forecast_assets.settings.section import BaseAddress, Section, WebAddress, nearest
 
 Domain = Literal[
     "Politics",
@@ -23,19 +22,9 @@ Domain = Literal[
 DOMAINS: tuple[Domain, ...] = get_args(Domain)
 
 
-def _web_address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-        raise ValueError("must be an address that starts with http:// or https://")
-    return url
-
-
-WebAddress = Annotated[str, AfterValidator(_web_address)]
-
-
 class SourceSettings(Section):
     enabled: bool = False
-    base_url: WebAddress
+    base_url: BaseAddress
     # 0 turns the limit off.
     requests_per_second: float = Field(ge=0)
     timeout_seconds: float = Field(30, gt=0)
@@ -48,24 +37,24 @@ class SourceSettings(Section):
 
 
 class KalshiSettings(SourceSettings):
-    base_url: WebAddress = "https://external-api.kalshi.com/trade-api/v2"
+    base_url: BaseAddress = "https://external-api.kalshi.com/trade-api/v2"
     requests_per_second: float = Field(4, ge=0)
 
 
 class ManifoldSettings(SourceSettings):
     enabled: bool = True
-    base_url: WebAddress = "https://api.manifold.markets/v0"
+    base_url: BaseAddress = "https://api.manifold.markets/v0"
     requests_per_second: float = Field(8, ge=0)
     multiple_choice: bool = False
 
 
 class PolymarketSettings(SourceSettings):
-    base_url: WebAddress = "https://gamma-api.polymarket.com"
+    base_url: BaseAddress = "https://gamma-api.polymarket.com"
     requests_per_second: float = Field(20, ge=0)
 
 
 class MetaculusSettings(SourceSettings):
-    base_url: WebAddress = "https://www.metaculus.com/api"
+    base_url: BaseAddress = "https://www.metaculus.com/api"
     requests_per_second: float = Field(1, ge=0)
     token_env: str = Field("METACULUS_TOKEN", pattern=r"^[A-Za-z_]\w*$")
     multiple_choice: bool = False

@@ -1,29 +1,18 @@
 """`[context]`: how each day's web evidence is gathered and audited."""
 
 from typing import Annotated, Literal, Self
-from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
-from forecast_assets.settings.section import Section
+from forecast_assets.settings.section import BaseAddress, Section
 
 Pipeline = Literal["rag", "grounded", "news", "extractive"]
-
-
-def _web_address(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname:
-        raise ValueError("must be an address that starts with http:// or https://")
-    return url.rstrip("/")
-
-
-WebAddress = Annotated[str, AfterValidator(_web_address)]
 
 
 class SearchSettings(Section):
     # None: SearXNG if it has a base_url, and otherwise ddgs.
     engine: Literal["ddgs", "searxng"] | None = None
-    base_url: WebAddress | None = None
+    base_url: BaseAddress | None = None
     region: str = "us-en"
     # None: what the engine is likely to bear.
     concurrency: int | None = Field(None, ge=1)
@@ -49,7 +38,7 @@ class FetchSettings(Section):
     max_redirects: int = Field(5, ge=0)
     # Names or addresses, each with or without a port, that may be fetched although they are not public.
     allow_hosts: tuple[str, ...] = ()
-    proxy: WebAddress | None = None
+    proxy: BaseAddress | None = None
     user_agent: str = Field("forecast-assets/0.1 (forecasting research)", pattern=r"^[!-~][ -~]*$")
     # None: one per core, up to four.
     extraction_processes: int | None = Field(None, ge=1)
@@ -59,7 +48,7 @@ class EmbeddingSettings(Section):
     # None: an endpoint if it has a base_url, and otherwise the local model.
     kind: Literal["local", "endpoint", "lexical"] | None = None
     model: str = "Xenova/all-MiniLM-L6-v2"
-    base_url: WebAddress | None = None
+    base_url: BaseAddress | None = None
     api_key_env: str | None = None
 
     @model_validator(mode="after")
@@ -71,7 +60,7 @@ class EmbeddingSettings(Section):
 
 class SafeBrowsingSettings(Section):
     api_key_env: str = "SAFE_BROWSING_API_KEY"
-    base_url: WebAddress = "https://safebrowsing.googleapis.com/v5"
+    base_url: BaseAddress = "https://safebrowsing.googleapis.com/v5"
 
 
 class ContextSettings(Section):

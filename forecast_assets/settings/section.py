@@ -3,9 +3,10 @@
 import difflib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, get_args, get_origin
+from typing import Annotated, Any, get_args, get_origin
+from urllib.parse import urlsplit
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
 _IN_TOML_WORDS = {
@@ -17,6 +18,18 @@ _IN_TOML_WORDS = {
     "date_from_datetime_inexact": "must be a date, such as 2025-01-31",
     "date_type": "must be a date, such as 2025-01-31",
 }
+
+
+def _web_address(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be an address that starts with http:// or https://")
+    return url
+
+
+WebAddress = Annotated[str, AfterValidator(_web_address)]
+# One to which paths are joined.
+BaseAddress = Annotated[WebAddress, AfterValidator(lambda url: url.rstrip("/"))]
 
 
 def nearest(word: str, choices: Iterable[str]) -> str:
