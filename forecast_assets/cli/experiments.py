@@ -51,8 +51,8 @@ def _print_design(experiment: Experiment) -> None:
     width = len(f"{experiment.funnel[0][0]:,}")
     for place, (count, label) in enumerate(experiment.funnel):
         say(f"  {count:>{width},} {'of those' if place else 'cases'} {label}")
-    if experiment.preset and experiment.preset.context != "never" and experiment.pipeline == "none":
-        paragraph("No snapshots are shown, so this runs without context, unlike the paper.")
+    if experiment.departure:
+        paragraph(experiment.departure)
     if any(map(experiment.backtest.curriculum, experiment.backtest.forecasters)):
         paragraph("These filters and --limit choose the test cases. Training takes the earliest outcomes of all.")
     if experiment.time_blind:

@@ -61,7 +61,7 @@ class Experiment:
         """The pipeline whose snapshots the preset shows, or `none`."""
         if not self.preset or self.preset.context == "never":
             return "none"
-        found = self.settings.pipeline or sample.commonest_pipeline(self.home, self._least_snapshots)
+        found = self.settings.pipeline or next(iter(self._coverage), None)
         if found is None and self.preset.context == "required":
             raise ForecastError(
                 f"The experiment `{self.name}` needs settled cases with snapshots, and there are none. "
@@ -82,7 +82,9 @@ class Experiment:
             filters += sample.snapshot_papers(start, settings.max_event_markets, self.table)
         if self.pipeline != "none":
             age = home.settings.backtest.max_snapshot_age
-            filters.append(sample.with_snapshots(self.pipeline, self._least_snapshots, age, self.table))
+            strict = self._wants_all_snapshots and not self._snapshots_are_scarce
+            least = settings.snapshots if strict else preset.least_snapshots
+            filters.append(sample.with_snapshots(self.pipeline, least, age, self.table))
         if settings.paper_filters and preset.sample == "each market once":
             filters.append(sample.first_of_each_market(filters))
         return filters
@@ -116,16 +118,39 @@ class Experiment:
             return f"{', '.join(blind)} learned from a split that ignores time, and will not be on the leaderboard."
         return None
 
+    @property
+    def departure(self) -> str | None:
+        """How the archive's snapshots make it differ from the paper."""
+        if not self.preset or self.preset.context == "never":
+            return None
+        if self.pipeline == "none":
+            return "No snapshots are shown, so this runs without context, unlike the paper."
+        if self._wants_all_snapshots and self._snapshots_are_scarce:
+            wanted = self.settings.snapshots
+            return (
+                f"The paper requires {wanted} snapshots, and most cases here have fewer, so they are shown what they "
+                f"have. To insist, set snapshots = {wanted} under {self.table}."
+            )
+        return None
+
     def record(self, forecasters: Sequence[str]) -> None:
         request = self.backtest.request
         row = {"experiment": self.name, "preset": self.preset_name, "description": self.description}
         row |= {"forecasters": list(forecasters), "filter": request.where, "event_limit": request.limit}
         self.home.store.add(EXPERIMENTS, [row | {"analyses": self.analyses, "time_blind": bool(self.time_blind)}])
 
+    @cached_property
+    def _coverage(self) -> dict[str, float]:
+        return sample.coverage(self.home, self.settings.snapshots)
+
     @property
-    def _least_snapshots(self) -> int:
-        strict = self.preset and self.preset.sample == "snapshot paper" and self.settings.paper_filters
-        return self.settings.snapshots if strict else 1
+    def _wants_all_snapshots(self) -> bool:
+        return bool(self.preset and self.preset.sample == "snapshot paper" and self.settings.paper_filters)
+
+    @property
+    def _snapshots_are_scarce(self) -> bool:
+        """The keyless pipeline takes one snapshot a day, so the paper's minimum would leave it next to no case."""
+        return "snapshots" not in self.settings.model_fields_set and self._coverage.get(self.pipeline, 0) < 0.5
 
     def _latest_start(self) -> datetime:
         """The first instant at which every model may be tested. The strategy makes no difference to that."""

@@ -23,6 +23,7 @@ class Preset:
     context: Literal["required", "if any", "never"]
     time_blind: str | None = None
     tests_every_prompt: bool = False
+    least_snapshots: int = 1
 
 
 def _granularity_and_context(conditions: Conditions) -> list[str]:
@@ -87,6 +88,7 @@ PRESETS = {
         (tables.CONTEXT_ENSEMBLE,),
         sample="snapshot paper",
         context="required",
+        least_snapshots=2,
     ),
     "staleness": Preset(
         "Does a model get worse as its training data ages, and does context make up for it?",

@@ -57,7 +57,7 @@ def with_snapshots(pipeline: str, least: int, age: timedelta, table: str) -> Fil
         f"case_id IN (SELECT case_id FROM {_shown(age)} WHERE s.pipeline = {literal(pipeline)} "
         f"GROUP BY case_id HAVING count(*) >= {least})"
     )
-    remedy = f"Under {table}, {'lower `snapshots` or ' if least > 1 else ''}name another `pipeline`."
+    remedy = f"Take more with `forecast snapshot`, or change `snapshots` or `pipeline` under {table}."
     return Filter(f"have {least} or more {pipeline} snapshots", sql, remedy)
 
 
@@ -66,18 +66,19 @@ def first_of_each_market(earlier: Sequence[Filter]) -> Filter:
     return Filter("are the first such case of their market", f"case_id IN ({first})")
 
 
-def commonest_pipeline(home: Home, least: int) -> str | None:
-    """The one that gives the most settled cases `least` snapshots, and failing that any at all."""
-    return home.store.value(
+def coverage(home: Home, wanted: int) -> dict[str, float]:
+    """Per pipeline, the share of its settled cases that have `wanted` snapshots. The most useful comes first."""
+    rows = home.store.rows(
         f"""
-        SELECT pipeline FROM (
+        SELECT pipeline, avg((shown >= $wanted)::INT) AS share FROM (
             SELECT pipeline, count(*) AS shown FROM {_shown(home.settings.backtest.max_snapshot_age)}
             WHERE c.case_id IN (SELECT case_id FROM case_outcomes WHERE excluded IS NULL) GROUP BY pipeline, c.case_id
         )
-        GROUP BY pipeline ORDER BY count_if(shown >= ?) DESC, count(*) DESC, pipeline LIMIT 1
+        GROUP BY pipeline ORDER BY sum(least(shown, $wanted)) DESC, pipeline
         """,
-        [least],
+        {"wanted": wanted},
     )
+    return {row["pipeline"]: row["share"] for row in rows}
 
 
 def counted(home: Home, filters: Sequence[Filter]) -> list[tuple[int, str]]:

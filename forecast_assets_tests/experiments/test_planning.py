@@ -82,6 +82,16 @@ def test_staleness_runs_without_snapshots_and_the_others_say_what_they_lack(conf
         strategies(planned(home, "context-ensemble"))
 
 
+def test_a_pipeline_with_few_snapshots_is_used_and_the_run_says_so(configure, stock):
+    home = configure()
+    stock(home, events=2, snapshots=1)
+    experiment = planned(home, "snapshots")
+    assert experiment.backtest.cases.num_rows == 4
+    assert "most cases here have fewer" in experiment.departure
+    with pytest.raises(ForecastError, match="none have 2 or more imported snapshots"):
+        strategies(planned(home, "context-ensemble"))
+
+
 @pytest.mark.parametrize(
     ("name", "table", "message"),
     [
@@ -92,7 +102,7 @@ def test_staleness_runs_without_snapshots_and_the_others_say_what_they_lack(conf
         ("own", "strategies = ['direct']\nanalyses = ['sweep']", "Did you mean `sweeps`"),
         ("own", "strategies = ['direct']\nwhere = 'outcome = 1'", "experiments.own.where is not a condition"),
         ("own", "strategies = ['direct']\nwhere = 'price > 0.9'", "4 cases left, none match experiments.own.where"),
-        ("snapshots", "snapshots = 5", "none have 5 or more imported snapshots. Under"),
+        ("snapshots", "snapshots = 5", "none have 5 or more imported snapshots"),
         ("snapshots", "max_event_markets = 1", "Raise max_event_markets"),
         ("snapshots", "models = []\n[backtest]\nmodels = []", "needs a model"),
         ("context-ensemble", "snapshots = 1", "needs `snapshots` of 2 or more"),

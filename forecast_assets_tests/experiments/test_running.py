@@ -1,5 +1,11 @@
 import re
 
+import pytest
+
+from forecast_assets.backtesting.backtest import BacktestRequest
+from forecast_assets.experiments.experiment import Experiment
+from forecast_assets.experiments.prompt_tests import PromptTests
+
 SMALL = """
 [experiments.conversation]
 options = { agents = 2, rounds = 1, exchanges = 2, arguments = 1, bank = 1 }
@@ -69,11 +75,23 @@ def test_self_reflection_tests_every_prompt_and_stays_off_the_leaderboard(config
     assert {"final_prompts", "reflection_controls", "prompt_length", "largest_errors"} <= filled(home)
 
 
-def test_one_budget_covers_both_stages_of_self_reflection(configure, stock, forecast):
+def test_one_budget_covers_both_stages_and_is_shared_between_the_prompts(configure, stock):
     home = configure(SMALL)
-    stock(home)
-    forecast("backtest", "--experiment", "self-reflection", "--budget", 0.02)
-    assert 0 < home.store.value("SELECT sum(cost_usd) FROM calls") <= 0.02
+    stock(home, events=30)
+
+    def stages(budget):
+        asked = BacktestRequest((), budget_usd=budget)
+        return PromptTests(Experiment(home, "self-reflection", asked).backtest, control=True)
+
+    ample = stages(100)
+    budget = 0.6 * sum(e.cost_usd for e in (*ample.learners.estimates().values(), *ample.estimates.values()))
+    tight = stages(budget)
+    assert 0 < tight.affordable < 0.6 < ample.affordable
+    first = tight.first_stage()
+    assert first.cap.limit_usd < budget
+    spent = first.run(first.request.forecasters[-1]).cost_usd
+    assert spent > 0
+    assert tight.second_stage().cap.limit_usd == pytest.approx(budget - spent)
 
 
 def test_a_users_own_experiment(configure, stock, forecast):
