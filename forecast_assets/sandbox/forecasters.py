@@ -22,24 +22,33 @@ SKILLS = {
 }
 # It knows only what the snapshots in its prompt say.
 READER = "synthetic-reader"
-_DIRECT_PROMPT = re.compile(r"It is now (\d{4}-\d\d-\d\d).*?^Id: (\S+)$", re.DOTALL | re.MULTILINE)
+_NOW = re.compile(r"It is now (\d{4}-\d\d-\d\d)")
+_ID = re.compile(r"^Id: (\S+)$", re.MULTILINE)
 _NORMAL = NormalDist()
 
 
 def answer(world: World, body: Mapping[str, Any]) -> Scripted:
-    """A model's reply to the `direct` strategy. Any other prompt gets a well-formed reply with no skill in it."""
-    asked, model = _DIRECT_PROMPT.search(prompt_of(body)), body.get("model", "")
-    market = asked and world.market(asked[2])
-    if market and model == READER:
-        return _reply(model, market, reported_chance(prompt_of(body), market) or 0.5)
-    if not asked or not market or model not in SKILLS:
+    """A model's reply to `direct` or `event`. Any other prompt gets a well-formed reply with no skill in it."""
+    prompt, model = prompt_of(body), body.get("model", "")
+    now, markets = _NOW.search(prompt), [market for found in _ID.findall(prompt) if (market := world.market(found))]
+    if not now or not markets or model not in (*SKILLS, READER):
         return default_answer(body)
+    rationale = f"A synthetic answer by {model}."
+    entries = [
+        {
+            "id": market.market_id,
+            "rationale": rationale,
+            "probability": round(_chance(model, market, now[1], prompt), 3),
+        }
+        for market in markets
+    ]
+    return Scripted(text=orjson.dumps({"forecasts": entries} if '{"forecasts":' in prompt else entries[0]).decode())
+
+
+def _chance(model: str, market: WorldMarket, day: str, prompt: str) -> float:
+    if model == READER:
+        return reported_chance(prompt, market) or 0.5
     stretch, noise = SKILLS[model]
-    truth = min(max(market.probability(datetime.fromisoformat(asked[1]).replace(tzinfo=UTC)), 0.005), 0.995)
-    error = random.Random(f"{model} {asked[1]} {asked[2]}").gauss(0, noise)
-    return _reply(model, market, _NORMAL.cdf(stretch * _NORMAL.inv_cdf(truth) + error))
-
-
-def _reply(model: str, market: WorldMarket, chance: float) -> Scripted:
-    reply = {"id": market.market_id, "rationale": f"A synthetic answer by {model}.", "probability": round(chance, 3)}
-    return Scripted(text=orjson.dumps(reply).decode())
+    truth = min(max(market.probability(datetime.fromisoformat(day).replace(tzinfo=UTC)), 0.005), 0.995)
+    error = random.Random(f"{model} {day} {market.market_id}").gauss(0, noise)
+    return _NORMAL.cdf(stretch * _NORMAL.inv_cdf(truth) + error)
