@@ -1,6 +1,5 @@
 """The snapshot paper: what granularity, context and the number of snapshots do to the Brier score."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import product
 
@@ -24,6 +23,7 @@ GRANULARITY = {"event": "event", "direct": "market"}
 PAPER_SNAPSHOTS = 4
 PAPER_DOMAIN = "Sports"
 _DAYS = "has_context:days"
+_SIDES = ("event-level", "market-level")
 
 
 def studied(setups: Sequence[Setup]) -> list[Setup]:
@@ -66,11 +66,22 @@ def mixed_models(study: Study) -> tuple[list[Row], list[Row]]:
     answering = [subject for subject in study.subjects if len(subject.answers)]
     for pipeline in sorted({subject.context for subject in answering} - {"none"}) or ["none"]:
         cells = _cells([subject for subject in answering if subject.context in (pipeline, "none")], pipeline)
-        if len({(cell.kind, cell.context) for cell in cells}) > 1:
-            model = _Model(study, pipeline, cells)
+        by_model = {name: _conditions(own) for name, own in grouped(cells, lambda cell: cell.model).items()}
+        fullest = max(by_model.values(), key=len, default=set())
+        if len(fullest) > 1:
+            # A model that lacks a condition would add terms that cannot be estimated, and tilt the others.
+            model = _Model(study, pipeline, [cell for cell in cells if by_model[cell.model] == fullest])
             terms += model.term_rows()
-            contrasts += corrected([model.contrast(name) for name in model.models], study.settings)
+            findings = [model.contrast(name) for name in model.models]
+            reason = f"left out of the fit: it was not run in every condition that {model.models[0]} was"
+            left_out = {"pipeline": pipeline, "n": 0, "events": 0, "reason": reason}
+            findings += [Finding(left_out | {"model": m}, sides=_SIDES) for m in by_model if m not in model.models]
+            contrasts += corrected(findings, study.settings)
     return terms, contrasts
+
+
+def _conditions(cells: Sequence[Subject]) -> set[tuple[str, str]]:
+    return {(cell.kind, cell.context) for cell in cells}
 
 
 def _cells(subjects: Sequence[Subject], pipeline: str) -> list[Subject]:
@@ -81,7 +92,7 @@ def _cells(subjects: Sequence[Subject], pipeline: str) -> list[Subject]:
         for count in sorted(counts, key=lambda count: (count != PAPER_SNAPSHOTS, -count)):
             kept = {(s.model, s.kind, s.context): s for s in alike if snapshots_shown(s) in (0, count)}
             designs.append(list(kept.values()))
-    cells = max(designs, key=len, default=[])
+    cells = max(designs, key=lambda design: (len(_conditions(design)), len(design)), default=[])
     if not cells or pipeline == "none":
         return cells
     with_context = np.concatenate([cell.answers.at for cell in cells if cell.context == pipeline])
@@ -94,9 +105,7 @@ class _Model:
     def __init__(self, study: Study, pipeline: str, cells: Sequence[Subject]) -> None:
         self.study, self.pipeline, self.cells = study, pipeline, cells
         self.at = np.concatenate([cell.answers.at for cell in cells])
-        # The reference is the model with the most conditions, so that the most terms can be estimated.
-        conditions = Counter(cell.model for cell in cells)
-        self.models = sorted(conditions, key=lambda model: (-conditions[model], model))
+        self.models = sorted({cell.model for cell in cells})
         domains = study.cases.domain.counts(self.at)
         self.domains = sorted(domains, key=lambda name: (name != PAPER_DOMAIN, -domains[name], name))
         self.both_kinds = len({cell.kind for cell in cells}) > 1
@@ -144,9 +153,8 @@ class _Model:
                 row["market_level"] = self.sandwich.fit.effect(by_market).estimate
             if row.get("event_level") is None and not effect.reason:
                 row["reason"] = "singular design: the difference can be estimated, and the two means cannot"
-        sides = ("event-level", "market-level")
         return Finding(
-            effect_row(effect) | row, effect.clustered, sides, caveats(own, *failures(own, self.study.settings))
+            effect_row(effect) | row, effect.clustered, _SIDES, caveats(own, *failures(own, self.study.settings))
         )
 
     def _effect(self, weights: dict[str, float]) -> Effect:

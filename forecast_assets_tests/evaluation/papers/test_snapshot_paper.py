@@ -74,11 +74,11 @@ def test_missing_levels_are_named(planted):
     world.analyse()
     terms = world.rows("snapshot_model", by="term")
     assert terms["no_context"]["reason"].startswith("one level")
-    assert terms["model[b]"]["reason"].startswith("singular design")
+    assert terms["model"]["reason"].startswith("one level")
     assert terms["market_level"]["engine"] == "statsmodels"
     contrasts = world.rows("granularity_contrasts", by="model")
     assert contrasts["a"]["estimate"] is not None
-    assert contrasts["b"]["reason"] == "one level of granularity: b was asked only at market level"
+    assert contrasts["b"]["reason"] == "left out of the fit: it was not run in every condition that a was"
 
 
 @pytest.mark.parametrize(("events", "reason"), [(2, "too little data"), (20, "singular fit")])
