@@ -44,7 +44,8 @@ class Home:
     @cached_property
     def store(self) -> Store:
         storage = self.settings.storage
-        store = Store(storage.records_url or str(self.data / "records"), storage.memory_limit, self.now)
+        url = storage.records_url or str(self.data / "records")
+        store = Store(url, storage.memory_limit, self.now, **storage.s3_options())
         self.data.mkdir(parents=True, exist_ok=True)
         store.refresh_catalogue(self.catalogue)
         return store
@@ -56,4 +57,4 @@ class Home:
 
         # Opening the store first refuses a newer format before anything is written.
         _ = self.store
-        return Ledger(self.settings.storage.ledger_url or f"sqlite:///{self.data / 'ledger.sqlite'}")
+        return Ledger(self.settings.storage.ledger_address() or f"sqlite:///{self.data / 'ledger.sqlite'}")

@@ -10,7 +10,7 @@ import dagster as dg
 from forecast_assets.backtesting.forecasters import forecaster_named, forecaster_names
 from forecast_assets.definitions import definitions
 from forecast_assets.defs.housekeeping import HOST_TAG
-from forecast_assets.defs.instance import dagster_home, open_instance, shipped
+from forecast_assets.defs.instance import dagster_home, open_instance, shipped, worker_home
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 
@@ -66,3 +66,13 @@ def prepare_for_ui(home: Home) -> tuple[Path, Path]:
     with open_instance(home) as instance:
         instance.add_dynamic_partitions("forecaster", names)
     return dagster_home(home), shipped("workspace.yaml")
+
+
+def prepare_for_worker(home: Home) -> Path:
+    """Check every server, so that a worker that could only fail takes no run, and return DAGSTER_HOME."""
+    open_instance(home).dispose()
+    home.ledger.close()
+    from forecast_assets.defs.workers.protocol import Broker
+
+    Broker(str(home.settings.workers.broker_url), home.settings.workers.broker_password_env).require()
+    return worker_home(home)

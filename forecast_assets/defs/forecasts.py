@@ -79,9 +79,11 @@ backtest_due = dg.define_asset_job(
 def _request(context: dg.AssetExecutionContext, config: Choices) -> BacktestRequest:
     backfill_id = context.run.tags.get("dagster/backfill")
     peers = config.forecasters or (_partitions_of(context.instance, backfill_id) if backfill_id else [])
+    # An automatic retry, after a worker was lost, goes on under the same cap.
+    first_run = context.run.root_run_id if "dagster/retry_number" in context.run.tags else None
     return BacktestRequest(
         forecasters=tuple(dict.fromkeys([*peers, context.partition_key])),
-        scope=config.scope or backfill_id or context.run.run_id,
+        scope=config.scope or backfill_id or first_run or context.run.run_id,
         **config.model_dump(exclude={"forecasters", "scope"}),
     )
 

@@ -1,13 +1,24 @@
-"""Dagster's own home: its settings and run history, kept in `.dagster` inside the project's home."""
+"""Dagster's own home: its settings and run history, kept in `.dagster` inside the project's home or in PostgreSQL."""
 
 from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
 
 import dagster as dg
 import yaml
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.extras import require_scale
 from forecast_assets.home import Home
+from forecast_assets.settings.storage import StorageSettings, secret
+from forecast_assets.settings.workers import WorkerSettings
 from forecast_assets.store.files import write_whole
+
+Config = dict[str, Any]
+
+_HEADER = b"# Generated. To change a setting, put it in a dagster.yaml beside forecast.toml.\n"
+# After a worker's death a run may wait this long for a free slot. It is then queued again.
+_SECONDS_TO_START = 6 * 3600
 
 
 def shipped(name: str) -> Path:
@@ -18,23 +29,101 @@ def shipped(name: str) -> Path:
 
 def dagster_home(home: Home) -> Path:
     """The folder for DAGSTER_HOME, with its dagster.yaml up to date."""
-    config = _read(shipped("dagster.yaml"))
-    if (own := home.path / "dagster.yaml").exists():
-        config |= _read(own)
-    file = home.path / ".dagster" / "dagster.yaml"
-    wanted = b"# Generated. To change a setting, put it in a dagster.yaml in the folder above.\n"
-    wanted += yaml.safe_dump(config).encode()
-    if not file.exists() or file.read_bytes() != wanted:
-        write_whole(file, wanted)
-    return file.parent
+    return _write(home.path / ".dagster", instance_config(home))
+
+
+def worker_home(home: Home) -> Path:
+    """A worker's DAGSTER_HOME. A run's output goes to the worker's own, since nothing would read or prune files."""
+    discard = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+    return _write(home.path / ".dagster" / "worker", {"compute_logs": discard} | instance_config(home))
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
-    return dg.DagsterInstance.from_config(str(dagster_home(home)))
+    folder = dagster_home(home)
+    if home.settings.storage.dagster_url:
+        _require_postgres(home.settings.storage)
+    return dg.DagsterInstance.from_config(str(folder))
 
 
-def _read(path: Path) -> dict:
+def instance_config(home: Home) -> Config:
+    """The shipped file, then what forecast.toml implies, then the home's own file. It names secrets and holds none."""
+    config = _read(shipped("dagster.yaml"))
+    storage, workers = home.settings.storage, home.settings.workers
+    config["concurrency"]["pools"]["default_limit"] = workers.forecasters_at_once
+    for limit in config["concurrency"]["runs"]["tag_concurrency_limits"]:
+        limit["limit"] = max(limit["limit"], workers.forecasters_at_once)
+    if storage.dagster_url:
+        require_scale("storage.dagster_url", "dagster_postgres")
+        config["storage"] = {"postgres": {"postgres_db": _database(storage)}}
+    if workers.broker_url:
+        require_scale("workers.broker_url", "dagster_celery", "redis")
+        _require_shared(storage)
+        secret(workers.broker_password_env, "workers.broker_password_env")
+        config["run_launcher"] = _launcher(workers)
+        # The launcher allows retries run by run. Only a lost worker earns one: a forecaster's own failure is final.
+        config["run_retries"] = {"enabled": True, "max_retries": 0, "retry_on_asset_or_op_failure": False}
+        config["run_monitoring"] |= {
+            "poll_interval_seconds": max(2, workers.lost_after_seconds // 4),
+            "start_timeout_seconds": _SECONDS_TO_START,
+        }
+    own = home.path / "dagster.yaml"
+    # In a checkout that is its own home, the shipped file must not undo the settings.
+    return config | _read(own) if own.exists() and not own.samefile(shipped("dagster.yaml")) else config
+
+
+def _database(storage: StorageSettings) -> Config:
+    parts = urlsplit(storage.dagster_url or "")
+    return {
+        "scheme": "postgresql+psycopg2",
+        "username": unquote(parts.username or ""),
+        "password": {"env": storage.postgres_password_env} if storage.postgres_password_env else "",
+        "hostname": f"[{parts.hostname}]" if ":" in str(parts.hostname) else parts.hostname,
+        "port": parts.port or 5432,
+        "db_name": parts.path.strip("/"),
+        "params": {"connect_timeout": "10"} | dict(parse_qsl(parts.query)),
+    }
+
+
+def _launcher(workers: WorkerSettings) -> Config:
+    password = {"password_env": workers.broker_password_env} if workers.broker_password_env else {}
+    return {
+        "module": "forecast_assets.defs.workers.launcher",
+        "class": "WorkerLauncher",
+        "config": {"broker_url": workers.broker_url, **password},
+    }
+
+
+def _require_shared(storage: StorageSettings) -> None:
+    ledger = (storage.ledger_url or "").startswith("postgres")
+    shared = {"records_url": storage.records_url, "ledger_url (PostgreSQL)": ledger, "dagster_url": storage.dagster_url}
+    if missing := [name for name, given in shared.items() if not given]:
+        raise ForecastError(f"Workers share no folder, so workers.broker_url needs [storage] {' and '.join(missing)}.")
+
+
+def _require_postgres(storage: StorageSettings) -> None:
+    """Dagster would retry with warnings, and end in a traceback."""
+    import psycopg2
+
+    address = str(storage.dagster_url).replace("+psycopg2", "", 1)
     try:
-        return yaml.safe_load(path.read_bytes()) or {}
+        psycopg2.connect(address, password=storage.postgres_password(), connect_timeout=10).close()
+    except psycopg2.Error as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise ForecastError(f"Dagster's database (storage.dagster_url) cannot be used: {cause}") from None
+
+
+def _write(folder: Path, config: Config) -> Path:
+    file, wanted = folder / "dagster.yaml", _HEADER + yaml.safe_dump(config).encode()
+    if not file.exists() or file.read_bytes() != wanted:
+        write_whole(file, wanted)
+    return folder
+
+
+def _read(path: Path) -> Config:
+    try:
+        config = yaml.safe_load(path.read_bytes()) or {}
     except yaml.YAMLError as error:
         raise ForecastError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if not isinstance(config, dict):
+        raise ForecastError(f"{path} must hold Dagster's settings as `name: value` lines.")
+    return config

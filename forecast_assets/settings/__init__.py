@@ -20,6 +20,7 @@ from forecast_assets.settings.imports import ImportSettings
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import Section, explain
 from forecast_assets.settings.storage import StorageSettings
+from forecast_assets.settings.workers import WorkerSettings
 
 FILE_NAME = "forecast.toml"
 _MOST_BYTES = 1_000_000
@@ -50,6 +51,7 @@ class Settings(Section):
     experiments: dict[str, ExperimentSettings] = {}
     imports: ImportSettings = ImportSettings()
     storage: StorageSettings = StorageSettings()
+    workers: WorkerSettings = WorkerSettings()
 
 
 def load_settings(path: Path) -> Settings:

@@ -1,13 +1,12 @@
 """`[models.NAME]`: a language model and how to reach it."""
 
-import re
 from datetime import date
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, JsonValue, field_validator, model_validator
 
-from forecast_assets.settings.section import Section
+from forecast_assets.settings.section import Section, Variable
 
 # The gateway sets these itself: a second token cap or several choices would break the bound on a call's cost.
 _NOT_EXTRA = {"model", "messages", "input", "stream", "n", "max_tokens", "max_completion_tokens", "max_output_tokens"}
@@ -19,7 +18,7 @@ class ModelSettings(Section):
     local: str | None = Field(None, min_length=1)
     provider: Literal["openai", "openrouter", "ollama"] | None = None
     base_url: str | None = None
-    api_key_env: str | None = None
+    api_key_env: Variable | None = None
     released: date | None = None
     cutoff: date | None = None
     web_search: bool = False
@@ -51,14 +50,6 @@ class ModelSettings(Section):
         if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
             raise ValueError("must be an address such as http://127.0.0.1:8000/v1")
         return url.strip().rstrip("/").removesuffix("/chat/completions")
-
-    @field_validator("api_key_env")
-    @classmethod
-    def _check_variable(cls, name: str | None) -> str | None:
-        # Messages quote this name, so a key pasted here by mistake must not get that far.
-        if name is not None and (not re.fullmatch(r"[A-Za-z_]\w*", name) or re.search(r"[A-Za-z0-9]{24}", name)):
-            raise ValueError("must be the name of an environment variable, such as MY_KEY, and not the key itself")
-        return name
 
     @field_validator("extra_body")
     @classmethod

@@ -56,6 +56,16 @@ def explain(error: ValidationError, *prefix: str, root: type[BaseModel] | None =
     return f"{key}: {message}" if key else message
 
 
+def _check_variable(name: str) -> str:
+    # Messages quote this name, so a key pasted here by mistake must not get that far.
+    if not re.fullmatch(r"[A-Za-z_]\w*", name) or re.search(r"[A-Za-z0-9]{24}|^A[KS]IA[A-Z0-9]{16}$", name):
+        raise ValueError("must be the name of an environment variable, such as MY_KEY, and not the key itself")
+    return name
+
+
+Variable = Annotated[str, AfterValidator(_check_variable)]
+
+
 class Section(BaseModel):
     """Refuses keys that it does not know, since a mistyped budget or date must not pass for a default."""
 

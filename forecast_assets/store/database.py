@@ -16,6 +16,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.hashing import digest
 from forecast_assets.progress import notice
 from forecast_assets.store.files import Files, write_whole
+from forecast_assets.store.remote import RemoteReader
 from forecast_assets.store.schema import View
 from forecast_assets.store.sql import all_views, literal, needed, quoted
 
@@ -121,7 +122,7 @@ class Database:
         if self._memory_limit:
             connection.execute(f"SET memory_limit = {literal(self._memory_limit)}")
         if not self.files.local:
-            connection.register_filesystem(self.files.fs)
+            connection.register_filesystem(RemoteReader(self.files.fs))
         return connection
 
     def _blame_damaged_file(self, error: duckdb.Error) -> None:

@@ -5,6 +5,7 @@ import os
 import posixpath
 import secrets
 from pathlib import Path
+from typing import Any
 
 import fsspec
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.extras import require_scale
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables import all_tables
 
@@ -22,8 +24,8 @@ SEED_FILE = "0-seed.parquet"
 
 
 class Files:
-    def __init__(self, url: str) -> None:
-        self.fs, self.root = fsspec.url_to_fs(url, use_listings_cache=False)
+    def __init__(self, url: str, **access: Any) -> None:
+        self.fs, self.root = _file_system(url, access)
         self.local = isinstance(self.fs, LocalFileSystem)
 
     def prepare(self) -> None:
@@ -32,8 +34,10 @@ class Files:
             self._check_format()
         else:
             self.put(FORMAT_FILE, json.dumps({"format": FORMAT}).encode())
+        # One request, not one per table: a remote folder exists only once it has a file, and the seed is its first.
+        seeded = () if self.local else set(map(posixpath.basename, self.fs.ls(self.root, detail=False)))
         for table in all_tables().values():
-            if not self.exists(seed := f"{table.name}/{SEED_FILE}"):
+            if table.name not in seeded and not self.exists(seed := f"{table.name}/{SEED_FILE}"):
                 self.put_rows(seed, pa.Table.from_batches([], table.schema))
 
     def path(self, name: str) -> str:
@@ -97,6 +101,19 @@ class Files:
                 f"{self.address('')} has format {found}, and this release reads up to format {FORMAT}. "
                 "Upgrade forecast-assets. Nothing was changed."
             )
+
+
+def _file_system(url: str, access: dict[str, Any]) -> tuple[fsspec.AbstractFileSystem, str]:
+    # Other processes add files at any time, so no listing may be remembered.
+    if url.startswith("s3://"):
+        require_scale("A records_url on S3", "s3fs")
+        from forecast_assets.store.s3 import S3Records
+
+        return S3Records(use_listings_cache=False, **access), url.removeprefix("s3://").rstrip("/")
+    try:
+        return fsspec.url_to_fs(url, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise ForecastError(f"storage.records_url cannot be used: {error}") from None
 
 
 def write_whole(path: Path, content: bytes | memoryview) -> None:

@@ -26,8 +26,10 @@ _STAMP = "%Y%m%dT%H%M%S%f"
 class Store(Database):
     """The archive. Rows may be dicts, a DataFrame or an Arrow table; their `known_at` defaults to now."""
 
-    def __init__(self, url: str, memory_limit: str | None = None, now: Callable[[], datetime] = utc_now) -> None:
-        files = Files(url)
+    def __init__(
+        self, url: str, memory_limit: str | None = None, now: Callable[[], datetime] = utc_now, **access: Any
+    ) -> None:
+        files = Files(url, **access)
         files.prepare()
         super().__init__(files, memory_limit)
         self.now = now

@@ -1,0 +1,12 @@
+"""Settings that need packages beyond the plain install."""
+
+from importlib.util import find_spec
+
+from forecast_assets.errors import ForecastError
+
+
+def require_scale(setting: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise ForecastError(
+            f"{setting} needs the `scale` extra: pip install 'forecast-assets[scale]', or uv sync --extra scale."
+        )

@@ -1,0 +1,82 @@
+"""How DuckDB reads records that are not on this machine."""
+
+import glob
+import io
+import posixpath
+import re
+import threading
+from collections import OrderedDict
+from datetime import UTC, datetime
+from typing import Any
+
+from fsspec import AbstractFileSystem
+
+_SMALL_BYTES = 4 << 20
+_KEPT_BYTES = 256 << 20
+_BLOCK_BYTES = 1 << 20
+
+
+class RemoteReader(AbstractFileSystem):
+    """Lists a table's folder afresh for every query, and fetches each small file once, since none ever changes.
+
+    DuckDB opens a file and asks its size several times in each query. Passed on, each of those would be a request.
+    """
+
+    cachable = False
+
+    def __init__(self, fs: AbstractFileSystem) -> None:
+        super().__init__()
+        self.fs, self.protocol = fs, fs.protocol
+        self._sizes: dict[str, int] = {}
+        self._kept: OrderedDict[str, bytes] = OrderedDict()
+        self._kept_bytes = 0
+        self._lock = threading.Lock()
+
+    def _strip_protocol(self, path: str) -> str:
+        return self.fs._strip_protocol(path)
+
+    def glob(self, path: str, *_: Any, **__: Any) -> list[str]:
+        path = self._strip_protocol(path)
+        folder, name = posixpath.split(path)
+        if name == "*.parquet" and _is_literal(folder):
+            listed = self.fs.ls(_unescaped(folder), detail=True)
+            found = {file["name"]: file["size"] for file in listed if file["name"].endswith(".parquet")}
+            self._sizes |= found
+            return sorted(found)
+        return [path] if path in self._sizes else self.fs.glob(path)
+
+    def info(self, path: str, **_: Any) -> dict[str, Any]:
+        path = self._strip_protocol(path)
+        return {"name": path, "size": self._sizes[path], "type": "file"} if path in self._sizes else self.fs.info(path)
+
+    def modified(self, path: str) -> datetime:
+        return datetime.fromtimestamp(0, UTC)
+
+    def _open(self, path: str, mode: str = "rb", **_: Any) -> Any:
+        if mode != "rb":
+            raise PermissionError(f"{path} can only be read.")
+        size = self._sizes.get(path)
+        if size is None or size > _SMALL_BYTES:
+            return self.fs.open(path, block_size=_BLOCK_BYTES, size=size)
+        return io.BytesIO(self._content(path))
+
+    def _content(self, path: str) -> bytes:
+        with self._lock:
+            if path in self._kept:
+                self._kept.move_to_end(path)
+                return self._kept[path]
+        content = self.fs.cat_file(path)
+        with self._lock:
+            self._kept_bytes += len(content) - len(self._kept.get(path, b""))
+            self._kept[path] = content
+            while self._kept_bytes > _KEPT_BYTES:
+                self._kept_bytes -= len(self._kept.popitem(last=False)[1])
+        return content
+
+
+def _unescaped(pattern: str) -> str:
+    return re.sub(r"\[([*?[])\]", r"\1", pattern)
+
+
+def _is_literal(pattern: str) -> bool:
+    return glob.escape(_unescaped(pattern)) == pattern

@@ -1,0 +1,309 @@
+"""Runs a backfill on two Celery workers over PostgreSQL, Redis and S3, kills one, and compares with one process.
+
+    python scripts/scale_out.py [--keep]
+
+Needs the `scale` extra, PostgreSQL, `redis-server` and `weed`. Every server listens on 127.0.0.1 only.
+"""
+
+import argparse
+import math
+import os
+import random
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections import Counter
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import httpx
+from dagster_ui import DagsterUi, Run
+from servers import Failed, Processes, Servers
+
+from forecast_assets.clock import utc_now
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.sandbox.exchanges import Exchanges
+from forecast_assets.sandbox.model_api import ModelApi, Scripted, default_answer, prompt_of
+from forecast_assets.sandbox.world import World
+from forecast_assets.settings.storage import with_password
+
+ROOT = Path(__file__).parents[1]
+MODELS = ("alder", "birch", "cedar")
+FORECASTERS = [f"{model}/direct" for model in MODELS]
+CASES, CONCURRENCY, HELD_AFTER = 120, 8, 40
+SMALL_BUDGET_USD = 0.02
+_STARTED = time.monotonic()
+
+
+class Provider:
+    """Counts what a provider would bill. Until `released`, it holds each model's calls after the first few."""
+
+    def __init__(self) -> None:
+        self.billed: Counter[tuple[str, str]] = Counter()
+        self.held: set[tuple[str, str]] = set()
+        self.released = threading.Event()
+        self._lock = threading.Lock()
+
+    def answer(self, body: dict[str, Any]) -> Scripted:
+        call = body["model"], prompt_of(body)
+        with self._lock:
+            self.billed[call] += 1
+            hold = not self.released.is_set() and sum(model == call[0] for model, _ in self.billed) > HELD_AFTER
+            if hold:
+                self.held.add(call)
+        if hold:
+            self.released.wait()
+        return default_answer(body)
+
+
+class Trial:
+    def __init__(self, folder: Path, processes: Processes) -> None:
+        self.folder, self.processes, self.wait_for = folder, processes, processes.wait_for
+        self.servers = Servers(processes, folder)
+        self.ui = DagsterUi(self.servers.ui_port)
+        self.provider = Provider()
+        # Left to themselves the AWS libraries may look for keys on the network, and a proxy would take loopback calls.
+        os.environ.update(self.servers.secrets, AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1,localhost")
+
+    def run(self) -> None:
+        world = World(sources=("manifold",), events_per_day=4, start=utc_now() - timedelta(days=3))
+        with ModelApi() as alone, ModelApi(self.provider.answer) as shared, Exchanges(world, utc_now) as exchanges:
+            write_questions(self.folder / "questions.csv")
+            self.make_home("alone", settings(alone, exchanges))
+            self.servers.start()
+            for name in ("daemon", "one", "two"):
+                self.make_home(name, settings(shared, exchanges) + self.servers.settings)
+            self.start_cluster()
+            backfill, survivor = self.backfill_and_kill()
+            self.compare_with_one_process(backfill)
+            self.check_budget()
+            self.check_other_settings_are_refused(survivor)
+        self.wait_for("the backfill's end", lambda: self.ui.backfill_status(backfill) != "REQUESTED")
+        check(self.ui.backfill_status(backfill) == "COMPLETED_SUCCESS", "Dagster counts the backfill as a success")
+        check("intact" in self.forecast(survivor, "verify"), "`forecast verify` passes")
+        self.check_homes()
+        self.run_server_tests()
+
+    def make_home(self, name: str, text: str) -> None:
+        (self.folder / name).mkdir()
+        (self.folder / name / "forecast.toml").write_text(text)
+
+    def start(self, name: str, home: str, *arguments: object, server: bool = True) -> None:
+        environment = os.environ | {"FORECAST_HOME": str(self.folder / home)}
+        self.processes.start(name, [sys.executable, "-m", "forecast_assets", *arguments], server, env=environment)
+
+    def forecast(self, home: str, *arguments: object) -> str:
+        self.start(name := f"{home}-{arguments[0]}", home, *arguments, server=False)
+        return self.processes.finish(name)
+
+    def start_cluster(self) -> None:
+        say("PostgreSQL, Redis and SeaweedFS are up")
+        self.start("daemon", "daemon", "ui", "--port", self.servers.ui_port)
+        self.forecast("alone", "import", "questions", "questions.csv", "--no-evaluate")
+        sensor = self.wait_for("the UI", lambda: self.ui.sensor_id("new_settlements"), httpx.TransportError)
+        # It would start a backtest of its own as soon as there are cases.
+        self.ui.stop_sensor(sensor)
+        for name in ("one", "two"):
+            self.start(name, name, "worker", "--name", name)
+        self.forecast("daemon", "import", "questions", "questions.csv", "--no-evaluate")
+        self.home = Home(self.folder / "daemon")
+        check(self.home.store.value("SELECT count(*) FROM cases") == CASES, f"{CASES} cases are on S3")
+
+    def backfill_and_kill(self) -> tuple[str, str]:
+        """Returns the backfill's id and the worker that is left."""
+        backfill = self.ui.backfill(FORECASTERS)
+        self.start("alone-backtest", "alone", "backtest", server=False)
+
+        def runs() -> list[Run]:
+            return self.ui.runs(tags=[{"key": "dagster/backfill", "value": backfill}])
+
+        def both_are_busy() -> bool:
+            self.require_none_failed(runs())
+            return len(self.provider.held) == 2 * CONCURRENCY
+
+        self.wait_for("both workers to be in the middle of a forecaster", both_are_busy)
+        busy = {run.worker: run for run in runs() if run.status == "STARTED"}
+        check(busy.keys() == {"one", "two"}, "each worker is in the middle of a forecaster")
+        capture = self.ui.launch("capture", f"{utc_now():%Y-%m-%d}", {"open_markets": {"sources": ["manifold"]}})
+        self.require_none_failed([self.ended(capture)])
+        captured = self.home.store.value("SELECT count(*) FROM markets WHERE source = 'manifold'")
+        check(captured > 0, f"capture records {captured} markets while every worker is busy")
+
+        self.processes.kill("one")
+        self.provider.released.set()
+        lost = busy["one"]
+        say(f"killed the worker that had {lost.forecaster}")
+
+        def all_succeeded() -> bool:
+            self.require_none_failed([run for run in runs() if run.id != lost.id])
+            return {run.forecaster for run in runs() if run.status == "SUCCESS"} == set(FORECASTERS)
+
+        self.wait_for("the other worker to finish the backfill", all_succeeded)
+        twice = {call for call, times in self.provider.billed.items() if times > 1}
+        in_flight = {call for call in self.provider.held if lost.forecaster == f"{call[0]}/direct"}
+        billed, needed = self.provider.billed.total(), CASES * len(MODELS)
+        check(
+            twice == in_flight and billed == needed + len(in_flight),
+            f"{billed} calls for {needed} forecasts: only the {len(in_flight)} in flight were paid twice",
+        )
+        return backfill, "two"
+
+    def compare_with_one_process(self, backfill: str) -> None:
+        self.processes.finish("alone-backtest")
+        alone, billed = Home(self.folder / "alone").store, self.provider.billed.total()
+        answers = "SELECT forecaster, version, case_id, probability, cost_usd FROM forecasts"
+        answers += " WHERE model IS NOT NULL ORDER BY ALL"
+        stored = self.home.store.rows(answers)
+        require_same(stored, alone.rows(answers), "the workers' forecasts")
+        check(self.home.store.value("SELECT count(*) FROM forecasts_history") == len(stored), "no row is doubled")
+        check(
+            math.isclose(self.home.ledger.spent(backfill), sum(row["cost_usd"] for row in stored)),
+            "the killed run and its retry were charged to the backfill's one cap",
+        )
+        self.forecast("daemon", "backtest")
+        check(self.provider.billed.total() == billed, "`forecast backtest` adds the baselines and makes no call")
+        board = "SELECT * EXCLUDE (known_at, recorded_at, batch_id) FROM leaderboard ORDER BY forecaster"
+        check(alone.value("SELECT count(rank) FROM leaderboard") >= len(MODELS), "one process ranks the forecasters")
+        require_same(self.home.store.rows(board), alone.rows(board), "the leaderboard's rows")
+
+    def check_budget(self) -> None:
+        """Two forecasters at once under a cap that cannot pay for them."""
+        self.start("one", "one", "worker", "--name", "one")
+        self.wait_for("the worker to return", lambda: self.processes.tail("one").count("Waiting for runs") == 2)
+        names, before = [f"{model}/other" for model in MODELS[:2]], self.provider.billed.total()
+        choices = {"forecasts": {"forecasters": names, "scope": "small", "budget_usd": SMALL_BUDGET_USD}}
+        self.ui.add_forecasters(names)
+        launched = [self.ui.launch("backtest", name, choices) for name in names]
+        self.require_none_failed([self.ended(run) for run in launched])
+        count, cost = self.home.store.rows(
+            "SELECT count(*) AS n, sum(cost_usd) AS usd FROM forecasts WHERE strategy = 'other'"
+        )[0].values()
+        check(
+            0 < count == self.provider.billed.total() - before < 2 * CASES and cost <= SMALL_BUDGET_USD,
+            f"a cap of ${SMALL_BUDGET_USD} stops two forecasters at {count} calls and ${cost or 0:.4f}",
+        )
+
+    def check_other_settings_are_refused(self, worker: str) -> None:
+        self.processes.kill("one")
+        file = self.folder / worker / "forecast.toml"
+        file.write_text(file.read_text().replace("budget_usd = 5", "budget_usd = 500"))
+        run = self.ended(self.ui.launch("backtest", FORECASTERS[0], {}))
+        refused = run.status == "FAILURE" and "[backtest] differ" in self.ui.messages(run.id)
+        check(refused and run.tags["dagster/will_retry"] == "false", "a worker with another budget refuses the run")
+
+    def check_homes(self) -> None:
+        files = [
+            path for name in ("daemon", "one", "two", "logs") for path in (self.folder / name).rglob("*") if path.is_file()
+        ]
+        check(not [path for path in files if path.suffix in (".parquet", ".sqlite", ".db")], "no home holds any data")
+        texts = {str(path): path.read_bytes() for path in files}
+        texts |= {f"run {run.id}": f"{run.tags} {self.ui.messages(run.id)}".encode() for run in self.ui.runs()}
+        # The start of each has no character that an address would escape.
+        starts = [secret[:16].encode() for secret in self.servers.secrets.values()]
+        leaks = [name for name, text in texts.items() if any(start in text for start in starts)]
+        check(not leaks, "no password or key is in a home, a log or a run's events", leaks)
+
+    def run_server_tests(self) -> None:
+        for name in ("daemon", "two"):
+            self.processes.kill(name)
+        environment = os.environ | {
+            "FORECAST_TEST_POSTGRES": with_password(self.servers.postgres_url, os.environ["SCALE_POSTGRES"]),
+            "FORECAST_TEST_SERVERS": self.servers.settings,
+        }
+        tests = [ROOT / "forecast_assets_tests" / name for name in ("llm/test_ledger.py", "scaling/test_on_servers.py")]
+        command = [sys.executable, "-m", "pytest", "-q", "-k", "postgresql or on_servers", *tests]
+        self.processes.start("pytest", command, server=False, env=environment, cwd=ROOT)
+        outcome = self.processes.finish("pytest").splitlines()[-1]
+        check("skipped" not in outcome, f"the tests that need servers: {outcome}")
+
+    def ended(self, run_id: str) -> Run:
+        return self.wait_for(f"run {run_id}", lambda: (run := self.ui.runs(runIds=[run_id])[0]).finished and run)
+
+    def require_none_failed(self, runs: list[Run]) -> None:
+        for run in runs:
+            if run.status in ("FAILURE", "CANCELED"):
+                raise Failed(f"The run for {run.forecaster} failed:\n{self.ui.messages(run.id)}")
+
+
+def settings(api: ModelApi, exchanges: Exchanges) -> str:
+    models = "".join(
+        f"""
+        [models.{model}]
+        model = "{model}"
+        base_url = "{api.base_url}"
+        released = 2024-01-01
+        concurrency = {CONCURRENCY}
+        max_tokens = 200
+        timeout_seconds = 3600
+        usd_per_million_input = 1
+        usd_per_million_output = 2
+        """
+        for model in MODELS
+    )
+    return f"""{models}
+        [strategies.other]
+        kind = "yes-no"
+        [backtest]
+        budget_usd = 5
+        [context]
+        enabled = false
+        [sources.manifold]
+        enabled = false
+        base_url = "{exchanges.url}/manifold"
+        requests_per_second = 0
+    """
+
+
+def write_questions(file: Path) -> None:
+    chance, rows = random.Random(0), ["id,question,as_of,outcome,resolved_at,price"]
+    for number in range(CASES):
+        price = chance.randint(5, 95) / 100
+        rows.append(f"q{number},Will lot {number} sell?,2025-03-01,{int(chance.random() < price)},2025-03-09,{price}")
+    file.write_text("\n".join(rows))
+
+
+def require_same(ours: list[dict[str, Any]], theirs: list[dict[str, Any]], what: str) -> None:
+    def differ(one: Any, other: Any) -> bool:
+        both_numbers = isinstance(one, float) and isinstance(other, float)
+        return not math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12) if both_numbers else one != other
+
+    pairs = zip(ours, theirs, strict=False)
+    wrong = [(a["forecaster"], name, a[name], b[name]) for a, b in pairs for name in a if differ(a[name], b[name])]
+    same = 0 < len(ours) == len(theirs) and not wrong
+    check(same, f"{what} ({len(ours)}) equal one process's ({len(theirs)})", wrong[:5])
+
+
+def check(holds: bool, claim: str, evidence: object = "") -> None:
+    if not holds:
+        raise Failed(f"Not true: {claim}. {evidence}")
+    say(f"ok: {claim}")
+
+
+def say(text: str) -> None:
+    print(f"{time.monotonic() - _STARTED:5.0f} s  {text}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--keep", action="store_true", help="keep the temporary folder, as after a failure")
+    keep = parser.parse_args().keep
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, lambda *_: sys.exit("Stopped."))
+    folder = Path(tempfile.mkdtemp(prefix="scale-out-"))
+    try:
+        with Processes(folder / "logs") as processes:
+            Trial(folder, processes).run()
+    except (Failed, ForecastError) as error:
+        sys.exit(f"FAILED. {error}\nThe logs are in {folder / 'logs'}.")
+    print("PASSED" + f". The logs are in {folder / 'logs'}." * keep)
+    if not keep:
+        shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()
