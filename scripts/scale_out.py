@@ -198,7 +198,10 @@ class Trial:
 
     def check_homes(self) -> None:
         files = [
-            path for name in ("daemon", "one", "two", "logs") for path in (self.folder / name).rglob("*") if path.is_file()
+            path
+            for name in ("daemon", "one", "two", "logs")
+            for path in (self.folder / name).rglob("*")
+            if path.is_file()
         ]
         check(not [path for path in files if path.suffix in (".parquet", ".sqlite", ".db")], "no home holds any data")
         texts = {str(path): path.read_bytes() for path in files}

@@ -36,6 +36,7 @@ class Database:
         self._lock = threading.Lock()
         self._shared: duckdb.DuckDBPyConnection | None = None
         self._created: set[str] = set()
+        self._reader = RemoteReader(files.fs)
 
     def query(self, sql: str, parameters: Parameters = None, **inputs: Any) -> pa.Table:
         """The result as Arrow. Keyword arguments are Arrow tables or DataFrames that the query can name."""
@@ -63,7 +64,8 @@ class Database:
         """
         try:
             with self._lock:
-                self._shared = self._shared or self._open()
+                self._shared = self._shared or self._open(self._reader)
+                self._reader.look_again(remember=True)
                 for view in needed(self.views, re.findall(r"\w+", mentioning.lower())):
                     if view.name not in self._created:
                         _create(self._shared, view)
@@ -79,7 +81,9 @@ class Database:
 
     def connect(self, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
         """A new connection with every view and every comment. The caller closes it."""
-        connection = self._open(path)
+        reader = RemoteReader(self.files.fs)
+        reader.look_again(remember=True)
+        connection = self._open(reader, path)
         connection.begin()
         for view in needed(self.views, self.views):
             _create(connection, view)
@@ -93,6 +97,7 @@ class Database:
             ]
             connection.execute(";".join(statements))
         connection.commit()
+        reader.look_again(remember=False)
         return connection
 
     def refresh_catalogue(self, path: Path) -> None:
@@ -111,7 +116,7 @@ class Database:
         except (OSError, duckdb.Error) as error:
             notice(f"Could not refresh {path}: {str(error).splitlines()[0]}. The next command tries again.")
 
-    def _open(self, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
+    def _open(self, reader: RemoteReader, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(path)
         connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL enable_external_file_cache = false")
         # The planner takes a table's size from its empty seed file, and would run an as-of join as a nested loop.
@@ -122,7 +127,7 @@ class Database:
         if self._memory_limit:
             connection.execute(f"SET memory_limit = {literal(self._memory_limit)}")
         if not self.files.local:
-            connection.register_filesystem(RemoteReader(self.files.fs))
+            connection.register_filesystem(reader)
         return connection
 
     def _blame_damaged_file(self, error: duckdb.Error) -> None:

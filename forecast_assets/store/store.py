@@ -107,6 +107,7 @@ class Store(Database):
         rows = rows.append_column("batch_id", pa.repeat(pa.scalar(batch_id or stem, TEXT), rows.num_rows))
         name = f"{table.name}/{stem}.parquet"
         self.files.put_rows(name, rows.cast(table.schema))
+        self._reader.look_again(remember=True)
         self.written.append((table, name, rows.num_rows))
 
     def _next_instant(self, table: Table) -> datetime:

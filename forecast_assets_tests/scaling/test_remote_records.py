@@ -47,3 +47,20 @@ def test_opening_does_not_ask_after_each_table(url, monkeypatch):
     monkeypatch.setattr(MemoryFileSystem, "exists", lambda fs, path: asked.append(path) or real(fs, path))
     Store(url)
     assert len(asked) == 1
+
+
+def test_an_open_connection_sees_new_files(url):
+    with Store(url).connect() as connection:
+        assert connection.sql("SELECT count(*) FROM prices").fetchall() == [(0,)]
+        quote(Store(url), 0)
+        assert connection.sql("SELECT count(*) FROM prices").fetchall() == [(1,)]
+
+
+def test_a_batch_that_begins_during_a_session_stays_hidden(url):
+    reader = Store(url)
+    reader.value("SELECT count(*) FROM markets, prices")
+    with reader.session("markets prices") as session, Store(url).batch("questions", "file") as batch:
+        session.sql("SELECT count(*) FROM markets").fetchall()
+        quote(batch, 0)
+        assert session.sql("SELECT count(*) FROM prices").fetchall() == [(0,)]
+    assert reader.value("SELECT count(*) FROM prices") == 1
