@@ -82,6 +82,7 @@ class Trial:
             backfill, survivor = self.backfill_and_kill()
             self.compare_with_one_process(backfill)
             self.check_budget()
+            self.check_termination()
             self.check_other_settings_are_refused(survivor)
         self.wait_for("the backfill's end", lambda: self.ui.backfill_status(backfill) != "REQUESTED")
         check(self.ui.backfill_status(backfill) == "COMPLETED_SUCCESS", "Dagster counts the backfill as a success")
@@ -187,6 +188,16 @@ class Trial:
             0 < count == self.provider.billed.total() - before < 2 * CASES and cost <= SMALL_BUDGET_USD,
             f"a cap of ${SMALL_BUDGET_USD} stops two forecasters at {count} calls and ${cost or 0:.4f}",
         )
+
+    def check_termination(self) -> None:
+        self.provider.held.clear()
+        self.provider.released.clear()
+        self.ui.add_forecasters([name := f"{MODELS[2]}/other"])
+        run = self.ui.launch("backtest", name, {})
+        self.wait_for("calls in flight", lambda: self.provider.held or self.ui.runs(runIds=[run])[0].finished)
+        self.ui.terminate(run)
+        check(self.ended(run).status == "CANCELED", "a run on a worker can be terminated")
+        self.provider.released.set()
 
     def check_other_settings_are_refused(self, worker: str) -> None:
         self.processes.kill("one")
