@@ -18,6 +18,7 @@ from forecast_assets.imports.readers.grid import Grid
 from forecast_assets.store.schema import BOOL, FLOAT, TEXT, TIME
 
 _DATE_COLUMNS = ("as_of", "resolved_at", "close_at", "captured_at")
+_PLAIN_FRACTION = r"^(0(\.\d+)?|1(\.0+)?|\d(\.\d+)?e-0*[1-9]\d?)$"
 _SPREADSHEET_ERROR = r"^#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|UNCALCULATED!)$"
 
 
@@ -124,6 +125,9 @@ class Sheet:
         percent = self.options.percent
         if not percent and re.search(r"%|percent", self.headers.get(name, "").lower()):
             percent = any(map(values.is_above_one, self._distinct(name)))
+        # A program's output has a million distinct plain fractions, which Arrow can read by itself.
+        if not percent and pc.all(pc.match_substring_regex(self.text(name), _PLAIN_FRACTION)).as_py():
+            return self.text(name).cast(FLOAT)
         return self.parsed(name, partial(values.probability, percent=percent), FLOAT)
 
     def instants(self, name: str, bare: time, required: bool = False) -> tuple[pa.Array, pa.Array]:

@@ -16,6 +16,7 @@ _IN_TOML_WORDS = {
     "model_type": "must be a table, with a heading in [brackets]",
     "date_from_datetime_parsing": "must be a date, such as 2025-01-31",
     "date_from_datetime_inexact": "must be a date, such as 2025-01-31",
+    "string_pattern_mismatch": "must be a valid name",
     "date_type": "must be a date, such as 2025-01-31",
 }
 

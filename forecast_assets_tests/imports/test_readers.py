@@ -106,6 +106,7 @@ REFUSED = [
     ("\n", "empty"),
     ('[{"id": 1,\n"forecaster": }]', "not valid JSON at line 2"),
     ('[{"id": 1, "id": 2}]', "`id` twice"),
+    ('[{"id": 1},\n]', "remove the comma"),
     ("[[1, 2]]", "item 1 is not an object"),
     ("[" * 100_000, "nested more deeply"),
     ('[{"id": ' + "[" * 60 + "]" * 60 + "}]", "nested more deeply"),

@@ -13,7 +13,8 @@ from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher
 
 Row = tuple[int, Sequence[str]]
-CHUNK_ROWS = 20_000
+# Larger chunks live long enough to set off full garbage collections, which nearly double the time.
+CHUNK_ROWS = 1_000
 
 
 @dataclass

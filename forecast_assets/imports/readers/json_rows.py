@@ -59,9 +59,18 @@ def _parse(text: str, line: int) -> Any:
         return _DECODER.decode(text.rstrip())
     except json.JSONDecodeError as error:
         where = f"line {line + error.lineno - 1:,}, column {error.colno:,}"
-        raise ForecastError(f"it is not valid JSON at {where}: {error.msg.removesuffix(' at')}.") from None
+        raise ForecastError(f"it is not valid JSON at {where}: {_cause(error)}.") from None
     except RecursionError:
         raise ForecastError(f"line {line:,} {_TOO_DEEP}") from None
+
+
+def _cause(error: json.JSONDecodeError) -> str:
+    found = error.doc[error.pos : error.pos + 1]
+    if found in ("/", "#"):
+        return "JSON has no comments"
+    if found in ("]", "}") and error.doc[: error.pos].rstrip().endswith(","):
+        return "remove the comma after the last item"
+    return error.msg.removesuffix(" at")
 
 
 def _records(document: Any, matcher: Matcher) -> list[Any]:
