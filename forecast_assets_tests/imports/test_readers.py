@@ -19,7 +19,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import FORECASTS, Matcher
 from forecast_assets.imports.options import ImportOptions
-from forecast_assets.imports.readers import read_grid, workbook
+from forecast_assets.imports.readers import delimited, read_grid, workbook
 from forecast_assets.imports.sheet import Sheet
 
 HEADER = ["id", "forecaster", "probability", "as_of"]
@@ -85,8 +85,13 @@ SAVED = {
 }
 
 
+@pytest.fixture(params=[limits.MB, 0], ids=["small", "large"])
+def either_reader(request, monkeypatch):
+    monkeypatch.setattr(delimited, "LARGE_FILE_BYTES", request.param)
+
+
 @pytest.mark.parametrize("name", SAVED)
-def test_a_file_as_people_save_it_reads_like_a_clean_one(name):
+def test_a_file_as_people_save_it_reads_like_a_clean_one(name, either_reader):
     assert read(SAVED[name]) == read(CLEAN) == EXPECTED
 
 
@@ -120,7 +125,7 @@ REFUSED = [
 
 
 @pytest.mark.parametrize("case", REFUSED, ids=lambda case: case[1])
-def test_a_refusal_names_the_place_and_the_cause(case):
+def test_a_refusal_names_the_place_and_the_cause(case, either_reader):
     content, *parts = case
     with pytest.raises(ForecastError, match=".*".join(map(re.escape, parts)).join(("(?s)", ""))):
         read(content)
