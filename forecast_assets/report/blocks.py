@@ -11,7 +11,7 @@ Row = dict[str, Any]
 Field = tuple[str, Callable[[Row], str]]
 
 MISSING = "\N{EN DASH}"
-MOST_ROWS = 400
+MOST_ROWS = 1000
 
 
 @dataclass(frozen=True)
@@ -95,7 +95,7 @@ def span(low: float | None, high: float | None, style: str = "+z.4f") -> Number:
 
 
 def dollars(value: float | None) -> Number:
-    return Number(MISSING if value is None else f"${value:,.4f}" if 0 < value < 0.1 else f"${value:,.2f}")
+    return Number(MISSING if value is None else f"${value:,.4f}" if 0 < value < 0.095 else f"${value:,.2f}")
 
 
 def text(header: str, column: str) -> Field:

@@ -88,6 +88,7 @@ def calibration(results: Results) -> Section:
 
 
 def slices(results: Results) -> Section:
+    others = [_figures(results, name, title) for name, title in _OTHER_SLICES.items() if _divides(results, name)]
     blocks: list[Block] = [
         f"For exploring: no correction is made for the many looks. {_reading(results)}",
         Heading("By domain"),
@@ -98,8 +99,7 @@ def slices(results: Results) -> Section:
         *_panels(results, "horizon", _slice_plots),
         _figures(results, "horizon", "Figures by horizon"),
         *_sources(results),
-        Heading("Other slices"),
-        *(_figures(results, dimension, title) for dimension, title in _OTHER_SLICES.items()),
+        *([Heading("Other slices"), *others] if others else []),
         _featured(results)[1],
     ]
     return Section("slices", "Domain and horizon", blocks)
@@ -119,8 +119,12 @@ def trend(results: Results) -> Section:
     )
 
 
+def _divides(results: Results, dimension: str) -> bool:
+    return len({row["slice"] for row in results.slices if row["dimension"] == dimension}) > 1
+
+
 def _sources(results: Results) -> Iterator[Block]:
-    if len({row["slice"] for row in results.slices if row["dimension"] == "source"}) > 1:
+    if _divides(results, "source"):
         yield Heading("By source")
         yield from _panels(results, "source", _slice_plots)
         yield _figures(results, "source", "Figures by source")
@@ -134,7 +138,7 @@ def _reading(results: Results) -> str:
     return (skill if any(row["priced_n"] for row in results.board) else "") + (
         "Where skill cannot be broken down, a plot shows the plain Brier score, which also moves with the questions' "
         "difficulty. Its line at 0.25 is a coin. "
-        f"Hollow points rest on fewer than {results.settings.min_events} events."
+        f"Hollow points rest on fewer than {results.settings.min_events} events, and their bars may run off the plot."
     )
 
 

@@ -50,10 +50,7 @@ def line_plot(title: str, points: Sequence[Point], plane: Plane, caption: str = 
                 if _adjacent(a, b):
                     axes.plot([a.x, b.x], [a.y, b.y], color=BLUE, linewidth=1.2)
             _whiskers(axes, points)
-        for weak, fill in ((False, BLUE), (True, "white")):
-            chosen = [point for point in points if point.weak == weak]
-            size = 3 if len(points) > 30 else 5
-            axes.plot(*_columns(chosen, "x", "y"), "o", color=BLUE, markerfacecolor=fill, markersize=size)
+        _dots(axes, points, size=3 if len(points) > 30 else 5)
         _tick_x(axes, plane.x_limits or (points[0].x, points[-1].x), width)
         return figure
 
@@ -88,7 +85,7 @@ def cost_plot(title: str, points: Sequence[Point], plane: Plane) -> Plot:
     """Lettered points on a logarithmic axis of dollars."""
 
     def draw(width: int) -> Figure:
-        figure, axes = _plane(width, plane, height=280)
+        figure, axes = _plane(width, plane, height=300 if width == NARROW else 360)
         least, most = min(point.x for point in points) / 2, max(point.x for point in points) * 2
         axes.set(xscale="log", xlim=(least, most))
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most / least < 60 else (1,), numticks=6))
@@ -96,10 +93,8 @@ def cost_plot(title: str, points: Sequence[Point], plane: Plane) -> Plot:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda dollars, _: f"${dollars:,g}"))
         axes.margins(y=0.1)
         _whiskers(axes, points)
-        for point in points:
-            fill, ink = ("white", INK) if point.weak else (BLUE, "white")
-            axes.plot(point.x, point.y, "o", markersize=18, markerfacecolor=fill, markeredgecolor=ink, zorder=3)
-            axes.text(point.x, point.y, point.label, color=ink, ha="center", va="center_baseline", size=11, zorder=3)
+        _dots(axes, points, size=7)
+        _letters(axes, points)
         return figure
 
     said = "; ".join(f"{point.label}: {point.y:.3f} for ${point.x:.3g}" for point in points)
@@ -124,7 +119,9 @@ def funnel_plot(title: str, steps: Sequence[tuple[str, int]]) -> Plot:
 
 def _plane(width: int, plane: Plane, height: int | None = None) -> tuple[Figure, Axes]:
     figure, axes = frame(width, height or (150 if width == NARROW else 240), left=68, top=8, right=24)
-    axes.set(xlabel=plane.x_label, ylabel=plane.y_label, xlim=plane.x_limits, ylim=plane.y_limits)
+    # Setting a limit to None would freeze it at 0 to 1.
+    limits = {name: ends for name, ends in (("xlim", plane.x_limits), ("ylim", plane.y_limits)) if ends}
+    axes.set(xlabel=plane.x_label, ylabel=plane.y_label, **limits)
     axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
     axes.grid()
     if plane.reference is not None:
@@ -139,6 +136,27 @@ def _adjacent(a: Point, b: Point) -> bool:
 
 def _columns(points: Sequence[Point], *names: str) -> list[list[Any]]:
     return [[getattr(point, name) for point in points] for name in names]
+
+
+def _dots(axes: Axes, points: Sequence[Point], size: float) -> None:
+    for weak, fill in ((False, BLUE), (True, "white")):
+        chosen = [point for point in points if point.weak == weak]
+        axes.plot(*_columns(chosen, "x", "y"), "o", color=BLUE, markerfacecolor=fill, markersize=size)
+
+
+def _letters(axes: Axes, points: Sequence[Point]) -> None:
+    """Puts each label in the nearest free place, with a line to its point."""
+    axes.autoscale_view()
+    places = list(axes.transData.transform([(point.x, point.y) for point in points]))
+    turns = [(math.cos(turn * math.pi / 4), math.sin(turn * math.pi / 4)) for turn in (0, 4, 1, 3, 5, 7, 2, 6)]
+    offsets = [(reach * across, reach * up) for reach in (14, 26, 38) for across, up in turns]
+    for point, place in zip(points, places[:], strict=True):
+        inside = [offset for offset in offsets if axes.bbox.contains(*(place + offset))]
+        offset = max(inside, key=lambda offset: min(13, *(math.dist(place + offset, other) for other in places)))
+        places.append(place + offset)
+        line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 3}
+        style = {"ha": "center", "va": "center", "weight": "bold", "bbox": {"visible": False, "pad": 0}}
+        axes.annotate(point.label, (point.x, point.y), offset, textcoords="offset points", arrowprops=line, **style)
 
 
 def _whiskers(axes: Axes, points: Sequence[Point]) -> None:

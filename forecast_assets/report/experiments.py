@@ -111,22 +111,25 @@ def _analysis(results: Results, analysis: Analysis) -> Iterator[Block]:
     yield Notes([*cut, *_reasons(rows)])
     columns = [*analysis.columns.split(), *(["time_blind"] if len(blind) > 1 else []), "reason"]
     fields = [_field(column, results.confidence) for column in columns]
-    folded = len(rows) > MOST_OPEN_ROWS or bool(plots and "verdict" not in columns)
+    folded = len(rows) > MOST_OPEN_ROWS or bool(plots and ("verdict" not in columns or len(rows) > 4))
     yield table(f"The figures, from {analysis.view}", rows, fields, folded)
 
 
 def _reasons(rows: list[Row]) -> Iterator[str]:
-    """Why each row that has no result has none, in the open rather than in a table's last column."""
-    for reason, alike in grouped((row for row in rows if row.get("reason")), "reason").items():
-        names = [
-            next(row[column] for column in _NAMING if column in row)
-            for row in alike
-            if all(row.get(column) is None for column in ("estimate", "difference", "shrunk_brier", "score"))
-            # A series' first point is its reference, and lacks nothing.
-            and 0 not in (row.get("number"), row.get("round"))
-        ]
-        if names:
-            yield f"No result for {', '.join(dict.fromkeys(names))}: {reason}."
+    """Why each row that has no result or no interval has none, in the open rather than in a table's last column."""
+    lacking = [row | {"lacks": lacks} for row in rows if row.get("reason") and (lacks := _lacks(row))]
+    for (lacks, reason), alike in grouped(lacking, "lacks", "reason").items():
+        names = dict.fromkeys(next(row[column] for column in _NAMING if column in row) for row in alike)
+        yield f"No {lacks} for {', '.join(names)}: {reason}."
+
+
+def _lacks(row: Row) -> str | None:
+    # The first of a series is its reference, and a variance is never tested.
+    if 0 in (row.get("number"), row.get("round")) or row.get("term", "").endswith("_variance"):
+        return None
+    if all(row.get(column) is None for column in ("estimate", "difference", "change", "shrunk_brier", "score")):
+        return "result"
+    return "interval" if "low" in row and row["low"] is None else None
 
 
 def _field(column: str, confidence: str) -> Field:

@@ -18,7 +18,7 @@ from forecast_assets.report.canvas import NARROW, WIDE, Plot, png, svg
 from forecast_assets.report.experiments import experiments
 from forecast_assets.report.funnel import funnel
 from forecast_assets.report.mistakes import mistakes
-from forecast_assets.report.results import Results
+from forecast_assets.report.results import Results, price_age
 
 # The sections whose first plot can stand alone, without a key or a table.
 _KEY_SECTIONS = ("leaderboard", "reliability", "trend")
@@ -39,7 +39,7 @@ class Report:
         self.home, self.results = home, Results(home)
         self.headline = verdicts.headline(self.results)
         self.sections = _sections(self.results)
-        used = any(row["origin"] == "forecastbench" for row in self.results.sources)
+        used = home.store.value("SELECT true FROM market_wordings WHERE origin = 'forecastbench' LIMIT 1")
         self.attribution = ATTRIBUTION if used else None
 
     def write(self, out: Path | None = None) -> Path:
@@ -62,6 +62,7 @@ class Report:
         environment.filters["svg"] = lambda plot, width: Markup(svg(plot, width, str(next(numbers))))
         environment.filters["kind"] = lambda block: type(block).__name__
         environment.filters["prose"] = _prose
+        environment.filters["breakable"] = _breakable
         return environment.get_template("report.html.jinja").render(
             report=self, made=self.home.now(), version=version("forecast-assets"), NARROW=NARROW, WIDE=WIDE
         )
@@ -79,7 +80,7 @@ class Report:
         """A PNG that carries the qualifications which the page would have given it."""
         notes = (
             "SYNTHETIC: invented markets and forecasters." if self.home.synthetic else "",
-            plot.caption,
+            plot.caption or price_age(self.results.board),
             f"On {self.results.cases}. Cases weigh equally. Verdicts are provisional.",
             f"Data: {self.attribution}" if self.attribution else "",
         )
@@ -104,6 +105,11 @@ def _sections(results: Results) -> list[Section]:
     if results.scored:
         sections.append(mistakes(results))
     return sections
+
+
+def _breakable(text: str) -> Markup:
+    """Escaped text that may wrap between the parts of a name such as model/strategy[option=1]."""
+    return Markup("<wbr>").join(re.split(r"(?<=/)|(?=\[)", text))
 
 
 def _prose(text: str) -> Markup:

@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
 
-from forecast_assets.report.blocks import Row, grouped
+from forecast_assets.report.blocks import Row, grouped, number, p_value, span
 from forecast_assets.report.canvas import Plot
 from forecast_assets.report.charts import Plane, Point, line_plot
 from forecast_assets.report.intervals import Estimate, Scale, Tone, interval_plot, limits_of
 
 Rows = Sequence[Row]
-_VERDICTS: dict[Tone, str] = {"better": "better", "worse": "worse", "plain": "undecided"}
+_VERDICTS: dict[Tone, str] = {"better": "better", "worse": "worse", "plain": "undecided", "weak": "no interval"}
 _STAGES = {"raw": "as answered", "walk-forward": "shrunk, walking forward", "time-blind": "shrunk, TIME-BLIND"}
 _TERMS = {
     "market_level": "asked one market at a time",
@@ -22,13 +22,13 @@ _TERMS = {
 def snapshot_model(rows: Rows) -> Iterator[Plot]:
     for pipeline, terms in grouped(rows, "pipeline").items():
         estimates = [
-            Estimate(_TERMS.get(row["term"], row["term"]), row["estimate"], row["low"], row["high"])
+            Estimate(_TERMS.get(row["term"], row["term"]), row["estimate"], row["low"], row["high"], _firmness(row))
             for row in terms
             if row["estimate"] is not None and row["term"] != "intercept" and not row["term"].endswith("_variance")
         ]
         if estimates:
             caption = f"Against: {terms[0]['reference']}. {terms[0]['n']:,} forecasts in {terms[0]['events']:,} events."
-            scale = Scale("Effect on Brier. Left is better.")
+            scale = Scale("Effect on Brier. Left is better.", legend={"weak": "no interval"})
             yield interval_plot(f"Coefficients (context: {pipeline})", estimates, scale, caption)
 
 
@@ -51,7 +51,8 @@ def staleness(points: Rows) -> Iterator[Plot]:
         days = [point.x for line in lines.values() for point in line]
         margin = max(timedelta(1), (max(days) - min(days)) / 25)
         plane = Plane("", "Brier. Down is better.", x_limits=(min(days) - margin, max(days) + margin))
-        yield from _lines(lines, plane)
+        slopes = {row["forecaster"]: _slope(row) for row in points}
+        yield from (replace(plot, caption=slopes[plot.title]) for plot in _lines(lines, plane))
 
 
 def convergence(rows: Rows) -> Iterator[Plot]:
@@ -107,6 +108,22 @@ def prompt_length(prompts: Rows) -> Iterator[Plot]:
     return _lines(lines, Plane("Version of the prompt", "Characters"))
 
 
+def _firmness(row: Row) -> Tone:
+    """An estimate with no interval would otherwise look like a very exact one."""
+    return "weak" if row["low"] is None else "plain"
+
+
+def _slope(row: Row) -> str:
+    if row["slope"] is None:
+        return ""
+    tested = (
+        ""
+        if row["p_holm"] is None
+        else f" ({span(row['slope_low'], row['slope_high'])}; Holm p {p_value(row['p_holm'])})"
+    )
+    return f"{number(row['slope'], '+z.4f')} per 30 days{tested}."
+
+
 def _learner(name: str, rows: Rows) -> str:
     return f"{name} (TIME-BLIND)" if any(row["time_blind"] for row in rows) else name
 
@@ -116,7 +133,9 @@ def _differences(rows: Rows, title: str, label: Callable[[Row], str]) -> Iterato
     panels: dict[str, list[Estimate]] = {}
     for row in rows:
         if (value := row.get("difference", row.get("estimate"))) is not None:
-            tone: Tone = "plain" if row["verdict"].startswith("undecided") else "better" if value < 0 else "worse"
+            tone: Tone = (
+                _firmness(row) if row["verdict"].startswith("undecided") else "better" if value < 0 else "worse"
+            )
             estimate = Estimate(label(row), value, row["low"], row["high"], tone)
             panels.setdefault(title.format_map(row), []).append(estimate)
     limits = limits_of([estimate for estimates in panels.values() for estimate in estimates])

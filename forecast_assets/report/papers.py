@@ -34,6 +34,10 @@ class Paper:
 
 _PAIRED = "verdict difference interval p_holm paper_p_value brier against_brier n events detectable"
 _EFFECT = "estimate interval p_holm paper_p_value n events"
+_STALENESS = """
+    SELECT p.*, t.estimate AS slope, t.low AS slope_low, t.high AS slope_high, t.p_holm
+    FROM staleness_points p JOIN staleness_trend t USING (forecaster) ORDER BY forecaster, day
+"""
 _PROMPTS = """
     SELECT forecaster AS learner, number, length(text) AS characters, prompts.time_blind
     FROM prompts JOIN current_forecasters USING (forecaster, version) WHERE chosen AND NOT outdated ORDER BY ALL
@@ -60,7 +64,7 @@ _SNAPSHOTS = (
     Analysis(
         "granularity_contrasts",
         "A whole event at once, or one market at a time",
-        "Each model's marginal means in that fit.",
+        "Each model's marginal means in that fit. A negative difference favours asking a whole event at once.",
         f"model verdict pipeline event_level market_level {_EFFECT}",
         plots.granularity_contrasts,
     ),
@@ -78,7 +82,7 @@ _SNAPSHOTS = (
         "Brier per 30 days. The slope of skill nets out questions that grow harder.",
         f"forecaster context {_EFFECT} dates skill_slope skill_p_value",
         plots.staleness,
-        plotted="SELECT * FROM staleness_points ORDER BY forecaster, day",
+        plotted=_STALENESS,
     ),
 )
 

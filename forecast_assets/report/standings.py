@@ -74,7 +74,8 @@ def skill_plot(results: Results) -> Plot | None:
     }
     caption = (
         f"Bars are {results.confidence} clustered intervals, each on that forecaster's own priced cases. "
-        f"Markers give the Holm-corrected verdict. {price_age(results.board)}"
+        f"Markers give the verdict after Holm's correction, so a bar can miss zero and be undecided. "
+        f"{price_age(results.board)}"
     )
     scale = Scale("Skill: the market's Brier minus the forecaster's. Right is better.", legend=legend)
     return interval_plot("Skill against the market", estimates, scale, caption)

@@ -115,7 +115,7 @@ def _standing(results: Results) -> Iterator[str]:
 
 
 def _names(results: Results, names: list[str]) -> str:
-    shown = [results.label(name) for name in names]
+    shown = [results.label(name) + (" (not ranked)" if results.by_name[name]["unranked"] else "") for name in names]
     if len(shown) > MOST_NAMES:
         shown[MOST_NAMES - 1 :] = [f"{len(shown) - MOST_NAMES + 1} others"]
     return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))

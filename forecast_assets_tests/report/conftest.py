@@ -72,7 +72,7 @@ class Crowd:
         self.add("market", "market", self.price)
         self.add("coin", "coin", np.full(2 * EVENTS, 0.5))
         self.add(Written.imported, "imported", self.noisy(0.1)[:40])
-        self.add("oracle/yes-no", "yes-no", abs(self.outcome - np.resize([0.1, 0.3], 2 * EVENTS)), 0.05)
+        self.add("oracle/yes-no", "yes-no", abs(self.outcome - np.resize([0.1, 0.1, 0.3, 0.3], 2 * EVENTS)), 0.05)
         self.add("flaky/yes-no", "yes-no", np.where(np.arange(2 * EVENTS) % 4, self.noisy(0.2), np.nan), 0.00002)
 
     def snapshots(self):

@@ -14,6 +14,12 @@ PLOT_TEXT = """[...document.querySelectorAll('svg text')].filter(text => text.ge
             && own.top > plot.top - 2 && own.bottom < plot.bottom + 2,
     };
 })"""
+# For each marker that a plot's axes would clip: whether it lies within them. Bands are the translucent shapes.
+POINTS = """[...document.querySelectorAll('svg g[clip-path] > use:not([style*=opacity])')].map(point => {
+    const clip = document.querySelector(point.parentNode.getAttribute('clip-path').slice(4, -1) + ' rect');
+    const within = (at, size) => Math.abs(point[at].baseVal.value - clip[at].baseVal.value - size / 2) <= size / 2 + 1;
+    return within('x', clip.width.baseVal.value) && within('y', clip.height.baseVal.value);
+})"""
 
 
 @pytest.fixture(scope="module")
@@ -75,3 +81,8 @@ def test_every_plot_is_described(opened):
     labels = page.evaluate("[...document.querySelectorAll('figure > [role=img]')].map(plot => plot.ariaLabel)")
     assert len(labels) == page.locator("figure").count() > 0
     assert all(any(character.isdigit() for character in label) for label in labels)
+
+
+def test_no_point_lies_outside_its_plot(opened):
+    inside = opened[0].evaluate(POINTS)
+    assert len(inside) > 500 and all(inside)

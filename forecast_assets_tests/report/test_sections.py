@@ -134,7 +134,10 @@ def test_time_blind_results_and_missing_ones_say_so(crowded):
     assert any(note.startswith("No result for small/conversation[agents=5]: ") for note in notes)
 
 
-@given(st.sampled_from(["", "http://", "HTTPS://", " http://", "javascript:", "java\nscript://", "//"]), st.text("ab.:/@[]?# \n\\"))
+@given(
+    st.sampled_from(["", "http://", "HTTPS://", " http://", "javascript:", "java\nscript://", "//"]),
+    st.text("ab.:/@[]?# \n\\"),
+)
 def test_only_web_addresses_become_links(start, rest):
     link = web_address(start + rest)
     assert link is None or re.match(r"https?://[^/?#@]+([/?#]|\Z)", link, re.IGNORECASE)
