@@ -1,5 +1,6 @@
 """Users' own files and packs: imported by a command, from the Launchpad, or from the inbox."""
 
+from dataclasses import astuple
 from pathlib import Path
 from typing import Literal
 
@@ -37,7 +38,7 @@ def user_files(context: dg.AssetExecutionContext, config: Request, home: HomeRes
     handled = import_inbox(home)
     for file in (file for file in handled if not file.imported):
         context.log.error("%s", file.message)
-    table = markdown_table(("file", "imported", "message"), (vars(file).values() for file in handled))
+    table = markdown_table(("file", "imported", "message"), map(astuple, handled))
     return recorded(context, home, files=dg.MetadataValue.md(table), refused=sum(not f.imported for f in handled))
 
 

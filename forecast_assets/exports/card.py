@@ -35,7 +35,7 @@ def dataset_card(store: Store, manifest: PackManifest, markets: pa.Table) -> str
             "## Cases",
             markdown_table(
                 ("source", "origin", "cases", "events", "with an outcome", "first as_of", "last as_of"),
-                (row.values() for row in sources),
+                (list(row.values()) for row in sources),
             ),
             "## Files",
             markdown_table(("file", "rows", "one row is"), files),

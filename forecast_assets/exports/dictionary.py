@@ -1,5 +1,6 @@
 """The data dictionary, generated from the declarations of the tables and views."""
 
+from collections.abc import Sequence
 from contextlib import closing
 
 from forecast_assets.store.database import Database
@@ -57,6 +58,6 @@ def data_dictionary(database: Database) -> str:
     return "\n".join(parts)
 
 
-def _table(headers: tuple[str, ...], rows: list[tuple[str, ...]]) -> str:
+def _table(headers: tuple[str, ...], rows: Sequence[tuple[str, ...]]) -> str:
     lines = [headers, ("---",) * len(headers), *rows]
     return "".join(f"| {' | '.join(cell.replace('|', '&#124;') for cell in line)} |\n" for line in lines)
