@@ -104,10 +104,12 @@ class Runner:
         admission = Admission(2 * self.settings.concurrency, self._usd_left if costly else None)
 
         async def answer(case: Case, row: dict[str, Any], width: float, expected_usd: float) -> None:
-            stored = await self._answer(case, row, model)
-            admission.leave(width, expected_usd, (stored and stored.get("cost_usd")) or 0)
-            if stored:
-                advance()
+            stored = None
+            try:
+                if stored := await self._answer(case, row, model):
+                    advance()
+            finally:
+                admission.leave(width, expected_usd, (stored and stored.get("cost_usd")) or 0)
 
         async with asyncio.TaskGroup() as tasks, aclosing(self._work()) as work:
             async for case, row in work:

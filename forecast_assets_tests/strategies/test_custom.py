@@ -143,6 +143,15 @@ def test_the_version_follows_the_code_and_not_its_comments(lab):
 
     assert version("P = 0.1") == version("P = 0.1  # Low.") != version("P = 0.2")
 
+    def in_a_script(weight, log):
+        def mine(case, model):
+            log.append(case)
+            return weight
+
+        return source_hash(mine)
+
+    assert in_a_script(0.1, []) == in_a_script(0.1, ["seen"]) != in_a_script(0.2, [])
+
     def in_a_notebook(cell):
         names = {}
         exec(f"{cell}\ndef mine(case, model):\n    return helper()", names)
