@@ -13,7 +13,7 @@ class MarketPrice(Computed):
 
     def compute(self, cases: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(
-            {"probability": cases["price"], "skipped": np.where(cases["price"].isna(), "no_price", None)}
+            {"probability": cases["price"], "skipped": cases["price"].isna().map({True: "no_price", False: None})}
         )
 
 

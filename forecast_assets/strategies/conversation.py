@@ -59,7 +59,8 @@ class Conversation(Arguments):
     async def forecast(self, case: Case, model: Model) -> Forecast:
         recruits = await most_of(self._recruit(case, model, number) for number in range(self.options.agents))
         agents = [agent for agent in recruits if agent]
-        initial, rounds, dialogues = self._group_forecast(agents), [], []
+        initial, rounds = self._group_forecast(agents), []
+        dialogues: list[dict[str, Any]] = []
         for number in range(1, self.options.rounds + 1):
             pairs = [(agents[a], agents[b]) for a, b in self.pairs(case, number, len(agents))]
             dialogues += filter(None, await most_of(self._meet(case, pair, number) for pair in pairs))

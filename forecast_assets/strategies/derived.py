@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-import numpy as np
 import orjson
 import pandas as pd
 from pydantic import Field, field_validator
@@ -53,7 +52,7 @@ class Derived:
         return pd.DataFrame(
             {
                 "probability": probability.clip(0, 1),
-                "skipped": np.where(probability.isna(), "no_price", None),
+                "skipped": probability.isna().map({True: "no_price", False: None}),
                 "details": [orjson.dumps(noted).decode() if noted else None for noted in details],
             },
             cases.index,

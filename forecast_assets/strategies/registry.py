@@ -67,7 +67,7 @@ class Registry:
         if isinstance(options, EnsembleOptions):
             return Derived(options)
         try:
-            strategy = kind(options, self.folder)  # type: ignore[arg-type, call-arg]
+            strategy = kind(options, self.folder)  # type: ignore[arg-type]
         except ForecastError as error:
             raise ForecastError(f"Strategy `{name}`: {error}") from None
         if not options.adjusts:

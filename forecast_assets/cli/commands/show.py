@@ -77,7 +77,7 @@ def _print_conversation(dialogues: list[dict[str, Any]], rounds: list[float]) ->
 def _print_lineage(lineage: list[dict[str, Any]]) -> None:
     say("\n--- lineage of its prompt")
     for prompt in lineage:
-        facts = [
+        facts: list[Any] = [
             f"learned from {prompt['learned_from']:%Y-%m-%d}" if prompt["learned_from"] else "the starting prompt",
             prompt["parents"] and f"from {' and '.join(prompt['parents'])}",
             prompt["fitness"] is not None and f"generation {prompt['generation']}, Brier {prompt['fitness']:.4f}",
