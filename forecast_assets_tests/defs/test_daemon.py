@@ -73,7 +73,11 @@ def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(home, tm
 
         httpx.post(f"{url}/graphql", json={"query": _BACKFILL}, timeout=120, trust_env=False).raise_for_status()
         advance(home.path, 25)
-        until(lambda: runs("__ASSET_JOB", "FAILURE") and column(home, "FROM leaderboard WHERE forecaster LIKE 'synthetic%'"))
+        until(
+            lambda: (
+                runs("__ASSET_JOB", "FAILURE") and column(home, "FROM leaderboard WHERE forecaster LIKE 'synthetic%'")
+            )
+        )
         ticks = sensor_ticks()
         until(lambda: sensor_ticks() >= ticks + 2 and not runs("backtest_due", "STARTED"))
 
