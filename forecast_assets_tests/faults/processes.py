@@ -1,0 +1,68 @@
+"""Runs `forecast` in real processes that can be killed. They fork from one that has Dagster imported already."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+
+from forecast_assets.cli import main
+from forecast_assets.store.database import Database
+
+_PRELOADED = [__name__, "forecast_assets.cli.runs", "forecast_assets.evaluation.evaluate", "openai"]
+
+
+@dataclass
+class Command:
+    process: multiprocessing.Process
+    log: Path
+    _steps: object
+
+    def wait(self):
+        self.process.join(400)
+        if self.process.is_alive():
+            self.process.kill()
+            raise TimeoutError(self.log.read_text())
+        return self
+
+    def succeeds(self):
+        assert self.wait().process.exitcode == 0, self.log.read_text()
+        return self
+
+    @property
+    def steps(self):
+        """How many times it began or finished writing a record file, or connected to a server."""
+        return self._steps.value
+
+
+def start(home, *arguments, kill_at_step=None):
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(_PRELOADED)
+    steps, log = context.RawValue("i", 0), home.parent / f"{os.urandom(4).hex()}.log"
+    process = context.Process(target=_run, args=(home, arguments, log, steps, kill_at_step))
+    process.start()
+    return Command(process, log, steps)
+
+
+def _run(home, arguments, log, steps, kill_at_step):
+    lock = threading.Lock()
+
+    def watch(event, details):
+        writing = event in ("open", "os.rename") and "records" in str(details[0]) and str(details[0]).endswith(".tmp")
+        if writing or event == "socket.connect":
+            with lock:
+                steps.value += 1
+                if steps.value == kill_at_step:
+                    os.kill(os.getpid(), signal.SIGKILL)
+
+    with log.open("w") as file:
+        os.dup2(file.fileno(), 1)
+        os.dup2(file.fileno(), 2)
+    os.environ["FORECAST_HOME"] = str(home)
+    Database.refresh_catalogue = lambda *_: None
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.addaudithook(watch)
+    sys.argv = ["forecast", *map(str, arguments)]
+    main()
