@@ -6,6 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import dagster as dg
 import yaml
+from dagster._core.instance import InstanceRef
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.extras import require_scale
@@ -17,6 +18,9 @@ from forecast_assets.store.files import write_whole
 Config = dict[str, Any]
 
 _HEADER = b"# Generated. To change a setting, put it in a dagster.yaml beside forecast.toml.\n"
+_NO_CAPTURE = {
+    "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
+}
 # After a worker's death a run may wait this long for a free slot. It is then queued again.
 _SECONDS_TO_START = 6 * 3600
 
@@ -34,15 +38,15 @@ def dagster_home(home: Home) -> Path:
 
 def worker_home(home: Home) -> Path:
     """A worker's DAGSTER_HOME. A run's output goes to the worker's own, since nothing would read or prune files."""
-    discard = {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
-    return _write(home.path / ".dagster" / "worker", {"compute_logs": discard} | instance_config(home))
+    return _write(home.path / ".dagster" / "worker", _NO_CAPTURE | instance_config(home))
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
+    """The instance for runs in this process. Their output is not captured, since progress bars need the terminal."""
     folder = dagster_home(home)
     if home.settings.storage.dagster_url:
         _require_postgres(home.settings.storage)
-    return dg.DagsterInstance.from_config(str(folder))
+    return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(folder), overrides=_NO_CAPTURE))
 
 
 def instance_config(home: Home) -> Config:
@@ -68,7 +72,12 @@ def instance_config(home: Home) -> Config:
         }
     own = home.path / "dagster.yaml"
     # In a checkout that is its own home, the shipped file must not undo the settings.
-    return config | _read(own) if own.exists() and not own.samefile(shipped("dagster.yaml")) else config
+    if own.exists() and not own.samefile(shipped("dagster.yaml")):
+        config |= _read(own)
+    if "storage" in config:
+        return config
+    event_log = {"module": "forecast_assets.defs.event_log", "class": "EventLog"}
+    return {"event_log_storage": event_log | {"config": {"base_dir": str(home.path / ".dagster" / "history")}}} | config
 
 
 def _database(storage: StorageSettings) -> Config:
