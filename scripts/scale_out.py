@@ -230,7 +230,7 @@ class Trial:
             "FORECAST_TEST_SERVERS": self.servers.settings,
         }
         tests = [ROOT / "forecast_assets_tests" / name for name in ("llm/test_ledger.py", "scaling/test_on_servers.py")]
-        command = [sys.executable, "-m", "pytest", "-q", "-k", "postgresql or on_servers", *tests]
+        command = [sys.executable, "-m", "pytest", "-q", "-n0", "-k", "postgresql or on_servers", *tests]
         self.processes.start("pytest", command, server=False, env=environment, cwd=ROOT)
         outcome = self.processes.finish("pytest").splitlines()[-1]
         check("skipped" not in outcome, f"the tests that need servers: {outcome}")

@@ -7,7 +7,7 @@ from functools import cached_property
 import pyarrow as pa
 
 from forecast_assets.aio import run_to_end
-from forecast_assets.backtesting.budgets import Estimate, daily_cap, estimate, split
+from forecast_assets.backtesting.budgets import Estimate, estimate, split
 from forecast_assets.backtesting.computed import run_computed
 from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.derived import run_derived, stored_dependants
@@ -21,6 +21,7 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import ModelUnavailable
 from forecast_assets.llm.presets import price_of
 from forecast_assets.progress import notice
+from forecast_assets.spending import daily_cap
 from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.strategies.base import Computed, Usage
 from forecast_assets.strategies.scratchpad import Scratchpad

@@ -9,7 +9,6 @@ import pyarrow as pa
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.loading import load_cases
 from forecast_assets.home import Home
-from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.presets import price_of
 from forecast_assets.strategies.base import Strategy, Usage
 
@@ -28,11 +27,6 @@ class Estimate:
     usage: Usage
     cost_usd: float | None
     training: Usage = field(default_factory=Usage)
-
-
-def daily_cap(home: Home) -> Cap:
-    """The cap that all schedules and sensors share for the UTC day."""
-    return Cap(f"daily:{home.now():%Y-%m-%d}", home.settings.backtest.daily_budget_usd)
 
 
 def estimate(home: Home, forecaster: Forecaster, missing: pa.Table, training: Usage) -> Estimate:

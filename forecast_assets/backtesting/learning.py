@@ -7,7 +7,6 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.backtesting.calls import call_rows, record_calls
 from forecast_assets.backtesting.curriculum import Curriculum, Update
 from forecast_assets.backtesting.forecasters import forecaster_named
 from forecast_assets.errors import ForecastError
@@ -15,6 +14,7 @@ from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.llm.model import Model
 from forecast_assets.progress import track
+from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.tables.prompts import PROMPTS
 from forecast_assets.strategies import names

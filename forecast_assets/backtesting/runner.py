@@ -11,7 +11,6 @@ import orjson
 import pyarrow as pa
 
 from forecast_assets.backtesting.admission import Admission
-from forecast_assets.backtesting.calls import call_rows, record_calls
 from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.learning import learn
@@ -25,6 +24,7 @@ from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import price_of
 from forecast_assets.progress import track
+from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.base import Strategy
 

@@ -8,7 +8,6 @@ from typing import Any
 import pyarrow as pa
 
 from forecast_assets.aio import run_to_end
-from forecast_assets.backtesting.calls import call_rows, record_calls
 from forecast_assets.clock import as_utc, zoneless
 from forecast_assets.context.pipelines import wording
 from forecast_assets.context.pipelines.research import MODEL_ERRORS, describe
@@ -20,6 +19,7 @@ from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import resolve
 from forecast_assets.progress import notice
+from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.tables.explanations import EXPLANATIONS
 
 # An account written later than this has more hindsight than anyone had at settlement.

@@ -7,11 +7,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.backtesting.calls import call_rows, record_calls
 from forecast_assets.clock import start_of, zoneless
 from forecast_assets.context.pipelines.research import Draft, Earlier, Query, Research, Source, describe
 from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.hashing import digest
+from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.schema import Table
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.context import SNAPSHOTS

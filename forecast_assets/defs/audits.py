@@ -31,7 +31,7 @@ def audits(context: dg.AssetExecutionContext, config: AuditChoices, home: HomeRe
     forgotten = forget_models(home) if config.forget else 0
     caps = [Cap(f"audit:{context.run.run_id}", home.settings.audit.budget_usd)]
     if not _UNATTENDED.isdisjoint(context.run.tags):
-        from forecast_assets.backtesting.budgets import daily_cap
+        from forecast_assets.spending import daily_cap
 
         caps.append(daily_cap(home))
     done = audit(home, caps, config.retry_failed, config.keyless)

@@ -3,7 +3,6 @@
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.backtesting.budgets import daily_cap
 from forecast_assets.context import journal
 from forecast_assets.context.explanations import explain_new_settlements
 from forecast_assets.context.snapshots import Taken, take_snapshots
@@ -11,6 +10,7 @@ from forecast_assets.defs.days import DAYS, refuse_other_days
 from forecast_assets.defs.records import HomeResource, checks_for, recorded
 from forecast_assets.llm.budget import Cap
 from forecast_assets.markets.following import followed_today, requote
+from forecast_assets.spending import daily_cap
 from forecast_assets.store.tables.explanations import EXPLANATIONS
 from forecast_assets.store.tables.forecasts import CALLS
 

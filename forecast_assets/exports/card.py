@@ -2,8 +2,8 @@
 
 import pyarrow as pa
 
-from forecast_assets.exports.pack_format import PackManifest, file_of, packable_tables
 from forecast_assets.imports.forecastbench import ATTRIBUTION
+from forecast_assets.imports.pack_format import PackManifest, file_of, packable_tables
 from forecast_assets.store.store import Store
 from forecast_assets.text import markdown_table
 

@@ -9,7 +9,11 @@ import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.card import dataset_card
-from forecast_assets.exports.pack_format import (
+from forecast_assets.exports.tables import write_parquet
+from forecast_assets.exports.target import drafting
+from forecast_assets.home import Home
+from forecast_assets.imports.options import counted
+from forecast_assets.imports.pack_format import (
     CARD,
     MANIFEST,
     WITHHELD,
@@ -18,10 +22,6 @@ from forecast_assets.exports.pack_format import (
     file_of,
     packable_tables,
 )
-from forecast_assets.exports.tables import write_parquet
-from forecast_assets.exports.target import drafting
-from forecast_assets.home import Home
-from forecast_assets.imports.options import counted
 from forecast_assets.store.manifests import Listing, Manifest, hash_in
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import quoted

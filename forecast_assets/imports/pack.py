@@ -12,11 +12,11 @@ from pydantic import ValidationError
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
-from forecast_assets.exports.pack_format import WITHHELD, PackManifest, Values, deciding_settings, packable_tables
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.imports.change import Change
 from forecast_assets.imports.options import Imported, counted
 from forecast_assets.imports.pack_files import read_pack
+from forecast_assets.imports.pack_format import WITHHELD, PackManifest, Values, deciding_settings, packable_tables
 from forecast_assets.imports.user_files import importing
 from forecast_assets.settings import FILE_NAME, Settings, load_settings
 from forecast_assets.settings.section import explain

@@ -11,8 +11,8 @@ import orjson
 import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.exports.pack_format import FORMAT, MANIFEST, PackManifest, file_of, packable_tables
 from forecast_assets.imports import limits
+from forecast_assets.imports.pack_format import FORMAT, MANIFEST, PackManifest, file_of, packable_tables
 from forecast_assets.imports.readers.parquet import bounded_table
 from forecast_assets.store.manifests import sha256
 

@@ -5,7 +5,6 @@ from contextlib import redirect_stderr
 from datetime import timedelta
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
-from forecast_assets.backtesting.budgets import daily_cap
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.context.audit.run import audit
 from forecast_assets.context.snapshots import take_snapshots
@@ -20,6 +19,7 @@ from forecast_assets.progress import notice
 from forecast_assets.sandbox.forecasters import READER
 from forecast_assets.sandbox.home import MORNING, WITH_SNAPSHOTS, sandbox_in, serving, set_clock
 from forecast_assets.sandbox.world import START, World
+from forecast_assets.spending import daily_cap
 from forecast_assets.store.seals import seal
 
 # One visit a week gives each followed event the same weekly cases as daily visits would, in a seventh of the time.

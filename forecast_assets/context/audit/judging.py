@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from forecast_assets.aio import run_to_end
-from forecast_assets.backtesting.calls import call_rows, record_calls
 from forecast_assets.context.audit import pending
 from forecast_assets.context.audit.judges import judge_result_time, judge_snapshot
 from forecast_assets.errors import ForecastError
@@ -18,6 +17,7 @@ from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import identity, price_of, resolve, searches_the_web
 from forecast_assets.progress import Advance, notice, track
+from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.audits import AUDITS, RESULT_TIMES
 

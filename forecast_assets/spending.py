@@ -1,4 +1,4 @@
-"""Copies model calls into the archive, where the `calls` and `spend` views show them."""
+"""What all who call a model share: the daily cap, and the record that the `calls` and `spend` views show."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -7,9 +7,16 @@ import orjson
 import pyarrow as pa
 
 from forecast_assets.clock import utc_now
+from forecast_assets.home import Home
+from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.model import Message, Model
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import CALLS
+
+
+def daily_cap(home: Home) -> Cap:
+    """The cap that all schedules and sensors share for the UTC day."""
+    return Cap(f"daily:{home.now():%Y-%m-%d}", home.settings.backtest.daily_budget_usd)
 
 
 def call_rows(
