@@ -64,7 +64,7 @@ def pairs(entrants: Sequence[Entrant], settings: EvaluationSettings) -> Iterator
         cases = a.scored.cases
         test = paired_test(of_a - of_b, cases.event[at], cases.date[at], settings)
         price_age = mean(cases.price_age_days[at]) if "market" in (a.about["kind"], b.about["kind"]) else None
-        caveat = "; ".join([*_caveats(a, at, settings), *_caveats(b, at, settings), *_few_dates(cases.date[at])])
+        caveat = "; ".join([*_caveats(a, at, settings), *_caveats(b, at, settings), *few_dates(cases.date[at])])
         yield Pair(a, b, test, mean(of_a), mean(of_b), price_age, caveat or None)
 
 
@@ -81,7 +81,7 @@ def shared_briers(entrants: Sequence[Entrant]) -> Iterator[tuple[Entrant, Entran
                 yield a, b, b.scored.at[shared], of_a[shared], b.scored.brier[shared]
 
 
-def _few_dates(dates: np.ndarray) -> Iterator[str]:
+def few_dates(dates: np.ndarray) -> Iterator[str]:
     count = int(np.count_nonzero(np.bincount(dates)))
     if count < MIN_SHARED_DATES and len(dates) >= CASES_PER_SHARED_DATE * count:
         yield f"the cases share {count} date{'s' * (count > 1)}, too few to allow for luck that is common to a date"

@@ -8,7 +8,7 @@ import numpy as np
 
 from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_mixed
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.papers.findings import Finding, caveats, compared, corrected, effect_row, failures
+from forecast_assets.evaluation.papers.findings import Finding, caveats, compared, corrected, doubts, effect_row
 from forecast_assets.evaluation.papers.study import Setup, Study, Subject, grouped, shared, size_of
 from forecast_assets.evaluation.scoring import Row, mean
 
@@ -181,7 +181,7 @@ def _final(study: Study, lineage: Lineage) -> Finding:
     effect = _effects(study, {0: initial, last: final}, "brier")[last]
     row = {"final_number": last, "initial_brier": mean(initial.answers.brier), "final_brier": mean(final.answers.brier)}
     blind = "it learned from a split that ignores time" if lineage.labels["time_blind"] else None
-    caveat = caveats([initial, final], *failures([initial, final], study.settings), blind)
+    caveat = caveats([initial, final], *doubts([initial, final], at, study.settings), blind)
     return Finding(lineage.labels | size_of(final.answers) | row | effect_row(effect), effect.clustered, sides, caveat)
 
 

@@ -12,8 +12,8 @@ from forecast_assets.evaluation.papers.findings import (
     caveats,
     compared,
     corrected,
+    doubts,
     effect_row,
-    failures,
     untested,
 )
 from forecast_assets.evaluation.papers.study import Setup, Study, Subject, grouped
@@ -154,7 +154,7 @@ class _Model:
             if row.get("event_level") is None and not effect.reason:
                 row["reason"] = "singular design: the difference can be estimated, and the two means cannot"
         return Finding(
-            effect_row(effect) | row, effect.clustered, _SIDES, caveats(own, *failures(own, self.study.settings))
+            effect_row(effect) | row, effect.clustered, _SIDES, caveats(own, *doubts(own, at, self.study.settings))
         )
 
     def _effect(self, weights: dict[str, float]) -> Effect:
