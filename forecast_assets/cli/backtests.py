@@ -66,6 +66,11 @@ def print_plan(backtest: Backtest, later: dict[str, Estimate] | None = None, sha
         if reason := backtest.held_back(name):
             say(f"{name} waits: {reason}.")
     bought = backtest.cases.slice(0, int(backtest.cases.num_rows * affordable))
+    splits = [getattr(f.strategy, "split", None) for f in backtest.forecasters.values() if f.model]
+    if splits and all(splits):
+        # Only the held-out events are tested.
+        held = [all(split and split.holds_out(e) for split in splits) for e in bought["event_id"].to_pylist()]
+        bought = bought.filter(held) if held else bought
     say(planned_effect(backtest.home, bought["case_id"].to_pylist()))
 
 

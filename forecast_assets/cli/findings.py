@@ -7,6 +7,7 @@ from forecast_assets.cli.leaderboard import Row, paragraph
 from forecast_assets.cli.output import print_table, say
 from forecast_assets.experiments.experiment import Experiment
 from forecast_assets.store.tables import all_tables
+from forecast_assets.strategies.names import as_text, model_and_strategy, parse, spelled
 
 MOST_ROWS = 30
 
@@ -47,11 +48,15 @@ def print_findings(experiment: Experiment, forecasters: Sequence[str]) -> None:
     status = {row["analysis"]: row for row in store.rows("SELECT * FROM analyses")}
     promised = experiment.preset or experiment.settings.analyses
     unprinted = []
+    short = {name: brief for name in names if (brief := _without_options(name, experiment)) != name}
+    if short:
+        say()
+        paragraph(f"The names below leave out the options under {experiment.table}.")
     for view in experiment.analyses:
         stored = store.rows(f"SELECT * FROM {view}") if status[view]["rows"] else []
         rows = [row for row in stored if _concerns(row, experiment, names, models)]
         if rows and view in _COLUMNS:
-            _print_view(view, rows)
+            _print_view(view, [{column: _shortened(value, short) for column, value in row.items()} for row in rows])
         elif rows:
             unprinted.append(view)
         elif promised:
@@ -69,6 +74,21 @@ def _concerns(row: Row, experiment: Experiment, names: set[str], models: set[str
         return False
     in_pipeline = not experiment.preset or row.get("pipeline") in (None, experiment.pipeline)
     return in_pipeline and ("model" not in row or row["model"] in models)
+
+
+def _without_options(forecaster: str, experiment: Experiment) -> str:
+    model, strategy = model_and_strategy(forecaster)
+    if model is None or not experiment.settings.options:
+        return forecaster
+    base, options = parse(strategy)
+    common = {(key, as_text(value)) for key, value in experiment.settings.options.items()}
+    return f"{model}/{spelled(base, dict(options.items() - common))}"
+
+
+def _shortened(value: Any, short: dict[str, str]) -> Any:
+    for name in short if isinstance(value, str) else ():
+        value = value.replace(name, short[name])
+    return value
 
 
 def _print_view(view: str, rows: list[Row]) -> None:

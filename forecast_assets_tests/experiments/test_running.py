@@ -54,7 +54,7 @@ def test_the_conversation_presets(configure, stock, forecast):
     stock(home, events=3)
     ran = forecast("backtest", "--experiment", "conversation", "--limit", 2)
     assert "TIME-BLIND" in ran.out
-    assert "walk-forward" in ran.out
+    assert re.search(r"walk-forward +mine/conversation +mine/yes-no ", ran.out)
     assert {row["method"] for row in home.store.rows("FROM convergence")} == {"basic", "arguments", "sampling"}
     assert {row["n"] for row in home.store.rows("FROM conversation_rounds")} == {4}
     assert home.store.value("SELECT count(score) FROM dialogue_scores") == 2
@@ -66,6 +66,8 @@ def test_self_reflection_tests_every_prompt_and_stays_off_the_leaderboard(config
     stock(home)
     plan = forecast("backtest", "--experiment", "self-reflection", "--dry-run")
     assert (plan.out.count("prompt_id="), api.requests) == (4, [])
+    held_out = re.search(r"prompt_id=\S+ +(\d+)", plan.out)[1]
+    assert f"With {held_out} matured cases" in plan.out
 
     ran = forecast("backtest", "--experiment", "self-reflection")
     assert "TIME-BLIND" in ran.out
