@@ -61,13 +61,14 @@ class Experiment:
         """The pipeline whose snapshots the preset shows, or `none`."""
         if not self.preset or self.preset.context == "never":
             return "none"
-        found = self.settings.pipeline or next(iter(self._coverage), None)
-        if found is None and self.preset.context == "required":
+        if self.settings.pipeline:
+            return self.settings.pipeline
+        if not self._coverage and self.preset.context == "required":
             raise ForecastError(
                 f"The experiment `{self.name}` needs settled cases with snapshots, and there are none. "
                 "Take them with `forecast snapshot` while markets are open, or use `forecast import snapshots`."
             )
-        return found or "none"
+        return next(iter(self._coverage), "none")
 
     @cached_property
     def filters(self) -> list[sample.Filter]:
@@ -135,9 +136,17 @@ class Experiment:
 
     def record(self, forecasters: Sequence[str]) -> None:
         request = self.backtest.request
-        row = {"experiment": self.name, "preset": self.preset_name, "description": self.description}
-        row |= {"forecasters": list(forecasters), "filter": request.where, "event_limit": request.limit}
-        self.home.store.add(EXPERIMENTS, [row | {"analyses": self.analyses, "time_blind": bool(self.time_blind)}])
+        row = {
+            "experiment": self.name,
+            "preset": self.preset_name,
+            "description": self.description,
+            "forecasters": list(forecasters),
+            "filter": request.where,
+            "event_limit": request.limit,
+            "analyses": self.analyses,
+            "time_blind": bool(self.time_blind),
+        }
+        self.home.store.add(EXPERIMENTS, [row])
 
     @cached_property
     def _coverage(self) -> dict[str, float]:
