@@ -25,6 +25,7 @@ class Notes:
     """Small print, an item to a line."""
 
     items: Sequence[str]
+    folded_under: str = ""
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,8 @@ class Measure:
             Estimate(
                 row["slice"],
                 row[self.name],
-                *((row["skill_low"], row["skill_high"]) if skill else (None, None)),
+                low=row["skill_low"] if skill else None,
+                high=row["skill_high"] if skill else None,
                 tone="weak" if row["priced_events" if skill else "events"] < results.settings.min_events else "plain",
             )
             for row in rows
@@ -99,13 +100,16 @@ def slices(results: Results) -> Section:
         *_panels(results, "horizon", _slice_plots),
         _figures(results, "horizon", "Figures by horizon"),
         *_sources(results),
-        *([Heading("Other slices"), *others] if others else []),
         _featured(results)[1],
     ]
+    if others:
+        blocks += [Heading("Other slices"), *others]
     return Section("slices", "Domain and horizon", blocks)
 
 
 def trend(results: Results) -> Section:
+    if not _divides(results, "month"):
+        return Section("trend", "Trend", ["The scored cases all lie in one month, so there is no trend yet."])
     reading = f"By the month in which the forecast was due. {_reading(results)}"
     return Section(
         "trend",

@@ -84,8 +84,8 @@ def png(plot: Plot, footnote: str, scale: float = 2) -> bytes:
     drawn = io.BytesIO()
     with _styled("png"):
         figure = plot.draw(WIDE)
-        figure.text(0, 1.01, "\n".join(wrapped(plot.title, WIDE * 0.7)), va="bottom", size=15, weight="bold")
-        figure.text(0, -0.01, "\n".join(wrapped(footnote, WIDE * 1.3)), va="top", size=10, color=GREY, linespacing=1.4)
+        figure.text(0, 1.03, "\n".join(wrapped(plot.title, WIDE * 0.7)), va="bottom", size=15, weight="bold")
+        figure.text(0, -0.04, "\n".join(wrapped(footnote, WIDE * 1.3)), va="top", size=10, color=GREY, linespacing=1.4)
         figure.savefig(drawn, format="png", dpi=scale * _POINTS_PER_INCH, bbox_inches="tight", pad_inches=0.2)
     return drawn.getvalue()
 

@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import date
 from itertools import pairwise
 from typing import Any
 
 from matplotlib.axes import Axes
-from matplotlib.dates import DateFormatter, MonthLocator
+from matplotlib.dates import DateFormatter, MonthLocator, date2num
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
@@ -155,18 +155,20 @@ def _letters(axes: Axes, points: Sequence[Point]) -> None:
         offset = max(inside, key=lambda offset: min(13, *(math.dist(place + offset, other) for other in places)))
         places.append(place + offset)
         line = {"arrowstyle": "-", "color": GREY, "linewidth": 0.6, "shrinkA": 0, "shrinkB": 3}
-        style = {"ha": "center", "va": "center", "weight": "bold", "bbox": {"visible": False, "pad": 0}}
+        style: dict[str, Any] = {"ha": "center", "va": "center", "weight": "bold", "bbox": {"visible": False, "pad": 0}}
         axes.annotate(point.label, (point.x, point.y), offset, textcoords="offset points", arrowprops=line, **style)
 
 
 def _whiskers(axes: Axes, points: Sequence[Point]) -> None:
     if known := [point for point in points if point.low is not None]:
-        axes.vlines(*_columns(known, "x", "low", "high"), color=SKY, linewidth=2, zorder=1.8)
+        x, low, high = _columns(known, "x", "low", "high")
+        axes.vlines(x, low, high, color=SKY, linewidth=2, zorder=1.8)
 
 
 def _fitted_line(axes: Axes, points: Sequence[Point]) -> None:
     if known := [point for point in points if point.low is not None]:
-        axes.fill_between(*_columns(known, "x", "low", "high"), color=SKY, alpha=0.4, linewidth=0)
+        x, low, high = _columns(known, "x", "low", "high")
+        axes.fill_between(x, low, high, color=SKY, alpha=0.4, linewidth=0)
     axes.plot(*_columns(points, "x", "fitted"), color=INK, linewidth=1.5, zorder=3)
 
 
@@ -180,5 +182,5 @@ def _tick_x(axes: Axes, span: tuple[Any, Any], width: int) -> None:
         axes.xaxis.set_major_locator(MonthLocator(range(1, 13, step)) if step else MonthLocator(interval=months))
         axes.xaxis.set_major_formatter(DateFormatter("%b %Y"))
     else:
-        axes.set_xticks([span[0] + timedelta(day) for day in range(0, days + 1, math.ceil((days + 1) / most))])
-        axes.xaxis.set_major_formatter(DateFormatter("%d %b %y"))
+        axes.set_xticks([date2num(span[0]) + day for day in range(0, days + 1, math.ceil((days + 1) / most))])
+        axes.xaxis.set_major_formatter(DateFormatter("%d %b\n%Y"))

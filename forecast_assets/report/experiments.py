@@ -79,7 +79,7 @@ def _run(run: Row) -> Iterator[Block]:
     yield Heading(run["experiment"], "TIME-BLIND, in whole or part" if run["time_blind"] else "")
     yield run["description"]
     facts = {"Forecasters": ", ".join(run["forecasters"]), "Cases": run["filter"], "Most events": run["event_limit"]}
-    yield Notes([f"{name}: {fact}" for name, fact in facts.items() if fact])
+    yield Notes([f"{name}: {fact}" for name, fact in facts.items() if fact], folded_under="What it ran")
 
 
 def _paper(results: Results, paper: Paper, status: dict[str, Row]) -> Section:
@@ -101,6 +101,7 @@ def _paper(results: Results, paper: Paper, status: dict[str, Row]) -> Section:
 def _analysis(results: Results, analysis: Analysis) -> Iterator[Block]:
     store = results.home.store
     rows = store.rows(analysis.query) if analysis.query else results.rows(analysis.view)
+    rows = [row | {"few_events": row.get("events", 0) < results.settings.min_events} for row in rows]
     plotted = store.rows(analysis.plotted) if analysis.plotted else rows
     plots = list(analysis.plots(plotted)) if analysis.plots else []
     blind = {row["time_blind"] for row in (*rows, *plotted) if "time_blind" in row}
@@ -108,7 +109,9 @@ def _analysis(results: Results, analysis: Analysis) -> Iterator[Block]:
     yield analysis.reading
     yield Plots(plots[:MOST_PLOTS])
     cut = [f"The plots show {MOST_PLOTS} of {len(plots)}. The table has the rest."] * (len(plots) > MOST_PLOTS)
-    yield Notes([*cut, *_reasons(rows)])
+    yield Notes(cut)
+    reasons = list(_reasons(rows))
+    yield Notes(reasons, f"{len(reasons)} reasons why figures are missing" if len(reasons) > 3 else "")
     columns = [*analysis.columns.split(), *(["time_blind"] if len(blind) > 1 else []), "reason"]
     fields = [_field(column, results.confidence) for column in columns]
     folded = len(rows) > MOST_OPEN_ROWS or bool(plots and ("verdict" not in columns or len(rows) > 4))
@@ -119,8 +122,13 @@ def _reasons(rows: list[Row]) -> Iterator[str]:
     """Why each row that has no result or no interval has none, in the open rather than in a table's last column."""
     lacking = [row | {"lacks": lacks} for row in rows if row.get("reason") and (lacks := _lacks(row))]
     for (lacks, reason), alike in grouped(lacking, "lacks", "reason").items():
-        names = dict.fromkeys(next(row[column] for column in _NAMING if column in row) for row in alike)
-        yield f"No {lacks} for {', '.join(names)}: {reason}."
+        yield f"No {lacks} for {', '.join(dict.fromkeys(map(_subject, alike)))}: {reason}."
+
+
+def _subject(row: Row) -> str:
+    name = next(row[column] for column in _NAMING if column in row)
+    parts = [str(row[column]) for column in ("domain", "stage", "split", "number") if column in row]
+    return f"{name} ({parts[0]})" if parts else name
 
 
 def _lacks(row: Row) -> str | None:

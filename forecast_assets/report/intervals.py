@@ -51,12 +51,17 @@ class Scale:
 
 def interval_plot(title: str, estimates: Sequence[Estimate], scale: Scale, caption: str = "") -> Plot:
     said = "; ".join(_in_words(estimate, scale) for estimate in estimates)
-    return Plot(title, f"{title}. {scale.label}. {said}.", partial(_draw, estimates, scale), caption)
+    return Plot(title, f"{title}. {scale.label} {said}.", partial(_draw, estimates, scale), caption)
 
 
 def limits_of(estimates: Sequence[Estimate], reference: float = 0) -> Limits:
-    """Room for every estimate and every interval but the weak ones, whose width would flatten the rest."""
-    firm = [estimate for estimate in estimates if estimate.tone != "weak"] or estimates
+    """Room for every estimate and every interval but the weak ones, whose width would flatten the rest.
+
+    If all are weak, the narrower half count.
+    """
+    firm = [estimate for estimate in estimates if estimate.tone != "weak"]
+    if not firm:
+        firm = sorted(estimates, key=lambda one: (one.high or 0) - (one.low or 0))[: len(estimates) // 2 + 1]
     ends = [end for estimate in firm for end in (estimate.low, estimate.high, estimate.before) if end is not None]
     values = [reference, *ends, *(estimate.value for estimate in estimates)]
     margin = 0.07 * (max(values) - min(values)) or 0.01
@@ -107,7 +112,8 @@ def _draw(estimates: Sequence[Estimate], scale: Scale, width: int) -> Figure:
             "borderpad": 0.1,
             "borderaxespad": 0.1,
         }
-        figure.legend(handles=handles, loc="upper left", ncols=columns, **spacing)
+        # Anchored, or it would move to the corner of a PNG that has a title above the figure.
+        figure.legend(handles=handles, loc="upper left", bbox_to_anchor=(0, 1), ncols=columns, **spacing)
     return figure
 
 

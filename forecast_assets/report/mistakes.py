@@ -6,6 +6,7 @@ import orjson
 import pyarrow as pa
 
 from forecast_assets.backtesting.loading import load_cases
+from forecast_assets.case import Snapshot
 from forecast_assets.report.blocks import Custom, Row, Section, grouped
 from forecast_assets.report.results import MARKET, Results
 from forecast_assets.strategies.base import Options
@@ -89,7 +90,7 @@ def _worst(results: Results, names: list[str]) -> list[Row]:
 
 def _evidence(results: Results, rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
     """Loaded as for the backtest, so these are the very snapshots that the forecaster was given."""
-    shown = {}
+    shown: dict[tuple[str, str], tuple[Snapshot, ...]] = {}
     for (name, stored), own in grouped(rows, "forecaster", "options").items():
         options = Options().model_dump() | orjson.loads(stored or "{}")
         if options["context"] != "none":

@@ -81,6 +81,7 @@ class Report:
         notes = (
             "SYNTHETIC: invented markets and forecasters." if self.home.synthetic else "",
             plot.caption or price_age(self.results.board),
+            "Unverified forecasts are imported, and cannot be checked for leaks." if "(unverified)" in plot.alt else "",
             f"On {self.results.cases}. Cases weigh equally. Verdicts are provisional.",
             f"Data: {self.attribution}" if self.attribution else "",
         )
@@ -109,7 +110,7 @@ def _sections(results: Results) -> list[Section]:
 
 def _breakable(text: str) -> Markup:
     """Escaped text that may wrap between the parts of a name such as model/strategy[option=1]."""
-    return Markup("<wbr>").join(re.split(r"(?<=/)|(?=\[)", text))
+    return Markup("<wbr>").join(re.split(r"(?<=[/,])|(?=\[)", text))
 
 
 def _prose(text: str) -> Markup:

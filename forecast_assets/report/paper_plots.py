@@ -10,7 +10,12 @@ from forecast_assets.report.charts import Plane, Point, line_plot
 from forecast_assets.report.intervals import Estimate, Scale, Tone, interval_plot, limits_of
 
 Rows = Sequence[Row]
-_VERDICTS: dict[Tone, str] = {"better": "better", "worse": "worse", "plain": "undecided", "weak": "no interval"}
+_VERDICTS: dict[Tone, str] = {
+    "better": "better",
+    "worse": "worse",
+    "plain": "undecided",
+    "weak": "few events or no interval",
+}
 _STAGES = {"raw": "as answered", "walk-forward": "shrunk, walking forward", "time-blind": "shrunk, TIME-BLIND"}
 _TERMS = {
     "market_level": "asked one market at a time",
@@ -22,13 +27,13 @@ _TERMS = {
 def snapshot_model(rows: Rows) -> Iterator[Plot]:
     for pipeline, terms in grouped(rows, "pipeline").items():
         estimates = [
-            Estimate(_TERMS.get(row["term"], row["term"]), row["estimate"], row["low"], row["high"], _firmness(row))
+            Estimate(_TERMS.get(row["term"]) or row["term"], row["estimate"], row["low"], row["high"], _firmness(row))
             for row in terms
             if row["estimate"] is not None and row["term"] != "intercept" and not row["term"].endswith("_variance")
         ]
         if estimates:
             caption = f"Against: {terms[0]['reference']}. {terms[0]['n']:,} forecasts in {terms[0]['events']:,} events."
-            scale = Scale("Effect on Brier. Left is better.", legend={"weak": "no interval"})
+            scale = Scale("Effect on Brier. Left is better.", legend={"weak": "too little data"})
             yield interval_plot(f"Coefficients (context: {pipeline})", estimates, scale, caption)
 
 
@@ -43,7 +48,10 @@ def context_ensemble(rows: Rows) -> Iterator[Plot]:
 
 def staleness(points: Rows) -> Iterator[Plot]:
     lines = {
-        name: [Point(row["day"], row["brier"], row["low"], row["high"], row["fitted"]) for row in days]
+        name: [
+            Point(row["day"], row["brier"], row["low"] and max(row["low"], 0), row["high"], row["fitted"])
+            for row in days
+        ]
         for name, days in grouped(points, "forecaster").items()
         if days[0]["fitted"] is not None
     }
@@ -110,7 +118,7 @@ def prompt_length(prompts: Rows) -> Iterator[Plot]:
 
 def _firmness(row: Row) -> Tone:
     """An estimate with no interval would otherwise look like a very exact one."""
-    return "weak" if row["low"] is None else "plain"
+    return "weak" if row["low"] is None or row["few_events"] else "plain"
 
 
 def _slope(row: Row) -> str:

@@ -43,7 +43,8 @@ def headline(results: Results) -> str:
     if ahead := [rival for rival in rivals if winners[rival] == rival]:
         return f"{leader} ranks first, but is worse than {_names(results, ahead)} on the cases that they share."
     if level := [rival for rival in rivals if winners[rival] is None]:
-        return f"{leader} ranks first, but has not been shown to be better than {_names(results, level)}."
+        whom = _names(results, level) if len(level) <= 2 else f"{len(level)} of the {len(rivals)} others with a rank"
+        return f"{leader} ranks first, but has not been shown to be better than {whom}."
     return f"{leader} ranks first, and is better than every other ranked forecaster."
 
 
