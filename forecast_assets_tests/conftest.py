@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from dataclasses import dataclass
@@ -9,6 +10,10 @@ from hypothesis import settings
 from forecast_assets.cli import main
 from forecast_assets.home import Home
 from forecast_assets.store.database import Database
+
+gc.set_threshold(100_000)
+# Tests run in parallel, and mistralrs crawls when it has more threads than idle cores.
+os.environ.setdefault("RAYON_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

@@ -1,6 +1,8 @@
 """The `forecast` command: parsing and printing only. Each module in commands/ adds its own to `app`."""
 
+import atexit
 import errno
+import gc
 import sys
 
 from forecast_assets.cli.app import app
@@ -10,6 +12,9 @@ from forecast_assets.progress import notice
 
 
 def main() -> None:
+    # Imports make millions of objects that live to the end. At its usual pace the collector keeps walking over them.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     modules_in("forecast_assets.cli.commands")
     try:
         app(prog_name="forecast")

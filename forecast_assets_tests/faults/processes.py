@@ -11,7 +11,11 @@ from pathlib import Path
 from forecast_assets.cli import main
 from forecast_assets.store.database import Database
 
-_PRELOADED = [__name__, "forecast_assets.cli.runs", "forecast_assets.evaluation.evaluate", "openai"]
+_PRELOADED = [
+    __name__,
+    *(f"forecast_assets.{name}" for name in ("cli.experiments", "defs.loop", "defs.snapshots", "llm.remote")),
+    *("forecast_assets.evaluation.evaluate", "forecast_assets.defs.event_log", "dagster._core.execution.api"),
+]
 
 
 @dataclass

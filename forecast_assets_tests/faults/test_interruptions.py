@@ -172,7 +172,7 @@ def in_sandbox(blank):
         path = copy_of(blank)
         set_clock(path, moment)
         tables = {"sources": exchanges.source_settings, "context": web.context_settings}
-        (path / "forecast.toml").write_text(as_toml(tables | {"capture": {"follow": {"": 4}}}))
+        (path / "forecast.toml").write_text(as_toml(tables | {"capture": {"follow": {"events_per_day": 2}}}))
         yield path
 
 

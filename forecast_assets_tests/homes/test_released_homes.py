@@ -1,0 +1,44 @@
+"""Each zip is a home written by a release, made by scripts/freeze_home.py. Every later release must open it whole."""
+
+import json
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.home import Home
+from forecast_assets.store.files import FORMAT
+from forecast_assets.store.seals import verify
+
+
+@pytest.fixture(params=range(1, FORMAT + 1))
+def released(request, tmp_path):
+    with zipfile.ZipFile(Path(__file__).with_name(f"format-{request.param}.zip")) as archive:
+        archive.extractall(tmp_path)
+    return Home(tmp_path)
+
+
+def comparable(rows, columns):
+    # Rounded, since a score's last digit may depend on the processor.
+    rounded = ([round(v, 9) if isinstance(v := row[column], float) else v for column in columns] for row in rows)
+    return sorted(json.dumps(row, default=str) for row in rounded)
+
+
+def test_every_row_and_column_is_still_there_and_the_seals_hold(released):
+    held = json.loads((released.path / "held.json").read_bytes())
+    assert all(held[view] for view in ("scores", "snapshots", "leaderboard", "calls_history", "prompts_history"))
+    for view, rows in held.items():
+        columns = list(rows[0]) if rows else []
+        assert comparable(released.store.rows(f"FROM {view}"), columns) == comparable(rows, columns), view
+    assert verify(released.store).ok
+
+
+def test_nothing_is_paid_for_again(released):
+    name = released.store.value("SELECT forecaster FROM forecasters WHERE strategy = 'direct'")
+    assert refresh_cases(released) == 0
+    summary = Backtest(released, BacktestRequest((name,))).run(name)
+    assert (summary.paid_calls, summary.failed, summary.left) == (0, 0, 0)
+    call_ids = released.store.query("SELECT call_id FROM calls")[0].to_pylist()
+    assert len(released.ledger.find(call_ids)) == len(call_ids)
