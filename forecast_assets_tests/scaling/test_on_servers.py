@@ -18,6 +18,7 @@ from forecast_assets.defs.instance import open_instance
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.store import remote
+from forecast_assets.store.seals import seal
 from forecast_assets_tests.archives import add_questions, question
 
 pytestmark = pytest.mark.skipif("FORECAST_TEST_SERVERS" not in os.environ, reason="run scripts/scale_out.py")
@@ -76,6 +77,8 @@ def test_a_worker_with_a_wrong_password_says_which_and_not_what(settings, foreca
 def test_an_outage_is_not_taken_for_damage(settings):
     store = Home().store
     store.value("SELECT count(*) FROM prices")
+    # fsspec would hand the broken connection to later tests.
+    store.files.fs.clear_instance_cache()
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         store.files.fs.endpoint_url = f"http://127.0.0.1:{closed.getsockname()[1]}"
@@ -115,3 +118,25 @@ def test_a_run_that_no_worker_has_is_cancelled_at_once(instance):
     run = add_run(instance, STATUS.STARTING, **{"forecast/settings": "{}"})
     assert instance.run_launcher.terminate(run.run_id)
     assert instance.get_run_by_id(run.run_id).status == STATUS.CANCELED
+
+
+def test_a_backup_restores_and_dagsters_database_migrates(settings, instance, forecast, tmp_path):
+    add_questions(home := Home(), [question("a", price=0.3, outcome=1)])
+    head, run = seal(home.store), add_run(instance, STATUS.SUCCESS)
+    home.ledger.allot(head, {"mine": 2.0})
+    url, restored = os.environ["FORECAST_TEST_POSTGRES"], f"restored_{uuid4().hex}"
+    files, dump = home.store.files, tmp_path / "forecast.dump"
+
+    files.fs.get(f"{files.root}/", f"{tmp_path}/records/", recursive=True)
+    subprocess.run(["pg_dump", "--format=custom", f"--file={dump}", url], check=True)
+    subprocess.run(["psql", "--command", f"CREATE DATABASE {restored}", url], check=True)
+    subprocess.run(["pg_restore", "--no-owner", f"--dbname={url.removesuffix('forecast')}{restored}", dump], check=True)
+    files.fs.put(f"{tmp_path}/records/", f"forecast/{restored}/", recursive=True)
+    text = settings.read_text().replace(files.root, f"forecast/{restored}")
+    settings.write_text(text.replace('/forecast"', f'/{restored}"'))
+
+    assert "holds the published head" in forecast("verify", "--head", head).out
+    with Home().ledger as ledger, open_instance(Home()) as again:
+        assert ledger.allot(head, {}) == {"mine": 2.0}
+        again.upgrade()
+        assert again.has_run(run.run_id) and restored in again.run_storage.postgres_url
