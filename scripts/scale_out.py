@@ -8,57 +8,31 @@ Needs the `scale` extra, PostgreSQL, `redis-server` and `weed`. Every server lis
 import argparse
 import math
 import os
-import random
 import shutil
 import signal
 import sys
 import tempfile
-import threading
 import time
-from collections import Counter
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import httpx
 from dagster_ui import DagsterUi, Run
+from scenario import CASES, CONCURRENCY, FORECASTERS, MODELS, Provider, settings, write_questions
 from servers import Failed, Processes, Servers
 
 from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.sandbox.exchanges import Exchanges
-from forecast_assets.sandbox.model_api import ModelApi, Scripted, default_answer, prompt_of
+from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.world import World
 from forecast_assets.settings.storage import with_password
 
 ROOT = Path(__file__).parents[1]
-MODELS = ("alder", "birch", "cedar")
-FORECASTERS = [f"{model}/direct" for model in MODELS]
-CASES, CONCURRENCY, HELD_AFTER = 120, 8, 40
 SMALL_BUDGET_USD = 0.02
 _STARTED = time.monotonic()
-
-
-class Provider:
-    """Counts what a provider would bill. Until `released`, it holds each model's calls after the first few."""
-
-    def __init__(self) -> None:
-        self.billed: Counter[tuple[str, str]] = Counter()
-        self.held: set[tuple[str, str]] = set()
-        self.released = threading.Event()
-        self._lock = threading.Lock()
-
-    def answer(self, body: dict[str, Any]) -> Scripted:
-        call = body["model"], prompt_of(body)
-        with self._lock:
-            self.billed[call] += 1
-            hold = not self.released.is_set() and sum(model == call[0] for model, _ in self.billed) > HELD_AFTER
-            if hold:
-                self.held.add(call)
-        if hold:
-            self.released.wait()
-        return default_answer(body)
 
 
 class Trial:
@@ -242,43 +216,6 @@ class Trial:
         for run in runs:
             if run.status in ("FAILURE", "CANCELED"):
                 raise Failed(f"The run for {run.forecaster} failed:\n{self.ui.messages(run.id)}")
-
-
-def settings(api: ModelApi, exchanges: Exchanges) -> str:
-    models = "".join(
-        f"""
-        [models.{model}]
-        model = "{model}"
-        base_url = "{api.base_url}"
-        released = 2024-01-01
-        concurrency = {CONCURRENCY}
-        max_tokens = 200
-        timeout_seconds = 3600
-        usd_per_million_input = 1
-        usd_per_million_output = 2
-        """
-        for model in MODELS
-    )
-    return f"""{models}
-        [strategies.other]
-        kind = "yes-no"
-        [backtest]
-        budget_usd = 5
-        [context]
-        enabled = false
-        [sources.manifold]
-        enabled = false
-        base_url = "{exchanges.url}/manifold"
-        requests_per_second = 0
-    """
-
-
-def write_questions(file: Path) -> None:
-    chance, rows = random.Random(0), ["id,question,as_of,outcome,resolved_at,price"]
-    for number in range(CASES):
-        price = chance.randint(5, 95) / 100
-        rows.append(f"q{number},Will lot {number} sell?,2025-03-01,{int(chance.random() < price)},2025-03-09,{price}")
-    file.write_text("\n".join(rows))
 
 
 def require_same(ours: list[dict[str, Any]], theirs: list[dict[str, Any]], what: str) -> None:
