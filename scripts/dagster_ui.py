@@ -37,8 +37,8 @@ class DagsterUi:
         query = "query($s: SensorSelector!) { sensorOrError(sensorSelector: $s) { ... on Sensor { id } } }"
         return self._ask(query, s=_CODE | {"sensorName": name}).get("id")
 
-    def stop_sensor(self, sensor_id: str) -> None:
-        self._ask(f"mutation($id: String) {{ stopSensor(id: $id) {{ {_ERROR} }} }}", id=sensor_id)
+    def stop_sensor(self, sensor_id: str) -> dict[str, Any]:
+        return self._ask(f"mutation($id: String) {{ stopSensor(id: $id) {{ {_ERROR} }} }}", id=sensor_id)
 
     def add_forecasters(self, names: list[str]) -> None:
         query = f"""mutation($r: RepositorySelector!, $name: String!) {{

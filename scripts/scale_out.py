@@ -26,12 +26,13 @@ from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.sandbox.exchanges import Exchanges
+from forecast_assets.sandbox.home import set_clock
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.world import World
 from forecast_assets.settings.storage import with_password
 
 ROOT = Path(__file__).parents[1]
-SMALL_BUDGET_USD = 0.02
+SMALL_BUDGET_USD = 0.01
 _STARTED = time.monotonic()
 
 
@@ -54,6 +55,7 @@ class Trial:
                 self.make_home(name, settings(shared, exchanges) + self.servers.settings)
             self.start_cluster()
             backfill, survivor = self.backfill_and_kill()
+            self.start("one", "one", "worker", "--name", "one")
             self.compare_with_one_process(backfill)
             self.check_budget()
             self.check_termination()
@@ -82,10 +84,13 @@ class Trial:
         self.forecast("alone", "import", "questions", "questions.csv", "--no-evaluate")
         sensor = self.wait_for("the UI", lambda: self.ui.sensor_id("new_settlements"), httpx.TransportError)
         # It would start a backtest of its own as soon as there are cases.
-        self.ui.stop_sensor(sensor)
+        # The daemon may be storing the sensor's first state at this moment, and then one of the two is refused.
+        self.wait_for("the sensor to stop", lambda: self.ui.stop_sensor(sensor), Failed)
         for name in ("one", "two"):
             self.start(name, name, "worker", "--name", name)
         self.forecast("daemon", "import", "questions", "questions.csv", "--no-evaluate")
+        # From here on it is a sandbox's home, since no other may capture the imitation exchange.
+        set_clock(self.folder / "daemon", utc_now())
         self.home = Home(self.folder / "daemon")
         check(self.home.store.value("SELECT count(*) FROM cases") == CASES, f"{CASES} cases are on S3")
 
@@ -148,12 +153,19 @@ class Trial:
 
     def check_budget(self) -> None:
         """Two forecasters at once under a cap that cannot pay for them."""
-        self.start("one", "one", "worker", "--name", "one")
-        self.wait_for("the worker to return", lambda: self.processes.tail("one").count("Waiting for runs") == 2)
+        self.provider.hold()
         names, before = [f"{model}/other" for model in MODELS[:2]], self.provider.billed.total()
         choices = {"forecasts": {"forecasters": names, "scope": "small", "budget_usd": SMALL_BUDGET_USD}}
         self.ui.add_forecasters(names)
         launched = [self.ui.launch("backtest", name, choices) for name in names]
+        self.wait_for(
+            "both to have calls in flight",
+            lambda: (
+                len({model for model, _ in set(self.provider.held)}) == len(names)
+                or any(run.finished for run in self.ui.runs(runIds=launched))
+            ),
+        )
+        self.provider.released.set()
         self.require_none_failed([self.ended(run) for run in launched])
         count, cost = self.home.store.rows(
             "SELECT count(*) AS n, sum(cost_usd) AS usd FROM forecasts WHERE strategy = 'other'"
@@ -164,8 +176,7 @@ class Trial:
         )
 
     def check_termination(self) -> None:
-        self.provider.held.clear()
-        self.provider.released.clear()
+        self.provider.hold()
         self.ui.add_forecasters([name := f"{MODELS[2]}/other"])
         run = self.ui.launch("backtest", name, {})
         self.wait_for("calls in flight", lambda: self.provider.held or self.ui.runs(runIds=[run])[0].finished)

@@ -23,6 +23,10 @@ class Provider:
         self.released = threading.Event()
         self._lock = threading.Lock()
 
+    def hold(self) -> None:
+        self.held.clear()
+        self.released.clear()
+
     def answer(self, body: dict[str, Any]) -> Scripted:
         call = body["model"], prompt_of(body)
         with self._lock:
