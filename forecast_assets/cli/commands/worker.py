@@ -25,7 +25,7 @@ def worker(
     from forecast_assets.cli.runs import prepare_for_worker
 
     dagster_home = prepare_for_worker(home)
-    notice("Waiting for runs. Ctrl-C stops the worker once they end; a second one hands them to other workers.")
+    notice("Waiting for runs. Stop the worker with Ctrl-C.")
     command = [sys.executable, "-m", "celery", "--quiet", "--app", "forecast_assets.defs.workers.app", "worker"]
     command += [f"--concurrency={slots}", f"--hostname={name}@%h", "--without-gossip", "--without-mingle"]
     environment = os.environ | {"DAGSTER_HOME": str(dagster_home), "FORECAST_HOME": str(home.path)}
