@@ -38,7 +38,9 @@ def configured(home_path, monkeypatch):
 
 
 def test_the_embedded_default_is_the_shipped_file(home):
-    assert instance_config(home) == yaml.safe_load(shipped("dagster.yaml").read_bytes())
+    config = instance_config(home)
+    assert config.pop("event_log_storage")["config"]["base_dir"].startswith(str(home.path))
+    assert config == yaml.safe_load(shipped("dagster.yaml").read_bytes())
 
 
 def test_the_generated_files_name_secrets_and_hold_none(configured):
@@ -46,7 +48,7 @@ def test_the_generated_files_name_secrets_and_hold_none(configured):
     home = configured(CLUSTER)
     for folder in (dagster_home(home), worker_home(home)):
         text = (folder / "dagster.yaml").read_text()
-        assert "hunter" not in text and "MY_REDIS" in text
+        assert "hunter" not in text and "MY_REDIS" in text and "event_log_storage" not in text
         database = yaml.safe_load(text)["storage"]["postgres"]["postgres_db"]
         assert database["password"] == {"env": "MY_POSTGRES"}
         assert (database["port"], database["db_name"], database["params"]["sslmode"]) == (6000, "runs", "require")
