@@ -38,7 +38,7 @@ def run_import(runs: "Runs", kind: str, target: str | None, options: ImportOptio
 
 
 def refresh(runs: "Runs", baselines: bool = True, evaluate: bool = True) -> None:
-    """Cases, then the baselines, then the statistics, so that no view is left behind the import. No model is called."""
+    """Cases, the keyless audit, the baselines and the statistics, so that no view is left behind the import."""
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.cli.backtests import run_forecasters
     from forecast_assets.strategies.baselines import BASELINES

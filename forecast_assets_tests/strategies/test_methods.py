@@ -1,4 +1,4 @@
-"""Each method's calls and arithmetic, against values worked out by hand."""
+"""Each method's calls and arithmetic, against values worked out independently of the code."""
 
 import json
 import re
