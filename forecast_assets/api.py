@@ -16,6 +16,7 @@ from forecast_assets.context.audit.run import audit
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
+from forecast_assets.llm.budget import Cap
 from forecast_assets.progress import notice
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import explain
@@ -69,7 +70,7 @@ def backtest(
     planned = Backtest(opened, BacktestRequest(names, where, limit, retry_failed, upgrade, budget_usd))
     try:
         refresh_cases(opened)
-        audit(opened)
+        audit(opened, [Cap(f"audit:{planned.cap.scope}", opened.settings.audit.budget_usd), planned.cap])
         planned.check()
         runs = [{"forecaster": name, **asdict(planned.run(name))} for name in names]
         evaluate(opened)

@@ -40,6 +40,11 @@ class BacktestRequest:
     scope: str = field(default_factory=lambda: secrets.token_hex(8))
     unattended: bool = False
 
+    def cap(self, home: Home) -> Cap:
+        if self.unattended:
+            return daily_cap(home)
+        return Cap(self.scope, home.settings.backtest.budget_usd if self.budget_usd is None else self.budget_usd)
+
 
 class Backtest:
     def __init__(self, home: Home, request: BacktestRequest) -> None:
@@ -56,10 +61,7 @@ class Backtest:
 
     @cached_property
     def cap(self) -> Cap:
-        if self.request.unattended:
-            return daily_cap(self.home)
-        budget = self.request.budget_usd
-        return Cap(self.request.scope, self.home.settings.backtest.budget_usd if budget is None else budget)
+        return self.request.cap(self.home)
 
     def check(self) -> None:
         """Refuse, before anything is spent, a backtest that cannot be run as asked."""

@@ -23,7 +23,7 @@ def print_experiment_plan(experiment: Experiment) -> None:
 def run_experiment(experiment: Experiment) -> None:
     home = experiment.home
     with Runs(home) as runs:
-        runs.job("prepare_cases")
+        runs.prepare_cases(experiment.asked.cap(home))
         tests = _prompt_tests(experiment)
         _print_design(experiment)
         stages = [tests.first_stage() if tests else experiment.backtest]

@@ -43,7 +43,7 @@ def refresh(runs: "Runs", baselines: bool = True, evaluate: bool = True) -> None
     from forecast_assets.cli.backtests import run_forecasters
     from forecast_assets.strategies.baselines import BASELINES
 
-    runs.job("prepare_cases", config={"audits": {"keyless": True}})
+    runs.prepare_cases()
     if baselines and runs.home.store.value("SELECT count(*) FROM cases"):
         run_forecasters(runs, Backtest(runs.home, BacktestRequest(tuple(BASELINES))))
     if evaluate:

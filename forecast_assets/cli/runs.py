@@ -13,6 +13,7 @@ from forecast_assets.defs.housekeeping import HOST_TAG
 from forecast_assets.defs.instance import dagster_home, open_instance, shipped, worker_home
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.llm.budget import Cap
 
 
 class Runs:
@@ -58,6 +59,11 @@ class Runs:
             for event in result.get_asset_materialization_events()
             if event.asset_key
         }
+
+    def prepare_cases(self, cap: Cap | None = None) -> None:
+        """Bring the cases and their audit up to date: under the command's cap, or with none, asking no model."""
+        allowed = {"scope": cap.scope, "budget_usd": cap.limit_usd} if cap else {"keyless": True}
+        self.job("prepare_cases", config={"audits": allowed, "explanations": allowed})
 
 
 def prepare_for_ui(home: Home) -> tuple[Path, Path]:

@@ -6,17 +6,18 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.context.audit.run import audit, forget_models
+from forecast_assets.defs.cases import Spending
 from forecast_assets.defs.records import HomeResource, checks_for, recorded
 from forecast_assets.llm.budget import Cap
+from forecast_assets.spending import daily_cap
 from forecast_assets.store.tables.audits import AUDITS, RESULT_TIMES
 from forecast_assets.store.tables.forecasts import CALLS
 
 _UNATTENDED = {"dagster/schedule_name", "dagster/sensor_name", "dagster/auto_materialize"}
 
 
-class AuditChoices(dg.Config):
+class AuditChoices(Spending):
     retry_failed: bool = Field(False, description="Draw a new sample for each unreadable verdict.")
-    keyless: bool = Field(False, description="Run only the keyless screen, and leave the models for the next audit.")
     forget: bool = Field(False, description="Supersede the verdicts of models that [audit] no longer names.")
 
 
@@ -29,10 +30,8 @@ class AuditChoices(dg.Config):
 def audits(context: dg.AssetExecutionContext, config: AuditChoices, home: HomeResource) -> dg.MaterializeResult:
     """Which snapshots state the result or quote odds, and which results were due before the close."""
     forgotten = forget_models(home) if config.forget else 0
-    caps = [Cap(f"audit:{context.run.run_id}", home.settings.audit.budget_usd)]
+    caps = [Cap(f"audit:{context.run.run_id}", home.settings.audit.budget_usd), *config.command_caps()]
     if not _UNATTENDED.isdisjoint(context.run.tags):
-        from forecast_assets.spending import daily_cap
-
         caps.append(daily_cap(home))
     done = audit(home, caps, config.retry_failed, config.keyless)
     return recorded(context, home, **asdict(done) | {"stopped": "\n".join(done.stopped), "forgotten": forgotten})

@@ -6,6 +6,7 @@ from pydantic import Field
 from forecast_assets.context import journal
 from forecast_assets.context.explanations import explain_new_settlements
 from forecast_assets.context.snapshots import Taken, take_snapshots
+from forecast_assets.defs.cases import Spending
 from forecast_assets.defs.days import DAYS, refuse_other_days
 from forecast_assets.defs.records import HomeResource, checks_for, recorded
 from forecast_assets.llm.budget import Cap
@@ -40,9 +41,10 @@ def snapshots(context: dg.AssetExecutionContext, config: SnapshotChoices, home: 
 
 
 @dg.asset(group_name="cases", check_specs=checks_for("explanations", EXPLANATIONS, CALLS), kinds={"parquet"})
-def explanations(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
+def explanations(context: dg.AssetExecutionContext, config: Spending, home: HomeResource) -> dg.MaterializeResult:
     """How newly settled markets resolved, if [context] names an explanation_model. It shares daily_budget_usd."""
-    return recorded(context, home, explained=explain_new_settlements(home, [daily_cap(home)]))
+    explained = 0 if config.keyless else explain_new_settlements(home, [daily_cap(home), *config.command_caps()])
+    return recorded(context, home, explained=explained)
 
 
 snapshot = dg.define_asset_job("snapshot", [snapshots])

@@ -37,8 +37,10 @@ class Experiment:
         declared = home.settings.experiments
         if name not in declared and name not in PRESETS:
             raise ForecastError(f"There is no experiment `{name}`. {nearest(name, {*declared, *PRESETS})}")
-        self.home, self.name, self.asked = home, name, asked
+        self.home, self.name = home, name
         self.settings = declared.get(name, ExperimentSettings())
+        budget_usd = self.settings.budget_usd if asked.budget_usd is None else asked.budget_usd
+        self.asked = replace(asked, limit=asked.limit or self.settings.limit, budget_usd=budget_usd)
         self.table = f"[experiments.{name}]"
         self.preset_name = self.settings.preset or (name if name in PRESETS else None)
         self.preset = PRESETS.get(self.preset_name or "")
@@ -105,8 +107,6 @@ class Experiment:
             self.asked,
             forecasters=forecaster_names(self.home, self.models, [*strategies, *self.extra_strategies]),
             where=sample.joined(self.filters),
-            limit=self.asked.limit or self.settings.limit,
-            budget_usd=self.settings.budget_usd if self.asked.budget_usd is None else self.asked.budget_usd,
         )
         return Backtest(self.home, request)
 

@@ -35,7 +35,8 @@ def audit(
 
     home = open_home()
     with Runs(home) as runs:
-        done = runs.job("prepare_cases", config={"audits": {"retry_failed": retry_failed, "forget": forget}})["audits"]
+        config = {"audits": {"retry_failed": retry_failed, "forget": forget}, "explanations": {"keyless": True}}
+        done = runs.job("prepare_cases", config=config)["audits"]
     if forget:
         say(f"Forgot {done['forgotten']:,} verdicts.")
     say(f"Screened {done['screened']:,} new snapshots.")

@@ -47,7 +47,7 @@ def backtest(
         print_plan(planned)
         return
     with Runs(home) as runs:
-        runs.job("prepare_cases")
+        runs.prepare_cases(planned.cap)
         run_forecasters(runs, planned)
         runs.job("evaluate")
     print_leaderboard(home)

@@ -52,7 +52,7 @@ def resolve(sources: Sources = None) -> None:
     with Runs(home) as runs:
         chosen = _chosen(home, sources or sources_to_ask(home))
         made = runs.job("resolve", config={"resolutions": {"sources": chosen}})["resolutions"]
-        runs.job("prepare_cases")
+        runs.prepare_cases()
     for name, counts in made["sources"].items():
         gone = counts["seen"] - counts["kept"]
         unknown = f", {gone:,} no longer there and left as they were" if gone else ""

@@ -20,7 +20,6 @@ def report(out: Annotated[Path | None, typer.Option(metavar="FILE", help=_OUT)] 
     home = open_home()
     path = destination(home, out)
     with Runs(home) as runs:
-        # Keyless, since asking for a report must never spend money.
-        runs.job("prepare_cases", config={"audits": {"keyless": True}})
+        runs.prepare_cases()
         made = runs.job("report", config={"write_report": {"out": str(path)}})
     say(made["report"]["path"])
