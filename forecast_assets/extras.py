@@ -8,5 +8,5 @@ from forecast_assets.errors import ForecastError
 def require_scale(setting: str, *modules: str) -> None:
     if not all(map(find_spec, modules)):
         raise ForecastError(
-            f"{setting} needs the `scale` extra: pip install 'forecast-assets[scale]', or uv sync --extra scale."
+            f"{setting} needs the `scale` extra: in a clone, uv sync --extra scale, or pip install '.[scale]'."
         )

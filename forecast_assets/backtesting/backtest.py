@@ -10,8 +10,8 @@ from forecast_assets.aio import run_to_end
 from forecast_assets.backtesting.budgets import Estimate, estimate, split
 from forecast_assets.backtesting.computed import run_computed
 from forecast_assets.backtesting.curriculum import Curriculum
-from forecast_assets.backtesting.derived import run_derived, stored_dependants
-from forecast_assets.backtesting.forecasters import Forecaster, forecaster_named, forecaster_names
+from forecast_assets.backtesting.derived import retract, run_derived, stored_dependants
+from forecast_assets.backtesting.forecasters import Forecaster, forecaster_named, forecaster_names, refresh_start_dates
 from forecast_assets.backtesting.learning import learning_usage, retire_outdated, unexplained
 from forecast_assets.backtesting.runner import Runner, Summary
 from forecast_assets.backtesting.selection import missing_cases, require_a_future, select_cases
@@ -65,6 +65,7 @@ class Backtest:
 
     def check(self) -> None:
         """Refuse, before anything is spent, a backtest that cannot be run as asked."""
+        refresh_start_dates(self.home)
         for forecaster in {f.model_name: f for f in self.forecasters.values() if f.model}.values():
             require_a_future(self.home.store, forecaster)
         if self.request.where and not self.cases.num_rows:
@@ -120,10 +121,11 @@ class Backtest:
             else:
                 summary = self._ask(forecaster) if forecaster.model else run_derived(self.home, forecaster, cases)
         if len(self.home.store.written) > files:
-            self._refresh_dependants(forecaster.name)
+            self.refresh_dependants(forecaster.name)
         return summary
 
-    def _refresh_dependants(self, member: str) -> None:
+    def refresh_dependants(self, member: str) -> None:
+        """Compute again the ensembles and calibrations that have this forecaster as a member."""
         for forecaster in self.forecasters.values():
             if member in forecaster.members:
                 self._run(forecaster, self.cases)
@@ -131,7 +133,10 @@ class Backtest:
             try:
                 forecaster = forecaster_named(self.home, name)
             except ForecastError:
-                continue  # It has left the settings, so it stays as it was last computed.
+                # It stays as it was last computed if it has only left the settings, but not if the member is gone.
+                if not self.home.store.value("SELECT 1 FROM current_forecasters WHERE forecaster = ?", [member]):
+                    retract(self.home.store, name)
+                continue
             if member in forecaster.members:
                 self._run(forecaster, self._answered_by(name))
 

@@ -13,7 +13,7 @@ from forecast_assets.backtesting.runner import Summary
 from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.forecasts import FORECASTERS
+from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.derived import Derived
 
 # A row for each case and member. `wanted` cases get an answer; the rest only train the calibration.
@@ -48,6 +48,7 @@ def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> Summa
     store, names = home.store, list(forecaster.members)
     members = store.rows("SELECT * FROM current_forecasters WHERE list_contains(?, forecaster) ORDER BY ALL", [names])
     if absent := sorted(set(names) - {member["forecaster"] for member in members}):
+        retract(store, forecaster.name)
         return Summary(stopped=f"its member `{absent[0]}` has no forecasts yet")
     who = _inheriting(forecaster, members)
     about = {"members": names, "forecaster": forecaster.name, "version": who["version"], "since": who["starts_at"]}
@@ -64,6 +65,15 @@ def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> Summa
     summary = store_changes(store, rows.assign(forecaster=forecaster.name, version=who["version"], cost_usd=0.0))
     store.add(FORECASTERS, [who])
     return summary
+
+
+def retract(store: Store, name: str) -> None:
+    """Take a derived forecaster's answers out of the scores, as when a member's import was undone."""
+    skips = """
+        SELECT case_id, market_id, forecaster, version, input_hash, 'skipped' AS status, 'member_missing' AS error_kind
+        FROM forecast_versions WHERE forecaster = ?
+    """
+    store.add(FORECASTS, store.query(skips, [name]))
 
 
 def stored_dependants(store: Store, member: str) -> list[str]:

@@ -38,7 +38,7 @@ def run_import(runs: "Runs", kind: str, target: str | None, options: ImportOptio
 
 
 def refresh(runs: "Runs", baselines: bool = True, evaluate: bool = True) -> None:
-    """Cases, the keyless audit, the baselines and the statistics, so that no view is left behind the import."""
+    """Cases, the keyless audit, the baselines, ensembles and statistics, so that no view lags behind the import."""
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.cli.backtests import run_forecasters
     from forecast_assets.strategies.baselines import BASELINES
@@ -46,6 +46,10 @@ def refresh(runs: "Runs", baselines: bool = True, evaluate: bool = True) -> None
     runs.prepare_cases()
     if baselines and runs.home.store.value("SELECT count(*) FROM cases"):
         run_forecasters(runs, Backtest(runs.home, BacktestRequest(tuple(BASELINES))))
+    imported = "SELECT DISTINCT forecaster FROM forecasters_history WHERE kind = 'imported'"
+    if runs.home.store.value("SELECT 1 FROM current_forecasters WHERE kind IN ('ensemble', 'adjusted')"):
+        for member in runs.home.store.query(imported)[0].to_pylist():
+            Backtest(runs.home, BacktestRequest(())).refresh_dependants(member)
     if evaluate:
         runs.job("evaluate")
 

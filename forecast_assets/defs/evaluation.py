@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 
+from forecast_assets.backtesting.forecasters import refresh_start_dates
 from forecast_assets.defs.records import HomeResource, checks_for, recorded_each
 from forecast_assets.store.tables.results import RESULTS
 from forecast_assets.text import markdown_table
@@ -34,6 +35,7 @@ def statistics(context: dg.AssetExecutionContext, home: HomeResource) -> Iterato
     """Scores every current forecaster. All the tables are refreshed together, so that they always agree."""
     from forecast_assets.evaluation.evaluate import evaluate
 
+    refresh_start_dates(home)
     tables = evaluate(home)
     metadata: dict[str, dict[str, Any]] = {name: {"dagster/row_count": len(rows)} for name, rows in tables.items()}
     preview = markdown_table(_PREVIEW, ([row.get(name) for name in _PREVIEW] for row in tables["leaderboard"]))

@@ -32,7 +32,11 @@ def list_imports(store: Store) -> list[dict[str, Any]]:
 def undo_import(home: Home, which: str | None = None) -> Imported:
     """Withdraw the import with this number, batch id or file name, or else the last one."""
     store = home.store
-    chosen = _choose(list_imports(store), which)
+    imports = list_imports(store)
+    chosen = _choose(imports, which)
+    later = [row for row in imports[chosen["number"] :] if row["kind"] == "forecastbench" and not row["undone"]]
+    if chosen["kind"] == "forecastbench" and later:
+        raise ForecastError(f"Import {later[-1]['number']} stored only what was new since this one. Undo it first.")
     before = store.value(_WITHOUT_A_QUESTION)
     store.withdraw(chosen["batch"])
     notes = []

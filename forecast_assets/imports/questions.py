@@ -111,12 +111,24 @@ class _Plan:
         texts = ", ".join(f"{self._given(name)} AS {name}" for name in ("rules", "background", "url", "close_at"))
         return self._query(
             f"""
-            WITH worded AS (
+            WITH inherited AS (
+                -- Not from an instant that an earlier correction dropped, which holds the text of its replacement.
+                FROM market_wordings ANTI JOIN (
+                    SELECT market_id, as_of AS known_at FROM case_times_history
+                    ANTI JOIN case_times USING (market_id, as_of) WHERE NOT withdrawn
+                ) USING (market_id, known_at)
+                UNION ALL
+                -- A row whose as_of is corrected to an earlier one keeps its other columns too.
+                SELECT w.* REPLACE (TIMESTAMP '0001-01-01' AS known_at)
+                FROM market_wordings w SEMI JOIN dropped d ON d.market_id = w.market_id AND d.as_of = w.known_at
+                QUALIFY row_number() OVER (PARTITION BY w.market_id ORDER BY w.known_at) = 1
+            ),
+            worded AS (
                 SELECT a.market_id, a.as_of AS known_at, a.question, {texts}, ? AS source, old.opened_at, old.rung,
                     coalesce({self._given("event", "event_id")}, a.market_id) AS event_id,
                     coalesce({self._given("domain")}, 'Other') AS domain
                 FROM asked a
-                ASOF LEFT JOIN market_wordings old ON old.market_id = a.market_id AND a.as_of >= old.known_at
+                ASOF LEFT JOIN inherited old ON old.market_id = a.market_id AND a.as_of >= old.known_at
             )
             FROM worded
             UNION ALL

@@ -85,8 +85,8 @@ class Manifold:
             settlement=_settlement(market) if market.is_resolved else PENDING,
         )
         if market.outcome_type == "BINARY":
-            return [whole]
-        return [_answer(market, answer, whole) for answer in market.answers or ()]
+            return [_dated_by_its_close(whole)]
+        return [_dated_by_its_close(_answer(market, answer, whole)) for answer in market.answers or ()]
 
     def _search(self, kind: str) -> Iterator[list[Any]]:
         # Only this order can be paged to the end: the others stop at an offset of 1,000.
@@ -100,6 +100,14 @@ class Manifold:
             if repeats(times[-1], seen, _LIST):
                 return
             query["beforeTime"] = times[-1]
+
+
+def _dated_by_its_close(listing: Listing) -> Listing:
+    """A creator often closes trading when the result is out, and resolves the market later."""
+    settlement = listing.settlement
+    if listing.close_at and settlement.resolved_at and listing.close_at < settlement.resolved_at:
+        return replace(listing, settlement=replace(settlement, earliest_at=listing.close_at))
+    return listing
 
 
 def _is_time(value: Any) -> bool:

@@ -239,3 +239,12 @@ def test_the_base_rate_walks_forward_per_source(configured):
     run(home, "base-rate")
     rates = {row["market_id"]: row["probability"] for row in home.store.rows("FROM scores")}
     assert (rates["test:counts0"], rates["test:target"], rates["test:next"]) == pytest.approx((1 / 2, 3 / 5, 5 / 7))
+
+
+def test_a_corrected_release_date_unscores_earlier_cases_even_if_the_run_is_refused(configured):
+    add_questions(configured(), settled(2))
+    run(configured(), "m/direct")
+    with pytest.raises(ForecastError, match="after the newest settled case"):
+        run(home := configured({"m": {"released": "2026-01-01"}}), "m/direct")
+    assert column(home, "SELECT count(*) FROM scores") == [0]
+    assert column(home, "SELECT reason FROM exclusions") == ["before_release"] * 2

@@ -79,7 +79,7 @@ RESOLUTIONS = Table(
         ),
         Column("value", FLOAT, "What a partial or scalar settlement paid.", nullable=True),
         Column("resolved_at", TIME, "When it settled; a bare date's end. If null, never learned from.", nullable=True),
-        Column("earliest_at", TIME, "The start of the day, where only the date of settling is known.", nullable=True),
+        Column("earliest_at", TIME, "When the result may first have been public, if earlier.", nullable=True),
         ORIGIN,
     ),
 )
