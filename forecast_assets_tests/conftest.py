@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +12,9 @@ from forecast_assets.cli import main
 from forecast_assets.home import Home
 from forecast_assets.store.database import Database
 
+# As the command does, and for its reasons.
 gc.set_threshold(100_000)
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Tests run in parallel, and mistralrs crawls when it has more threads than idle cores.
 os.environ.setdefault("RAYON_NUM_THREADS", "1")
 

@@ -3,6 +3,7 @@
 import atexit
 import errno
 import gc
+import signal
 import sys
 
 from forecast_assets.cli.app import app
@@ -15,6 +16,8 @@ def main() -> None:
     # Imports make millions of objects that live to the end. At its usual pace the collector keeps walking over them.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    # A script's background job starts with SIGINT ignored, and Dagster would then ignore SIGTERM as well.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     modules_in("forecast_assets.cli.commands")
     try:
         app(prog_name="forecast")

@@ -25,10 +25,11 @@ class Runs:
         self._definitions = definitions(home)
 
     def __enter__(self) -> Self:
+        self.instance.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.instance.dispose()
+        self.instance.__exit__(None, None, None)
 
     def job(
         self,

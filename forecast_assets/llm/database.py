@@ -144,6 +144,4 @@ def _postgres_engine(address: sa.URL) -> sa.Engine:
     try:
         return sa.create_engine(address, pool_pre_ping=True, connect_args={"connect_timeout": 10, "options": options})
     except ImportError:
-        raise ForecastError(
-            "A reply cache in PostgreSQL needs the `scale` extra: uv sync --extra scale."
-        ) from None
+        raise ForecastError("A reply cache in PostgreSQL needs the `scale` extra: uv sync --extra scale.") from None

@@ -152,7 +152,7 @@ def in_own_process(delay: float = 0, fault_rate: float = 0) -> Iterator[str]:
             assert process.stdout is not None
             yield process.stdout.readline().strip()
         finally:
-            process.terminate()
+            process.kill()
 
 
 def main() -> None:

@@ -51,7 +51,8 @@ class Ticks:
         self.given = {"instance": instance, "resources": {"home": home}, "definitions": definitions(home)}
 
     def __call__(self):
-        tick = self.sensor.evaluate_tick(dg.build_sensor_context(cursor=self.cursor, **self.given))
+        with dg.build_sensor_context(cursor=self.cursor, **self.given) as context:
+            tick = self.sensor.evaluate_tick(context)
         self.cursor = tick.cursor
         return tick.run_requests
 
@@ -127,8 +128,10 @@ def test_catching_up_at_start_up_and_hourly(played, instance, monkeypatch):
 
 
 def test_the_schedule_asks_for_today_unless_that_is_under_way(played):
-    with dg.instance_for_test() as instance:
-        context = dg.build_schedule_context(instance, resources={"home": played.home})
+    with (
+        dg.instance_for_test() as instance,
+        dg.build_schedule_context(instance, resources={"home": played.home}) as context,
+    ):
         request = loop.daily_capture(context)
         assert request.partition_key == TODAY
         add_run(instance, "daily", Status.STARTED, request.tags)

@@ -66,7 +66,6 @@ def _run(home, arguments, log, steps, kill_at_step):
         os.dup2(file.fileno(), 2)
     os.environ["FORECAST_HOME"] = str(home)
     Database.refresh_catalogue = lambda *_: None
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.addaudithook(watch)
     sys.argv = ["forecast", *map(str, arguments)]
     main()

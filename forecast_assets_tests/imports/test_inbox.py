@@ -23,8 +23,7 @@ def test_the_sensor_takes_dropped_files_to_the_leaderboard(home, ask):
     drop(home, "z.csv", "id,question,as_of,outcome\nq,Will it?,2025-03-01,1")
     drop(home, "~$open.xlsx", "a lock")
 
-    with Runs(home) as runs:
-        context = dg.build_sensor_context(instance=runs.instance, resources={"home": home})
+    with Runs(home) as runs, dg.build_sensor_context(instance=runs.instance, resources={"home": home}) as context:
         assert isinstance(inbox(context), dg.RunRequest)
         assert runs.job("import_inbox")["user_files"]["refused"] == 2
         assert isinstance(inbox(context), dg.SkipReason)
