@@ -101,7 +101,7 @@ def _unanswerable(given: pd.DataFrame) -> pd.DataFrame:
     """The cases that some member has not answered. One that a member skips or lacks is skipped; else it has failed."""
     gravity = given["status"].map({"skipped": 0, "missing": 1, "failed": 2})
     worst = given.assign(gravity=gravity).dropna(subset="gravity").sort_values("gravity", kind="stable")
-    rows = {}
+    rows: dict[str, tuple[str, str, str | None]] = {}
     for row in worst.drop_duplicates("case_id").itertuples():
         if row.status == "failed":
             rows[row.case_id] = "failed", "member_failed", f"member_failed: {row.member}: {row.error_kind}"

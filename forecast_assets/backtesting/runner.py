@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
@@ -130,7 +130,7 @@ class Runner:
         usage = self.strategy.expected([case], self.settings.context_tokens)
         return price_of(self.settings, round(usage.input_tokens), round(usage.output_tokens)) or 0
 
-    async def _work(self) -> AsyncIterator[tuple[Case, dict[str, Any]]]:
+    async def _work(self) -> AsyncGenerator[tuple[Case, dict[str, Any]], None]:
         options = self.strategy.options
         for start in range(0, self.missing.num_rows, _CASES_PER_LOAD):
             part = self.missing.slice(start, _CASES_PER_LOAD)

@@ -79,10 +79,10 @@ def test_one_failed_source_fails_the_run_last_and_is_reported_once(played, insta
     for _ in range(2):
         run = job.execute_in_process(partition_key=TODAY, instance=instance, raise_on_error=False)
         event = run.get_run_failure_event()
-        context = dg.build_run_status_sensor_context(
+        with dg.build_run_status_sensor_context(
             "failure_alert", event, instance, run.dagster_run, resources={"home": home}
-        )
-        loop.failure_alert(context.for_run_failure())
+        ).for_run_failure() as context:
+            loop.failure_alert(context)
     assert {"prices", "snapshots"} <= {e.asset_key.to_user_string() for e in run.get_asset_materialization_events()}
     assert {c.check_name for c in run.get_asset_check_evaluations() if not c.passed} == {"fresh", "usual_volume"}
     assert column(home, "SELECT DISTINCT source FROM markets") == ["polymarket"]
