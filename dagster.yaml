@@ -2,6 +2,9 @@
 telemetry:
   enabled: false
 
+nux:
+  enabled: false
+
 concurrency:
   # No overall limit, so that capture never waits for a place. Backfills and pools are limited instead.
   runs:

@@ -1,6 +1,6 @@
 """Forecasts: one partition per forecaster, and the daily loop's run over all the configured ones."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import dagster as dg
 from pydantic import Field
@@ -8,6 +8,7 @@ from pydantic import Field
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
 from forecast_assets.backtesting.forecasters import forecaster_names
 from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.home import Home
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS
 
 FORECASTER_PARTITIONS = dg.DynamicPartitionsDefinition(name="forecaster")
@@ -27,15 +28,16 @@ class Choices(dg.Config):
 @dg.asset(
     group_name="backtest",
     partitions_def=FORECASTER_PARTITIONS,
-    deps=["resolutions", "cases", "audits"],
+    deps=["cases", "audits"],
     pool="forecasts",
     check_specs=checks_for("forecasts", *_TABLES),
     kinds={"parquet"},
 )
 def forecasts(context: dg.AssetExecutionContext, config: Choices, home: HomeResource) -> dg.MaterializeResult:
     """One forecaster's answers. Only the cases that it is missing are asked."""
-    summary = Backtest(home, _request(context, config)).run(context.partition_key)
-    return recorded(context, home, **asdict(summary))
+    request = _request(context, config, home)
+    summary = Backtest(home, request).run(context.partition_key)
+    return recorded(context, home, **asdict(summary), selection={"where": request.where, "limit": request.limit})
 
 
 @dg.asset(
@@ -76,16 +78,27 @@ backtest_due = dg.define_asset_job(
 )
 
 
-def _request(context: dg.AssetExecutionContext, config: Choices) -> BacktestRequest:
+def _request(context: dg.AssetExecutionContext, config: Choices, home: Home) -> BacktestRequest:
     backfill_id = context.run.tags.get("dagster/backfill")
     peers = config.forecasters or (_partitions_of(context.instance, backfill_id) if backfill_id else [])
     # An automatic retry, after a worker was lost, goes on under the same cap.
     first_run = context.run.root_run_id if "dagster/retry_number" in context.run.tags else None
-    return BacktestRequest(
+    request = BacktestRequest(
         forecasters=tuple(dict.fromkeys([*peers, context.partition_key])),
         scope=config.scope or backfill_id or first_run or context.run.run_id,
         **config.model_dump(exclude={"forecasters", "scope"}),
     )
+    if config.scope or config.where or config.limit or context.partition_key in forecaster_names(home):
+        return request
+    # One that was only tried from the command line, like quickstart's, is not set loose on the whole archive.
+    last = context.instance.fetch_materializations(
+        dg.AssetRecordsFilter(forecasts.key, asset_partitions=[context.partition_key]), limit=1
+    ).records
+    made = last[0].asset_materialization if last else None
+    selection = made.metadata["selection"].value if made and "selection" in made.metadata else None
+    if isinstance(selection, dict) and any(selection.values()):
+        return replace(request, forecasters=(context.partition_key,), **selection)
+    return request
 
 
 def _partitions_of(instance: dg.DagsterInstance, backfill_id: str) -> list[str]:
