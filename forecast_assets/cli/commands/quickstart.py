@@ -55,6 +55,7 @@ def quickstart(
         except Unreachable as error:
             notice(f"Playing the synthetic sandbox instead of real questions. {' '.join(str(error).split())}")
             return _tour(home)
+        runs.prepare_cases()
         run_forecasters(runs, Backtest(home, BacktestRequest(tuple(BASELINES))))
         remark = _try_model(runs, model, events)
         report = runs.job("report")["report"]["path"]
