@@ -110,7 +110,7 @@ def test_workers_need_everything_to_be_shared(configured):
 def test_without_the_extra_a_setting_says_what_to_install(configured, monkeypatch, module):
     monkeypatch.setitem(sys.modules, module, None)
     home = configured(CLUSTER.replace("memory://", "s3://"))
-    with pytest.raises(ForecastError, match=r"forecast-assets\[scale\]"):
+    with pytest.raises(ForecastError, match="needs the `scale` extra: in a clone, uv sync --extra scale"):
         home.store if module == "s3fs" else instance_config(home)
 
 
