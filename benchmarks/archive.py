@@ -3,7 +3,7 @@
     python benchmarks/archive.py FOLDER --forecasts 1000000 --prices 10000000
 
 An event has four markets, each asked on four weekly dates. Events start evenly over a year, a tenth have no price,
-and 1% of the models' forecasts fail.
+and 1% of the models' forecasts fail. The prices are in as many files as a year's daily captures would write.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLU
 MARKETS_PER_EVENT = 4
 WEEKS = 4
 ROWS_PER_FILE = 500_000
+DAYS = 365
 ORIGIN = "'user' AS origin"
 
 
@@ -55,7 +56,7 @@ def _markets(first: int, last: int) -> str:
         SELECT i, i // {MARKETS_PER_EVENT} AS e, 'source' || e % 3 AS source,
             source || ':MARKET-' || md5(i::VARCHAR)[:16] AS market_id, source || ':EVENT-' || e AS event_id,
             ['Politics', 'Sports', 'Finance', 'Economics', 'Other'][e % 5 + 1] AS domain,
-            TIMESTAMP '2024-01-01' + to_days((e % 365)::INT) AS opened_at,
+            TIMESTAMP '2024-01-01' + to_days((e % {DAYS})::INT) AS opened_at,
             opened_at + INTERVAL {7 * WEEKS + 2} DAY AS close_at,
             0.6 * {_uniform("e", "'event'")} + 0.4 * {_uniform("i", "'market'")} AS chance
         FROM range({first}, {last}) numbers(i)
@@ -83,7 +84,7 @@ def _add_markets(home: Home, size: Size) -> None:
 
 def _add_prices(home: Home, size: Size) -> None:
     quotes = max(round(size.prices / (0.9 * size.markets)), WEEKS)
-    step = max(ROWS_PER_FILE // quotes, 1)
+    step = max(size.markets // DAYS, 1)
     for first in range(0, size.markets, step):
         select = f"""
             SELECT market_id, opened_at + to_microseconds(k * {WEEKS * 7 * 86_400_000_000 // quotes}) AS quoted_at,

@@ -96,7 +96,7 @@ def stated_probability(text: str) -> float:
         return bare
     structured, prose = _structured(text)
     after = max((statement.position for statement in structured), default=0)
-    statements = [*structured, *_in_prose(prose[after:], after)]
+    statements = [*structured, *(_in_prose(prose[after:], after) if prose[after:].strip() else ())]
     if not statements:
         raise CallFailure("unreadable", "the reply states no probability")
     statements.sort(key=lambda statement: statement.position)

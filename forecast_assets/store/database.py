@@ -17,8 +17,10 @@ from forecast_assets.hashing import digest
 from forecast_assets.progress import notice
 from forecast_assets.store.files import Files, write_whole
 from forecast_assets.store.remote import RemoteReader
-from forecast_assets.store.schema import View
-from forecast_assets.store.sql import all_views, literal, needed, quoted
+from forecast_assets.store.schema import Result, View
+from forecast_assets.store.sql import all_views, fitted, hidden_batches, literal, needed, quoted
+from forecast_assets.store.tables import all_tables
+from forecast_assets.store.tables.common import BATCHES
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -35,7 +37,10 @@ class Database:
         self._memory_limit = memory_limit
         self._lock = threading.Lock()
         self._shared: duckdb.DuckDBPyConnection | None = None
-        self._created: set[str] = set()
+        self._table_of = {name: t for t in all_tables().values() for name in (t.current, f"{t.name}_history")}
+        # The SQL that each view of the shared connection has, and the hidden batches by a listing of their files.
+        self._created: dict[str, str] = {}
+        self._hidden: tuple[list[str], list[str]] = ([], [])
         self._reader = RemoteReader(files.fs)
 
     def query(self, sql: str, parameters: Parameters = None, **inputs: Any) -> pa.Table:
@@ -66,10 +71,7 @@ class Database:
             with self._lock:
                 self._shared = self._shared or self._open(self._reader)
                 self._reader.look_again(remember=True)
-                for view in needed(self.views, re.findall(r"\w+", mentioning.lower())):
-                    if view.name not in self._created:
-                        _create(self._shared, view)
-                        self._created.add(view.name)
+                self._create_views(self._shared, needed(self.views, re.findall(r"\w+", mentioning.lower())))
                 session = self._shared.cursor()
             with session:
                 for name, rows in inputs.items():
@@ -86,7 +88,7 @@ class Database:
         connection = self._open(reader, path)
         connection.begin()
         for view in needed(self.views, self.views):
-            _create(connection, view)
+            connection.execute(f"CREATE VIEW {view.name} AS {view.sql}")
         listing = "SELECT table_name, list(column_name) FROM duckdb_columns() WHERE NOT internal GROUP BY ALL"
         for name, columns in connection.execute(listing).fetchall():
             comments = self.views[name].comments
@@ -116,6 +118,25 @@ class Database:
         except (OSError, duckdb.Error) as error:
             notice(f"Could not refresh {path}: {str(error).splitlines()[0]}. The next command tries again.")
 
+    def _create_views(self, shared: duckdb.DuckDBPyConnection, views: list[View]) -> None:
+        quicker = self._fitted(shared, views) if self.files.local else {}
+        for view in views:
+            if self._created.get(view.name) != (sql := quicker.get(view.name, view.sql)):
+                shared.execute(f"CREATE OR REPLACE VIEW {view.name} AS {sql}")
+                self._created[view.name] = sql
+
+    def _fitted(self, shared: duckdb.DuckDBPyConnection, views: list[View]) -> dict[str, str]:
+        tables = {self._table_of[view.name] for view in views if view.name in self._table_of}
+        listed = {table: self.files.of(table) for table in tables}
+        # Batches last: judged by an older list, the rows of an import that has just begun would pass for finished.
+        if (
+            not all(isinstance(table, Result) for table in tables)
+            and (now := self.files.of(BATCHES)) != self._hidden[0]
+        ):
+            self._hidden = now, sorted(batch for (batch,) in shared.execute(hidden_batches(self.files)).fetchall())
+        each = (fitted(self.files, table, names, self._hidden[1]) for table, names in listed.items())
+        return {name: sql for found in each for name, sql in found.items()}
+
     def _open(self, reader: RemoteReader, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(path)
         connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL enable_external_file_cache = false")
@@ -139,7 +160,3 @@ class Database:
                 f"Damaged record file: {', '.join(map(self.files.address, damaged))}. Restore it from a backup, "
                 "or move it out of the folder to go on without its rows. Views that do not read it still work."
             ) from error
-
-
-def _create(connection: duckdb.DuckDBPyConnection, view: View) -> None:
-    connection.execute(f"CREATE VIEW {view.name} AS {view.sql}")

@@ -9,7 +9,6 @@ from typing import Any
 
 import fsspec
 import pyarrow as pa
-import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
 from forecast_assets.errors import ForecastError
@@ -66,6 +65,8 @@ class Files:
         return [name for name in names if not self._readable(name)]
 
     def _readable(self, name: str) -> bool:
+        import pyarrow.parquet as pq
+
         try:
             with self.fs.open(self.path(name)) as file:
                 for _ in pq.ParquetFile(file, page_checksum_verification=True).iter_batches():
@@ -75,6 +76,8 @@ class Files:
         return True
 
     def put_rows(self, name: str, rows: pa.Table) -> None:
+        import pyarrow.parquet as pq
+
         buffer = pa.BufferOutputStream()
         pq.write_table(rows, buffer, compression="zstd", row_group_size=122_880, write_page_checksum=True)
         self.put(name, memoryview(buffer.getvalue()))

@@ -2,13 +2,17 @@
 
 import glob
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePosixPath
 
 from forecast_assets.discovery import modules_in
-from forecast_assets.store.files import Files
+from forecast_assets.store.files import SEED_FILE, Files
 from forecast_assets.store.schema import Result, Table, View
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.common import BATCHES
+
+# DuckDB finds more files than this sooner by a pattern than by their names.
+_MOST_NAMED_FILES = 100
 
 
 def literal(text: str) -> str:
@@ -35,11 +39,11 @@ def scan(files: Files, table: Table, names: Iterable[str] | None = None, *, larg
 
 def visible(files: Files, table: Table) -> str:
     """The condition that a row's batch is neither unfinished nor withdrawn."""
-    if table is BATCHES:
-        return "true"
-    return f"""batch_id NOT IN (
-        SELECT batch FROM {scan(files, BATCHES)} GROUP BY batch HAVING arg_max(state, recorded_at) <> 'committed'
-    )"""
+    return "true" if table is BATCHES else f"batch_id NOT IN ({hidden_batches(files)})"
+
+
+def hidden_batches(files: Files) -> str:
+    return f"SELECT batch FROM {scan(files, BATCHES)} GROUP BY batch HAVING arg_max(state, recorded_at) <> 'committed'"
 
 
 def latest_per(key: Iterable[str], order: str = "recorded_at DESC") -> str:
@@ -50,6 +54,27 @@ def all_views(files: Files) -> dict[str, View]:
     generated = [view for table in all_tables().values() for view in _views_of(files, table)]
     declared = (value for module in modules_in("forecast_assets.store.views") for value in vars(module).values())
     return {view.name: view for view in (*generated, *declared) if isinstance(view, View)}
+
+
+def fitted(files: Files, table: Table, names: Sequence[str], hidden: Sequence[str]) -> dict[str, str]:
+    """SQL for a table's views that is quicker to plan, and right for as long as it has only the named files.
+
+    `hidden` are the batches that were unfinished or withdrawn at some moment after those files were listed.
+    """
+    rows = scan(files, table, names or [f"{table.name}/{SEED_FILE}"])
+    if isinstance(table, Result):
+        newest = literal(PurePosixPath(names[-1]).stem) if names else "NULL"
+        return {table.current: _edition(scan(files, table, names[-1:]) if names else rows, newest)}
+    if len(names) > _MOST_NAMED_FILES:
+        return {}
+    listed = hidden and table is not BATCHES
+    shown = "false" if not names else f"batch_id NOT IN ({', '.join(map(literal, hidden))})" if listed else "true"
+    # A file's rows share one recorded_at, so none supersedes another.
+    alone = f"SELECT * FROM {rows} WHERE {shown} AND {table.where or 'true'}"
+    return {
+        table.current: _latest(table, rows, shown) if len(names) > 1 else alone,
+        f"{table.name}_history": _history(rows, shown),
+    }
 
 
 def needed(views: dict[str, View], names: Iterable[str]) -> list[View]:
@@ -73,29 +98,34 @@ def _pattern(files: Files, table: Table) -> str:
 
 
 def _views_of(files: Files, table: Table) -> Iterator[View]:
-    rows = scan(files, table)
+    rows, shown = scan(files, table), visible(files, table)
     if isinstance(table, Result):
         # Chosen by file name, since an edition with no rows must also replace the one before it.
-        newest = f"(SELECT max(parse_filename(file, true)) FROM glob({_pattern(files, table)}))"
-        edition = f"SELECT * FROM {rows} WHERE batch_id = {newest} ORDER BY file_row_number"
-        yield View(table.current, doc=table.doc, like=(table,), sql=edition)
-        yield View(
-            f"{table.name}_history", doc=f"Every edition of {table.name}.", like=(table,), sql=f"SELECT * FROM {rows}"
-        )
-        return
+        current = _edition(rows, f"(SELECT max(parse_filename(file, true)) FROM glob({_pattern(files, table)}))")
+        history, about = f"SELECT * FROM {rows}", f"Every edition of {table.name}."
+        columns = {}
+    else:
+        current, history = _latest(table, rows, shown), _history(rows, shown)
+        about = f"Every row ever written to {table.name}, superseded and withdrawn ones included."
+        columns = {"withdrawn": "True if its batch was undone or never finished."}
+    yield View(table.current, doc=table.doc, like=(table,), sql=current)
+    yield View(f"{table.name}_history", doc=about, like=(table,), columns=columns, sql=history)
+
+
+def _edition(rows: str, batch_id: str) -> str:
+    return f"SELECT * FROM {rows} WHERE batch_id = {batch_id} ORDER BY file_row_number"
+
+
+def _latest(table: Table, rows: str, shown: str) -> str:
     # Few keys are ever superseded. Finding those and streaming the rest is several times quicker than a window.
-    latest = f"""
+    return f"""
         SELECT r.* FROM {rows} r LEFT JOIN (
             SELECT {quoted(table.key)}, max(recorded_at) AS newest
-            FROM {rows} WHERE {visible(files, table)} GROUP BY ALL HAVING count(*) > 1
+            FROM {rows} WHERE {shown} GROUP BY ALL HAVING count(*) > 1
         ) USING ({quoted(table.key)})
-        WHERE {visible(files, table)} AND coalesce(recorded_at = newest, true) AND {table.where or "true"}
+        WHERE {shown} AND coalesce(recorded_at = newest, true) AND {table.where or "true"}
     """
-    yield View(table.current, doc=table.doc, like=(table,), sql=latest)
-    yield View(
-        f"{table.name}_history",
-        doc=f"Every row ever written to {table.name}, superseded and withdrawn ones included.",
-        like=(table,),
-        columns={"withdrawn": "True if its batch was undone or never finished."},
-        sql=f"SELECT *, NOT ({visible(files, table)}) AS withdrawn FROM {rows}",
-    )
+
+
+def _history(rows: str, shown: str) -> str:
+    return f"SELECT *, NOT ({shown}) AS withdrawn FROM {rows}"

@@ -35,6 +35,16 @@ def test_every_row_and_column_is_still_there_and_the_seals_hold(released):
     assert verify(released.store).ok
 
 
+def test_the_program_and_an_analyst_see_the_same_in_every_view(released):
+    store = released.store
+    with store.connect() as analyst:
+        for view in store.views:
+            ours, theirs = store.query(f"FROM {view}"), analyst.sql(f"FROM {view}").to_arrow_table()
+            columns = theirs.column_names
+            assert ours.schema == theirs.schema, view
+            assert comparable(ours.to_pylist(), columns) == comparable(theirs.to_pylist(), columns), view
+
+
 def test_nothing_is_paid_for_again(released):
     name = released.store.value("SELECT forecaster FROM forecasters WHERE strategy = 'direct'")
     assert refresh_cases(released) == 0

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.store import sql
 from forecast_assets.store import store as store_module
 from forecast_assets.store.files import FORMAT
-from forecast_assets.store.store import Store
+from forecast_assets.store.store import Batch, Store
 from forecast_assets.store.tables.markets import MARKETS, PRICES, RESOLUTIONS
 from forecast_assets.store.tables.results import FUNNEL
 from forecast_assets_tests.archives import add_questions, day, question
@@ -38,11 +39,21 @@ def contents(folder):
 writes = st.dictionaries(st.sampled_from(["a", "b'; --", "ü"]), st.sampled_from(["yes", "no", "pending"]), min_size=1)
 
 
+@pytest.fixture(scope="module")
+def few_named_files():
+    """So that a table passes through every form of its view: no file, one, a list and a pattern."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sql, "_MOST_NAMED_FILES", 3)
+        yield
+
+
+@pytest.mark.usefixtures("few_named_files")
 @settings(max_examples=12)
 @given(steps=st.lists(st.tuples(writes, st.sampled_from(["add", "commit", "crash", "undo"])), max_size=5))
 def test_views_show_the_latest_lasting_row_and_no_file_changes(tmp_path_factory, steps):
     folder = tmp_path_factory.mktemp("records")
-    store, expected = Store(str(folder)), {}
+    store, other_process, expected = Store(str(folder)), Store(str(folder)), {}
+    assert statuses(other_process) == {}
     for write, how in steps:
         rows, before = [settled(*item) for item in write.items()], contents(folder)
         if how == "add":
@@ -58,7 +69,7 @@ def test_views_show_the_latest_lasting_row_and_no_file_changes(tmp_path_factory,
             if how == "undo":
                 store.withdraw(batch.id)
         expected |= write if how in ("add", "commit") else {}
-        assert statuses(store) == expected
+        assert statuses(store) == statuses(other_process) == expected
         assert before.items() <= contents(folder).items()
 
 
@@ -69,6 +80,20 @@ def test_history_keeps_superseded_and_withdrawn_rows(home):
     home.store.withdraw(batch.id)
     history = home.store.rows("SELECT status, withdrawn FROM resolutions_history ORDER BY recorded_at")
     assert history == [{"status": "yes", "withdrawn": False}, {"status": "no", "withdrawn": True}]
+
+
+def test_an_import_that_begins_while_the_files_are_listed_stays_hidden(home, monkeypatch):
+    other, real = Store(home.store.files.root), home.store.files.of
+
+    def listed_late(table):
+        if table is RESOLUTIONS:
+            Batch(other, "test", "test").append(RESOLUTIONS, [settled("a", "yes")])
+        return real(table)
+
+    assert statuses(home.store) == {}
+    monkeypatch.setattr(home.store.files, "of", listed_late)
+    assert statuses(home.store) == {}
+    assert home.store.rows("SELECT DISTINCT withdrawn FROM resolutions_history") == [{"withdrawn": True}]
 
 
 def test_a_clock_that_is_set_back_does_not_revive_an_old_row(home, monkeypatch):
