@@ -41,6 +41,14 @@ def _without_catalogue():
         yield real
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _without_waiting_for_the_disk():
+    """Each new home would wait for a hundred syncs, which only a power cut could tell from none."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
 @pytest.fixture
 def catalogue(_without_catalogue, monkeypatch):
     """Homes that are opened during this test write data/forecast.duckdb."""

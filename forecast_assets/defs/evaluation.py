@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from forecast_assets.backtesting.forecasters import refresh_start_dates
-from forecast_assets.defs.records import HomeResource, checks_for, recorded_each
+from forecast_assets.defs.records import HomeResource, declared_as_results, recorded_each
 from forecast_assets.store.tables.results import RESULTS
 from forecast_assets.text import markdown_table
 
@@ -17,20 +17,7 @@ _PREVIEW = (
 
 
 # One step for all the tables, since they share one reading of the scores.
-@dg.multi_asset(
-    specs=[
-        dg.AssetSpec(
-            table.name,
-            deps=["forecasts", "due_forecasts"],
-            group_name="evaluation",
-            description=table.doc,
-            kinds={"duckdb"},
-        )
-        for table in RESULTS
-    ],
-    check_specs=[check for table in RESULTS for check in checks_for(table.name, table)],
-    can_subset=True,
-)
+@dg.multi_asset(**declared_as_results(RESULTS))
 def statistics(context: dg.AssetExecutionContext, home: HomeResource) -> Iterator[dg.MaterializeResult]:
     """Scores every current forecaster. All the tables are refreshed together, so that they always agree."""
     from forecast_assets.evaluation.evaluate import evaluate

@@ -1,7 +1,7 @@
 """What all assets that write records share: the home as a resource, row counts, and generated checks."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -29,6 +29,16 @@ def checks_for(asset: str, *tables: Table) -> list[dg.AssetCheckSpec]:
         )
         for table in tables
     ]
+
+
+def declared_as_results(tables: Sequence[Table], skippable: bool = False) -> dict[str, Any]:
+    """The arguments of a multi-asset that computes these tables from the forecasts."""
+    about: dict[str, Any] = {"deps": ["forecasts", "due_forecasts"], "group_name": "evaluation", "kinds": {"duckdb"}}
+    return {
+        "specs": [dg.AssetSpec(table.name, description=table.doc, skippable=skippable, **about) for table in tables],
+        "check_specs": [check for table in tables for check in checks_for(table.name, table)],
+        "can_subset": True,
+    }
 
 
 def recorded(context: dg.AssetExecutionContext, home: Home, **metadata: Any) -> dg.MaterializeResult:

@@ -24,8 +24,9 @@ def explained(what: str) -> Iterator[None]:
         raise ForecastError(f"{what}: {' '.join(line.strip() for line in lines[:2])}") from None
 
 
-def require_one_query(sql: str) -> None:
-    statements = duckdb.extract_statements(sql)
+def require_one_query(sql: str, parser: duckdb.DuckDBPyConnection | None = None) -> None:
+    """Given a connection to parse with, it spares DuckDB the opening of another."""
+    statements = duckdb.extract_statements(sql, connection=parser)
     if len(statements) != 1 or statements[0].type not in (duckdb.StatementType.SELECT, duckdb.StatementType.EXPLAIN):
         raise ForecastError("Give one query that reads. Records change only through the other commands.")
 
@@ -33,7 +34,6 @@ def require_one_query(sql: str) -> None:
 def run_query(database: Database, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     """The column names, made distinct, and the rows."""
     with explained("The query failed"):
-        require_one_query(sql)
         try:
             with database.connect() if _ABOUT_THE_CATALOGUE.search(sql) else database.session(sql) as connection:
                 return _fetch(connection, sql)
@@ -44,6 +44,7 @@ def run_query(database: Database, sql: str) -> tuple[list[str], list[tuple[Any, 
 
 
 def _fetch(connection: duckdb.DuckDBPyConnection, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
+    require_one_query(sql, connection)
     result = connection.execute(sql)
     seen: Counter[str] = Counter()
     names = []

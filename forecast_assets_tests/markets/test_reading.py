@@ -102,6 +102,14 @@ def test_manifold_takes_the_word_and_the_probability():
     assert one(Manifold, manifold_market(closeTime=8e15)).close_at is None
 
 
+@pytest.mark.parametrize(("closed", "earliest"), [(1.7e12, "2023-11-14"), (1.8e12, None)])
+def test_a_manifold_market_closed_before_its_resolution_counts_as_public_from_its_close(closed, earliest):
+    record = manifold_market(isResolved=True, resolution="YES", closeTime=closed, resolutionTime=1.75e12)
+    settlement = one(Manifold, record).settlement
+    assert (settlement.earliest_at and f"{settlement.earliest_at:%F}") == earliest
+    assert f"{settlement.resolved_at:%F}" == "2025-06-15"
+
+
 def test_manifold_rich_text_rules():
     paragraph = {"type": "paragraph", "content": [{"type": "text", "text": "By noon."}]}
     assert one(Manifold, manifold_market(description={"content": [paragraph] * 2})).rules == "By noon.\nBy noon."

@@ -9,6 +9,7 @@ from forecast_assets.context.audit import run
 from forecast_assets.context.audit.run import audit
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.llm.budget import Cap
 from forecast_assets.sandbox.model_api import ModelApi, Scripted, prompt_of
 from forecast_assets.store.seals import verify
 from forecast_assets.store.tables.context import SNAPSHOTS
@@ -207,6 +208,18 @@ def test_a_sensors_audit_spends_only_under_the_daily_cap(judged, api):
     with Runs(home) as runs:
         done = runs.job("prepare_cases", tags={"dagster/sensor_name": "any"})["audits"]
     assert (done["screened"], done["left"], api.requests) == (1, 1, [])
+
+
+def test_the_audit_before_a_backtest_stays_under_that_commands_cap(judged, api):
+    home = judged()
+    ask(home)
+    snapshot(home, RESULT)
+    with Runs(home) as runs:
+        runs.prepare_cases(Cap("no money", 0))
+        assert not api.requests and flags(home) == [(True, False)]
+        runs.prepare_cases(Cap("enough", 1))
+    assert len(api.requests) == 1
+    assert home.ledger.spent("enough") == pytest.approx(home.store.value("SELECT cost_usd FROM calls"))
 
 
 def test_a_judge_that_searches_is_refused_after_the_screen_has_run(judged):

@@ -2,8 +2,10 @@ from datetime import timedelta
 
 import pytest
 
+from forecast_assets.cli.runs import Runs
 from forecast_assets.context.explanations import explain, explain_new_settlements
 from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.sandbox.model_api import Scripted, prompt_of
 from forecast_assets.store.tables.markets import RESOLUTIONS
@@ -46,6 +48,17 @@ def test_without_money_they_wait(desk, settled, capsys):
     assert explain(desk.home, settled, [Cap("none", 0)]) == 0
     assert "2 settled markets are not explained yet" in capsys.readouterr().err
     assert explain(desk.home, settled, CAPS) == 2
+
+
+def test_before_a_backtest_they_stay_under_that_commands_cap(desk, settled):
+    with (desk.path / "forecast.toml").open("a") as file:
+        file.write("\n[backtest]\ndaily_budget_usd = 10")
+    with Runs(home := Home(desk.path)) as runs:
+        runs.prepare_cases(Cap("no money", 0))
+        assert not desk.api.requests
+        runs.prepare_cases(CAPS[0])
+    assert desk.column("SELECT market_id FROM explanations") == settled[:1]
+    assert home.ledger.spent(CAPS[0].scope) > 0
 
 
 def test_without_a_search_model_nothing_is_asked(desk, settled):
