@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING
 from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.settings import FILE_NAME, Settings, load_settings
-from forecast_assets.store.store import Store
+from forecast_assets.store.database import Database
+from forecast_assets.store.files import Files
 
 if TYPE_CHECKING:
     from forecast_assets.llm.ledger import Ledger
+    from forecast_assets.store.store import Store
 
 # Present only in a sandbox's home. Its `offset_seconds` is how far the sandbox's clock is from the real one.
 SANDBOX_FILE = "sandbox.json"
@@ -42,13 +44,31 @@ class Home:
         return utc_now() + timedelta(seconds=json.loads((self.path / SANDBOX_FILE).read_bytes())["offset_seconds"])
 
     @cached_property
-    def store(self) -> Store:
+    def store(self) -> "Store":
+        from forecast_assets.store.store import Store
+
         storage = self.settings.storage
-        url = storage.records_url or str(self.data / "records")
-        store = Store(url, storage.memory_limit, self.now, **storage.s3_options())
-        self.data.mkdir(parents=True, exist_ok=True)
-        store.refresh_catalogue(self.catalogue)
+        store = Store(self._records_url, storage.memory_limit, self.now, **storage.s3_options())
+        self._refresh_catalogue(store)
         return store
+
+    @cached_property
+    def database(self) -> Database:
+        """The store's views without its means of writing, which take a while to load."""
+        storage = self.settings.storage
+        files = Files(self._records_url, **storage.s3_options())
+        files.prepare()
+        database = Database(files, storage.memory_limit)
+        self._refresh_catalogue(database)
+        return database
+
+    @property
+    def _records_url(self) -> str:
+        return self.settings.storage.records_url or str(self.data / "records")
+
+    def _refresh_catalogue(self, database: Database) -> None:
+        self.data.mkdir(parents=True, exist_ok=True)
+        database.refresh_catalogue(self.catalogue)
 
     @cached_property
     def ledger(self) -> "Ledger":

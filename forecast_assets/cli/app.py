@@ -23,12 +23,12 @@ import_app = typer.Typer(help="Bring in history: ForecastBench, your own files, 
 app.add_typer(import_app, name="import")
 
 
-def open_home(path: Path | None = None) -> "Home":
+def open_home(path: Path | None = None, *, only_views: bool = False) -> "Home":
     """The home, with its views repaired if it has moved. A sandbox's is announced as synthetic."""
     from forecast_assets.home import Home
 
     home = Home(path)
-    _ = home.store
+    _ = home.database if only_views else home.store
     if home.synthetic:
         notice("SYNTHETIC: this home belongs to the sandbox, and its markets and results are invented.")
     return home

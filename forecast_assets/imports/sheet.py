@@ -140,7 +140,7 @@ class Sheet:
             self.refuse(name, column.is_null(), f"is not allowed: every row needs its {name}")
         return column, pa.array(is_bare, BOOL).take(indices).fill_null(False)
 
-    def parsed(self, name: str, read: Callable[[str], Any], kind: pa.DataType) -> pa.Array:
+    def parsed(self, name: str, read: Callable[[str], Any], kind: pa.DataType | str) -> pa.Array:
         found, indices = self._read(name, read)
         return pa.array(found, kind).take(indices)
 

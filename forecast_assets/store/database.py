@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import duckdb
-import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.hashing import digest
@@ -24,6 +23,7 @@ from forecast_assets.store.tables.common import BATCHES
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 
@@ -43,7 +43,7 @@ class Database:
         self._hidden: tuple[list[str], list[str]] = ([], [])
         self._reader = RemoteReader(files.fs)
 
-    def query(self, sql: str, parameters: Parameters = None, **inputs: Any) -> pa.Table:
+    def query(self, sql: str, parameters: Parameters = None, **inputs: Any) -> "pa.Table":
         """The result as Arrow. Keyword arguments are Arrow tables or DataFrames that the query can name."""
         with self.session(sql, **inputs) as session:
             return session.sql(sql, params=parameters).to_arrow_table()

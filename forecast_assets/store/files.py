@@ -5,16 +5,18 @@ import os
 import posixpath
 import secrets
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import fsspec
-import pyarrow as pa
 from fsspec.implementations.local import LocalFileSystem
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.extras import require_scale
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables import all_tables
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 FORMAT = 1
 FORMAT_FILE = "format.json"
@@ -37,7 +39,7 @@ class Files:
         seeded = () if self.local else set(map(posixpath.basename, self.fs.ls(self.root, detail=False)))
         for table in all_tables().values():
             if table.name not in seeded and not self.exists(seed := f"{table.name}/{SEED_FILE}"):
-                self.put_rows(seed, pa.Table.from_batches([], table.schema))
+                self.put_rows(seed, table.schema.empty_table())
 
     def path(self, name: str) -> str:
         return posixpath.join(self.root, name)
@@ -65,6 +67,7 @@ class Files:
         return [name for name in names if not self._readable(name)]
 
     def _readable(self, name: str) -> bool:
+        import pyarrow as pa
         import pyarrow.parquet as pq
 
         try:
@@ -75,7 +78,8 @@ class Files:
             return False
         return True
 
-    def put_rows(self, name: str, rows: pa.Table) -> None:
+    def put_rows(self, name: str, rows: "pa.Table") -> None:
+        import pyarrow as pa
         import pyarrow.parquet as pq
 
         buffer = pa.BufferOutputStream()

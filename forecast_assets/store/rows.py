@@ -1,13 +1,11 @@
-"""Brings rows into a table's declared shape, and refuses those that break the declaration.
-
-pyarrow.compute is imported where it is used, since a command that only reads would wait for it in vain.
-"""
+"""Brings rows into a table's declared shape, and refuses those that break the declaration."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forecast_assets.store.schema import FLOAT, Column, Result, Table
 
@@ -27,7 +25,7 @@ def conform(table: Table, rows: Rows, known_at: datetime) -> pa.Table:
     if unknown := set(given.column_names) - set(table.schema.names):
         raise ValueError(f"{table.name} has no column {sorted(unknown)}")
     arrays = [_typed(given, column) for column in columns]
-    arrays[-1] = arrays[-1].fill_null(pa.scalar(known_at, columns[-1].type))
+    arrays[-1] = pc.fill_null(arrays[-1], pa.scalar(known_at, columns[-1].type))
     conformed = pa.table(arrays, names=[column.name for column in columns])
     if found := list(problems(table, conformed)):
         raise ValueError(f"Refused to store rows in {table.name}: {'; '.join(found)}")
@@ -36,8 +34,6 @@ def conform(table: Table, rows: Rows, known_at: datetime) -> pa.Table:
 
 def problems(table: Table, rows: pa.Table) -> Iterator[str]:
     """Each way in which the rows break the declaration, naming the column and a value."""
-    import pyarrow.compute as pc
-
     for column in table.columns:
         values = rows[column.name]
         if values.null_count and not column.nullable:
@@ -68,12 +64,10 @@ def _array(values: list[Any], kind: pa.DataType | None) -> pa.Array:
 
 
 def _typed(rows: pa.Table, column: Column) -> pa.Array:
-    import pyarrow.compute as pc
-
     if column.name not in rows.column_names or rows[column.name].null_count == rows.num_rows:
         return pa.nulls(rows.num_rows, column.type)
     values = rows[column.name].cast(column.type)
-    return pc.if_else(pc.is_finite(values), values, None) if column.type == FLOAT else values
+    return pc.if_else(pc.is_finite(values), values, None) if column.type_name == FLOAT else values
 
 
 def _last_per_key(rows: pa.Table, key: tuple[str, ...]) -> pa.Table:

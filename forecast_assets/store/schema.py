@@ -3,28 +3,37 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
+if TYPE_CHECKING:
+    import pyarrow as pa
 
-TEXT = pa.string()
-TEXTS = pa.list_(pa.string())
-FLOAT = pa.float64()
-INT = pa.int64()
-BOOL = pa.bool_()
-DATE = pa.date32()
+# Arrow's names for its types, since a command that only reads would wait for pyarrow in vain.
+TEXT = "string"
+TEXTS = "list<string>"
+FLOAT = "double"
+INT = "int64"
+BOOL = "bool"
+DATE = "date32"
 # Zone-less UTC, so that an analyst's session zone cannot shift a date.
-TIME = pa.timestamp("us")
+TIME = "timestamp[us]"
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
-    type: pa.DataType
+    type_name: str
     doc: str
     _: KW_ONLY
     nullable: bool = False
     bounds: tuple[float, float] | None = None
     choices: tuple[str, ...] | None = None
+
+    @cached_property
+    def type(self) -> "pa.DataType":
+        import pyarrow as pa
+
+        return pa.list_(pa.string()) if self.type_name == TEXTS else pa.type_for_alias(self.type_name)
 
 
 BOOKKEEPING = (
@@ -59,7 +68,9 @@ class Table:
         return self.columns + BOOKKEEPING
 
     @cached_property
-    def schema(self) -> pa.Schema:
+    def schema(self) -> "pa.Schema":
+        import pyarrow as pa
+
         return pa.schema(
             [pa.field(column.name, column.type, metadata={"doc": column.doc}) for column in self.all_columns],
             metadata={"doc": self.doc},

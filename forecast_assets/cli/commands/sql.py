@@ -29,7 +29,7 @@ def sql(
     from forecast_assets.store.user_sql import run_query
     from forecast_assets.text import spreadsheet_safe
 
-    headers, rows = run_query(open_home().store, query)
+    headers, rows = run_query(open_home(only_views=True).database, query)
     if output is Format.json:
         objects = [dict(zip(headers, row, strict=True)) for row in rows]
         sys.stdout.buffer.write(orjson.dumps(objects, default=_json_value, option=orjson.OPT_NON_STR_KEYS) + b"\n")
