@@ -190,7 +190,9 @@ class Trial:
         file.write_text(file.read_text().replace("budget_usd = 5", "budget_usd = 500"))
         run = self.ended(self.ui.launch("backtest", FORECASTERS[0], {}))
         refused = run.status == "FAILURE" and "[backtest] differ" in self.ui.messages(run.id)
-        check(refused and run.tags["dagster/will_retry"] == "false", "a worker with another budget refuses the run")
+        # Dagster adds this tag a moment after the run has ended.
+        retried = self.wait_for("the tag", lambda: self.ui.runs(runIds=[run.id])[0].tags.get("dagster/will_retry"))
+        check(refused and retried == "false", "a worker with another budget refuses the run")
 
     def check_homes(self) -> None:
         files = [

@@ -17,7 +17,7 @@ NARROW, WIDE = 340, 760
 FONT, LINE = 12, 15
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour-blindness.
-BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY = "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9"
+BLUE, VERMILION, SKY = "#0072B2", "#D55E00", "#56B4E9"
 INK, GREY, RULE = "#1b1f24", "#59636e", "#e3e6ea"
 
 _STYLE = {
