@@ -7,18 +7,34 @@ from itertools import zip_longest
 
 from forecast_assets.context.audit.sentences import Sentence, pattern
 from forecast_assets.context.audit.subject import Claim, Term, numbers_in
-from forecast_assets.context.audit.words import Word, answers_to, capital_runs, is_listed, names_in, stem
+from forecast_assets.context.audit.words import (
+    Word,
+    answers_to,
+    capital_runs,
+    is_listed,
+    meaning_of,
+    names_in,
+    stem,
+    word_set,
+)
 
 # Words on either side of a verb that can belong to its statement, and that can be its doer.
 _REACH, _BESIDE = 16, 5
 # So near the deadline, "it did not happen" and a figure called final are results.
 _LAST_DAYS = 3
+# A figure this close to the threshold, told of the very thing that is named, is the one asked about.
+_NEAR = 0.2
 _WINNING = {stem("win"), stem("elect")}
 _NEGATED = re.compile(r"(?:\b(?:not|never|no|neither|nor|without|yet to|nearly|almost)|n't)(?: \S+){0,3} $", re.I)
 _DID_NOT = re.compile(r"\b(?:did not|didn't|failed to|(?:was|were) not|will not|won't)(?: \w+ly| be)? $", re.I)
 _DID = re.compile(
-    r"\b(?:did|voted(?: \S+){0,2} to|(?:agreed|decided|managed) to"
+    r"\b(?:did|voted(?: \S+){0,4} to|(?:agreed|decided|managed) to|began"
     r"|(?:announced|secured|claimed|completed|celebrated|declared|won|received|granted)(?: (?!to )\S+){0,3}) $"
+)
+# "Birdied the last hole to win", and not "needed a birdie to win" or "was favoured to win".
+_BY_A_FEAT = re.compile(
+    r"^(?!.*\b(?:is|are|was|were|be|been|need\w*|tried|hoped|vowed|promised|failed|bid|favou?r\w*|at \S+ to $))"
+    r".*\b[a-z]+ed\b.* to $"
 )
 _IS_WINNER = re.compile(r"\b(?:is|was|as) the (?:projected )?$")
 _AWARDED = re.compile(r"""went to ["'A-Z]|(?:named|declared) |called .{0,40}\b(?:race|election|state) for [A-Z]""")
@@ -37,14 +53,20 @@ _MEASURED = pattern(r"""
     remained|expanded|contracted|shrank|delivered|received|confirmed|put|added
     won|scored
 """)
+_LEADS_TO_A_NUMBER = re.compile(
+    r"(?!aimed|valued|priced|pegged)\w+(?: (?:to|an?|out|at|up|down|past|over|just|only))* \$?\d"
+)
 _SHORT_OF = {
     downward: re.compile(rf"\b(?:near(?:ly)?|short of|towards?|close to|from|almost|{wrong_side}) \$?\d[\d,.]*")
     for downward, wrong_side in ((False, "below|under"), (True, "above|over"))
 }
 # Words of a question that a report of the figure need not repeat.
 _UNITS = frozenset(
-    map(stem, ("price", "close", "rate", "value", "level", "total", "index", "trade", "point", "percent"))
+    meaning_of(word)
+    for word in word_set("price close rate value level total index trade point percent settle report add gross million")
 )
+# Words for the kind of contest, which a report that names the contest need not repeat.
+_KINDS = frozenset(map(meaning_of, word_set("title championship election women men singles pro professional public")))
 _FINAL = pattern(r"final|official(?:ly)?|certified|confirmed")
 
 
@@ -62,6 +84,8 @@ def covered(terms: Sequence[Term], words: list[Word], if_none: float = 1) -> flo
     if not terms:
         return if_none
     names, meanings = names_in(words), {word.meaning for word in words}
+    # A long name is seldom another word too, and papers write "bitcoin".
+    names |= {word.stem for word in words if len(word.stem) > 6}
     if stem("elect") in meanings:
         meanings.add(stem("election"))
     weights = [2 if term.essential else 0.5 if term.name else 1 for term in terms]
@@ -95,13 +119,16 @@ def _told_at(sentence: Sentence, verb: Word, claim: Claim) -> int | None:
         return None
     finite = (verb.past or _HEADLINE.match(verb.text)) and not _NO_ACT.search(lead)
     as_noun = _TOOK_PLACE.match(sentence.text, verb.start) or (verb.text == "winner" and _IS_WINNER.search(lead))
-    return verb.start if finite or _DID.search(lead) or (as_noun and is_listed(verb)) else None
+    achieved = verb.meaning in _WINNING and _BY_A_FEAT.search(lead)
+    return verb.start if finite or achieved or _DID.search(lead) or (as_noun and is_listed(verb)) else None
 
 
 def _same_parties(claim: Claim, at: int, words: list[Word], place: int) -> bool:
     doer, rest = claim.terms[:at], claim.terms[at + 1 :]
     near = words[max(place - _REACH, 0) : place + _REACH]
     beside = _without_owners(words[max(place - _BESIDE, 0) : place + _BESIDE + 1], claim)
+    if any(term.essential for term in rest):
+        rest = tuple(term for term in rest if term.name or term.meaning not in _KINDS)
     if claim.terms[at].meaning in _WINNING and (len(rest) > 2 or any(term.essential for term in rest)):
         # Whoever has won that very contest, the question is answered.
         if covered([_in_full(term) for term in rest], near) > 0.7:
@@ -138,14 +165,19 @@ def _without_owners(words: list[Word], claim: Claim) -> list[Word]:
 
 
 def _gives_figure(sentence: Sentence, claim: Claim, threshold: float, question: str) -> bool:
-    timing, verbs = claim.timing, list(_MEASURED.finditer(sentence.text))
-    if not verbs or not _names_the_quantity(claim, sentence.words):
+    timing = claim.timing
+    if not _names_the_quantity(claim, sentence.words, nouns_needed=False):
         return False
-    for verb in verbs:
-        before, after = sentence.clause(verb.start())
+    for verb in _measuring_verbs(sentence):
+        before, after = sentence.clause(verb)
         if not _figures(after, threshold) or _NEGATED.search(before):
             continue
-        if not sentence.reports(verb.start(), timing, question):
+        # A name that comes only after the clause is not whose figure it is.
+        so_far = [word for word in sentence.words if word.start < verb + len(after)]
+        near = any(abs(figure - threshold) <= _NEAR * threshold for figure in _figures(after, threshold))
+        if not _names_the_quantity(claim, so_far, nouns_needed=not near) or not sentence.reports(
+            verb, timing, question
+        ):
             continue
         if _FINAL.search(before + after) and timing.due_within(_LAST_DAYS):
             return True
@@ -156,9 +188,19 @@ def _gives_figure(sentence: Sentence, claim: Claim, threshold: float, question: 
     return False
 
 
-def _names_the_quantity(claim: Claim, words: list[Word]) -> bool:
+def _measuring_verbs(sentence: Sentence) -> list[int]:
+    """Where each starts: the usual ones, and any other in the past tense that a number follows closely."""
+    text = sentence.text
+    others = (word.start for word in sentence.words if word.past and _LEADS_TO_A_NUMBER.match(text, word.start))
+    acting = (start for start in others if not _NO_ACT.search(text, 0, start))
+    return sorted({*(verb.start() for verb in _MEASURED.finditer(text)), *acting})
+
+
+def _names_the_quantity(claim: Claim, words: list[Word], nouns_needed: bool) -> bool:
     named = [term for term in claim.terms if term.essential]
     nouns = [term for term in claim.terms if not term.name and term.meaning not in _UNITS]
+    if named and not nouns_needed:
+        nouns = []
     return bool(named or nouns) and covered(named, words) >= 0.66 and covered(nouns, words) >= 0.5
 
 

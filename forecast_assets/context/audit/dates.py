@@ -30,6 +30,7 @@ _DEADLINE = re.compile(r"\b(?:by|before|until|through|and)(?: the)?(?: end of)? 
 _OPENING = re.compile(r"\b(?:after|starting(?: on)?|since|from|between) $", re.IGNORECASE)
 _WEEKDAY = re.compile(rf"\b(?:{'|'.join(_WEEKDAYS)})\b")
 _YESTERDAY = re.compile(r"\b(?:yesterday|last night)\b", re.IGNORECASE)
+_LAST_MONTH = re.compile(r"\blast month\b", re.IGNORECASE)
 _LAST_WEEK = re.compile(r"\blast week", re.IGNORECASE)
 _DAY = timedelta(days=1)
 # How long before a question with no opening date an occurrence may lie and still count for it.
@@ -100,7 +101,11 @@ class Timing:
 
     def _spans(self, text: str) -> list[Span]:
         # A report looks back: in October, its "January" is the last one.
-        return list(spans_in(text, date.fromordinal(max(self.today.toordinal() - 120, 1))))
+        spans = list(spans_in(text, date.fromordinal(max(self.today.toordinal() - 120, 1))))
+        if (said := _LAST_MONTH.search(text)) and (last := self.today.toordinal() - self.today.day) > 0:
+            end = date.fromordinal(last)
+            spans.append(Span(end.replace(day=1), end, "month", said.start()))
+        return spans
 
     def _overlaps(self, span: Span) -> bool:
         if self.kind == "by" or self.last is None:

@@ -9,15 +9,21 @@ from forecast_assets.context.audit.words import Name
 
 _BETTING = pattern(r"""
     odds|bet(?:s|ting|tors?)?|spread|money ?line|handicap|favou?r(?:ed|ites?)|underdogs?|sportsbooks?|book(?:maker|ie)s?
-    over/under|o/u|to win|line|priced|wager\w*
+    over/under|o/u|to win|line|priced|wager\w*|oddsmakers?|listed|shortened|drifted|opened
 """)
 _MARKET = pattern(r"""
     (?:prediction|betting|futures|swaps?) markets?|kalshi|polymarket|manifold|metaculus|predictit|betfair|fedwatch
     traders|bettors|punters|book(?:maker|ie)s?|sportsbooks?|oddsmakers|implied|implies|betting|contracts?
-    markets? (?:\w+ )?(?:gives?|puts?|prices?|pricing|sees?|assigns?)|(?:yes|no) shares|pric(?:ed|ing) in
+    markets? (?:\w+ )?(?:gives?|puts?|prices?|pricing|sees?|assigns?)
+    (?:yes|no) shares|price of (?:yes|no)|pric(?:ed|ing) in
 """)
 _LINE = re.compile(
     r"""\d(?:\.5)?[ -](?:point|goal|run)s?\ (?:\w+\ )?(?:favou?rite|underdog|spread|line)
+    | \b(?:one|two|three|four|five|six|seven)[ -](?:point|goal|touchdown|score)\ (?:\w+\ )?(?:favou?rite|underdog)
+    | \b(?:spread|line|oddsmakers|bookmakers|sportsbooks)\ [^.]{0,80}\bfavou?r\w*\ [^.]{0,60}\bby\ \d
+    | \b(?:laying|getting)\ \d+\.5\b | \btotal\ [^.]{0,60}\bset\ at\ \d | \([+-]\d\d?\.5\) | \([+-]\d{3,4}\)
+    | \b(?:over/under|spread|money\ ?line)\ [^.]{0,80}\b(?:at|to)\ [+-]?\d+\.5\b
+    | \bpriced\ at\ \d\d?\.\d\d\b | \b\d\.\d\d\ favou?rite
     | \bfavou?red\ by\ (?:[a-z]+\ ){0,4}\d
     | \b(?:spread|over/under|o/u|money\ ?line|handicap|odds)\b(?:\ (?:[a-z]+\ ){0,3}(?:of|at|is|was|are)|:)?
       \ [+-]?\d++(?![-%]|\ (?:major|book))
@@ -25,22 +31,30 @@ _LINE = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
-_PRICE = re.compile(r"(?<![\w)%.-])[+-]\d{1,5}(?:\.\d)?(?![\d%-]| ?(?:°|degrees))|\bat \d{1,3}(?:/|-to-)\d\d?\b(?!/)")
-_FRACTION = re.compile(r"\b\d{1,3}(?:/|-to-|-)\d\d? (?:favou?rite|odds|shot|outsider|underdog)", re.IGNORECASE)
+_PRICE = re.compile(
+    r"(?<![\w)%.-])[+-]\d{1,5}(?:\.\d)?(?![\d%-]| ?(?:°|degrees))|\b(?:at|to) \d{1,3}(?:/|-to-)\d\d?\b(?!/)"
+)
+_FRACTION = re.compile(
+    r"\b\d{1,3}(?:/|-to-|-)\d\d? (?:favou?rite|odds|shot|outsider|underdog)|\b\d{1,3}/\d\d? (?:to (?:win|beat)|on\b)",
+    re.I,
+)
 _CHANCE = re.compile(r"\d ?(?:%|percent|per cent|cents?\b|¢)", re.IGNORECASE)
-_OF_HAPPENING = pattern(r"chances?|probability|odds|likelihood|cents?|kalshi|polymarket|manifold|metaculus|predictit")
+_OF_HAPPENING = pattern(r"""
+    chances?|probability|odds|likelihood|cents?|(?:prediction|betting) markets?
+    kalshi|polymarket|manifold|metaculus|predictit
+""")
 
 
 def quoted_odds(paragraph: list[Sentence], subject: Subject, sides: tuple[Name, Name] | None) -> Sentence | None:
     """The sentence that gives a line or a price, in a passage about this event."""
     for place, sentence in enumerate(paragraph):
-        if _has_odds(sentence.text) and _is_about(paragraph[max(place - 4, 0) : place + 2], subject, sides):
+        if _has_odds(sentence.text) and (_is_about(paragraph[max(place - 4, 0) : place + 2], subject, sides)):
             return sentence
     return None
 
 
 def _has_odds(text: str) -> bool:
-    if not any(map(str.isdigit, text)):
+    if not any(map(str.isdigit, text)) and "favo" not in text and "underdog" not in text:
         return False
     return bool(
         _LINE.search(text)
@@ -56,6 +70,6 @@ def _is_about(passage: list[Sentence], subject: Subject, sides: tuple[Name, Name
         return all(side.among(names) for side in sides)
     words = [word for sentence in passage for word in sentence.words]
     return any(
-        covered(claim.terms, words) >= 0.4 or covered([term for term in claim.terms if term.essential][:1], words, 0)
+        covered(claim.terms, words) >= 0.4 or covered([term for term in claim.terms if term.essential][:2], words, 0)
         for claim in subject.claims
     )

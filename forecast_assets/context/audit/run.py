@@ -19,7 +19,7 @@ from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS
 
 # Raise it with any change to what the keyless screen flags. Every snapshot is then screened again.
-SCREEN_REVISION = "2"
+SCREEN_REVISION = "3"
 _INPUTS, _OUTPUTS = (SNAPSHOTS, MARKETS, EVENTS, CASES, BATCHES), (AUDITS, RESULT_TIMES)
 
 

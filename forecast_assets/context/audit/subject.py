@@ -19,10 +19,13 @@ _BETWEEN = re.compile(rf"\b(?:game|match|fight|bout|final) between (?:the )?({_S
 _LAWSUIT = re.compile(r"\b(?:court|judge|jury|lawsuit|justices)\b", re.IGNORECASE)
 _LOWER_MONTH = re.compile(rf"\b(?:by|before|in|on) (?:{MONTH.lower()})\b")
 _ASIDE = re.compile(r"(?<=°)[FC]|\b(?:the )?end of\b|\bby (?:at least|more than|over) \d\S* ?\w*", re.IGNORECASE)
+_GONE = re.compile(r"\b(?:(?:be|is) (?:out as|no longer)|no longer be)\b")
+_FOUND = re.compile(r"\bfound (?=guilty)")
 _NUMBER = re.compile(r"(?<![\w.#-])\$?(\d[\d,]*(?:\.\d+)?) ?(k|m|bn?|thousand|million|billion|trillion)?\b", re.I)
 _SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "mi": 1e6, "b": 1e9, "bn": 1e9, "bi": 1e9, "tr": 1e12}
 _UPWARD = r"above|over|exceeds?|(?:more|higher|greater) than|at least|reach(?:es)?|hits?|tops?|surpass(?:es)?|>=?"
 _DOWNWARD = r"below|under|(?:less|lower|fewer) than|at most|(?:fall|drop|dip)s? to|<=?"
+_TOUCHES = re.compile(r"reach|hit|(?:fall|drop|dip)s? to", re.IGNORECASE)
 _THRESHOLD = re.compile(
     rf"(?:\b(?:(?P<down>{_DOWNWARD})|{_UPWARD}|between|from|exactly) (?=\$?\d))"
     r"|(?<![\w.,-])(?=\$?\d[\d,.]*[%°]?(?:-| to )\$?\d[\d,.]*[%°])"
@@ -90,15 +93,21 @@ def _claim(wording: Wording, today: date) -> Claim:
     # In "Who will win the prize? Ada Lind", the label is the one who would.
     asking, _, label = question.partition("? " if "? " in question else " \u2014 ")
     asked = _ASIDE.sub(",", DATE.sub(",", f"{label}, {asking}" if len(label) < len(asking) else question))
+    asked = _GONE.sub("leave as", _FOUND.sub("", asked))
     terms = _terms(asked)
     if len(terms) < 2:
-        asked = DATE.sub(",", f"{question} {rules[:_LONGEST_QUESTION].partition(', then')[0]}")
+        condition = rules[:_LONGEST_QUESTION].partition(", then")[0]
+        asked = _ASIDE.sub(",", DATE.sub(",", f"{question} {condition}"))
         terms = _terms(asked)
     claim = Claim(terms, Timing.of(texts, today, opened, closes))
     if (limit := _THRESHOLD.search(asked)) and (numbers := numbers_in(asked[limit.end() :])):
         # Without the comparison's own verb, which every report words anew.
+        timing = claim.timing
+        # A level that is to be reached in a month may be reached on any day of it.
+        anytime = timing.kind == "in" and _TOUCHES.match(asked, limit.start())
         return replace(
             claim,
+            timing=replace(timing, kind="by") if anytime else timing,
             terms=_terms(f"{asked[: limit.start()]}, {asked[limit.end() :]}"),
             threshold=numbers[0],
             downward=bool(limit["down"] or limit["or_less"]),
@@ -138,7 +147,8 @@ def _sides(texts: list[str]) -> tuple[Name, Name] | None:
         return None
     for text in texts:
         if match := _CONTEST.search(text) or _VISIT.search(text) or _BETWEEN.search(text):
-            one, other = ([word for run in capital_runs(words_of(side)) for word in run] for side in match.groups())
+            named = (words_of(side.removesuffix(" Winner")) for side in match.groups())
+            one, other = ([word for run in capital_runs(words) for word in run] for words in named)
             if one and other:
                 shared = frozenset(word.stem for word in one) & frozenset(word.stem for word in other)
                 return Name.of(one, shared), Name.of(other, shared)

@@ -25,24 +25,29 @@ FILLERS = word_set("""
 _SYNONYMS = """
     win:won beat:beat:beaten defeat clinch triumph prevail reelect crown award take_home:took_home victory winner
     lose:lost concede
-    leave:left resign quit:quit oust fire depart dismiss retire step_down step_aside stand_down:stood_down
+    leave:left resign quit:quit oust fire sack depart dismiss remove retire step_down step_aside stand_down:stood_down
     pass approve adopt enact ratify authorize authorise clear
-    reject veto vote_down deny:denied block refuse
+    reject veto vote_down turn_down deny:denied block refuse
     cut:cut lower reduce slash trim
     raise hike increase
     hold:held:unchanged keep:kept maintain pause
     acquire acquisition buy:bought purchase take_over:took_over
-    release launch unveil debut publish ship premiere roll_out lift_off
+    release launch unveil debut publish ship premiere roll_out lift_off go_live:went_live
     rule ruling decide uphold:upheld overturn strike_down:struck_down invalidate affirm side_with
     convict:guilty acquit
     arrest detain
     indict charge
     ban outlaw prohibit
-    hit:hit strike:struck slam make_landfall:made_landfall
+    hit:hit strike:struck slam make_landfall:made_landfall come_ashore:came_ashore
     reach achieve attain enter
     resume restart reopen
     appoint name nominate pick choose:chose:chosen select
     agree sign agreement
+    confirm swear_in:swore_in:sworn_in
+    complete close finalize finalise
+    ceasefire truce
+    crude oil
+    rate benchmark borrowing_cost
     withdraw:withdrew:withdrawn drop_out pull_out
     die pass_away
     meet:met
@@ -66,13 +71,14 @@ _SYNONYMS = """
 """
 # A question about one of these is also answered by the others.
 _ALTERNATIVES = {"win": "lose elect", "lose": "win", "elect": "win lose", "pass": "reject", "reject": "pass"}
+_ALTERNATIVES |= {"confirm": "pass reject", "convict": "pass"}
 _ALTERNATIVES |= dict.fromkeys(("cut", "raise", "hold"), "cut raise hold")
 # Parts of a name that identify nobody alone.
 QUALIFIERS = word_set("north south east west northern southern eastern western central southeast northwest new")
 GENERIC = QUALIFIERS | word_set("""
     st united city fc sc cf afc university college los las san de la real president prime minister governor senator
     chair best award awards prize grand prix cup league open championship trophy tournament act bill court bank
-    ai inc us
+    ai inc us team party hurricane storm world
 """)
 _SPELLINGS = {"state": "st", "saint": "st", "election": "ballot", "elections": "ballot"}
 _SUFFIX = re.compile(r"(?<=...)(?:ations?|ions?|ments?|ing|ial|al|ed|es|(?<!s)s|e)$")
@@ -159,6 +165,10 @@ def words_of(text: str) -> list[Word]:
 def answers_to(meaning: str) -> set[str]:
     """The meanings of the verbs that settle a question about this one."""
     return {meaning, *map(stem, _ALTERNATIVES.get(_HEADS.get(meaning, ""), "").split())}
+
+
+def meaning_of(word: str) -> str:
+    return _read(word)[1]
 
 
 def is_listed(word: Word) -> bool:
