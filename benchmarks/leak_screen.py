@@ -1,6 +1,8 @@
 """Recall and precision of the keyless leak screen on labelled snapshots, and how its time grows with the text.
 
-    python benchmarks/leak_screen.py SNAPSHOTS.jsonl [--half tuning|held-out|all] [--errors] [--size N]
+    python benchmarks/leak_screen.py [SNAPSHOTS.jsonl] [--half tuning|held-out|all] [--errors] [--size N]
+
+With no file it reads blind_passages.txt, which the rules must never be tuned on.
 
 Each line has `event_ticker`, `event_title`, `captured_on`, `markets` (with `yes_sub_title`, `rules_primary`,
 `open_time` and `close_time`), `report`, `states_outcome` and `quotes_odds`. A null label is left out.
@@ -12,6 +14,7 @@ import json
 import re
 import time
 import tracemalloc
+from collections.abc import Iterator
 from datetime import date, datetime
 from pathlib import Path
 from typing import Any
@@ -59,14 +62,24 @@ def share(hits: int, total: int) -> str:
     return f"{hits}/{total} = {hits / total:.0%} ({low:.0%} to {high:.0%})"
 
 
-def print_accuracy(rows: list[Row], errors: bool) -> None:
-    findings = [screened(row) for row in rows]
+def blind_passages(group: str) -> Iterator[tuple[Row, Findings]]:
+    whole = Path(__file__).with_name("blind_passages.txt").read_text(encoding="utf-8")
+    for line in whole.partition(f"\n# {group}\n")[2].partition("\n# ")[0].splitlines():
+        mark, _, text = line.partition(" ")
+        if mark == "@":
+            today, question, *rules = text.split(" | ")
+            event = [Wording(question=question, rules=" ".join(rules))], date.fromisoformat(today)
+        elif mark in ("+", "-", "$"):
+            yield {"states_outcome": mark == "+", "quotes_odds": mark == "$"}, screen(text, *event)
+
+
+def print_accuracy(labelled: list[tuple[Row, Findings]], errors: bool = False) -> None:
     for label, field in (("states_outcome", "outcome"), ("quotes_odds", "odds")):
-        pairs = [(row, getattr(found, field)) for row, found in zip(rows, findings, strict=True)]
+        pairs = [(row, getattr(found, field)) for row, found in labelled]
         pairs = [(row, passage) for row, passage in pairs if row[label] is not None]
         hits = sum(bool(row[label] and passage) for row, passage in pairs)
         true, flagged = sum(row[label] for row, _ in pairs), sum(bool(passage) for _, passage in pairs)
-        print(f"{label}: recall {share(hits, true)}, precision {share(hits, flagged)}, of {len(pairs)} snapshots")
+        print(f"{label}: recall {share(hits, true)}, precision {share(hits, flagged)}, of {len(pairs)} texts")
         for row, passage in pairs:
             if errors and row[label] != bool(passage):
                 print(f"  {'missed' if row[label] else 'false alarm'} {row['event_ticker']}: {passage or ''}")
@@ -90,14 +103,19 @@ def print_growth(rows: list[Row], size: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("file", type=Path)
+    parser.add_argument("file", type=Path, nargs="?")
     parser.add_argument("--half", choices=("tuning", "held-out", "all"), default="tuning")
     parser.add_argument("--errors", action="store_true", help="list the mistakes; do this on the tuning half only")
     parser.add_argument("--size", type=int, default=100_000, help="characters in the shorter text that is timed")
     given = parser.parse_args()
+    if given.file is None:
+        for group in ("sport", "other"):
+            print(group)
+            print_accuracy(list(blind_passages(group)))
+        return
     rows = half_of([json.loads(line) for line in given.file.read_text(encoding="utf-8").splitlines()], given.half)
     print(f"{given.half}: {len(rows)} snapshots of {len(set(map(group_of, rows)))} games and events; 95% intervals")
-    print_accuracy(rows, given.errors)
+    print_accuracy([(row, screened(row)) for row in rows], given.errors)
     print_growth(rows, given.size)
 
 

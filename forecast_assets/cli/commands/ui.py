@@ -32,6 +32,8 @@ def ui(
     notice(f"Dagster's UI will be at http://{host}:{port}. Stop it with Ctrl-C.")
     command = [sys.executable, "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
     environment = os.environ | {"DAGSTER_HOME": str(dagster_home), "FORECAST_HOME": str(home.path)}
+    # Dagster would advise `dg dev`, which needs a package and a project layout that this one does not have.
+    environment.setdefault("PYTHONWARNINGS", "ignore:Function `dev_command` is superseded")
     # Dagster warns about a dagster.yaml in its working folder, and puts that folder on the import path.
     os.chdir(dagster_home)
     if os.name == "posix":

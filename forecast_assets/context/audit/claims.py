@@ -34,10 +34,15 @@ _DID = re.compile(
 # "Birdied the last hole to win", and not "needed a birdie to win" or "was favoured to win".
 _BY_A_FEAT = re.compile(
     r"^(?!.*\b(?:is|are|was|were|be|been|need\w*|tried|hoped|vowed|promised|failed|bid|favou?r\w*|at \S+ to $))"
-    r".*\b[a-z]+ed\b.* to $"
+    r".*\b(?:[a-z]+ed|came|fought)\b.* to $"
 )
 _IS_WINNER = re.compile(r"\b(?:is|was|as) the (?:projected )?$")
-_AWARDED = re.compile(r"""went to ["'A-Z]|(?:named|declared) |called .{0,40}\b(?:race|election|state) for [A-Z]""")
+_AWARDED = re.compile(
+    r"""went to ["'A-Z]|(?:named|declared) |called .{0,40}\b(?:race|election|state) for [A-Z]"""
+    r"|(?:captured|claimed|took|received|lifted|hoisted|collected|earned)(?: \S+){1,7} (?i:title|trophy|prize|crown)\b"
+    r"|(?:took|taken) the chec?[kq]\w+ flag|finished (?:\w+ ){0,2}(?:second|runner-up)\b"
+)
+_TO_TAKE = re.compile(r"(?:claim|take|capture|lift) (?:the|\w+day's) [A-Z]")
 _OTHER_SENSE = re.compile(
     r"left (?:for|to|on)\b|(?:cut|hit|shut|quit|beat) (?:is|are|was|has|will|would|could|remains|of)\b"
 )
@@ -100,6 +105,8 @@ def _tells_occurrence(sentence: Sentence, claim: Claim, question: str) -> bool:
     for place, word in enumerate(sentence.words):
         if winning is not None and word.text.islower() and _AWARDED.match(sentence.text, word.start):
             at, start = winning, None if _NEGATED.search(sentence.text[: word.start]) else word.start
+        elif winning is not None and _TO_TAKE.match(sentence.text, word.start):
+            at, start = winning, word.start if _BY_A_FEAT.search(sentence.text[: word.start]) else None
         elif word.meaning in asked:
             at, start = asked[word.meaning], _told_at(sentence, word, claim)
         else:
@@ -142,7 +149,9 @@ def _same_parties(claim: Claim, at: int, words: list[Word], place: int) -> bool:
         return False
     others = doer + rest
     named = [term for term in others if term.essential]
-    return covered(others, near, 0) >= 0.7 and covered(named, near) >= 0.66 and covered(doer or rest, beside) > 0
+    # Two names in full leave little doubt, whatever else the question says of them.
+    enough = 0.55 if len(named) > 1 and covered(named, near) == 1 else 0.7
+    return covered(others, near, 0) >= enough and covered(named, near) >= 0.66 and covered(doer or rest, beside) > 0
 
 
 def _in_full(term: Term) -> Term:
@@ -206,7 +215,7 @@ def _names_the_quantity(claim: Claim, words: list[Word], nouns_needed: bool) -> 
 
 def _figures(text: str, threshold: float) -> list[float]:
     """The numbers of the threshold's size: any other is about something else."""
-    return [number for number in numbers_in(text) if threshold / 4 <= number <= threshold * 4 or threshold < 1]
+    return [number for number in numbers_in(text) if threshold / 10 <= number <= threshold * 4 or threshold < 1]
 
 
 def _crosses(text: str, threshold: float, downward: bool) -> bool:

@@ -21,11 +21,11 @@ _HAS = r"\w+'s?|their|its|following|(?:secured|earned|claimed|snatched|suffered|
 # With no score, a result must be told in the past tense, or spoken of as something that a side has.
 _TOLD = pattern(rf"""{_BEAT}
     won(?! the (?:coin )?toss)|lost|drew|prevailed|triumphed|fell to|emerged victorious
-    by winning|(?:came up|fell) short
+    by winning|chased down|(?:came up|fell) short
     (?:cruised|rolled|eased|powered|rallied|slipped|breezed) past|shared the (?:points|spoils)|finished level
     (?:(?:ended|finished|resulted|concluded)(?: \w+){{0,3}} in|played (?:out|to)|settled for|held to) {_A_DRAW}
     (?:salvaged|rescued|earned|snatched) a (?:point|draw)|(?:gave|earned|took|secured|claimed) (?:\w+ )?all three points
-    (?:{_HAS})(?: \S+){{0,2}}? (?:victory|win|triumph|loss|defeat) (?:over|against|to|by|at the hands of)
+    (?:{_HAS})(?: \S+){{0,2}}? (?:victory|win|triumph|loss|defeat) (?:over|against|to|by|at)
 """)
 _RESULT_WORD = pattern(r"""
     victor(?:y|ious)|wins?|winning|draws?|drawn|loss|los(?:es|ing)|defeat\w*|beat\w*|rout|blowout|shutout|upset|triumph
@@ -45,7 +45,8 @@ _LEAD_IN = r"(?:(?:No\. ?\d+|#\d+|(?!(?:in|at|on|for|and|as|to|by|with|after)\b(
 _NAME = r"[A-Z][\w&.']*"
 _FACING = pattern(rf"""{_BEAT}
     over|against|past|(?:rout|defeat|upset|thrashing) of|defeating|beating|at the hands of
-    (?:lost|fell|loss|defeat)(?: [\d-]+)? (?:to|by)|(?:drew|draw|tied?)(?: [\d-]+)? with
+    (?:win|loss|defeat|victory) at(?! the)|(?:lost|fell|loss|defeat)(?: [\d-]+)? (?:to|by)
+    (?:drew|draw|tied?)(?: [\d-]+)? with
 """)
 _OPPONENT = re.compile(rf"(?i:{_FACING.pattern}) {_LEAD_IN}([A-Z][^\s,;]*(?: [^\s,;]+){{0,4}})")
 _BEFORE_SCORE = re.compile(rf"(?<!\bat)(?<!\bon)(?<!\bin) (?:the )?((?:{_NAME} ){{0,3}}{_NAME}),? $")

@@ -9,13 +9,14 @@ from forecast_assets.context.audit.words import Name
 
 _BETTING = pattern(r"""
     odds|bet(?:s|ting|tors?)?|spread|money ?line|handicap|favou?r(?:ed|ites?)|underdogs?|sportsbooks?|book(?:maker|ie)s?
-    over/under|o/u|to win|line|priced|wager\w*|oddsmakers?|listed|shortened|drifted|opened
+    over/under|o/u|to win|line|priced|wager\w*
+    books|outright|pays|oddsmakers?|listed|shortened|drifted|opened
 """)
 _MARKET = pattern(r"""
     (?:prediction|betting|futures|swaps?) markets?|kalshi|polymarket|manifold|metaculus|predictit|betfair|fedwatch
     traders|bettors|punters|book(?:maker|ie)s?|sportsbooks?|oddsmakers|implied|implies|betting|contracts?
     markets? (?:\w+ )?(?:gives?|puts?|prices?|pricing|sees?|assigns?)
-    (?:yes|no) shares|price of (?:yes|no)|pric(?:ed|ing) in
+    (?:yes|no) shares|price of (?:yes|no)|(?:yes|no) side|pric(?:ed|ing) in
 """)
 _LINE = re.compile(
     r"""\d(?:\.5)?[ -](?:point|goal|run)s?\ (?:\w+\ )?(?:favou?rite|underdog|spread|line)
@@ -23,7 +24,7 @@ _LINE = re.compile(
     | \b(?:spread|line|oddsmakers|bookmakers|sportsbooks)\ [^.]{0,80}\bfavou?r\w*\ [^.]{0,60}\bby\ \d
     | \b(?:laying|getting)\ \d+\.5\b | \btotal\ [^.]{0,60}\bset\ at\ \d | \([+-]\d\d?\.5\) | \([+-]\d{3,4}\)
     | \b(?:over/under|spread|money\ ?line)\ [^.]{0,80}\b(?:at|to)\ [+-]?\d+\.5\b
-    | \bpriced\ at\ \d\d?\.\d\d\b | \b\d\.\d\d\ favou?rite
+    | \b(?:priced|\w*books\ have\ [^.]{0,40})\ at\ \d\d?\.\d\d\b | \b\d\.\d\d\ favou?rite
     | \bfavou?red\ by\ (?:[a-z]+\ ){0,4}\d
     | \b(?:spread|over/under|o/u|money\ ?line|handicap|odds)\b(?:\ (?:[a-z]+\ ){0,3}(?:of|at|is|was|are)|:)?
       \ [+-]?\d++(?![-%]|\ (?:major|book))
@@ -40,7 +41,7 @@ _FRACTION = re.compile(
 )
 _CHANCE = re.compile(r"\d ?(?:%|percent|per cent|cents?\b|¢)", re.IGNORECASE)
 _OF_HAPPENING = pattern(r"""
-    chances?|probability|odds|likelihood|cents?|(?:prediction|betting) markets?
+    chances?|shot|probability|odds|likelihood|cents?|\d+¢|(?:prediction|betting) markets?
     kalshi|polymarket|manifold|metaculus|predictit
 """)
 

@@ -15,7 +15,8 @@ def pattern(source: str) -> re.Pattern[str]:
 
 _UNREAL = pattern(r"""
     (?-i:will|Will(?= [a-z]))|would|could|might|(?-i:may)|should|must|can|if|unless|whether|'ll
-    (?:un)?likely|probabl[ey]|possibl[ey]|potential(?:ly)?|chances?|odds of|hop(?:e|es|ing)|aim(?:s|ing)?|seek(?:s|ing)?
+    (?:un)?likely|probabl[ey]|possibl[ey]|potential(?:ly)?|(?<!missed the )chances?|odds of
+    hop(?:e|es|ing)|aim(?:s|ing)?|seek(?:s|ing)?
     looking (?:to|for)|looks? (?:to|for)|needs?|wants?|plans? to|planning|poised|set to|due to be|on track|scheduled to
     rumou?r(?:s|ed)?|speculat\w+|false(?:ly)?|hoax|denie[sd] (?:that|reports)|threat\w*|calls? for|propos\w+|consider\w*
 """)
@@ -35,7 +36,7 @@ _CONFIRMED = pattern(r"""
 _COUNT = r"(?:\d+|two|three|four|five|six|seven|eight|nine|ten)"
 _EARLIER = pattern(rf"""
     last (?:season|year|time|meeting|match|game|outing|spring|summer|autumn|fall|winter|cycle|election)s?
-    (?:previous|prior|earlier|past|reverse|last|only|most recent) (?:\w+ )?(?:meeting|encounter|fixture|clash)s?
+    (?:previous|prior|earlier|past|reverse|last|only|most recent) (?:\w+ )?(?:meeting|encounter|fixture|clash|visit)s?
     their first (?:meeting|encounter|clash)|first leg|on the back of|fresh (?:off|from)
     (?:previous|prior|earlier) (?:season|year|month|match|game|election|bout|fight)s?|previously|historically
     earlier (?:this|in the) (?:season|year)|(?:years?|months?|weeks|seasons?|decades?) ago|last (?:met|played|faced)
@@ -63,7 +64,8 @@ _CITATION = re.compile(r"[(\[][^()\[\]]{0,120}(?:\d{4}-\d\d-\d\d|http)[^()\[\]]{
 # A question about the final is not answered by the semi-final.
 _STAGE = pattern(r"""
     primary|primaries|caucus|nomination|semi-?final|quarter-?final|qualif(?:ier|ying)|debate|endorsement|committee
-    (?<!KO in the )first round|group stage|first half|half-?time|first set|friendly|practice
+    (?<!KO in the )first round|group stage|first half|half-?time|first (?:set|map)|friendly|practice
+    (?<!KO in the )(?<!of the )(?:second|third|fourth) round|to (?:reach|advance to) the
     lower court|appeals court|district court|procedural
     backing|sprint|doubles|women's|under-\d\ds?|reserves|youth|pole position
     midday|intraday|futures|pre-?market|game [1-6]|(?:stage|round) \d+

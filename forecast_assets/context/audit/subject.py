@@ -12,13 +12,19 @@ from forecast_assets.context.audit.words import FILLERS, Name, Word, capital_run
 
 _LONGEST_QUESTION, _LONGEST_RULES = 400, 1500
 _SIDE = r"[A-Z0-9][\w&'.-]{0,24}(?: (?:de |of |la )?[A-Z0-9(][\w&'.()-]{0,24}){0,4}"
-_MEETS = r"vs?\.?|versus|@|beats?|defeats?|(?:wins?|draws?|loses?)(?: [a-z]+){0,3} (?:against|over|with|to)"
+_MEETS = (
+    r"vs?\.?|versus|@|beats?|defeats?|advances? past|(?:wins?|draws?|loses?)(?: [a-z]+){0,3} (?:against|over|with|to)"
+)
+_MEETS += r"|wins?(?: \w+){1,6} (?:final|match|game|series) against"
 _CONTEST = re.compile(rf"({_SIDE}) (?:{_MEETS}) (?:the )?({_SIDE})")
 _VISIT = re.compile(rf"^({_SIDE}) at ({_SIDE})(?:$|[:?])")
 _BETWEEN = re.compile(rf"\b(?:game|match|fight|bout|final) between (?:the )?({_SIDE}) and (?:the )?({_SIDE})")
 _LAWSUIT = re.compile(r"\b(?:court|judge|jury|lawsuit|justices)\b", re.IGNORECASE)
 _LOWER_MONTH = re.compile(rf"\b(?:by|before|in|on) (?:{MONTH.lower()})\b")
-_ASIDE = re.compile(r"(?<=°)[FC]|\b(?:the )?end of\b|\bby (?:at least|more than|over) \d\S* ?\w*", re.IGNORECASE)
+_ASIDE = re.compile(
+    r"\bat any (?:point|time)\b|(?<=°)[FC]|\b(?:the )?end of\b|\bby (?:at least|more than|over) \d\S* ?\w*",
+    re.IGNORECASE,
+)
 _GONE = re.compile(r"\b(?:(?:be|is) (?:out as|no longer)|no longer be)\b")
 _FOUND = re.compile(r"\bfound (?=guilty)")
 _NUMBER = re.compile(r"(?<![\w.#-])\$?(\d[\d,]*(?:\.\d+)?) ?(k|m|bn?|thousand|million|billion|trillion)?\b", re.I)
@@ -26,6 +32,7 @@ _SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "mi": 1e6, "b": 1e9, "bn": 1e9, "bi": 
 _UPWARD = r"above|over|exceeds?|(?:more|higher|greater) than|at least|reach(?:es)?|hits?|tops?|surpass(?:es)?|>=?"
 _DOWNWARD = r"below|under|(?:less|lower|fewer) than|at most|(?:fall|drop|dip)s? to|<=?"
 _TOUCHES = re.compile(r"reach|hit|(?:fall|drop|dip)s? to", re.IGNORECASE)
+_ANY_TIME = re.compile(r"\bat any (?:point|time)\b")
 _THRESHOLD = re.compile(
     rf"(?:\b(?:(?P<down>{_DOWNWARD})|{_UPWARD}|between|from|exactly) (?=\$?\d))"
     r"|(?<![\w.,-])(?=\$?\d[\d,.]*[%°]?(?:-| to )\$?\d[\d,.]*[%°])"
@@ -104,7 +111,7 @@ def _claim(wording: Wording, today: date) -> Claim:
         # Without the comparison's own verb, which every report words anew.
         timing = claim.timing
         # A level that is to be reached in a month may be reached on any day of it.
-        anytime = timing.kind == "in" and _TOUCHES.match(asked, limit.start())
+        anytime = timing.kind == "in" and (_TOUCHES.match(asked, limit.start()) or _ANY_TIME.search(question))
         return replace(
             claim,
             timing=replace(timing, kind="by") if anytime else timing,

@@ -122,7 +122,8 @@ class Name:
         initials = "".join(word.text[0] for word in words).upper()
         short = {initials, initials + "U"} if len(words) > 1 else set()
         spelled_out = {f"{word.text}." for word in own if word.text.isupper() and len(word.text) > 1}
-        return cls(frozenset(parts), frozenset(needs), frozenset(short | spelled_out), vague=not telling)
+        clipped = {f"{own[0].text.lower()}-"} if len(words) == 1 and own[0].text.istitle() else set()
+        return cls(frozenset(parts), frozenset(needs), frozenset(short | spelled_out | clipped), vague=not telling)
 
     def among(self, names: set[str]) -> bool:
         """Whether it is among the result of `names_in`."""
@@ -135,6 +136,8 @@ def names_in(words: list[Word]) -> set[str]:
     """Stems of capitalised words and numbers, abbreviations as written, and each run's initials with a full stop."""
     names = {word.stem for word in words if word.capital or word.text[0].isdigit()}
     for run in capital_runs(words):
+        # As "Fed" stands for the Federal Reserve.
+        names.update([run[0].text[:3].lower() + "-"] * (len(run) > 1))
         initials = "".join(word.text[0] for word in run)
         names.update(f"{initials[:size]}." for size in (2, 3, 4) if size <= len(run))
     return names | {word.text for word in words if word.text.isupper()}
