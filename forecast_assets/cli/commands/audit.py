@@ -45,9 +45,7 @@ def audit(
     totals = home.store.rows(_TOTALS)[0]
     say("Of {snapshots:,} snapshots in all, {leaking:,} state the outcome and {odds:,} quote odds.".format(**totals))
     if totals["snapshots"] and not home.settings.audit.judge:
-        say(
-            "The keyless screen misses most results that are not stated plainly. Set `judge` under [audit] to add a model."
-        )
+        say("The keyless screen finds only results that are stated plainly. To add a model, set [audit] judge.")
     if totals["waiting"]:
         say(f"{totals['waiting']:,} cannot be screened until their event has a question.")
     say(f"Cases excluded for a leak: {home.store.value(_EXCLUDED):,}.")
