@@ -2,11 +2,14 @@
 
 import asyncio
 
+from forecast_assets.context.embeddings import LEXICAL
 from forecast_assets.context.pipelines import wording
 from forecast_assets.context.pipelines.research import MODEL_ERRORS, Query, Research, describe
 from forecast_assets.llm.parsing import read_text
 
 _MOST_WORDS = 6
+# Every summary in the paper's archive had a relevance of at least 0.3. Shared words give lower cosines.
+_PLAINLY_RELEVANT, _PLAINLY_RELEVANT_BY_WORDS = 0.4, 0.2
 
 
 async def rag(research: Research) -> None:
@@ -15,6 +18,8 @@ async def rag(research: Research) -> None:
     await asyncio.gather(*(_summarise(research, query) for query in wanted))
     if research.drafts:
         await _drop_off_topic(research)
+    if research.drafts and not research.usable_snapshots:
+        await _overrule_the_judge(research)
 
 
 async def _write_queries(research: Research) -> list[str]:
@@ -59,3 +64,13 @@ async def _drop_off_topic(research: Research) -> None:
             drafts[place].dropped = "off_topic"
     except MODEL_ERRORS as error:
         research.caveat = f"Not judged for topic, so all were kept: {describe(error)}"
+
+
+async def _overrule_the_judge(research: Research) -> None:
+    """A small model lists the notes that it means to keep, and the day's evidence cannot be gathered again."""
+    await research.measure_relevance()
+    for draft in research.drafts:
+        enough = _PLAINLY_RELEVANT_BY_WORDS if draft.embedder == LEXICAL.name else _PLAINLY_RELEVANT
+        if (draft.relevance or 0) >= enough:
+            draft.dropped = None
+            research.caveat = "The judge dropped every summary, so those closest to the event were kept."

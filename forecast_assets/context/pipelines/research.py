@@ -89,7 +89,9 @@ class Research:
 
     @property
     def needs_fallback(self) -> bool:
-        """Whether the model or the budget gave out, or the model's failures left the event with nothing."""
+        """Whether the model or the budget gave out, or the model's failures or verdicts left the event with nothing."""
+        if not self.usable_snapshots and any(draft.dropped == "off_topic" for draft in self.drafts):
+            return True
         reasons = GAVE_OUT if self.usable_snapshots else MODEL_ERRORS
         return any(isinstance(error, reasons) for error in self.errors)
 

@@ -65,6 +65,24 @@ def test_a_summary_that_cites_nothing_is_given_its_sources_and_an_unreadable_jud
     assert desk.rows("SELECT DISTINCT status, error[:10] FROM snapshot_attempts") == [("complete", "Not judged")]
 
 
+def test_a_judge_that_drops_everything_cannot_cost_an_event_its_day(desk):
+    desk.configure(model="mine", queries=1)
+    relevant, unrelated = desk.events
+
+    def summary(prompt):
+        return relevant.markets[0].question if relevant.subject in prompt else "Knead the dough. (2026, http://a.test)"
+
+    desk.api.answer = researcher(summary=summary, off_topic='{"unrelated": [1]}')
+    assert desk.take().covered == 2
+    assert dict(desk.rows("SELECT event_id, pipeline FROM snapshots")) == {
+        relevant.event_id: "rag",
+        unrelated.event_id: "extractive",
+    }
+    assert desk.rows("SELECT event_id, error[:17] FROM snapshot_attempts WHERE error IS NOT NULL") == [
+        (relevant.event_id, "The judge dropped")
+    ]
+
+
 def test_a_page_cannot_leave_its_fence_or_overflow_the_window(desk):
     desk.configure(model="mine", queries=1, mine={"context_tokens": 2048})
     hostile = article(
