@@ -87,8 +87,8 @@ def main() -> None:
         script = f"import pandas, sys; path = sys.argv[1]; pandas.{READ[options.format]}.to_parquet(path + '.out')"
         plain = measure("pandas: read and write, with no check", folder, "-c", script, file)
         measure("import questions", folder, *command, "questions", str(folder / "questions.csv"), "--no-evaluate")
-        ours = measure("import forecasts --no-evaluate", folder, *command, "forecasts", file, "--no-evaluate")
-        measure("the same again, with baselines and leaderboard", folder, *command, "forecasts", file)
+        ours = measure("import forecasts, baselines and leaderboard", folder, *command, "forecasts", file)
+        measure("the same again, which adds nothing", folder, *command, "forecasts", file)
         print(f"The import takes {ours / plain:.1f} times as long as pandas.")
 
 
