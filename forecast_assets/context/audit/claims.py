@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import zip_longest
 
 from forecast_assets.context.audit.sentences import Sentence, pattern
-from forecast_assets.context.audit.subject import Claim, Term, numbers_in
+from forecast_assets.context.audit.subject import PERCENTAGE, Claim, Term, numbers_in
 from forecast_assets.context.audit.words import (
     Word,
     answers_to,
@@ -62,7 +62,7 @@ _LEADS_TO_A_NUMBER = re.compile(
     r"(?!aimed|valued|priced|pegged)\w+(?: (?:to|an?|out|at|up|down|past|over|just|only))* \$?\d"
 )
 _SHORT_OF = {
-    downward: re.compile(rf"\b(?:near(?:ly)?|short of|towards?|close to|from|almost|{wrong_side}) \$?\d[\d,.]*")
+    downward: re.compile(rf"\b(?:near(?:ly)?|short of|towards?|close to|from|by|almost|{wrong_side}) \$?\d[\d,.]*")
     for downward, wrong_side in ((False, "below|under"), (True, "above|over"))
 }
 # Words of a question that a report of the figure need not repeat.
@@ -184,13 +184,12 @@ def _gives_figure(sentence: Sentence, claim: Claim, threshold: float, question: 
         # A name that comes only after the clause is not whose figure it is.
         so_far = [word for word in sentence.words if word.start < verb + len(after)]
         near = any(abs(figure - threshold) <= _NEAR * threshold for figure in _figures(after, threshold))
-        if not _names_the_quantity(claim, so_far, nouns_needed=not near) or not sentence.reports(
-            verb, timing, question
-        ):
+        named = _names_the_quantity(claim, so_far, nouns_needed=not near)
+        if not named or not sentence.reports(verb, timing, question):
             continue
         if _FINAL.search(before + after) and timing.due_within(_LAST_DAYS):
             return True
-        if timing.kind == "by" and _crosses(after, threshold, claim.downward):
+        if timing.kind == "by" and _crosses(after, threshold, claim):
             return True
         if timing.kind != "by" and timing.due_within(0) and (timing.kind == "on" or timing.named_in(before + after)):
             return True
@@ -218,6 +217,8 @@ def _figures(text: str, threshold: float) -> list[float]:
     return [number for number in numbers_in(text) if threshold / 10 <= number <= threshold * 4 or threshold < 1]
 
 
-def _crosses(text: str, threshold: float, downward: bool) -> bool:
-    reached = _figures(_SHORT_OF[downward].sub(" ", text), threshold)
-    return bool(reached) and (reached[0] <= threshold if downward else reached[0] >= threshold)
+def _crosses(text: str, threshold: float, claim: Claim) -> bool:
+    # A change is no level: "gained 70%" and "fell by $90" are not prices below 250.
+    levels = _SHORT_OF[claim.downward].sub(" ", text if claim.percent else PERCENTAGE.sub(" ", text))
+    reached = [figure for figure in _figures(levels, threshold) if figure >= threshold / 4 or threshold < 1]
+    return bool(reached) and (reached[0] <= threshold if claim.downward else reached[0] >= threshold)

@@ -49,7 +49,7 @@ _OF_HAPPENING = pattern(r"""
 def quoted_odds(paragraph: list[Sentence], subject: Subject, sides: tuple[Name, Name] | None) -> Sentence | None:
     """The sentence that gives a line or a price, in a passage about this event."""
     for place, sentence in enumerate(paragraph):
-        if _has_odds(sentence.text) and (_is_about(paragraph[max(place - 4, 0) : place + 2], subject, sides)):
+        if _has_odds(sentence.text) and _is_about(paragraph[max(place - 4, 0) : place + 2], subject, sides):
             return sentence
     return None
 

@@ -14,8 +14,8 @@ _LONGEST_QUESTION, _LONGEST_RULES = 400, 1500
 _SIDE = r"[A-Z0-9][\w&'.-]{0,24}(?: (?:de |of |la )?[A-Z0-9(][\w&'.()-]{0,24}){0,4}"
 _MEETS = (
     r"vs?\.?|versus|@|beats?|defeats?|advances? past|(?:wins?|draws?|loses?)(?: [a-z]+){0,3} (?:against|over|with|to)"
+    r"|wins?(?: \w+){1,6} (?:final|match|game|series) against"
 )
-_MEETS += r"|wins?(?: \w+){1,6} (?:final|match|game|series) against"
 _CONTEST = re.compile(rf"({_SIDE}) (?:{_MEETS}) (?:the )?({_SIDE})")
 _VISIT = re.compile(rf"^({_SIDE}) at ({_SIDE})(?:$|[:?])")
 _BETWEEN = re.compile(rf"\b(?:game|match|fight|bout|final) between (?:the )?({_SIDE}) and (?:the )?({_SIDE})")
@@ -28,6 +28,7 @@ _ASIDE = re.compile(
 _GONE = re.compile(r"\b(?:(?:be|is) (?:out as|no longer)|no longer be)\b")
 _FOUND = re.compile(r"\bfound (?=guilty)")
 _NUMBER = re.compile(r"(?<![\w.#-])\$?(\d[\d,]*(?:\.\d+)?) ?(k|m|bn?|thousand|million|billion|trillion)?\b", re.I)
+PERCENTAGE = re.compile(r"\d[\d,.]* ?(?:%|per ?cent)")
 _SCALES = {"k": 1e3, "th": 1e3, "m": 1e6, "mi": 1e6, "b": 1e9, "bn": 1e9, "bi": 1e9, "tr": 1e12}
 _UPWARD = r"above|over|exceeds?|(?:more|higher|greater) than|at least|reach(?:es)?|hits?|tops?|surpass(?:es)?|>=?"
 _DOWNWARD = r"below|under|(?:less|lower|fewer) than|at most|(?:fall|drop|dip)s? to|<=?"
@@ -63,6 +64,7 @@ class Claim:
     timing: Timing
     threshold: float | None = None
     downward: bool = False
+    percent: bool = False
 
 
 @dataclass(frozen=True)
@@ -108,16 +110,17 @@ def _claim(wording: Wording, today: date) -> Claim:
         terms = _terms(asked)
     claim = Claim(terms, Timing.of(texts, today, opened, closes))
     if (limit := _THRESHOLD.search(asked)) and (numbers := numbers_in(asked[limit.end() :])):
-        # Without the comparison's own verb, which every report words anew.
         timing = claim.timing
         # A level that is to be reached in a month may be reached on any day of it.
         anytime = timing.kind == "in" and (_TOUCHES.match(asked, limit.start()) or _ANY_TIME.search(question))
         return replace(
             claim,
             timing=replace(timing, kind="by") if anytime else timing,
+            # Without the comparison's own verb, which every report words anew.
             terms=_terms(f"{asked[: limit.start()]}, {asked[limit.end() :]}"),
             threshold=numbers[0],
             downward=bool(limit["down"] or limit["or_less"]),
+            percent=bool(PERCENTAGE.search(asked, limit.end())),
         )
     return claim
 

@@ -136,8 +136,9 @@ def names_in(words: list[Word]) -> set[str]:
     """Stems of capitalised words and numbers, abbreviations as written, and each run's initials with a full stop."""
     names = {word.stem for word in words if word.capital or word.text[0].isdigit()}
     for run in capital_runs(words):
-        # As "Fed" stands for the Federal Reserve.
-        names.update([run[0].text[:3].lower() + "-"] * (len(run) > 1))
+        if len(run) > 1:
+            # As "Fed" stands for the Federal Reserve.
+            names.add(f"{run[0].text[:3].lower()}-")
         initials = "".join(word.text[0] for word in run)
         names.update(f"{initials[:size]}." for size in (2, 3, 4) if size <= len(run))
     return names | {word.text for word in words if word.text.isupper()}
