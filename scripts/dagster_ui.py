@@ -33,12 +33,19 @@ class DagsterUi:
     def __init__(self, port: int) -> None:
         self._client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
 
-    def sensor_id(self, name: str) -> str | None:
-        query = "query($s: SensorSelector!) { sensorOrError(sensorSelector: $s) { ... on Sensor { id } } }"
-        return self._ask(query, s=_CODE | {"sensorName": name}).get("id")
-
-    def stop_sensor(self, sensor_id: str) -> dict[str, Any]:
-        return self._ask(f"mutation($id: String) {{ stopSensor(id: $id) {{ {_ERROR} }} }}", id=sensor_id)
+    def stop_sensor(self, name: str) -> bool:
+        """Call it until it returns True. A tick writes the sensor's state back as it ends, which can undo a stop."""
+        query = """query($s: SensorSelector!) { sensorOrError(sensorSelector: $s) {
+            ... on Sensor { id sensorState { status ticks(limit: 1) { status } } }
+        } }"""
+        sensor = self._ask(query, s=_CODE | {"sensorName": name})
+        ticks = sensor["sensorState"]["ticks"] if sensor else []
+        if not ticks or ticks[0]["status"] == "STARTED":
+            return False
+        if sensor["sensorState"]["status"] == "STOPPED":
+            return True
+        self._ask(f"mutation($id: String) {{ stopSensor(id: $id) {{ {_ERROR} }} }}", id=sensor["id"])
+        return False
 
     def add_forecasters(self, names: list[str]) -> None:
         query = f"""mutation($r: RepositorySelector!, $name: String!) {{

@@ -82,10 +82,9 @@ class Trial:
         say("PostgreSQL, Redis and SeaweedFS are up")
         self.start("daemon", "daemon", "ui", "--port", self.servers.ui_port)
         self.forecast("alone", "import", "questions", "questions.csv", "--no-evaluate")
-        sensor = self.wait_for("the UI", lambda: self.ui.sensor_id("new_settlements"), httpx.TransportError)
         # It would start a backtest of its own as soon as there are cases.
-        # The daemon may be storing the sensor's first state at this moment, and then one of the two is refused.
-        self.wait_for("the sensor to stop", lambda: self.ui.stop_sensor(sensor), Failed)
+        not_up_yet = (httpx.TransportError, Failed)
+        self.wait_for("the sensor to stop", lambda: self.ui.stop_sensor("new_settlements"), not_up_yet)
         for name in ("one", "two"):
             self.start(name, name, "worker", "--name", name)
         self.forecast("daemon", "import", "questions", "questions.csv", "--no-evaluate")
