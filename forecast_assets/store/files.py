@@ -39,7 +39,10 @@ class Files:
         seeded = () if self.local else set(map(posixpath.basename, self.fs.ls(self.root, detail=False)))
         for table in all_tables().values():
             if table.name not in seeded and not self.exists(seed := f"{table.name}/{SEED_FILE}"):
-                self.put_rows(seed, table.schema.empty_table())
+                import pyarrow as pa
+
+                # Not `schema.empty_table()`, which imports pandas.
+                self.put_rows(seed, pa.Table.from_batches([], table.schema))
 
     def path(self, name: str) -> str:
         return posixpath.join(self.root, name)

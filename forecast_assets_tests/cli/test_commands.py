@@ -118,9 +118,18 @@ def test_ui_refuses_a_port_that_is_taken(forecast):
         assert "--port" in forecast("ui", "--port", taken.getsockname()[1], fails=True).err
 
 
-@pytest.mark.parametrize(("arguments", "unwanted"), [(["--help"], "duckdb"), (["sql", "FROM leaderboard"], "pyarrow")])
-def test_reading_commands_import_nothing_heavy(home, arguments, unwanted):
-    _ = home.store
+def imported_by(arguments):
     command = [sys.executable, "-X", "importtime", "-m", "forecast_assets", *arguments]
-    imported = re.findall(r"\| +(\w+)\n", subprocess.run(command, capture_output=True, text=True, check=True).stderr)
+    return re.findall(r"\| +(\w+)\n", subprocess.run(command, capture_output=True, text=True, check=True).stderr)
+
+
+@pytest.mark.parametrize(("arguments", "unwanted"), [(["--help"], "duckdb"), (["sql", "FROM leaderboard"], "dagster")])
+def test_reading_commands_import_nothing_heavy(home_path, arguments, unwanted):
+    imported = imported_by(arguments)
     assert "typer" in imported and not {unwanted, "dagster", "pandas"} & set(imported)
+
+
+def test_sql_on_an_existing_archive_does_without_pyarrow(home):
+    _ = home.store
+    imported = imported_by(["sql", "FROM leaderboard"])
+    assert "duckdb" in imported and not {"pyarrow", "dagster", "pandas"} & set(imported)
