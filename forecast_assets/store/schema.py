@@ -22,7 +22,7 @@ TIME = "timestamp[us]"
 @dataclass(frozen=True)
 class Column:
     name: str
-    type_name: str
+    type_name: "str | pa.DataType"
     doc: str
     _: KW_ONLY
     nullable: bool = False
@@ -33,6 +33,8 @@ class Column:
     def type(self) -> "pa.DataType":
         import pyarrow as pa
 
+        if not isinstance(self.type_name, str):
+            return self.type_name
         return pa.list_(pa.string()) if self.type_name == TEXTS else pa.type_for_alias(self.type_name)
 
 
