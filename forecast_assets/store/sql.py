@@ -11,7 +11,7 @@ from forecast_assets.store.schema import Result, Table, View
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.common import BATCHES
 
-# DuckDB finds more files than this sooner by a pattern than by their names.
+# A table with more files is read by its pattern, so that the SQL of a view stays short.
 _MOST_NAMED_FILES = 100
 
 
@@ -67,8 +67,9 @@ def fitted(files: Files, table: Table, names: Sequence[str], hidden: Sequence[st
         return {table.current: _edition(scan(files, table, names[-1:]) if names else rows, newest)}
     if len(names) > _MOST_NAMED_FILES:
         return {}
-    listed = hidden and table is not BATCHES
-    shown = "false" if not names else f"batch_id NOT IN ({', '.join(map(literal, hidden))})" if listed else "true"
+    shown = "true" if names else "false"
+    if names and hidden and table is not BATCHES:
+        shown = f"batch_id NOT IN ({', '.join(map(literal, hidden))})"
     # A file's rows share one recorded_at, so none supersedes another.
     alone = f"SELECT * FROM {rows} WHERE {shown} AND {table.where or 'true'}"
     return {

@@ -51,12 +51,7 @@ _FACING = pattern(rf"""{_BEAT}
 _OPPONENT = re.compile(rf"(?i:{_FACING.pattern}) {_LEAD_IN}([A-Z][^\s,;]*(?: [^\s,;]+){{0,4}})")
 _BEFORE_SCORE = re.compile(rf"(?<!\bat)(?<!\bon)(?<!\bin) (?:the )?((?:{_NAME} ){{0,3}}{_NAME}),? $")
 _DAY = re.compile(r"\w+day\b")
-_SPORTS = {
-    "football": "football|soccer",
-    "soccer": "football|soccer",
-    **{sport: sport for sport in ("basketball", "baseball", "softball", "volleyball", "hockey", "lacrosse", "rugby")},
-}
-_SPORT = pattern("|".join(_SPORTS))
+_SPORT = pattern("football|soccer|basketball|baseball|softball|volleyball|hockey|lacrosse|rugby")
 _LOW_SCORING, _MOST_GOALS = pattern("soccer|hockey"), 15
 
 
@@ -126,11 +121,14 @@ def _is_about(sides: Sides, paragraph: list[Sentence], place: int, score: Score 
 
 def _is_another_game(clause: str, subject: Subject) -> bool:
     """Namesakes meet in other sports too."""
-    asked = [_SPORTS[sport] for sport in _SPORT.findall(subject.text)]
-    told = [sport.lower() for sport in _SPORT.findall(clause)]
-    if asked and told and not any(sport in names for sport in told for names in asked):
+    asked, told = _sports_in(subject.text), _sports_in(clause)
+    if asked and told and asked.isdisjoint(told):
         return True
     return bool(_LOW_SCORING.search(subject.text)) and any(score.highest > _MOST_GOALS for score in scores_in(clause))
+
+
+def _sports_in(text: str) -> set[str]:
+    return {sport.lower().replace("soccer", "football") for sport in _SPORT.findall(text)}
 
 
 def _follows_a_stranger(before: str, sides: Sides) -> bool:
