@@ -13,9 +13,9 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from forecast_assets.llm.embedded import EmbeddedProvider, fetch_weights
 from forecast_assets.llm.model import Request
 from forecast_assets.llm.presets import resolve
+from forecast_assets.llm.providers.embedded import EmbeddedProvider, fetch_weights
 
 QUESTION = "Is Paris the capital of France? Answer Yes or No."
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"

@@ -17,7 +17,6 @@ from typing import Any
 
 from openai import AsyncOpenAI
 
-from forecast_assets.hashing import digest
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.ledger import Ledger, Payment
@@ -25,6 +24,7 @@ from forecast_assets.llm.model import Reply
 from forecast_assets.llm.presets import resolve
 from forecast_assets.sandbox.model_api import in_own_process
 from forecast_assets.settings.models import ModelSettings
+from forecast_assets.utils.hashing import digest
 
 RULES = "The market resolves YES if the event is confirmed by an official source before the close. " * 15
 

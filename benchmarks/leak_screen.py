@@ -21,8 +21,8 @@ from typing import Any
 
 from scipy.stats import binomtest
 
-from forecast_assets.context.audit.screen import Findings, screen
-from forecast_assets.context.audit.wording import Wording
+from forecast_assets.context.audit.market_wording import MarketWording
+from forecast_assets.context.audit.screen import ScreenFindings, screen
 
 SEED = 0
 Row = dict[str, Any]
@@ -40,9 +40,9 @@ def half_of(rows: list[Row], half: str) -> list[Row]:
     return [row for row in rows if half == "all" or (group_of(row) in tuning) == (half == "tuning")]
 
 
-def screened(row: Row, text: str | None = None) -> Findings:
+def screened(row: Row, text: str | None = None) -> ScreenFindings:
     wordings = [
-        Wording(
+        MarketWording(
             # The file has no market titles, so the rule's condition stands in for the question.
             question=market["rules_primary"].partition(", then")[0],
             title=row["event_title"],
@@ -62,18 +62,18 @@ def share(hits: int, total: int) -> str:
     return f"{hits}/{total} = {hits / total:.0%} ({low:.0%} to {high:.0%})"
 
 
-def blind_passages(group: str) -> Iterator[tuple[Row, Findings]]:
+def blind_passages(group: str) -> Iterator[tuple[Row, ScreenFindings]]:
     whole = Path(__file__).with_name("blind_passages.txt").read_text(encoding="utf-8")
     for line in whole.partition(f"\n# {group}\n")[2].partition("\n# ")[0].splitlines():
         mark, _, text = line.partition(" ")
         if mark == "@":
             today, question, *rules = text.split(" | ")
-            event = [Wording(question=question, rules=" ".join(rules))], date.fromisoformat(today)
+            event = [MarketWording(question=question, rules=" ".join(rules))], date.fromisoformat(today)
         elif mark in ("+", "-", "$"):
             yield {"states_outcome": mark == "+", "quotes_odds": mark == "$"}, screen(text, *event)
 
 
-def print_accuracy(labelled: list[tuple[Row, Findings]], errors: bool = False) -> None:
+def print_accuracy(labelled: list[tuple[Row, ScreenFindings]], errors: bool = False) -> None:
     for label, field in (("states_outcome", "outcome"), ("quotes_odds", "odds")):
         pairs = [(row, getattr(found, field)) for row, found in labelled]
         pairs = [(row, passage) for row, passage in pairs if row[label] is not None]

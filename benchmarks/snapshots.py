@@ -27,11 +27,11 @@ import psutil
 
 from forecast_assets.context.embeddings import embed, embedder
 from forecast_assets.context.models import cast
-from forecast_assets.context.pipelines.wording import prompt
+from forecast_assets.context.pipelines.prompt_text import prompt
 from forecast_assets.context.relevance import tfidf_cosines
 from forecast_assets.context.snapshots import take_snapshots
 from forecast_assets.context.topics import Topic, load_topics
-from forecast_assets.context.web.reader import Page, Web, open_web
+from forecast_assets.context.web.reader import Page, WebReader, open_web
 from forecast_assets.home import Home
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
@@ -123,7 +123,7 @@ def make_home(folder: Path, events: range, search_url: str, model_url: str) -> t
     return home, list(markets)
 
 
-async def one_step_at_a_time(home: Home, web: Web, model: Model, topic: Topic) -> None:
+async def one_step_at_a_time(home: Home, web: WebReader, model: Model, topic: Topic) -> None:
     about, notes = {"topic": topic, "today": home.now().date(), "characters": 8000}, []
     for query in (await model.ask(prompt("queries", count=QUERIES, words=6, **about))).text.splitlines():
         pages = []

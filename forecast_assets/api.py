@@ -17,12 +17,12 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
-from forecast_assets.progress import notice
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import explain
 from forecast_assets.store.seals import seal
 from forecast_assets.strategies.custom import kind_of
 from forecast_assets.strategies.registry import KINDS, presets
+from forecast_assets.utils.progress import notice
 
 Function = Callable[..., Any]
 

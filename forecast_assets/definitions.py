@@ -6,8 +6,8 @@ import dagster as dg
 from dagster._core.definitions.unresolved_asset_job_definition import UnresolvedAssetJobDefinition
 
 from forecast_assets.defs.records import sealing
-from forecast_assets.discovery import modules_in
 from forecast_assets.home import Home
+from forecast_assets.utils.discovery import modules_in
 
 
 def definitions(fixed_home: Home | None = None) -> dg.Definitions:

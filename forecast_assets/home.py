@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.settings import FILE_NAME, Settings, load_settings
 from forecast_assets.store.database import Database
 from forecast_assets.store.files import Files
+from forecast_assets.utils.clock import utc_now
 
 if TYPE_CHECKING:
     from forecast_assets.llm.ledger import Ledger

@@ -6,12 +6,12 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from forecast_assets.clock import utc_now
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.model import Message, Model
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import CALLS
+from forecast_assets.utils.clock import utc_now
 
 
 def daily_cap(home: Home) -> Cap:

@@ -22,7 +22,6 @@ from dagster_ui import DagsterUi, Run
 from scenario import CASES, CONCURRENCY, FORECASTERS, MODELS, Provider, settings, write_questions
 from servers import Failed, Processes, Servers
 
-from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.sandbox.exchanges import Exchanges
@@ -30,6 +29,7 @@ from forecast_assets.sandbox.home import set_clock
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.world import World
 from forecast_assets.settings.storage import with_password
+from forecast_assets.utils.clock import utc_now
 
 ROOT = Path(__file__).parents[1]
 SMALL_BUDGET_USD = 0.01

@@ -6,25 +6,25 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from forecast_assets.aio import run_to_end
-from forecast_assets.backtesting.budgets import Estimate, estimate, split
+from forecast_assets.backtesting.budgets import CostEstimate, estimate, split
 from forecast_assets.backtesting.computed import run_computed
 from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.derived import retract, run_derived, stored_dependants
 from forecast_assets.backtesting.forecasters import Forecaster, forecaster_named, forecaster_names, refresh_start_dates
 from forecast_assets.backtesting.learning import learning_usage, retire_outdated, unexplained
-from forecast_assets.backtesting.runner import Runner, Summary
+from forecast_assets.backtesting.runner import Runner, RunSummary
 from forecast_assets.backtesting.selection import missing_cases, require_a_future, select_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import ModelUnavailable
 from forecast_assets.llm.presets import price_of
-from forecast_assets.progress import notice
 from forecast_assets.spending import daily_cap
 from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.strategies.base import Computed, Usage
 from forecast_assets.strategies.scratchpad import Scratchpad
+from forecast_assets.utils.async_runner import run_to_end
+from forecast_assets.utils.progress import notice
 
 
 @dataclass(frozen=True)
@@ -84,13 +84,13 @@ class Backtest:
             cases = cases.append_column("prompt_id", pa.repeat(prompt_id, cases.num_rows))
         return missing_cases(self.home.store, cases, forecaster, self.request.retry_failed)
 
-    def estimates(self) -> dict[str, Estimate]:
+    def estimates(self) -> dict[str, CostEstimate]:
         """Per forecaster that asks a model, what its missing cases should take."""
         return {
             name: self._estimate(name) for name, f in self.forecasters.items() if f.model and not self.held_back(name)
         }
 
-    def _estimate(self, name: str) -> Estimate:
+    def _estimate(self, name: str) -> CostEstimate:
         missing, curriculum = self.missing(name), self.curriculum(name)
         training = learning_usage(curriculum, missing) if curriculum else Usage()
         return estimate(self.home, self.forecasters[name], missing, training)
@@ -105,14 +105,14 @@ class Backtest:
             return None
         return "this release changed its prompt or method. Run with --upgrade to pay for the new version"
 
-    def run(self, name: str) -> Summary:
+    def run(self, name: str) -> RunSummary:
         """Answer what one forecaster is missing, then bring those that are derived from it up to date.
 
         So a backfill may run members and ensembles in any order. A second run of one forecaster waits its turn.
         """
         return self._run(self.forecasters[name], self.cases)
 
-    def _run(self, forecaster: Forecaster, cases: pa.Table) -> Summary:
+    def _run(self, forecaster: Forecaster, cases: pa.Table) -> RunSummary:
         files = len(self.home.store.written)
         with self.home.ledger.lease(f"forecaster:{forecaster.name}"):
             if isinstance(forecaster.strategy, Computed):
@@ -143,26 +143,26 @@ class Backtest:
     def _answered_by(self, name: str) -> pa.Table:
         return self.home.store.query("SELECT DISTINCT case_id FROM forecast_versions WHERE forecaster = ?", [name])
 
-    def _ask(self, forecaster: Forecaster) -> Summary:
+    def _ask(self, forecaster: Forecaster) -> RunSummary:
         name = forecaster.name
         missing = self.missing(name)
         if forecaster.starts_at is None or not missing.num_rows:
             require_a_future(self.home.store, forecaster)
         if reason := self.held_back(name):
-            return Summary(stopped=reason)
+            return RunSummary(stopped=reason)
         if (curriculum := self.curriculum(name)) and missing.num_rows and (markets := unexplained(curriculum)):
             from forecast_assets.context.explanations import explain
 
             explain(self.home, markets, [self.cap])
             if unexplained(curriculum):
-                return Summary(left=missing.num_rows, stopped="its training cases are not all explained yet")
+                return RunSummary(left=missing.num_rows, stopped="its training cases are not all explained yet")
             del self._curricula[name]
             curriculum, missing = self.curriculum(name), self.missing(name)
         if curriculum:
             retire_outdated(curriculum)
         if not missing.num_rows:
             self.home.store.add(FORECASTERS, [forecaster.row()])
-            return Summary()
+            return RunSummary()
         return run_to_end(Runner(self.home, forecaster, missing, self._caps_for(forecaster), curriculum).run())
 
     def _caps_for(self, forecaster: Forecaster) -> list[Cap]:
@@ -183,19 +183,19 @@ class Backtest:
         return [self.cap, Cap(f"{scope}/{forecaster.name}", shares[forecaster.name])]
 
 
-def run_unattended(home: Home) -> dict[str, Summary]:
+def run_unattended(home: Home) -> dict[str, RunSummary]:
     """The daily loop's backtest: the configured forecasters, under the daily cap. One that cannot run stops alone."""
-    summaries: dict[str, Summary] = {}
+    summaries: dict[str, RunSummary] = {}
     names = forecaster_names(home)
     for name in names:
         try:
             require_a_future(home.store, forecaster_named(home, name))
         except ForecastError as error:
-            summaries[name] = Summary(stopped=str(error))
+            summaries[name] = RunSummary(stopped=str(error))
     backtest = Backtest(home, BacktestRequest(tuple(n for n in names if n not in summaries), unattended=True))
     for name in backtest.forecasters:
         try:
             summaries[name] = backtest.run(name)
         except ModelUnavailable as error:
-            summaries[name] = Summary(stopped=str(error))
+            summaries[name] = RunSummary(stopped=str(error))
     return summaries

@@ -17,7 +17,7 @@ _MEASURED_CASES = 2000
 
 
 @dataclass(frozen=True)
-class Estimate:
+class CostEstimate:
     """`cost_usd` is None for a model with no price. Replies that are in the cache already are counted too.
 
     `training` is the part of `usage` that a learner spends on its prompts.
@@ -29,16 +29,16 @@ class Estimate:
     training: Usage = field(default_factory=Usage)
 
 
-def estimate(home: Home, forecaster: Forecaster, missing: pa.Table, training: Usage) -> Estimate:
+def estimate(home: Home, forecaster: Forecaster, missing: pa.Table, training: Usage) -> CostEstimate:
     strategy = forecaster.strategy
     if not (isinstance(strategy, Strategy) and forecaster.model and missing.num_rows):
-        return Estimate(missing.num_rows, Usage(), 0)
+        return CostEstimate(missing.num_rows, Usage(), 0)
     sample, share = _sample(missing, whole_events=strategy.per_event)
     cases = load_cases(home, sample, strategy.options.context, strategy.options.snapshots)
     taken = [case for case in cases if not strategy.cannot_take(case)]
     usage = strategy.expected(taken, forecaster.model.context_tokens) * (1 / share) + training
     cost = price_of(forecaster.model, round(usage.input_tokens), round(usage.output_tokens))
-    return Estimate(round(len(taken) * missing.num_rows / sample.num_rows), usage, cost, training)
+    return CostEstimate(round(len(taken) * missing.num_rows / sample.num_rows), usage, cost, training)
 
 
 def _sample(missing: pa.Table, whole_events: bool) -> tuple[pa.Table, float]:
@@ -52,7 +52,7 @@ def _sample(missing: pa.Table, whole_events: bool) -> tuple[pa.Table, float]:
     return missing.filter(np.isin(units, chosen)), len(chosen) / count
 
 
-def split(budget_usd: float, estimates: Mapping[str, Estimate]) -> dict[str, float]:
+def split(budget_usd: float, estimates: Mapping[str, CostEstimate]) -> dict[str, float]:
     """Shares in proportion to expected cost, so that all forecasters run out at about the same case."""
     costs = {name: expected.cost_usd for name, expected in estimates.items() if expected.cost_usd}
     return {name: budget_usd * cost / sum(costs.values()) for name, cost in costs.items()}

@@ -4,7 +4,6 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from forecast_assets.clock import as_utc, zoneless
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import scan
@@ -13,6 +12,7 @@ from forecast_assets.store.tables.cases import CASE_INPUTS, CASE_TIMES, CASES
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
+from forecast_assets.utils.clock import as_utc, zoneless
 
 # Per table that cases are built from: what a row is about, and from when it counts.
 _INPUTS = {

@@ -5,14 +5,14 @@ import pandas as pd
 import pyarrow as pa
 
 from forecast_assets.backtesting.forecasters import Forecaster
-from forecast_assets.backtesting.runner import Summary
+from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.home import Home
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.strategies.base import Computed
 
 
-def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table) -> Summary:
+def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunSummary:
     """Answer the selected cases, and bring the answers that are stored already up to date."""
     assert isinstance(forecaster.strategy, Computed)
     cases = home.store.frame(
@@ -40,9 +40,9 @@ def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table) -> Summ
     return store_changes(home.store, rows)
 
 
-def store_changes(store: Store, rows: pd.DataFrame) -> Summary:
+def store_changes(store: Store, rows: pd.DataFrame) -> RunSummary:
     """Store the rows of `forecasts` that differ from what is there."""
     changed = store.changed(FORECASTS, rows)
     store.write(FORECASTS, changed)
     counts = {found["values"]: found["counts"] for found in changed["status"].value_counts().to_pylist()}
-    return Summary(answered=counts.get("ok", 0), failed=counts.get("failed", 0), skipped=counts.get("skipped", 0))
+    return RunSummary(answered=counts.get("ok", 0), failed=counts.get("failed", 0), skipped=counts.get("skipped", 0))

@@ -11,10 +11,10 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.loading import load_cases
-from forecast_assets.clock import end_of, zoneless
-from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.strategies.learner import Learner, Lesson
+from forecast_assets.utils.clock import end_of, zoneless
+from forecast_assets.utils.hashing import digest
 
 _CASES_PER_LOAD = 1000
 

@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.computed import store_changes
 from forecast_assets.backtesting.forecasters import Forecaster
-from forecast_assets.backtesting.runner import Summary
-from forecast_assets.hashing import digest
+from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.home import Home
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.derived import Derived
+from forecast_assets.utils.hashing import digest
 
 # A row for each case and member. `wanted` cases get an answer; the rest only train the calibration.
 _ANSWERS = """
@@ -42,14 +42,14 @@ _ANSWERS = """
 """
 
 
-def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> Summary:
+def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunSummary:
     """Answer the selected cases, and bring the answers that are stored already up to date."""
     assert isinstance(forecaster.strategy, Derived)
     store, names = home.store, list(forecaster.members)
     members = store.rows("SELECT * FROM current_forecasters WHERE list_contains(?, forecaster) ORDER BY ALL", [names])
     if absent := sorted(set(names) - {member["forecaster"] for member in members}):
         retract(store, forecaster.name)
-        return Summary(stopped=f"its member `{absent[0]}` has no forecasts yet")
+        return RunSummary(stopped=f"its member `{absent[0]}` has no forecasts yet")
     who = _inheriting(forecaster, members)
     about = {"members": names, "forecaster": forecaster.name, "version": who["version"], "since": who["starts_at"]}
     given = store.frame(_ANSWERS, about, selected=selected.select(["case_id"]))

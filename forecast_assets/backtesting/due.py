@@ -1,7 +1,7 @@
 """Tells the daily loop when there is something new to backtest."""
 
-from forecast_assets.clock import zoneless
 from forecast_assets.home import Home
+from forecast_assets.utils.clock import zoneless
 
 
 def due_fingerprint(home: Home) -> str | None:

@@ -8,9 +8,7 @@ from typing import Any
 
 import orjson
 
-from forecast_assets.clock import as_utc, start_of
 from forecast_assets.errors import ForecastError
-from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.llm import presets
 from forecast_assets.settings.models import ModelSettings
@@ -22,6 +20,8 @@ from forecast_assets.strategies.derived import Derived
 from forecast_assets.strategies.names import model_and_strategy, parse
 from forecast_assets.strategies.registry import Registry
 from forecast_assets.strategies.scratchpad import Scratchpad, Split
+from forecast_assets.utils.clock import as_utc, start_of
+from forecast_assets.utils.hashing import digest
 
 
 @dataclass(frozen=True)
@@ -88,7 +88,7 @@ def refresh_start_dates(home: Home) -> None:
 
 
 def forecaster_named(home: Home, name: str) -> Forecaster:
-    return _Roster(home).named(name)
+    return _ForecasterBuilder(home).named(name)
 
 
 def forecaster_names(home: Home, models: Sequence[str] = (), strategies: Sequence[str] = ()) -> tuple[str, ...]:
@@ -96,7 +96,7 @@ def forecaster_names(home: Home, models: Sequence[str] = (), strategies: Sequenc
 
     Sweeps are expanded, and a derived forecaster comes after its members, which are added.
     """
-    settings, roster = home.settings, _Roster(home)
+    settings, roster = home.settings, _ForecasterBuilder(home)
     if not models:
         usable = (m for m in settings.models if not presets.searches_the_web(presets.resolve(m, settings.models)))
         models = tuple(usable) if settings.backtest.models is None else settings.backtest.models
@@ -112,7 +112,7 @@ def forecaster_names(home: Home, models: Sequence[str] = (), strategies: Sequenc
 
 def with_members(home: Home, names: Sequence[str]) -> tuple[str, ...]:
     """The forecasters, each after those of its members that can be run."""
-    roster = _Roster(home)
+    roster = _ForecasterBuilder(home)
 
     def family(name: str, member: bool) -> Iterator[str]:
         try:
@@ -128,7 +128,7 @@ def with_members(home: Home, names: Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(found for name in names for found in family(name, member=False)))
 
 
-class _Roster:
+class _ForecasterBuilder:
     def __init__(self, home: Home) -> None:
         self.home, self.registry = home, Registry(home.settings, home.path)
 

@@ -10,16 +10,16 @@ import pyarrow.compute as pc
 from forecast_assets.backtesting.curriculum import Curriculum, Update
 from forecast_assets.backtesting.forecasters import forecaster_named
 from forecast_assets.errors import ForecastError
-from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.llm.model import Model
-from forecast_assets.progress import track
 from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.tables.prompts import PROMPTS
 from forecast_assets.strategies import names
 from forecast_assets.strategies.base import Strategy, Usage
-from forecast_assets.strategies.learner import Draft, Past
+from forecast_assets.strategies.learner import DraftPrompt, Past
+from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.progress import track
 
 
 async def learn(curriculum: Curriculum, updates: Sequence[Update], model: Model) -> dict[str, Strategy]:
@@ -34,7 +34,7 @@ async def learn(curriculum: Curriculum, updates: Sequence[Update], model: Model)
                 if update.id in known:
                     continue
                 earlier = updates[: update.number]
-                drafts = [Draft(text=learner.starting_text, chosen=True)]
+                drafts = [DraftPrompt(text=learner.starting_text, chosen=True)]
                 if earlier:
                     drafts = await learner.learn(_past(earlier, known), update.lessons, model)
                     advance()
@@ -106,7 +106,7 @@ def _past(updates: Sequence[Update], known: dict[str, dict[str, Any]]) -> Past:
     return Past(known[updates[-1].id]["text"], summaries, tuple(x for update in updates for x in update.lessons))
 
 
-def _rows(curriculum: Curriculum, update: Update, drafts: Sequence[Draft]) -> list[dict[str, Any]]:
+def _rows(curriculum: Curriculum, update: Update, drafts: Sequence[DraftPrompt]) -> list[dict[str, Any]]:
     ids = [update.id if draft.chosen else digest(update.id, place) for place, draft in enumerate(drafts)]
     previous = [curriculum.updates[update.number - 1].id] if update.number else []
     split = curriculum.learner.split

@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 
 from forecast_assets.case import Case, Market, Snapshot
-from forecast_assets.clock import as_utc
 from forecast_assets.home import Home
+from forecast_assets.utils.clock import as_utc
 
 Moment = tuple[str, datetime]
 

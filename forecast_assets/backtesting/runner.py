@@ -10,7 +10,7 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
-from forecast_assets.backtesting.admission import Admission
+from forecast_assets.backtesting.case_throttle import CaseThrottle
 from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.learning import learn
@@ -23,10 +23,10 @@ from forecast_assets.llm.errors import BudgetExhausted, CallFailure
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import price_of
-from forecast_assets.progress import track
 from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.base import Strategy
+from forecast_assets.utils.progress import track
 
 _CASES_PER_LOAD = 5000
 _CARRIED_OVER = ["case_id", "input_hash", "attempt", "prompt_id"]
@@ -37,7 +37,7 @@ _JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 
 
 @dataclass
-class Summary:
+class RunSummary:
     """What one run of one forecaster did. `stopped` says why `left` cases were not reached."""
 
     answered: int = 0
@@ -63,14 +63,14 @@ class Runner:
         assert forecaster.model and isinstance(forecaster.strategy, Strategy)
         self.home, self.missing, self.caps, self.curriculum = home, missing, caps, curriculum
         self.forecaster, self.settings, self.strategy = forecaster, forecaster.model, forecaster.strategy
-        self.summary = Summary(left=missing.num_rows)
+        self.summary = RunSummary(left=missing.num_rows)
         self._who = {"forecaster": forecaster.name, "version": forecaster.version}
         self._by_prompt: dict[str, Strategy] = {}
         self._forecasts: list[dict[str, Any]] = []
         self._calls: list[dict[str, Any]] = []
         self._written_at = time.monotonic()
 
-    async def run(self) -> Summary:
+    async def run(self) -> RunSummary:
         """However it ends, the answers so far are stored."""
         try:
             async with Gateway(self.home.ledger, self.caps) as gateway:
@@ -101,7 +101,7 @@ class Runner:
         # A case of one call is never half paid for, so it is spared the estimate and the look at the ledger.
         costly = price_of(self.settings, 1, 1) and self.caps and self.strategy.calls_per_case > 1
         # Twice the model's concurrency, so that it stays busy while replies are read and stored.
-        admission = Admission(2 * self.settings.concurrency, self._usd_left if costly else None)
+        admission = CaseThrottle(2 * self.settings.concurrency, self._usd_left if costly else None)
 
         async def answer(case: Case, row: dict[str, Any], width: float, expected_usd: float) -> None:
             stored = None

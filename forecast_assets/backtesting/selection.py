@@ -5,12 +5,12 @@ from datetime import datetime
 import pyarrow as pa
 
 from forecast_assets.backtesting.forecasters import Forecaster
-from forecast_assets.clock import start_of, zoneless
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.catalogue import STATED_CUTOFFS
 from forecast_assets.store.store import Store
 from forecast_assets.store.user_sql import explained, require_one_query
+from forecast_assets.utils.clock import start_of, zoneless
 
 
 def select_cases(home: Home, where: str | None, limit: int | None, since: datetime | None) -> pa.Table:

@@ -7,9 +7,9 @@ import signal
 import sys
 
 from forecast_assets.cli.app import app
-from forecast_assets.discovery import modules_in
 from forecast_assets.errors import ForecastError
-from forecast_assets.progress import notice
+from forecast_assets.utils.discovery import modules_in
+from forecast_assets.utils.progress import notice
 
 
 def main() -> None:

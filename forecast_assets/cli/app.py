@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import typer
 
-from forecast_assets.progress import notice
+from forecast_assets.utils.progress import notice
 
 if TYPE_CHECKING:
     from forecast_assets.home import Home

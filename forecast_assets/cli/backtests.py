@@ -1,12 +1,12 @@
 """Runs a backtest as one Dagster run per forecaster, or prints what it would take."""
 
 from forecast_assets.backtesting.backtest import Backtest
-from forecast_assets.backtesting.budgets import Estimate
+from forecast_assets.backtesting.budgets import CostEstimate
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.backtesting.learning import unexplained
 from forecast_assets.cli.output import plain, print_table, say
 from forecast_assets.cli.runs import Runs
-from forecast_assets.progress import notice
+from forecast_assets.utils.progress import notice
 
 
 def run_forecasters(runs: Runs, backtest: Backtest) -> None:
@@ -35,7 +35,7 @@ def run_forecasters(runs: Runs, backtest: Backtest) -> None:
             notice(f"  Stopped{f' with {left:,} cases left' if (left := done['left']) else ''}: {done['stopped']}")
 
 
-def print_plan(backtest: Backtest, later: dict[str, Estimate] | None = None, share: float | None = None) -> None:
+def print_plan(backtest: Backtest, later: dict[str, CostEstimate] | None = None, share: float | None = None) -> None:
     """`later` are forecasters that run afterwards under the same cap, and `share` the part of all cases it buys."""
     from forecast_assets.evaluation.power import planned_effect
 
@@ -74,7 +74,7 @@ def print_plan(backtest: Backtest, later: dict[str, Estimate] | None = None, sha
     say(planned_effect(backtest.home, bought["case_id"].to_pylist()))
 
 
-def _figures(expected: Estimate, affordable: float, share: float | None) -> list[str]:
+def _figures(expected: CostEstimate, affordable: float, share: float | None) -> list[str]:
     counts = (expected.cases, expected.usage.calls, expected.usage.input_tokens, expected.usage.output_tokens)
     cost = "no price" if expected.cost_usd is None else f"${expected.cost_usd:,.4f}"
     # Training is paid for before the first case is answered.

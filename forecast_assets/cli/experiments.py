@@ -6,8 +6,8 @@ from forecast_assets.cli.findings import print_findings
 from forecast_assets.cli.leaderboard import paragraph, print_leaderboard
 from forecast_assets.cli.output import say
 from forecast_assets.cli.runs import Runs
-from forecast_assets.experiments.experiment import Experiment
-from forecast_assets.experiments.prompt_tests import PromptTests
+from forecast_assets.papers.experiments.experiment import Experiment
+from forecast_assets.papers.experiments.prompt_tests import PromptTests
 
 
 def print_experiment_plan(experiment: Experiment) -> None:

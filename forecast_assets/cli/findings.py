@@ -5,7 +5,7 @@ from typing import Any
 
 from forecast_assets.cli.leaderboard import Row, paragraph
 from forecast_assets.cli.output import print_table, say
-from forecast_assets.experiments.experiment import Experiment
+from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.store.tables import all_tables
 from forecast_assets.strategies.names import as_text, model_and_strategy, parse, spelled
 

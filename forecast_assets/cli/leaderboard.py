@@ -4,7 +4,7 @@ import textwrap
 from typing import TYPE_CHECKING, Any
 
 from forecast_assets.cli.output import print_table, say
-from forecast_assets.evaluation.remarks import (
+from forecast_assets.evaluation.caveats import (
     confidence,
     counted,
     leaderboard_notes,

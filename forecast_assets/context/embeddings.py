@@ -12,8 +12,8 @@ import numpy as np
 import orjson
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.progress import notice
 from forecast_assets.settings.context import EmbeddingSettings
+from forecast_assets.utils.progress import notice
 
 if TYPE_CHECKING:
     from forecast_assets.home import Home

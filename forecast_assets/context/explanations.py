@@ -7,9 +7,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.aio import run_to_end
-from forecast_assets.clock import as_utc, zoneless
-from forecast_assets.context.pipelines import wording
+from forecast_assets.context.pipelines import prompt_text
 from forecast_assets.context.pipelines.research import MODEL_ERRORS, describe
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -18,9 +16,11 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import resolve
-from forecast_assets.progress import notice
 from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.tables.explanations import EXPLANATIONS
+from forecast_assets.utils.async_runner import run_to_end
+from forecast_assets.utils.clock import as_utc, zoneless
+from forecast_assets.utils.progress import notice
 
 # An account written later than this has more hindsight than anyone had at settlement.
 _PROMPTLY = timedelta(days=3)
@@ -85,10 +85,10 @@ async def _explain_all(home: Home, name: str, markets: list[dict[str, Any]], cap
 
 
 async def _explanation(home: Home, model: Model, market: dict[str, Any]) -> dict[str, Any]:
-    prompt = wording.prompt("explanation", market=market)
+    prompt = prompt_text.prompt("explanation", market=market)
     reply = await model.ask(prompt, web_search=True, max_tokens=1000, step="explanation")
     try:
-        text = wording.read_unless(reply, "UNKNOWN")
+        text = prompt_text.read_unless(reply, "UNKNOWN")
     except CallFailure:
         text = None
     now = home.now()

@@ -8,7 +8,7 @@ import numpy as np
 
 from forecast_assets.context.embeddings import LEXICAL, Embedder
 from forecast_assets.errors import ForecastError
-from forecast_assets.progress import notice
+from forecast_assets.utils.progress import notice
 
 _VECTORS_REMEMBERED = 4000
 

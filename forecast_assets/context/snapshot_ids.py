@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from forecast_assets.clock import as_utc
-from forecast_assets.hashing import digest
+from forecast_assets.utils.clock import as_utc
+from forecast_assets.utils.hashing import digest
 
 
 def snapshot_id(event_id: str, pipeline: str, captured_at: datetime, text: str) -> str:

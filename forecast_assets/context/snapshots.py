@@ -10,8 +10,7 @@ from datetime import date
 
 import pyarrow as pa
 
-from forecast_assets.aio import run_to_end
-from forecast_assets.context import journal
+from forecast_assets.context import snapshot_store
 from forecast_assets.context.embeddings import embedder
 from forecast_assets.context.models import cast
 from forecast_assets.context.pipelines import PIPELINES
@@ -19,14 +18,15 @@ from forecast_assets.context.pipelines.research import GAVE_OUT, Earlier, Resear
 from forecast_assets.context.relevance import Relevance
 from forecast_assets.context.topics import Topic, load_topics
 from forecast_assets.context.web.addresses import Lookup, system_lookup
-from forecast_assets.context.web.reader import Web, open_web
+from forecast_assets.context.web.reader import WebReader, open_web
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.gateway import Gateway
-from forecast_assets.progress import Advance, notice, track
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.tables.context import SNAPSHOTS
+from forecast_assets.utils.async_runner import run_to_end
+from forecast_assets.utils.progress import Advance, notice, track
 
 # What a kill can lose. Writing more often would leave many small files, which slow every query.
 SECONDS_BETWEEN_WRITES = 20
@@ -63,7 +63,7 @@ def take_snapshots(
     day, topics = home.now().date(), load_topics(home.store, list(dict.fromkeys(event_ids)))
     taken = Taken(len(topics))
     with home.ledger.lease("snapshots"):
-        earlier = journal.read_earlier(home.store, day)
+        earlier = snapshot_store.read_earlier(home.store, day)
         if waiting := [t for t in topics if not all(earlier[t.event_id, name].complete for name in pipelines)]:
             with closing(Relevance(embedder(home))) as relevance, track("Snapshots", len(waiting)) as advance:
                 run = _Run(home, day, pipelines, earlier, relevance, advance, taken)
@@ -81,7 +81,7 @@ class _Run:
     relevance: Relevance
     advance: Advance
     taken: Taken
-    unwritten: list[journal.Rows] = field(default_factory=list)
+    unwritten: list[snapshot_store.Rows] = field(default_factory=list)
     announced: set[type] = field(default_factory=set)
 
     async def research(self, topics: list[Topic], caps: Sequence[Cap], lookup: Lookup) -> None:
@@ -92,20 +92,20 @@ class _Run:
             workers = [asyncio.create_task(self._work(queue, web, gateway)) for _ in range(settings.concurrent_events)]
             try:
                 while (await asyncio.wait(workers, timeout=SECONDS_BETWEEN_WRITES))[1]:
-                    await asyncio.to_thread(journal.write, self.home.store, self._take_unwritten())
+                    await asyncio.to_thread(snapshot_store.write, self.home.store, self._take_unwritten())
                 await asyncio.gather(*workers)
             finally:
                 for worker in workers:
                     worker.cancel()
                 await asyncio.gather(*workers, return_exceptions=True)
-                await asyncio.to_thread(journal.write, self.home.store, self._take_unwritten())
+                await asyncio.to_thread(snapshot_store.write, self.home.store, self._take_unwritten())
         self.taken.spent_usd = gateway.spent_usd
 
-    def _take_unwritten(self) -> list[journal.Rows]:
+    def _take_unwritten(self) -> list[snapshot_store.Rows]:
         finished, self.unwritten = self.unwritten, []
         return finished
 
-    async def _work(self, queue: Iterator[Topic], web: Web, gateway: Gateway) -> None:
+    async def _work(self, queue: Iterator[Topic], web: WebReader, gateway: Gateway) -> None:
         for topic in queue:
             # After midnight the web is no longer that day's.
             if self.home.now().date() != self.day:
@@ -115,7 +115,7 @@ class _Run:
                 await self._follow(topic, "extractive", web, gateway)
             self.advance(note=f"{self.taken.added.total():,} snapshots, ${gateway.spent_usd:.2f}")
 
-    async def _follow(self, topic: Topic, pipeline: str, web: Web, gateway: Gateway) -> Research | None:
+    async def _follow(self, topic: Topic, pipeline: str, web: WebReader, gateway: Gateway) -> Research | None:
         if (earlier := self.earlier[topic.event_id, pipeline]).complete:
             return None
         research = Research(
@@ -134,7 +134,7 @@ class _Run:
         with research.step():
             await research.measure_relevance()
         self._announce(research)
-        rows = journal.rows_of(research, self.home.now(), "sandbox" if self.home.synthetic else "capture")
+        rows = snapshot_store.rows_of(research, self.home.now(), "sandbox" if self.home.synthetic else "capture")
         self.unwritten.append(rows)
         self.taken.added.update(pipeline for row in rows[SNAPSHOTS] if row["usable"])
         return research

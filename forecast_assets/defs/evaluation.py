@@ -8,7 +8,7 @@ import dagster as dg
 from forecast_assets.backtesting.forecasters import refresh_start_dates
 from forecast_assets.defs.records import HomeResource, declared_as_results, recorded_each
 from forecast_assets.store.tables.results import RESULTS
-from forecast_assets.text import markdown_table
+from forecast_assets.utils.safe_text import markdown_table
 
 _PREVIEW = (
     *("rank", "forecaster", "n", "events", "failed", "brier", "skill", "skill_low", "skill_high", "price_age_days"),

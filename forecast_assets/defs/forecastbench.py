@@ -14,7 +14,7 @@ from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
 
 
-class Source(dg.Config):
+class ForecastBenchConfig(dg.Config):
     folder: str | None = Field(None, description="A clone of forecastbench-datasets. Unset, the rounds are downloaded.")
 
 
@@ -23,7 +23,9 @@ class Source(dg.Config):
     check_specs=checks_for("forecastbench", EVENTS, MARKETS, PRICES, CASE_TIMES, RESOLUTIONS, FORECASTS),
     kinds={"parquet"},
 )
-def forecastbench(context: dg.AssetExecutionContext, config: Source, home: HomeResource) -> dg.MaterializeResult:
+def forecastbench(
+    context: dg.AssetExecutionContext, config: ForecastBenchConfig, home: HomeResource
+) -> dg.MaterializeResult:
     """ForecastBench's questions, prices and resolutions, and the superforecasters' median."""
     imported = import_forecastbench(home, Path(config.folder) if config.folder else None)
     return recorded(context, home, **asdict(imported), attribution=ATTRIBUTION)

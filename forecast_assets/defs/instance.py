@@ -9,11 +9,11 @@ import yaml
 from dagster._core.instance import InstanceRef
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.extras import require_scale
 from forecast_assets.home import Home
 from forecast_assets.settings.storage import StorageSettings, secret
 from forecast_assets.settings.workers import WorkerSettings
 from forecast_assets.store.files import write_whole
+from forecast_assets.utils.extras import require_scale
 
 Config = dict[str, Any]
 

@@ -8,16 +8,16 @@ from datetime import timedelta
 import dagster as dg
 
 from forecast_assets.backtesting.due import due_fingerprint
-from forecast_assets.clock import utc_now
 from forecast_assets.defs.capture import daily_job, resolve_job
 from forecast_assets.defs.days import today
 from forecast_assets.defs.forecasts import backtest_due, due_forecasts
 from forecast_assets.defs.housekeeping import ACTIVE, DEAD_TAG, clear_dead_runs, prune_run_logs
 from forecast_assets.defs.records import HomeResource
-from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.markets.alerts import report_failure
 from forecast_assets.markets.attempts import awaited_today, complete_today
+from forecast_assets.utils.clock import utc_now
+from forecast_assets.utils.hashing import digest
 
 _ON = dg.DefaultSensorStatus.RUNNING
 _TICK_SECONDS = 30

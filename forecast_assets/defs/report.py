@@ -7,7 +7,7 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.defs.records import HomeResource
-from forecast_assets.store.tables.analyses import ANALYSES
+from forecast_assets.papers.tables.analyses import ANALYSES
 from forecast_assets.store.tables.results import RESULTS
 
 # `analyses` stands for the papers' tables. Those are skipped when unchanged, and Dagster would then skip the report.

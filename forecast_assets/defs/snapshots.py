@@ -3,7 +3,7 @@
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.context import journal
+from forecast_assets.context import snapshot_store
 from forecast_assets.context.explanations import explain_new_settlements
 from forecast_assets.context.snapshots import Taken, take_snapshots
 from forecast_assets.defs.cases import Spending
@@ -25,7 +25,7 @@ class SnapshotChoices(dg.Config):
     group_name="snapshots",
     partitions_def=DAYS,
     deps=["prices"],
-    check_specs=checks_for("snapshots", *journal.TABLES),
+    check_specs=checks_for("snapshots", *snapshot_store.TABLES),
     kinds={"parquet"},
 )
 def snapshots(context: dg.AssetExecutionContext, config: SnapshotChoices, home: HomeResource) -> dg.MaterializeResult:

@@ -8,30 +8,30 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.defs.records import HomeResource, checks_for, recorded
-from forecast_assets.hashing import digest
 from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.inbox import import_inbox, waiting
 from forecast_assets.imports.options import Imported, ImportOptions
-from forecast_assets.imports.pack import import_pack
 from forecast_assets.imports.user_files import import_file
+from forecast_assets.packs.restore import import_pack
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
-from forecast_assets.text import markdown_table
+from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.safe_text import markdown_table
 
 _TABLES = (EVENTS, MARKETS, PRICES, CASE_TIMES, RESOLUTIONS, SNAPSHOTS, FORECASTERS, FORECASTS)
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
 
 
-class Request(dg.Config):
+class ImportConfig(dg.Config):
     kind: Literal["inbox", "questions", "forecasts", "snapshots", "pack", "undo"] = "inbox"
     target: str | None = Field(None, description="The file's path. For an undo, the import's number.")
     options: str = Field("{}", description='The command\'s flags as JSON, such as {"source": "team", "percent": true}.')
 
 
 @dg.asset(group_name="imports", check_specs=checks_for("user_files", *_TABLES), kinds={"parquet"})
-def user_files(context: dg.AssetExecutionContext, config: Request, home: HomeResource) -> dg.MaterializeResult:
+def user_files(context: dg.AssetExecutionContext, config: ImportConfig, home: HomeResource) -> dg.MaterializeResult:
     """Users' questions, forecasts, snapshots and packs. With no configuration, the files in the inbox."""
     if config.kind != "inbox":
         return recorded(context, home, imported=dg.MetadataValue.json(vars(_carry_out(home, config))))
@@ -60,7 +60,7 @@ def inbox(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.RunRequ
     return dg.RunRequest(run_key=digest([(ascii(path), str(path.stat().st_ctime_ns)) for path in files]))
 
 
-def _carry_out(home: HomeResource, request: Request) -> Imported:
+def _carry_out(home: HomeResource, request: ImportConfig) -> Imported:
     if request.kind == "undo":
         return undo_import(home, request.target)
     if request.target is None:

@@ -13,14 +13,14 @@ import orjson
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from forecast_assets.clock import zoneless
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
-from forecast_assets.progress import notice
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.user_sql import explained, require_one_query
-from forecast_assets.text import spreadsheet_safe
+from forecast_assets.utils.clock import zoneless
+from forecast_assets.utils.progress import notice
+from forecast_assets.utils.safe_text import spreadsheet_safe
 
 _BATCH_ROWS = 50_000
 SHEET_ROWS = 1_048_575

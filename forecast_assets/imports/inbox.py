@@ -4,7 +4,6 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.columns import LAYOUTS, Matcher
@@ -12,6 +11,7 @@ from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers import read_grid
 from forecast_assets.imports.readers.json_rows import ForecastSetFound
 from forecast_assets.imports.user_files import import_file
+from forecast_assets.utils.clock import utc_now
 
 # Editors' lock files, downloads in progress, and what Windows leaves in folders.
 _NOT_DATA = (".*", "~*", "*~", "*.tmp", "*.part", "*.partial", "*.crdownload", "Thumbs.db", "desktop.ini")

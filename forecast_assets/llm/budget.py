@@ -25,7 +25,7 @@ class Reservation:
     id: str = field(default_factory=lambda: uuid4().hex)
 
 
-class Verdict(Enum):
+class CapDecision(Enum):
     GRANTED = auto()
     # It fits only if the calls in flight cost less than their worst case.
     WAIT = auto()
@@ -34,18 +34,18 @@ class Verdict(Enum):
 
 def judge(
     wanted: Sequence[Reservation], caps: Sequence[Cap], spent: Mapping[str, float], held: Mapping[str, float]
-) -> list[Verdict]:
+) -> list[CapDecision]:
     """A verdict for each reservation, in order, given what each scope has spent and has set aside."""
     left = min(cap.limit_usd - spent.get(cap.scope, 0) for cap in caps) + _ROUNDING_USD
     free = min(cap.limit_usd - spent.get(cap.scope, 0) - held.get(cap.scope, 0) for cap in caps) + _ROUNDING_USD
     verdicts = []
     for reservation in wanted:
         if reservation.usd > left:
-            verdicts.append(Verdict.REFUSED)
+            verdicts.append(CapDecision.REFUSED)
         elif reservation.usd > free:
-            verdicts.append(Verdict.WAIT)
+            verdicts.append(CapDecision.WAIT)
             free = 0  # Cheaper calls must not overtake this one for ever.
         else:
-            verdicts.append(Verdict.GRANTED)
+            verdicts.append(CapDecision.GRANTED)
             free -= reservation.usd
     return verdicts

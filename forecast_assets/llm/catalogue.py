@@ -5,7 +5,7 @@ from datetime import date
 
 
 @dataclass(frozen=True, slots=True)
-class Listing:
+class CatalogueEntry:
     """It holds no knowledge cutoff: stated cutoffs are approximate, and only the release date is a safe bound."""
 
     released: date
@@ -15,20 +15,20 @@ class Listing:
 
 
 OPENAI_MODELS = {
-    "gpt-6.3-astra": Listing(date(2026, 12, 11), 8, 40),
-    "gpt-6.2-astra": Listing(date(2026, 11, 17), 8, 40),
-    "gpt-6.2-sol": Listing(date(2026, 11, 17), 2, 10),
-    "gpt-6.1-terra": Listing(date(2026, 10, 26), 1, 5),
-    "gpt-6.1-sol": Listing(date(2026, 9, 29), 2, 10),
-    "gpt-6-sol": Listing(date(2026, 9, 22), 2, 10),
-    "gpt-6-luna": Listing(date(2026, 9, 22), 0.10, 0.50),
-    "gpt-5.6-luna": Listing(date(2026, 7, 9), 0.20, 1.20),
-    "gpt-5.5": Listing(date(2026, 4, 23), 5, 30),
-    "gpt-5.4-mini": Listing(date(2026, 3, 17), 0.75, 4.50, reasons_by_default=False),
-    "gpt-5.2": Listing(date(2025, 12, 11), 1.75, 14, reasons_by_default=False),
-    "gpt-5.1": Listing(date(2025, 11, 13), 1.25, 10, reasons_by_default=False),
-    "gpt-4.1-mini": Listing(date(2025, 4, 14), 0.40, 1.60, reasons_by_default=False),
-    "gpt-4o-mini": Listing(date(2024, 7, 18), 0.15, 0.60, reasons_by_default=False),
+    "gpt-6.3-astra": CatalogueEntry(date(2026, 12, 11), 8, 40),
+    "gpt-6.2-astra": CatalogueEntry(date(2026, 11, 17), 8, 40),
+    "gpt-6.2-sol": CatalogueEntry(date(2026, 11, 17), 2, 10),
+    "gpt-6.1-terra": CatalogueEntry(date(2026, 10, 26), 1, 5),
+    "gpt-6.1-sol": CatalogueEntry(date(2026, 9, 29), 2, 10),
+    "gpt-6-sol": CatalogueEntry(date(2026, 9, 22), 2, 10),
+    "gpt-6-luna": CatalogueEntry(date(2026, 9, 22), 0.10, 0.50),
+    "gpt-5.6-luna": CatalogueEntry(date(2026, 7, 9), 0.20, 1.20),
+    "gpt-5.5": CatalogueEntry(date(2026, 4, 23), 5, 30),
+    "gpt-5.4-mini": CatalogueEntry(date(2026, 3, 17), 0.75, 4.50, reasons_by_default=False),
+    "gpt-5.2": CatalogueEntry(date(2025, 12, 11), 1.75, 14, reasons_by_default=False),
+    "gpt-5.1": CatalogueEntry(date(2025, 11, 13), 1.25, 10, reasons_by_default=False),
+    "gpt-4.1-mini": CatalogueEntry(date(2025, 4, 14), 0.40, 1.60, reasons_by_default=False),
+    "gpt-4o-mini": CatalogueEntry(date(2024, 7, 18), 0.15, 0.60, reasons_by_default=False),
 }
 
 # Only ever suggested to the user, who decides whether to trust one.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from typing import Self
 
 from forecast_assets.llm.budget import Cap
-from forecast_assets.llm.channel import Channel, Tally
 from forecast_assets.llm.ledger import Ledger
+from forecast_assets.llm.ledger.batcher import LedgerBatcher
 from forecast_assets.llm.model import Model
-from forecast_assets.llm.teller import Teller
+from forecast_assets.llm.model_client import ModelClient, Tally
 from forecast_assets.settings.models import ModelSettings
 
 
@@ -19,10 +19,10 @@ class Gateway:
     """
 
     def __init__(self, ledger: Ledger, caps: Sequence[Cap] = (), *, grace_seconds: float = 3) -> None:
-        self._teller = Teller(ledger, caps)
+        self._teller = LedgerBatcher(ledger, caps)
         self._tally = Tally()
         self._grace_seconds = grace_seconds
-        self._channels: list[tuple[str, Channel]] = []
+        self._channels: list[tuple[str, ModelClient]] = []
 
     @property
     def spent_usd(self) -> float:
@@ -42,7 +42,7 @@ class Gateway:
         """A handle on a model, given its settings from `presets.resolve`. Handles on one model share its limits."""
         channel = next((known for label, known in self._channels if (label, known.settings) == (name, settings)), None)
         if channel is None:
-            channel = Channel(name, settings, self._teller, self._tally)
+            channel = ModelClient(name, settings, self._teller, self._tally)
             self._channels.append((name, channel))
         return Model(name, channel, context_tokens=settings.context_tokens, temperature=settings.temperature)
 

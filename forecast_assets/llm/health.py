@@ -2,7 +2,7 @@
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable, TransportFailure
 from forecast_assets.llm.model import Reply, Request
-from forecast_assets.llm.provider import TryAgain, Unsupported
+from forecast_assets.llm.providers.base import TryAgain, Unsupported
 
 _FAILURES_IN_A_ROW = 100
 _REPLIES_WITHOUT_LOGPROBS = 5

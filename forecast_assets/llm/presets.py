@@ -13,17 +13,17 @@ from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest
 
 
-class Preset(NamedTuple):
+class ModelPreset(NamedTuple):
     base_url: str
     api_key_env: str | None = None
     context_tokens: int | None = None
 
 
 PRESETS = {
-    "openai": Preset("https://api.openai.com/v1", "OPENAI_API_KEY"),
-    "openrouter": Preset("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
+    "openai": ModelPreset("https://api.openai.com/v1", "OPENAI_API_KEY"),
+    "openrouter": ModelPreset("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
     # Ollama's default window on a small machine. It cuts a longer prompt without saying so.
-    "ollama": Preset("http://127.0.0.1:11434/v1", context_tokens=4096),
+    "ollama": ModelPreset("http://127.0.0.1:11434/v1", context_tokens=4096),
 }
 
 _EMBEDDED_CONTEXT_TOKENS = 8192

@@ -10,7 +10,7 @@ import tenacity
 
 from forecast_assets.home import Home
 from forecast_assets.markets.client import LOOPBACK, USER_AGENT
-from forecast_assets.progress import notice
+from forecast_assets.utils.progress import notice
 
 
 def report_failure(home: Home, job: str, run_id: str, error: str) -> bool:

@@ -9,7 +9,7 @@ from filelock import FileLock
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.markets.sources import Source, open_source, origin_of
+from forecast_assets.markets.sources import ExchangeSession, open_source, origin_of
 from forecast_assets.store.tables.capture import CAPTURE_ATTEMPTS, REJECTS
 
 
@@ -27,7 +27,11 @@ class Attempt:
 
 
 def attempt_each(
-    home: Home, step: str, names: Iterable[str], work: Callable[[Source, Attempt], None], skip_complete: bool = False
+    home: Home,
+    step: str,
+    names: Iterable[str],
+    work: Callable[[ExchangeSession, Attempt], None],
+    skip_complete: bool = False,
 ) -> list[Attempt]:
     refuse_mixed_home(home)
     attempts = []
@@ -68,7 +72,7 @@ def refuse_mixed_home(home: Home) -> None:
         raise ForecastError(f"{home.path} holds {kinds[0]} markets but {kinds[1]}. The two kinds of data never mix.")
 
 
-def _attempt(home: Home, attempt: Attempt, work: Callable[[Source, Attempt], None]) -> Attempt:
+def _attempt(home: Home, attempt: Attempt, work: Callable[[ExchangeSession, Attempt], None]) -> Attempt:
     rejects = []
     try:
         with open_source(home, attempt.source) as source:

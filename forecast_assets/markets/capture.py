@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from forecast_assets.clock import start_of, zoneless
 from forecast_assets.home import Home
 from forecast_assets.markets.attempts import Attempt, attempt_each
 from forecast_assets.markets.domains import domain_of
@@ -11,9 +10,10 @@ from forecast_assets.markets.filters import Event, by_event, passes
 from forecast_assets.markets.following import Following
 from forecast_assets.markets.quotes import NO_QUOTE
 from forecast_assets.markets.recording import Known, known_markets, save_quotes, save_wordings
-from forecast_assets.markets.sources import Reading, Source, origin_of
-from forecast_assets.progress import track
+from forecast_assets.markets.sources import ExchangeSession, Reading, origin_of
 from forecast_assets.settings.capture import Filters
+from forecast_assets.utils.clock import start_of, zoneless
+from forecast_assets.utils.progress import track
 
 
 def capture(home: Home, sources: Iterable[str] = (), skip_complete: bool = False) -> list[Attempt]:
@@ -21,7 +21,7 @@ def capture(home: Home, sources: Iterable[str] = (), skip_complete: bool = False
     return attempt_each(home, "capture", home.settings.sources.chosen(sources), _capture_source, skip_complete)
 
 
-def _capture_source(source: Source, attempt: Attempt) -> None:
+def _capture_source(source: ExchangeSession, attempt: Attempt) -> None:
     listed: dict[str, Reading] = {}
     try:
         with track(f"Listing {source.name}", None) as advance:
@@ -40,7 +40,7 @@ def _capture_source(source: Source, attempt: Attempt) -> None:
     _record(source, attempt, listed, whole=True)
 
 
-def _check_contents(source: Source, readings: list[Reading]) -> None:
+def _check_contents(source: ExchangeSession, readings: list[Reading]) -> None:
     # Missing fields are allowed one by one, so a renamed field shows only in the whole.
     if readings and all(reading.listing.quote.flag == NO_QUOTE for reading in readings):
         raise ExchangeError(f"the reply's shape has changed: none of {len(readings):,} markets has a price field.")
@@ -48,7 +48,7 @@ def _check_contents(source: Source, readings: list[Reading]) -> None:
         raise ExchangeError(f"the reply's shape has changed: none of {source.readable:,} listed markets is open.")
 
 
-def _record(source: Source, attempt: Attempt, listed: dict[str, Reading], whole: bool) -> None:
+def _record(source: ExchangeSession, attempt: Attempt, listed: dict[str, Reading], whole: bool) -> None:
     home = source.home
     known = known_markets(home, listed.values())
     following = Following(home, source.name, attempt.day)
@@ -93,7 +93,7 @@ def _filters(home: Home, name: str) -> Filters:
 
 
 def _read_rules(
-    source: Source, events: dict[str, Event], due: list[str], known: dict[str, Known], others: bool
+    source: ExchangeSession, events: dict[str, Event], due: list[str], known: dict[str, Known], others: bool
 ) -> None:
     """Where the list has no rules, read the markets' own pages: all that get a case, then the busiest new ones."""
     bare = {r.market_id: r for event in events.values() for r in event if r.listing.rules is None}
@@ -115,7 +115,7 @@ def _read_rules(
             advance()
 
 
-def _rules_allowance(source: Source) -> int:
+def _rules_allowance(source: ExchangeSession) -> int:
     home = source.home
     read_today = home.store.value(
         """

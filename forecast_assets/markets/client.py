@@ -15,10 +15,10 @@ import httpx
 import orjson
 import tenacity
 
-from forecast_assets.clock import as_utc, utc_now
 from forecast_assets.markets.exchange import ExchangeError
-from forecast_assets.progress import notice
 from forecast_assets.settings.capture import SourceSettings
+from forecast_assets.utils.clock import as_utc, utc_now
+from forecast_assets.utils.progress import notice
 
 USER_AGENT = f"forecast-assets/{version('forecast-assets')} (prediction-market research archive)"
 # On every reply of the sandbox's exchanges, so that invented and real markets never share a home.

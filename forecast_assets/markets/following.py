@@ -4,18 +4,18 @@ from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from typing import Any
 
-from forecast_assets.clock import as_utc, start_of, zoneless
-from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.markets.exchange import ExchangeError
 from forecast_assets.markets.filters import Event, passes
 from forecast_assets.markets.quotes import NO_QUOTE
 from forecast_assets.markets.recording import save_quotes
 from forecast_assets.markets.sources import Reading, open_source, origin_of
-from forecast_assets.progress import notice
 from forecast_assets.settings.capture import FollowSettings
 from forecast_assets.store.tables.capture import FOLLOWED
 from forecast_assets.store.tables.cases import CASE_TIMES
+from forecast_assets.utils.clock import as_utc, start_of, zoneless
+from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.progress import notice
 
 _ASKED_TONIGHT = """
     SELECT DISTINCT market_id, event_id, source

@@ -5,9 +5,9 @@ from datetime import date, datetime, timedelta
 from statistics import median
 from typing import Any
 
-from forecast_assets.clock import as_utc
 from forecast_assets.home import Home
 from forecast_assets.markets.sources import origin_of
+from forecast_assets.utils.clock import as_utc
 
 # A day, and some slack for a machine that wakes late.
 FRESH_FOR = timedelta(hours=30)

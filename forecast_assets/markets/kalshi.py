@@ -5,11 +5,11 @@ from typing import Any
 
 from forecast_assets.markets.client import Client, list_in
 from forecast_assets.markets.exchange import PENDING, Listing, Settlement
+from forecast_assets.markets.field_types import Amount, IsoTime, Probability, Record, Words, paragraphs
 from forecast_assets.markets.quotes import from_book
-from forecast_assets.markets.wire import Amount, IsoTime, Probability, Record, Words, paragraphs
 
 
-class _Event(Record):
+class _KalshiEvent(Record):
     title: Words
     sub_title: str | None = None
     series_ticker: str | None = None
@@ -17,7 +17,7 @@ class _Event(Record):
     mutually_exclusive: bool | None = None
 
 
-class _Market(Record):
+class _KalshiMarket(Record):
     ticker: Words
     event_ticker: str | None = None
     status: str
@@ -36,7 +36,7 @@ class _Market(Record):
     settlement_value_dollars: Amount = None
     volume_fp: Amount = None
     # Not Kalshi's: `markets_of` puts it here.
-    event: _Event | None = None
+    event: _KalshiEvent | None = None
 
 
 class Kalshi:
@@ -64,10 +64,10 @@ class Kalshi:
         return found
 
     def read(self, record: Any) -> list[Listing]:
-        market = _Market.model_validate(record)
+        market = _KalshiMarket.model_validate(record)
         if market.market_type == "scalar" or market.ticker.startswith("KXMVE"):
             return []
-        event = market.event or _Event(title=market.title or market.ticker)
+        event = market.event or _KalshiEvent(title=market.title or market.ticker)
         title = f"{event.title} ({event.sub_title})" if event.sub_title else event.title
         # Siblings can share a title, so only the label tells what YES means.
         label = market.yes_sub_title or (market.title if market.title != event.title else None)
@@ -99,7 +99,7 @@ def markets_of(event: Any) -> list[Any]:
     return [inherited | market if isinstance(market, dict) else market for market in event["markets"]]
 
 
-def _settlement(market: _Market) -> Settlement:
+def _settlement(market: _KalshiMarket) -> Settlement:
     if market.status in ("disputed", "amended"):
         return Settlement("disputed")
     # A `determined` result can still be disputed and changed.

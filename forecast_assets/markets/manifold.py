@@ -9,8 +9,8 @@ from pydantic.alias_generators import to_camel
 
 from forecast_assets.markets.client import Client, list_in, repeats
 from forecast_assets.markets.exchange import PENDING, ExchangeError, Listing, Settlement
+from forecast_assets.markets.field_types import Amount, Count, MillisecondTime, Probability, Record, Words
 from forecast_assets.markets.quotes import from_probability
-from forecast_assets.markets.wire import Amount, Count, MillisecondTime, Probability, Record, Words
 
 _STATUSES = {"YES": "yes", "NO": "no", "MKT": "partial", "CANCEL": "void"}
 _LIST = "/search-markets"
@@ -31,7 +31,7 @@ class _Answer(_Priced):
     text: Words
 
 
-class _Market(_Priced):
+class _ManifoldMarket(_Priced):
     question: Words
     outcome_type: str
     is_resolved: bool | None = None
@@ -67,7 +67,7 @@ class Manifold:
         # Other kinds have a `probability` too, which is no probability of YES.
         if isinstance(record, dict) and record.get("outcomeType") not in (None, "BINARY", "MULTIPLE_CHOICE"):
             return []
-        market = _Market.model_validate(record)
+        market = _ManifoldMarket.model_validate(record)
         whole = Listing(
             key=market.id,
             event_key=market.id,
@@ -114,7 +114,7 @@ def _is_time(value: Any) -> bool:
     return isinstance(value, int) and value > 1e11
 
 
-def _rules(market: _Market) -> str | None:
+def _rules(market: _ManifoldMarket) -> str | None:
     if market.text_description is not None:
         return market.text_description.strip()
     return None if market.description is None else _plain(market.description).strip()
@@ -135,7 +135,7 @@ def _settlement(settled: _Priced) -> Settlement:
     return Settlement(status, settled.resolution_probability if status == "partial" else None, settled.resolution_time)
 
 
-def _answer(market: _Market, answer: _Answer, whole: Listing) -> Listing:
+def _answer(market: _ManifoldMarket, answer: _Answer, whole: Listing) -> Listing:
     settlement = _settlement(answer)
     if market.is_resolved and (market.should_answers_sum_to_one or market.resolution == "CANCEL"):
         if any(other.id == market.resolution for other in market.answers or ()):

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forecast_assets.hashing import digest
 from forecast_assets.markets.client import Client, list_in, repeats
 from forecast_assets.markets.exchange import PENDING, Listing, Settlement
+from forecast_assets.markets.field_types import Count, IsoTime, Record, Share, Words, paragraphs
 from forecast_assets.markets.quotes import from_probability
-from forecast_assets.markets.wire import Count, IsoTime, Record, Share, Words, paragraphs
+from forecast_assets.utils.hashing import digest
 
 _OTHER_POSTS = ("group_of_questions", "conditional", "notebook")
 _LIST = "/posts/"

@@ -9,8 +9,8 @@ from pydantic.alias_generators import to_camel
 
 from forecast_assets.markets.client import Client
 from forecast_assets.markets.exchange import PENDING, Listing, Settlement
+from forecast_assets.markets.field_types import Amount, IsoTime, Probability, Record, Share, Words
 from forecast_assets.markets.quotes import Quote, from_book
-from forecast_assets.markets.wire import Amount, IsoTime, Probability, Record, Share, Words
 
 _ArrayInString = BeforeValidator(lambda value: orjson.loads(value or "null") if isinstance(value, str) else value)
 
@@ -20,13 +20,13 @@ class _Tag(Record):
     slug: str | None = None
 
 
-class _Event(Record):
+class _PolymarketEvent(Record):
     id: Words
     title: str | None = None
     slug: str | None = None
 
 
-class _Market(Record):
+class _PolymarketMarket(Record):
     model_config = ConfigDict(alias_generator=to_camel)
 
     id: Words
@@ -37,7 +37,7 @@ class _Market(Record):
     slug: str | None = None
     category: str | None = None
     tags: tuple[_Tag, ...] | None = None
-    events: tuple[_Event, ...] | None = None
+    events: tuple[_PolymarketEvent, ...] | None = None
     neg_risk: bool | None = None
     active: bool | None = None
     closed: bool | None = None
@@ -77,12 +77,12 @@ class Polymarket:
         return found
 
     def read(self, record: Any) -> list[Listing]:
-        market = _Market.model_validate(record)
+        market = _PolymarketMarket.model_validate(record)
         if len(market.outcomes) > 2:
             return []
         if len(market.outcomes) < 2 or len(market.outcome_prices or market.outcomes) != 2:
             raise ValueError("outcomes and outcomePrices should be two each")
-        event = market.events[0] if market.events else _Event(id=f"market-{market.id}", slug=market.slug)
+        event = market.events[0] if market.events else _PolymarketEvent(id=f"market-{market.id}", slug=market.slug)
         yes, no = market.outcomes[market.yes], market.outcomes[1 - market.yes]
         # Once an answer is proposed the result is public, though orders may still be taken.
         undecided = not market.closed and market.uma_resolution_status not in ("proposed", "resolved", "settled")
@@ -110,7 +110,7 @@ class Polymarket:
         )
 
 
-def _quote(market: _Market) -> Quote:
+def _quote(market: _PolymarketMarket) -> Quote:
     book = market.best_bid, market.best_ask, market.last_trade_price
     if market.yes:
         # The book is the first outcome's, and an offer to sell NO is a bid for YES.
@@ -123,7 +123,7 @@ def _quote(market: _Market) -> Quote:
     return from_book(*book)
 
 
-def _settlement(market: _Market) -> Settlement:
+def _settlement(market: _PolymarketMarket) -> Settlement:
     if market.uma_resolution_status == "disputed":
         return Settlement("disputed")
     resolved = "resolved" in (market.uma_resolution_status, market.resolution_status)

@@ -7,13 +7,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.clock import as_utc, start_of, zoneless
 from forecast_assets.home import Home
 from forecast_assets.markets.filters import Event
 from forecast_assets.markets.ladders import rungs_of
 from forecast_assets.markets.sources import Reading, origin_of
 from forecast_assets.store.rows import conform
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
+from forecast_assets.utils.clock import as_utc, start_of, zoneless
 
 
 @dataclass(frozen=True, slots=True)

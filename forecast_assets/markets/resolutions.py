@@ -8,13 +8,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.clock import as_utc, zoneless
 from forecast_assets.home import Home
 from forecast_assets.markets.attempts import Attempt, attempt_each
 from forecast_assets.markets.exchange import PENDING, ExchangeError
-from forecast_assets.markets.sources import Reading, Source, origin_of
-from forecast_assets.progress import track
+from forecast_assets.markets.sources import ExchangeSession, Reading, origin_of
 from forecast_assets.store.tables.markets import RESOLUTION_CHECKS, RESOLUTIONS
+from forecast_assets.utils.clock import as_utc, zoneless
+from forecast_assets.utils.progress import track
 
 # Markets without cases are scored nowhere, and far outnumber the rest, so they get fewer requests.
 _RECHECK_DAYS_WITHOUT_CASES = 3
@@ -62,7 +62,7 @@ def sources_to_ask(home: Home) -> list[str]:
     ]
 
 
-def _resolve_source(source: Source, attempt: Attempt) -> None:
+def _resolve_source(source: ExchangeSession, attempt: Attempt) -> None:
     home, started = source.home, source.home.now()
     if not home.store.value(
         "SELECT true FROM markets_history WHERE source = ? AND origin = ? LIMIT 1", [source.name, origin_of(home)]
@@ -87,18 +87,18 @@ def _resolve_source(source: Source, attempt: Attempt) -> None:
         raise ExchangeError(f"{len(source.unanswered):,} of {len(asked):,} markets could not be asked about: {reason}")
 
 
-def _still_listed(source: Source) -> list[str]:
+def _still_listed(source: ExchangeSession) -> list[str]:
     """The list only spares requests. If it breaks, the markets that it did not reach are asked about one by one."""
     listed = []
     # Its own visit, since capture reports the list's rejects.
     with suppress(ExchangeError):
-        for reading in Source(source.home, source.name, source.exchange).open_markets():
+        for reading in ExchangeSession(source.home, source.name, source.exchange).open_markets():
             if reading.listing.is_open and reading.listing.settlement == PENDING:
                 listed.append(reading.market_id)
     return listed
 
 
-def _worth_asking(source: Source, listed: list[str], now: datetime) -> dict[str, dict[str, Any]]:
+def _worth_asking(source: ExchangeSession, listed: list[str], now: datetime) -> dict[str, dict[str, Any]]:
     home = source.home
     recheck_days = home.settings.capture.recheck_days
     parameters = {
@@ -125,7 +125,7 @@ def _news(reading: Reading, before: dict[str, Any], origin: str) -> list[dict[st
     return [row]
 
 
-def _note_check(source: Source, checked_at: datetime) -> None:
+def _note_check(source: ExchangeSession, checked_at: datetime) -> None:
     """Matures the cases that were due when asking began. A second check on one day is stored only if it matures any."""
     home = source.home
     about = {"origin": origin_of(home), "source": source.name}

@@ -11,7 +11,6 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.markets.client import Client
 from forecast_assets.markets.exchange import Exchange, ExchangeError, Listing
@@ -20,6 +19,7 @@ from forecast_assets.markets.manifold import Manifold
 from forecast_assets.markets.metaculus import Metaculus
 from forecast_assets.markets.polymarket import Polymarket
 from forecast_assets.settings.section import explain
+from forecast_assets.utils.hashing import digest
 
 # When a service changes its replies, every record fails in the same way, and a sample says as much as all of them.
 _MOST_REJECTS_KEPT = 1000
@@ -38,7 +38,7 @@ class Reading:
 
 
 @dataclass
-class Source:
+class ExchangeSession:
     """One visit to one exchange."""
 
     home: Home
@@ -117,7 +117,7 @@ def origin_of(home: Home) -> str:
 
 
 @contextmanager
-def open_source(home: Home, name: str) -> Iterator[Source]:
+def open_source(home: Home, name: str) -> Iterator[ExchangeSession]:
     sources = home.settings.sources
     token = _metaculus_token(home) if name == "metaculus" else None
     with closing(Client(sources.named(name), synthetic=home.synthetic, token=token)) as client:
@@ -127,7 +127,7 @@ def open_source(home: Home, name: str) -> Iterator[Source]:
             "polymarket": Polymarket(client),
             "metaculus": Metaculus(client, sources.metaculus.multiple_choice),
         }
-        yield Source(home, name, exchanges[name])
+        yield ExchangeSession(home, name, exchanges[name])
 
 
 def _metaculus_token(home: Home) -> str:

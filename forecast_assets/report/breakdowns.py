@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from forecast_assets.evaluation.remarks import counted
-from forecast_assets.report.blocks import (
+from forecast_assets.evaluation.caveats import counted
+from forecast_assets.rendering.blocks import (
     Block,
     Heading,
     Notes,
+    PageSection,
     Plots,
     Row,
-    Section,
-    Table,
+    TableBlock,
     count,
     figure,
     grouped,
@@ -21,10 +21,10 @@ from forecast_assets.report.blocks import (
     table,
     text,
 )
-from forecast_assets.report.canvas import Plot
-from forecast_assets.report.charts import Plane, Point, line_plot, reliability_plot
-from forecast_assets.report.intervals import Estimate, Scale, interval_plot, limits_of
-from forecast_assets.report.results import MARKET, Results, price_age
+from forecast_assets.rendering.canvas import Plot
+from forecast_assets.rendering.charts import Plane, Point, line_plot, reliability_plot
+from forecast_assets.rendering.intervals import Estimate, Scale, interval_plot, limits_of
+from forecast_assets.report.results import MARKET, PublishedResults, price_age
 from forecast_assets.report.standings import named
 
 MOST_PANELS = 9
@@ -46,7 +46,7 @@ class Measure:
     reference: float
     style: str
 
-    def estimates(self, results: Results, rows: Sequence[Row]) -> list[Estimate]:
+    def estimates(self, results: PublishedResults, rows: Sequence[Row]) -> list[Estimate]:
         skill = self.name == "skill"
         return [
             Estimate(
@@ -66,7 +66,7 @@ BRIER = Measure("brier", "Brier", 0.25, ".3f")
 Panels = dict[str, list[Estimate]]
 
 
-def calibration(results: Results) -> Section:
+def calibration(results: PublishedResults) -> PageSection:
     bins = grouped(results.rows("reliability", "bin"), "forecaster")
     shown, omitted = _featured(results)
     plots = [
@@ -85,10 +85,10 @@ def calibration(results: Results) -> Section:
     rows = [row for name in results.by_name for row in bins.get(name, ())]
     fields = (named(results), figure("Forecast", "mean_probability", ".3f"), figure("Resolved YES", "yes_rate", ".3f"))
     figures = table("The bins", rows, (*fields, count("Cases", "n")), folded=True)
-    return Section("reliability", "Reliability", [reading, Plots(plots), omitted, figures])
+    return PageSection("reliability", "Reliability", [reading, Plots(plots), omitted, figures])
 
 
-def slices(results: Results) -> Section:
+def slices(results: PublishedResults) -> PageSection:
     others = [_figures(results, name, title) for name, title in _OTHER_SLICES.items() if _divides(results, name)]
     blocks: list[Block] = [
         f"For exploring: no correction is made for the many looks. {_reading(results)}",
@@ -104,14 +104,14 @@ def slices(results: Results) -> Section:
     ]
     if others:
         blocks += [Heading("Other slices"), *others]
-    return Section("slices", "Domain and horizon", blocks)
+    return PageSection("slices", "Domain and horizon", blocks)
 
 
-def trend(results: Results) -> Section:
+def trend(results: PublishedResults) -> PageSection:
     if not _divides(results, "month"):
-        return Section("trend", "Trend", ["The scored cases all lie in one month, so there is no trend yet."])
+        return PageSection("trend", "Trend", ["The scored cases all lie in one month, so there is no trend yet."])
     reading = f"By the month in which the forecast was due. {_reading(results)}"
-    return Section(
+    return PageSection(
         "trend",
         "Trend",
         [
@@ -123,18 +123,18 @@ def trend(results: Results) -> Section:
     )
 
 
-def _divides(results: Results, dimension: str) -> bool:
+def _divides(results: PublishedResults, dimension: str) -> bool:
     return len({row["slice"] for row in results.slices if row["dimension"] == dimension}) > 1
 
 
-def _sources(results: Results) -> Iterator[Block]:
+def _sources(results: PublishedResults) -> Iterator[Block]:
     if _divides(results, "source"):
         yield Heading("By source")
         yield from _panels(results, "source", _slice_plots)
         yield _figures(results, "source", "Figures by source")
 
 
-def _reading(results: Results) -> str:
+def _reading(results: PublishedResults) -> str:
     skill = (
         f"Positive skill beats the market, and bars are {results.confidence} clustered intervals. "
         f"{price_age(results.board)} "
@@ -146,7 +146,7 @@ def _reading(results: Results) -> str:
     )
 
 
-def _featured(results: Results) -> tuple[list[Row], Notes]:
+def _featured(results: PublishedResults) -> tuple[list[Row], Notes]:
     """The forecasters that get a panel of their own, and a note on the rest. The coin's would show nothing."""
     rows = [row for row in results.scored if row["forecaster"] != "coin"] or results.scored
     if len(rows) <= MOST_PANELS:
@@ -157,7 +157,9 @@ def _featured(results: Results) -> tuple[list[Row], Notes]:
     return others + market, Notes([f"The plots show {which}. The tables have all {len(results.scored)}."])
 
 
-def _panels(results: Results, dimension: str, plots: Callable[[Panels, Measure], list[Plot]]) -> Iterator[Block]:
+def _panels(
+    results: PublishedResults, dimension: str, plots: Callable[[Panels, Measure], list[Plot]]
+) -> Iterator[Block]:
     rows = [row for row in results.slices if row["dimension"] == dimension]
     if dimension != "month":
         sizes = {name: sum(row["n"] for row in part) for name, part in grouped(rows, "slice").items()}
@@ -205,7 +207,7 @@ def _month(estimate: Estimate) -> date:
     return date.fromisoformat(f"{estimate.label}-01")
 
 
-def _figures(results: Results, dimension: str, title: str) -> Table:
+def _figures(results: PublishedResults, dimension: str, title: str) -> TableBlock:
     parts = grouped((row for row in results.slices if row["dimension"] == dimension), "forecaster")
     fields = (
         *(named(results), text("Slice", "slice"), count("Cases", "n"), count("Events", "events")),

@@ -1,8 +1,8 @@
 """Where every case went, and where the cases came from."""
 
-from forecast_assets.report.blocks import Block, Notes, Plots, Row, Section, count, figure, grouped, table, text
-from forecast_assets.report.charts import funnel_plot
-from forecast_assets.report.results import Results
+from forecast_assets.rendering.blocks import Block, Notes, PageSection, Plots, Row, count, figure, grouped, table, text
+from forecast_assets.rendering.charts import funnel_plot
+from forecast_assets.report.results import PublishedResults
 from forecast_assets.report.standings import named
 
 # A short name and a meaning. A reason that is not here is shown as it is stored.
@@ -29,12 +29,12 @@ _REASONS = {
 }
 
 
-def funnel(results: Results) -> Section:
+def funnel(results: PublishedResults) -> PageSection:
     steps = grouped(results.rows("funnel", "step"), "forecaster")
     common = steps.pop(None, [])
     total = next((rows[0]["reached"] for rows in (common, *steps.values()) if rows), 0)
     if not total:
-        return Section("funnel", "Funnel", ["No case has been left out or scored."])
+        return PageSection("funnel", "Funnel", ["No case has been left out or scored."])
     bars = [("All cases", total)] + [
         (f"less {row['cases']:,} {_name(row['reason']).lower()}", row["reached"] - row["cases"]) for row in common
     ]
@@ -55,7 +55,7 @@ def funnel(results: Results) -> Section:
         Notes([f"{': '.join(_REASONS[reason])}." for reason in reasons if reason in _REASONS]),
         table("Cases by source", results.sources, _SOURCE_FIELDS, folded=True),
     ]
-    return Section("funnel", "Funnel", blocks)
+    return PageSection("funnel", "Funnel", blocks)
 
 
 _SOURCE_FIELDS = (

@@ -7,10 +7,10 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.loading import load_cases
 from forecast_assets.case import Snapshot
-from forecast_assets.report.blocks import Custom, Row, Section, grouped
-from forecast_assets.report.results import MARKET, Results
-from forecast_assets.strategies.base import Options
+from forecast_assets.rendering.blocks import MacroBlock, PageSection, Row, grouped
+from forecast_assets.report.results import MARKET, PublishedResults
 from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.options import Options
 
 MOST_ERRORS = 10
 MOST_EACH = 3
@@ -42,12 +42,12 @@ _PAGES = """
 """
 
 
-def mistakes(results: Results) -> Section:
+def mistakes(results: PublishedResults) -> PageSection:
     names = [name for name in results.letters if name not in BASELINES] or [MARKET]
     chosen = _worst(results, names)
     if not chosen:
         reason = "No model, import or market price has been on the wrong side of 50% in a scored case."
-        return Section("errors", "Largest errors", [reason])
+        return PageSection("errors", "Largest errors", [reason])
     rows = results.home.store.rows(_DETAILS, chosen=pa.Table.from_pylist(chosen))
     evidence = _evidence(results, rows)
     cards = [
@@ -63,7 +63,7 @@ def mistakes(results: Results) -> Section:
         "They were picked with hindsight, and a good forecaster is sometimes confidently wrong. "
         "`forecast show CASE_ID` gives the full prompts and replies."
     )
-    return Section("errors", "Largest errors", [reading, Custom("errors", cards)])
+    return PageSection("errors", "Largest errors", [reading, MacroBlock("errors", cards)])
 
 
 def web_address(url: str | None) -> str | None:
@@ -80,7 +80,7 @@ def _each(names: list[str]) -> int:
     return max(MOST_EACH, MOST_ERRORS // len(names))
 
 
-def _worst(results: Results, names: list[str]) -> list[Row]:
+def _worst(results: PublishedResults, names: list[str]) -> list[Row]:
     chosen: dict[str, Row] = {}
     for row in results.home.store.rows(_WORST, {"names": names, "include_early": results.include_early}):
         if sum(other["forecaster"] == row["forecaster"] for other in chosen.values()) < _each(names):
@@ -88,7 +88,7 @@ def _worst(results: Results, names: list[str]) -> list[Row]:
     return [{key: row[key] for key in ("forecaster", "case_id", "brier")} for row in chosen.values()][:MOST_ERRORS]
 
 
-def _evidence(results: Results, rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
+def _evidence(results: PublishedResults, rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
     """Loaded as for the backtest, so these are the very snapshots that the forecaster was given."""
     shown: dict[tuple[str, str], tuple[Snapshot, ...]] = {}
     for (name, stored), own in grouped(rows, "forecaster", "options").items():

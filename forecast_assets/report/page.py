@@ -12,13 +12,13 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
 from forecast_assets.imports.forecastbench import ATTRIBUTION
+from forecast_assets.papers.report.sections import experiments
+from forecast_assets.rendering.blocks import PageSection, Plots
+from forecast_assets.rendering.canvas import NARROW, WIDE, Plot, png, svg
 from forecast_assets.report import breakdowns, standings, verdicts
-from forecast_assets.report.blocks import Plots, Section
-from forecast_assets.report.canvas import NARROW, WIDE, Plot, png, svg
-from forecast_assets.report.experiments import experiments
 from forecast_assets.report.funnel import funnel
 from forecast_assets.report.mistakes import mistakes
-from forecast_assets.report.results import Results, price_age
+from forecast_assets.report.results import PublishedResults, price_age
 
 # The sections whose first plot can stand alone, without a key or a table.
 _KEY_SECTIONS = ("leaderboard", "reliability", "trend")
@@ -36,7 +36,7 @@ class Report:
     """The results as of the last evaluation."""
 
     def __init__(self, home: Home) -> None:
-        self.home, self.results = home, Results(home)
+        self.home, self.results = home, PublishedResults(home)
         self.headline = verdicts.headline(self.results)
         self.sections = _sections(self.results)
         used = home.store.value("SELECT true FROM market_wordings WHERE origin = 'forecastbench' LIMIT 1")
@@ -93,7 +93,7 @@ class Report:
         raise ForecastError("There are no scored forecasts to draw. Run `forecast backtest` first.")
 
 
-def _sections(results: Results) -> list[Section]:
+def _sections(results: PublishedResults) -> list[PageSection]:
     sections = [verdicts.verdicts(results)]
     if results.board:
         sections.append(standings.leaderboard(results))

@@ -3,14 +3,14 @@
 from functools import cached_property
 from string import ascii_uppercase
 
-from forecast_assets.evaluation.remarks import confidence, which_cases
+from forecast_assets.evaluation.caveats import confidence, which_cases
 from forecast_assets.home import Home
-from forecast_assets.report.blocks import Row
+from forecast_assets.rendering.blocks import Row
 
 MARKET = "market"
 
 
-class Results:
+class PublishedResults:
     def __init__(self, home: Home) -> None:
         self.home = home
         self.settings = home.settings.evaluation

@@ -2,15 +2,15 @@
 
 from collections.abc import Iterator
 
-from forecast_assets.evaluation.remarks import counted, leaderboard_notes
-from forecast_assets.report.blocks import (
+from forecast_assets.evaluation.caveats import counted, leaderboard_notes
+from forecast_assets.rendering.blocks import (
     Block,
     Field,
     Heading,
     Notes,
+    PageSection,
     Plots,
     Row,
-    Section,
     count,
     dollars,
     figure,
@@ -20,10 +20,10 @@ from forecast_assets.report.blocks import (
     table,
     text,
 )
-from forecast_assets.report.canvas import Plot
-from forecast_assets.report.charts import Plane, Point, cost_plot
-from forecast_assets.report.intervals import Estimate, Scale, Tone, interval_plot
-from forecast_assets.report.results import MARKET, Results, price_age
+from forecast_assets.rendering.canvas import Plot
+from forecast_assets.rendering.charts import Plane, Point, cost_plot
+from forecast_assets.rendering.intervals import Estimate, Scale, Tone, interval_plot
+from forecast_assets.report.results import MARKET, PublishedResults, price_age
 
 MOST_GROUPS = 6
 _SIZE = (count("Cases", "n"), count("Events", "events"))
@@ -36,11 +36,11 @@ _OTHER_SCORES = (
 )
 
 
-def named(results: Results) -> Field:
+def named(results: PublishedResults) -> Field:
     return "Forecaster", lambda row: results.label(row["forecaster"])
 
 
-def leaderboard(results: Results) -> Section:
+def leaderboard(results: PublishedResults) -> PageSection:
     fields = (
         *(named(results), count("Rank", "rank"), signed("Skill", "skill"), interval(results.confidence, "skill_")),
         count("Priced cases", "priced_n"),
@@ -55,10 +55,10 @@ def leaderboard(results: Results) -> Section:
         table("Other scores", results.scored, (named(results), *_OTHER_SCORES), folded=True),
         *_index(results),
     ]
-    return Section("leaderboard", "Leaderboard", blocks)
+    return PageSection("leaderboard", "Leaderboard", blocks)
 
 
-def skill_plot(results: Results) -> Plot | None:
+def skill_plot(results: PublishedResults) -> Plot | None:
     estimates = [
         Estimate(_ranked(results, row), row["skill"], row["skill_low"], row["skill_high"], _tone(results, row))
         for row in results.board
@@ -81,7 +81,7 @@ def skill_plot(results: Results) -> Plot | None:
     return interval_plot("Skill against the market", estimates, scale, caption)
 
 
-def index_plots(results: Results, rows: list[Row]) -> list[Plot]:
+def index_plots(results: PublishedResults, rows: list[Row]) -> list[Plot]:
     """One plot for each group of `adjusted_scores`."""
     scale = Scale("Difficulty-adjusted Brier. Left is better, and the line is a coin.", reference=0.25, style=".3f")
     return [
@@ -90,18 +90,18 @@ def index_plots(results: Results, rows: list[Row]) -> list[Plot]:
     ]
 
 
-def unpriced_scores(results: Results) -> list[Row]:
+def unpriced_scores(results: PublishedResults) -> list[Row]:
     return results.home.store.rows("""
         SELECT * FROM adjusted_scores WHERE index_group LIKE 'unpriced%'
         ORDER BY length(index_group), index_group, index_rank NULLS LAST, brier_index DESC, forecaster
     """)
 
 
-def cost(results: Results) -> Section:
+def cost(results: PublishedResults) -> PageSection:
     paid = _paid(results)
     plot = accuracy_for_cost(results, paid)
     if not plot:
-        return Section("cost", "Cost against accuracy", ["No scored forecaster has paid for a model call."])
+        return PageSection("cost", "Cost against accuracy", ["No scored forecaster has paid for a model call."])
     fields = (
         ("Forecaster", lambda row: f"{results.letters[row['forecaster']]} · {results.label(row['forecaster'])}"),
         ("Per 1,000 forecasts", lambda row: dollars(row["per_thousand"])),
@@ -115,10 +115,10 @@ def cost(results: Results) -> Section:
         "imports, ensembles of stored forecasts and models with no price have none, and are left out."
     )
     blocks: list[Block] = [reading, Plots([plot]), table("Costs", paid, fields), Notes([note])]
-    return Section("cost", "Cost against accuracy", blocks)
+    return PageSection("cost", "Cost against accuracy", blocks)
 
 
-def accuracy_for_cost(results: Results, paid: list[Row]) -> Plot | None:
+def accuracy_for_cost(results: PublishedResults, paid: list[Row]) -> Plot | None:
     """Skill against cost. With no prices, adjusted Brier within the group that holds most of the forecasters."""
     x_label, columns = "US dollars per 1,000 forecasts", ("skill", "skill_low", "skill_high", "rank")
     plane, rows = Plane(x_label, "Skill. Up is better.", 0), [row for row in paid if row["skill"] is not None]
@@ -134,7 +134,7 @@ def accuracy_for_cost(results: Results, paid: list[Row]) -> Plot | None:
     return cost_plot("Accuracy and what it costs", points, plane) if points else None
 
 
-def _paid(results: Results) -> list[Row]:
+def _paid(results: PublishedResults) -> list[Row]:
     paid = [row for row in results.scored if row["cost_usd"]]
     if not paid:
         return []
@@ -144,7 +144,7 @@ def _paid(results: Results) -> list[Row]:
     return [row | {"per_thousand": 1000 * each[row["forecaster"]]} for row in paid if each.get(row["forecaster"])]
 
 
-def _index(results: Results) -> Iterator[Block]:
+def _index(results: PublishedResults) -> Iterator[Block]:
     if not (rows := unpriced_scores(results)):
         return
     yield Heading("Cases without a price")
@@ -167,18 +167,18 @@ def _index(results: Results) -> Iterator[Block]:
     yield table("The Index", rows, fields, folded=True)
 
 
-def _adjusted(results: Results, row: Row) -> Estimate:
+def _adjusted(results: PublishedResults, row: Row) -> Estimate:
     tone: Tone = "plain" if row["index_rank"] else "weak"
     label = results.label(row["forecaster"])
     return Estimate(label, row["adjusted_brier"], row["adjusted_low"], row["adjusted_high"], tone)
 
 
-def _ranked(results: Results, row: Row) -> str:
+def _ranked(results: PublishedResults, row: Row) -> str:
     place = f"{row['rank']}. " if row["rank"] else ""
     return f"{place}{results.label(row['forecaster'])} · {counted(row['priced_events'], 'event')}"
 
 
-def _tone(results: Results, row: Row) -> Tone:
+def _tone(results: PublishedResults, row: Row) -> Tone:
     if row["forecaster"] == MARKET:
         return "reference"
     if not row["rank"]:

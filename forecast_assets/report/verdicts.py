@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from forecast_assets.evaluation.remarks import counted, telling_pairs, tested_pairs
-from forecast_assets.report.blocks import (
+from forecast_assets.evaluation.caveats import counted, telling_pairs, tested_pairs
+from forecast_assets.rendering.blocks import (
     Block,
-    Custom,
+    MacroBlock,
     Notes,
+    PageSection,
     Row,
-    Section,
     chance,
     count,
     figure,
@@ -20,13 +20,13 @@ from forecast_assets.report.blocks import (
     table,
     text,
 )
-from forecast_assets.report.results import MARKET, Results, price_age
+from forecast_assets.report.results import MARKET, PublishedResults, price_age
 
 MOST_VERDICTS = 6
 MOST_NAMES = 4
 
 
-def headline(results: Results) -> str:
+def headline(results: PublishedResults) -> str:
     """The answer in a sentence. A first place is called a win only as far as the corrected tests bear it out."""
     if not results.scored:
         return "There are no scored forecasts yet."
@@ -48,9 +48,9 @@ def headline(results: Results) -> str:
     return f"{leader} ranks first, and is better than every other ranked forecaster."
 
 
-def verdicts(results: Results) -> Section:
+def verdicts(results: PublishedResults) -> PageSection:
     blocks: list[Block] = [
-        Custom("headline", {"text": headline(results), "provisional": bool(results.pairs)}),
+        MacroBlock("headline", {"text": headline(results), "provisional": bool(results.pairs)}),
         *_standing(results),
     ]
     if results.pairs:
@@ -63,14 +63,14 @@ def verdicts(results: Results) -> Section:
             "The Brier score is the squared error of a probability. Lower is better, and always saying 50% gets 0.25. "
             "A lead is the second forecaster's Brier minus the first's.",
         ]
-        blocks += [Custom("verdicts", [_card(results, first, pair) for first, pair in telling]), Notes(notes)]
-    return Section("verdicts", "Verdicts", blocks)
+        blocks += [MacroBlock("verdicts", [_card(results, first, pair) for first, pair in telling]), Notes(notes)]
+    return PageSection("verdicts", "Verdicts", blocks)
 
 
-def matrix(results: Results) -> Section:
+def matrix(results: PublishedResults) -> PageSection:
     pairs = list(results.pairs.values())
     if not pairs:
-        return Section("pairs", "Every pair", ["No two forecasters share a scored case."])
+        return PageSection("pairs", "Every pair", ["No two forecasters share a scored case."])
     letters = results.letters
     rows = [
         {"letter": letter, "name": results.label(name), "cells": [_cell(results, name, other) for other in letters]}
@@ -91,10 +91,12 @@ def matrix(results: Results) -> Section:
         "▲ the row is better and ▼ it is worse, after Holm's correction. Unmarked cells are undecided, and empty ones "
         f"share no case. {price_age(pairs)}"
     )
-    return Section("pairs", "Every pair", [reading, Custom("matrix", rows), table("Every test", pairs, fields, True)])
+    return PageSection(
+        "pairs", "Every pair", [reading, MacroBlock("matrix", rows), table("Every test", pairs, fields, True)]
+    )
 
 
-def _standing(results: Results) -> Iterator[str]:
+def _standing(results: PublishedResults) -> Iterator[str]:
     if not results.scored:
         yield (
             "Forecasts are scored once their markets have settled and closed. The funnel says where the cases are."
@@ -115,14 +117,14 @@ def _standing(results: Results) -> Iterator[str]:
         yield " ".join([*opening, *sentences, price_age(list(against.values()))])
 
 
-def _names(results: Results, names: list[str]) -> str:
+def _names(results: PublishedResults, names: list[str]) -> str:
     shown = [results.label(name) + (" (not ranked)" if results.by_name[name]["unranked"] else "") for name in names]
     if len(shown) > MOST_NAMES:
         shown[MOST_NAMES - 1 :] = [f"{len(shown) - MOST_NAMES + 1} others"]
     return " and ".join(filter(None, (", ".join(shown[:-1]), shown[-1])))
 
 
-def _card(results: Results, first: str, pair: Row) -> Row:
+def _card(results: PublishedResults, first: str, pair: Row) -> Row:
     mine, theirs = ("a", "b") if first == pair["a"] else ("b", "a")
     gap, low, high = (pair[name] for name in ("difference", "low", "high"))
     if mine == "a":
@@ -138,7 +140,7 @@ def _card(results: Results, first: str, pair: Row) -> Row:
     return pair | {"first": first, "second": pair[theirs], "facts": f"{facts}."}
 
 
-def _cell(results: Results, name: str, other: str) -> Row:
+def _cell(results: PublishedResults, name: str, other: str) -> Row:
     pair = results.pairs.get(frozenset((name, other)))
     if not pair:
         return {"tone": "same" if name == other else "", "text": "", "title": ""}

@@ -12,17 +12,17 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.sandbox.exchanges import Exchanges
 from forecast_assets.sandbox.forecasters import READER, SKILLS, answer
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.server import LoopbackServer
-from forecast_assets.sandbox.web import Web
+from forecast_assets.sandbox.web import ImitationWeb
 from forecast_assets.sandbox.world import START, World
 from forecast_assets.settings import FILE_NAME, Settings
 from forecast_assets.store.files import write_whole
+from forecast_assets.utils.clock import utc_now
 
 # The hour of the day at which the clock is set down, far enough from midnight for a day's work.
 MORNING = timedelta(hours=6)
@@ -33,7 +33,7 @@ WITH_SNAPSHOTS = "with-snapshots"
 class Sandbox:
     home: Home
     exchanges: Exchanges
-    web: Web
+    web: ImitationWeb
     models: ModelApi
 
 
@@ -64,7 +64,7 @@ def advance(path: Path, days: float) -> datetime:
 def serving(path: Path, world: World | None = None) -> Iterator[Sandbox]:
     """Run the exchanges, the web and the models, on the ports that they had before where those are free."""
     world, now = world or World(), _clock_of(path).now
-    exchanges, web, models = Exchanges(world, now), Web(world, now), ModelApi(partial(answer, world))
+    exchanges, web, models = Exchanges(world, now), ImitationWeb(world, now), ModelApi(partial(answer, world))
     servers: dict[str, LoopbackServer] = {"exchanges": exchanges, "web": web, "models": models}
     with ExitStack() as stack:
         try:
@@ -94,7 +94,7 @@ def as_toml(tables: Mapping[str, Any], name: str = "") -> str:
     return header + "".join(lines) + "".join(as_toml(t, f"{name}.{key}".lstrip(".")) for key, t in inner.items())
 
 
-def _settings(exchanges: Exchanges, web: Web, models: ModelApi) -> dict[str, Any]:
+def _settings(exchanges: Exchanges, web: ImitationWeb, models: ModelApi) -> dict[str, Any]:
     served = {"base_url": models.base_url, "released": "2025-01-01"}
     free = {"usd_per_million_input": 0, "usd_per_million_output": 0}
     return {

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from forecast_assets.clock import start_of
 from forecast_assets.sandbox.world import TOPICS, WorldEvent, WorldMarket
+from forecast_assets.utils.clock import start_of
 
 # Equal steps of true probability, in words: a figure would count as quoted odds.
 CONDITIONS = ("dire", "bleak", "poor", "weak", "mixed", "fair", "good", "strong", "excellent")

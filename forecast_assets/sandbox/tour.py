@@ -15,12 +15,12 @@ from forecast_assets.markets.attempts import failures
 from forecast_assets.markets.capture import capture
 from forecast_assets.markets.following import followed_today, requote
 from forecast_assets.markets.resolutions import resolve
-from forecast_assets.progress import notice
 from forecast_assets.sandbox.forecasters import READER
 from forecast_assets.sandbox.home import MORNING, WITH_SNAPSHOTS, sandbox_in, serving, set_clock
 from forecast_assets.sandbox.world import START, World
 from forecast_assets.spending import daily_cap
 from forecast_assets.store.seals import seal
+from forecast_assets.utils.progress import notice
 
 # One visit a week gives each followed event the same weekly cases as daily visits would, in a seventh of the time.
 DAYS = (0, 7, 14, 21)

@@ -14,7 +14,7 @@ _ROBOTS = "User-agent: *\nDisallow: /members/\n"
 _DEAD_ENDS = ("/members/briefing", "/moved/away", "/app")
 
 
-class Web(LoopbackServer):
+class ImitationWeb(LoopbackServer):
     """Serves what is public in the world at `now()`."""
 
     def __init__(self, world: World, now: Callable[[], datetime], port: int = 0) -> None:

@@ -12,14 +12,14 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.hashing import digest
-from forecast_assets.progress import notice
 from forecast_assets.store.files import Files, write_whole
 from forecast_assets.store.remote import RemoteReader
 from forecast_assets.store.schema import Result, View
 from forecast_assets.store.sql import all_views, fitted, hidden_batches, literal, needed, quoted
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.common import BATCHES
+from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.progress import notice
 
 if TYPE_CHECKING:
     import pandas as pd

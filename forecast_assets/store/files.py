@@ -11,9 +11,9 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.extras import require_scale
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables import all_tables
+from forecast_assets.utils.extras import require_scale
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -51,14 +51,14 @@ class Manifest(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
-class Listing:
+class FileListing:
     """The sorted names in a records folder."""
 
     manifests: list[str]
     records: list[str]
 
     @classmethod
-    def of(cls, files: Files) -> "Listing":
+    def of(cls, files: Files) -> "FileListing":
         # Manifests first: a file is written before its seal, so none that is sealed meanwhile can seem to be missing.
         manifests = sorted(filter(_NAME.fullmatch, _names_under(files, FOLDER)))
         return cls(manifests, sorted(name for name in _names_under(files, "") if name.endswith(".parquet")))

@@ -3,14 +3,17 @@
 import hashlib
 from concurrent.futures import ThreadPoolExecutor
 
-from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.database import Database
 from forecast_assets.store.files import SEED_FILE, Files
-from forecast_assets.store.manifests import Listing, Manifest, hash_in, sha256
-from forecast_assets.store.verification import Problem, Report, verify
+from forecast_assets.store.manifests import FileListing, Manifest, hash_in, sha256
+from forecast_assets.store.verification import Problem, Verification, verify
+from forecast_assets.utils.clock import utc_now
 
-__all__ = ["Problem", "Report", "seal", "verify"]
+__all__ = ["Problem", "Report", "Verification", "seal", "verify"]
+
+# The name under which `Verification` was first exported.
+Report = Verification
 
 # After processes have written at once, the newest manifest's listing may be out of date while an earlier one's holds.
 _SHORTCUTS_TRIED = 8
@@ -21,7 +24,7 @@ def seal(store: Database) -> str | None:
     files = store.files
     # Read before the listing, so that every file written by this instant is in the seal.
     now = utc_now()
-    listing = Listing.of(files)
+    listing = FileListing.of(files)
     names = listing.manifests + listing.records
     covered = _known_to_be_sealed(files, listing)
     recent = [name for name in listing.manifests if name not in covered]
@@ -45,7 +48,7 @@ def seal(store: Database) -> str | None:
     ).write(files)
 
 
-def _known_to_be_sealed(files: Files, listing: Listing) -> set[str]:
+def _known_to_be_sealed(files: Files, listing: FileListing) -> set[str]:
     """The names that a recent manifest vouches for. Empty if none can, and then every manifest has to be read."""
     for name in reversed(listing.manifests[-_SHORTCUTS_TRIED:]):
         if manifest := Manifest.read(files, name):

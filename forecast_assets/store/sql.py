@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePosixPath
 
-from forecast_assets.discovery import modules_in
 from forecast_assets.store.files import SEED_FILE, Files
 from forecast_assets.store.schema import Result, Table, View
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.common import BATCHES
+from forecast_assets.utils.discovery import modules_in
 
 # A table with more files is read by its pattern, so that the SQL of a view stays short.
 _MOST_NAMED_FILES = 100

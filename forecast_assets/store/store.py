@@ -11,7 +11,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.database import Database
 from forecast_assets.store.files import Files
@@ -19,6 +18,7 @@ from forecast_assets.store.rows import Rows, conform
 from forecast_assets.store.schema import TEXT, TIME, Result, Table
 from forecast_assets.store.sql import latest_per, quoted, scan, visible
 from forecast_assets.store.tables.common import BATCHES
+from forecast_assets.utils.clock import utc_now
 
 _STAMP = "%Y%m%dT%H%M%S%f"
 

@@ -13,11 +13,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from forecast_assets.clock import as_utc
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.database import Database
 from forecast_assets.store.files import SEED_FILE, Files
-from forecast_assets.store.manifests import FOLDER, Listing, Manifest, hash_in, sha256, time_in
+from forecast_assets.store.manifests import FOLDER, FileListing, Manifest, hash_in, sha256, time_in
+from forecast_assets.utils.clock import as_utc
 
 # A file is stamped just before it is written, and machines' clocks differ: another's seal may miss it by this much.
 GRACE = timedelta(minutes=15)
@@ -39,7 +39,7 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Report:
+class Verification:
     """`heads` are the seals that none follows, newest first: one, unless the last were written at the same time."""
 
     heads: tuple[str, ...]
@@ -57,11 +57,11 @@ class Report:
         return self.heads[0] if self.heads else None
 
 
-def verify(store: Database | Files, head: str | None = None) -> Report:
+def verify(store: Database | Files, head: str | None = None) -> Verification:
     """Check every manifest and record file. `head` is a hash published earlier, which the chain must still hold."""
     files = store if isinstance(store, Files) else store.files
     wanted = None if head is None else _as_hash(head)
-    listing = Listing.of(files)
+    listing = FileListing.of(files)
     imports = _imports(files, listing)
     with ThreadPoolExecutor(4) as pool:
         manifests = pool.map(lambda name: Manifest.read(files, name), listing.manifests)
@@ -70,7 +70,7 @@ def verify(store: Database | Files, head: str | None = None) -> Report:
         problems = [*chain.problems(), *filter(None, found)]
     gone = chain.sealed_by.keys() - set(listing.records)
     problems += [Problem(name, "missing", f"sealed {_shown(chain.sealed_by[name][0].sealed_at)}") for name in gone]
-    return Report(
+    return Verification(
         heads=chain.heads,
         seals=len(listing.manifests),
         files=len(chain.sealed_by),
@@ -182,7 +182,7 @@ def _earliest(times: pa.Array) -> datetime | None:
     return moment and as_utc(moment)
 
 
-def _imports(files: Files, listing: Listing) -> pa.Array:
+def _imports(files: Files, listing: FileListing) -> pa.Array:
     batches: list[str] = []
     for name in listing.records:
         if name.startswith("batches/"):

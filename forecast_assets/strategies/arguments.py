@@ -7,8 +7,9 @@ from pydantic import Field
 from forecast_assets.case import Case, Forecast
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_text
-from forecast_assets.strategies.base import Options, Usage
-from forecast_assets.strategies.together import most_of
+from forecast_assets.strategies.base import Usage
+from forecast_assets.strategies.concurrency import most_of
+from forecast_assets.strategies.options import Options
 from forecast_assets.strategies.yes_no import YesNo, YesNoOptions
 
 MAX_REMARK_TOKENS = 75

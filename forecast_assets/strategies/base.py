@@ -7,17 +7,15 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
-
-from pydantic import Field
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from forecast_assets.case import Case, Forecast, Market
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
-from forecast_assets.settings.section import Section
+from forecast_assets.strategies.concurrency import most_of
+from forecast_assets.strategies.options import Adjustments, Options
 from forecast_assets.strategies.templates import templates_for
-from forecast_assets.strategies.together import most_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,33 +28,6 @@ EXAMPLE_CASE = Case(
     event_id="example",
     source="example",
 )
-
-
-class Adjustments(Section):
-    """What any kind may set. They apply to stored forecasts, so they cost no call."""
-
-    calibrate: Literal["none", "shrinkage", "platt"] = Field("none", description="Correct over- or underconfidence.")
-    min_history: int = Field(30, ge=1, description="Calibration waits for this many settled forecasts.")
-    market_weight: float = Field(0, ge=0, le=1, description="The market price's share of the answer.")
-
-    @property
-    def adjusts(self) -> bool:
-        return self.calibrate != "none" or self.market_weight > 0
-
-
-class Options(Adjustments):
-    """What `[strategies.NAME]` may set for any kind that asks a model."""
-
-    context: Literal["none", "rag", "grounded", "news", "extractive", "imported"] = Field(
-        "none", description="The pipeline whose snapshots are shown."
-    )
-    snapshots: int = Field(4, ge=1, description="The most snapshots that are shown.")
-    show_price: bool = Field(False, description="Show the market's price.")
-    samples: int = Field(1, ge=1, le=1000, description="Answer with the mean of this many independent runs.")
-    temperature: float | None = Field(None, ge=0, le=2, description="Unset, the model's setting or else the kind's.")
-    detail_chars: int | None = Field(None, ge=0, description="The most characters of rules and background to show.")
-    prompt: str | None = Field(None, description="A template file, in place of the one that asks for the forecast.")
-    templates: dict[str, str] = Field({}, description="Template files, in place of any of the kind's own.")
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from forecast_assets.case import Case, Forecast
-from forecast_assets.hashing import digest
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.strategies.arguments import USUAL_REMARK, Arguments, ArgumentsOptions
 from forecast_assets.strategies.base import Usage
-from forecast_assets.strategies.together import all_of, most_of, unless_unusable
+from forecast_assets.strategies.concurrency import all_of, most_of, unless_unusable
+from forecast_assets.utils.hashing import digest
 
 _USUAL_BANK = 4
 

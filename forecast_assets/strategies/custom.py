@@ -20,9 +20,10 @@ from forecast_assets.llm.errors import BudgetExhausted, CallFailure, TransportFa
 from forecast_assets.llm.model import Backend, Model, Reply, Request
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.settings.section import explain
-from forecast_assets.strategies.base import Options, Strategy, Usage
+from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.names import PLAIN_NAME
-from forecast_assets.strategies.source import source_hash
+from forecast_assets.strategies.options import Options
+from forecast_assets.strategies.source_hash import source_hash
 
 F = TypeVar("F", bound=Callable[..., Any])
 

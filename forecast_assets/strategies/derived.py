@@ -7,8 +7,8 @@ import orjson
 import pandas as pd
 from pydantic import Field, field_validator
 
-from forecast_assets.strategies.base import Adjustments
 from forecast_assets.strategies.calibration import calibrated, from_log_odds, log_odds
+from forecast_assets.strategies.options import Adjustments
 
 
 class EnsembleOptions(Adjustments):

@@ -10,10 +10,11 @@ from forecast_assets.case import Case, Forecast, Market
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_json, to_probability
-from forecast_assets.llm.stated import plain_key
+from forecast_assets.llm.parsing.probability import plain_key
 from forecast_assets.llm.tokens import estimate_tokens
-from forecast_assets.strategies.base import Options, Strategy, Usage
+from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.direct import ANSWER_SCHEMA
+from forecast_assets.strategies.options import Options
 
 _MAX_TOKENS_PER_MARKET = 250
 _SPARE_REPLY_TOKENS = 300

@@ -12,17 +12,17 @@ from forecast_assets.case import Forecast
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.strategies.base import Usage
+from forecast_assets.strategies.concurrency import all_of, is_lasting
 from forecast_assets.strategies.learner import (
     MAX_WRITING_TOKENS,
     USUAL_WRITING_TOKENS,
-    Draft,
+    DraftPrompt,
     Learner,
     LearnerOptions,
     Lesson,
     Past,
 )
 from forecast_assets.strategies.scratchpad import reply_room
-from forecast_assets.strategies.together import all_of, is_lasting
 
 # At the forecasts' temperature of 0, every child of one parent would be the same.
 _BREEDING_TEMPERATURE = 1.0
@@ -51,8 +51,8 @@ class Evolution(Learner):
     template_names = ("scratchpad", "breed", "too-specific")
     options: EvolutionOptions
 
-    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[Draft]:
-        drafts = [Draft(text=past.text, generation=0, fitness=await self._fitness(past.text, batch, model))]
+    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
+        drafts = [DraftPrompt(text=past.text, generation=0, fitness=await self._fitness(past.text, batch, model))]
         alive = [0]
         for generation in range(1, self.options.generations + 1):
             # Each survivor is mutated, then each pair of them is combined, and so on around.
@@ -74,12 +74,12 @@ class Evolution(Learner):
 
     async def _child(
         self,
-        drafts: list[Draft],
+        drafts: list[DraftPrompt],
         parents: tuple[int, ...],
         batch: Sequence[Lesson],
         model: Model,
         index: tuple[int, ...],
-    ) -> Draft:
+    ) -> DraftPrompt:
         breeder = model.for_sample("child", *index).at_temperature(_BREEDING_TEMPERATURE)
         summary = "A mutation of its parent." if len(parents) == 1 else "A combination of its parents."
         shown = [drafts[place] for place in parents]
@@ -90,8 +90,8 @@ class Evolution(Learner):
         except CallFailure as failure:
             if not is_lasting(failure):
                 raise
-            return Draft(text=shown[0].text, parents=parents, rejected=str(failure))
-        return Draft(text=text, parents=parents, summary=summary, fitness=await self._fitness(text, batch, model))
+            return DraftPrompt(text=shown[0].text, parents=parents, rejected=str(failure))
+        return DraftPrompt(text=text, parents=parents, summary=summary, fitness=await self._fitness(text, batch, model))
 
     async def _fitness(self, text: str, batch: Sequence[Lesson], model: Model) -> float:
         """The Brier score. A failure counts as the worst forecast, or a prompt could win by dodging hard cases."""

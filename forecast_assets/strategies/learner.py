@@ -14,9 +14,9 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_text
 from forecast_assets.strategies.base import EXAMPLE_CASE, Usage
+from forecast_assets.strategies.concurrency import each_of, most_of
+from forecast_assets.strategies.memorisation_check import specifics_in
 from forecast_assets.strategies.scratchpad import Scratchpad, ScratchpadOptions, Split, reply_room
-from forecast_assets.strategies.specifics import specifics_in
-from forecast_assets.strategies.together import each_of, most_of
 
 MAX_WRITING_TOKENS = 3000
 USUAL_WRITING_TOKENS = 600
@@ -50,7 +50,7 @@ class Past:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Draft:
+class DraftPrompt:
     """A prompt that an update produced. `parents` are places in that update's list; none means the previous prompt."""
 
     text: str
@@ -86,7 +86,7 @@ class Learner(Scratchpad):
         )
 
     @abstractmethod
-    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[Draft]:
+    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
         """One update's prompts, exactly one of them chosen. An unusable reply must not end the chain."""
 
     @abstractmethod

@@ -10,10 +10,10 @@ from pathlib import Path
 from types import ModuleType
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.hashing import digest
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.custom import MARK, kind_of
-from forecast_assets.strategies.source import SOURCE
+from forecast_assets.strategies.source_hash import SOURCE
+from forecast_assets.utils.hashing import digest
 
 ENTRY_POINT_GROUP = "forecast_assets.strategies"
 

@@ -12,17 +12,17 @@ from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_text
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.strategies.base import Usage
+from forecast_assets.strategies.concurrency import is_lasting, unless_unusable
 from forecast_assets.strategies.learner import (
     MAX_WRITING_TOKENS,
     USUAL_WRITING_TOKENS,
-    Draft,
+    DraftPrompt,
     Learner,
     LearnerOptions,
     Lesson,
     Past,
 )
 from forecast_assets.strategies.scratchpad import USUAL_REPLY_TOKENS, reply_room
-from forecast_assets.strategies.together import is_lasting, unless_unusable
 
 _MAX_SUMMARY_TOKENS = 150
 
@@ -43,7 +43,7 @@ class Reflection(Learner):
     def reads_explanations(self) -> bool:
         return self.options.explanations
 
-    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[Draft]:
+    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
         trials = list(map(_trial, batch, await self.practise(past.text, batch, model)))
         errors = [(t["probability"] - t["outcome"]) ** 2 for t in trials if t["probability"] is not None]
         brier = fmean(errors) if errors else None
@@ -62,7 +62,11 @@ class Reflection(Learner):
         if critique:
             values = {"instructions": past.text, "critique": critique, "rewritten": text}
             summary = await unless_unusable(self._say("summarise", model, _MAX_SUMMARY_TOKENS, **values))
-        return [Draft(text=text, chosen=True, critique=critique, summary=summary, rejected=rejected, batch_brier=brier)]
+        return [
+            DraftPrompt(
+                text=text, chosen=True, critique=critique, summary=summary, rejected=rejected, batch_brier=brier
+            )
+        ]
 
     def learning_usage(self, batch: Sequence[Lesson]) -> Usage:
         answer = Forecast(0.5, "word" * USUAL_REPLY_TOKENS)

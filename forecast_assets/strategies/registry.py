@@ -16,13 +16,14 @@ from forecast_assets.settings import FILE_NAME, Settings
 from forecast_assets.settings.section import explain, nearest
 from forecast_assets.strategies import names
 from forecast_assets.strategies.arguments import Arguments
-from forecast_assets.strategies.base import Adjustments, Strategy
+from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.conversation import Conversation
 from forecast_assets.strategies.custom import kind_of
 from forecast_assets.strategies.derived import Derived, EnsembleOptions
 from forecast_assets.strategies.direct import Direct
 from forecast_assets.strategies.event import Event
 from forecast_assets.strategies.evolution import Evolution
+from forecast_assets.strategies.options import Adjustments
 from forecast_assets.strategies.plugins import Plugins
 from forecast_assets.strategies.reflection import Reflection
 from forecast_assets.strategies.scratchpad import Scratchpad

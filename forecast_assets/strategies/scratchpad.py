@@ -10,11 +10,12 @@ from pydantic import Field
 
 from forecast_assets.case import Case, Forecast
 from forecast_assets.errors import ForecastError
-from forecast_assets.hashing import digest
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_probability, read_reasoning
-from forecast_assets.strategies.base import Options, Strategy, Usage
+from forecast_assets.strategies.base import Strategy, Usage
+from forecast_assets.strategies.options import Options
 from forecast_assets.strategies.templates import read_own
+from forecast_assets.utils.hashing import digest
 
 MAX_REPLY_TOKENS = 2500
 USUAL_REPLY_TOKENS = 700

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 from jinja2 import meta
@@ -15,9 +15,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.settings.section import nearest
-
-if TYPE_CHECKING:
-    from forecast_assets.strategies.base import Options
+from forecast_assets.strategies.options import Options
 
 _SHORTEST_USEFUL_TEXT = 200
 _LONGEST_QUOTED_TEXT = 4000
@@ -33,7 +31,7 @@ class Prompt:
 class Template:
     """A template sees `case` and `show_price`, and whatever else its strategy passes."""
 
-    def __init__(self, name: str, options: "Options", path: Path | None = None) -> None:
+    def __init__(self, name: str, options: Options, path: Path | None = None) -> None:
         self.options, self.label = options, path.name if path else name
         self.own = read_own(path) if path else None
         source = self.own if self.own is not None else _source(name)
@@ -92,7 +90,7 @@ class Template:
             raise CallFailure("exception", f"the template {self.label} raised {error!r}") from None
 
 
-def templates_for(names: Sequence[str], options: "Options", folder: Path) -> dict[str, Template]:
+def templates_for(names: Sequence[str], options: Options, folder: Path) -> dict[str, Template]:
     """A kind's templates, with the user's files in place of those that the options name."""
     if options.prompt and not names:
         raise ForecastError("This strategy writes its own prompts, so it takes no `prompt`.")

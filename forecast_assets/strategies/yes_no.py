@@ -7,7 +7,8 @@ from pydantic import Field
 from forecast_assets.case import Case, Forecast
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_probability, read_yes_no
-from forecast_assets.strategies.base import Options, Strategy, Usage
+from forecast_assets.strategies.base import Strategy, Usage
+from forecast_assets.strategies.options import Options
 
 # Room for formatting, such as `**`, before the word.
 MAX_WORD_TOKENS = 4

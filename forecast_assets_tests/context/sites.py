@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 
 import orjson
 
-from forecast_assets.clock import start_of
 from forecast_assets.sandbox.model_api import Scripted, prompt_of
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
 from forecast_assets.sandbox.web import article_html
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.markets import EVENTS, MARKETS
+from forecast_assets.utils.clock import start_of
 
 STORY = "The harbour ferry needs a new gearbox, and the yard expects the part to arrive within the coming fortnight."
 

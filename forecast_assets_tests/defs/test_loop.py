@@ -9,7 +9,6 @@ import dagster as dg
 import pytest
 
 from forecast_assets.cli.runs import Runs
-from forecast_assets.clock import utc_now
 from forecast_assets.definitions import definitions
 from forecast_assets.defs import loop
 from forecast_assets.defs.forecasts import due_forecasts
@@ -18,6 +17,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.markets.alerts import send_heartbeat
 from forecast_assets.sandbox.exchanges import FAULTS
 from forecast_assets.sandbox.server import HttpResponse
+from forecast_assets.utils.clock import utc_now
 from forecast_assets_tests.exchanges import Stub, column, sandboxed
 
 Status = dg.DagsterRunStatus

@@ -12,11 +12,11 @@ import pytest
 from forecast_assets.backtesting.loading import load_cases
 from forecast_assets.context.audit.run import audit
 from forecast_assets.errors import ForecastError
-from forecast_assets.exports.pack import PackChoices, export_pack
 from forecast_assets.home import Home
 from forecast_assets.imports import limits
 from forecast_assets.imports.history import undo_import
-from forecast_assets.imports.pack import import_pack
+from forecast_assets.packs.export import PackChoices, export_pack
+from forecast_assets.packs.restore import import_pack
 from forecast_assets_tests.archives import add_forecasts, add_questions, question
 
 COMPARABLE = "COLUMNS(lambda c: c NOT IN ('known_at', 'recorded_at', 'batch_id', 'origin'))"

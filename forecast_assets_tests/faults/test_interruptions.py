@@ -18,7 +18,7 @@ from forecast_assets.markets.capture import capture
 from forecast_assets.sandbox.exchanges import Exchanges
 from forecast_assets.sandbox.home import MORNING, as_toml, set_clock
 from forecast_assets.sandbox.model_api import ModelApi, default_answer
-from forecast_assets.sandbox.web import Web
+from forecast_assets.sandbox.web import ImitationWeb
 from forecast_assets.sandbox.world import START, World
 from forecast_assets.store.seals import verify
 from forecast_assets_tests.faults.processes import start
@@ -168,7 +168,7 @@ def test_a_model_with_30_percent_errors_gives_the_same_tables(imported, undistur
 def in_sandbox(blank):
     """A home beside servers whose world stands still, so that every run sees the same prices and pages."""
     world, moment = World(events_per_day=2), START + MORNING
-    with Exchanges(world, lambda: moment) as exchanges, Web(world, lambda: moment) as web:
+    with Exchanges(world, lambda: moment) as exchanges, ImitationWeb(world, lambda: moment) as web:
         path = copy_of(blank)
         set_clock(path, moment)
         tables = {"sources": exchanges.source_settings, "context": web.context_settings}

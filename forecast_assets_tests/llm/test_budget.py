@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forecast_assets.llm.budget import Cap, Reservation, Verdict, judge
+from forecast_assets.llm.budget import Cap, CapDecision, Reservation, judge
 from forecast_assets.llm.errors import BudgetExhausted
 from forecast_assets.llm.model import Reply
 from forecast_assets.sandbox.model_api import Scripted, default_answer
@@ -44,9 +44,9 @@ def bought(results):
 def test_what_is_granted_fits_and_what_is_refused_never_could(amounts, limit, spent, held):
     caps = [Cap("a", limit), Cap("b", 99)]
     verdicts = judge([Reservation(usd) for usd in amounts], caps, {"a": spent}, {"a": held})
-    granted = sum(usd for usd, verdict in zip(amounts, verdicts, strict=True) if verdict is Verdict.GRANTED)
+    granted = sum(usd for usd, verdict in zip(amounts, verdicts, strict=True) if verdict is CapDecision.GRANTED)
     assert granted <= max(limit - spent - held, 0) + 1e-9
-    assert [verdict is Verdict.REFUSED for verdict in verdicts] == [usd > limit - spent + 1e-12 for usd in amounts]
+    assert [verdict is CapDecision.REFUSED for verdict in verdicts] == [usd > limit - spent + 1e-12 for usd in amounts]
 
 
 def test_the_cap_holds_with_64_calls_in_flight(rig):
@@ -94,7 +94,7 @@ def test_a_zero_budget_admits_only_models_known_to_be_free(rig, monkeypatch):
     assert rig.ask("Unpriced, on loopback?", caps=nothing).cost_usd is None
     with pytest.raises(BudgetExhausted, match="could cost up to"):
         rig.ask(caps=nothing, **DEAR)
-    monkeypatch.setattr("forecast_assets.llm.channel.runs_on_this_machine", lambda settings: False)
+    monkeypatch.setattr("forecast_assets.llm.model_client.runs_on_this_machine", lambda settings: False)
     with pytest.raises(BudgetExhausted, match="has no prices"):
         rig.ask(caps=nothing)
     assert rig.ask(caps=nothing, usd_per_million_input=0, usd_per_million_output=0).cost_usd == 0

@@ -10,10 +10,10 @@ import sys
 import pytest
 
 from forecast_assets.llm.budget import Cap
-from forecast_assets.llm.embedded import fetch_weights
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.parsing import read_json, read_probability, read_yes_no
 from forecast_assets.llm.presets import resolve
+from forecast_assets.llm.providers.embedded import fetch_weights
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
 from forecast_assets.settings.models import ModelSettings
 
@@ -61,7 +61,7 @@ def test_a_prompt_beyond_the_window_is_rejected(rig, folder):
 
 def test_downloaded_weights_need_no_network(folder, monkeypatch):
     monkeypatch.setattr(socket.socket, "connect", None)
-    monkeypatch.setattr("forecast_assets.llm.weights._download", None)
+    monkeypatch.setattr("forecast_assets.llm.providers.weights._download", None)
     assert fetch_weights(resolve("smollm2-135m", {})) == folder
 
 

@@ -96,7 +96,7 @@ def pauses(monkeypatch):
         asked.append(seconds)
         await sleep(0)
 
-    monkeypatch.setattr("forecast_assets.llm.channel.asyncio.sleep", record)
+    monkeypatch.setattr("forecast_assets.llm.model_client.asyncio.sleep", record)
     return asked
 
 
@@ -178,16 +178,16 @@ def test_an_interrupted_run_keeps_the_calls_it_had_sent_and_sends_no_more(rig):
 
 
 def test_a_reply_is_kept_when_every_task_is_cancelled_as_it_arrives(rig, monkeypatch):
-    from forecast_assets.llm import wire
+    from forecast_assets.llm.providers import response_bodies
 
-    read = wire.read_chat
+    read = response_bodies.read_chat
 
     def read_and_cancel(*arguments):
         for task in asyncio.all_tasks():
             task.cancel()
         return read(*arguments)
 
-    monkeypatch.setattr(wire, "read_chat", read_and_cancel)
+    monkeypatch.setattr(response_bodies, "read_chat", read_and_cancel)
     with pytest.raises(asyncio.CancelledError):
         rig.ask()
     assert rig.ask().cached

@@ -13,7 +13,7 @@ import pytest
 import sqlalchemy as sa
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.budget import Cap, Reservation, Verdict
+from forecast_assets.llm.budget import Cap, CapDecision, Reservation
 from forecast_assets.llm.ledger import Ledger, Payment
 from forecast_assets.llm.model import Reply
 
@@ -69,8 +69,8 @@ def test_the_first_reply_under_a_key_stays_and_both_are_charged(url):
 
 def test_a_reservation_is_made_under_all_caps_or_none(url):
     with Ledger(url) as ledger:
-        assert ledger.reserve([Reservation(0.8)], [*CAPS, Cap("day", 0.5)]) == [Verdict.REFUSED]
-        assert ledger.reserve([Reservation(1)], CAPS) == [Verdict.GRANTED]
+        assert ledger.reserve([Reservation(0.8)], [*CAPS, Cap("day", 0.5)]) == [CapDecision.REFUSED]
+        assert ledger.reserve([Reservation(1)], CAPS) == [CapDecision.GRANTED]
 
 
 def test_racing_ledgers_create_one_database_and_share_one_cap(url):
@@ -81,7 +81,7 @@ def test_racing_ledgers_create_one_database_and_share_one_cap(url):
         with Ledger(url) as ledger:
             verdicts = [ledger.reserve([Reservation(0.05)], CAPS)[0] for _ in range(10)]
             together.wait()
-        return verdicts.count(Verdict.GRANTED)
+        return verdicts.count(CapDecision.GRANTED)
 
     with ThreadPoolExecutor(6) as pool:
         assert sum(pool.map(reserve, range(6))) == 20
@@ -90,10 +90,10 @@ def test_racing_ledgers_create_one_database_and_share_one_cap(url):
 @pytest.mark.parametrize(
     ("change", "verdict"),
     [
-        ("seen_at = 0", Verdict.WAIT),
-        ("started = started - 100", Verdict.GRANTED),
-        ("host = 'elsewhere', pid = 0", Verdict.WAIT),
-        ("host = 'elsewhere', seen_at = seen_at - 9999", Verdict.GRANTED),
+        ("seen_at = 0", CapDecision.WAIT),
+        ("started = started - 100", CapDecision.GRANTED),
+        ("host = 'elsewhere', pid = 0", CapDecision.WAIT),
+        ("host = 'elsewhere', seen_at = seen_at - 9999", CapDecision.GRANTED),
     ],
     ids=["here and asleep", "here, and its id is reused", "elsewhere and beating", "elsewhere and silent"],
 )

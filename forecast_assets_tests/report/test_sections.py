@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forecast_assets.report.blocks import Custom, Heading, Notes, Plots, Table
+from forecast_assets.papers.report.layouts import PAPERS
+from forecast_assets.papers.tables.analyses import BY_PAPER
+from forecast_assets.rendering.blocks import Heading, MacroBlock, Notes, Plots, TableBlock
 from forecast_assets.report.mistakes import web_address
-from forecast_assets.report.papers import PAPERS
 from forecast_assets.report.verdicts import headline
-from forecast_assets.store.tables.analyses import BY_PAPER
 
 
 def blocks(crowded, anchor, kind):
@@ -59,13 +59,13 @@ def test_a_first_place_is_not_passed_off_as_a_win(crowded, ranks, winner, expect
 def test_a_lead_has_the_same_sign_in_the_cards_the_matrix_and_the_leaderboard(crowded):
     results = crowded.report.results
     market, oracle = (list(results.letters).index(name) for name in ("market", "oracle/yes-no"))
-    matrix = blocks(crowded, "pairs", Custom)[0].data
+    matrix = blocks(crowded, "pairs", MacroBlock)[0].data
     for name, row in zip(results.letters, matrix, strict=True):
         if name != "market":
             assert value(row["cells"][market]["text"]) == pytest.approx(results.by_name[name]["skill"], abs=5e-4)
     assert (matrix[oracle]["cells"][market]["text"][0], matrix[market]["cells"][oracle]["text"][0]) == ("▲", "▼")
 
-    cards = blocks(crowded, "verdicts", Custom)[1].data
+    cards = blocks(crowded, "verdicts", MacroBlock)[1].data
     (card,) = (card for card in cards if (card["first"], card["second"]) == ("oracle/yes-no", "market"))
     skill, low, high = (results.by_name["oracle/yes-no"][name] for name in ("skill", "skill_low", "skill_high"))
     assert card["facts"].startswith("Brier 0.0500 against")
@@ -83,11 +83,11 @@ def test_the_unranked_are_marked_and_the_time_blind_kept_off_the_leaderboard(cro
 def test_a_crowd_gets_few_panels_and_whole_tables(crowded):
     titles = [plot.title for plot in blocks(crowded, "reliability", Plots)[0].plots]
     assert (len(titles), titles[0], titles[-1]) == (9, "oracle/yes-no", "market")
-    assert len(rows_of(blocks(crowded, "reliability", Table)[0])) == len(crowded.report.results.scored) > 9
+    assert len(rows_of(blocks(crowded, "reliability", TableBlock)[0])) == len(crowded.report.results.scored) > 9
 
 
 def test_cost_is_per_forecast(crowded):
-    costs = rows_of(blocks(crowded, "cost", Table)[0])
+    costs = rows_of(blocks(crowded, "cost", TableBlock)[0])
     assert (costs["A · oracle/yes-no"]["Per 1,000 forecasts"], costs["A · oracle/yes-no"]["In all"]) == (
         "$50.00",
         "$10.00",
@@ -97,7 +97,7 @@ def test_cost_is_per_forecast(crowded):
 
 def test_the_funnel_adds_up(crowded):
     assert "200 of the 202 are eligible" in blocks(crowded, "funnel", str)[0]
-    rows = rows_of(blocks(crowded, "funnel", Table)[0])
+    rows = rows_of(blocks(crowded, "funnel", TableBlock)[0])
     assert rows["flaky/yes-no"]["Failed"] == "50"
     for row in rows.values():
         eligible, *ends = map(value, list(row.values())[1:])
@@ -105,7 +105,7 @@ def test_the_funnel_adds_up(crowded):
 
 
 def test_an_error_shows_only_the_evidence_that_its_forecaster_was_given(crowded):
-    cards = blocks(crowded, "errors", Custom)[0].data
+    cards = blocks(crowded, "errors", MacroBlock)[0].data
     assert (cards[0]["forecaster"], cards[0]["url"]) == ("small/one", None)
     assert [snapshot["text"] for snapshot in cards[0]["evidence"]] == ["Evidence <u>shown</u>"]
     misses = [abs(card["probability"] - card["outcome"]) for card in cards]
@@ -121,7 +121,7 @@ def test_every_analysis_is_shown_with_its_figure(crowded):
         assert [heading.text for heading in blocks(crowded, paper.name, Heading)] == [a.title for a in paper.analyses]
         drawn = [bool(block.plots) for block in blocks(crowded, paper.name, Plots)]
         assert drawn == [bool(analysis.plots) for analysis in paper.analyses]
-        assert all(table.rows for table in blocks(crowded, paper.name, Table))
+        assert all(table.rows for table in blocks(crowded, paper.name, TableBlock))
 
 
 def test_time_blind_results_and_missing_ones_say_so(crowded):

@@ -2,10 +2,10 @@ from datetime import timedelta
 
 import httpx
 
+from forecast_assets.context.audit.market_wording import MarketWording
 from forecast_assets.context.audit.screen import screen
-from forecast_assets.context.audit.wording import Wording
 from forecast_assets.sandbox.pages import pages_about, reported_chance
-from forecast_assets.sandbox.web import Web
+from forecast_assets.sandbox.web import ImitationWeb
 from forecast_assets.sandbox.world import START, World
 
 NOW = START + timedelta(days=7, hours=6)
@@ -29,7 +29,7 @@ def test_the_screen_finds_the_planted_leaks_and_odds_and_nothing_else():
         paths = " ".join(page.path for page in pages_about(event, NOW))
         planted |= {(event.number, kind) for kind in ("result", "odds") if f"/{kind}/" in paths}
         wordings = [
-            Wording(
+            MarketWording(
                 question=m.question,
                 title=event.title,
                 rules=m.rules,
@@ -46,7 +46,7 @@ def test_the_screen_finds_the_planted_leaks_and_odds_and_nothing_else():
 
 def test_no_page_tells_of_the_future():
     event = next(event for event in OPEN if event.decided_at > NOW + timedelta(days=2))
-    with Web(World(), lambda: NOW) as web, httpx.Client(base_url=web.url, trust_env=False) as client:
+    with ImitationWeb(World(), lambda: NOW) as web, httpx.Client(base_url=web.url, trust_env=False) as client:
         assert client.get(f"/news/{event.number}/{NOW.date()}").status_code == 200
         assert client.get(f"/news/{event.number}/{NOW.date() + timedelta(days=1)}").status_code == 404
         assert client.get(f"/result/{event.number}").status_code == 404

@@ -12,13 +12,13 @@ import duckdb
 import pytest
 
 from forecast_assets import connect
-from forecast_assets.clock import utc_now
 from forecast_assets.defs.housekeeping import HOST_TAG, clear_dead_runs, prune_run_logs
 from forecast_assets.defs.instance import open_instance
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.store import remote
 from forecast_assets.store.seals import seal
+from forecast_assets.utils.clock import utc_now
 from forecast_assets_tests.archives import add_questions, question
 
 pytestmark = pytest.mark.skipif("FORECAST_TEST_SERVERS" not in os.environ, reason="run scripts/scale_out.py")

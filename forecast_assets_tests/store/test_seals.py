@@ -13,13 +13,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forecast_assets.cli.runs import Runs
-from forecast_assets.clock import utc_now
 from forecast_assets.errors import ForecastError
 from forecast_assets.store import seals
-from forecast_assets.store.manifests import Listing, Manifest, hash_in
+from forecast_assets.store.manifests import FileListing, Manifest, hash_in
 from forecast_assets.store.seals import seal, verify
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.markets import PRICES
+from forecast_assets.utils.clock import utc_now
 from forecast_assets_tests.archives import add_questions, question
 
 LAST_WEEK = utc_now() - timedelta(days=7)
@@ -49,7 +49,7 @@ def path(store, name):
 
 
 def manifests(store):
-    return Listing.of(store.files).manifests
+    return FileListing.of(store.files).manifests
 
 
 def found(store, head=None):
@@ -226,13 +226,13 @@ def test_writers_that_seal_at_once_leave_one_sound_chain(store):
 def test_any_order_of_arrival_ends_sealed_and_sound(tmp_path_factory, steps):
     store, in_flight = Store(str(tmp_path_factory.mktemp("records"))), {}
     for step in [*steps, "arrive", "write", "seal"]:
-        before = Listing.of(store.files)
+        before = FileListing.of(store.files)
         if step == "arrive":
             for name in list(in_flight):
                 store.files.put(name, in_flight.pop(name))
             continue
         write(store) if step.endswith("write") else seal(store)
-        after = Listing.of(store.files)
+        after = FileListing.of(store.files)
         if step.startswith("slow"):
             for name in {*after.manifests, *after.records} - {*before.manifests, *before.records}:
                 in_flight[name] = store.files.read(name)
@@ -249,7 +249,7 @@ def test_a_run_seals_and_the_command_names_a_changed_byte(home, forecast):
         head = verify(home.store).head
         runs.job("prepare_cases")
     assert f"head: {head}" in forecast("verify", "--head", head).out
-    name = next(name for name in Listing.of(home.store.files).records if name.startswith("markets/2"))
+    name = next(name for name in FileListing.of(home.store.files).records if name.startswith("markets/2"))
     flip(path(home.store, name), 100)
     failed = forecast("verify", fails=True)
     assert f"changed: {name}" in failed.out and name in failed.err

@@ -13,7 +13,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.store.seals import seal
 from forecast_assets.strategies import plugins
-from forecast_assets.strategies.source import source_hash
+from forecast_assets.strategies.source_hash import source_hash
 from forecast_assets_tests.archives import add_questions, question
 from forecast_assets_tests.strategies.scripts import Script, a_case, named
 

@@ -33,7 +33,7 @@ def backtest(
     from forecast_assets.cli.experiments import print_experiment_plan, run_experiment
     from forecast_assets.cli.leaderboard import print_leaderboard
     from forecast_assets.cli.runs import Runs
-    from forecast_assets.experiments.experiment import Experiment
+    from forecast_assets.papers.experiments.experiment import Experiment
 
     home = open_home()
     if experiment is not None:

@@ -8,7 +8,7 @@ import typer
 from forecast_assets.cli.app import app, open_home
 from forecast_assets.cli.leaderboard import paragraph
 from forecast_assets.cli.output import say
-from forecast_assets.evaluation.remarks import confidence, counted, which_cases
+from forecast_assets.evaluation.caveats import confidence, counted, which_cases
 
 if TYPE_CHECKING:
     from forecast_assets.home import Home

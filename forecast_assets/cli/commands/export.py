@@ -33,8 +33,8 @@ def export(
 ) -> None:
     """Write a view as a file, the archive as a database, or a backtest pack to share."""
     from forecast_assets.exports.database import export_database
-    from forecast_assets.exports.pack import PackChoices, export_pack
     from forecast_assets.exports.tables import export_table
+    from forecast_assets.packs.export import PackChoices, export_pack
 
     chosen = _format(what, out, form)
     home = open_home()

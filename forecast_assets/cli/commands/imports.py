@@ -104,7 +104,7 @@ def pack(
     """Restore a backtest pack."""
     from forecast_assets.cli.imports import print_imported, refresh, run_import
     from forecast_assets.cli.leaderboard import print_leaderboard
-    from forecast_assets.imports.pack import import_pack
+    from forecast_assets.packs.restore import import_pack
 
     home, path = open_home(), path.expanduser().absolute()
     if dry_run:

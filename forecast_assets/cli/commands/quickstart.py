@@ -8,7 +8,7 @@ from forecast_assets.cli.app import app, open_home
 from forecast_assets.cli.commands.forecastbench import Clone, run_import
 from forecast_assets.cli.output import say
 from forecast_assets.errors import ForecastError
-from forecast_assets.progress import notice
+from forecast_assets.utils.progress import notice
 
 if TYPE_CHECKING:
     from forecast_assets.cli.runs import Runs

@@ -8,7 +8,7 @@ import typer
 
 from forecast_assets.cli.app import app
 from forecast_assets.cli.output import say
-from forecast_assets.progress import notice
+from forecast_assets.utils.progress import notice
 
 sandbox_app = typer.Typer(help="Invented exchanges, web and models, to try the daily loop.", no_args_is_help=True)
 app.add_typer(sandbox_app, name="sandbox")

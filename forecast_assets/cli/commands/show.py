@@ -9,7 +9,7 @@ from forecast_assets.cli.app import app, open_home
 from forecast_assets.cli.output import say
 
 if TYPE_CHECKING:
-    from forecast_assets.backtesting.dossier import Dossier
+    from forecast_assets.backtesting.case_details import CaseDetails
 
 _MOST_CALLS = 12
 
@@ -21,17 +21,17 @@ def show(
     all_calls: Annotated[bool, typer.Option("--all-calls", help="Print every call, however many there are.")] = False,
 ) -> None:
     """One case, with its forecasts, their dialogues or learned prompts, and their calls."""
-    from forecast_assets.backtesting.dossier import dossier_of
+    from forecast_assets.backtesting.case_details import details_of
 
-    dossier = dossier_of(open_home().store, case_id, forecaster)
-    _print_case(dossier)
-    for forecast in dossier.forecasts:
-        _print_forecast(forecast, dossier)
-        _print_calls(forecast, dossier, all_calls)
+    details = details_of(open_home().store, case_id, forecaster)
+    _print_case(details)
+    for forecast in details.forecasts:
+        _print_forecast(forecast, details)
+        _print_calls(forecast, details, all_calls)
 
 
-def _print_case(dossier: "Dossier") -> None:
-    case = dossier.case
+def _print_case(details: "CaseDetails") -> None:
+    case = details.case
     say(f"{case['case_id']}\n\n{case['question']}\n")
     facts = {
         "Rules": case["rules"],
@@ -41,14 +41,14 @@ def _print_case(dossier: "Dossier") -> None:
         "Price": None if case["price"] is None else f"{case['price']:.3f}, {case['price_age_days']:.1f} days old",
         "Outcome": {1: "YES", 0: "NO"}.get(case["outcome"]),
         "Settled": case["resolved_at"] and f"{case['resolved_at']:%Y-%m-%d}{'' if case['matured'] else ', early'}",
-        "Excluded": "; ".join(f"{row['reason']} ({row['forecaster'] or 'all'})" for row in dossier.exclusions),
+        "Excluded": "; ".join(f"{row['reason']} ({row['forecaster'] or 'all'})" for row in details.exclusions),
     }
     for label, value in facts.items():
         if value:
             say(f"{label}: {value}")
 
 
-def _print_forecast(forecast: dict[str, Any], dossier: "Dossier") -> None:
+def _print_forecast(forecast: dict[str, Any], details: "CaseDetails") -> None:
     answer = f"{forecast['probability']:.4f}" if forecast["status"] == "ok" else f"failed, {forecast['error']}"
     say(f"\n=== {forecast['forecaster']}: {answer}{' (stale)' if forecast['stale'] else ''}")
     if forecast["reasoning"]:
@@ -58,7 +58,7 @@ def _print_forecast(forecast: dict[str, Any], dossier: "Dossier") -> None:
         _print_conversation(details.pop("dialogues"), details.pop("rounds"))
     if details:
         say(f"Details: {json.dumps(details, ensure_ascii=False)}")
-    if lineage := dossier.lineage(forecast["prompt_id"]):
+    if lineage := details.lineage(forecast["prompt_id"]):
         _print_lineage(lineage)
 
 
@@ -91,8 +91,8 @@ def _print_lineage(lineage: list[dict[str, Any]]) -> None:
     say(f"\n--- instructions ({lineage[-1]['prompt_id']})\n{lineage[-1]['text']}")
 
 
-def _print_calls(forecast: dict[str, Any], dossier: "Dossier", every: bool) -> None:
-    calls = list(filter(None, map(dossier.calls.get, forecast["call_ids"] or ())))
+def _print_calls(forecast: dict[str, Any], details: "CaseDetails", every: bool) -> None:
+    calls = list(filter(None, map(details.calls.get, forecast["call_ids"] or ())))
     shown = calls if every or len(calls) <= _MOST_CALLS else list({call["step"]: call for call in calls}.values())
     for call in shown:
         say(f"\n--- prompt ({call['step']})\n{call['prompt']}\n--- reply\n{call['reply']}")

@@ -27,7 +27,7 @@ def sql(
     import orjson
 
     from forecast_assets.store.user_sql import run_query
-    from forecast_assets.text import spreadsheet_safe
+    from forecast_assets.utils.safe_text import spreadsheet_safe
 
     headers, rows = run_query(open_home(only_views=True).database, query)
     if output is Format.json:

@@ -12,7 +12,7 @@ from forecast_assets.cli.output import print_table, say
 def strategies(name: Annotated[str | None, typer.Argument(help="Explain this one's options.")] = None) -> None:
     """List the strategies, with their options and calls per case."""
     from forecast_assets.errors import ForecastError
-    from forecast_assets.strategies.listing import describe, listing
+    from forecast_assets.strategies.descriptions import describe, listing
     from forecast_assets.strategies.registry import Registry
 
     home = open_home()

@@ -8,7 +8,7 @@ import typer
 
 from forecast_assets.cli.app import app, open_home
 from forecast_assets.errors import ForecastError
-from forecast_assets.progress import notice
+from forecast_assets.utils.progress import notice
 
 
 @app.command()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from forecast_assets.context.audit.scores import Score, scores_in
 from forecast_assets.context.audit.sentences import Sentence, pattern
-from forecast_assets.context.audit.subject import Subject
+from forecast_assets.context.audit.subject import EventSubject
 from forecast_assets.context.audit.words import Name, capital_runs
 
 Sides = tuple[Name, Name]
@@ -71,7 +71,7 @@ def with_nicknames(sides: Sides, sentences: list[Sentence]) -> Sides:
     )
 
 
-def contest_result(paragraph: list[Sentence], subject: Subject, sides: Sides) -> Sentence | None:
+def contest_result(paragraph: list[Sentence], subject: EventSubject, sides: Sides) -> Sentence | None:
     """The sentence that says how the sides' meeting ended."""
     timing = subject.timing
     if timing.kind != "by" and not timing.begun:
@@ -119,7 +119,7 @@ def _is_about(sides: Sides, paragraph: list[Sentence], place: int, score: Score 
     return False
 
 
-def _is_another_game(clause: str, subject: Subject) -> bool:
+def _is_another_game(clause: str, subject: EventSubject) -> bool:
     """Namesakes meet in other sports too."""
     asked, told = _sports_in(subject.text), _sports_in(clause)
     if asked and told and asked.isdisjoint(told):

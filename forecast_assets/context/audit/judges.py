@@ -6,14 +6,14 @@ from typing import Any, TypeVar
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel, StrictBool, ValidationError
 
-from forecast_assets.clock import as_utc, start_of
 from forecast_assets.context.audit.dates import decisive_days
+from forecast_assets.context.audit.market_wording import MarketWording
 from forecast_assets.context.audit.pending import UnreadMarket, UnreadSnapshot
-from forecast_assets.context.audit.wording import Wording
-from forecast_assets.hashing import digest
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_json
+from forecast_assets.utils.clock import as_utc, start_of
+from forecast_assets.utils.hashing import digest
 
 _PROMPTS = Environment(loader=PackageLoader(__package__, "prompts"), undefined=StrictUndefined, trim_blocks=True)
 _MOST_QUESTIONS, _ANSWER_TOKENS, _LONGEST_PART, _OVERLAP = 12, 400, 40_000, 300
@@ -64,7 +64,7 @@ async def judge_result_time(model: Model, market: UnreadMarket) -> dict[str, Any
     return {"public_at": public_at, "reasoning": answer.reason}
 
 
-def _named_days(wording: Wording, worded_at: datetime) -> list[datetime]:
+def _named_days(wording: MarketWording, worded_at: datetime) -> list[datetime]:
     text = "\n".join(filter(None, (wording.title, wording.question, wording.rules)))
     days = decisive_days(text, (wording.close_at or worded_at).date())
     return [start_of(day) for day in (*days, *([wording.close_at.date()] if wording.close_at else []))]

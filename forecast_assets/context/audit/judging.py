@@ -5,21 +5,21 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from forecast_assets.aio import run_to_end
 from forecast_assets.context.audit import pending
 from forecast_assets.context.audit.judges import judge_result_time, judge_snapshot
 from forecast_assets.errors import ForecastError
-from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable, TransportFailure
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import identity, price_of, resolve, searches_the_web
-from forecast_assets.progress import Advance, notice, track
 from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.audits import AUDITS, RESULT_TIMES
+from forecast_assets.utils.async_runner import run_to_end
+from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.progress import Advance, notice, track
 
 
 @dataclass

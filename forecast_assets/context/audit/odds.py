@@ -4,7 +4,7 @@ import re
 
 from forecast_assets.context.audit.claims import covered
 from forecast_assets.context.audit.sentences import Sentence, pattern
-from forecast_assets.context.audit.subject import Subject
+from forecast_assets.context.audit.subject import EventSubject
 from forecast_assets.context.audit.words import Name
 
 _BETTING = pattern(r"""
@@ -46,7 +46,7 @@ _OF_HAPPENING = pattern(r"""
 """)
 
 
-def quoted_odds(paragraph: list[Sentence], subject: Subject, sides: tuple[Name, Name] | None) -> Sentence | None:
+def quoted_odds(paragraph: list[Sentence], subject: EventSubject, sides: tuple[Name, Name] | None) -> Sentence | None:
     """The sentence that gives a line or a price, in a passage about this event."""
     for place, sentence in enumerate(paragraph):
         if _has_odds(sentence.text) and _is_about(paragraph[max(place - 4, 0) : place + 2], subject, sides):
@@ -65,7 +65,7 @@ def _has_odds(text: str) -> bool:
     )
 
 
-def _is_about(passage: list[Sentence], subject: Subject, sides: tuple[Name, Name] | None) -> bool:
+def _is_about(passage: list[Sentence], subject: EventSubject, sides: tuple[Name, Name] | None) -> bool:
     if sides:
         names = set().union(*(sentence.names for sentence in passage))
         return all(side.among(names) for side in sides)

@@ -6,7 +6,7 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from forecast_assets.context.audit.wording import Wording
+from forecast_assets.context.audit.market_wording import MarketWording
 from forecast_assets.store.store import Store
 
 _BATCH = 5000
@@ -72,7 +72,7 @@ class UnreadSnapshot:
     snapshot_id: str
     text: str
     captured_at: datetime
-    wordings: tuple[Wording, ...]
+    wordings: tuple[MarketWording, ...]
     wording: str
     failed_call: str | None
 
@@ -82,7 +82,7 @@ class UnreadMarket:
     market_id: str
     worded_at: datetime
     event_id: str
-    fields: Wording
+    fields: MarketWording
     wording: str
     failed_call: str | None
 
@@ -99,7 +99,7 @@ def with_texts(store: Store, unread: pa.Table) -> Iterator[list[UnreadSnapshot]]
         versions = store.rows(
             f"WITH {_VERSIONS} SELECT * FROM versions SEMI JOIN which USING (event_id, since)", which=batch
         )
-        wordings = {(v["event_id"], v["since"]): tuple(Wording(**w) for w in v["wordings"]) for v in versions}
+        wordings = {(v["event_id"], v["since"]): tuple(MarketWording(**w) for w in v["wordings"]) for v in versions}
         rows = store.rows(
             """
             SELECT b.* EXCLUDE (batch_id), s.text, s.captured_at
@@ -117,4 +117,4 @@ def unread_markets(store: Store, revision: str, retry: bool = False) -> pa.Table
 
 def as_markets(unread: pa.Table) -> Iterator[list[UnreadMarket]]:
     for batch in unread.to_batches(_BATCH):
-        yield [UnreadMarket(fields=Wording(**row.pop("fields")), **row) for row in batch.to_pylist()]
+        yield [UnreadMarket(fields=MarketWording(**row.pop("fields")), **row) for row in batch.to_pylist()]

@@ -6,10 +6,8 @@ from dataclasses import dataclass, field
 
 from forecast_assets.context.audit import pending
 from forecast_assets.errors import ForecastError
-from forecast_assets.hashing import digest
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
-from forecast_assets.progress import notice, track
 from forecast_assets.store.files import write_whole
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.audits import AUDITS, RESULT_TIMES
@@ -17,6 +15,8 @@ from forecast_assets.store.tables.cases import CASES
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS
+from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.progress import notice, track
 
 # Raise it with any change to what the keyless screen flags. Every snapshot is then screened again.
 SCREEN_REVISION = "3"

@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from forecast_assets.context.audit.dates import DATE, MONTH, Timing
-from forecast_assets.context.audit.wording import Wording
+from forecast_assets.context.audit.market_wording import MarketWording
 from forecast_assets.context.audit.words import FILLERS, Name, Word, capital_runs, is_listed, tidy, words_of
 
 _LONGEST_QUESTION, _LONGEST_RULES = 400, 1500
@@ -68,7 +68,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Subject:
+class EventSubject:
     claims: tuple[Claim, ...]
     # The two parties, where the event is a contest between them.
     sides: tuple[Name, Name] | None
@@ -77,11 +77,11 @@ class Subject:
 
 
 @lru_cache(maxsize=1024)
-def subject_of(wordings: tuple[Wording, ...], today: date) -> Subject:
+def subject_of(wordings: tuple[MarketWording, ...], today: date) -> EventSubject:
     claims = [_claim(wording, today) for wording in wordings]
     texts = [text for wording in wordings for text in _texts(wording)]
     timing = claims[0].timing if claims else Timing.of([], today, None, None)
-    return Subject(tuple(dict.fromkeys(claims)), _sides(texts), timing, " ".join(dict.fromkeys(texts)).lower())
+    return EventSubject(tuple(dict.fromkeys(claims)), _sides(texts), timing, " ".join(dict.fromkeys(texts)).lower())
 
 
 def numbers_in(text: str) -> list[float]:
@@ -90,13 +90,13 @@ def numbers_in(text: str) -> list[float]:
     return [float(digits.replace(",", "")) * _SCALES.get(scale[:2].lower(), 1) for digits, scale in found]
 
 
-def _texts(wording: Wording) -> list[str]:
+def _texts(wording: MarketWording) -> list[str]:
     question, title = wording.question[:_LONGEST_QUESTION], (wording.title or "")[:_LONGEST_QUESTION]
     question = _LOWER_MONTH.sub(lambda match: match[0].title(), question)
     return [tidy(question), tidy(title), tidy((wording.rules or "")[:_LONGEST_RULES]).partition("\n")[0]]
 
 
-def _claim(wording: Wording, today: date) -> Claim:
+def _claim(wording: MarketWording, today: date) -> Claim:
     opened, closes = (moment.date() if moment else None for moment in (wording.opened_at, wording.close_at))
     question, _, rules = texts = _texts(wording)
     # In "Who will win the prize? Ada Lind", the label is the one who would.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from forecast_assets.context.pipelines import wording
-from forecast_assets.context.pipelines.research import Query, Research, Source
+from forecast_assets.context.pipelines import prompt_text
+from forecast_assets.context.pipelines.research import Query, Research, SourcePage
 from forecast_assets.context.topics import Topic
 
 _SNAPSHOT_CHARACTERS = 2500
@@ -27,7 +27,7 @@ class Passage(NamedTuple):
     # The page's rank, and the passage's place on the page.
     place: tuple[int, int]
     text: str
-    source: Source
+    source: SourcePage
 
 
 async def extractive(research: Research) -> None:
@@ -100,4 +100,4 @@ def _choose(passages: list[Passage], quoted: set[str]) -> list[Passage]:
 
 def _quote(passages: list[Passage]) -> str:
     by_page = groupby(sorted(passages, key=lambda passage: passage.place), lambda passage: passage.source.page)
-    return "\n\n".join(f"{' … '.join(p.text for p in group)} ({wording.citation(page)})" for page, group in by_page)
+    return "\n\n".join(f"{' … '.join(p.text for p in group)} ({prompt_text.citation(page)})" for page, group in by_page)

@@ -3,8 +3,8 @@
 import asyncio
 from itertools import count
 
-from forecast_assets.context.pipelines import wording
-from forecast_assets.context.pipelines.research import Query, Research, Source
+from forecast_assets.context.pipelines import prompt_text
+from forecast_assets.context.pipelines.research import Query, Research, SourcePage
 from forecast_assets.llm.parsing import read_text
 
 _QUERIES = 3
@@ -27,15 +27,15 @@ async def news(research: Research) -> None:
 
 async def _write_queries(research: Research) -> list[str]:
     model, about = research.models["model"], {"topic": research.topic, "today": research.today}
-    reply = await model.ask(wording.prompt("sub_questions", **about), max_tokens=500, step="sub_questions")
+    reply = await model.ask(prompt_text.prompt("sub_questions", **about), max_tokens=500, step="sub_questions")
     questions = read_text(reply, allow_cut_off=True)
     reply = await model.ask(
-        wording.prompt("news_queries", questions=questions, count=_QUERIES, words=_MOST_WORDS, **about),
-        schema=wording.list_schema("queries", {"type": "string"}, _QUERIES, _QUERIES),
+        prompt_text.prompt("news_queries", questions=questions, count=_QUERIES, words=_MOST_WORDS, **about),
+        schema=prompt_text.list_schema("queries", {"type": "string"}, _QUERIES, _QUERIES),
         max_tokens=400,
         step="queries",
     )
-    return wording.tidy_queries(wording.read_list(reply, "queries"), _QUERIES, most_words=2 * _MOST_WORDS)
+    return prompt_text.tidy_queries(prompt_text.read_list(reply, "queries"), _QUERIES, most_words=2 * _MOST_WORDS)
 
 
 async def _search(research: Research, query: Query) -> None:
@@ -43,32 +43,32 @@ async def _search(research: Research, query: Query) -> None:
         await research.search(query)
 
 
-def _distinct(queries: list[Query]) -> list[Source]:
-    first: dict[str, Source] = {}
+def _distinct(queries: list[Query]) -> list[SourcePage]:
+    first: dict[str, SourcePage] = {}
     for source in (source for query in queries for source in query.readable):
         if first.setdefault(source.page.text, source) is not source:
             source.reason = "duplicate"
     return list(first.values())
 
 
-async def _select(research: Research, articles: list[Source]) -> list[Source]:
+async def _select(research: Research, articles: list[SourcePage]) -> list[SourcePage]:
     most, pages = research.settings.news_articles, [source.page for source in articles]
     reply = await research.models["model"].ask(
-        wording.prompt("selection", topic=research.topic, today=research.today, pages=pages, most=most),
-        schema=wording.list_schema("ids", {"type": "integer", "minimum": 1, "maximum": len(pages)}, most),
+        prompt_text.prompt("selection", topic=research.topic, today=research.today, pages=pages, most=most),
+        schema=prompt_text.list_schema("ids", {"type": "integer", "minimum": 1, "maximum": len(pages)}, most),
         max_tokens=500,
         step="selection",
     )
-    places = wording.read_choices(reply, "ids", len(pages))[:most]
+    places = prompt_text.read_choices(reply, "ids", len(pages))[:most]
     for place, source in enumerate(articles):
         source.reason = "unused" if place in places else "not_selected"
     return [articles[place] for place in places]
 
 
-async def _summarise(research: Research, source: Source, position: int) -> None:
+async def _summarise(research: Research, source: SourcePage, position: int) -> None:
     with research.step():
         model, page = research.models["summary_model"], source.page
         characters = research.settings.characters_per_page
-        prompt = wording.fitted_prompt(model, "article", characters, topic=research.topic, pages=[page])
-        reply = await model.ask(prompt, max_tokens=wording.answer_tokens(model), step="summary")
-        research.draft(position, wording.with_sources(read_text(reply), [page]), [source], "summarised")
+        prompt = prompt_text.fitted_prompt(model, "article", characters, topic=research.topic, pages=[page])
+        reply = await model.ask(prompt, max_tokens=prompt_text.answer_tokens(model), step="summary")
+        research.draft(position, prompt_text.with_sources(read_text(reply), [page]), [source], "summarised")

@@ -3,7 +3,7 @@
 import asyncio
 
 from forecast_assets.context.embeddings import LEXICAL
-from forecast_assets.context.pipelines import wording
+from forecast_assets.context.pipelines import prompt_text
 from forecast_assets.context.pipelines.research import MODEL_ERRORS, Query, Research, describe
 from forecast_assets.llm.parsing import read_text
 
@@ -24,12 +24,12 @@ async def rag(research: Research) -> None:
 
 async def _write_queries(research: Research) -> list[str]:
     count = research.settings.queries
-    prompt = wording.prompt("queries", topic=research.topic, today=research.today, count=count, words=_MOST_WORDS)
+    prompt = prompt_text.prompt("queries", topic=research.topic, today=research.today, count=count, words=_MOST_WORDS)
     reply = await research.models["model"].ask(prompt, max_tokens=40 * count, step="queries")
     lines = read_text(reply, allow_cut_off=True).splitlines()
     whole_lines = lines[:-1] if reply.finish_reason == "length" else lines
     # Cutting a query at the limit that it was given would often remove its date or its subject.
-    return wording.tidy_queries(whole_lines, count, most_words=2 * _MOST_WORDS)
+    return prompt_text.tidy_queries(whole_lines, count, most_words=2 * _MOST_WORDS)
 
 
 async def _summarise(research: Research, query: Query) -> None:
@@ -38,7 +38,7 @@ async def _summarise(research: Research, query: Query) -> None:
         if not (sources := await research.best_pages(query)):
             return
         model, pages = research.models["summary_model"], [source.page for source in sources]
-        prompt = wording.fitted_prompt(
+        prompt = prompt_text.fitted_prompt(
             model,
             "summary",
             research.settings.characters_per_page,
@@ -46,9 +46,9 @@ async def _summarise(research: Research, query: Query) -> None:
             today=research.today,
             pages=pages,
         )
-        reply = await model.ask(prompt, max_tokens=wording.answer_tokens(model), step="summary")
-        if summary := wording.read_unless(reply, "NONE"):
-            query.draft = research.draft(query.number, wording.with_sources(summary, pages), sources, "summarised")
+        reply = await model.ask(prompt, max_tokens=prompt_text.answer_tokens(model), step="summary")
+        if summary := prompt_text.read_unless(reply, "NONE"):
+            query.draft = research.draft(query.number, prompt_text.with_sources(summary, pages), sources, "summarised")
         else:
             for source in sources:
                 source.reason = "unrelated"
@@ -56,11 +56,13 @@ async def _summarise(research: Research, query: Query) -> None:
 
 async def _drop_off_topic(research: Research) -> None:
     model, drafts = research.models["off_topic_model"], sorted(research.drafts, key=lambda draft: draft.position)
-    prompt = wording.fitted_prompt(model, "off_topic", 10_000, topic=research.topic, notes=[d.text for d in drafts])
-    schema = wording.list_schema("unrelated", {"type": "integer", "minimum": 1, "maximum": len(drafts)}, len(drafts))
+    prompt = prompt_text.fitted_prompt(model, "off_topic", 10_000, topic=research.topic, notes=[d.text for d in drafts])
+    schema = prompt_text.list_schema(
+        "unrelated", {"type": "integer", "minimum": 1, "maximum": len(drafts)}, len(drafts)
+    )
     try:
         reply = await model.ask(prompt, schema=schema, max_tokens=400, step="off_topic")
-        for place in wording.read_choices(reply, "unrelated", len(drafts)):
+        for place in prompt_text.read_choices(reply, "unrelated", len(drafts)):
             drafts[place].dropped = "off_topic"
     except MODEL_ERRORS as error:
         research.caveat = f"Not judged for topic, so all were kept: {describe(error)}"

@@ -8,7 +8,7 @@ from datetime import date
 from forecast_assets.context.relevance import Relevance
 from forecast_assets.context.topics import Topic
 from forecast_assets.context.web.errors import SearchFailed
-from forecast_assets.context.web.reader import Page, Web
+from forecast_assets.context.web.reader import Page, WebReader
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable
 from forecast_assets.llm.model import Model
 from forecast_assets.settings.context import ContextSettings
@@ -18,7 +18,7 @@ MODEL_ERRORS = (CallFailure, *GAVE_OUT)
 
 
 @dataclass
-class Draft:
+class DraftSnapshot:
     """A snapshot before it has its time. `dropped` says why forecasters will not see it."""
 
     position: int
@@ -29,11 +29,11 @@ class Draft:
 
 
 @dataclass
-class Source:
+class SourcePage:
     page: Page
     reason: str
     score: float | None = None
-    draft: Draft | None = None
+    draft: DraftSnapshot | None = None
 
 
 @dataclass
@@ -43,12 +43,12 @@ class Query:
     kind: str
     engine: str
     # None until the search has succeeded.
-    sources: list[Source] | None = None
+    sources: list[SourcePage] | None = None
     error: str | None = None
-    draft: Draft | None = None
+    draft: DraftSnapshot | None = None
 
     @property
-    def readable(self) -> list[Source]:
+    def readable(self) -> list[SourcePage]:
         return [source for source in self.sources or () if not source.page.dropped]
 
 
@@ -70,7 +70,7 @@ class Research:
     topic: Topic
     today: date
     settings: ContextSettings
-    web: Web
+    web: WebReader
     relevance: Relevance
     # By the name of the setting that chose each, such as "summary_model".
     models: Mapping[str, Model]
@@ -78,7 +78,7 @@ class Research:
     fallback: bool = False
 
     queries: list[Query] = field(default_factory=list)
-    drafts: list[Draft] = field(default_factory=list)
+    drafts: list[DraftSnapshot] = field(default_factory=list)
     errors: list[Exception] = field(default_factory=list)
     # Something went wrong that leaves nothing to be done again.
     caveat: str | None = None
@@ -99,8 +99,8 @@ class Research:
         self.queries.append(Query(number, text, kind, engine or self.web.engine.name))
         return self.queries[-1]
 
-    def draft(self, position: int, text: str, sources: list[Source], reason: str) -> Draft:
-        self.drafts.append(Draft(position, text.encode(errors="replace").decode()))
+    def draft(self, position: int, text: str, sources: list[SourcePage], reason: str) -> DraftSnapshot:
+        self.drafts.append(DraftSnapshot(position, text.encode(errors="replace").decode()))
         for source in sources:
             source.draft, source.reason = self.drafts[-1], reason
         return self.drafts[-1]
@@ -117,13 +117,13 @@ class Research:
 
     async def search(self, query: Query) -> None:
         pages = await self.web.find(query.text or "", "news" if query.kind == "news" else "web")
-        query.sources = [Source(page, page.dropped or "unused") for page in pages]
+        query.sources = [SourcePage(page, page.dropped or "unused") for page in pages]
         if not query.readable and (later := [page.dropped for page in pages if page.transient]):
             raise SearchFailed(f"none of the pages found could be read ({later[0]})")
 
-    async def best_pages(self, query: Query) -> list[Source]:
+    async def best_pages(self, query: Query) -> list[SourcePage]:
         """The query's pages that are closest to the markets by TF-IDF. A text found twice counts once."""
-        first: dict[str, Source] = {}
+        first: dict[str, SourcePage] = {}
         for source in query.readable:
             if first.setdefault(source.page.text, source) is not source:
                 source.reason = "duplicate"

@@ -39,7 +39,7 @@ class Page:
 
 
 @dataclass
-class Web:
+class WebReader:
     settings: ContextSettings
     now: Callable[[], datetime]
     engine: SearchEngine
@@ -108,7 +108,7 @@ class Web:
 @asynccontextmanager
 async def open_web(
     settings: ContextSettings, now: Callable[[], datetime], lookup: Lookup = system_lookup
-) -> AsyncIterator[Web]:
+) -> AsyncIterator[WebReader]:
     async with (
         # The user chose where SearXNG and Safe Browsing are, so those two may be private.
         aiohttp.ClientSession() as searches,
@@ -119,7 +119,7 @@ async def open_web(
         search = settings.search
         engine: SearchEngine = Searxng(search, searches) if search.base_url else Ddgs(search, settings.fetch.proxy)
         screen = SafeBrowsing(settings.safe_browsing, screens)
-        web = Web(settings, now, PoliteSearch(engine, search), screen, fetcher, extractor)
+        web = WebReader(settings, now, PoliteSearch(engine, search), screen, fetcher, extractor)
         try:
             yield web
         finally:

@@ -10,8 +10,8 @@ from urllib.parse import unquote, urlsplit
 
 import aiohttp
 
-from forecast_assets.progress import notice
 from forecast_assets.settings.context import SafeBrowsingSettings
+from forecast_assets.utils.progress import notice
 
 Safety = Literal["safe", "unsafe", "unchecked"]
 _Value = TypeVar("_Value", bytes, int)

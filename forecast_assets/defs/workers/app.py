@@ -16,10 +16,10 @@ from dagster_celery.make_app import make_app
 from dagster_celery.tasks import create_execute_job_task
 
 from forecast_assets.defs.workers.protocol import SETTINGS_TAG, WORKER_TAG, Broker, fingerprints
-from forecast_assets.discovery import modules_in
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.progress import notice
+from forecast_assets.utils.discovery import modules_in
+from forecast_assets.utils.progress import notice
 
 _BEATS_PER_LOSS = 6
 _STOP = (dg.DagsterRunStatus.CANCELING, dg.DagsterRunStatus.CANCELED, dg.DagsterRunStatus.FAILURE)

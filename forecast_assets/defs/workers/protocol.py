@@ -3,9 +3,9 @@
 import redis
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.hashing import digest
 from forecast_assets.settings import Settings
 from forecast_assets.settings.storage import secret, with_password
+from forecast_assets.utils.hashing import digest
 
 QUEUE = "dagster"
 # The worker that took a run. It is set after the first heartbeat.

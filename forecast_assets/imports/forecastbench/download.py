@@ -11,8 +11,8 @@ from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponen
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE
-from forecast_assets.progress import notice, track
 from forecast_assets.store.files import write_whole
+from forecast_assets.utils.progress import notice, track
 
 # There is no index of rounds. They come every 14 days, in these spans; the last is still running.
 _SPANS = (

@@ -8,10 +8,10 @@ from pathlib import Path
 from statistics import median
 
 from forecast_assets.backtesting.cases import case_id
-from forecast_assets.clock import start_of
 from forecast_assets.imports.forecastbench.format import day_of, is_combination, market_id, optional, reading
 from forecast_assets.store.store import Batch
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
+from forecast_assets.utils.clock import start_of
 
 IMPORTED_VERSION = "imported"
 

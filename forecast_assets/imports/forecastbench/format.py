@@ -7,8 +7,8 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import Any
 
-from forecast_assets.clock import as_utc
 from forecast_assets.errors import ForecastError
+from forecast_assets.utils.clock import as_utc
 
 ORIGIN = "forecastbench"
 SUPERFORECASTERS_FILE = "forecast_sets/2024-07-21/2024-07-21.ForecastBench.human_super_individual.json"

@@ -4,30 +4,30 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from forecast_assets.backtesting.cases import case_id
-from forecast_assets.clock import end_of
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.forecastbench.forecast_set import read_forecast_set
 from forecast_assets.imports.forecastbench.format import ORIGIN, SUPERFORECASTERS_FILE, is_lfs_pointer
 from forecast_assets.imports.forecastbench.questions import Questions
 from forecast_assets.imports.forecastbench.resolutions import Resolutions
-from forecast_assets.progress import notice
 from forecast_assets.store.store import Batch
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS
+from forecast_assets.utils.clock import end_of
+from forecast_assets.utils.progress import notice
 
 # A series' long notes are repeated in each of its markets, so the whole table would take much memory.
 _WORDINGS_PER_FILE = 10_000
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedRounds:
     rounds: int
     markets: int
     combinations_skipped: int
 
 
-def import_forecastbench(home: Home, folder: Path | None = None) -> Imported:
+def import_forecastbench(home: Home, folder: Path | None = None) -> ImportedRounds:
     """Import a clone of the datasets' repository, or else download the public rounds. All or nothing."""
     if home.synthetic:
         raise ForecastError("This home belongs to the sandbox, and real data stays out of it. Set FORECAST_HOME.")
@@ -54,7 +54,9 @@ def import_forecastbench(home: Home, folder: Path | None = None) -> Imported:
         batch.add(CASE_TIMES, questions.case_times)
         _add_resolutions(batch, questions, resolutions)
         _add_superforecasters(batch, questions, datasets / SUPERFORECASTERS_FILE)
-    return Imported(len(questions.rounds), len({m["market_id"] for m in questions.markets}), questions.combinations)
+    return ImportedRounds(
+        len(questions.rounds), len({m["market_id"] for m in questions.markets}), questions.combinations
+    )
 
 
 def _add_markets(batch: Batch, questions: Questions) -> None:

@@ -5,7 +5,6 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from forecast_assets.clock import end_of, start_of
 from forecast_assets.imports.forecastbench.format import (
     ORIGIN,
     SERIES_SOURCES,
@@ -19,6 +18,7 @@ from forecast_assets.imports.forecastbench.format import (
     reading,
 )
 from forecast_assets.markets.domains import domain_of
+from forecast_assets.utils.clock import end_of, start_of
 
 _SERIES_DOMAINS = {"acled": "Politics", "fred": "Economics", "yfinance": "Finance"}
 

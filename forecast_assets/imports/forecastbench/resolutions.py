@@ -6,7 +6,6 @@ from datetime import date
 from pathlib import Path
 from typing import Any
 
-from forecast_assets.clock import end_of, start_of
 from forecast_assets.imports.forecastbench.format import (
     ORIGIN,
     SERIES_SOURCES,
@@ -17,6 +16,7 @@ from forecast_assets.imports.forecastbench.format import (
     optional,
     reading,
 )
+from forecast_assets.utils.clock import end_of, start_of
 
 
 @dataclass

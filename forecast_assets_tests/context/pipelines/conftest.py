@@ -3,21 +3,21 @@ from datetime import timedelta
 
 import pytest
 
-from forecast_assets.clock import utc_now
 from forecast_assets.context.snapshots import take_snapshots
 from forecast_assets.context.web.extraction import Article, Extractor
 from forecast_assets.context.web.extraction_worker import extract
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.sandbox.model_api import ModelApi
-from forecast_assets.sandbox.web import Web
+from forecast_assets.sandbox.web import ImitationWeb
 from forecast_assets.sandbox.world import START, World
+from forecast_assets.utils.clock import utc_now
 from forecast_assets_tests.context.sites import follow, researcher
 
 NOON = START + timedelta(hours=12)
 
 
-class FaultyWeb(Web):
+class FaultyWeb(ImitationWeb):
     """`fault` may return a response to send in place of the real one."""
 
     def __init__(self, world, now):

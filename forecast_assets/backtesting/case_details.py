@@ -1,0 +1,60 @@
+"""Gathers everything that is stored about one case."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.store.store import Store
+
+Row = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class CaseDetails:
+    case: Row
+    exclusions: list[Row]
+    forecasts: list[Row]
+    calls: dict[str, Row]
+    prompts: dict[str, Row]
+
+    def lineage(self, prompt_id: str | None) -> list[Row]:
+        """The prompt and all that it descends from, oldest first."""
+        found: dict[str, Row] = {}
+        waiting = [prompt_id]
+        while waiting:
+            if (prompt := self.prompts.get(waiting.pop() or "")) and prompt["prompt_id"] not in found:
+                found[prompt["prompt_id"]] = prompt
+                waiting += prompt["parents"]
+        return sorted(found.values(), key=lambda row: (row["number"], row["generation"] or 0, row["prompt_id"]))
+
+
+def details_of(store: Store, name: str, forecaster: str | None = None) -> CaseDetails:
+    """`name` is a case's id, or the id of a market that has one case."""
+    found = store.rows(
+        """
+        SELECT c.*, m.question, m.rules, m.url
+        FROM case_outcomes c JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
+        WHERE $name IN (c.case_id, c.market_id) ORDER BY c.as_of
+        """,
+        {"name": name},
+    )
+    if not found:
+        raise ForecastError(f'There is no case `{name}`. List some with: forecast sql "SELECT case_id FROM scores"')
+    if len(found) > 1:
+        raise ForecastError(f"`{name}` has {len(found)} cases, from {found[0]['case_id']} to {found[-1]['case_id']}.")
+    about = {"case_id": found[0]["case_id"], "forecaster": forecaster}
+    chosen = "WHERE case_id = $case_id AND coalesce(forecaster = $forecaster, true) ORDER BY forecaster"
+    forecasts = store.rows(f"SELECT * FROM forecasts {chosen}", about)
+    call_ids = [call_id for forecast in forecasts for call_id in forecast["call_ids"] or ()]
+    calls = store.rows("SELECT * FROM calls WHERE call_id IN (SELECT unnest(?::VARCHAR[]))", [call_ids])
+    exclusions = store.rows(f"SELECT * FROM exclusions {chosen}", about)
+    prompts = store.rows(
+        """
+        SELECT * FROM prompts
+        SEMI JOIN (FROM prompts WHERE prompt_id IN (SELECT unnest(?::VARCHAR[]))) USING (forecaster, version)
+        """,
+        [[forecast["prompt_id"] for forecast in forecasts]],
+    )
+    return CaseDetails(
+        found[0], exclusions, forecasts, {c["call_id"]: c for c in calls}, {p["prompt_id"]: p for p in prompts}
+    )

@@ -1,0 +1,221 @@
+"""What every process shares about model calls: cached replies, money spent and set aside, and leases."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import date, datetime
+from typing import Self
+
+import orjson
+import sqlalchemy as sa
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.llm.budget import Cap, CapDecision, Reservation, judge
+from forecast_assets.llm.ledger.database import LedgerDatabase
+from forecast_assets.llm.ledger.holders import Holder
+from forecast_assets.llm.model import Reply
+from forecast_assets.utils.clock import utc_now
+from forecast_assets.utils.progress import notice
+
+_KEYS_PER_QUERY = 500
+_LEASE_POLL_SECONDS = 0.2
+
+_FIND = sa.text("SELECT key, reply FROM ledger_replies WHERE key IN :keys").bindparams(
+    sa.bindparam("keys", expanding=True)
+)
+_STORE = sa.text("INSERT INTO ledger_replies (key, model, reply) VALUES (:key, :model, :reply) ON CONFLICT DO NOTHING")
+_SPEND = sa.text(
+    "INSERT INTO ledger_spend AS s (scope, usd) VALUES (:scope, :usd) "
+    "ON CONFLICT (scope) DO UPDATE SET usd = s.usd + excluded.usd"
+)
+_COUNT = sa.text(
+    "INSERT INTO ledger_days AS d (day, model, calls, input_tokens, output_tokens, usd) "
+    "VALUES (:day, :model, 1, :input, :output, :usd) ON CONFLICT (day, model) DO UPDATE SET calls = d.calls + 1, "
+    "input_tokens = d.input_tokens + excluded.input_tokens, output_tokens = d.output_tokens + excluded.output_tokens, "
+    "usd = d.usd + excluded.usd"
+)
+_BALANCE = sa.text(
+    "SELECT (SELECT coalesce(sum(usd), 0) FROM ledger_spend WHERE scope = :scope), "
+    "(SELECT coalesce(sum(usd), 0) FROM ledger_reservations WHERE scope = :scope)"
+)
+_RESERVE = sa.text("INSERT INTO ledger_reservations (id, scope, usd, holder) VALUES (:id, :scope, :usd, :holder)")
+_RELEASE = sa.text("DELETE FROM ledger_reservations WHERE id = :id")
+_ALLOT = sa.text("INSERT INTO ledger_shares (scope, name, usd) VALUES (:scope, :name, :usd) ON CONFLICT DO NOTHING")
+_TAKE = sa.text("INSERT INTO ledger_leases (name, holder) VALUES (:name, :holder) ON CONFLICT DO NOTHING")
+_GIVE_BACK = sa.text("DELETE FROM ledger_leases WHERE name = :name AND holder = :holder")
+_LESSEE = sa.text("SELECT host, pid FROM ledger_leases JOIN ledger_holders ON id = holder WHERE name = :name")
+
+
+@dataclass(frozen=True, slots=True)
+class Payment:
+    """A completed call. Its reply is stored under `reply.call_id`."""
+
+    model: str
+    reply: Reply
+    usd: float
+
+
+@dataclass(frozen=True, slots=True)
+class DayTotal:
+    day: date
+    model: str
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    usd: float
+
+
+class Ledger:
+    """A SQLite file or a PostgreSQL database, safe to use from many threads, processes and machines.
+
+    What a process on another machine holds is freed `ttl_seconds` after its last heartbeat.
+    """
+
+    def __init__(self, url: str, *, ttl_seconds: float = 30) -> None:
+        self._database = LedgerDatabase(url)
+        self._holder = Holder(self._database, ttl_seconds)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._holder.close()
+        self._database.close()
+
+    def find(self, keys: Sequence[str]) -> dict[str, Reply]:
+        """The cached replies among these keys."""
+        found = {}
+        with self._database.reading() as connection:
+            for start in range(0, len(keys), _KEYS_PER_QUERY):
+                for key, stored in connection.execute(_FIND, {"keys": keys[start : start + _KEYS_PER_QUERY]}).all():
+                    found[key] = self._decode(key, stored)
+        return found
+
+    def check(self) -> int:
+        """Read the whole cache and return the number of replies. Raises if any part is damaged."""
+        with self._database.reading() as connection:
+            if connection.dialect.name == "sqlite":
+                verdict = connection.exec_driver_sql("PRAGMA integrity_check(1)").scalar_one()
+                if verdict != "ok":
+                    raise self._database.damaged(verdict.splitlines()[-1])
+            everything = sa.text("SELECT key, reply FROM ledger_replies").execution_options(stream_results=True)
+            return sum(bool(self._decode(key, stored)) for key, stored in connection.execute(everything))
+
+    def reserve(self, wanted: Sequence[Reservation], caps: Sequence[Cap]) -> list[CapDecision]:
+        """Set each amount aside under all the caps or under none."""
+        self._holder.register()
+        scopes = {cap.scope for cap in caps}
+        with self._database.writing() as connection:
+            verdicts = judge(wanted, caps, *_balances(connection, scopes))
+            if CapDecision.WAIT in verdicts and self._holder.free_the_dead(connection):
+                verdicts = judge(wanted, caps, *_balances(connection, scopes))
+            rows = [
+                {"id": reservation.id, "scope": scope, "usd": reservation.usd, "holder": self._holder.id}
+                for reservation, verdict in zip(wanted, verdicts, strict=True)
+                if verdict is CapDecision.GRANTED
+                for scope in scopes
+            ]
+            if rows:
+                connection.execute(_RESERVE, rows)
+        return verdicts
+
+    def settle(self, payments: Sequence[Payment], released: Sequence[Reservation], caps: Sequence[Cap]) -> bool:
+        """Store replies, charge them to the caps and release reservations, all at once.
+
+        Returns False if some other process had stored a reply under one of the keys. The earlier reply stays.
+        """
+        replies = [_reply_row(payment) for payment in payments]
+        usd = sum(payment.usd for payment in payments)
+        all_new = True
+        with self._database.writing() as connection:
+            if payments:
+                all_new = connection.execute(_STORE, replies).rowcount == len(replies)
+                connection.execute(_COUNT, [_day_row(payment) for payment in payments])
+            if usd and caps:
+                connection.execute(_SPEND, [{"scope": scope, "usd": usd} for scope in {cap.scope for cap in caps}])
+            if released:
+                connection.execute(_RELEASE, [{"id": reservation.id} for reservation in released])
+        return all_new
+
+    def spent(self, scope: str) -> float:
+        """Dollars paid under a cap's scope. Calls in flight are not counted."""
+        with self._database.reading() as connection:
+            return _balances(connection, [scope])[0][scope]
+
+    def totals(self) -> list[DayTotal]:
+        """What was paid on each UTC day for each model. A model with no prices counts calls and tokens only."""
+        query = sa.text("SELECT day, model, calls, input_tokens, output_tokens, usd FROM ledger_days ORDER BY 1, 2")
+        with self._database.reading() as connection:
+            return [DayTotal(date.fromisoformat(day), *rest) for day, *rest in connection.execute(query)]
+
+    def allot(self, scope: str, shares: Mapping[str, float]) -> dict[str, float]:
+        """Store the shares that the scope lacks and return all that it has, so that a backfill's runs agree."""
+        query = sa.text("SELECT name, usd FROM ledger_shares WHERE scope = :scope ORDER BY name")
+        with self._database.writing() as connection:
+            if shares:
+                connection.execute(_ALLOT, [{"scope": scope, "name": name, "usd": usd} for name, usd in shares.items()])
+            return {row.name: row.usd for row in connection.execute(query, {"scope": scope})}
+
+    @contextmanager
+    def lease(self, name: str, wait: bool = True) -> Iterator[None]:
+        """Hold a name that only one holder, on any machine, has at a time. A dead process's lease is freed."""
+        self._holder.register()
+        mine = {"name": name, "holder": self._holder.id}
+        if other := self._take(mine):
+            if not wait:
+                raise ForecastError(f"Another run ({other}) is working on {name}. Try again when it has finished.")
+            notice(f"Waiting for another run ({other}) to finish with {name}.")
+            while self._take(mine):
+                time.sleep(_LEASE_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            # A failure here must not hide the error that ended the block. The lease then ends with the ledger.
+            with suppress(ForecastError), self._database.writing() as connection:
+                connection.execute(_GIVE_BACK, mine)
+
+    def _take(self, mine: Mapping[str, str]) -> str | None:
+        """Take the lease, or say who has it."""
+        with self._database.writing() as connection:
+            self._holder.free_the_dead(connection)
+            if connection.execute(_TAKE, mine).rowcount:
+                return None
+            other = connection.execute(_LESSEE, {"name": mine["name"]}).first()
+            return f"process {other.pid} on {other.host.split()[0]}" if other else "an unknown process"
+
+    def _decode(self, key: str, stored: str) -> Reply:
+        try:
+            fields = orjson.loads(stored)
+            fields["logprobs"] = tuple(map(tuple, fields["logprobs"]))
+            fields["citations"] = tuple(fields["citations"])
+            fields["paid_at"] = fields["paid_at"] and datetime.fromisoformat(fields["paid_at"])
+            return Reply(**fields | {"cached": True})
+        except (ValueError, TypeError, KeyError):
+            raise self._database.damaged(f"the reply {key} cannot be read") from None
+
+
+def _balances(connection: sa.Connection, scopes: Collection[str]) -> tuple[dict[str, float], dict[str, float]]:
+    spent, held = {}, {}
+    for scope in scopes:
+        spent[scope], held[scope] = map(float, connection.execute(_BALANCE, {"scope": scope}).one())
+    return spent, held
+
+
+def _reply_row(payment: Payment) -> dict[str, str]:
+    return {"key": payment.reply.call_id, "model": payment.model, "reply": orjson.dumps(payment.reply).decode()}
+
+
+def _day_row(payment: Payment) -> dict[str, object]:
+    reply = payment.reply
+    day = (reply.paid_at or utc_now()).date().isoformat()
+    return {
+        "day": day,
+        "model": payment.model,
+        "input": reply.input_tokens,
+        "output": reply.output_tokens,
+        "usd": payment.usd,
+    }

@@ -1,0 +1,12 @@
+"""Strict readers of model replies."""
+
+from forecast_assets.llm.parsing.readers import (
+    read_json,
+    read_probability,
+    read_reasoning,
+    read_text,
+    read_yes_no,
+    to_probability,
+)
+
+__all__ = ["read_json", "read_probability", "read_reasoning", "read_text", "read_yes_no", "to_probability"]

@@ -1,0 +1,99 @@
+"""The connection to an OpenAI-compatible server, and the only code that handles its key."""
+
+import asyncio
+import os
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import aiohttp
+import httpx2
+import openai
+import orjson
+
+from forecast_assets.llm.errors import ModelUnavailable
+from forecast_assets.llm.presets import runs_on_this_machine
+from forecast_assets.llm.providers.base import TryAgain
+from forecast_assets.settings.models import ModelSettings
+
+_CONNECT_SECONDS = 10
+_MESSAGE_CHARACTERS = 240
+_NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+
+
+class _ThirdPartyClient(openai.AsyncOpenAI):
+    @property
+    def default_headers(self) -> dict[str, str | openai.Omit]:
+        """Without the organisation, project and custom headers from the environment, which are meant for OpenAI."""
+        return {"Accept": "application/json", "Content-Type": "application/json", "User-Agent": "forecast-assets"}
+
+
+class Endpoint:
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        self.address = re.sub(r"//[^/]*@", "//", settings.base_url or "")
+        self._settings = settings
+        self._key = _read_key(name, settings)
+        self._client = _connect(settings, self._key)
+        self._options: openai.RequestOptions = {} if self._key else {"headers": {"Authorization": openai.omit}}
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def post(self, path: str, body: Mapping[str, Any]) -> httpx2.Response:
+        # The client's typed methods spend more time checking and converting than the rest of a call takes.
+        try:
+            async with asyncio.timeout(self._settings.timeout_seconds):
+                return await self._client.post(
+                    f"{self._settings.base_url}{path}",
+                    cast_to=httpx2.Response,
+                    content=orjson.dumps(body),
+                    options=self._options,
+                )
+        except openai.APIStatusError as error:
+            return error.response
+        except TimeoutError:
+            raise TryAgain(f"no reply within {self._settings.timeout_seconds:g} s") from None
+        except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
+            # The transport calls a broken connection a time-out in connecting, so its own cause is needed.
+            cause: BaseException = error
+            while cause.__cause__ and not isinstance(cause, aiohttp.ClientError):
+                cause = cause.__cause__
+            if isinstance(cause, _NO_CONNECTION):
+                detail = self.quotable(str(cause) or type(cause).__name__)
+                raise TryAgain(f"nothing answers at {self.address} ({detail})", unreachable=True) from None
+            raise TryAgain(f"the connection broke ({type(cause).__name__})") from None
+
+    def quotable(self, message: str) -> str:
+        """A server's words on one line, without the key or anything that looks like one."""
+        if len(self._key) >= 4:
+            message = message.replace(self._key, "[key]")
+        message = re.sub(r"\bsk-[\w*.-]{8,}|(?<=Bearer )\S+", "[key]", message)
+        return "".join(filter(str.isprintable, " ".join(message.split())))[:_MESSAGE_CHARACTERS]
+
+
+def _read_key(name: str, settings: ModelSettings) -> str:
+    if not settings.api_key_env:
+        return ""
+    key = os.environ.get(settings.api_key_env, "").strip()
+    if not key:
+        raise ModelUnavailable(f"The model `{name}` needs a key: set the environment variable {settings.api_key_env}.")
+    if not (key.isascii() and key.isprintable()):
+        raise ModelUnavailable(f"The key in {settings.api_key_env} has a character that no key has. Copy it again.")
+    return key
+
+
+def _connect(settings: ModelSettings, key: str) -> openai.AsyncOpenAI:
+    # The default transport goes over all its connections twice for each call.
+    http_client = openai.DefaultAioHttpClient(
+        limits=httpx2.Limits(max_connections=settings.concurrency),
+        # A proxy cannot reach this machine's loopback.
+        trust_env=not (runs_on_this_machine(settings) and str(settings.base_url).startswith("http:")),
+    )
+    return (openai.AsyncOpenAI if settings.provider == "openai" else _ThirdPartyClient)(
+        # Given no key, the client would send OPENAI_API_KEY to whatever address this is.
+        api_key=key or "none",
+        base_url=settings.base_url,
+        max_retries=0,
+        timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
+        http_client=http_client,
+    )

@@ -1,0 +1,1 @@
+"""The three papers: their presets, analyses, tables and report sections."""

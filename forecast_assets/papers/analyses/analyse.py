@@ -1,0 +1,162 @@
+"""Brings the papers' analyses up to date. One whose forecasters are absent or unchanged is not computed."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from importlib.metadata import version
+
+from forecast_assets.evaluation.panel import read_panel
+from forecast_assets.evaluation.scoring import Row
+from forecast_assets.home import Home
+from forecast_assets.papers.analyses import conversation, prompt_vocabulary, reflection, snapshots
+from forecast_assets.papers.analyses.dialogues import dialogue_scores
+from forecast_assets.papers.analyses.rounds import rounds
+from forecast_assets.papers.analyses.staleness import staleness
+from forecast_assets.papers.analyses.study import CASE_COLUMNS, Setup, Study
+from forecast_assets.papers.analyses.sweeps import sweeps
+from forecast_assets.papers.tables import analyses as tables
+from forecast_assets.store.schema import Result
+from forecast_assets.store.sql import needed
+from forecast_assets.store.tables import all_tables
+from forecast_assets.utils.hashing import digest
+
+Results = dict[Result, list[Row]]
+
+
+@dataclass(frozen=True)
+class PaperAnalyses:
+    name: str
+    studied: Callable[[Sequence[Setup]], list[Setup]]
+    analyse: Callable[[Study], Results]
+
+
+def _snapshots(study: Study) -> Results:
+    terms, contrasts = snapshots.mixed_models(study)
+    trends, points = staleness(study)
+    return {
+        tables.SNAPSHOT_MODEL: terms,
+        tables.GRANULARITY_CONTRASTS: contrasts,
+        tables.CONTEXT_ENSEMBLE: snapshots.context_ensemble(study),
+        tables.STALENESS_TREND: trends,
+        tables.STALENESS_POINTS: points,
+    }
+
+
+def _conversation(study: Study) -> Results:
+    scores, trends = rounds(study)
+    return {
+        tables.CONVERGENCE: conversation.convergence(study),
+        tables.SHRINKAGE: conversation.shrinkage(study),
+        tables.CONVERSATION_TOPICS: conversation.topics(study),
+        tables.CONVERSATION_ROUNDS: scores,
+        tables.ROUND_TREND: trends,
+        tables.SWEEPS: sweeps(study),
+        tables.DIALOGUE_SCORES: dialogue_scores(study),
+    }
+
+
+def _reflection(study: Study) -> Results:
+    learned = reflection.lineages(study)
+    finals, versions = reflection.version_effects(study, learned)
+    return {
+        tables.FINAL_PROMPTS: finals,
+        tables.PROMPT_VERSIONS: versions,
+        tables.REFLECTION_CONTROLS: reflection.controls(study, learned),
+        tables.REFLECTION_RANKING: reflection.ranking(study, learned),
+        tables.PROMPT_LENGTH: prompt_vocabulary.prompt_length(learned),
+        tables.PROMPT_TERMS: prompt_vocabulary.prompt_terms(learned),
+        tables.LARGEST_ERRORS: reflection.largest_errors(study),
+    }
+
+
+PAPERS = (
+    PaperAnalyses("snapshots", snapshots.studied, _snapshots),
+    PaperAnalyses("conversation", conversation.studied, _conversation),
+    PaperAnalyses("reflection", reflection.studied, _reflection),
+)
+
+# What a view without rows lacks, and the preset that supplies it.
+_NEEDS = {
+    tables.SNAPSHOT_MODEL: ("`event` and `direct`, or one of them with and without context", "snapshots"),
+    tables.GRANULARITY_CONTRASTS: ("a model run as both `event` and `direct`", "snapshots"),
+    tables.CONTEXT_ENSEMBLE: ("`event` or `direct` with context", "context-ensemble"),
+    tables.STALENESS_TREND: ("`event` or `direct`", "staleness"),
+    tables.STALENESS_POINTS: ("`event` or `direct`", "staleness"),
+    **dict.fromkeys(tables.BY_PAPER["conversation"], ("`conversation`", "conversation")),
+    tables.CONVERSATION_TOPICS: ("`conversation` and `yes-no`", "conversation"),
+    tables.SWEEPS: ("conversations that differ in one option", "conversation-sweeps"),
+    **dict.fromkeys(tables.BY_PAPER["reflection"], ("`reflection` or `evolution`", "self-reflection")),
+    tables.REFLECTION_CONTROLS: ("a learner, and its starting prompt with more samples", "self-reflection"),
+    tables.REFLECTION_RANKING: ("the prompts of two learners", "self-reflection"),
+    tables.PROMPT_TERMS: ("a learner that has changed its prompt's words", "self-reflection"),
+}
+
+
+def analyse(home: Home) -> dict[str, int]:
+    """Publish what has changed. Returns the number of rows of each table that was computed, and of `analyses`."""
+    with_models = "SELECT * FROM current_forecasters WHERE model IS NOT NULL ORDER BY forecaster"
+    setups = [Setup(row) for row in home.store.rows(with_models)]
+    studied = {paper: paper.studied(setups) for paper in PAPERS}
+    inputs = _fingerprints(home, studied)
+    status = {row["analysis"]: row for row in home.store.rows("SELECT analysis, rows, inputs FROM analyses")}
+    due = [
+        paper
+        for paper in PAPERS
+        if any(status.get(table.name, {}).get("inputs") != inputs[paper] for table in tables.BY_PAPER[paper.name])
+    ]
+    if not due:
+        return {tables.ANALYSES.name: len(status)}
+    results = _computed(home, {paper: studied[paper] for paper in due})
+    counts = {table.name: len(rows) for table, rows in results.items() if rows or home.store.files.of(table)}
+    for table, rows in results.items():
+        if table.name in counts:
+            home.store.publish(table, rows)
+        status[table.name] = {"rows": len(rows)}
+    listed = [
+        _status(paper, table, status[table.name]["rows"], inputs[paper])
+        for paper in PAPERS
+        for table in tables.BY_PAPER[paper.name]
+    ]
+    # Last, so that an interrupted run is made again.
+    home.store.publish(tables.ANALYSES, [row | {"position": position} for position, row in enumerate(listed)])
+    return counts | {tables.ANALYSES.name: len(listed)}
+
+
+def _computed(home: Home, studied: dict[PaperAnalyses, list[Setup]]) -> Results:
+    results: Results = {table: [] for paper in studied for table in tables.BY_PAPER[paper.name]}
+    if about := [setup.about for setups in studied.values() for setup in setups]:
+        panel = read_panel(home, about, CASE_COLUMNS)
+        for paper, setups in studied.items():
+            if setups:
+                results |= paper.analyse(Study(home, panel, (setup.name for setup in setups)))
+    return results
+
+
+def _fingerprints(home: Home, studied: dict[PaperAnalyses, list[Setup]]) -> dict[PaperAnalyses, str]:
+    """Per paper, a hash that changes whenever its results can. Files are never rewritten, so their names serve."""
+    if not any(studied.values()):
+        return dict.fromkeys(studied, "")
+    store, settings = home.store, home.settings
+    read = {view.name.removesuffix("_history") for view in needed(store.views, ["case_outcomes", "batches", "prompts"])}
+    common = (
+        [store.files.of(table) for table in all_tables().values() if {table.name, table.current} & read],
+        [section.model_dump(mode="json") for section in (settings.evaluation, settings.context.embeddings)],
+        (settings.backtest.include_early, settings.backtest.seed, version("forecast-assets")),
+    )
+    sql = "SELECT forecaster, [count(*), epoch_us(max(recorded_at))] AS written FROM forecasts_history GROUP BY ALL"
+    written = {row["forecaster"]: row["written"] for row in store.rows(sql)}
+    return {
+        paper: digest(common, [(s.name, s.about["batch_id"], written.get(s.name)) for s in setups]) if setups else ""
+        for paper, setups in studied.items()
+    }
+
+
+def _status(paper: PaperAnalyses, table: Result, rows: int, inputs: str) -> Row:
+    lacks, preset = _NEEDS[table]
+    reason = f"It needs scored forecasts by {lacks}. Run `forecast backtest --experiment {preset}`."
+    return {
+        "paper": paper.name,
+        "analysis": table.name,
+        "rows": rows,
+        "inputs": inputs,
+        "reason": None if rows else reason,
+    }

@@ -1,0 +1,194 @@
+"""The thesis: whether the prompts that a model wrote for itself forecast any better than the one it began with."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_mixed
+from forecast_assets.evaluation.panel import Answers
+from forecast_assets.evaluation.scoring import Row, mean
+from forecast_assets.papers.analyses.findings import Finding, caveats, compared, corrected, doubts, effect_row
+from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, shared, size_of
+
+LEARNERS = ("reflection", "evolution")
+PAPER_SAMPLES = 5
+WORST = 5
+
+# What a forecaster is shown and how it is sampled. The other options only steer learning.
+_CONDITIONS = ("context", "snapshots", "show_price", "temperature", "detail_chars", "templates")
+_LINEAGE = """
+    SELECT p.forecaster, who.model, p.prompt_id, p.number, p.text, p.time_blind
+    FROM prompts p JOIN current_forecasters who USING (forecaster, version)
+    WHERE p.chosen AND NOT p.outdated ORDER BY p.forecaster, p.number
+"""
+
+
+@dataclass(frozen=True)
+class Lineage:
+    """A learner's prompts in order, and per number the forecaster that tested it, where one has."""
+
+    learner: StudiedForecaster
+    prompts: list[Row]
+    tested: dict[int, StudiedForecaster]
+
+    @property
+    def labels(self) -> Row:
+        learner = self.learner
+        return {"learner": learner.name, "model": learner.model, "time_blind": learner.about["time_blind"]}
+
+
+def studied(setups: Sequence[Setup]) -> list[Setup]:
+    return [setup for setup in setups if setup.kind in ("scratchpad", *LEARNERS)]
+
+
+def lineages(study: Study) -> list[Lineage]:
+    stored = grouped(study.home.store.rows(_LINEAGE), lambda prompt: prompt["forecaster"])
+    found = []
+    for learner in (subject for subject in study.subjects if subject.name in stored):
+        alike = [s for s in _peers(study, learner) if _samples(s) == _samples(learner) and len(s.answers)]
+        by_prompt = {subject.options.get("prompt_id"): subject for subject in alike}
+        prompts = stored[learner.name]
+        tested = {
+            prompt["number"]: by_prompt[prompt["prompt_id"]] for prompt in prompts if prompt["prompt_id"] in by_prompt
+        }
+        found.append(Lineage(learner, prompts, tested))
+    return found
+
+
+def version_effects(study: Study, learned: Sequence[Lineage]) -> tuple[list[Row], list[Row]]:
+    """The rows of `final_prompts` and of `prompt_versions`."""
+    finals, versions = [], []
+    for lineage in learned:
+        sensitivity = corrected(list(_versions(study, lineage, "brier")), study.settings)
+        versions += sensitivity + corrected(list(_versions(study, lineage, "probability")), study.settings)
+        alpha = study.settings.alpha
+        # A version that scores exactly as the first has no clustered test, and has plainly not changed.
+        estimated = [row for row in sensitivity if row["estimate"] is not None]
+        finals.append(
+            _final(study, lineage).labelled(
+                changed_share=mean(
+                    np.array([row["p_holm"] is not None and row["p_holm"] < alpha for row in estimated])
+                ),
+                paper_changed_share=mean(np.array([row["paper_p_value"] < alpha for row in estimated])),
+            )
+        )
+    return corrected(finals, study.settings), versions
+
+
+def controls(study: Study, learned: Sequence[Lineage]) -> list[Row]:
+    findings = []
+    for lineage in learned:
+        learner, start = lineage.learner, lineage.prompts[0]["prompt_id"]
+        for other in _peers(study, learner):
+            own_start = other.options.get("instructions") == learner.options.get("instructions")
+            unlearned = other.kind == "scratchpad" and own_start and "prompt_id" not in other.options
+            if (unlearned or other.options.get("prompt_id") == start) and _samples(other) > _samples(learner):
+                labels = {"model": learner.model, "time_blind": learner.about["time_blind"]}
+                findings.append(compared(learner, other, study.settings).labelled(**labels))
+    return corrected(findings, study.settings)
+
+
+def ranking(study: Study, learned: Sequence[Lineage]) -> list[Row]:
+    averaged = [_over_versions(lineage) for lineage in learned if lineage.tested]
+    findings = [
+        compared(one, other, study.settings).labelled(time_blind=one.about["time_blind"] or other.about["time_blind"])
+        for one, other in combinations(averaged, 2)
+    ]
+    return corrected(findings, study.settings)
+
+
+def largest_errors(study: Study) -> list[Row]:
+    rows = []
+    for subject in (s for s in study.subjects if len(s.answers) and "prompt_id" not in s.options):
+        answers = subject.answers
+        about = {"forecaster": subject.name, "model": subject.model, "time_blind": subject.about["time_blind"]}
+        about |= {"mean_probability": answers.probability.mean(), "sd_probability": answers.probability.std()}
+        error = answers.probability - answers.outcome
+        for sort, kept in {
+            "false_positive": error > 0.5,
+            "false_negative": error < -0.5,
+            "absolute": error != 0,
+        }.items():
+            worst = answers[kept][np.argsort(-np.abs(error[kept]), kind="stable")[:WORST]]
+            listed = zip(study.column("case_id", worst.at), worst.probability, worst.outcome, strict=True)
+            rows += [
+                about | {"sort": sort, "rank": rank, "case_id": case, "probability": said, "outcome": int(outcome)}
+                for rank, (case, said, outcome) in enumerate(listed, 1)
+            ]
+    return rows
+
+
+def _samples(setup: Setup) -> int:
+    return setup.options.get("samples", PAPER_SAMPLES)
+
+
+def _peers(study: Study, learner: StudiedForecaster) -> list[StudiedForecaster]:
+    """The model's forecasters that differ from the learner only in their instructions and samples."""
+    return [
+        subject
+        for subject in study.subjects
+        if subject.model == learner.model and all(subject.options.get(o) == learner.options.get(o) for o in _CONDITIONS)
+    ]
+
+
+def _effects(study: Study, tested: dict[int, StudiedForecaster], measure: str) -> dict[int, Effect]:
+    """Each later version against version 0, in measure ~ C(version) + (1 | market)."""
+    later = [number for number in tested if number]
+    if 0 not in tested:
+        return dict.fromkeys(later, Effect(reason="the starting prompt has not been tested"))
+    if not later:
+        return {}
+    at = np.concatenate([subject.answers.at for subject in tested.values()])
+    version = np.repeat(list(tested), [len(subject.answers) for subject in tested.values()])
+    values = np.concatenate([getattr(subject.answers, measure) for subject in tested.values()])
+    terms = {"intercept": np.ones(len(at))} | {str(number): version == number for number in later}
+    try:
+        fit = fit_mixed(values, terms, study.market[at])
+    except Unestimable as error:
+        return dict.fromkeys(later, Effect(reason=str(error)))
+    sandwich = Sandwich(fit, study.cases.event[at], study.cases.date[at], study.settings)
+    return {number: sandwich.effect({str(number): 1}) for number in later}
+
+
+def _versions(study: Study, lineage: Lineage, measure: str) -> Iterator[Finding]:
+    effects = _effects(study, lineage.tested, measure)
+    for prompt in lineage.prompts:
+        number, subject = prompt["number"], lineage.tested.get(prompt["number"])
+        row = {
+            "measure": measure,
+            "number": number,
+            "prompt_id": prompt["prompt_id"],
+            "characters": len(prompt["text"]),
+        }
+        if subject is None:
+            row |= {"n": 0, "events": 0} | effect_row(Effect(reason="this prompt has not been tested on its own"))
+        else:
+            row |= size_of(subject.answers) | {"mean": mean(getattr(subject.answers, measure))}
+            row |= effect_row(effects.get(number) or Effect(reason="the other versions are compared with this one"))
+        yield Finding(lineage.labels | row)
+
+
+def _final(study: Study, lineage: Lineage) -> Finding:
+    sides = ("the final prompt", "the initial prompt")
+    last = max(lineage.tested, default=0)
+    if not last or 0 not in lineage.tested:
+        reason = "one level: the starting prompt and a learned one must each be tested, as self-reflection does"
+        return Finding(lineage.labels | {"n": 0, "events": 0} | effect_row(Effect(reason=reason)), sides=sides)
+    at = shared(lineage.tested[0], lineage.tested[last])
+    initial, final = lineage.tested[0].on(at), lineage.tested[last].on(at)
+    effect = _effects(study, {0: initial, last: final}, "brier")[last]
+    row = {"final_number": last, "initial_brier": mean(initial.answers.brier), "final_brier": mean(final.answers.brier)}
+    blind = "it learned from a split that ignores time" if lineage.labels["time_blind"] else None
+    caveat = caveats([initial, final], *doubts([initial, final], at, study.settings), blind)
+    return Finding(lineage.labels | size_of(final.answers) | row | effect_row(effect), effect.clustered, sides, caveat)
+
+
+def _over_versions(lineage: Lineage) -> StudiedForecaster:
+    """The learner as a forecaster whose Brier on a case is the mean over its versions, on the cases of them all."""
+    versions = list(lineage.tested.values())
+    at = shared(*versions)
+    cases = lineage.learner.answers.cases
+    brier = np.mean([version.on(at).answers.brier for version in versions], axis=0)
+    return lineage.learner.with_answers(Answers(cases, at, np.abs(cases.outcome[at] - np.sqrt(brier))))

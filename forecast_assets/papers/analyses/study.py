@@ -1,0 +1,119 @@
+"""The forecasters that an analysis is about, with their options and their scored answers."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forecast_assets.evaluation.panel import Answers, Entrant, Panel
+from forecast_assets.evaluation.scoring import Row
+from forecast_assets.home import Home
+
+CASE_COLUMNS = ("case_id", "market_id", "event_id", "resolved_at", "learnable_at")
+
+Item = TypeVar("Item")
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Setup:
+    """A row of `current_forecasters`. Its options hold only what differs from the kind's defaults."""
+
+    about: Row
+
+    @property
+    def name(self) -> str:
+        return self.about["forecaster"]
+
+    @property
+    def model(self) -> str:
+        return self.about["model"]
+
+    @property
+    def kind(self) -> str:
+        return self.about["kind"]
+
+    @cached_property
+    def options(self) -> dict[str, Any]:
+        return {key: value for key, value in orjson.loads(self.about["options"] or "{}").items() if key != "kind"}
+
+    @property
+    def context(self) -> str:
+        return self.options.get("context", "none")
+
+    def apart_from(self, *names: str) -> bytes:
+        """Equal for forecasters whose other options are equal."""
+        others = {key: value for key, value in self.options.items() if key not in names}
+        return orjson.dumps(others, option=orjson.OPT_SORT_KEYS)
+
+
+@dataclass(frozen=True)
+class StudiedForecaster(Setup):
+    entrant: Entrant
+
+    @property
+    def answers(self) -> Answers:
+        return self.entrant.scored
+
+    def with_answers(self, answers: Answers) -> "StudiedForecaster":
+        return replace(self, entrant=replace(self.entrant, scored=answers))
+
+    def on(self, places: np.ndarray) -> "StudiedForecaster":
+        """The same forecaster on those of its cases that are among the places."""
+        return self.with_answers(self.answers[np.isin(self.answers.at, places)])
+
+
+class Study:
+    """One paper's forecasters. The panel must have been read with `CASE_COLUMNS`."""
+
+    def __init__(self, home: Home, panel: Panel, names: Iterable[str]) -> None:
+        assert panel.extra is not None
+        self.home, self.settings = home, home.settings.evaluation
+        self.cases, self.columns = panel.cases, panel.extra
+        wanted = set(names)
+        subjects = [StudiedForecaster(entrant.about, entrant) for entrant in panel.entrants if entrant.name in wanted]
+        # Two names for one setup share their cached replies, and would count each answer twice.
+        twins = grouped(subjects, lambda subject: (subject.model, subject.kind, subject.apart_from()))
+        self.subjects = [max(same, key=lambda subject: len(subject.answers)) for same in twins.values()]
+
+    @cached_property
+    def market(self) -> np.ndarray:
+        """A number per case, shared by the cases of one market."""
+        return self.columns["market_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+
+    def column(self, name: str, at: np.ndarray) -> np.ndarray:
+        return self.columns[name].take(at).to_numpy()
+
+    def details(self, subject: StudiedForecaster, select: str, at: np.ndarray) -> pa.Table:
+        """`place` and the given SQL over `details`, for the subject's forecasts at those places."""
+        return self.home.store.query(
+            f"""
+            SELECT place, {select} FROM forecast_versions JOIN wanted USING (case_id)
+            WHERE forecaster = ? AND version = ? AND json_valid(details) ORDER BY place
+            """,
+            [subject.name, subject.about["version"]],
+            wanted=pa.table({"case_id": pc.take(self.columns["case_id"], at), "place": at}),
+        )
+
+
+def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def shared(*subjects: StudiedForecaster) -> np.ndarray:
+    """The places of the cases that all of them answered."""
+    places, counts = np.unique(np.concatenate([subject.answers.at for subject in subjects]), return_counts=True)
+    return places[counts == len(subjects)]
+
+
+def size_of(answers: Answers) -> Row:
+    return {"n": len(answers), "events": answers.events}

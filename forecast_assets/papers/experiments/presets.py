@@ -1,0 +1,127 @@
+"""The papers' experiments: what each runs, on which cases, and which views answer it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.papers.analyses.sweeps import PAPER_VALUES
+from forecast_assets.papers.experiments.conditions import MOST_SAMPLES, Conditions
+from forecast_assets.papers.tables import analyses as tables
+from forecast_assets.store.schema import Result
+
+
+@dataclass(frozen=True)
+class ExperimentPreset:
+    """`time_blind` is what a run must say about a split that ignores time."""
+
+    description: str
+    strategies: Callable[[Conditions], list[str]]
+    analyses: tuple[Result, ...]
+    sample: Literal["snapshot paper", "each market once"]
+    context: Literal["required", "if any", "never"]
+    time_blind: str | None = None
+    tests_every_prompt: bool = False
+    least_snapshots: int = 1
+
+
+def _granularity_and_context(conditions: Conditions) -> list[str]:
+    kinds = ("event", "direct")
+    return [*map(conditions.with_context, kinds), *(conditions.named(kind, context="none") for kind in kinds)]
+
+
+def _one_or_several_snapshots(conditions: Conditions) -> list[str]:
+    if conditions.pipeline == "none" or conditions.settings.snapshots == 1:
+        raise ForecastError(f"The experiment `{conditions.name}` needs `snapshots` of 2 or more, and a `pipeline`.")
+    return [conditions.with_context("event"), conditions.with_context("event", snapshots=1)]
+
+
+def _with_and_without_context(conditions: Conditions) -> list[str]:
+    return [conditions.with_context("event"), conditions.named("event", context="none")]
+
+
+def _methods(conditions: Conditions) -> list[str]:
+    settings, talk = conditions.settings, conditions.named("conversation")
+    strategies = [conditions.named("yes-no"), conditions.named("arguments"), talk]
+    if settings.extended_rounds:
+        strategies.append(conditions.named("conversation", rounds=settings.extended_rounds))
+    if settings.control:
+        # Agents that never meet. Sampling `yes-no` instead would read the same log-probabilities every time.
+        samples = conditions.calls(talk) / max(conditions.calls(conditions.named("arguments", samples=1)), 1)
+        strategies.append(conditions.named("arguments", samples=min(max(round(samples), 2), MOST_SAMPLES)))
+    return strategies
+
+
+def _sweeps(conditions: Conditions) -> list[str]:
+    talk = conditions.named("conversation")
+    strategies = [talk]
+    for option, values in conditions.settings.sweeps.items():
+        own = conditions.option(talk, option)
+        strategies += [
+            conditions.named("conversation", **{option: value})
+            for value in values
+            if value != (PAPER_VALUES[option] if own is None else own)
+        ]
+    return strategies
+
+
+def _learners(conditions: Conditions) -> list[str]:
+    cases = conditions.settings.training_cases
+    return [
+        conditions.with_context("reflection-time-blind", batch_size=size, max_updates=math.ceil(cases / size))
+        for size in conditions.settings.batch_sizes
+    ]
+
+
+PRESETS = {
+    "snapshots": ExperimentPreset(
+        "Is it better to ask about a whole event or one market at a time, and what does frozen context add?",
+        _granularity_and_context,
+        (tables.SNAPSHOT_MODEL, tables.GRANULARITY_CONTRASTS, tables.CONTEXT_ENSEMBLE),
+        sample="snapshot paper",
+        context="required",
+    ),
+    "context-ensemble": ExperimentPreset(
+        "Do several snapshots in one prompt beat one?",
+        _one_or_several_snapshots,
+        (tables.CONTEXT_ENSEMBLE,),
+        sample="snapshot paper",
+        context="required",
+        least_snapshots=2,
+    ),
+    "staleness": ExperimentPreset(
+        "Does a model get worse as its training data ages, and does context make up for it?",
+        _with_and_without_context,
+        (tables.STALENESS_TREND, tables.STALENESS_POINTS, tables.CONTEXT_ENSEMBLE),
+        sample="snapshot paper",
+        context="if any",
+    ),
+    "conversation": ExperimentPreset(
+        "Do agents that talk forecast better, or are they only less overconfident?",
+        _methods,
+        tuple(table for table in tables.BY_PAPER["conversation"] if table is not tables.SWEEPS),
+        sample="each market once",
+        context="never",
+        time_blind="Rows marked time-blind follow the paper's 80/20 split, which fits the shrinkage on outcomes from "
+        "the test cases' future. They are not on the leaderboard. The walk-forward rows beside them use only the past.",
+    ),
+    "conversation-sweeps": ExperimentPreset(
+        "What do the number of agents, the temperature and the number of arguments do to a conversation?",
+        _sweeps,
+        (tables.SWEEPS, tables.DIALOGUE_SCORES),
+        sample="each market once",
+        context="never",
+    ),
+    "self-reflection": ExperimentPreset(
+        "Does a model that rewrites its own prompt after seeing outcomes forecast better?",
+        _learners,
+        tables.BY_PAPER["reflection"],
+        sample="each market once",
+        context="if any",
+        time_blind="This follows the thesis's split, which ignores time: a prompt may have learned from outcomes "
+        "later than the cases that test it. None of these forecasters is on the leaderboard. For one that walks "
+        "forward, run --strategy reflection.",
+        tests_every_prompt=True,
+    ),
+}

@@ -1,0 +1,1 @@
+"""The papers' sections of the HTML report."""

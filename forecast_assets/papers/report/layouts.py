@@ -1,0 +1,217 @@
+"""How each of the papers' analyses is shown. docs/experiments.md lists the same figures."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from forecast_assets.papers.report import plots
+from forecast_assets.rendering.blocks import Row
+from forecast_assets.rendering.canvas import Plot
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """`columns` are the table's. `query` gives its rows and `plotted` the plots' rows, if the view itself does not."""
+
+    view: str
+    title: str
+    reading: str
+    columns: str
+    plots: Callable[[Sequence[Row]], Iterable[Plot]] | None = None
+    plotted: str | None = None
+    query: str | None = None
+
+
+@dataclass(frozen=True)
+class PaperSection:
+    """`name` is its name in the view `analyses`."""
+
+    name: str
+    title: str
+    source: str
+    preset: str
+    analyses: tuple[Analysis, ...]
+
+
+_PAIRED = "verdict difference interval p_holm paper_p_value brier against_brier n events detectable"
+_EFFECT = "estimate interval p_holm paper_p_value n events"
+_STALENESS = """
+    SELECT p.*, t.estimate AS slope, t.low AS slope_low, t.high AS slope_high, t.p_holm
+    FROM staleness_points p JOIN staleness_trend t USING (forecaster) ORDER BY forecaster, day
+"""
+_PROMPTS = """
+    SELECT forecaster AS learner, number, length(text) AS characters, prompts.time_blind
+    FROM prompts JOIN current_forecasters USING (forecaster, version) WHERE chosen AND NOT outdated ORDER BY ALL
+"""
+_TERMS = """
+    SELECT learner, change, string_agg(term, ', ' ORDER BY rank) AS terms, time_blind
+    FROM prompt_terms JOIN current_forecasters ON forecaster = learner GROUP BY ALL ORDER BY ALL
+"""
+_ERRORS = """
+    SELECT e.*, m.question
+    FROM largest_errors e JOIN cases c USING (case_id)
+    JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
+    ORDER BY e.forecaster, e.sort, e.rank
+"""
+
+_SNAPSHOTS = (
+    Analysis(
+        "snapshot_model",
+        "What moves the Brier score",
+        "A mixed model of model, granularity, context, domain and time to resolution, with an intercept per market.",
+        "term pipeline estimate interval p_value paper_p_value engine",
+        plots.snapshot_model,
+    ),
+    Analysis(
+        "granularity_contrasts",
+        "A whole event at once, or one market at a time",
+        "Each model's marginal means in that fit. A negative difference favours asking a whole event at once.",
+        f"model verdict pipeline event_level market_level {_EFFECT}",
+        plots.granularity_contrasts,
+    ),
+    Analysis(
+        "context_ensemble",
+        "Does context help?",
+        "Each forecaster that reads snapshots, against itself with fewer or none.",
+        f"forecaster against {_PAIRED}",
+        plots.context_ensemble,
+    ),
+    Analysis(
+        "staleness_trend",
+        "Do models go stale?",
+        "Each point is a day, and the line is the least-squares trend with its band. The estimate is the change in "
+        "Brier per 30 days. The slope of skill nets out questions that grow harder.",
+        f"forecaster context {_EFFECT} dates skill_slope skill_p_value",
+        plots.staleness,
+        plotted=_STALENESS,
+    ),
+)
+
+_CONVERSATION = (
+    Analysis(
+        "convergence",
+        "Does conversation add information?",
+        "Conversation against simpler methods, as answered and after both are shrunk towards 50%. A gain that "
+        "vanishes after shrinking came from softer confidence alone. Sampling is the equal-calls control.",
+        f"forecaster against stage {_PAIRED} delta_weight",
+        plots.convergence,
+    ),
+    Analysis(
+        "shrinkage",
+        "Shrinkage by method",
+        "The hollow point is the Brier score as answered, and the solid one after shrinking towards 50% by the "
+        "weight. The upright line is a coin.",
+        "forecaster method split weight brier shrunk_brier base_rate_brier shrunk_resolution train_n n",
+        plots.shrinkage,
+    ),
+    Analysis(
+        "conversation_topics",
+        "By topic",
+        "Conversation against the basic method, within each domain.",
+        f"forecaster domain {_PAIRED}",
+        plots.conversation_topics,
+    ),
+    Analysis(
+        "conversation_rounds",
+        "Round by round",
+        "Round 0 is before any dialogue. Bars are the intervals of the change since the first round shown.",
+        "forecaster round brier change interval confidence n",
+        plots.conversation_rounds,
+    ),
+    Analysis(
+        "round_trend",
+        "Trend and plateau",
+        "The estimate is the change in Brier per round.",
+        f"forecaster first_round last_round plateau {_EFFECT}",
+    ),
+    Analysis(
+        "sweeps",
+        "Sweeps",
+        "One option is varied at a time. The tuned forecaster was best on the earlier events, and the later Brier "
+        "scores took no part in that choice.",
+        f"forecaster option value against_value {_PAIRED} tuned later_brier against_later_brier",
+        plots.sweeps,
+    ),
+    Analysis(
+        "dialogue_scores",
+        "Quality of the dialogues",
+        "Higher is more varied. The CORE-style formula is this project's own, and cannot be compared with the paper's.",
+        "forecaster score diversity repetition stagnation zipf_exponent heaps_exponent utterances embeddings",
+    ),
+)
+
+_REFLECTION = (
+    Analysis(
+        "final_prompts",
+        "Did reflection help?",
+        "The last prompt that was tested against the first, on the same cases.",
+        f"learner verdict initial_brier final_brier {_EFFECT} changed_share",
+        plots.final_prompts,
+    ),
+    Analysis(
+        "prompt_versions",
+        "Sensitivity and drift",
+        "Each version's effect on the Brier score and on the probability, against the starting prompt.",
+        f"learner measure number mean {_EFFECT}",
+        plots.prompt_versions,
+    ),
+    Analysis(
+        "reflection_controls",
+        "Against the same calls spent on sampling",
+        "The learned prompt against the starting prompt with more samples.",
+        f"forecaster against {_PAIRED}",
+    ),
+    Analysis(
+        "reflection_ranking",
+        "Learners against each other",
+        "By each case's Brier score, averaged over all of a learner's tested prompts.",
+        f"forecaster against {_PAIRED}",
+    ),
+    Analysis(
+        "prompt_length",
+        "Length of the prompts",
+        "The table is a fit of the logarithm of length. Its p-values are too small, since each prompt grows out of "
+        "the last.",
+        "term estimate paper_p_value r_squared prompts",
+        plots.prompt_length,
+        plotted=_PROMPTS,
+        query="SELECT *, n AS prompts FROM prompt_length ORDER BY position",
+    ),
+    Analysis(
+        "prompt_terms",
+        "What the rewrites changed",
+        "The most marked words first, by TF-IDF.",
+        "learner change terms",
+        query=_TERMS,
+    ),
+    Analysis(
+        "largest_errors",
+        "The thesis's largest errors",
+        "The five worst answers of each sort.",
+        "forecaster sort question probability outcome",
+        query=_ERRORS,
+    ),
+)
+
+PAPERS = (
+    PaperSection(
+        "snapshots",
+        "Snapshots",
+        "Forecasting with LLMs: A Dataset for Rapid Backtesting Without Temporal Contamination",
+        "snapshots",
+        _SNAPSHOTS,
+    ),
+    PaperSection(
+        "conversation",
+        "Conversation",
+        "Why Multi-Agent Conversations Cannot Fix LLM Forecasting: Evidence from Convergence Analysis",
+        "conversation",
+        _CONVERSATION,
+    ),
+    PaperSection(
+        "reflection",
+        "Reflection",
+        "Evaluating the Ability of Large Language Models to Self-Improve on Forecasting Future Events",
+        "self-reflection",
+        _REFLECTION,
+    ),
+)

@@ -1,0 +1,158 @@
+"""The figure of each of the papers' analyses, made from the rows of its view."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from forecast_assets.rendering.blocks import Row, grouped, number, p_value, span
+from forecast_assets.rendering.canvas import Plot
+from forecast_assets.rendering.charts import Plane, Point, line_plot
+from forecast_assets.rendering.intervals import Estimate, Scale, Tone, interval_plot, limits_of
+
+Rows = Sequence[Row]
+_VERDICTS: dict[Tone, str] = {
+    "better": "better",
+    "worse": "worse",
+    "plain": "undecided",
+    "weak": "few events or no interval",
+}
+_STAGES = {"raw": "as answered", "walk-forward": "shrunk, walking forward", "time-blind": "shrunk, TIME-BLIND"}
+_TERMS = {
+    "market_level": "asked one market at a time",
+    "no_context": "no context",
+    "has_context:days": "context, per day from it to the resolution",
+}
+
+
+def snapshot_model(rows: Rows) -> Iterator[Plot]:
+    for pipeline, terms in grouped(rows, "pipeline").items():
+        estimates = [
+            Estimate(_TERMS.get(row["term"]) or row["term"], row["estimate"], row["low"], row["high"], _firmness(row))
+            for row in terms
+            if row["estimate"] is not None and row["term"] != "intercept" and not row["term"].endswith("_variance")
+        ]
+        if estimates:
+            caption = f"Against: {terms[0]['reference']}. {terms[0]['n']:,} forecasts in {terms[0]['events']:,} events."
+            scale = Scale("Effect on Brier. Left is better.", legend={"weak": "too little data"})
+            yield interval_plot(f"Coefficients (context: {pipeline})", estimates, scale, caption)
+
+
+def granularity_contrasts(rows: Rows) -> Iterator[Plot]:
+    return _differences(rows, "Event level against market level (context: {pipeline})", "{model}".format_map)
+
+
+def context_ensemble(rows: Rows) -> Iterator[Plot]:
+    label = "{forecaster} ({snapshots}) against {against} ({against_snapshots})"
+    return _differences(rows, "More snapshots against fewer, with their numbers", label.format_map)
+
+
+def staleness(points: Rows) -> Iterator[Plot]:
+    lines = {
+        name: [
+            Point(row["day"], row["brier"], row["low"] and max(row["low"], 0), row["high"], row["fitted"])
+            for row in days
+        ]
+        for name, days in grouped(points, "forecaster").items()
+        if days[0]["fitted"] is not None
+    }
+    if lines:
+        days = [point.x for line in lines.values() for point in line]
+        margin = max(timedelta(1), (max(days) - min(days)) / 25)
+        plane = Plane("", "Brier. Down is better.", x_limits=(min(days) - margin, max(days) + margin))
+        slopes = {row["forecaster"]: _slope(row) for row in points}
+        yield from (replace(plot, caption=slopes[plot.title]) for plot in _lines(lines, plane))
+
+
+def convergence(rows: Rows) -> Iterator[Plot]:
+    return _differences(rows, "{forecaster} against {against} ({method})", lambda row: _STAGES[row["stage"]])
+
+
+def shrinkage(rows: Rows) -> Iterator[Plot]:
+    for split, methods in grouped((row for row in rows if row["shrunk_brier"] is not None), "split").items():
+        estimates = [Estimate(row["forecaster"], row["shrunk_brier"], before=row["brier"]) for row in methods]
+        scale = Scale("Brier on held-out cases. Left is better.", reference=0.25, style=".3f")
+        yield interval_plot(f"As answered, and {_STAGES[split]}", estimates, scale)
+
+
+def conversation_topics(rows: Rows) -> Iterator[Plot]:
+    return _differences(rows, "{forecaster} against {against}", "{domain}".format_map)
+
+
+def conversation_rounds(rows: Rows) -> Iterator[Plot]:
+    def point(row: Row) -> Point:
+        # The interval is that of the change, so it is drawn from the first round's Brier.
+        low, high = (None if row[end] is None else row["brier"] - row["change"] + row[end] for end in ("low", "high"))
+        return Point(row["round"], row["brier"], low, high)
+
+    lines = {name: list(map(point, rounds)) for name, rounds in grouped(rows, "forecaster").items()}
+    return _lines(lines, Plane("Round", "Brier. Down is better."))
+
+
+def sweeps(rows: Rows) -> Iterator[Plot]:
+    return _differences(rows, "{option}, against {against_value:g} in {against}", "{value:g}".format_map)
+
+
+def final_prompts(rows: Rows) -> Iterator[Plot]:
+    return _differences(rows, "The final prompt against the initial one", lambda row: _learner(row["learner"], [row]))
+
+
+def prompt_versions(rows: Rows) -> Iterator[Plot]:
+    for measure, label in (("brier", "Brier"), ("probability", "probability")):
+        lines = {}
+        for learner, versions in grouped((row for row in rows if row["measure"] == measure), "learner").items():
+            points = [
+                Point(r["number"], r["estimate"], r["low"], r["high"]) for r in versions if r["estimate"] is not None
+            ]
+            if points:
+                lines[f"{_learner(learner, versions)}: {label}"] = [Point(0, 0), *points]
+        yield from _lines(lines, Plane("Version of the prompt", f"Change in {label}", reference=0))
+
+
+def prompt_length(prompts: Rows) -> Iterator[Plot]:
+    lines = {
+        _learner(learner, versions): [Point(row["number"], row["characters"]) for row in versions]
+        for learner, versions in grouped(prompts, "learner").items()
+    }
+    return _lines(lines, Plane("Version of the prompt", "Characters"))
+
+
+def _firmness(row: Row) -> Tone:
+    """An estimate with no interval would otherwise look like a very exact one."""
+    return "weak" if row["low"] is None or row["few_events"] else "plain"
+
+
+def _slope(row: Row) -> str:
+    if row["slope"] is None:
+        return ""
+    tested = (
+        ""
+        if row["p_holm"] is None
+        else f" ({span(row['slope_low'], row['slope_high'])}; Holm p {p_value(row['p_holm'])})"
+    )
+    return f"{number(row['slope'], '+z.4f')} per 30 days{tested}."
+
+
+def _learner(name: str, rows: Rows) -> str:
+    return f"{name} (TIME-BLIND)" if any(row["time_blind"] for row in rows) else name
+
+
+def _differences(rows: Rows, title: str, label: Callable[[Row], str]) -> Iterator[Plot]:
+    """A plot on one common scale for each title that the rows fill in."""
+    panels: dict[str, list[Estimate]] = {}
+    for row in rows:
+        if (value := row.get("difference", row.get("estimate"))) is not None:
+            tone: Tone = (
+                _firmness(row) if row["verdict"].startswith("undecided") else "better" if value < 0 else "worse"
+            )
+            estimate = Estimate(label(row), value, row["low"], row["high"], tone)
+            panels.setdefault(title.format_map(row), []).append(estimate)
+    limits = limits_of([estimate for estimates in panels.values() for estimate in estimates])
+    scale = Scale("Difference in Brier. Left is better.", limits=limits, legend=_VERDICTS)
+    return (interval_plot(name, estimates, scale) for name, estimates in panels.items())
+
+
+def _lines(lines: dict[str, list[Point]], plane: Plane) -> Iterator[Plot]:
+    """A plot on one common scale for each line."""
+    if every := [Estimate("", point.y, point.low, point.high) for line in lines.values() for point in line]:
+        limits = limits_of(every, every[0].value if plane.reference is None else plane.reference)
+        yield from (line_plot(name, line, replace(plane, y_limits=limits)) for name, line in lines.items())

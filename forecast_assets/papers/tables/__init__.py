@@ -1,0 +1,1 @@
+"""The tables of experiments and of the papers' analyses."""

@@ -1,0 +1,1 @@
+"""Page blocks and plots, shared by the report and the papers."""
