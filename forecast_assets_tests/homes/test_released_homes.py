@@ -9,14 +9,18 @@ import pytest
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.home import Home
+from forecast_assets.sandbox.home import set_clock
 from forecast_assets.store.files import FORMAT
 from forecast_assets.store.seals import verify
+from forecast_assets.utils.clock import as_utc
 
 
 @pytest.fixture(params=range(1, FORMAT + 1))
 def released(request, tmp_path):
     with zipfile.ZipFile(Path(__file__).with_name(f"format-{request.param}.zip")) as archive:
         archive.extractall(tmp_path)
+    # A sandbox's clock runs on with the real one, and cases arise as it does. Set it back to the last write.
+    set_clock(tmp_path, as_utc(Home(tmp_path).store.value("SELECT max(known_at) FROM forecasts_history")))
     return Home(tmp_path)
 
 
