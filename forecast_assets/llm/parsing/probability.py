@@ -35,6 +35,7 @@ _SOMEONE_ELSES = re.compile(
     r"\b(?:if|unless|assuming|suppose|otherwise|scenario|according to|markets?|implied|prior|base rate)\b",
     re.IGNORECASE,
 )
+_ON_CONDITION = re.compile(r"[\W\d]{0,12}(?:if|unless|assuming|suppose|otherwise|scenario)\b.*:\W{0,4}", re.IGNORECASE)
 _LABELLED_VALUE = re.compile(
     rf"{_VALUE}(?:(?:chance |probability )?(?:of |for )?yes\b)?"
     r"(?=\r?$|[.!}](?!\d|\.\.)|[,;(|)<]|[-–—] ?[a-z]|because\b|given\b|based on\b|since\b)",  # noqa: RUF001
@@ -90,13 +91,16 @@ def probability_in(value: object) -> float | None:
 def stated_probability(text: str) -> float:
     """The probability in a reply's visible text.
 
-    JSON and tags outrank the prose before them. Values that differ are a failure, unless the last is called final.
+    JSON and tags outrank the prose before them. Values that differ are a failure, unless the last is called final,
+    or has the last line to itself after some working.
     """
     if (bare := probability_in(text)) is not None:
         return bare
     structured, prose = _structured(text)
     after = max((statement.position for statement in structured), default=0)
     statements = [*structured, *(_in_prose(prose[after:], after) if prose[after:].strip() else ())]
+    if not structured and not any(statement.final for statement in statements):
+        statements = _closing_line(prose) or statements
     if not statements:
         raise CallFailure("unreadable", "the reply states no probability")
     statements.sort(key=lambda statement: statement.position)
@@ -244,6 +248,28 @@ def _value_after(label: re.Match[str]) -> float | None:
 
 def _leading_up_to(prose: str, position: int, boundary: str) -> str:
     return re.split(boundary, prose[max(0, position - 200) : position])[-1]
+
+
+def _closing_line(prose: str) -> list[Statement]:
+    """The last line, if it is only the answer and does not end a list of candidates or scenarios."""
+    *working, last = [line.strip() for line in prose.splitlines() if line.strip()] or [""]
+    if not working or (value := _only_answer(last)) is None:
+        return []
+    labelled = _LABEL.match(last)
+    after_a_sentence = working[-1].rstrip("*_").endswith((".", "!"))
+    if not after_a_sentence and (not labelled or any(_only_answer(line) is not None for line in working)):
+        return []
+    if _ON_CONDITION.fullmatch(working[-1]):
+        return []
+    return [Statement(len(prose), value, last)]
+
+
+def _only_answer(line: str) -> float | None:
+    """The value of a line such as "Probability: 27%" or "0.27"."""
+    if not (label := _LABEL.match(line)):
+        return probability_in(line) if re.search(r"%|\.\d", line) else None
+    alone = _ONLY_A_VALUE.fullmatch(line, label.end())
+    return _value_after(label) if alone and not (label["draft"] or label["no"]) else None
 
 
 def _closing_value(prose: str, offset: int) -> list[Statement]:
