@@ -15,6 +15,7 @@ from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.learning import learn
 from forecast_assets.backtesting.loading import load_cases
+from forecast_assets.backtesting.watchdog import StallNotices, time_limited
 from forecast_assets.case import Case, Forecast
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -26,6 +27,7 @@ from forecast_assets.llm.presets import price_of
 from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.base import Strategy
+from forecast_assets.strategies.custom import Custom
 from forecast_assets.utils.progress import track
 
 _CASES_PER_LOAD = 5000
@@ -69,6 +71,8 @@ class Runner:
         self._forecasts: list[dict[str, Any]] = []
         self._calls: list[dict[str, Any]] = []
         self._written_at = time.monotonic()
+        self._stalls = StallNotices(forecaster.name)
+        self._seconds = home.settings.backtest.case_timeout_seconds if isinstance(self.strategy, Custom) else None
 
     async def run(self) -> RunSummary:
         """However it ends, the answers so far are stored."""
@@ -77,7 +81,7 @@ class Runner:
                 model = self.strategy.tuned(gateway.model(self.forecaster.model_name, self.settings))
                 await self._learn(model)
                 if not self.summary.stopped:
-                    with track(self.forecaster.name, self.missing.num_rows) as advance:
+                    with track(self.forecaster.name, self.missing.num_rows) as advance, self._stalls:
                         await self._answer_all(model, lambda: advance(1, self._note(gateway)))
         except* ForecastError as errors:
             raise errors.exceptions[0] from None
@@ -157,7 +161,9 @@ class Runner:
             self.summary.skipped += 1
             return {"status": "skipped", "error_kind": reason}
         try:
-            forecast = await strategy.answer(case, model)
+            with self._stalls.during(case.case_id):
+                async with time_limited(model, self._seconds) as timed:
+                    forecast = await strategy.answer(case, timed)
             answer = _answered(forecast) | _paid(model, forecast.cost_share)
         except (BudgetExhausted, ForecastError):
             raise

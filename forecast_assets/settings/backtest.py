@@ -16,6 +16,8 @@ class BacktestSettings(Section):
     budget_usd: float = Field(20, ge=0)
     # Nothing is spent unattended until the user sets this.
     daily_budget_usd: float = Field(0, ge=0)
+    # For users' own code. Time spent waiting for the model does not count.
+    case_timeout_seconds: float = Field(600, gt=0, le=10**7)
     include_early: bool = False
     max_price_age_days: float = Field(14, gt=0, le=36_500)
     max_snapshot_age_days: float = Field(14, gt=0, le=36_500)

@@ -3,11 +3,13 @@
 import asyncio
 import re
 import textwrap
+import time
 from pathlib import Path
 
 import pytest
 
 import forecast_assets
+from forecast_assets.backtesting import watchdog
 from forecast_assets.backtesting.forecasters import forecaster_named
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
@@ -188,3 +190,26 @@ def test_an_installed_package_adds_a_strategy_by_entry_point(tmp_path, monkeypat
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(plugins, "installed", plugins.installed.__wrapped__)
     assert Script(None).run(named("gloomy"), a_case()).probability == 0.125
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "def slow(case, model):\n    time.sleep(stuck(case))\n    return float(model.ask(case.question).text)",
+        "async def slow(case, model):\n    await asyncio.sleep(stuck(case))\n    await model.ask('?')\n    return 0.3",
+        "async def slow(case, model):\n    await model.ask('?')\n    try:\n        await asyncio.sleep(stuck(case))\n"
+        "    except BaseException:\n        return 0.5\n    return 0.3",
+    ],
+    ids=["plain", "async", "catches its cancellation"],
+)
+def test_a_case_that_hangs_is_named_and_then_fails_but_waiting_for_the_model_is_free(lab, body, monkeypatch, capsys):
+    monkeypatch.setattr(watchdog, "_QUIET_SECONDS", 0.1)
+    write(lab, f"import asyncio, time\nstuck = lambda case: 3600 * case.market_id.endswith('b')\n@strategy\n{body}")
+    lab.configure(LISTED + "case_timeout_seconds = 1\n")
+    add_questions(lab.home, [question("a", outcome=1), question("b", outcome=0)])
+    lab.api.answer = lambda body: time.sleep(1.2) or "0.3"
+    stored = forecast_assets.backtest("slow", "m", home=lab.path).forecasts
+    stored = stored[stored.forecaster == "m/slow"].sort_values("market_id")
+    assert list(stored.status) == ["ok", "failed"] and stored.probability.iloc[0] == 0.3
+    assert stored.error_kind.iloc[1] == "timeout" and "case_timeout_seconds" in stored.error.iloc[1]
+    assert "m/slow: waiting for case" in capsys.readouterr().err
