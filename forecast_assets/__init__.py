@@ -7,23 +7,44 @@ if TYPE_CHECKING:
     from forecast_assets.analysis import connect
     from forecast_assets.api import backtest
     from forecast_assets.case import Case, Forecast
-    from forecast_assets.llm.model import Model
+    from forecast_assets.errors import ForecastError
+    from forecast_assets.llm.errors import CallFailure
+    from forecast_assets.llm.model import Model, Reply
+    from forecast_assets.llm.parsing import read_json, read_probability, read_reasoning, read_text, read_yes_no
     from forecast_assets.strategies.custom import strategy
 
-__all__ = ["Case", "Forecast", "Model", "backtest", "connect", "strategy"]
+__all__ = [
+    "CallFailure",
+    "Case",
+    "Forecast",
+    "ForecastError",
+    "Model",
+    "Reply",
+    "backtest",
+    "connect",
+    "read_json",
+    "read_probability",
+    "read_reasoning",
+    "read_text",
+    "read_yes_no",
+    "strategy",
+]
 
 # Imported on first use, since the command line starts here too and must answer `--help` at once.
-_MODULES = {
-    "Case": "case",
-    "Forecast": "case",
-    "Model": "llm.model",
-    "backtest": "api",
-    "connect": "analysis",
-    "strategy": "strategies.custom",
+_NAMES_BY_MODULE = {
+    "analysis": ("connect",),
+    "api": ("backtest",),
+    "case": ("Case", "Forecast"),
+    "errors": ("ForecastError",),
+    "llm.errors": ("CallFailure",),
+    "llm.model": ("Model", "Reply"),
+    "llm.parsing": ("read_json", "read_probability", "read_reasoning", "read_text", "read_yes_no"),
+    "strategies.custom": ("strategy",),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+    for module, names in _NAMES_BY_MODULE.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
