@@ -6,6 +6,7 @@ import pytest
 
 from forecast_assets.cli.runs import Runs
 from forecast_assets.context.audit import run
+from forecast_assets.context.audit.coverage import unjudged_share
 from forecast_assets.context.audit.run import audit
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -274,3 +275,17 @@ def test_a_date_added_to_the_wording_later_does_not_reach_back(judged, api):
     due(api, "2025-03-02T12:00:00Z")
     audit(home)
     assert excluded(home) == {later: "outcome_known_before_close"}
+
+
+def test_the_unjudged_share_counts_only_snapshots_that_scored_forecasts_were_shown(judged, api):
+    home = judged()
+    cases = ask(home, days=[3])
+    for at, text in ((0.5, "Too old to be among the two."), (1.5, "Unreadable."), (2.5, "Calm."), (3.5, "Later.")):
+        snapshot(home, text, at)
+    add_forecasts(home, "blind", dict.fromkeys(cases, 0.5), options='{"kind": "direct"}')
+    assert unjudged_share(home) is None
+    add_forecasts(home, "reader", dict.fromkeys(cases, 0.5), options='{"context": "imported", "snapshots": 2}')
+    assert unjudged_share(home) == 1
+    api.answer = lambda body: "?" if "Unreadable." in prompt_of(body) else json.dumps(CLEAN)
+    audit(home)
+    assert (unjudged_share(home), unjudged_share(home, ["blind"])) == (0.5, None)
