@@ -6,10 +6,11 @@ from typing import Any
 from forecast_assets.cli.leaderboard import Row, paragraph
 from forecast_assets.cli.output import print_table, say
 from forecast_assets.papers.experiments.experiment import Experiment
+from forecast_assets.papers.report.gains import MEANING, as_gains, with_gain
 from forecast_assets.store.tables import all_tables
 from forecast_assets.strategies.names import as_text, model_and_strategy, parse, spelled
 
-MOST_ROWS = 30
+MOST_ROWS = 25
 
 _PAIRED = "n difference low high p_holm verdict"
 _EFFECT = "estimate low high p_holm"
@@ -33,8 +34,8 @@ _COLUMNS = {
 }
 _UNITS = {
     "snapshot_model": "p_value and the interval are clustered by event. paper_p_value is the mixed model's own.",
-    "staleness_trend": "The estimate is per 30 days.",
-    "round_trend": "The estimate is per round.",
+    "staleness_trend": "The gain is per 30 days.",
+    "round_trend": "The gain is per round.",
 }
 
 
@@ -49,9 +50,8 @@ def print_findings(experiment: Experiment, forecasters: Sequence[str]) -> None:
     promised = experiment.preset or experiment.settings.analyses
     unprinted = []
     short = {name: brief for name in names if (brief := _without_options(name, experiment)) != name}
-    if short:
-        say()
-        paragraph(f"The names below leave out the options under {experiment.table}.")
+    say()
+    paragraph(MEANING + f" The names below leave out the options under {experiment.table}." * bool(short))
     for view in experiment.analyses:
         stored = store.rows(f"SELECT * FROM {view}") if status[view]["rows"] else []
         rows = [row for row in stored if _concerns(row, experiment, names, models)]
@@ -92,7 +92,8 @@ def _shortened(value: Any, short: dict[str, str]) -> Any:
 
 
 def _print_view(view: str, rows: list[Row]) -> None:
-    columns, shown = _COLUMNS[view].split(), rows[:MOST_ROWS]
+    shown = as_gains(view, rows[:MOST_ROWS])
+    columns = with_gain(view, _COLUMNS[view].split(), shown)
     say()
     paragraph(f"{view}: {all_tables()[view].doc} {_UNITS.get(view, '')}")
     if "reference" in rows[0]:

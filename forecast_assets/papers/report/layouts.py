@@ -64,7 +64,7 @@ _SNAPSHOTS = (
     Analysis(
         "granularity_contrasts",
         "A whole event at once, or one market at a time",
-        "Each model's marginal means in that fit. A negative difference favours asking a whole event at once.",
+        "Each model's marginal means in that fit. A positive gain favours asking a whole event at once.",
         f"model verdict pipeline event_level market_level {_EFFECT}",
         plots.granularity_contrasts,
     ),
@@ -78,8 +78,8 @@ _SNAPSHOTS = (
     Analysis(
         "staleness_trend",
         "Do models go stale?",
-        "Each point is a day, and the line is the least-squares trend with its band. The estimate is the change in "
-        "Brier per 30 days. The slope of skill nets out questions that grow harder.",
+        "Each point is a day, and the line is the least-squares trend with its band. The gain is per 30 days, "
+        "and is negative if the model goes stale. The slope of skill nets out questions that grow harder.",
         f"forecaster context {_EFFECT} dates skill_slope skill_p_value",
         plots.staleness,
         plotted=_STALENESS,
@@ -113,14 +113,14 @@ _CONVERSATION = (
     Analysis(
         "conversation_rounds",
         "Round by round",
-        "Round 0 is before any dialogue. Bars are the intervals of the change since the first round shown.",
+        "Round 0 is before any dialogue. Bars are the intervals of the gain since the first round shown.",
         "forecaster round brier change interval confidence n",
         plots.conversation_rounds,
     ),
     Analysis(
         "round_trend",
         "Trend and plateau",
-        "The estimate is the change in Brier per round.",
+        "The gain is per round.",
         f"forecaster first_round last_round plateau {_EFFECT}",
     ),
     Analysis(
@@ -150,7 +150,7 @@ _REFLECTION = (
     Analysis(
         "prompt_versions",
         "Sensitivity and drift",
-        "Each version's effect on the Brier score and on the probability, against the starting prompt.",
+        "Each version's gain in Brier and its change in the mean probability, against the starting prompt.",
         f"learner measure number mean {_EFFECT}",
         plots.prompt_versions,
     ),

@@ -27,14 +27,14 @@ _TERMS = {
 def snapshot_model(rows: Rows) -> Iterator[Plot]:
     for pipeline, terms in grouped(rows, "pipeline").items():
         estimates = [
-            Estimate(_TERMS.get(row["term"]) or row["term"], row["estimate"], row["low"], row["high"], _firmness(row))
+            Estimate(_TERMS.get(row["term"]) or row["term"], row["gain"], row["low"], row["high"], _firmness(row))
             for row in terms
-            if row["estimate"] is not None and row["term"] != "intercept" and not row["term"].endswith("_variance")
+            if row["gain"] is not None
         ]
         if estimates:
             caption = f"Against: {terms[0]['reference']}. {terms[0]['n']:,} forecasts in {terms[0]['events']:,} events."
-            scale = Scale("Effect on Brier. Left is better.", legend={"weak": "too little data"})
-            yield interval_plot(f"Coefficients (context: {pipeline})", estimates, scale, caption)
+            scale = Scale("Gain in Brier. Right is better.", legend={"weak": "too little data"})
+            yield interval_plot(f"The gain from each term (context: {pipeline})", estimates, scale, caption)
 
 
 def granularity_contrasts(rows: Rows) -> Iterator[Plot]:
@@ -80,8 +80,8 @@ def conversation_topics(rows: Rows) -> Iterator[Plot]:
 
 def conversation_rounds(rows: Rows) -> Iterator[Plot]:
     def point(row: Row) -> Point:
-        # The interval is that of the change, so it is drawn from the first round's Brier.
-        low, high = (None if row[end] is None else row["brier"] - row["change"] + row[end] for end in ("low", "high"))
+        # The interval is that of the gain, so it is drawn from the first round's Brier.
+        low, high = (None if row[end] is None else row["brier"] + row["gain"] - row[end] for end in ("high", "low"))
         return Point(row["round"], row["brier"], low, high)
 
     lines = {name: list(map(point, rounds)) for name, rounds in grouped(rows, "forecaster").items()}
@@ -97,15 +97,16 @@ def final_prompts(rows: Rows) -> Iterator[Plot]:
 
 
 def prompt_versions(rows: Rows) -> Iterator[Plot]:
-    for measure, label in (("brier", "Brier"), ("probability", "probability")):
+    for measure, column, label, axis in (
+        ("brier", "gain", "Brier", "Gain. Up is better."),
+        ("probability", "estimate", "probability", "Change in probability"),
+    ):
         lines = {}
         for learner, versions in grouped((row for row in rows if row["measure"] == measure), "learner").items():
-            points = [
-                Point(r["number"], r["estimate"], r["low"], r["high"]) for r in versions if r["estimate"] is not None
-            ]
+            points = [Point(r["number"], r[column], r["low"], r["high"]) for r in versions if r[column] is not None]
             if points:
                 lines[f"{_learner(learner, versions)}: {label}"] = [Point(0, 0), *points]
-        yield from _lines(lines, Plane("Version of the prompt", f"Change in {label}", reference=0))
+        yield from _lines(lines, Plane("Version of the prompt", axis, reference=0))
 
 
 def prompt_length(prompts: Rows) -> Iterator[Plot]:
@@ -127,9 +128,9 @@ def _slope(row: Row) -> str:
     tested = (
         ""
         if row["p_holm"] is None
-        else f" ({span(row['slope_low'], row['slope_high'])}; Holm p {p_value(row['p_holm'])})"
+        else f" ({span(-row['slope_high'], -row['slope_low'])}; Holm p {p_value(row['p_holm'])})"
     )
-    return f"{number(row['slope'], '+z.4f')} per 30 days{tested}."
+    return f"Gain of {number(-row['slope'], '+z.4f')} per 30 days{tested}."
 
 
 def _learner(name: str, rows: Rows) -> str:
@@ -140,14 +141,14 @@ def _differences(rows: Rows, title: str, label: Callable[[Row], str]) -> Iterato
     """A plot on one common scale for each title that the rows fill in."""
     panels: dict[str, list[Estimate]] = {}
     for row in rows:
-        if (value := row.get("difference", row.get("estimate"))) is not None:
+        if (value := row["gain"]) is not None:
             tone: Tone = (
-                _firmness(row) if row["verdict"].startswith("undecided") else "better" if value < 0 else "worse"
+                _firmness(row) if row["verdict"].startswith("undecided") else "better" if value > 0 else "worse"
             )
             estimate = Estimate(label(row), value, row["low"], row["high"], tone)
             panels.setdefault(title.format_map(row), []).append(estimate)
     limits = limits_of([estimate for estimates in panels.values() for estimate in estimates])
-    scale = Scale("Difference in Brier. Left is better.", limits=limits, legend=_VERDICTS)
+    scale = Scale("Gain in Brier. Right is better.", limits=limits, legend=_VERDICTS)
     return (interval_plot(name, estimates, scale) for name, estimates in panels.items())
 
 

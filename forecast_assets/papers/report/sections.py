@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from forecast_assets.papers.report.gains import MEANING, as_gains, with_gain
 from forecast_assets.papers.report.layouts import PAPERS, Analysis, PaperSection
 from forecast_assets.rendering.blocks import (
     Block,
@@ -43,7 +44,7 @@ _HEADERS = {
     "number": "Version",
     "r_squared": "R²",
 }
-_STYLES = dict.fromkeys(("estimate", "difference", "change", "skill_slope"), "+z.4f") | {
+_STYLES = dict.fromkeys(("gain", "estimate", "skill_slope"), "+z.4f") | {
     "value": "g",
     "against_value": "g",
     "weight": ".2f",
@@ -71,7 +72,7 @@ def experiments(results: "PublishedResults") -> list[PageSection]:
         f"The analyses use every suitable stored forecast on {results.cases}, whichever run made it. Cases weigh "
         f"equally. Bars and bands are {results.confidence} clustered intervals, and verdicts are Holm-corrected and "
         "provisional. “Paper's p” is the paper's own test, which takes related markets as independent: no verdict "
-        "uses it."
+        f"uses it. {MEANING}"
     )
     blocks = [*(block for run in runs for block in _run(run)), Notes(absent)]
     overview = PageSection("experiments", "Experiments", [reading, *blocks] if shown else blocks)
@@ -105,6 +106,7 @@ def _analysis(results: "PublishedResults", analysis: Analysis) -> Iterator[Block
     store = results.home.store
     rows = store.rows(analysis.query) if analysis.query else results.rows(analysis.view)
     rows = [row | {"few_events": row.get("events", 0) < results.settings.min_events} for row in rows]
+    rows = as_gains(analysis.view, rows)
     plotted = store.rows(analysis.plotted) if analysis.plotted else rows
     plots = list(analysis.plots(plotted)) if analysis.plots else []
     blind = {row["time_blind"] for row in (*rows, *plotted) if "time_blind" in row}
@@ -115,7 +117,11 @@ def _analysis(results: "PublishedResults", analysis: Analysis) -> Iterator[Block
     yield Notes(cut)
     reasons = list(_reasons(rows))
     yield Notes(reasons, f"{len(reasons)} reasons why figures are missing" if len(reasons) > 3 else "")
-    columns = [*analysis.columns.split(), *(["time_blind"] if len(blind) > 1 else []), "reason"]
+    columns = [
+        *with_gain(analysis.view, analysis.columns.split(), rows),
+        *(["time_blind"] if len(blind) > 1 else []),
+        "reason",
+    ]
     fields = [_field(column, results.confidence) for column in columns]
     folded = len(rows) > MOST_OPEN_ROWS or bool(plots and ("verdict" not in columns or len(rows) > 4))
     yield table(f"The figures, from {analysis.view}", rows, fields, folded)
@@ -138,7 +144,7 @@ def _lacks(row: Row) -> str | None:
     # The first of a series is its reference, and a variance is never tested.
     if 0 in (row.get("number"), row.get("round")) or row.get("term", "").endswith("_variance"):
         return None
-    if all(row.get(column) is None for column in ("estimate", "difference", "change", "shrunk_brier", "score")):
+    if all(row.get(column) is None for column in ("gain", "estimate", "shrunk_brier", "score")):
         return "result"
     return "interval" if "low" in row and row["low"] is None else None
 
