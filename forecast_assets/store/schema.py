@@ -17,6 +17,15 @@ BOOL = "bool"
 DATE = "date32"
 # Zone-less UTC, so that an analyst's session zone cannot shift a date.
 TIME = "timestamp[us]"
+_SQL_TYPES = {
+    TEXT: "VARCHAR",
+    TEXTS: "VARCHAR[]",
+    FLOAT: "DOUBLE",
+    INT: "BIGINT",
+    BOOL: "BOOLEAN",
+    DATE: "DATE",
+    TIME: "TIMESTAMP",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,15 @@ class Column:
         if not isinstance(self.type_name, str):
             return self.type_name
         return pa.list_(pa.string()) if self.type_name == TEXTS else pa.type_for_alias(self.type_name)
+
+    @cached_property
+    def sql_type(self) -> str:
+        if isinstance(self.type_name, str) and self.type_name in _SQL_TYPES:
+            return _SQL_TYPES[self.type_name]
+        import duckdb
+        import pyarrow as pa
+
+        return str(duckdb.from_arrow(pa.table({self.name: pa.nulls(0, self.type)})).types[0])
 
 
 BOOKKEEPING = (

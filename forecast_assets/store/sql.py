@@ -34,7 +34,8 @@ def scan(files: Files, table: Table, names: Iterable[str] | None = None, *, larg
     else:
         source = "[" + ", ".join(literal(glob.escape(files.address(name))) for name in names) + "]"
     # A folder such as `run=3` on the way to the records is no column.
-    return f"read_parquet({source}, hive_partitioning = false{', explicit_cardinality = 1000000000' * large})"
+    options = f"{_declared(table)}, hive_partitioning = false{', explicit_cardinality = 1000000000' * large}"
+    return f"read_parquet({source}, {options})"
 
 
 def visible(files: Files, table: Table) -> str:
@@ -92,6 +93,15 @@ def needed(views: dict[str, View], names: Iterable[str]) -> list[View]:
     for name in names:
         visit(name)
     return list(ordered.values())
+
+
+def _declared(table: Table) -> str:
+    """The option that gives a scan the declared columns. One that a file was written without reads as null."""
+    each = (
+        f"{literal(column.name)}: {{name: {literal(column.name)}, type: '{column.sql_type}', default_value: NULL}}"
+        for column in table.all_columns
+    )
+    return f"schema = MAP {{{', '.join(each)}}}"
 
 
 def _pattern(files: Files, table: Table) -> str:
