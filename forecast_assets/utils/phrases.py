@@ -1,0 +1,15 @@
+"""Counts and lists of names, as they are written in a sentence."""
+
+from collections.abc import Iterable
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int = 4) -> str:
+    """`a, b and c`. Of more than `most` names, the last few are only counted."""
+    shown = list(names)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1:,} others"]
+    return " and ".join(filter(None, (", ".join(shown[:-1]), *shown[-1:])))
