@@ -2,19 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
 
 from forecast_assets.evaluation.leaderboard import too_many_failures
-from forecast_assets.evaluation.paired import (
-    CASES_PER_SHARED_DATE,
-    MIN_SHARED_DATES,
-    PairedTest,
-    holm,
-    paired_test,
-    verdict,
-    winner,
-)
+from forecast_assets.evaluation.paired import PairedTest, holm, verdict, winner
+from forecast_assets.evaluation.pairs import paired_answers, shared_answers
 from forecast_assets.evaluation.panel import Entrant
 from forecast_assets.evaluation.scoring import Row, mean
 from forecast_assets.settings.evaluation import EvaluationSettings
@@ -60,31 +54,14 @@ def comparisons(entrants: Sequence[Entrant], settings: EvaluationSettings) -> li
 
 
 def pairs(entrants: Sequence[Entrant], settings: EvaluationSettings) -> Iterator[Pair]:
-    for a, b, at, of_a, of_b in shared_briers(entrants):
-        cases = a.scored.cases
-        test = paired_test(of_a - of_b, cases.event[at], cases.date[at], settings)
-        price_age = mean(cases.price_age_days[at]) if "market" in (a.about["kind"], b.about["kind"]) else None
-        caveat = "; ".join([*_caveats(a, at, settings), *_caveats(b, at, settings), *few_dates(cases.date[at])])
-        yield Pair(a, b, test, mean(of_a), mean(of_b), price_age, caveat or None)
-
-
-def shared_briers(entrants: Sequence[Entrant]) -> Iterator[tuple[Entrant, Entrant, np.ndarray, np.ndarray, np.ndarray]]:
-    """Each entrant with each later one that shares a case: those cases' places, and the Brier scores of both."""
-    for place, a in enumerate(entrants):
-        # One forecaster at a time is spread over all cases, so memory does not grow with forecasters times cases.
-        spread = np.full(a.scored.cases.size, np.nan)
-        spread[a.scored.at] = a.scored.brier
-        for b in entrants[place + 1 :]:
-            of_a = spread[b.scored.at]
-            shared = ~np.isnan(of_a)
-            if shared.any():
-                yield a, b, b.scored.at[shared], of_a[shared], b.scored.brier[shared]
-
-
-def few_dates(dates: np.ndarray) -> Iterator[str]:
-    count = int(np.count_nonzero(np.bincount(dates)))
-    if count < MIN_SHARED_DATES and len(dates) >= CASES_PER_SHARED_DATE * count:
-        yield f"the cases share {count} date{'s' * (count > 1)}, too few to allow for luck that is common to a date"
+    for a, b in combinations(entrants, 2):
+        of_a, of_b = shared_answers(a.scored, b.scored)
+        if len(at := of_a.at):
+            against_market = "market" in (a.about["kind"], b.about["kind"])
+            price_age = mean(of_a.cases.price_age_days[at]) if against_market else None
+            caveat = "; ".join([*_caveats(a, at, settings), *_caveats(b, at, settings)])
+            test = paired_answers(of_a, of_b, settings)
+            yield Pair(a, b, test, mean(of_a.brier), mean(of_b.brier), price_age, caveat or None)
 
 
 def _caveats(entrant: Entrant, shared: np.ndarray, settings: EvaluationSettings) -> Iterator[str]:

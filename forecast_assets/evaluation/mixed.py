@@ -11,9 +11,10 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.special import ndtr, stdtr, stdtrit
+from scipy.special import ndtr, stdtr
 
-from forecast_assets.evaluation.paired import DEFAULTS, NEGLIGIBLE, PairedTest, dates_are_clusters, paired_test
+from forecast_assets.evaluation.jackknife import Cells, variances
+from forecast_assets.evaluation.paired import DEFAULTS, NEGLIGIBLE, PairedTest, from_variances, paired_test
 from forecast_assets.settings.evaluation import EvaluationSettings
 
 # statsmodels loops over groups in Python at every step of its optimiser.
@@ -142,15 +143,14 @@ class Sandwich:
 
     def band(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The fitted value at each row of terms, and the half-width of its interval, in one pass over the data."""
-        by_date = self.dates is not None and dates_are_clusters(np.bincount(self.dates))
+        blocks = np.zeros_like(self.events) if self.dates is None else np.unique(self.dates, return_inverse=True)[1]
+        (event, block), cell = np.unique([self.events, blocks], axis=1, return_inverse=True)
+        cells, share = Cells(cell, event, block), np.bincount(cell) / len(cell)
         scores = np.column_stack([self._whitened(column) * self._residuals for column in self.fit.design.matrix.T])
-        weights, margins = np.linalg.solve(self._information, points.T), np.zeros(len(points))
-        for labels in (self.events, self.dates if by_date else None):
-            if labels is not None and (clusters := np.count_nonzero(np.bincount(labels))) > 1:
-                sums = _sums(scores, labels)
-                variances = clusters / (clusters - 1) * (weights * (sums.T @ sums @ weights)).sum(axis=0)
-                critical = stdtrit(clusters - 1, 1 - self.settings.alpha / 2)
-                margins = np.maximum(margins, critical * np.sqrt(variances.clip(0)))
+        margins = np.zeros(len(points))
+        for place, influence in enumerate((_sums(scores, cell) @ np.linalg.solve(self._information, points.T)).T):
+            found = variances(cells, np.arange(len(share)), share, influence)[0]
+            margins[place] = from_variances(len(cell), 0.0, found, 0.0, None, None, self.settings).high or 0
         return points @ self.fit.coefficients, margins
 
     def _whitened(self, values: np.ndarray) -> np.ndarray:

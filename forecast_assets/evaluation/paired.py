@@ -1,21 +1,51 @@
-"""The paired, clustered test of a mean difference, Holm's correction, and verdicts in words."""
+"""The paired test of a mean difference, Holm's correction, and verdicts in words. docs/statistics.md has the method."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
+from forecast_assets.evaluation.jackknife import Cells, Variances, run_starts, variances, weeks
+from forecast_assets.evaluation.sequential import look_alpha
 from forecast_assets.settings.evaluation import EvaluationSettings
 
 DEFAULTS = EvaluationSettings()
-# Cases asked on one date share that date's news. With this many such dates, they are tried as clusters too.
-MIN_SHARED_DATES = 10
-CASES_PER_SHARED_DATE = 10
+# With fewer effective weeks, the luck that a week's cases share cannot be estimated.
+MIN_DATES = 2.5
+# With fewer effective events, the t distribution has almost no degrees of freedom.
+_MIN_EFFECTIVE_EVENTS = 1.5
 # Scores lie in 0..1, so a spread this small is rounding error, and dividing by it would invent a win.
 NEGLIGIBLE = 1e-12
+_ONE_SAMPLE = np.zeros(1, np.intp)
+
+
+class StandardError(NamedTuple):
+    """One of up to three that a difference must stand out against: `event`, `as_of` or `floor`."""
+
+    by: str
+    value: float
+    freedom: float
+
+    def p_value(self, difference: float) -> float:
+        return 2 * float(stdtr(self.freedom, -abs(difference) / self.value))
+
+    def margin(self, alpha: float) -> float:
+        return -self.value * _quantile(self.freedom, alpha / 2)
+
+    def detectable(self, alpha: float, power: float) -> float:
+        return self.margin(alpha) + self.value * _quantile(self.freedom, power)
+
+    def growth_to_detect(self, effect: float, alpha: float, power: float) -> float:
+        at_most = (self.detectable(alpha, power) / effect) ** 2 - 1
+        # A larger sample also has more degrees of freedom. The second term is Guenther's allowance for those it lacks.
+        z, groups = -_quantile(math.inf, alpha / 2), self.freedom + 1
+        needed = ((z + _quantile(math.inf, power)) * self.value / effect) ** 2 + z * z / (2 * groups) - 1
+        return max(min(at_most, max(needed, 1 / groups)), 0)
 
 
 @dataclass(frozen=True)
@@ -26,107 +56,215 @@ class PairedTest:
     events: int
     difference: float | None = None
     cohens_d: float | None = None
+    # The effective number of weeks, and the plain number of days. None if no dates were given.
+    dates: float | None = None
+    distinct_dates: int | None = None
     identical: bool = False
     untestable: str | None = None
+    errors: tuple[StandardError, ...] = ()
+    # These four describe the error that gives the widest interval.
     clustered_by: str | None = None
-    clusters: int | None = None
+    clusters: float | None = None
     standard_error: float | None = None
     t: float | None = None
     low: float | None = None
     high: float | None = None
     p_value: float | None = None
+    # The p-value for these dates alone, which makes no allowance for luck that a week's cases share.
+    p_on_dates: float | None = None
     detectable: float | None = None
 
-    def growth_to_detect(self, effect: float) -> float | None:
-        """The share by which the sample must grow to detect `effect`: 0 if it is large enough."""
-        return None if self.detectable is None else max((self.detectable / effect) ** 2 - 1, 0)
+    @property
+    def few_dates(self) -> bool:
+        """Whether every figure holds for the sample's own dates only."""
+        return self.dates is not None and self.dates < MIN_DATES
 
-    def more_events(self, effect: float) -> int | None:
-        growth = self.growth_to_detect(effect)
-        return None if growth is None else math.ceil(self.events * growth)
+    def margin(self, alpha: float) -> float | None:
+        """Half the width of the interval at another level."""
+        return max((error.margin(alpha) for error in self.errors), default=None)
+
+    def growth_to_detect(
+        self, effect: float, settings: EvaluationSettings = DEFAULTS, sequential: bool = False
+    ) -> float | None:
+        """The share by which the sample must grow to detect `effect`: 0 if it is large enough."""
+        if not self.errors:
+            return None
+        growth = 0.0
+        # The sequential test's threshold depends on the final size, but so little that a second pass settles it.
+        for _ in range(1 + sequential):
+            alpha = look_alpha(self.events * (1 + growth), settings.alpha) if sequential else settings.alpha
+            growth = max(error.growth_to_detect(effect, alpha, settings.power) for error in self.errors)
+        return growth
+
+    def more_events(self, effect: float, settings: EvaluationSettings = DEFAULTS) -> int | None:
+        return self.more_needed(effect, settings)[0]
+
+    def more_needed(
+        self, effect: float, settings: EvaluationSettings = DEFAULTS, sequential: bool = False
+    ) -> tuple[int | None, int | None]:
+        """The further events that would detect `effect`, and the further weeks, where weeks are what is short."""
+        growth = self.growth_to_detect(effect, settings, sequential)
+        if growth is None:
+            return None, None
+        if self.dates is None or not (self.few_dates or self.clustered_by == "as_of"):
+            return math.ceil(self.events * growth), None
+        return math.ceil(self.events * growth), math.ceil(max(self.dates * growth, MIN_DATES - self.dates))
 
 
 def paired_test(
-    differences: ArrayLike, events: ArrayLike, dates: ArrayLike | None = None, settings: EvaluationSettings = DEFAULTS
+    differences: ArrayLike,
+    events: ArrayLike,
+    dates: ArrayLike | None = None,
+    settings: EvaluationSettings = DEFAULTS,
+    *,
+    floor: float | None = None,
 ) -> PairedTest:
-    """Test whether the mean of per-case differences is 0, with CR1 errors clustered by event.
+    """Test whether the mean of per-case differences is 0, allowing for luck that an event or a week shares.
 
-    `events` and `dates` hold a label per case. Where enough dates are shared by many cases, the test is also
-    clustered by date, and the one with the wider interval is returned.
+    `events` and `dates` hold a label per case. Dates and times, or their ISO text, are grouped into UTC calendar weeks.
+    Any other label stands for a block of time of its own. `floor` is the least variance that the mean is taken to have:
+    pass `long_shot_floor(a, b)`, or outcomes that are rare and have not come in yet can give a false win.
     """
-    values = np.asarray(differences, dtype=float)
+    values, event = np.asarray(differences, dtype=float), _codes(events)
     if not len(values):
         return PairedTest(0, 0, untestable="no shared cases")
-    mean = float(values.mean())
-    if not math.isfinite(mean):
+    if not np.isfinite(values).all():
         raise ValueError("A difference is missing. Keep only the cases that both sides answered.")
-    residuals = values - mean
-    sizes, sums = _per_cluster(residuals, events)
-    spread = math.sqrt(np.square(residuals).sum() / max(len(values) - 1, 1))
-    test = PairedTest(len(values), len(sizes), mean, cohens_d=mean / spread if spread > NEGLIGIBLE else None)
-    if spread <= NEGLIGIBLE and abs(mean) <= NEGLIGIBLE:
-        return replace(test, difference=0.0, identical=True, untestable="identical scores on every shared case")
-    if test.events < 2:
-        return replace(test, untestable="only one event")
-    by_event = _clustered(test, mean, "event", sums, settings)
-    if by_event is None:
-        return replace(test, untestable="the difference is the same in every event, so its error is unknown")
-    if dates is not None:
-        sizes, sums = _per_cluster(residuals, dates)
-        if dates_are_clusters(sizes):
-            by_date = _clustered(test, mean, "as_of", sums, settings)
-            if by_date and _width(by_date) > _width(by_event) + NEGLIGIBLE:
-                return by_date
-    return by_event
+    block, days = (np.zeros_like(event), None) if dates is None else _blocks(dates)
+    if not len(values) == len(event) == len(block):
+        raise ValueError(f"Each of the {len(values):,} differences needs one event, and one date if dates are given.")
+    order = np.lexsort((block, event))
+    cells = Cells.of(event[order], block[order])
+    return paired_tests(values[order], cells, [floor or 0.0], [days], settings)[0]
 
 
-def dates_are_clusters(cases_per_date: np.ndarray) -> bool:
-    return bool(np.count_nonzero(cases_per_date >= CASES_PER_SHARED_DATE) >= MIN_SHARED_DATES)
+def long_shot_floor(a: ArrayLike, b: ArrayLike, markets: ArrayLike | None = None) -> float:
+    """The variance of the mean Brier difference of two sets of probabilities, if the truth lay midway between them.
+
+    `markets` holds a label per case, and is needed where one market is asked more than once.
+    """
+    terms = floor_terms(np.asarray(a, dtype=float), np.asarray(b, dtype=float))
+    by_market = terms if markets is None else np.bincount(_codes(markets), terms)
+    return float(np.square(by_market).sum()) / max(len(terms), 1) ** 2
 
 
-def detectable_effect(standard_error: float, clusters: int, settings: EvaluationSettings = DEFAULTS) -> float:
-    """The smallest true difference that a two-sided test finds with the stated power."""
-    return standard_error * float(stdtrit(clusters - 1, [1 - settings.alpha / 2, settings.power]).sum())
+def floor_terms(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Per case, 2(a - b) sqrt(q(1 - q)) with q midway between a and b."""
+    both = a + b
+    return (a - b) * np.sqrt(both * (2 - both))
 
 
-def holm(p_values: Sequence[float | None]) -> list[float | None]:
-    """Holm's adjusted p-values, in the order given. A None is no member of the family, and stays None."""
+def paired_tests(
+    differences: np.ndarray,
+    cells: Cells,
+    floors: Sequence[float],
+    days: Sequence[int | None],
+    settings: EvaluationSettings,
+    starts: np.ndarray = _ONE_SAMPLE,
+) -> list[PairedTest]:
+    """The tests of samples laid end to end, each in order of cell. Per sample: its floor, its days and its start."""
+    sizes = np.diff(starts, append=len(differences))
+    means = np.add.reduceat(differences, starts) / sizes
+    residuals = differences - np.repeat(means, sizes)
+    spreads = np.sqrt(np.add.reduceat(residuals * residuals, starts) / np.maximum(sizes - 1, 1)).tolist()
+    opens_cell = run_starts(cells.of_case)
+    opens_cell[starts] = True
+    first = np.flatnonzero(opens_cell)
+    sample = np.repeat(np.arange(len(starts)), np.diff(np.searchsorted(first, starts), append=len(first)))
+    weight = (1 / sizes)[sample]
+    share, influence = np.diff(first, append=len(differences)) * weight, np.add.reduceat(residuals, first) * weight
+    found = variances(cells, cells.of_case[first], share, influence, sample)
+    return list(
+        map(partial(from_variances, settings=settings), sizes.tolist(), means.tolist(), found, floors, days, spreads)
+    )
+
+
+def from_variances(
+    n: int,
+    mean: float,
+    found: Variances,
+    floor: float,
+    days: int | None,
+    spread: float | None,
+    settings: EvaluationSettings,
+) -> PairedTest:
+    """The test of any estimate. `days` is None if the cases have no dates, and `spread` is that of single cases."""
+    events, dates = found.by_event.groups, None if days is None else found.by_block.effective
+    if spread is not None and max(spread, abs(mean)) <= NEGLIGIBLE:
+        return PairedTest(n, events, 0.0, None, dates, days, True, "identical scores on every shared case")
+    known = n, events, mean, mean / spread if spread and spread > NEGLIGIBLE else None, dates, days
+    if found.by_event.effective < _MIN_EFFECTIVE_EVENTS:
+        return PairedTest(*known, untestable="only one event" if events == 1 else "one event holds nearly every case")
+    errors = _standard_errors(found, floor)
+    p_values = {error.by: error.p_value(mean) for error in errors}
+    on_dates = [p for by, p in p_values.items() if by != "as_of"]
+    if not on_dates:
+        return PairedTest(*known, untestable="the difference is the same in every event, so its error is unknown")
+    # Rounded, so that of equal intervals the first is named.
+    widest = max(errors, key=lambda error: round(error.margin(settings.alpha), 12))
+    margin = widest.margin(settings.alpha)
+    return PairedTest(
+        *known,
+        errors=errors,
+        clustered_by=widest.by,
+        clusters=None if widest.by == "floor" else widest.freedom + 1,
+        standard_error=widest.value,
+        t=mean / widest.value,
+        low=mean - margin,
+        high=mean + margin,
+        p_value=max(p_values.values()),
+        p_on_dates=max(on_dates),
+        detectable=max(error.detectable(settings.alpha, settings.power) for error in errors),
+    )
+
+
+def holm(p_values: Sequence[float | None], untested: int = 0) -> list[float | None]:
+    """Holm's adjusted p-values, in the order given. A None is no member of the family, and stays None.
+
+    `untested` counts further members whose p-values are unknown. They are taken to be 1, which errs on the safe side.
+    """
     family = sorted((p, place) for place, p in enumerate(p_values) if p is not None)
     adjusted: list[float | None] = [None] * len(p_values)
     highest = 0.0
     for done, (p, place) in enumerate(family):
-        highest = max(highest, (len(family) - done) * p)
+        highest = max(highest, (len(family) + untested - done) * p)
         adjusted[place] = min(highest, 1.0)
     return adjusted
 
 
 def winner(a: str, b: str, test: PairedTest, p: float | None, settings: EvaluationSettings = DEFAULTS) -> str | None:
     """Who is better, given a test of a's loss minus b's and the p-value that decides, adjusted or not."""
+    return None if test.few_dates else ahead(a, b, test, p, settings)
+
+
+def ahead(a: str, b: str, test: PairedTest, p: float | None, settings: EvaluationSettings = DEFAULTS) -> str | None:
+    """Who has the lower loss, if `p` is significant and there are enough events."""
     if p is None or test.difference is None or p >= settings.alpha or test.events < settings.min_events:
         return None
     return a if test.difference < 0 else b
 
 
-def verdict(a: str, b: str, test: PairedTest, p: float | None, settings: EvaluationSettings = DEFAULTS) -> str:
-    """`winner` in words, or else what it would take to decide."""
+def verdict(
+    a: str,
+    b: str,
+    test: PairedTest,
+    p: float | None,
+    settings: EvaluationSettings = DEFAULTS,
+    *,
+    p_on_dates: float | None = None,
+    sequential: bool = False,
+) -> str:
+    """`winner` in words, or who did better on the sample's dates, or else what it would take to decide.
+
+    Whoever adjusts `p` passes `test.p_on_dates` adjusted in the same way, and says if it is for repeated looks.
+    """
     if name := winner(a, b, test, p, settings):
         return f"{name} is better"
-    if test.untestable:
-        return f"undecided: {test.untestable}"
-    effect = settings.target_effect
-    more = test.more_events(effect) or 0
-    if test.events < settings.min_events:
-        few = f"undecided: only {test.events} events, and a verdict needs {settings.min_events}"
-        enough = test.events + more <= settings.min_events
-        return few if enough else f"{few}; about {rounded_up(more):,} more events would detect {effect:g}"
-    if more:
-        needed = f"undecided: about {rounded_up(more):,} more events would detect {effect:g}"
-        if test.clustered_by == "as_of" and test.clusters:
-            return f"{needed}, if spread over {rounded_up(test.clusters * more / test.events):,} more dates"
-        return needed
-    if test.p_value is not None and test.p_value < settings.alpha:
-        return "undecided: the gap does not survive the correction for testing many pairs"
-    return f"undecided: no gap found, with enough events to detect {effect:g}"
+    if p_on_dates is None:
+        p_on_dates = test.p_on_dates if p == test.p_value else p
+    if name := ahead(a, b, test, p_on_dates, settings):
+        return f"{name} did better on {_these_dates(test)}; that may not carry over to others"
+    return f"undecided: {test.untestable or _what_is_missing(test, settings, sequential)}"
 
 
 def rounded_up(count: float) -> int:
@@ -135,36 +273,57 @@ def rounded_up(count: float) -> int:
     return math.ceil(count / unit) * unit
 
 
-def _per_cluster(residuals: np.ndarray, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    codes = np.asarray(labels)
-    # Small whole numbers serve as they are, which spares a sort for each of many pairs.
-    if codes.dtype.kind != "i" or codes.min() < 0 or codes.max() > 100 * len(codes):
-        codes = np.unique(codes, return_inverse=True)[1]
-    sizes = np.bincount(codes)
-    occupied = sizes > 0
-    return sizes[occupied], np.bincount(codes, residuals)[occupied]
+def _what_is_missing(test: PairedTest, settings: EvaluationSettings, sequential: bool) -> str:
+    events, dates = test.more_needed(settings.target_effect, settings, sequential)
+    more = f"about {rounded_up(events or 0):,} more events would detect {settings.target_effect:g}"
+    if test.events < settings.min_events:
+        few = f"only {test.events} events, and a verdict needs {settings.min_events}"
+        return few if test.events + (events or 0) <= settings.min_events else f"{few}; {more}"
+    if test.p_value is not None and test.p_value < settings.alpha:
+        looks = sequential and test.p_value >= look_alpha(test.events, settings.alpha)
+        return f"the gap does not survive the correction for {'repeated looks' if looks else 'testing many pairs'}"
+    if test.few_dates:
+        return f"no clear gap on {_these_dates(test)}, and a verdict needs dates in more weeks"
+    if not events:
+        return f"no gap found, with enough events to detect {settings.target_effect:g}"
+    return f"{more}, if spread over {rounded_up(dates):,} more week{'s' * (dates > 1)}" if dates else more
 
 
-def _clustered(
-    test: PairedTest, mean: float, by: str, sums: np.ndarray, settings: EvaluationSettings
-) -> PairedTest | None:
-    clusters = len(sums)
-    error = math.sqrt(clusters / (clusters - 1) * np.square(sums).sum()) / test.n
-    if error <= NEGLIGIBLE:
-        return None
-    margin = error * float(stdtrit(clusters - 1, 1 - settings.alpha / 2))
-    return replace(
-        test,
-        clustered_by=by,
-        clusters=clusters,
-        standard_error=error,
-        t=mean / error,
-        low=mean - margin,
-        high=mean + margin,
-        p_value=2 * float(stdtr(clusters - 1, -abs(mean) / error)),
-        detectable=detectable_effect(error, clusters, settings),
-    )
+def _these_dates(test: PairedTest) -> str:
+    return "this one date" if test.distinct_dates == 1 else f"these {test.distinct_dates:,} dates"
 
 
-def _width(test: PairedTest) -> float:
-    return (test.high or 0) - (test.low or 0)
+def _standard_errors(found: Variances, floor: float) -> tuple[StandardError, ...]:
+    event, block, cell = found
+    errors = [StandardError("event", math.sqrt(event.variance), event.effective - 1)]
+    if block.effective >= MIN_DATES:
+        # What an event's cases share across weeks is added to what a week's cases share.
+        both = block.variance + max(event.variance - cell.variance, 0)
+        errors.append(StandardError("as_of", math.sqrt(both), min(event.effective, block.effective) - 1))
+    errors.append(StandardError("floor", math.sqrt(floor), math.inf))
+    return tuple(error for error in errors if error.value > NEGLIGIBLE)
+
+
+@lru_cache(maxsize=4096)
+def _quantile(freedom: float, probability: float) -> float:
+    return float(stdtrit(freedom, probability))
+
+
+def _codes(labels: ArrayLike) -> np.ndarray:
+    return np.unique(np.asarray(labels), return_inverse=True)[1]
+
+
+def _blocks(dates: ArrayLike) -> tuple[np.ndarray, int]:
+    """Each case's block of time, and the number of distinct days."""
+    labels = np.asarray(dates)
+    if labels.dtype.kind in "OUS":
+        import pandas as pd
+
+        instants = pd.to_datetime(labels, utc=True, format="ISO8601", errors="coerce")
+        labels = labels if instants.isna().all() else instants.tz_localize(None).to_numpy()
+    if labels.dtype.kind != "M":
+        codes = _codes(labels)
+        return codes, int(codes.max(initial=0)) + 1
+    if np.isnat(labels).any():
+        raise ValueError("A date is missing or cannot be read. Give each case a date or a time, such as 2026-03-01.")
+    return weeks(labels), len(np.unique(labels.astype("datetime64[D]")))

@@ -15,6 +15,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from forecast_assets.evaluation.jackknife import Cells, run_starts, weeks
 from forecast_assets.home import Home
 from forecast_assets.store.sql import scan, visible
 from forecast_assets.store.tables.forecasts import FORECASTS
@@ -25,14 +26,14 @@ CURRENT = "SELECT * FROM current_forecasters WHERE NOT time_blind ORDER BY forec
 _NUMBER_CASES = """
     CREATE TEMP TABLE numbered AS
     SELECT (row_number() OVER (ORDER BY event_id, as_of, case_id) - 1)::INT AS place, case_id, event_id, source, domain,
-        as_of, close_at, outcome, price, price_age_days, bid, ask, price_flag, event_kind, rung, matured, quotes_odds,
-        excluded, input_hash, context_hash{more}
+        market_id, as_of, close_at, outcome, price, price_age_days, bid, ask, price_flag, event_kind, rung, matured,
+        quotes_odds, excluded, input_hash, context_hash{more}
     FROM case_outcomes
 """
 _CASES = """
-    SELECT coalesce(event_id <> lag(event_id) OVER (ORDER BY place), false) AS new_event, source, domain, as_of,
-        epoch(close_at - as_of) / 86400 AS horizon_days, outcome::DOUBLE AS outcome, price, price_age_days, bid, ask,
-        price_flag IS NOT NULL AS flagged, event_kind = 'mutually_exclusive' AS exclusive,
+    SELECT coalesce(event_id <> lag(event_id) OVER (ORDER BY place), false) AS new_event, market_id, source, domain,
+        as_of, epoch(close_at - as_of) / 86400 AS horizon_days, outcome::DOUBLE AS outcome, price, price_age_days,
+        bid, ask, price_flag IS NOT NULL AS flagged, event_kind = 'mutually_exclusive' AS exclusive,
         CASE WHEN event_kind = 'ladder' THEN rung END AS rung, matured, quotes_odds, excluded
     FROM numbered ORDER BY place
 """
@@ -78,9 +79,12 @@ class Cases:
         self.include_early = include_early
         self.event = np.cumsum(column("new_event"))
         self.as_of = column("as_of")
-        self.date = np.unique(self.as_of, return_inverse=True)[1]
+        self.day = np.unique(self.as_of.astype("datetime64[D]"), return_inverse=True)[1]
+        self.week = weeks(self.as_of)
+        self.cells = Cells.of(self.event, self.week)
+        self.market = pc.index_in(rows["market_id"], rows["market_id"].unique()).to_numpy().astype(np.intp)
         # Siblings, an event's cases at one as_of, share a number.
-        self.siblings = np.cumsum(run_starts(self.event) | run_starts(self.date)) - 1
+        self.siblings = np.cumsum(run_starts(self.event) | run_starts(self.as_of)) - 1
         self.source, self.domain = Labels.of(rows["source"]), Labels.of(rows["domain"])
         self.horizon_days, self.outcome = column("horizon_days"), column("outcome")
         self.price, self.price_age_days = column("price"), column("price_age_days")
@@ -94,6 +98,10 @@ class Cases:
         self.unsettled = pending | (self.eligible & ~self.counted)
         self.priced = ~np.isnan(self.price)
         self.market_brier = (self.price - self.outcome) ** 2
+
+    def days(self, at: np.ndarray) -> int:
+        """On how many days those cases were asked."""
+        return int(np.count_nonzero(np.bincount(self.day[at])))
 
 
 @dataclass(frozen=True)
@@ -188,13 +196,6 @@ def read_panel(home: Home, forecasters: Sequence[dict[str, Any]] | None = None, 
                 pieces[number].append(batch.take(rows))
     entrants = [_entrant(cases, row, pa.Table.from_batches(pieces.pop(0), reader.schema)) for row in about]
     return Panel(cases, entrants, more)
-
-
-def run_starts(values: np.ndarray) -> np.ndarray:
-    """True wherever a value differs from the one before it."""
-    starts = np.ones(len(values), dtype=bool)
-    starts[1:] = values[1:] != values[:-1]
-    return starts
 
 
 def groups(codes: np.ndarray) -> list[tuple[int, np.ndarray]]:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from forecast_assets.evaluation.panel import Cases, run_starts
+from forecast_assets.evaluation.jackknife import run_starts
+from forecast_assets.evaluation.panel import Cases
 
 # Beyond this many events, those of a stratum are resampled in bundles. A sum varies as much either way.
 _MOST_BUNDLES = 2000

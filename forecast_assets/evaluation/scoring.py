@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from forecast_assets.evaluation.paired import NEGLIGIBLE, paired_test
+from forecast_assets.evaluation.paired import NEGLIGIBLE
+from forecast_assets.evaluation.pairs import paired_answers
 from forecast_assets.evaluation.panel import Answers
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.views.scores import LOG_SCORE_CLIP
@@ -40,7 +41,7 @@ def skill(answers: Answers, settings: EvaluationSettings) -> Row:
     priced = answers.where(cases.priced)
     market = cases.market_brier[priced.at]
     gains = market - priced.brier
-    test = paired_test(gains, cases.event[priced.at], cases.date[priced.at], settings)
+    test = paired_answers(Answers(cases, priced.at, cases.price[priced.at]), priced, settings)
     market_brier = mean(market)
     sound = gains[~cases.flagged[priced.at]]
     return {

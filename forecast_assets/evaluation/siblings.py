@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from forecast_assets.evaluation.panel import Answers, run_starts
+from forecast_assets.evaluation.jackknife import run_starts
+from forecast_assets.evaluation.panel import Answers
 from forecast_assets.evaluation.scoring import Row, mean, mean_by_group
 
 

@@ -5,12 +5,13 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
-from forecast_assets.evaluation.panel import Answers, Cases, Entrant, Panel, run_starts
+from forecast_assets.evaluation.jackknife import run_starts
+from forecast_assets.evaluation.panel import Answers, Cases, Entrant, Panel
 
 
 def cases_of(outcome, event=None, day=0, **columns):
     size = len(outcome)
-    defaults = {"source": "test", "domain": "Other", "matured": True}
+    defaults = {"source": "test", "domain": "Other", "matured": True, "market_id": np.arange(size)}
     defaults |= dict.fromkeys(("horizon_days", "price", "price_age_days", "bid", "ask", "rung"), np.nan)
     defaults |= dict.fromkeys(("flagged", "exclusive", "quotes_odds"), False)
     given = defaults | columns | {"as_of": np.datetime64("2025-03-01", "us") + np.array(day, "timedelta64[D]")}

@@ -163,7 +163,6 @@ def test_comparisons_are_paired_and_one_family(mixed):
     assert pairs["flaky", "late"]["caveat"].split("; ") == [
         "flaky failed on 6 of 100 cases, over 5%",
         "late was released after 20 of these cases",
-        "the cases share 4 dates, too few to allow for luck that is common to a date",
     ]
     assert not pairs["coin", "me@home"]["provisional"]
 
@@ -242,7 +241,7 @@ def test_commands(home, forecast):
     assert "no forecasts to score" in forecast("evaluate").out
     assert "no forecasters" in forecast("compare", "a", "b", fails=True).err
     (home.path / SANDBOX_FILE).write_text('{"offset_seconds": 0}')
-    ids = add_questions(home, [question(f"q{i}", outcome=i % 2) for i in range(40)])
+    ids = add_questions(home, [question(f"q{i}", outcome=i % 2, as_of=day(i)) for i in range(40)])
     add_forecasts(home, "[red]a|b", {case: abs(i % 2 - 0.1 - i / 200) for i, case in enumerate(ids)})
     add_forecasts(home, "other", dict.fromkeys(ids, 0.6))
     assert forecast("compare", "other", "[red]a|b").out.startswith("SYNTHETIC: [red]a|b is better\n")
@@ -258,9 +257,9 @@ def test_commands(home, forecast):
 def test_the_planned_effect_follows_an_assumption_until_a_pair_is_stored(tmp_path):
     home = build(tmp_path, Size(forecasts=3200, forecasters=2, prices=2000))
     ids = home.store.query("SELECT case_id FROM cases ORDER BY event_id")["case_id"].to_pylist()
-    # 100 events of 16 cases: 2.83 * 0.15 * sqrt((1 + 15 * 0.5) / 1600).
+    # 100 events of 16 cases, in 16 effective weeks: 3.0 * 0.15 * sqrt((1 + 15 * 0.5) / 1600).
     assert "1,600 matured cases in 100 events" in planned_effect(home, ids)
-    assert "about 0.031 (80% power, assuming" in planned_effect(home, ids)
+    assert "about 0.033 (80% power, assuming" in planned_effect(home, ids)
     detectable = evaluate(home)["comparisons"][0]["detectable"]
     sentence = planned_effect(home, ids)
     assert "model-00/direct and model-01/direct" in sentence

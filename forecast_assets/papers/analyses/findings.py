@@ -4,10 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
 from scipy.special import stdtr
 
-from forecast_assets.evaluation.comparisons import few_dates, pairs
+from forecast_assets.evaluation.comparisons import pairs
 from forecast_assets.evaluation.leaderboard import too_many_failures
 from forecast_assets.evaluation.mixed import Effect
 from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, holm, verdict
@@ -64,10 +63,9 @@ def caveats(subjects: Sequence[StudiedForecaster], *others: str | None) -> str |
     return "; ".join(filter(None, (provisional, *others))) or None
 
 
-def doubts(subjects: Sequence[StudiedForecaster], at: np.ndarray, settings: EvaluationSettings) -> list[str]:
-    """What qualifies a model that was fitted to the subjects' answers on those cases."""
-    failing = [f"{subject.name} {why}" for subject in subjects if (why := too_many_failures(subject.entrant, settings))]
-    return [*failing, *(few_dates(subjects[0].answers.cases.date[at]) if len(at) else ())]
+def doubts(subjects: Sequence[StudiedForecaster], settings: EvaluationSettings) -> list[str]:
+    """What qualifies a model that was fitted to the subjects' answers."""
+    return [f"{subject.name} {why}" for subject in subjects if (why := too_many_failures(subject.entrant, settings))]
 
 
 def effect_row(effect: Effect) -> Row:

@@ -148,7 +148,7 @@ def _effects(study: Study, tested: dict[int, StudiedForecaster], measure: str) -
         fit = fit_mixed(values, terms, study.market[at])
     except Unestimable as error:
         return dict.fromkeys(later, Effect(reason=str(error)))
-    sandwich = Sandwich(fit, study.cases.event[at], study.cases.date[at], study.settings)
+    sandwich = Sandwich(fit, study.cases.event[at], study.cases.week[at], study.settings)
     return {number: sandwich.effect({str(number): 1}) for number in later}
 
 
@@ -181,7 +181,7 @@ def _final(study: Study, lineage: Lineage) -> Finding:
     effect = _effects(study, {0: initial, last: final}, "brier")[last]
     row = {"final_number": last, "initial_brier": mean(initial.answers.brier), "final_brier": mean(final.answers.brier)}
     blind = "it learned from a split that ignores time" if lineage.labels["time_blind"] else None
-    caveat = caveats([initial, final], *doubts([initial, final], at, study.settings), blind)
+    caveat = caveats([initial, final], *doubts([initial, final], study.settings), blind)
     return Finding(lineage.labels | size_of(final.answers) | row | effect_row(effect), effect.clustered, sides, caveat)
 
 

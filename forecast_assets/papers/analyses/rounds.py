@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_least_squares
-from forecast_assets.evaluation.paired import paired_test
+from forecast_assets.evaluation.pairs import paired_answers
 from forecast_assets.evaluation.panel import Answers
 from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.findings import Finding, corrected, effect_row
@@ -47,9 +47,8 @@ def _answers_by_round(study: Study, subject: StudiedForecaster) -> list[Answers]
 
 
 def _scores(study: Study, after: list[Answers]) -> Iterator[Row]:
-    at = after[0].at
     for number, answers in enumerate(after):
-        test = paired_test(answers.brier - after[0].brier, study.cases.event[at], study.cases.date[at], study.settings)
+        test = paired_answers(answers, after[0], study.settings)
         yield {
             "round": number,
             "brier": float(answers.brier.mean()),
@@ -70,7 +69,7 @@ def _trend(study: Study, after: list[Answers]) -> Row:
         fit = fit_least_squares(np.concatenate([answers.brier for answers in after]), terms)
     except Unestimable as error:
         return effect_row(Effect(reason=str(error)))
-    return effect_row(Sandwich(fit, study.cases.event[at], study.cases.date[at], study.settings).effect({"round": 1}))
+    return effect_row(Sandwich(fit, study.cases.event[at], study.cases.week[at], study.settings).effect({"round": 1}))
 
 
 def _plateau(briers: list[float], tolerance: float) -> Row:

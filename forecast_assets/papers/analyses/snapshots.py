@@ -117,7 +117,7 @@ class _Model:
         self.failure: str | None = None
         try:
             fit = fit_mixed(np.concatenate([cell.answers.brier for cell in cells]), terms, study.market[self.at])
-            self.sandwich = Sandwich(fit, study.cases.event[self.at], study.cases.date[self.at], study.settings)
+            self.sandwich = Sandwich(fit, study.cases.event[self.at], study.cases.week[self.at], study.settings)
         except Unestimable as error:
             self.failure = str(error)
 
@@ -154,7 +154,7 @@ class _Model:
             if row.get("event_level") is None and not effect.reason:
                 row["reason"] = "singular design: the difference can be estimated, and the two means cannot"
         return Finding(
-            effect_row(effect) | row, effect.clustered, _SIDES, caveats(own, *doubts(own, at, self.study.settings))
+            effect_row(effect) | row, effect.clustered, _SIDES, caveats(own, *doubts(own, self.study.settings))
         )
 
     def _effect(self, weights: dict[str, float]) -> Effect:

@@ -1,0 +1,35 @@
+"""The paired test of two sets of answers, on the cases that both hold."""
+
+import numpy as np
+
+from forecast_assets.evaluation.jackknife import floor_variances
+from forecast_assets.evaluation.paired import PairedTest, floor_terms, paired_tests
+from forecast_assets.evaluation.panel import Answers
+from forecast_assets.settings.evaluation import EvaluationSettings
+
+
+def shared_answers(a: Answers, b: Answers) -> tuple[Answers, Answers]:
+    if len(a) == len(b) and np.array_equal(a.at, b.at):
+        return a, b
+    place = np.full(a.cases.size, -1, np.int32)
+    place[a.at] = np.arange(len(a), dtype=np.int32)
+    in_a = place[b.at]
+    shared = in_a >= 0
+    b = b if shared.all() else b[shared]
+    return Answers(a.cases, b.at, a.probability[in_a[shared]]), b
+
+
+def paired_answers(a: Answers, b: Answers, settings: EvaluationSettings) -> PairedTest:
+    """The test of a's loss minus b's, with the floor for long shots."""
+    a, b = shared_answers(a, b)
+    if not len(a):
+        return PairedTest(0, 0, untestable="no shared cases")
+    return paired_parts(a, b, np.zeros(1, np.intp), settings)[0]
+
+
+def paired_parts(a: Answers, b: Answers, starts: np.ndarray, settings: EvaluationSettings) -> list[PairedTest]:
+    """A test for each run of answers that begins at one of `starts`. Both sides hold the same cases."""
+    cases = a.cases
+    floors = floor_variances(floor_terms(a.probability, b.probability), cases.market[a.at], starts)
+    days = [cases.days(at) for at in np.split(a.at, starts[1:])]
+    return paired_tests(a.brier - b.brier, cases.cells[a.at], floors.tolist(), days, settings, starts)
