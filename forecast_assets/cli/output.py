@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_NUMBER = re.compile(r"[-+$]?[\d.,]*(e[-+]\d+)?%?")
 
 
 def plain(text: str) -> str:
@@ -19,13 +20,12 @@ def say(text: str = "") -> None:
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Aligned columns that are never cut short. Numbers go to the right, and null is a dash."""
+    import tabulate
+
+    tabulate.MIN_PADDING = 0
     cells = [[_cell(value) for value in row] for row in rows]
-    columns = list(zip(headers, *cells, strict=True))
-    widths = [max(map(len, column)) for column in columns]
-    numeric = [all(re.fullmatch(r"[-+$]?[\d.,]*(e[-+]\d+)?%?", cell) for cell in column[1:]) for column in columns]
-    for line in (headers, ["-" * width for width in widths], *cells):
-        padded = (c.rjust(w) if right else c.ljust(w) for c, w, right in zip(line, widths, numeric, strict=True))
-        say("  ".join(padded).rstrip())
+    aligned = ["right" if all(map(_NUMBER.fullmatch, column)) else "left" for column in zip(*cells, strict=True)]
+    say(tabulate.tabulate(cells, list(map(_cell, headers)), disable_numparse=True, colalign=aligned))
 
 
 def _cell(value: Any) -> str:

@@ -25,7 +25,9 @@ _LATEST = """
 
 @app.command()
 def audit(
-    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Ask again where a model was unjudged.")] = False,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Retry if the judge's reply was unreadable.")
+    ] = False,
     forget: Annotated[
         bool, typer.Option("--forget", help="Drop the verdicts of models that [audit] no longer names.")
     ] = False,

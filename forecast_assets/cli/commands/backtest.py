@@ -20,9 +20,11 @@ def backtest(
         ),
     ] = None,
     where: Annotated[str | None, typer.Option(metavar="SQL", help="A condition on the view `cases`.")] = None,
-    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Take only N whole events.")] = None,
-    budget: Annotated[float | None, typer.Option(min=0, metavar="USD", help="In place of budget_usd.")] = None,
-    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Draw a new sample for each failure.")] = False,
+    limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use only N events.")] = None,
+    budget: Annotated[
+        float | None, typer.Option(min=0, metavar="USD", help="Spending cap. Default: budget_usd.")
+    ] = None,
+    retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Ask again about cases that failed.")] = False,
     upgrade: Annotated[bool, typer.Option("--upgrade", help="Rerun forecasters that this release changed.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the calls and cost, and make no call.")] = False,
 ) -> None:

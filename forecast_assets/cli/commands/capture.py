@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 Sources = Annotated[
     list[str] | None,
     typer.Option(
-        "--source", metavar="S", help="kalshi, manifold, polymarket or metaculus, enabled or not. Repeatable."
+        "--source", metavar="S", help="kalshi, manifold, polymarket or metaculus, even if disabled. Repeatable."
     ),
 ]
 
@@ -35,7 +35,7 @@ def capture(sources: Sources = None) -> None:
     for name, counts in made["prices"]["sources"].items():
         say(f"{name}: {counts['seen']:,} open markets, {counts['kept']:,} recorded{_set_aside(counts)}.")
     say(
-        f"Added {made['markets']['rows added']:,} wordings and {made['prices']['rows added']:,} quotes. "
+        f"Added {made['markets']['rows added']:,} new or reworded markets and {made['prices']['rows added']:,} quotes. "
         f"{len(followed_today(home)):,} followed events get a case at midnight UTC."
     )
     for warning in thin_sources(home):
@@ -44,7 +44,10 @@ def capture(sources: Sources = None) -> None:
 
 @app.command()
 def resolve(sources: Sources = None) -> None:
-    """Ask the exchanges which markets have settled, and check recent settlements again."""
+    """Ask the exchanges which markets have settled.
+
+    Recent settlements are checked again, since an exchange can change them.
+    """
     from forecast_assets.cli.runs import Runs
     from forecast_assets.markets.resolutions import sources_to_ask
 

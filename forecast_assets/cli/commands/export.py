@@ -22,16 +22,16 @@ def export(
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Where to write.")] = None,
     form: Annotated[
         Literal["csv", "parquet", "xlsx", "duckdb", "pack"] | None,
-        typer.Option("--format", help="Unset, the one that --out ends in, or else csv."),
+        typer.Option("--format", help="Default: the extension of --out, or else csv."),
     ] = None,
-    forecasts: Annotated[bool, typer.Option(help="Pack: the forecasts too.")] = True,
+    forecasts: Annotated[bool, typer.Option(help="In a pack, include the forecasts.")] = True,
     restricted: Annotated[
-        bool, typer.Option("--restricted", help="Pack: Kalshi, Polymarket and Metaculus too.")
+        bool, typer.Option("--restricted", help="In a pack, include Kalshi, Polymarket and Metaculus data.")
     ] = False,
-    verbatim: Annotated[bool, typer.Option("--verbatim", help="Pack: text copied from web pages too.")] = False,
-    complete: Annotated[bool, typer.Option("--complete", help="Pack: both of those.")] = False,
+    verbatim: Annotated[bool, typer.Option("--verbatim", help="In a pack, include text from web pages.")] = False,
+    complete: Annotated[bool, typer.Option("--complete", help="Same as --restricted --verbatim.")] = False,
 ) -> None:
-    """Write a view as a file, the archive as a database, or a backtest pack to share."""
+    """Write a view, the database or a backtest pack to a file."""
     from forecast_assets.exports.database import export_database
     from forecast_assets.exports.tables import export_table
     from forecast_assets.packs.export import PackChoices, export_pack

@@ -16,7 +16,7 @@ Clone = Annotated[Path | None, typer.Option("--from", metavar="DIR", help="Read 
 
 @import_app.command()
 def forecastbench(folder: Clone = None) -> None:
-    """Download ForecastBench's public rounds, or read a clone of them."""
+    """Import ForecastBench's public rounds."""
     from forecast_assets.cli.runs import Runs
 
     with Runs(open_home()) as runs:

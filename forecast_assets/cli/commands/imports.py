@@ -9,17 +9,22 @@ from forecast_assets.cli.app import import_app, open_home
 from forecast_assets.cli.output import print_table, say
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")]
-Source = Annotated[str, typer.Option(metavar="NAME", help="The source that the ids belong to.")]
+Source = Annotated[str, typer.Option(metavar="NAME", help="A name for this collection of ids.")]
 Map = Annotated[
-    list[str] | None, typer.Option("--map", metavar="OURS=THEIRS", help="The file's name for a column. Repeat it.")
+    list[str] | None,
+    typer.Option("--map", metavar="OURS=THEIRS", help="Read the file's column THEIRS as OURS. Repeatable."),
 ]
-SheetName = Annotated[str | None, typer.Option(metavar="NAME", help="The workbook's sheet, if several would fit.")]
-Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="If it is not Unicode or Windows-1252.")]
+SheetName = Annotated[str | None, typer.Option(metavar="NAME", help="Which sheet of a workbook to read.")]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="The file's encoding, such as cp1250.")]
 Dates = Annotated[Literal["day-first", "month-first"] | None, typer.Option(help="How to read 03/04/2026.")]
 Percent = Annotated[bool, typer.Option("--percent", help="Read 35 as 35%.")]
 Replace = Annotated[
     bool | None,
-    typer.Option("--replace/--add", help="Correct earlier files' times, or add to them. Unset, the file decides."),
+    typer.Option(
+        "--replace/--add",
+        help="For ids imported before with other times: replace those times, or keep both. "
+        "Default: inferred from the file.",
+    ),
 ]
 Evaluate = Annotated[bool, typer.Option(help="Then run the baselines and refresh the leaderboard.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the file and say what it holds. Store nothing.")]
@@ -140,7 +145,7 @@ def list_() -> None:
 @import_app.command()
 def undo(
     which: Annotated[
-        str | None, typer.Argument(metavar="[IMPORT]", help="Its number or file name. Unset, the last.")
+        str | None, typer.Argument(metavar="[IMPORT]", help="Its number or file name. Default: the last.")
     ] = None,
 ) -> None:
     """Withdraw an import. Its rows stay in the history."""

@@ -34,9 +34,12 @@ def quickstart(
     folder: Clone = None,
     model: Annotated[str, typer.Option(help="The model to try.")] = "smollm2-360m",
     events: Annotated[int, typer.Option(min=1, metavar="N", help="How many priced events it answers.")] = 40,
-    offline: Annotated[bool, typer.Option("--offline", help="Download nothing: play the synthetic sandbox.")] = False,
+    offline: Annotated[bool, typer.Option("--offline", help="Download nothing, and use invented markets.")] = False,
 ) -> None:
-    """The whole job with no key: import real questions, backtest a small embedded model, rank it, and report."""
+    """Try everything once, with no API key.
+
+    Imports real questions, backtests a small embedded model, ranks it and writes the report.
+    """
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.cli.backtests import run_forecasters
     from forecast_assets.cli.leaderboard import print_leaderboard

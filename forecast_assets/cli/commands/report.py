@@ -8,12 +8,12 @@ import typer
 from forecast_assets.cli.app import app, open_home
 from forecast_assets.cli.output import say
 
-_OUT = "The .html file to write, or a .png for the leaderboard's plot alone. Unset, report.html in the home."
+_OUT = "The .html file to write, or a .png for the leaderboard's plot alone. Default: report.html in the home."
 
 
 @app.command()
 def report(out: Annotated[Path | None, typer.Option(metavar="FILE", help=_OUT)] = None) -> None:
-    """Refresh the statistics, write them as one HTML file, and print its path."""
+    """Write the results as one HTML file, and print its path."""
     from forecast_assets.cli.runs import Runs
     from forecast_assets.report.page import destination
 

@@ -16,11 +16,11 @@ _MOST_CALLS = 12
 
 @app.command()
 def show(
-    case_id: Annotated[str, typer.Argument(help="As in the view `cases`. A market_id will do if it has one case.")],
+    case_id: Annotated[str, typer.Argument(help="From the view `cases`, or the id of a market with one case.")],
     forecaster: Annotated[str | None, typer.Option(help="Show only this forecaster's answer.")] = None,
     all_calls: Annotated[bool, typer.Option("--all-calls", help="Print every call, however many there are.")] = False,
 ) -> None:
-    """One case, with its forecasts, their dialogues or learned prompts, and their calls."""
+    """Print one case with its forecasts, prompts and replies."""
     from forecast_assets.backtesting.case_details import details_of
 
     details = details_of(open_home().store, case_id, forecaster)

@@ -14,7 +14,9 @@ def snapshot(
     pipeline: Annotated[
         list[str] | None, typer.Option(help="rag, grounded, news or extractive. Repeat it for several.")
     ] = None,
-    budget: Annotated[float | None, typer.Option(min=0, metavar="USD", help="In place of budget_usd.")] = None,
+    budget: Annotated[
+        float | None, typer.Option(min=0, metavar="USD", help="Spending cap. Default: budget_usd.")
+    ] = None,
 ) -> None:
     """Freeze what the web says today about the followed events."""
     from forecast_assets.cli.runs import Runs

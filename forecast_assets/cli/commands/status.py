@@ -14,7 +14,7 @@ _SPANS_SHOWN = 5
 
 @app.command()
 def status() -> None:
-    """The archive's health: days covered and missed, markets, errors, spend and disk use."""
+    """Show days captured, markets, errors, spend and disk use."""
     from forecast_assets.markets import health
 
     home = open_home()

@@ -22,7 +22,7 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 3000,
     host: Annotated[str, typer.Option(help="The UI has no login: anyone who can reach it can spend.")] = "127.0.0.1",
 ) -> None:
-    """Start Dagster's UI and daemon, which run the daily loop until stopped."""
+    """Start Dagster's UI, and run the daily loop until stopped."""
     from forecast_assets.cli.runs import prepare_for_ui
 
     home = open_home()

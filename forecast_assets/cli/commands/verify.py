@@ -14,10 +14,13 @@ _UNSEALED_SHOWN = 10
 @app.command()
 def verify(
     head: Annotated[
-        str | None, typer.Option(metavar="HASH", help="A head that was published earlier. The chain must hold it.")
+        str | None, typer.Option(metavar="HASH", help="A head hash published earlier, to check as well.")
     ] = None,
 ) -> None:
-    """Check the records against their seals, check the reply cache, and print the head hash."""
+    """Check that no record or cached reply has been altered.
+
+    Prints the head hash, which you can publish to prove later what the archive held today.
+    """
     from forecast_assets.store import seals
 
     home = open_home()

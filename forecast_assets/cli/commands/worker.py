@@ -14,9 +14,9 @@ from forecast_assets.utils.progress import notice
 @app.command()
 def worker(
     slots: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Forecasters to run at once.")] = 1,
-    name: Annotated[str, typer.Option(help="Shown on the runs that it takes, before the host's name.")] = "worker",
+    name: Annotated[str, typer.Option(help="This worker's name in Dagster's UI.")] = "worker",
 ) -> None:
-    """Run the forecasters that the daemon sends through Redis, until stopped."""
+    """Run forecasters that the daemon queues in Redis."""
     home = open_home()
     if not home.settings.workers.broker_url:
         raise ForecastError("A worker needs broker_url under [workers] in forecast.toml. See docs/scaling.md.")

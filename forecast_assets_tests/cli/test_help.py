@@ -1,0 +1,28 @@
+"""What `--help` shows."""
+
+import pytest
+
+from forecast_assets.cli.app import app
+from forecast_assets.cli.output import print_table
+from forecast_assets.utils.discovery import modules_in
+
+modules_in("forecast_assets.cli.commands")
+
+
+@pytest.mark.parametrize("group", [[], *([group.name] for group in app.registered_groups)], ids=str)
+def test_no_summary_is_cut_off_at_80_columns(forecast, monkeypatch, group):
+    monkeypatch.setenv("COLUMNS", "80")
+    summaries = forecast(*group, "--help").out.partition("Commands:\n")[2].splitlines()
+    assert summaries
+    assert [line for line in summaries if line.endswith("...") or not line.endswith(".")] == []
+
+
+def test_a_table_aligns_numbers_and_wide_letters_and_keeps_text_as_text(capsys):
+    print_table(["id", "n"], [["007", "1,200"], ["日本\x1b\n[b]", None], ["1e3", 0.5]])
+    assert capsys.readouterr().out.splitlines() == [
+        "id            n",
+        "--------  -----",
+        "007       1,200",
+        "日本 [b]      -",
+        "1e3         0.5",
+    ]
