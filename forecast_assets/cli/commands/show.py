@@ -53,11 +53,11 @@ def _print_forecast(forecast: dict[str, Any], details: "CaseDetails") -> None:
     say(f"\n=== {forecast['forecaster']}: {answer}{' (stale)' if forecast['stale'] else ''}")
     if forecast["reasoning"]:
         say(forecast["reasoning"])
-    details = json.loads(forecast["details"] or "{}")
-    if isinstance(details, dict) and {"initial", "rounds", "dialogues", "agents"} <= details.keys():
-        _print_conversation(details.pop("dialogues"), details.pop("rounds"))
-    if details:
-        say(f"Details: {json.dumps(details, ensure_ascii=False)}")
+    recorded = json.loads(forecast["details"] or "{}")
+    if isinstance(recorded, dict) and {"initial", "rounds", "dialogues", "agents"} <= recorded.keys():
+        _print_conversation(recorded.pop("dialogues"), recorded.pop("rounds"))
+    if recorded:
+        say(f"Details: {json.dumps(recorded, ensure_ascii=False)}")
     if lineage := details.lineage(forecast["prompt_id"]):
         _print_lineage(lineage)
 
