@@ -49,7 +49,7 @@ class BacktestRequest:
 class Backtest:
     def __init__(self, home: Home, request: BacktestRequest) -> None:
         self.home, self.request = home, request
-        self.forecasters = {name: forecaster_named(home, name) for name in request.forecasters}
+        self.forecasters = {name: forecaster_named(home, name, request.upgrade) for name in request.forecasters}
         self._curricula: dict[str, Curriculum | None] = {}
 
     @cached_property
@@ -160,6 +160,10 @@ class Backtest:
             curriculum, missing = self.curriculum(name), self.missing(name)
         if curriculum:
             retire_outdated(curriculum)
+            if not curriculum.learner.spreads_lessons:
+                notice(
+                    f"`{name}` learns only from the earliest outcomes. --upgrade pays to spread its lessons over time."
+                )
         if not missing.num_rows:
             self.home.store.add(FORECASTERS, [forecaster.row()])
             return RunSummary()

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
-from itertools import islice
+from datetime import datetime, timedelta
+from itertools import islice, pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -13,15 +14,31 @@ from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.loading import load_cases
 from forecast_assets.home import Home
 from forecast_assets.strategies.learner import Learner, Lesson
-from forecast_assets.utils.clock import end_of, zoneless
+from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.hashing import digest
 
-_CASES_PER_LOAD = 1000
+_CASES_PER_LOAD = 200
+_MAY_BE_TAKEN = (
+    "coalesce(as_of >= $since, true) AND (snapshots > 0 OR NOT $context) AND (price IS NOT NULL OR NOT $priced)"
+)
+# Explanations are captured just after a market settles, so a learner that reads them waits for the end of that day.
+# The wait is fixed: a time that depended on whether one came would let a later capture decide an earlier prompt.
+_SETTLED = f"""
+    SELECT case_id, market_id, event_id, as_of, outcome, if($context, context_hash, input_hash) AS hash,
+        if($explained, learnable_at::DATE + INTERVAL 1 DAY - INTERVAL 1 MICROSECOND, learnable_at) AS usable_at,
+        md5($seed || market_id) AS draw
+    FROM case_outcomes WHERE excluded IS NULL AND learnable_at IS NOT NULL AND {_MAY_BE_TAKEN}
+    ORDER BY learnable_at, draw, as_of
+"""
+
+Row = dict[str, Any]
+# A lesson, with its row of `_SETTLED`.
+Drawn = tuple[Lesson, Row]
 
 
 @dataclass(frozen=True)
 class Update:
-    """One link of the chain. Its id hashes all that was seen so far, and is the id of the prompt that it chooses."""
+    """One rewrite of the prompt. Its id hashes all lessons so far, and is the id of the prompt that it chooses."""
 
     number: int
     id: str
@@ -36,13 +53,16 @@ class Curriculum:
         self.home, self.forecaster, self.learner = home, forecaster, learner
         self.time_blind = learner.split is not None
         self.updates = [Update(0, digest(forecaster.name, forecaster.version))]
-        size = learner.options.batch_size
-        training = list(islice(self._training_cases(), size * learner.options.max_updates))
-        # Walking forward, a short batch waits: were it used, each new resolution would replace its prompt.
-        usable = len(training) if self.time_blind else len(training) // size * size
-        accounts = self._explanations([lesson.case.market_id for lesson, _ in training[:usable]])
-        for start in range(0, usable, size):
-            self.updates.append(self._update(training[start : start + size], accounts))
+        options, start = learner.options, forecaster.starts_at
+        self._takes: Row = {"context": options.context != "none", "priced": options.show_price}
+        self._takes |= {"since": start and zoneless(start)}
+        about = {"seed": f"{options.seed}:", "explained": learner.reads_explanations}
+        settled = home.store.query(_SETTLED, self._takes | about)
+        spread = learner.spreads_lessons and not self.time_blind
+        batches = list(islice((self._spread if spread else self._earliest)(settled), options.max_updates))
+        accounts = self._explanations([row["market_id"] for batch, _ in batches for _, row in batch])
+        for batch, learned_from in batches:
+            self.updates.append(self._update(batch, learned_from, accounts))
 
     @classmethod
     def of(cls, home: Home, forecaster: Forecaster) -> "Curriculum | None":
@@ -63,21 +83,16 @@ class Curriculum:
         return pa.array([update.id for update in self.updates]).take(numbers)
 
     def needed_for(self, cases: pa.Table) -> list[Update]:
-        """The chain as far as the last prompt that one of the cases needs."""
+        """The updates as far as the last prompt that one of the cases needs."""
         needed = set(self.prompt_ids(cases).unique().to_pylist())
         return self.updates[: max((update.number + 1 for update in self.updates if update.id in needed), default=0)]
 
-    def stored(self) -> list[dict[str, Any]]:
+    def stored(self) -> list[Row]:
         """The rows of `prompts` that this version of the forecaster has learned."""
         sql = "SELECT * EXCLUDE (known_at, recorded_at, batch_id) FROM prompts WHERE forecaster = ? AND version = ?"
         return self.home.store.rows(sql, [self.forecaster.name, self.forecaster.version])
 
-    def _update(self, batch: Sequence[tuple[Lesson, dict[str, Any]]], accounts: list[dict[str, Any]]) -> Update:
-        learned_from: datetime = batch[-1][1]["learnable_at"]
-        if self.learner.reads_explanations:
-            # They are captured just after a market settles. The wait is fixed, because a date that depended on
-            # whether one came would let a later capture decide an earlier case's prompt.
-            learned_from = zoneless(end_of(learned_from.date()))
+    def _update(self, batch: Sequence[Drawn], learned_from: datetime, accounts: list[Row]) -> Update:
         if not self.time_blind:
             accounts = [row for row in accounts if row["at_settlement"] and row["captured_at"] <= learned_from]
         texts = {row["market_id"]: row["text"] for row in accounts}
@@ -88,38 +103,57 @@ class Curriculum:
         last = self.updates[-1]
         return Update(last.number + 1, digest(last.id, seen, learned_from), learned_from, lessons)
 
-    def _training_cases(self) -> Iterator[tuple[Lesson, dict[str, Any]]]:
-        """Each market's first case that the learner can take, in the order in which their outcomes became learnable."""
-        options, start, split = self.learner.options, self.forecaster.starts_at, self.learner.split
-        candidates = self.home.store.query(
-            """
-            SELECT case_id, market_id, event_id, as_of, outcome, learnable_at,
-                if($context, context_hash, input_hash) AS hash
-            FROM case_outcomes
-            WHERE excluded IS NULL AND learnable_at IS NOT NULL AND coalesce(as_of >= $since, true)
-                AND (snapshots > 0 OR NOT $context) AND (price IS NOT NULL OR NOT $priced)
-            ORDER BY learnable_at, md5($seed || market_id), as_of
-            """,
-            {
-                "context": options.context != "none",
-                "priced": options.show_price,
-                "since": start and zoneless(start),
-                "seed": f"{options.seed}:",
-            },
-        )
+    def _spread(self, settled: pa.Table) -> Iterator[tuple[list[Drawn], datetime]]:
+        """Each update's batch and date. An update is made just before cases are asked, so that every prompt is used.
+
+        Its lessons are drawn from the outcomes that became known since the last update, at most one from each event.
+        """
+        options = self.learner.options
+        # Settled or not, so that no later outcome moves an update.
+        asked = self.home.store.query(f"SELECT DISTINCT as_of FROM cases WHERE {_MAY_BE_TAKEN} ORDER BY 1", self._takes)
+        instants: list[datetime] = asked[0].to_pylist()
+        known = np.searchsorted(settled["usable_at"].to_numpy(), asked[0].to_numpy(), side="left")
+        pool: list[Row] = []
+        taught: set[str] = set()
+        read, last_update = 0, datetime.min  # noqa: DTZ901
+        for (before, now), count in zip(pairwise(instants), known[1:], strict=True):
+            if count == read or now - last_update < timedelta(days=options.days_between_updates):
+                continue
+            pool += [row for row in settled[read:count].to_pylist() if row["market_id"] not in taught]
+            read = count
+            if len({row["event_id"] for row in pool}) < options.batch_size:
+                continue
+            pool.sort(key=itemgetter("draw", "as_of"))
+            batch = list(islice(self._lessons(pa.Table.from_pylist(pool), one_per="event_id"), options.batch_size))
+            pool = [row for _, row in batch]
+            if len(batch) == options.batch_size:
+                # Not before the previous cases were asked, or those would be given this prompt after all.
+                yield batch, max(before, *(row["usable_at"] for row in pool))
+                taught.update(row["market_id"] for row in pool)
+                pool, last_update = [], now
+
+    def _earliest(self, settled: pa.Table) -> Iterator[tuple[list[Drawn], datetime]]:
+        """Each update's batch and date, taking each market once in the order in which the outcomes became known."""
+        lessons, size = self._lessons(settled, one_per="market_id"), self.learner.options.batch_size
+        # Walking forward, a short batch waits. If it were used, each new resolution would replace its prompt.
+        while (batch := list(islice(lessons, size))) and (self.time_blind or len(batch) == size):
+            yield batch, batch[-1][1]["usable_at"]
+
+    def _lessons(self, candidates: pa.Table, one_per: str) -> Iterator[Drawn]:
+        """The candidates that the learner can take, in their order, and only the first for each value of a column."""
+        options, split = self.learner.options, self.learner.split
         pupil = self.learner.following(self.learner.text)
-        markets: set[str] = set()
+        seen: set[str] = set()
         for first in range(0, candidates.num_rows, _CASES_PER_LOAD):
             part = candidates.slice(first, _CASES_PER_LOAD)
             rows = {row["case_id"]: row for row in part.to_pylist()}
             for case in load_cases(self.home, part, options.context, options.snapshots):
-                if not (
-                    case.market_id in markets or pupil.cannot_take(case) or (split and split.holds_out(case.event_id))
-                ):
-                    markets.add(case.market_id)
-                    yield Lesson(case, rows[case.case_id]["outcome"]), rows[case.case_id]
+                row = rows[case.case_id]
+                if not (row[one_per] in seen or pupil.cannot_take(case) or (split and split.holds_out(case.event_id))):
+                    seen.add(row[one_per])
+                    yield Lesson(case, row["outcome"]), row
 
-    def _explanations(self, market_ids: list[str]) -> list[dict[str, Any]]:
+    def _explanations(self, market_ids: list[str]) -> list[Row]:
         if not (self.learner.reads_explanations and market_ids):
             return []
         return self.home.store.rows(

@@ -27,7 +27,8 @@ _ANSWERS = """
         SELECT case_id FROM selected
         UNION SELECT case_id FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
     )
-    SELECT c.case_id, c.market_id, c.as_of, c.price, c.outcome, c.learnable_at, w.case_id IS NOT NULL AS wanted,
+    SELECT c.case_id, c.market_id, c.event_id, c.as_of, c.price, c.outcome, c.learnable_at,
+        w.case_id IS NOT NULL AS wanted,
         -- The wider hash if a member has it, so that this answer goes stale when the member's does.
         if(bool_or(g.input_hash <> c.input_hash) OVER (PARTITION BY c.case_id), c.context_hash, c.input_hash)
             AS input_hash,

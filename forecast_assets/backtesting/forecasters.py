@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any
 
@@ -17,6 +17,7 @@ from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.strategies.base import Computed, Strategy
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.derived import Derived
+from forecast_assets.strategies.learner import Learner
 from forecast_assets.strategies.names import model_and_strategy, parse
 from forecast_assets.strategies.registry import Registry
 from forecast_assets.strategies.scratchpad import Scratchpad, Split
@@ -87,8 +88,15 @@ def refresh_start_dates(home: Home) -> None:
     home.store.add(FORECASTERS, rows)
 
 
-def forecaster_named(home: Home, name: str) -> Forecaster:
-    return _ForecasterBuilder(home).named(name)
+def forecaster_named(home: Home, name: str, upgrade: bool = False) -> Forecaster:
+    """A learner that was last run on the earliest outcomes keeps that method, and so its answers, until `upgrade`."""
+    forecaster = _ForecasterBuilder(home).named(name)
+    if isinstance(forecaster.strategy, Learner) and not upgrade:
+        earlier = replace(forecaster, strategy=forecaster.strategy.with_earliest_lessons())
+        stored = home.store.value("SELECT version FROM current_forecasters WHERE forecaster = ?", [name])
+        if stored == earlier.version != forecaster.version:
+            return earlier
+    return forecaster
 
 
 def forecaster_names(home: Home, models: Sequence[str] = (), strategies: Sequence[str] = ()) -> tuple[str, ...]:

@@ -1,7 +1,5 @@
 """Corrects a forecaster's confidence, for each case from the outcomes that were learnable before it."""
 
-from collections.abc import Callable
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -25,19 +23,24 @@ def from_log_odds(values: Floats) -> Floats:
 
 
 def calibrated(method: str, forecasts: pd.DataFrame, min_history: int) -> pd.DataFrame:
-    """Per row: the new `probability`, `trained_on`, `learned_from` and the method's parameters.
+    """Per row: the new `probability`, `trained_on`, `trained_events`, `learned_from` and the method's parameters.
 
-    `forecasts` has case_id, probability, as_of, outcome and learnable_at. A row uses only those whose learnable_at
-    precedes its as_of, and with fewer than `min_history` of them it is left as it was.
+    `forecasts` has case_id, event_id, probability, as_of, outcome and learnable_at. A row uses only those whose
+    learnable_at precedes its as_of, and is left as it was if they come from fewer than `min_history` events.
+    Each event weighs the same in the fit, since its repeats and sibling markets tell of one outcome.
     """
     past = forecasts.dropna(subset=["learnable_at", "outcome"]).sort_values(["learnable_at", "case_id"])
+    # Numbered in order of appearance, so that the highest number so far counts the events.
+    event = pd.factorize(past["event_id"])[0]
+    events_in = np.append(0, np.maximum.accumulate(event) + 1)
+    least = np.searchsorted(events_in, min_history)
     known = np.searchsorted(past["learnable_at"].to_numpy(), forecasts["as_of"].to_numpy(), side="left")
     if method == "platt":
         spare = np.maximum(np.frexp(known)[1] - _REFIT_BITS, 0)
-        known = np.where(known < min_history, known, np.maximum(known >> spare << spare, min_history))
-    counts, fit_of = np.unique(np.where(known < min_history, 0, known), return_inverse=True)
-    fits = _FITTERS[method](past["probability"].to_numpy(float), past["outcome"].to_numpy(float), counts)
-    fits["trained_on"] = counts
+        known = np.where(known < least, known, np.maximum(known >> spare << spare, least))
+    counts, fit_of = np.unique(np.where(known < least, 0, known), return_inverse=True)
+    fits = _FITTERS[method](past["probability"].to_numpy(float), past["outcome"].to_numpy(float), event, counts)
+    fits["trained_on"], fits["trained_events"] = counts, events_in[counts]
     fits["learned_from"] = [past["learnable_at"].iloc[n - 1].isoformat() if n else None for n in counts]
     result, p = fits.iloc[fit_of].set_axis(forecasts.index), forecasts["probability"]
     if method == "platt":
@@ -47,30 +50,39 @@ def calibrated(method: str, forecasts: pd.DataFrame, min_history: int) -> pd.Dat
     return result.assign(probability=np.where(result["trained_on"] > 0, corrected, p))
 
 
-def _shrinkages(p: Floats, y: Floats, counts: Counts) -> pd.DataFrame:
+def _shrinkages(p: Floats, y: Floats, event: Counts, counts: Counts) -> pd.DataFrame:
     """For each count, the best lambda for that many first rows. The Brier score is a parabola in it."""
-    cross, spread = (np.append(0, terms.cumsum())[counts, None] for terms in ((p - y) * (p - 0.5), (p - 0.5) ** 2))
+    terms = (p - y) * (p - 0.5), (p - 0.5) ** 2
+    cross, spread = (_running_sum_of_event_means(values, event)[counts, None] for values in terms)
     # Rounded, so that a tie goes to the smaller lambda whatever the last bits say.
     losses = (_LAMBDAS**2 * spread - 2 * _LAMBDAS * cross).round(9)
     return pd.DataFrame({"lambda": _LAMBDAS[losses.argmin(axis=1)]})
 
 
-def _platt_fits(p: Floats, y: Floats, counts: Counts) -> pd.DataFrame:
-    return pd.DataFrame([_platt(p[:n], y[:n]) if n else (1.0, 0.0) for n in counts], columns=["slope", "intercept"])
+def _running_sum_of_event_means(values: Floats, event: Counts) -> Floats:
+    """For the first 0, 1, 2, ... rows. Each row adds the change that it makes to its event's mean."""
+    by_event = pd.Series(values).groupby(event)
+    means = by_event.cumsum() / (by_event.cumcount() + 1)
+    return np.append(0, (means - means.groupby(event).shift(fill_value=0)).cumsum())
 
 
-def _platt(p: Floats, y: Floats) -> tuple[float, float]:
+def _platt_fits(p: Floats, y: Floats, event: Counts, counts: Counts) -> pd.DataFrame:
+    fits = [_platt(p[:n], y[:n], 1 / np.bincount(event[:n])[event[:n]]) if n else (1.0, 0.0) for n in counts]
+    return pd.DataFrame(fits, columns=["slope", "intercept"])
+
+
+def _platt(p: Floats, y: Floats, weight: Floats) -> tuple[float, float]:
     from sklearn.linear_model import LogisticRegression
 
     # Platt's targets keep the fit finite where the forecasts separate the outcomes, or only one has occurred.
-    yes, no = y.sum(), (1 - y).sum()
+    yes, no = weight @ y, weight @ (1 - y)
     targets = np.where(y == 1, (yes + 1) / (yes + 2), 1 / (no + 2))
     values, group = np.unique(log_odds(p), return_inverse=True)
-    weights = np.concatenate([np.bincount(group, targets), np.bincount(group, 1 - targets)])
+    weights = np.concatenate([np.bincount(group, weight * targets), np.bincount(group, weight * (1 - targets))])
     # The faint penalty settles the slope of a forecaster that has only ever given one probability.
     fit = LogisticRegression(C=1e6, solver="newton-cholesky", tol=1e-8)
     fit.fit(np.tile(values, 2)[:, None], np.repeat([1, 0], len(values)), sample_weight=weights)
     return float(fit.coef_[0, 0]), float(fit.intercept_[0])
 
 
-_FITTERS: dict[str, Callable[[Floats, Floats, Counts], pd.DataFrame]] = {"shrinkage": _shrinkages, "platt": _platt_fits}
+_FITTERS = {"shrinkage": _shrinkages, "platt": _platt_fits}

@@ -36,8 +36,8 @@ class Derived:
     def compute(self, cases: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
         """Per row of `cases`: `probability` and `details`, or else null and a reason in `skipped`.
 
-        `cases` has case_id, as_of, price, outcome and learnable_at. `answers` has the same index, a column per member,
-        and no gaps.
+        `cases` has case_id, event_id, as_of, price, outcome and learnable_at. `answers` has the same index, a column
+        per member, and no gaps.
         """
         options, probability = self.options, self._combined(answers)
         details: list[dict[str, Any]] = [{} for _ in range(len(cases))]

@@ -31,6 +31,9 @@ _BREEDING_TEMPERATURE = 1.0
 class EvolutionOptions(LearnerOptions):
     batch_size: int = Field(20, ge=1, description="Training cases per search.")
     max_updates: int = Field(3, ge=1, description="Learning stops after this many searches.")
+    days_between_updates: float = Field(
+        28, ge=0, le=3650, description="Walking forward: the least time between searches."
+    )
     training_samples: int | None = Field(1, ge=1, description="Samples per training forecast.")
     population: int = Field(6, ge=2, le=100, description="Prompts in each generation.")
     survivors: int = Field(2, ge=1, description="The best, which are kept and bred from.")

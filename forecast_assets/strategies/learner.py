@@ -1,11 +1,12 @@
 """What reflection and evolution share. A learner is handed settled cases, and returns new instructions."""
 
+import copy
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field
 
@@ -25,10 +26,13 @@ USUAL_WRITING_TOKENS = 600
 class LearnerOptions(ScratchpadOptions):
     batch_size: int = Field(5, ge=1, description="Training cases per update.")
     max_updates: int = Field(20, ge=1, description="Learning stops after this many updates.")
+    days_between_updates: float = Field(
+        7, ge=0, le=3650, description="Walking forward: the least time between updates."
+    )
     training_samples: int | None = Field(None, ge=1, description="Samples per training forecast. Unset, `samples`.")
     split: Literal["walk-forward", "time-blind"] = Field("walk-forward", description="Time-blind is never ranked.")
     test_share: float = Field(0.36, gt=0, lt=1, description="Time-blind: the share of events held out.")
-    seed: int = Field(0, ge=0, lt=2**63, description="Splits the events, and orders cases that became known together.")
+    seed: int = Field(0, ge=0, lt=2**63, description="Splits the events, and draws each update's cases.")
 
 
 @dataclass(frozen=True)
@@ -66,11 +70,23 @@ class DraftPrompt:
 
 class Learner(Scratchpad):
     options: LearnerOptions
+    # False for a forecaster that an earlier release began, which goes on taking the earliest outcomes.
+    spreads_lessons = True
 
     def __init__(self, options: LearnerOptions, folder: Path) -> None:
         super().__init__(options, folder)
         self.split = Split(options.test_share, options.seed) if options.split == "time-blind" else None
         self.training_samples = options.training_samples or options.samples
+
+    def with_earliest_lessons(self) -> Self:
+        """The learner as the first release ran it, with the version that it had there."""
+        other = copy.copy(self)
+        other.spreads_lessons = False
+        return other
+
+    def built_in(self) -> object:
+        spread = self.spreads_lessons and self.options.split == "walk-forward" and not self.options.prompt_id
+        return (super().built_in(), "spread lessons") if spread else super().built_in()
 
     @property
     def reads_explanations(self) -> bool:

@@ -11,7 +11,7 @@ class Adjustments(Section):
     """What any kind may set. They apply to stored forecasts, so they cost no call."""
 
     calibrate: Literal["none", "shrinkage", "platt"] = Field("none", description="Correct over- or underconfidence.")
-    min_history: int = Field(30, ge=1, description="Calibration waits for this many settled forecasts.")
+    min_history: int = Field(30, ge=1, description="Calibration waits for this many settled events.")
     market_weight: float = Field(0, ge=0, le=1, description="The market price's share of the answer.")
 
     @property

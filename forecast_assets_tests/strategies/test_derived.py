@@ -22,7 +22,9 @@ def daily(probabilities, outcomes):
     """Each outcome is learnable on the next day's as_of exactly, and so only for the day after that."""
     days = pd.date_range("2025-01-01", periods=len(probabilities) + 1)
     columns = {"probability": probabilities, "outcome": outcomes, "as_of": days[:-1], "learnable_at": days[1:]}
-    return pd.DataFrame(columns).assign(case_id=lambda frame: frame.index.astype(str))
+    return pd.DataFrame(columns).assign(
+        case_id=lambda frame: frame.index.astype(str), event_id=lambda frame: frame.index
+    )
 
 
 def test_shrinkage_takes_the_best_lambda_so_far():
@@ -32,6 +34,16 @@ def test_shrinkage_takes_the_best_lambda_so_far():
     assert fits["lambda"].tolist() == [0, 0, 0, 0, 0.58, 0.37]
     assert fits["probability"].tolist() == pytest.approx([0.9, 0.9, 0.9, 0.9, 0.332, 0.689])
     assert fits["learned_from"].iloc[-1] == "2025-01-05T00:00:00"
+
+
+@pytest.mark.parametrize("method", ["shrinkage", "platt"])
+def test_repeats_of_one_market_count_as_one_event(method):
+    once = daily([0.9, 0.8, 0.3, 0.7, 0.2, 0.6, 0.9], [0, 1, 0, 1, 1, 0, 0])
+    repeated = pd.concat([once.iloc[[0] * 40], once], ignore_index=True)
+    plain, fits = calibrated(method, once, min_history=3), calibrated(method, repeated, min_history=3)[40:]
+    assert fits["trained_events"].tolist() == [0, 0, 0, 0, 3, 4, 5]
+    assert fits["probability"].tolist() == pytest.approx(plain["probability"].tolist(), abs=1e-6)
+    assert fits["probability"].iloc[-1] != 0.9
 
 
 def test_platt_recovers_its_smoothed_targets_and_agrees_with_statsmodels():

@@ -1,16 +1,21 @@
 """Learners against an archive: what they may see, what they pay for, and what is redone."""
 
 from datetime import timedelta
+from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.forecasters import forecaster_named
 from forecast_assets.backtesting.learning import prompt_forecasters
 from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
 from forecast_assets.sandbox.model_api import Scripted, prompt_of
 from forecast_assets.store.tables.explanations import EXPLANATIONS
+from forecast_assets.strategies.learner import Learner
 from forecast_assets_tests.archives import add_questions, day, question
 
 REFLECT = "reflection[batch_size=2,samples=1]"
@@ -54,7 +59,58 @@ def test_training_ignores_the_selection_and_respects_the_start_date_and_its_limi
     name = "reflection[batch_size=2,max_updates=1,samples=1]"
     assert lab.run(name, where="market_id = 'test:q6'").paid_calls == 6
     (trained_on,) = lab.home.store.rows("SELECT case_ids FROM prompts WHERE number > 0")
-    assert [case_id[5:7] for case_id in trained_on["case_ids"]] == ["q1", "q2"]
+    assert sorted(case_id[5:7] for case_id in trained_on["case_ids"]) == ["q1", "q2"]
+
+
+def in_rounds(days):
+    """On each of the days, six events of two markets each."""
+    return [
+        question(f"r{d}e{e}m{m}", event=f"r{d}e{e}", as_of=day(d), outcome=m)
+        for d in days
+        for e in range(6)
+        for m in (0, 1)
+    ]
+
+
+def lessons_of(lab, name):
+    """Per update, the day and the event of each of its lessons."""
+    updates = Curriculum.of(lab.home, forecaster_named(lab.home, f"m/{name}")).updates[1:]
+    return [[((x.case.as_of - day(0)).days, x.case.event_id) for x in update.lessons] for update in updates]
+
+
+@pytest.mark.parametrize(("name", "days"), [(REFLECT, [0, 14, 28, 42]), (EVOLVE, [0, 28])])
+def test_lessons_are_spread_over_the_rounds_and_every_prompt_answers_cases(lab, name, days):
+    add_questions(lab.home, in_rounds(range(0, 57, 14)))
+    lessons = lessons_of(lab, name)
+    assert len(lessons) == len(days) and all(len({event for _, event in batch}) == 2 for batch in lessons)
+    assert all(
+        newest - 14 * (name == EVOLVE) <= d <= newest
+        for batch, newest in zip(lessons, days, strict=True)
+        for d, _ in batch
+    )
+    lab.run(name, where="market_id LIKE '%e0m0'")
+    assert set(numbers_used(lab, name)) == set(range(len(days) + 1))
+
+
+def test_updates_keep_their_distance_and_later_cases_change_none(lab):
+    add_questions(lab.home, in_rounds(range(12)))
+    first = lessons_of(lab, REFLECT)
+    add_questions(lab.home, in_rounds(range(12, 20)))
+    # The first outcomes can be used on day 3, and then there is one update a week.
+    assert len(first) == 2 and len(later := lessons_of(lab, REFLECT)) == 3 and later[:2] == first
+
+
+def test_a_learner_of_the_first_release_keeps_its_answers_until_it_is_upgraded(lab, monkeypatch):
+    add_questions(lab.home, in_rounds([0, 14]))
+    chosen = {"where": "market_id LIKE '%e0m0'"}
+    with monkeypatch.context() as patch:
+        patch.setattr(Learner, "spreads_lessons", False)
+        lab.run(REFLECT, **chosen)
+    assert numbers_used(lab) == [0, 6]
+    again = lab.run(REFLECT, **chosen)
+    assert (again.paid_calls, again.cached_calls, again.stopped) == (0, 0, "")
+    assert lab.run(REFLECT, upgrade=True, **chosen).answered == 2
+    assert numbers_used(lab) == [0, 1] and lab.run(REFLECT, **chosen).answered == 0
 
 
 def test_a_corrected_outcome_retires_the_answers_that_learned_from_it(lab):
@@ -142,7 +198,7 @@ def test_the_time_blind_split_keeps_events_whole_and_runs_every_version_on_the_t
 # Per question: the day asked, the days until it settles and until it closes, its outcome, and whether to flip that.
 questions = st.tuples(st.integers(0, 5), st.integers(1, 3), st.integers(1, 3), st.integers(0, 1), st.booleans())
 LEARNERS = [
-    "reflection[batch_size=1,explanations=false,samples=1]",
+    "reflection[batch_size=1,days_between_updates=0,explanations=false,samples=1]",
     REFLECT,
     EVOLVE,
     "direct[calibrate=shrinkage,min_history=1]",
@@ -175,3 +231,16 @@ def test_no_outcome_from_as_of_onwards_changes_a_prompt_or_a_probability(new_lab
         return found
 
     assert seen_today(flip=False) == seen_today(flip=True)
+
+
+def test_the_released_homes_learner_keeps_its_version_and_its_prompts(tmp_path):
+    with ZipFile(Path(__file__).parents[1] / "homes" / "format-1.zip") as archive:
+        archive.extractall(tmp_path)
+    home = Home(tmp_path)
+    (stored,) = home.store.rows("SELECT * FROM current_forecasters WHERE kind = 'reflection'")
+    learner = {"kind": "reflection", "samples": 1, "batch_size": 2, "max_updates": 1}
+    home = Home(tmp_path, home.settings.model_copy(update={"strategies": {stored["strategy"]: learner}}))
+    forecaster = forecaster_named(home, stored["forecaster"])
+    curriculum = Curriculum.of(home, forecaster)
+    assert forecaster.version == stored["version"]
+    assert {update.id for update in curriculum.updates} >= {row["prompt_id"] for row in curriculum.stored()} != set()

@@ -11,7 +11,7 @@ from forecast_assets.utils.hashing import digest
 
 WALK_FORWARD, TIME_BLIND = SPLITS = ("walk-forward", "time-blind")
 TEST_SHARE = 0.2
-MIN_TRAINING_CASES = 30
+MIN_TRAINING_EVENTS = 30
 
 
 @dataclass(frozen=True)
@@ -31,14 +31,13 @@ def shrunk(study: Study, subject: StudiedForecaster, split: str) -> Shrunk:
         # To ignore time is to pretend that every training case came before every test case, and nothing else did.
         asked_at = _held_out(study, answers.at).astype(np.int64).astype("datetime64[s]")
         known_from = asked_at
-    known = np.searchsorted(np.sort(known_from), asked_at)
-    tested = known >= MIN_TRAINING_CASES
+    probability, weight, known = _fitted(answers, asked_at, known_from)
+    tested = known > 0
     if not tested.any():
         lack = "no case comes after" if split == WALK_FORWARD else "the split needs a held-out event and"
-        reason = f"too little data: {lack} {MIN_TRAINING_CASES} known outcomes to fit on"
+        reason = f"too little data: {lack} {MIN_TRAINING_EVENTS} settled events to fit on"
         return Shrunk(subject.with_answers(answers[tested]), {"train_n": 0, "n": 0, "events": 0, "reason": reason})
 
-    probability, weight = _fitted(answers, asked_at, known_from)
     result = Answers(study.cases, answers.at, probability)[tested]
     order = np.argsort(known_from, kind="stable")
     base_rate = np.cumsum(answers.outcome[order])[known[tested] - 1] / known[tested]
@@ -55,15 +54,17 @@ def shrunk(study: Study, subject: StudiedForecaster, split: str) -> Shrunk:
     return Shrunk(subject.with_answers(result), row | size_of(result))
 
 
-def _fitted(answers: Answers, asked_at: np.ndarray, known_from: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fitted(answers: Answers, asked_at: np.ndarray, known_from: np.ndarray) -> list[np.ndarray]:
+    """Per answer: the shrunk probability, the weight, and the number of cases that it was fitted on."""
     import pandas as pd
 
     from forecast_assets.strategies.calibration import calibrated
 
+    event = answers.cases.event[answers.at]
     columns = {"case_id": answers.at, "probability": answers.probability, "outcome": answers.outcome}
-    forecasts = pd.DataFrame(columns | {"as_of": asked_at, "learnable_at": known_from})
-    fits = calibrated("shrinkage", forecasts, MIN_TRAINING_CASES)
-    return fits["probability"].to_numpy(), fits["lambda"].to_numpy()
+    forecasts = pd.DataFrame(columns | {"event_id": event, "as_of": asked_at, "learnable_at": known_from})
+    fits = calibrated("shrinkage", forecasts, MIN_TRAINING_EVENTS)
+    return [fits[column].to_numpy() for column in ("probability", "lambda", "trained_on")]
 
 
 def _held_out(study: Study, at: np.ndarray) -> np.ndarray:
