@@ -1,8 +1,6 @@
 """Recall and precision of the keyless leak screen on labelled snapshots, and how its time grows with the text.
 
-    python benchmarks/leak_screen.py [SNAPSHOTS.jsonl] [--half tuning|held-out|all] [--errors] [--size N]
-
-With no file it reads blind_passages.txt, which the rules must never be tuned on.
+    python benchmarks/leak_screen.py SNAPSHOTS.jsonl [--half tuning|held-out|all] [--errors] [--size N]
 
 Each line has `event_ticker`, `event_title`, `captured_on`, `markets` (with `yes_sub_title`, `rules_primary`,
 `open_time` and `close_time`), `report`, `states_outcome` and `quotes_odds`. A null label is left out.
@@ -14,15 +12,13 @@ import json
 import re
 import time
 import tracemalloc
-from collections.abc import Iterator
-from datetime import date, datetime
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from scipy.stats import binomtest
-
-from forecast_assets.context.audit.market_wording import MarketWording
-from forecast_assets.context.audit.screen import ScreenFindings, screen
+from forecast_assets.context.audit.check import FLAGS, accuracy, share_in_words
+from forecast_assets.context.audit.screen import screen
+from forecast_assets.context.audit.texts import AuditText, LeakFlags, MarketWording
 
 SEED = 0
 Row = dict[str, Any]
@@ -40,7 +36,7 @@ def half_of(rows: list[Row], half: str) -> list[Row]:
     return [row for row in rows if half == "all" or (group_of(row) in tuning) == (half == "tuning")]
 
 
-def screened(row: Row, text: str | None = None) -> ScreenFindings:
+def screened(row: Row, text: str | None = None) -> LeakFlags:
     wordings = [
         MarketWording(
             # The file has no market titles, so the rule's condition stands in for the question.
@@ -52,37 +48,19 @@ def screened(row: Row, text: str | None = None) -> ScreenFindings:
         )
         for market in row["markets"]
     ]
-    return screen(text or row["report"], wordings, date.fromisoformat(row["captured_on"]))
+    return screen(AuditText(text or row["report"], tuple(wordings), datetime.fromisoformat(row["captured_on"])))
 
 
-def share(hits: int, total: int) -> str:
-    if not total:
-        return "none"
-    low, high = binomtest(hits, total).proportion_ci(method="wilson")
-    return f"{hits}/{total} = {hits / total:.0%} ({low:.0%} to {high:.0%})"
-
-
-def blind_passages(group: str) -> Iterator[tuple[Row, ScreenFindings]]:
-    whole = Path(__file__).with_name("blind_passages.txt").read_text(encoding="utf-8")
-    for line in whole.partition(f"\n# {group}\n")[2].partition("\n# ")[0].splitlines():
-        mark, _, text = line.partition(" ")
-        if mark == "@":
-            today, question, *rules = text.split(" | ")
-            event = [MarketWording(question=question, rules=" ".join(rules))], date.fromisoformat(today)
-        elif mark in ("+", "-", "$"):
-            yield {"states_outcome": mark == "+", "quotes_odds": mark == "$"}, screen(text, *event)
-
-
-def print_accuracy(labelled: list[tuple[Row, ScreenFindings]], errors: bool = False) -> None:
-    for label, field in (("states_outcome", "outcome"), ("quotes_odds", "odds")):
-        pairs = [(row, getattr(found, field)) for row, found in labelled]
-        pairs = [(row, passage) for row, passage in pairs if row[label] is not None]
-        hits = sum(bool(row[label] and passage) for row, passage in pairs)
-        true, flagged = sum(row[label] for row, _ in pairs), sum(bool(passage) for _, passage in pairs)
-        print(f"{label}: recall {share(hits, true)}, precision {share(hits, flagged)}, of {len(pairs)} texts")
-        for row, passage in pairs:
-            if errors and row[label] != bool(passage):
-                print(f"  {'missed' if row[label] else 'false alarm'} {row['event_ticker']}: {passage or ''}")
+def print_accuracy(labelled: list[tuple[Row, LeakFlags]], errors: bool = False) -> None:
+    for flag in FLAGS:
+        pairs = [(row, getattr(found, flag)) for row, found in labelled if row[flag] is not None]
+        counts = accuracy(flag, [row[flag] for row, _ in pairs], [answer for _, answer in pairs])
+        recall, precision = (share_in_words(counts["found"], counts[whole]) for whole in ("labelled", "flagged"))
+        print(f"{flag}: recall {recall}, precision {precision}, of {len(pairs)} texts")
+        print(f"  cannot tell {counts['unjudged']}, wrongly cleared {counts['wrongly_cleared']}")
+        for row, answer in pairs:
+            if errors and row[flag] != bool(answer):
+                print(f"  {'missed' if row[flag] else 'false alarm'} {row['event_ticker']}")
 
 
 def print_growth(rows: list[Row], size: int) -> None:
@@ -103,16 +81,11 @@ def print_growth(rows: list[Row], size: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("file", type=Path, nargs="?")
+    parser.add_argument("file", type=Path)
     parser.add_argument("--half", choices=("tuning", "held-out", "all"), default="tuning")
     parser.add_argument("--errors", action="store_true", help="list the mistakes; do this on the tuning half only")
     parser.add_argument("--size", type=int, default=100_000, help="characters in the shorter text that is timed")
     given = parser.parse_args()
-    if given.file is None:
-        for group in ("sport", "other"):
-            print(group)
-            print_accuracy(list(blind_passages(group)))
-        return
     rows = half_of([json.loads(line) for line in given.file.read_text(encoding="utf-8").splitlines()], given.half)
     print(f"{given.half}: {len(rows)} snapshots of {len(set(map(group_of, rows)))} games and events; 95% intervals")
     print_accuracy([(row, screened(row)) for row in rows], given.errors)

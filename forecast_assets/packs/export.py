@@ -34,7 +34,7 @@ RESTRICTED_SOURCES = ("kalshi", "metaculus", "polymarket")
 # which nothing is withheld.
 _SEPARABLE = {
     *("events", "markets", "prices", "case_times", "cases", "resolutions", "resolution_checks"),
-    *("snapshots", "audits", "result_times", "explanations", "forecasters", "forecasts"),
+    *("snapshots", "audits", "rules_audits", "result_times", "explanations", "forecasters", "forecasts"),
 }
 _OF_FORECASTERS = {"forecaster", "prompt_id"}
 

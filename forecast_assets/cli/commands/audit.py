@@ -1,6 +1,6 @@
 """`forecast audit`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -8,9 +8,13 @@ from forecast_assets.cli.app import app, open_home
 from forecast_assets.cli.output import print_table, say
 from forecast_assets.errors import ForecastError
 
+if TYPE_CHECKING:
+    from forecast_assets.home import Home
+
 _TOTALS = """
     SELECT count(*) AS snapshots, count(*) FILTER (states_outcome) AS leaking, count(*) FILTER (quotes_odds) AS odds,
-        count(*) FILTER (states_outcome IS NULL) AS waiting
+        count(*) FILTER (NOT judged) AS unjudged, count(*) FILTER (states_outcome IS NULL) AS unknown,
+        count(*) FILTER (snapshot_id NOT IN (SELECT snapshot_id FROM audits)) AS waiting
     FROM snapshots
 """
 _EXCLUDED = """
@@ -31,23 +35,49 @@ def audit(
     forget: Annotated[
         bool, typer.Option("--forget", help="Drop the verdicts of models that [audit] no longer names.")
     ] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="Measure the screen and the judge on labelled passages instead.")
+    ] = False,
+    judge: Annotated[str | None, typer.Option(help="With --check: a model to measure, in place of [audit]'s.")] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="With --check: read only this many passages.")] = None,
 ) -> None:
-    """Screen snapshots for leaked outcomes and quoted odds."""
+    """Screen snapshots and rules for leaked outcomes."""
     from forecast_assets.cli.runs import Runs
 
+    if check and (retry_failed or forget):
+        raise ForecastError("--check reads only its own passages, so it takes neither --retry-failed nor --forget.")
+    if not check and (judge or limit):
+        raise ForecastError("--judge and --limit need --check. To audit with a model, set `judge` under [audit].")
     home = open_home()
+    if check:
+        with Runs(home) as runs:
+            done = runs.job("check_judge", config={"judge_checks": {"judge": judge, "limit": limit}})["judge_checks"]
+        _print_check(done["accuracy"])
+        return
     with Runs(home) as runs:
         config = {"audits": {"retry_failed": retry_failed, "forget": forget}, "explanations": {"keyless": True}}
         done = runs.job("prepare_cases", config=config)["audits"]
     if forget:
         say(f"Forgot {done['forgotten']:,} verdicts.")
-    say(f"Screened {done['screened']:,} new snapshots.")
+    say(f"Screened {done['screened']:,} new snapshots, and the rules of {done['rules_screened']:,} markets.")
     if home.settings.audit.judge or home.settings.audit.close_filter:
-        say(f"Models: {done['judged']:,} judged, {done['unjudged']:,} unjudged, ${done['cost_usd']:.4f} spent.")
+        say(f"Models: {done['judged']:,} judged, {done['unjudged']:,} unusable replies, ${done['cost_usd']:.4f} spent.")
+    _print_totals(home)
+    if done["stopped"]:
+        raise ForecastError("The audit is incomplete. Run it again to go on.")
+
+
+def _print_totals(home: "Home") -> None:
     totals = home.store.rows(_TOTALS)[0]
-    say("Of {snapshots:,} snapshots in all, {leaking:,} state the outcome and {odds:,} quote odds.".format(**totals))
-    if totals["snapshots"] and not home.settings.audit.judge:
-        say("The keyless screen finds only results that are stated plainly. To add a model, set [audit] judge.")
+    if totals["snapshots"]:
+        say(
+            "Of {snapshots:,} snapshots in all, {leaking:,} state the outcome and {odds:,} quote odds.".format(**totals)
+        )
+    if totals["unjudged"]:
+        remedy = "Try --retry-failed." if home.settings.audit.judge else "To add one, set `judge` under [audit]."
+        say(f"No model judge has read {totals['unjudged']:,}. {remedy}")
+    if totals["unknown"]:
+        say(f"For {totals['unknown']:,}, no screen could tell whether they state the outcome.")
     if totals["waiting"]:
         say(f"{totals['waiting']:,} cannot be screened until their event has a question.")
     say(f"Cases excluded for a leak: {home.store.value(_EXCLUDED):,}.")
@@ -55,5 +85,26 @@ def audit(
         say()
         print_table(["event or market", "since", "evidence"], [list(row.values()) for row in latest])
         say('\nFor all of them: forecast sql "FROM leaks"')
-    if done["stopped"]:
-        raise ForecastError("The audit is incomplete. Run it again to go on.")
+
+
+def _print_check(rows: list[dict[str, Any]]) -> None:
+    from forecast_assets.context.audit.check import share_in_words
+
+    say(f"On {rows[0]['passages']} invented, model-labelled passages, with 95% intervals:")
+    for flag, title in (("states_outcome", "Finding a stated outcome"), ("quotes_odds", "Finding quoted odds")):
+        say(f"\n{title}")
+        print_table(
+            ["screen", "recall", "precision", "no verdict", "wrongly cleared"],
+            [
+                [
+                    row["judge"],
+                    *(share_in_words(row["found"], row[whole]) for whole in ("labelled", "flagged")),
+                    row["unjudged"],
+                    row["wrongly_cleared"],
+                ]
+                for row in rows
+                if row["flag"] == flag
+            ],
+        )
+    if all(row["judge"] == "keyless" for row in rows):
+        say("\nTo measure a model too, add --judge MODEL.")

@@ -1,4 +1,5 @@
-"""The leak audit: finds snapshots that state a result or quote odds, and results that were due before the close.
+"""The leak audit: finds texts that state a result or quote odds, and results that were due before the close.
 
-Nothing in this package reads a resolution. `run.audit(home)` is the entry point.
+`screen.py` and `judges.py` read a text, wherever it came from. `pending.py` finds the stored texts that are unread, and
+`run.audit(home)` joins the two. Nothing in this package reads a resolution.
 """

@@ -87,7 +87,7 @@ def contest_result(paragraph: list[Sentence], subject: EventSubject, sides: Side
                 continue
             # A preview's undated score is that of an earlier meeting.
             around = [*paragraph[max(place - 3, 0) : place], Sentence(before), *paragraph[place + 1 : place + 2]]
-            if timing.named_in(sentence.text) or not _is_preview(around, sides):
+            if timing.named_in(sentence.text) or not is_preview(around, sides):
                 return sentence
     return None
 
@@ -146,5 +146,6 @@ def _names_both(sentence: Sentence, sides: Sides) -> bool:
     return all(side.among(sentence.names) for side in sides)
 
 
-def _is_preview(sentences: list[Sentence], sides: Sides) -> bool:
+def is_preview(sentences: list[Sentence], sides: Sides) -> bool:
+    """Whether a sentence speaks of the sides' meeting as still to come."""
     return any(_AHEAD.search(near.text) and _names_both(near, sides) for near in sentences)

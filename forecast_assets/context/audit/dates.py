@@ -67,9 +67,6 @@ class Timing:
                     return cls("on" if span.unit == "day" else "in", span.first, span.last, today)
         return cls("by", since, closes or (year.last if year else None), today)
 
-    def due_within(self, days: int) -> bool:
-        return self.last is not None and (self.last - self.today).days <= days
-
     @property
     def begun(self) -> bool:
         return self.today >= self.first

@@ -1,5 +1,6 @@
-"""The two questions put to a model. An answer counts only as far as the text that it was shown supports it."""
+"""The two questions put to a model. An answer that the text does not support is refused."""
 
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
@@ -7,8 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel, StrictBool, ValidationError
 
 from forecast_assets.context.audit.dates import decisive_days
-from forecast_assets.context.audit.market_wording import MarketWording
-from forecast_assets.context.audit.pending import UnreadMarket, UnreadSnapshot
+from forecast_assets.context.audit.texts import AuditText, LeakFlags, MarketWording
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_json
@@ -22,46 +22,53 @@ _BEFORE_DAY, _AFTER_DAY = timedelta(hours=14), timedelta(hours=38)
 Answer = TypeVar("Answer", bound=BaseModel)
 
 
-class _Verdict(BaseModel):
+@dataclass(frozen=True)
+class ResultTime:
+    public_at: datetime | None
+    reasoning: str | None
+
+
+class _FlagsReply(BaseModel):
     states_outcome: StrictBool
     evidence: str | None = None
     quotes_odds: StrictBool
     odds_evidence: str | None = None
 
 
-class _ResultTime(BaseModel):
+class _ResultTimeReply(BaseModel):
     reason: str | None = None
     public_at: str | None
 
 
-async def judge_snapshot(model: Model, snapshot: UnreadSnapshot) -> dict[str, Any]:
+async def judge_text(model: Model, given: AuditText) -> LeakFlags:
     """Both flags and their passages. A text longer than the model's window is read in parts."""
-    about = {"wordings": snapshot.wordings[:_MOST_QUESTIONS], "captured_at": snapshot.captured_at}
+    about = {"wordings": given.wordings[:_MOST_QUESTIONS], "captured_at": given.saved_at}
     # Three characters to a token is cautious for English.
     window = 3 * (model.context_tokens - _ANSWER_TOKENS) if model.context_tokens else _LONGEST_PART
     room = min(max(window - len(_prompt("snapshot", text="", fence="", **about)), 2 * _OVERLAP), _LONGEST_PART)
     outcome = odds = None
-    for start in range(0, max(len(snapshot.text) - _OVERLAP, 1), room - _OVERLAP):
-        part = snapshot.text[start : start + room]
+    for start in range(0, max(len(given.text) - _OVERLAP, 1), room - _OVERLAP):
+        part = given.text[start : start + room]
         # The text cannot hold its own hash, so it cannot close the fence.
-        verdict = await _ask(model, _Verdict, "snapshot", text=part, fence=digest(part, length=8), **about)
+        verdict = await _ask(model, _FlagsReply, "snapshot", text=part, fence=digest(part, length=8), **about)
         outcome = outcome or _passage(verdict.states_outcome, verdict.evidence, part)
         odds = odds or _passage(verdict.quotes_odds, verdict.odds_evidence, part)
-    return {"states_outcome": bool(outcome), "evidence": outcome, "quotes_odds": bool(odds), "odds_evidence": odds}
+    return LeakFlags(bool(outcome), outcome, bool(odds), odds)
 
 
-async def judge_result_time(model: Model, market: UnreadMarket) -> dict[str, Any]:
+async def judge_result_time(model: Model, given: AuditText) -> ResultTime:
     """When the result was due. A day that the wording does not name could only come from knowing what happened."""
-    answer = await _ask(model, _ResultTime, "result_time", wording=market.fields)
+    (wording,) = given.wordings
+    answer = await _ask(model, _ResultTimeReply, "result_time", wording=wording)
     if answer.public_at is None:
-        return {"reasoning": answer.reason}
+        return ResultTime(None, answer.reason)
     try:
         public_at = as_utc(datetime.fromisoformat(answer.public_at))
     except (ValueError, OverflowError):
         raise CallFailure("unreadable", f"{answer.public_at[:40]!r} is not a time") from None
-    if not any(-_BEFORE_DAY <= public_at - day <= _AFTER_DAY for day in _named_days(market.fields, market.worded_at)):
+    if not any(-_BEFORE_DAY <= public_at - day <= _AFTER_DAY for day in _named_days(wording, given.saved_at)):
         raise CallFailure("unsupported", f"the wording does not name {public_at:%Y-%m-%d}")
-    return {"public_at": public_at, "reasoning": answer.reason}
+    return ResultTime(public_at, answer.reason)
 
 
 def _named_days(wording: MarketWording, worded_at: datetime) -> list[datetime]:
@@ -89,7 +96,7 @@ def _passage(raised: bool, quoted: str | None, text: str) -> str | None:
     if not raised:
         return None
     if not (letters := _letters(quoted or "")) or letters not in _letters(text):
-        raise CallFailure("unsupported", "the passage given as evidence is not in the snapshot")
+        raise CallFailure("unsupported", "the passage given as evidence is not in the text")
     return quoted
 
 

@@ -2,9 +2,8 @@
 
 import re
 
-from forecast_assets.context.audit.claims import covered
 from forecast_assets.context.audit.sentences import Sentence, pattern
-from forecast_assets.context.audit.subject import EventSubject
+from forecast_assets.context.audit.subject import EventSubject, share_mentioned
 from forecast_assets.context.audit.words import Name
 
 _BETTING = pattern(r"""
@@ -71,6 +70,7 @@ def _is_about(passage: list[Sentence], subject: EventSubject, sides: tuple[Name,
         return all(side.among(names) for side in sides)
     words = [word for sentence in passage for word in sentence.words]
     return any(
-        covered(claim.terms, words) >= 0.4 or covered([term for term in claim.terms if term.essential][:2], words, 0)
-        for claim in subject.claims
+        share_mentioned(terms, words) >= 0.4
+        or share_mentioned([term for term in terms if isinstance(term, Name) and not term.vague][:2], words)
+        for terms in subject.questions
     )

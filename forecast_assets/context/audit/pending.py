@@ -1,12 +1,12 @@
 """What the audit has yet to read, each with the wording that was known at the time."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.context.audit.market_wording import MarketWording
+from forecast_assets.context.audit.texts import AuditText, MarketWording
 from forecast_assets.store.store import Store
 
 _BATCH = 5000
@@ -42,79 +42,105 @@ _UNREAD_SNAPSHOTS = f"""
         WHERE pipeline <> 'withheld'
     )
     SELECT s.snapshot_id, s.batch_id, s.event_id, v.since, v.wording,
-        if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call
+        if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call,
+        if(a.wording = v.wording, a.evidence, NULL) AS earlier_evidence
     FROM timed s
     ASOF JOIN hashed v ON v.event_id = s.event_id AND s.read_at >= v.since
     LEFT JOIN (SELECT * FROM audits WHERE screen = $screen) a ON a.snapshot_id = s.snapshot_id
     WHERE a.revision IS DISTINCT FROM $revision OR a.wording <> v.wording OR ($retry AND a.error IS NOT NULL)
     ORDER BY s.batch_id, s.snapshot_id
 """
-# Every market that has a case, settled or not, in an order that a run cut short cannot tie to outcomes.
-_UNREAD_MARKETS = """
+# The wording of every market that has a case, settled or not, in an order that a run cut short cannot tie to outcomes.
+_UNREAD_WORDINGS = """
     WITH asked AS (SELECT market_id, worded_at, arg_min_null(event_title, as_of) AS title FROM cases GROUP BY ALL),
     worded AS (
-        SELECT a.market_id, a.worded_at, m.event_id,
-            {question: question, title: title, rules: rules, opened_at: opened_at, close_at: close_at} AS fields
+        SELECT a.market_id, a.worded_at, m.event_id, {text} AS text,
+            {{question: question, title: title, rules: {rules}, opened_at: opened_at, close_at: close_at}} AS fields
         FROM asked a JOIN market_wordings m ON m.market_id = a.market_id AND m.known_at = a.worded_at
     ),
-    hashed AS (SELECT *, md5(to_json(fields))[:16] AS wording FROM worded)
+    hashed AS (SELECT *, md5(to_json(fields) || text)[:16] AS wording FROM worded)
     SELECT w.*, if(t.revision = $revision AND t.wording = w.wording, t.call_id, NULL) AS failed_call
-    FROM hashed w LEFT JOIN result_times t ON t.market_id = w.market_id AND t.worded_at = w.worded_at
-    WHERE t.revision IS DISTINCT FROM $revision OR t.wording <> w.wording OR ($retry AND t.error IS NOT NULL)
+    FROM hashed w LEFT JOIN {verdicts} t ON t.market_id = w.market_id AND t.worded_at = w.worded_at
+    WHERE (t.revision IS DISTINCT FROM $revision OR t.wording <> w.wording OR ($retry AND t.error IS NOT NULL))
+        AND {wanted}
     ORDER BY md5(w.event_id), w.market_id, w.worded_at
 """
+_UNREAD_MARKETS = _UNREAD_WORDINGS.format(text="''", rules="rules", verdicts="result_times", wanted="true")
+_UNREAD_RULES = _UNREAD_WORDINGS.format(
+    text="concat_ws(chr(10), rules, background)",
+    rules="NULL::VARCHAR",
+    verdicts="(FROM rules_audits WHERE screen = $screen)",
+    # A correction that leaves no text must still supersede the verdict on the text that it removed.
+    wanted="(text <> '' OR t.revision IS NOT NULL)",
+)
 
 
 @dataclass(frozen=True)
-class UnreadSnapshot:
-    """`wording` is the hash of `wordings`. `failed_call` is the call whose unreadable verdict is to be drawn again."""
+class UnreadText:
+    """`key` holds the columns that say what its verdict is about."""
 
-    snapshot_id: str
-    text: str
-    captured_at: datetime
-    wordings: tuple[MarketWording, ...]
-    wording: str
-    failed_call: str | None
+    key: dict[str, Any]
+    given: AuditText
+    # The call whose unreadable verdict is to be asked for again.
+    failed_call: str | None = None
+    # The result that an earlier revision of the screen found in the same text.
+    earlier_evidence: str | None = None
 
 
 @dataclass(frozen=True)
-class UnreadMarket:
-    market_id: str
-    worded_at: datetime
-    event_id: str
-    fields: MarketWording
-    wording: str
-    failed_call: str | None
+class Backlog:
+    """Texts in batches, which are loaded one at a time."""
+
+    count: int
+    batches: Iterable[list[UnreadText]]
 
 
-def unread_snapshots(store: Store, screen: str, revision: str, retry: bool = False) -> pa.Table:
-    """The snapshots that this revision of a screen has not read beside their wording. Pass it to `with_texts`."""
-    return store.query(_UNREAD_SNAPSHOTS, {"screen": screen, "revision": revision, "retry": retry})
+def unread_snapshots(store: Store, screen: str, revision: str, retry: bool = False) -> Backlog:
+    """The snapshots that this revision of a screen has not read beside their event's wording."""
+    unread = store.query(_UNREAD_SNAPSHOTS, {"screen": screen, "revision": revision, "retry": retry})
+    starts = range(0, unread.num_rows, _BATCH)
+    return Backlog(unread.num_rows, (_snapshots(store, unread.slice(start, _BATCH), screen) for start in starts))
 
 
-def with_texts(store: Store, unread: pa.Table) -> Iterator[list[UnreadSnapshot]]:
-    """The snapshots in batches, so that only one batch's texts are in memory."""
-    for start in range(0, unread.num_rows, _BATCH):
-        batch = unread.slice(start, _BATCH)
-        versions = store.rows(
-            f"WITH {_VERSIONS} SELECT * FROM versions SEMI JOIN which USING (event_id, since)", which=batch
+def unread_rules(store: Store, screen: str, revision: str, retry: bool = False) -> Backlog:
+    """The rules and backgrounds of cases that this revision of a screen has not read."""
+    return _wordings(
+        store.query(_UNREAD_RULES, {"screen": screen, "revision": revision, "retry": retry}), screen=screen
+    )
+
+
+def unread_markets(store: Store, revision: str, retry: bool = False) -> Backlog:
+    """The wordings of cases that this revision of the close filter has not read."""
+    return _wordings(store.query(_UNREAD_MARKETS, {"revision": revision, "retry": retry}))
+
+
+def _snapshots(store: Store, batch: pa.Table, screen: str) -> list[UnreadText]:
+    versions = store.rows(
+        f"WITH {_VERSIONS} SELECT * FROM versions SEMI JOIN which USING (event_id, since)", which=batch
+    )
+    wordings = {(v["event_id"], v["since"]): tuple(MarketWording(**w) for w in v["wordings"]) for v in versions}
+    rows = store.rows(
+        """
+        SELECT b.*, s.text, s.captured_at
+        FROM snapshots_history s JOIN batch b USING (batch_id, snapshot_id) ORDER BY b.snapshot_id
+        """,
+        batch=batch,
+    )
+    return [
+        UnreadText(
+            {"snapshot_id": row["snapshot_id"], "screen": screen, "wording": row["wording"]},
+            AuditText(row["text"], wordings[row["event_id"], row["since"]], row["captured_at"]),
+            row["failed_call"],
+            row["earlier_evidence"],
         )
-        wordings = {(v["event_id"], v["since"]): tuple(MarketWording(**w) for w in v["wordings"]) for v in versions}
-        rows = store.rows(
-            """
-            SELECT b.* EXCLUDE (batch_id), s.text, s.captured_at
-            FROM snapshots_history s JOIN batch b USING (batch_id, snapshot_id) ORDER BY b.snapshot_id
-            """,
-            batch=batch,
-        )
-        yield [UnreadSnapshot(wordings=wordings[row.pop("event_id"), row.pop("since")], **row) for row in rows]
+        for row in rows
+    ]
 
 
-def unread_markets(store: Store, revision: str, retry: bool = False) -> pa.Table:
-    """The wordings of cases that this revision of the filter has not read. Pass it to `as_markets`."""
-    return store.query(_UNREAD_MARKETS, {"revision": revision, "retry": retry})
+def _wordings(unread: pa.Table, **key: str) -> Backlog:
+    def one(row: dict[str, Any]) -> UnreadText:
+        given = AuditText(row.pop("text"), (MarketWording(**row.pop("fields")),), row["worded_at"])
+        failed_call = row.pop("failed_call")
+        return UnreadText(row | key, given, failed_call)
 
-
-def as_markets(unread: pa.Table) -> Iterator[list[UnreadMarket]]:
-    for batch in unread.to_batches(_BATCH):
-        yield [UnreadMarket(fields=MarketWording(**row.pop("fields")), **row) for row in batch.to_pylist()]
+    return Backlog(unread.num_rows, (list(map(one, batch.to_pylist())) for batch in unread.to_batches(_BATCH)))

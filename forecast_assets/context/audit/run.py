@@ -1,16 +1,19 @@
-"""The audit: reads what is new, and costs one listing of the records when nothing is."""
+"""Runs the audit on what is new. When nothing is, it only lists the record files."""
 
 import secrets
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from forecast_assets.context.audit import pending
+from forecast_assets.context.audit.texts import AuditText, LeakFlags
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.store.files import write_whole
 from forecast_assets.store.schema import Table
-from forecast_assets.store.tables.audits import AUDITS, RESULT_TIMES
+from forecast_assets.store.store import Store
+from forecast_assets.store.tables.audits import AUDITS, RESULT_TIMES, RULES_AUDITS
 from forecast_assets.store.tables.cases import CASES
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.store.tables.context import SNAPSHOTS
@@ -18,16 +21,17 @@ from forecast_assets.store.tables.markets import EVENTS, MARKETS
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice, track
 
-# Raise it with any change to what the keyless screen flags. Every snapshot is then screened again.
-SCREEN_REVISION = "3"
-_INPUTS, _OUTPUTS = (SNAPSHOTS, MARKETS, EVENTS, CASES, BATCHES), (AUDITS, RESULT_TIMES)
+# Raise it with any change to what the keyless screen flags. Every text is then screened again.
+SCREEN_REVISION = "4"
+_INPUTS, _OUTPUTS = (SNAPSHOTS, MARKETS, EVENTS, CASES, BATCHES), (AUDITS, RULES_AUDITS, RESULT_TIMES)
 
 
 @dataclass
 class Audited:
-    """What one audit did. `judged`, `unjudged` and `left` count the models' snapshots and markets together."""
+    """What one audit did. `judged`, `unjudged` and `left` count all that the models were to read."""
 
     screened: int = 0
+    rules_screened: int = 0
     judged: int = 0
     unjudged: int = 0
     left: int = 0
@@ -36,15 +40,15 @@ class Audited:
 
 
 def audit(home: Home, caps: Sequence[Cap] | None = None, retry_failed: bool = False, keyless: bool = False) -> Audited:
-    """Screen new snapshots, then run the models that `[audit]` names under `caps`, or else under its budget."""
+    """Screen what is new, then run the models that `[audit]` names under `caps`, or else under its budget."""
     settings, done = home.settings.audit, Audited()
-    if not home.store.files.of(SNAPSHOTS) and not settings.close_filter and not settings.judge:
+    if not home.store.files.of(SNAPSHOTS) and not home.store.files.of(CASES):
         return done
     # Listed before anything is read, so that a file which arrives meanwhile is still new next time.
     inputs, stamp = _state_of(home, _INPUTS), home.data / ".audit.stamp"
     if not retry_failed and stamp.exists() and stamp.read_bytes() == inputs + _state_of(home, _OUTPUTS):
         return done
-    done.screened = _screen_new(home)
+    _screen_new(home, done)
     if settings.judge or settings.close_filter:
         if keyless:
             return done
@@ -57,11 +61,16 @@ def audit(home: Home, caps: Sequence[Cap] | None = None, retry_failed: bool = Fa
 def forget_models(home: Home) -> int:
     """Supersede the verdicts of the judge and of the filter, where `[audit]` no longer names one. Returns how many."""
     settings, store, forgotten = home.settings.audit, home.store, 0
-    if settings.judge and settings.close_filter:
-        raise ForecastError("Remove `judge` or `close_filter` from [audit] first: its verdicts would be made again.")
+    if settings.judge and settings.judge_rules and settings.close_filter:
+        raise ForecastError(
+            "Remove `judge`, `judge_rules` or `close_filter` from [audit] first, or it would judge again."
+        )
     blank = "'forgotten' AS revision FROM {} WHERE model IS NOT NULL"
     if not settings.judge:
         forgotten += store.add(AUDITS, store.query(f"SELECT snapshot_id, screen, {blank.format('audits')}"))
+    if not (settings.judge and settings.judge_rules):
+        rows = store.query(f"SELECT market_id, worded_at, screen, event_id, {blank.format('rules_audits')}")
+        forgotten += store.add(RULES_AUDITS, rows)
     if not settings.close_filter:
         rows = store.query(f"SELECT market_id, worded_at, event_id, {blank.format('result_times')}")
         forgotten += store.add(RESULT_TIMES, rows)
@@ -73,43 +82,59 @@ def _state_of(home: Home, tables: Sequence[Table]) -> bytes:
     return digest(SCREEN_REVISION, settings, [home.store.files.of(table) for table in tables]).encode()
 
 
-def _screen_new(home: Home) -> int:
-    unread = pending.unread_snapshots(home.store, "keyless", SCREEN_REVISION)
-    if not unread.num_rows:
-        return 0
-    from forecast_assets.context.audit.screen import screen
+def _screen_new(home: Home, done: Audited) -> None:
+    from forecast_assets.context.audit.screen import screen, screen_rules
 
-    with track("Screening snapshots", unread.num_rows) as advance:
-        for batch in pending.with_texts(home.store, unread):
+    store = home.store
+    if store.files.of(SNAPSHOTS):
+        snapshots = pending.unread_snapshots(store, "keyless", SCREEN_REVISION)
+        done.screened = _screen(store, snapshots, screen, AUDITS, "Screening snapshots")
+    rules = pending.unread_rules(store, "keyless", SCREEN_REVISION)
+    done.rules_screened = _screen(store, rules, screen_rules, RULES_AUDITS, "Screening rules")
+
+
+def _screen(
+    store: Store, backlog: pending.Backlog, read: Callable[[AuditText], LeakFlags], table: Table, label: str
+) -> int:
+    if not backlog.count:
+        return 0
+    with track(label, backlog.count) as advance:
+        for batch in backlog.batches:
             rows = []
-            for snapshot in batch:
-                found = screen(snapshot.text, snapshot.wordings, snapshot.captured_at.date())
-                rows.append(
-                    {
-                        "snapshot_id": snapshot.snapshot_id,
-                        "screen": "keyless",
-                        "revision": SCREEN_REVISION,
-                        "wording": snapshot.wording,
-                        "states_outcome": found.outcome is not None,
-                        "evidence": found.outcome,
-                        "quotes_odds": found.odds is not None,
-                        "odds_evidence": found.odds,
-                    }
-                )
+            for item in batch:
+                flags = read(item.given)
+                # A screen that cannot tell does not overrule one that could.
+                if flags.states_outcome is None and item.earlier_evidence:
+                    flags = replace(flags, states_outcome=True, evidence=item.earlier_evidence)
+                rows.append(item.key | vars(flags) | {"revision": SCREEN_REVISION})
                 advance()
-            home.store.add(AUDITS, rows)
-    return unread.num_rows
+            store.add(table, rows)
+    return backlog.count
 
 
 def _ask_models(home: Home, caps: Sequence[Cap], retry: bool, done: Audited) -> None:
+    from forecast_assets.context.audit.judges import judge_result_time, judge_text
     from forecast_assets.context.audit.judging import Judge
 
-    settings = home.settings.audit
-    steps = ((settings.close_filter, Judge.read_markets), (settings.judge, Judge.read_snapshots))
-    judges = [(Judge(home, name, caps), read) for name, read in steps if name]
+    settings, store = home.settings.audit, home.store
+    rules_judge = settings.judge if settings.judge_rules else None
+    steps = (
+        (
+            settings.close_filter,
+            judge_result_time,
+            partial(pending.unread_markets, store),
+            RESULT_TIMES,
+            "result times",
+        ),
+        (settings.judge, judge_text, partial(pending.unread_snapshots, store, "judge"), AUDITS, "snapshots"),
+        (rules_judge, judge_text, partial(pending.unread_rules, store, "judge"), RULES_AUDITS, "rules"),
+    )
     with home.ledger.lease("audit"):
-        for judge, read in judges:
-            tally = read(judge, retry)
+        for name, question, unread, table, what in steps:
+            if not name:
+                continue
+            judge = Judge(home, name, question, caps)
+            tally = judge.read(unread(judge.revision, retry), partial(store.add, table), f"Judging {what}")
             done.judged += tally.judged
             done.unjudged += tally.unjudged
             done.left += tally.left

@@ -1,4 +1,4 @@
-"""English as far as the screen needs it: sentences, word stems, synonyms and names."""
+"""English as far as the screen needs it: sentences, word stems and names."""
 
 import re
 import unicodedata
@@ -21,58 +21,11 @@ FILLERS = word_set("""
     announced someone anyone highest lowest
 """)
 
-# Words on one line stand for one another. `a:b` gives an irregular past form, and `_` joins a phrase.
-_SYNONYMS = """
-    win:won beat:beat:beaten defeat clinch triumph prevail reelect crown award take_home:took_home victory winner
-    lose:lost concede
-    leave:left resign quit:quit oust fire sack depart dismiss remove retire step_down step_aside stand_down:stood_down
-    pass approve adopt enact ratify authorize authorise clear
-    reject veto vote_down turn_down deny:denied block refuse
-    cut:cut lower reduce slash trim
-    raise hike increase
-    hold:held:unchanged keep:kept maintain pause
-    acquire acquisition buy:bought purchase take_over:took_over
-    release launch unveil debut publish ship premiere roll_out lift_off go_live:went_live
-    rule ruling decide uphold:upheld overturn strike_down:struck_down invalidate affirm side_with
-    convict:guilty acquit
-    arrest detain
-    indict charge
-    ban outlaw prohibit
-    hit:hit strike:struck slam make_landfall:made_landfall come_ashore:came_ashore
-    reach achieve attain enter
-    resume restart reopen
-    appoint name nominate pick choose:chose:chosen select
-    agree sign agreement
-    confirm swear_in:swore_in:sworn_in
-    complete close finalize finalise
-    ceasefire truce
-    crude oil
-    rate benchmark borrowing_cost
-    withdraw:withdrew:withdrawn drop_out pull_out
-    die pass_away
-    meet:met
-    begin:began:begun start
-    fall:fell:fallen drop decline
-    rise:rose:risen climb
-    sell:sold
-    grow:grew:grown growth expand
-    end finish conclude call_off
-    shut:shut shutdown
-    election race
-    job payroll
-    bill legislation law
-    film movie
-    ceo chief_executive
-    unemployment jobless
-    cpi inflation consumer_price
-    rain rainfall precipitation
-    snow snowfall
-    temperature degree high_of low_of
-"""
-# A question about one of these is also answered by the others.
-_ALTERNATIVES = {"win": "lose elect", "lose": "win", "elect": "win lose", "pass": "reject", "reject": "pass"}
-_ALTERNATIVES |= {"confirm": "pass reject", "convict": "pass"}
-_ALTERNATIVES |= dict.fromkeys(("cut", "raise", "hold"), "cut raise hold")
+_IRREGULAR_PAST = word_set(
+    "won beat beaten lost left held kept hit struck met began fell rose took went came made cut shut"
+)
+# Common in English, and not words of its neighbours.
+_ENGLISH = word_set("the and with their against are have has this that from were for of to by its his after")
 # Parts of a name that identify nobody alone.
 QUALIFIERS = word_set("north south east west northern southern eastern western central southeast northwest new")
 GENERIC = QUALIFIERS | word_set("""
@@ -80,7 +33,7 @@ GENERIC = QUALIFIERS | word_set("""
     chair best award awards prize grand prix cup league open championship trophy tournament act bill court bank
     ai inc us team party hurricane storm world
 """)
-_SPELLINGS = {"state": "st", "saint": "st", "election": "ballot", "elections": "ballot"}
+_SPELLINGS = {"state": "st", "saint": "st"}
 _SUFFIX = re.compile(r"(?<=...)(?:ations?|ions?|ments?|ing|ial|al|ed|es|(?<!s)s|e)$")
 _WORD = re.compile(r"\d+(?:[.,]\d+)*|[^\W\d_]+(?:&[^\W\d_]+)?")
 _LINK = re.compile(r"https?://[^\s)\]]*")
@@ -94,7 +47,6 @@ _LONGEST_SENTENCE, _OVERLAP = 600, 200
 
 class Word(NamedTuple):
     stem: str
-    meaning: str
     past: bool
     capital: bool
     text: str
@@ -158,25 +110,13 @@ def capital_runs(words: list[Word]) -> Iterator[list[Word]]:
 
 
 def words_of(text: str) -> list[Word]:
-    found = [Word(*_read(match[0]), match[0], match.start()) for match in _WORD.finditer(text)]
-    for place in range(len(found) - 2, -1, -1):
-        word = found[place]
-        if word.stem in _PHRASE_STARTS and (phrase := _PHRASES.get((word.stem, found[place + 1].stem))):
-            found[place : place + 2] = [word._replace(meaning=phrase)]
-    return found
+    return [Word(*_read(match[0]), match[0], match.start()) for match in _WORD.finditer(text)]
 
 
-def answers_to(meaning: str) -> set[str]:
-    """The meanings of the verbs that settle a question about this one."""
-    return {meaning, *map(stem, _ALTERNATIVES.get(_HEADS.get(meaning, ""), "").split())}
-
-
-def meaning_of(word: str) -> str:
-    return _read(word)[1]
-
-
-def is_listed(word: Word) -> bool:
-    return word.meaning in _HEADS
+def is_english(text: str) -> bool:
+    """Whether at least one word in twenty is among the commonest English ones."""
+    words = _WORD.findall(text.lower())
+    return 20 * sum(word in _ENGLISH for word in words) >= max(len(words), 1)
 
 
 def paragraphs(text: str) -> Iterator[list[str]]:
@@ -216,20 +156,6 @@ def _pieces(sentence: str) -> list[str]:
 
 
 @lru_cache(maxsize=50_000)
-def _read(text: str) -> tuple[str, str, bool, bool]:
+def _read(text: str) -> tuple[str, bool, bool]:
     lower = text.lower()
-    root = stem(_IRREGULAR.get(lower, lower))
-    past = lower in _IRREGULAR or (lower.endswith("ed") and len(lower) > 3)
-    return root, _MEANINGS.get(root, root), past, text[0].isupper()
-
-
-_GROUPS = [[entry.split(":") for entry in line.split()] for line in _SYNONYMS.strip().splitlines()]
-_HEADS = {stem(group[0][0]): group[0][0] for group in _GROUPS}
-_IRREGULAR = {
-    form.partition("_")[0]: base.partition("_")[0] for group in _GROUPS for base, *forms in group for form in forms
-}
-_MEANINGS = {stem(base): stem(group[0][0]) for group in _GROUPS for base, *_ in group if "_" not in base}
-_PHRASES = {
-    tuple(map(stem, base.split("_"))): stem(group[0][0]) for group in _GROUPS for base, *_ in group if "_" in base
-}
-_PHRASE_STARTS = {phrase[0] for phrase in _PHRASES}
+    return stem(lower), lower in _IRREGULAR_PAST or (lower.endswith("ed") and len(lower) > 3), text[0].isupper()

@@ -1,6 +1,6 @@
-"""What the leak audit found. Nothing here was made with sight of a resolution."""
+"""What the leak audit found. No screen sees a resolution."""
 
-from forecast_assets.store.schema import BOOL, TEXT, TIME, Column, Table
+from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TIME, Column, Table
 from forecast_assets.store.tables.common import EVENT_ID, MARKET_ID
 from forecast_assets.store.tables.context import SNAPSHOT_ID
 
@@ -9,24 +9,32 @@ WORDING = Column("wording", TEXT, "A hash of the question's wording that was rea
 MODEL = Column("model", TEXT, "The judging model's name in the settings.", nullable=True)
 ERROR = Column("error", TEXT, "Why it is unjudged. Null if it was judged.", nullable=True)
 CALL_ID = Column("call_id", TEXT, "The judge's call: joins to calls.call_id.", nullable=True)
+WORDED_AT = Column("worded_at", TIME, "The wording that was read. The verdict applies to the cases that have it.")
+_VERDICT = (
+    Column("screen", TEXT, "keyless, or judge for a model.", choices=("keyless", "judge")),
+    Column("states_outcome", BOOL, "Whether the text gives the event's result. Null if it cannot tell.", nullable=True),
+    Column("quotes_odds", BOOL, "Whether it quotes odds or a market's price. Null if it cannot tell.", nullable=True),
+    Column("evidence", TEXT, "The passage that gives the result.", nullable=True),
+    Column("odds_evidence", TEXT, "The passage that quotes odds.", nullable=True),
+    REVISION,
+    WORDING,
+    MODEL,
+    ERROR,
+    CALL_ID,
+)
 
 AUDITS = Table(
     "audits",
     doc="One screen's latest verdict on one snapshot. No screen sees the resolution.",
     key=("snapshot_id", "screen"),
-    columns=(
-        SNAPSHOT_ID,
-        Column("screen", TEXT, "keyless, or judge for a model.", choices=("keyless", "judge")),
-        Column("states_outcome", BOOL, "Whether the text gives the event's result. Null if unjudged.", nullable=True),
-        Column("quotes_odds", BOOL, "Whether it quotes odds or a market's price. Null if unjudged.", nullable=True),
-        Column("evidence", TEXT, "The passage that gives the result.", nullable=True),
-        Column("odds_evidence", TEXT, "The passage that quotes odds.", nullable=True),
-        REVISION,
-        WORDING,
-        MODEL,
-        ERROR,
-        CALL_ID,
-    ),
+    columns=(SNAPSHOT_ID, *_VERDICT),
+)
+
+RULES_AUDITS = Table(
+    "rules_audits",
+    doc="One screen's latest verdict on the rules and background of one wording of a market.",
+    key=("market_id", "worded_at", "screen"),
+    columns=(MARKET_ID, WORDED_AT, EVENT_ID, *_VERDICT),
 )
 
 RESULT_TIMES = Table(
@@ -35,7 +43,7 @@ RESULT_TIMES = Table(
     key=("market_id", "worded_at"),
     columns=(
         MARKET_ID,
-        Column("worded_at", TIME, "The wording that was read. The verdict applies to the cases that have it."),
+        WORDED_AT,
         EVENT_ID,
         Column("public_at", TIME, "When the result could first be public. Null if unscheduled.", nullable=True),
         Column("reasoning", TEXT, "The model's stated reason.", nullable=True),
@@ -44,5 +52,23 @@ RESULT_TIMES = Table(
         MODEL,
         ERROR,
         CALL_ID,
+    ),
+)
+
+JUDGE_CHECKS = Table(
+    "judge_checks",
+    doc="How one screen did on the labelled passages of `forecast audit --check`.",
+    key=("judge", "flag", "passages"),
+    columns=(
+        Column("judge", TEXT, "keyless, a model's name, or keyless + that name for the two together."),
+        Column("flag", TEXT, "states_outcome or quotes_odds."),
+        Column("passages", INT, "The passages that it read."),
+        Column("labelled", INT, "Those whose label is true."),
+        Column("flagged", INT, "Those that it flagged."),
+        Column("found", INT, "Those that it flagged and whose label is true."),
+        Column("wrongly_cleared", INT, "Those that it answered false and whose label is true."),
+        Column("unjudged", INT, "Those on which it could not tell, or its reply was unusable."),
+        Column("recall", FLOAT, "found / labelled.", nullable=True, bounds=(0, 1)),
+        Column("precision", FLOAT, "found / flagged. Null if it flagged none.", nullable=True, bounds=(0, 1)),
     ),
 )

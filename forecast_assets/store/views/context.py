@@ -29,15 +29,19 @@ LEAKS = View(
     columns={
         "market_id": "The market concerned. Null means all of the event's markets.",
         "since": "The first instant that is affected.",
-        "reason": "The reason that exclusions gives: snapshot_states_outcome or outcome_known_before_close.",
+        "reason": "snapshot_states_outcome, rules_state_outcome or outcome_known_before_close, as in exclusions.",
         "evidence": "The passage that gives the result, or the reason why the result was due by then.",
     },
-    # A result time counts only for cases that have the wording it was read from: a later edit, such as a date added
-    # once the outcome was known, must not reach back and select among earlier cases.
+    # A verdict on a wording starts at the first case that has that wording. A later edit, such as a date added once
+    # the outcome was known, must not reach back and select among earlier cases.
     sql="""
         SELECT event_id, NULL::VARCHAR AS market_id, min(captured_at) AS since, 'snapshot_states_outcome' AS reason,
             arg_min(evidence, (captured_at, snapshot_id)) AS evidence
         FROM snapshots WHERE states_outcome GROUP BY event_id
+        UNION ALL
+        -- The whole event, since a prompt may show the rules of its other markets.
+        SELECT c.event_id, NULL, min(c.as_of), 'rules_state_outcome', arg_min(a.evidence, (c.as_of, a.evidence))
+        FROM rules_audits a JOIN cases c USING (market_id, worded_at) WHERE a.states_outcome GROUP BY c.event_id
         UNION ALL
         SELECT c.event_id, c.market_id, min(c.as_of), 'outcome_known_before_close', arg_min(t.reasoning, c.as_of)
         FROM result_times t

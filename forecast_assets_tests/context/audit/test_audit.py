@@ -6,6 +6,7 @@ import pytest
 
 from forecast_assets.cli.runs import Runs
 from forecast_assets.context.audit import run
+from forecast_assets.context.audit.check import labelled_passages
 from forecast_assets.context.audit.coverage import unjudged_share
 from forecast_assets.context.audit.run import audit
 from forecast_assets.errors import ForecastError
@@ -13,12 +14,13 @@ from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.sandbox.model_api import ModelApi, Scripted, prompt_of
 from forecast_assets.store.seals import verify
+from forecast_assets.store.tables.audits import AUDITS
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import MARKETS
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 
 GAME = "Will Bayport beat Elmford on March 3, 2025?"
-RESULT = "Elmford defeated Bayport 3-1."
+RESULT = "Elmford defeated Bayport 3-1 in the rain."
 ODDS = "Bayport are 2.5-point favorites against Elmford."
 OBLIQUE = "The visitors' bus left for home with the trophy aboard."
 CLEAN = {"states_outcome": False, "evidence": "", "quotes_odds": False, "odds_evidence": ""}
@@ -108,9 +110,9 @@ def test_a_new_revision_supersedes_old_verdicts(home, monkeypatch):
     snapshot(home, RESULT)
     with monkeypatch.context() as patch:
         patch.setattr(run, "SCREEN_REVISION", "0")
-        patch.setattr("forecast_assets.context.audit.screen._result_in", lambda *_: None)
+        patch.setattr("forecast_assets.context.audit.screen.contest_result", lambda *_: None)
         audit(home)
-    assert flags(home) == [(False, False)]
+    assert not flags(home)[0][0]
     audit(home)
     assert flags(home) == [(True, False)]
     assert home.store.value("SELECT count(*) FROM audits_history") == 2
@@ -122,15 +124,14 @@ def test_the_wording_is_the_one_known_at_capture(home):
     snapshot(home, RESULT, at=2.9)
     snapshot(home, RESULT, at=3.1)
     audit(home)
-    assert flags(home) == [(True, False), (False, False)]
+    assert [leaks for leaks, _ in flags(home)] == [True, None]
 
 
 def test_a_snapshot_waits_for_its_question_and_follows_a_correction(home):
     snapshot(home, RESULT, at=-1)
     assert audit(home).screened == 0
     ask(home, wording="Will Oakby beat Ashton?")
-    audit(home)
-    assert flags(home) == [(False, False)]
+    assert audit(home).screened == 1 and flags(home)[0][0] is None
     ask(home, wording="Will Bayport beat Elmford?")
     audit(home)
     assert flags(home) == [(True, False)]
@@ -289,3 +290,65 @@ def test_the_unjudged_share_counts_only_snapshots_that_scored_forecasts_were_sho
     api.answer = lambda body: "?" if "Unreadable." in prompt_of(body) else json.dumps(CLEAN)
     audit(home)
     assert (unjudged_share(home), unjudged_share(home, ["blind"])) == (0.5, None)
+
+
+def test_a_leak_that_an_earlier_screen_found_stays_where_this_one_cannot_tell(home):
+    ask(home, wording="Will the mayor resign?")
+    snapshot(home, "The mayor resigned this morning.")
+    audit(home)
+    assert flags(home) == [(None, False)]
+    (row,) = home.store.rows("SELECT snapshot_id, screen, wording FROM audits")
+    home.store.add(AUDITS, [row | {"revision": "3", "states_outcome": True, "evidence": "The mayor resigned"}])
+    assert audit(home).screened == 1 and flags(home) == [(True, False)]
+
+
+@pytest.mark.parametrize("field", ["rules", "background"])
+def test_a_result_in_the_rules_excludes_the_event_from_that_wording_on_until_it_is_corrected(home, field):
+    def edit(**text):
+        return add_questions(home, [question("game", question=GAME, as_of=day(1), outcome=0, **text)])
+
+    add_questions(home, [question("game", question=GAME, outcome=0, **{field: "Resolves YES if Bayport won."})])
+    leaking = edit(**{field: f"UPDATE: {RESULT}"})
+    leaking += add_questions(home, [question("sibling", event="game", as_of=day(1), outcome=1)])
+    assert audit(home).rules_screened == 2
+    assert excluded(home) == dict.fromkeys(leaking, "rules_state_outcome")
+    edit()
+    assert audit(home).rules_screened == 1 and not excluded(home)
+
+
+def test_the_judge_reads_rules_only_when_asked_to(judged, api):
+    home = judged()
+    (case,) = add_questions(home, [question("game", question=GAME, outcome=0, background=OBLIQUE)])
+    api.answer = lambda _: json.dumps(CLEAN | {"states_outcome": True, "evidence": OBLIQUE})
+    audit(home)
+    assert not api.requests
+    audit(judged('judge = "m"\njudge_rules = true'))
+    assert excluded(home) == {case: "rules_state_outcome"}
+    assert run.forget_models(judged()) == 1 and not excluded(home)
+
+
+def test_the_check_measures_a_judge_and_pays_once(judged, api, forecast):
+    """This judge finds every leak, takes odds for leaks too, and gives no verdict on the rest."""
+    home, passages = judged(""), list(labelled_passages())
+
+    def answer(body):
+        passage = next(passage for passage in passages if passage.given.text in prompt_of(body))
+        flagged = CLEAN | {"states_outcome": True, "evidence": passage.given.text}
+        return json.dumps(flagged) if passage.states_outcome or passage.quotes_odds else "Hard to say."
+
+    api.answer = answer
+    for _ in range(2):
+        out = forecast("audit", "--check", "--judge", "m").out
+        assert "100/100 = 100%" in out and "100/125 = 80%" in out and len(api.requests) == 225
+    counts = "SELECT flag, [found, flagged, wrongly_cleared, unjudged] AS n FROM judge_checks WHERE judge = 'm'"
+    assert {row["flag"]: row["n"] for row in home.store.rows(counts)} == {
+        "states_outcome": [100, 125, 0, 100],
+        "quotes_odds": [0, 0, 25, 100],
+    }
+    assert not home.store.value("SELECT count(*) FROM audits")
+
+
+def test_a_check_that_is_cut_short_gives_no_figure(judged, api, forecast):
+    home = judged('judge = "m"\nbudget_usd = 0')
+    assert "left 5 of 5 passages unread" in forecast("audit", "--check", "--limit", "5", fails=True).err
+    assert not home.store.value("SELECT count(*) FROM judge_checks")
