@@ -1,22 +1,58 @@
-"""What all who call a model share: the daily cap, and the record that the `calls` and `spend` views show."""
+"""A home's spending on models: the daily cap, its gateway, and the records behind the `calls` and `spend` views."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import orjson
 import pyarrow as pa
 
+from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
-from forecast_assets.llm.model import Message, Model
+from forecast_assets.llm.gateway import Gateway
+from forecast_assets.llm.model import Message, Model, tool_calls_in
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.forecasts import CALLS
+from forecast_assets.store.tables.forecasts import CALLS, LOST_CALLS
 from forecast_assets.utils.clock import utc_now
 
 
 def daily_cap(home: Home) -> Cap:
     """The cap that all schedules and sensors share for the UTC day."""
     return Cap(f"daily:{home.now():%Y-%m-%d}", home.settings.backtest.daily_budget_usd)
+
+
+@asynccontextmanager
+async def open_gateway(home: Home, caps: Sequence[Cap], purpose: str, forecaster: str = "") -> AsyncIterator[Gateway]:
+    """A gateway on the home's ledger. Afterwards, `spend` shows its lost calls and those of killed runs."""
+    try:
+        async with Gateway(home.ledger, caps, purpose=purpose, forecaster=forecaster) as gateway:
+            yield gateway
+    finally:
+        # They stay in the ledger if this fails, and the error that ended the run matters more.
+        with suppress(ForecastError):
+            _record_lost_calls(home)
+
+
+def _record_lost_calls(home: Home) -> None:
+    with home.ledger.taking_lost_calls() as calls:
+        rows = [
+            {
+                "attempt_id": call.id,
+                "purpose": call.spender.purpose,
+                "forecaster": call.spender.forecaster or None,
+                "model": call.spender.model,
+                "reason": call.reason,
+                "confirmed": call.confirmed,
+                "input_tokens": call.input_tokens,
+                "output_tokens": call.output_tokens,
+                "cost_usd": call.usd,
+                "called_at": call.at,
+            }
+            for call in calls
+        ]
+        if rows:
+            home.store.add(LOST_CALLS, rows)
 
 
 def call_rows(
@@ -33,7 +69,7 @@ def call_rows(
             "model": model.name,
             "served_by": call.reply.served_by or None,
             "prompt": _transcript(call.request.messages),
-            "reply": call.reply.text or call.reply.refusal or "",
+            "reply": _with_tool_calls(call.reply.text, call.reply.message) or call.reply.refusal or "",
             "reasoning": call.reply.reasoning,
             "logprobs": orjson.dumps(call.reply.logprobs).decode() if call.reply.logprobs else None,
             "finish_reason": call.reply.finish_reason,
@@ -60,6 +96,11 @@ def record_calls(store: Store, rows: Iterable[dict[str, Any]]) -> int:
 
 
 def _transcript(messages: Sequence[Message]) -> str:
+    texts = [_with_tool_calls(str(message.get("content") or ""), message) for message in messages]
     if len(messages) == 1:
-        return messages[0]["content"]
-    return "\n\n".join(f"[{message['role']}]\n{message['content']}" for message in messages)
+        return texts[0]
+    return "\n\n".join(f"[{message['role']}]\n{text}" for message, text in zip(messages, texts, strict=True))
+
+
+def _with_tool_calls(text: str, message: Message) -> str:
+    return "\n".join(filter(None, (text, *(f"{call.name}({call.arguments})" for call in tool_calls_in(message)))))

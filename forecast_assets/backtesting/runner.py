@@ -24,7 +24,7 @@ from forecast_assets.llm.errors import BudgetExhausted, CallFailure
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import price_of
-from forecast_assets.spending import call_rows, record_calls
+from forecast_assets.spending import call_rows, open_gateway, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.custom import Custom
@@ -49,6 +49,7 @@ class RunSummary:
     paid_calls: int = 0
     cached_calls: int = 0
     cost_usd: float = 0.0
+    unconfirmed_usd: float = 0.0
     stopped: str = ""
     first_failure: str = ""
 
@@ -77,7 +78,7 @@ class Runner:
     async def run(self) -> RunSummary:
         """However it ends, the answers so far are stored."""
         try:
-            async with Gateway(self.home.ledger, self.caps) as gateway:
+            async with open_gateway(self.home, self.caps, "forecast", self.forecaster.name) as gateway:
                 model = self.strategy.tuned(gateway.model(self.forecaster.model_name, self.settings))
                 await self._learn(model)
                 if not self.summary.stopped:
@@ -87,7 +88,7 @@ class Runner:
             raise errors.exceptions[0] from None
         finally:
             self._write(*self._take_rows())
-        self.summary.cost_usd = gateway.spent_usd
+        self.summary.cost_usd, self.summary.unconfirmed_usd = gateway.spent_usd, gateway.unconfirmed_usd
         self.summary.paid_calls, self.summary.cached_calls = gateway.paid_calls, gateway.cached_calls
         return self.summary
 
@@ -164,7 +165,7 @@ class Runner:
             with self._stalls.during(case.case_id):
                 async with time_limited(model, self._seconds) as timed:
                     forecast = await strategy.answer(case, timed)
-            answer = _answered(forecast) | _paid(model, forecast.cost_share)
+            answer = _answered(forecast, model) | _paid(model, forecast.cost_share)
         except (BudgetExhausted, ForecastError):
             raise
         except Exception as error:
@@ -189,12 +190,15 @@ class Runner:
             self.home.store.add(FORECASTERS, [self.forecaster.row()])
 
 
-def _answered(forecast: Forecast) -> dict[str, Any]:
+def _answered(forecast: Forecast, model: Model) -> dict[str, Any]:
+    details = forecast.details
+    if any(call.reply.temperature_refused for call in model.calls):
+        details = {**(details or {}), "temperature_refused": True}
     return {
         "status": "ok",
         "probability": float(forecast.probability),
         "reasoning": forecast.reasoning,
-        "details": orjson.dumps(forecast.details, str, _JSON).decode() if forecast.details else None,
+        "details": orjson.dumps(details, str, _JSON).decode() if details else None,
     }
 
 

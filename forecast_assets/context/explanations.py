@@ -13,10 +13,9 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import resolve
-from forecast_assets.spending import call_rows, record_calls
+from forecast_assets.spending import call_rows, open_gateway, record_calls
 from forecast_assets.store.tables.explanations import EXPLANATIONS
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.clock import as_utc, zoneless
@@ -72,7 +71,7 @@ async def _explain_all(home: Home, name: str, markets: list[dict[str, Any]], cap
         except MODEL_ERRORS as error:
             waiting.append(error)
 
-    async with Gateway(home.ledger, caps) as gateway:
+    async with open_gateway(home, caps, "explanation") as gateway:
         model = gateway.model(name, resolve(name, home.settings.models))
         try:
             await asyncio.gather(*map(ask, markets))

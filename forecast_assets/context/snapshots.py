@@ -24,6 +24,7 @@ from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.settings.section import nearest
+from forecast_assets.spending import open_gateway
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.progress import Advance, notice, track
@@ -88,7 +89,10 @@ class _Run:
         settings, queue = self.home.settings.context, iter(topics)
         # Name lookups run on these threads, and the default few would use up the pages' time.
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(settings.fetch.concurrency + 8))
-        async with open_web(settings, self.home.now, lookup) as web, Gateway(self.home.ledger, caps) as gateway:
+        async with (
+            open_web(settings, self.home.now, lookup) as web,
+            open_gateway(self.home, caps, "snapshot") as gateway,
+        ):
             workers = [asyncio.create_task(self._work(queue, web, gateway)) for _ in range(settings.concurrent_events)]
             try:
                 while (await asyncio.wait(workers, timeout=SECONDS_BETWEEN_WRITES))[1]:

@@ -1,4 +1,4 @@
-"""Models that can be named with no settings: OpenAI's, with list prices as of December 2026, and two embedded ones."""
+"""Models that can be named with no settings: OpenAI's as of December 2026, and two embedded ones."""
 
 from dataclasses import dataclass
 from datetime import date
@@ -9,26 +9,24 @@ class CatalogueEntry:
     """It holds no knowledge cutoff: stated cutoffs are approximate, and only the release date is a safe bound."""
 
     released: date
-    usd_per_million_input: float
-    usd_per_million_output: float
     reasons_by_default: bool = True
 
 
 OPENAI_MODELS = {
-    "gpt-6.3-astra": CatalogueEntry(date(2026, 12, 11), 8, 40),
-    "gpt-6.2-astra": CatalogueEntry(date(2026, 11, 17), 8, 40),
-    "gpt-6.2-sol": CatalogueEntry(date(2026, 11, 17), 2, 10),
-    "gpt-6.1-terra": CatalogueEntry(date(2026, 10, 26), 1, 5),
-    "gpt-6.1-sol": CatalogueEntry(date(2026, 9, 29), 2, 10),
-    "gpt-6-sol": CatalogueEntry(date(2026, 9, 22), 2, 10),
-    "gpt-6-luna": CatalogueEntry(date(2026, 9, 22), 0.10, 0.50),
-    "gpt-5.6-luna": CatalogueEntry(date(2026, 7, 9), 0.20, 1.20),
-    "gpt-5.5": CatalogueEntry(date(2026, 4, 23), 5, 30),
-    "gpt-5.4-mini": CatalogueEntry(date(2026, 3, 17), 0.75, 4.50, reasons_by_default=False),
-    "gpt-5.2": CatalogueEntry(date(2025, 12, 11), 1.75, 14, reasons_by_default=False),
-    "gpt-5.1": CatalogueEntry(date(2025, 11, 13), 1.25, 10, reasons_by_default=False),
-    "gpt-4.1-mini": CatalogueEntry(date(2025, 4, 14), 0.40, 1.60, reasons_by_default=False),
-    "gpt-4o-mini": CatalogueEntry(date(2024, 7, 18), 0.15, 0.60, reasons_by_default=False),
+    "gpt-6.3-astra": CatalogueEntry(date(2026, 12, 11)),
+    "gpt-6.2-astra": CatalogueEntry(date(2026, 11, 17)),
+    "gpt-6.2-sol": CatalogueEntry(date(2026, 11, 17)),
+    "gpt-6.1-terra": CatalogueEntry(date(2026, 10, 26)),
+    "gpt-6.1-sol": CatalogueEntry(date(2026, 9, 29)),
+    "gpt-6-sol": CatalogueEntry(date(2026, 9, 22)),
+    "gpt-6-luna": CatalogueEntry(date(2026, 9, 22)),
+    "gpt-5.6-luna": CatalogueEntry(date(2026, 7, 9)),
+    "gpt-5.5": CatalogueEntry(date(2026, 4, 23)),
+    "gpt-5.4-mini": CatalogueEntry(date(2026, 3, 17), reasons_by_default=False),
+    "gpt-5.2": CatalogueEntry(date(2025, 12, 11), reasons_by_default=False),
+    "gpt-5.1": CatalogueEntry(date(2025, 11, 13), reasons_by_default=False),
+    "gpt-4.1-mini": CatalogueEntry(date(2025, 4, 14), reasons_by_default=False),
+    "gpt-4o-mini": CatalogueEntry(date(2024, 7, 18), reasons_by_default=False),
 }
 
 # Only ever suggested to the user, who decides whether to trust one.
@@ -45,6 +43,11 @@ STATED_CUTOFFS = {
 }
 
 RETIRED_OPENAI_MODELS = dict.fromkeys(("gpt-5", "gpt-5-mini", "gpt-5-nano", "o3"), date(2026, 12, 11))
+OPENAI_SHUTDOWNS = {
+    **RETIRED_OPENAI_MODELS,
+    **dict.fromkeys(("gpt-4o", "gpt-4o-mini", "gpt-4.1", "gpt-4.1-mini"), date(2027, 1, 14)),
+    "gpt-5.1": date(2027, 4, 1),
+}
 
 EMBEDDED_MODELS = {
     "smollm2-360m": "HuggingFaceTB/SmolLM2-360M-Instruct",

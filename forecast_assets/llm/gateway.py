@@ -1,14 +1,15 @@
-"""The one door to every model: cached, capped, rate-limited and retried."""
+"""Every model call goes through a gateway, which caches it, keeps it within the budget and retries it."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import Self
 
-from forecast_assets.llm.budget import Cap
+from forecast_assets.llm.budget import Cap, Spender
 from forecast_assets.llm.ledger import Ledger
 from forecast_assets.llm.ledger.batcher import LedgerBatcher
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.model_client import ModelClient, Tally
+from forecast_assets.llm.presets import window_of
 from forecast_assets.settings.models import ModelSettings
 
 
@@ -16,17 +17,32 @@ class Gateway:
     """Use it in `async with`. Every call of its models is charged to all of `caps`.
 
     On the way out, Ctrl-C included, calls that were already sent get `grace_seconds` to arrive and be cached.
+    `purpose` and `forecaster` label the money that goes on calls with no usable reply.
     """
 
-    def __init__(self, ledger: Ledger, caps: Sequence[Cap] = (), *, grace_seconds: float = 3) -> None:
-        self._teller = LedgerBatcher(ledger, caps)
+    def __init__(
+        self,
+        ledger: Ledger,
+        caps: Sequence[Cap] = (),
+        *,
+        grace_seconds: float = 3,
+        purpose: str = "other",
+        forecaster: str = "",
+    ) -> None:
+        self._ledger = LedgerBatcher(ledger, caps)
         self._tally = Tally()
         self._grace_seconds = grace_seconds
-        self._channels: list[tuple[str, ModelClient]] = []
+        self._purpose, self._forecaster = purpose, forecaster
+        self._clients: list[ModelClient] = []
 
     @property
     def spent_usd(self) -> float:
         return self._tally.spent_usd
+
+    @property
+    def unconfirmed_usd(self) -> float:
+        """The worst case of the calls that may have been billed and gave no reply. It is not part of `spent_usd`."""
+        return self._tally.unconfirmed_usd
 
     @property
     def paid_calls(self) -> int:
@@ -40,29 +56,29 @@ class Gateway:
 
     def model(self, name: str, settings: ModelSettings) -> Model:
         """A handle on a model, given its settings from `presets.resolve`. Handles on one model share its limits."""
-        channel = next((known for label, known in self._channels if (label, known.settings) == (name, settings)), None)
-        if channel is None:
-            channel = ModelClient(name, settings, self._teller, self._tally)
-            self._channels.append((name, channel))
-        return Model(name, channel, context_tokens=settings.context_tokens, temperature=settings.temperature)
+        client = next((known for known in self._clients if (known.name, known.settings) == (name, settings)), None)
+        if client is None:
+            client = ModelClient(Spender(name, self._purpose, self._forecaster), settings, self._ledger, self._tally)
+            self._clients.append(client)
+        return Model(name, client, context_tokens=window_of(settings), temperature=settings.temperature)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
         tasks = []
-        for _name, channel in self._channels:
-            for flight in list(channel.flights.values()):
-                channel.ground(flight)
-                tasks.append(flight.task)
+        for client in self._clients:
+            for call in list(client.pending.values()):
+                client.abort(call)
+                tasks.append(call.task)
         try:
             if tasks:
                 await asyncio.wait(tasks, timeout=self._grace_seconds)
         finally:
             for task in tasks:
                 task.cancel()
-            self._teller.serve()
+            self._ledger.serve()
             await asyncio.gather(*tasks, return_exceptions=True)
-            self._teller.serve()
-            for _name, channel in self._channels:
-                await channel.close()
+            self._ledger.serve()
+            for client in self._clients:
+                await client.close()

@@ -1,11 +1,56 @@
 """The handle through which strategies and snapshot pipelines talk to a model."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
-Message = Mapping[str, str]
+import orjson
+
+# In the form of Chat Completions, whichever API carries it.
+Message = Mapping[str, Any]
+# A function that the model may call: `name`, `description`, and `parameters` as a JSON schema.
+ToolSchema = Mapping[str, Any]
+ToolChoice = Literal["auto", "none", "required"]
+
+_FILTER_STOP = re.compile(
+    "filter|safety|refus|recitation|block|prohibited|spii|guardrail|sensitive|moderat|policy|censor|toxic|armor",
+    re.IGNORECASE,
+)
+
+
+def is_filter_stop(finish_reason: str) -> bool:
+    """Whether a finish reason is one of the many names that providers give to their content filters."""
+    return finish_reason != "stop" and bool(_FILTER_STOP.search(finish_reason))
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    """A model's wish to call a function. `arguments` is the text that it wrote, which may not be valid JSON."""
+
+    id: str
+    name: str
+    arguments: str
+
+    @classmethod
+    def from_json(cls, call: Mapping[str, Any]) -> Self:
+        """From an entry of an assistant message's `tool_calls`."""
+        function = call.get("function") or {}
+        arguments = function.get("arguments") or "{}"
+        text = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
+        return cls(str(call.get("id") or ""), str(function.get("name") or ""), text)
+
+    def to_json(self) -> dict[str, Any]:
+        return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": self.arguments}}
+
+    def result(self, content: str) -> Message:
+        """The message that answers this call."""
+        return {"role": "tool", "tool_call_id": self.id, "content": content}
+
+
+def tool_calls_in(message: Message) -> tuple[ToolCall, ...]:
+    return tuple(map(ToolCall.from_json, message.get("tool_calls") or ()))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -18,6 +63,8 @@ class Request:
     schema: Mapping[str, Any] | None = None
     logprobs: bool = False
     web_search: bool = False
+    tools: tuple[ToolSchema, ...] = ()
+    tool_choice: ToolChoice = "auto"
     # Without the index, five samples of one prompt would replay a single cached reply.
     sample: tuple[int | str, ...] = ()
 
@@ -41,6 +88,19 @@ class Reply:
     call_id: str = ""
     paid_at: datetime | None = None
     cached: bool = False
+    # The request had a temperature that the model does not take, so the model used its own.
+    temperature_refused: bool = False
+    # Kept only for a request with tools. Read it through `message`.
+    whole_message: Message | None = None
+
+    @property
+    def message(self) -> Message:
+        """The assistant's message, to add to the history unchanged: some providers need their own fields back."""
+        return self.whole_message or {"role": "assistant", "content": self.text}
+
+    @property
+    def tool_calls(self) -> tuple[ToolCall, ...]:
+        return tool_calls_in(self.whole_message) if self.whole_message else ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,6 +150,36 @@ class Model:
             web_search=web_search,
             sample=self.index,
         )
+        return await self._complete(request, step)
+
+    async def chat(
+        self,
+        messages: Sequence[Message],
+        *,
+        tools: Sequence[ToolSchema] = (),
+        tool_choice: ToolChoice = "auto",
+        temperature: float | None = None,
+        max_tokens: int | None = None,
+        schema: Mapping[str, Any] | None = None,
+        step: str = "forecast",
+    ) -> Reply:
+        """Take one turn of a conversation in which the model may call `tools`. It does not run them.
+
+        To go on, add `reply.message` to the messages, then `call.result(text)` for each of `reply.tool_calls`.
+        For a last turn that must be an answer, pass the same tools with `tool_choice="none"`.
+        """
+        request = Request(
+            messages=tuple(messages),
+            temperature=self.temperature if temperature is None else temperature,
+            max_tokens=max_tokens,
+            schema=schema,
+            tools=tuple(tools),
+            tool_choice=tool_choice if tools else "auto",
+            sample=self.index,
+        )
+        return await self._complete(request, step)
+
+    async def _complete(self, request: Request, step: str) -> Reply:
         reply = await self.backend.complete(request)
         self.calls.append(Call(step, request, reply))
         return reply

@@ -1,31 +1,43 @@
-"""The life of one model's calls: cache, queue, budget, attempts, and cache again."""
+"""Takes one model's calls through the cache, the queue, the budget and their attempts."""
 
 import asyncio
-import random
 from dataclasses import dataclass, field, replace
 from itertools import count
 
-from forecast_assets.llm.budget import Reservation
+from forecast_assets.llm.budget import LostCall, Reservation, Spender
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable
 from forecast_assets.llm.health import Health
 from forecast_assets.llm.ledger import Payment
 from forecast_assets.llm.ledger.batcher import LedgerBatcher
 from forecast_assets.llm.model import Reply, Request
-from forecast_assets.llm.presets import identity, price_of, runs_on_this_machine
-from forecast_assets.llm.providers.base import Provider, Rephrase, TryAgain, Unsupported, kind_of
+from forecast_assets.llm.presets import identity, price_of, reports_its_cost, runs_on_this_machine, shutdown_warning
+from forecast_assets.llm.providers.base import AttemptBill, Provider, Rephrase, Unsupported, kind_of
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.progress import notice
+from forecast_assets.utils.rate_limit import RateLimit
+from forecast_assets.utils.retries import TemporaryError, backoff
 
-_LONGEST_BACKOFF_SECONDS = 30
 _EVERY_KIND = "every kind"
 
 
 @dataclass(slots=True)
 class Tally:
     spent_usd: float = 0
+    unconfirmed_usd: float = 0
     paid_calls: int = 0
     cached_calls: int = 0
+
+    def add_paid(self, usd: float) -> None:
+        self.spent_usd += usd
+        self.paid_calls += 1
+
+    def add_lost(self, call: LostCall) -> None:
+        if call.confirmed:
+            self.add_paid(call.usd)
+        else:
+            self.unconfirmed_usd += call.usd
 
 
 @dataclass(slots=True)
@@ -48,168 +60,171 @@ class PendingCall:
 class ModelClient:
     """The `Backend` of one model. Each call is its own task, so cancelling a caller cannot lose a paid reply."""
 
-    def __init__(self, name: str, settings: ModelSettings, teller: LedgerBatcher, tally: Tally) -> None:
+    def __init__(self, spender: Spender, settings: ModelSettings, ledger: LedgerBatcher, tally: Tally) -> None:
+        self.name = spender.model
         self.settings = settings
-        self.flights: dict[str, PendingCall] = {}
-        self._name = name
-        self._teller = teller
+        self.pending: dict[str, PendingCall] = {}
+        self._spender = spender
+        self._ledger = ledger
         self._tally = tally
-        self._fingerprint = _fingerprint(name, settings)
+        self._fingerprint = _fingerprint(self.name, settings)
         self._provider: Provider | None = None
-        self._health = Health(name, settings.retries)
+        self._unpriced = False
+        self._health = Health(self.name, settings.retries)
         # An embedded model already uses every core for one call.
         self._slots = asyncio.Semaphore(1 if settings.local else settings.concurrency)
-        self._next_start = 0.0
+        self._first_call = asyncio.Lock()
+        self._replied = False
+        self._rate_limit = RateLimit(60 / settings.requests_per_minute if settings.requests_per_minute else 0)
         self._down: dict[str, str] = {}
 
     async def complete(self, request: Request) -> Reply:
         key = digest(self._fingerprint, _content(request), length=32)
-        if (flight := self.flights.get(key)) is None:
-            flight = self.flights[key] = PendingCall(key, request)
-            flight.task = asyncio.create_task(self._run(flight))
+        if (call := self.pending.get(key)) is None:
+            call = self.pending[key] = PendingCall(key, request)
+            call.task = asyncio.create_task(self._run(call))
         waiter = asyncio.get_running_loop().create_future()
-        flight.waiters.append(waiter)
+        call.waiters.append(waiter)
         try:
             reply: Reply = await waiter
         except asyncio.CancelledError:
-            if flight.abandoned:
-                self.ground(flight)
+            if call.abandoned:
+                self.abort(call)
             raise
         self._tally.cached_calls += reply.cached
         return reply
 
-    def ground(self, flight: PendingCall, error: Exception | None = None) -> None:
-        """Let a call's waiters go, and stop the call unless it has been sent."""
-        for waiter in flight.waiters:
+    def abort(self, call: PendingCall, error: Exception | None = None) -> None:
+        """Cancel a call's waiters, or fail them with `error`. The call itself is stopped unless it has been sent."""
+        for waiter in call.waiters:
             if error is None:
                 waiter.cancel()
             elif not waiter.done():
                 waiter.set_exception(error)
-        if not flight.sent:
-            flight.task.cancel()
-            self._forget(flight)
+        if not call.sent:
+            call.task.cancel()
+            self._forget(call)
 
     async def close(self) -> None:
         if self._provider:
             await self._provider.close()
 
-    def _forget(self, flight: PendingCall) -> None:
-        if self.flights.get(flight.key) is flight:
-            del self.flights[flight.key]
+    def _forget(self, call: PendingCall) -> None:
+        if self.pending.get(call.key) is call:
+            del self.pending[call.key]
 
-    async def _run(self, flight: PendingCall) -> None:
+    async def _run(self, call: PendingCall) -> None:
         try:
-            reply = await self._teller.find(flight.key) or await self._call_provider(flight)
-            for waiter in flight.waiters:
+            reply = await self._ledger.find(call.key) or await self._call_provider(call)
+            for waiter in call.waiters:
                 if not waiter.done():
                     waiter.set_result(reply)
-                    reply = reply if reply.cached or len(flight.waiters) == 1 else replace(reply, cached=True)
+                    reply = reply if reply.cached or len(call.waiters) == 1 else replace(reply, cached=True)
         except ModelUnavailable as error:
             self._go_down(_EVERY_KIND, str(error))
         except Unsupported as error:
-            self._go_down(kind_of(flight.request), f"The model `{self._name}` cannot be used: {error}")
+            self._go_down(kind_of(call.request), f"The model `{self.name}` cannot be used: {error}")
         except Exception as error:
-            self.ground(flight, error)
+            self.abort(call, error)
         finally:
-            self._forget(flight)
-            for waiter in flight.waiters:
+            self._forget(call)
+            for waiter in call.waiters:
                 waiter.cancel()
 
     def _go_down(self, kind: str, message: str) -> None:
         """Fail every waiting call of this kind at once. Cached replies are still served."""
         message = self._down.setdefault(kind, message)
-        for flight in list(self.flights.values()):
-            if flight.missed_cache and kind in (_EVERY_KIND, kind_of(flight.request)):
-                self.ground(flight, ModelUnavailable(message))
+        for call in list(self.pending.values()):
+            if call.missed_cache and kind in (_EVERY_KIND, kind_of(call.request)):
+                self.abort(call, ModelUnavailable(message))
 
-    async def _call_provider(self, flight: PendingCall) -> Reply:
-        flight.missed_cache = True
+    async def _call_provider(self, call: PendingCall) -> Reply:
+        call.missed_cache = True
         if message := self._down.get(_EVERY_KIND):
             raise ModelUnavailable(message)
-        if message := self._down.get(kind_of(flight.request)):
+        if message := self._down.get(kind_of(call.request)):
             raise Unsupported(message)
-        self._refuse_unknown_cost()
-        self._provider = self._provider or _open(self._name, self.settings)
+        provider = self._provider or self._open()
+        if self._unpriced and reports_its_cost(self.settings) and not self._replied:
+            # Until one reply has said what it cost, nothing can be reserved, so calls go one at a time.
+            async with self._first_call:
+                if not self._replied:
+                    return await self._send(provider, call)
+        return await self._send(provider, call)
+
+    def _open(self) -> Provider:
+        self._unpriced = price_of(self.settings, 0, 0) is None
+        no_budget = any(cap.limit_usd <= 0 for cap in self._ledger.caps)
+        if self._unpriced and no_budget and not runs_on_this_machine(self.settings):
+            raise BudgetExhausted(
+                f"The budget is $0 and the model `{self.name}` has no prices, so a call might cost money. "
+                "If it is free, set `usd_per_million_input` and `usd_per_million_output` to 0."
+            )
+        self._provider = _provider_for(self.name, self.settings)
+        if warning := shutdown_warning(self.settings):
+            notice(warning)
+        return self._provider
+
+    async def _send(self, provider: Provider, call: PendingCall) -> Reply:
         # The slot is kept through back-offs, which eases the load on a struggling server, and until the reply is
         # stored, so that a killed process loses no more than `concurrency` replies.
         async with self._slots:
             try:
-                reply = await self._keep_trying(self._provider, flight)
+                reply = await self._keep_trying(provider, call)
             except CallFailure as error:
                 self._health.call_failed(error)
                 raise
-        self._health.replied(flight.request, reply)
+        self._replied = True
+        self._health.replied(call.request, reply)
         return reply
 
-    def _refuse_unknown_cost(self) -> None:
-        unpriced = price_of(self.settings, 0, 0) is None
-        if (
-            unpriced
-            and any(cap.limit_usd <= 0 for cap in self._teller.caps)
-            and not runs_on_this_machine(self.settings)
-        ):
-            raise BudgetExhausted(
-                f"The budget is $0 and the model `{self._name}` has no prices, so a call might cost money. "
-                "If it is free, set `usd_per_million_input` and `usd_per_million_output` to 0."
-            )
-
-    async def _keep_trying(self, provider: Provider, flight: PendingCall) -> Reply:
-        attempts, wasted_usd = count(1), 0.0
-        while not flight.abandoned:
+    async def _keep_trying(self, provider: Provider, call: PendingCall) -> Reply:
+        attempts = count(1)
+        while not call.abandoned:
             try:
-                return await self._attempt(provider, flight, wasted_usd)
-            except Rephrase as lesson:
-                wasted_usd += (lesson.wasted and lesson.wasted.cost_usd) or 0
-            except TryAgain as error:
-                self._health.attempt_failed(error, attempt := next(attempts))
-                backoff = min(self.settings.backoff_seconds * 2 ** min(attempt - 1, 30), _LONGEST_BACKOFF_SECONDS)
-                if not flight.abandoned:
-                    await asyncio.sleep(max(error.after, backoff * random.uniform(0.5, 1)))
+                return await self._attempt(provider, call)
+            except Rephrase:
+                continue
+            except TemporaryError as error:
+                in_flight = min(len(self.pending), self.settings.concurrency)
+                self._health.attempt_failed(error, call.key, attempt := next(attempts), in_flight)
+                if not call.abandoned:
+                    await asyncio.sleep(max(error.after, backoff(attempt, self.settings.backoff_seconds)))
         raise asyncio.CancelledError
 
-    async def _attempt(self, provider: Provider, flight: PendingCall, wasted_usd: float) -> Reply:
-        reservation = Reservation(provider.most_usd(flight.request))
+    async def _attempt(self, provider: Provider, call: PendingCall) -> Reply:
+        # Before the reservation, since a kill charges every reservation as if its call had been sent.
+        await self._rate_limit.wait_async()
+        reservation, bill = Reservation(provider.most_usd(call.request), self._spender), AttemptBill()
         try:
-            if reservation.usd and self._teller.caps:
-                await self._teller.reserve(reservation)
-            await self._keep_pace()
-            self._teller.check()
-            if provider.most_usd(flight.request) > reservation.usd:
+            # Even a worst case of 0 is refused once reported costs have used up the cap.
+            if reservation.usd or (self._unpriced and reports_its_cost(self.settings)):
+                await self._ledger.reserve(reservation)
+            self._ledger.check()
+            if provider.most_usd(call.request) > reservation.usd:
                 raise Rephrase  # Another call has just shown that this one may cost more.
-            flight.sent = True
-            try:
-                stored = self._pay(flight.key, await provider.send(flight.request), wasted_usd)
-            except Rephrase as lesson:
-                if lesson.wasted:
-                    self._pay(f"{flight.key}-wasted", lesson.wasted, 0).cancel()
-                raise
+            call.sent = True
+            reply = replace(await provider.send(call.request, bill), call_id=call.key, paid_at=utc_now())
+        except BaseException as error:
+            if lost := bill.lost_call(self._spender, reservation.usd, error):
+                self._tally.add_lost(lost)
+                self._ledger.charge(lost)
+            raise
+        else:
+            self._tally.add_paid(reply.cost_usd or 0)
+            stored = self._ledger.pay(Payment(self.name, reply, reply.cost_usd or 0))
         finally:
-            flight.sent = False
-            self._teller.release(reservation)
+            call.sent = False
+            self._ledger.release(reservation)
         return await stored
-
-    def _pay(self, key: str, reply: Reply, wasted_usd: float) -> asyncio.Future[Reply]:
-        usd = reply.cost_usd or 0
-        self._tally.spent_usd += usd
-        self._tally.paid_calls += 1
-        cost_usd = reply.cost_usd and reply.cost_usd + wasted_usd
-        return self._teller.pay(
-            Payment(self._name, replace(reply, call_id=key, paid_at=utc_now(), cost_usd=cost_usd), usd)
-        )
-
-    async def _keep_pace(self) -> None:
-        if rate := self.settings.requests_per_minute:
-            now = asyncio.get_running_loop().time()
-            start = max(now, self._next_start)
-            self._next_start = start + 60 / rate
-            await asyncio.sleep(start - now)
 
 
 def _fingerprint(name: str, settings: ModelSettings) -> str:
     # These two reach a reply only through the request, which is hashed anyway.
     model = {key: value for key, value in identity(settings).items() if key not in ("temperature", "context_tokens")}
     # Two servers may both call their model "default". The name keeps them apart, and survives a change of address.
-    return digest(model, settings.local or settings.provider or f"models.{name}")
+    provider = None if settings.provider in ("vllm", "llama.cpp") else settings.provider
+    return digest(model, settings.local or provider or f"models.{name}")
 
 
 def _content(request: Request) -> dict[str, object]:
@@ -221,12 +236,14 @@ def _content(request: Request) -> dict[str, object]:
         "schema": request.schema,
         "logprobs": request.logprobs or None,
         "web_search": request.web_search or None,
+        "tools": [dict(tool) for tool in request.tools] or None,
+        "tool_choice": None if request.tool_choice == "auto" else request.tool_choice,
         "sample": request.sample or None,
     }
     return {key: value for key, value in content.items() if value is not None}
 
 
-def _open(name: str, settings: ModelSettings) -> Provider:
+def _provider_for(name: str, settings: ModelSettings) -> Provider:
     # Imported here, since a run that is answered from the cache should not wait for either library.
     if settings.local:
         from forecast_assets.llm.providers.embedded import EmbeddedProvider

@@ -4,27 +4,57 @@ import ipaddress
 import os
 import re
 from collections.abc import Mapping
+from datetime import date
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.catalogue import EMBEDDED_MODELS, EMBEDDED_RELEASED, OPENAI_MODELS, RETIRED_OPENAI_MODELS
+from forecast_assets.llm.catalogue import (
+    EMBEDDED_MODELS,
+    EMBEDDED_RELEASED,
+    OPENAI_MODELS,
+    OPENAI_SHUTDOWNS,
+    RETIRED_OPENAI_MODELS,
+)
+from forecast_assets.llm.list_prices import BilledUsage, ListedModel, find_listed
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest
+from forecast_assets.utils.clock import utc_now
 
 
 class ModelPreset(NamedTuple):
     base_url: str
     api_key_env: str | None = None
+    concurrency: int = 16
     context_tokens: int | None = None
+    # The provider's id in `genai-prices`. A server that the user runs has none.
+    price_list: str | None = None
+    # Its models may think without showing it, which counts against the token cap.
+    thinks_by_default: bool = False
 
 
 PRESETS = {
-    "openai": ModelPreset("https://api.openai.com/v1", "OPENAI_API_KEY"),
-    "openrouter": ModelPreset("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY"),
-    # Ollama's default window on a small machine. It cuts a longer prompt without saying so.
-    "ollama": ModelPreset("http://127.0.0.1:11434/v1", context_tokens=4096),
+    "openai": ModelPreset("https://api.openai.com/v1", "OPENAI_API_KEY", price_list="openai"),
+    "anthropic": ModelPreset(
+        "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", 8, price_list="anthropic", thinks_by_default=True
+    ),
+    "gemini": ModelPreset(
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        "GEMINI_API_KEY",
+        8,
+        price_list="google",
+        thinks_by_default=True,
+    ),
+    "openrouter": ModelPreset("https://openrouter.ai/api/v1", "OPENROUTER_API_KEY", price_list="openrouter"),
+    # Ollama's default window on a small machine. It queues calls, and a queued call's time limit keeps running.
+    "ollama": ModelPreset("http://127.0.0.1:11434/v1", concurrency=1, context_tokens=4096),
+    "vllm": ModelPreset("http://127.0.0.1:8000/v1", concurrency=32),
+    "llama.cpp": ModelPreset("http://127.0.0.1:8080/v1", concurrency=4, context_tokens=4096),
 }
+# The provider is part of a reply's cache key, so adding to this list would make users pay for their replies again.
+_KNOWN_BY_ADDRESS = ("openai", "openrouter", "ollama")
+_THOUSAND_IN, _THOUSAND_OUT = BilledUsage(1000, 0), BilledUsage(0, 1000)
+_PRICE_KEYS = {"usd_per_million_input": _THOUSAND_IN, "usd_per_million_output": _THOUSAND_OUT}
 
 _EMBEDDED_CONTEXT_TOKENS = 8192
 _USD_PER_SEARCH = 0.01
@@ -41,10 +71,13 @@ def resolve(name: str, configured: Mapping[str, ModelSettings]) -> ModelSettings
     given = configured.get(name, ModelSettings())
     built_in = name in EMBEDDED_MODELS and not (given.model or given.provider or given.base_url)
     defaults = _embedded_defaults(name, given) if given.local or built_in else _remote_defaults(name, given)
-    settings = given.model_copy(update={key: value for key, value in defaults.items() if getattr(given, key) is None})
-    if (settings.usd_per_million_input is None) != (settings.usd_per_million_output is None):
-        raise ForecastError(f"models.{name}: set both `usd_per_million_input` and `usd_per_million_output`.")
-    return settings
+    settings = given.model_copy(update=defaults | given.model_dump(exclude_unset=True, exclude_none=True))
+    unset = [key for key in _PRICE_KEYS if getattr(settings, key) is None]
+    if len(unset) != 1:
+        return settings
+    if listed := _listed(settings):
+        return settings.model_copy(update={unset[0]: 1000 * listed.usd(_PRICE_KEYS[unset[0]])})
+    raise ForecastError(f"models.{name}: set both `usd_per_million_input` and `usd_per_million_output`.")
 
 
 def _unknown(name: str, configured: Mapping[str, ModelSettings]) -> str:
@@ -61,22 +94,25 @@ def _embedded_defaults(name: str, given: ModelSettings) -> dict[str, Any]:
 
 
 def _remote_defaults(name: str, given: ModelSettings) -> dict[str, Any]:
-    by_address = {None: "openai"} | {preset.base_url: provider for provider, preset in PRESETS.items()}
+    by_address = {None: "openai"} | {PRESETS[provider].base_url: provider for provider in _KNOWN_BY_ADDRESS}
     provider = given.provider or by_address.get(given.base_url)
     defaults: dict[str, Any] = {"model": given.model or name, "provider": provider}
     if provider is None:
         return defaults
     preset = PRESETS[provider]
-    defaults |= {"base_url": preset.base_url, "context_tokens": preset.context_tokens}
+    defaults |= {
+        "base_url": preset.base_url,
+        "concurrency": preset.concurrency,
+        "context_tokens": preset.context_tokens,
+    }
     # A provider's key goes to another address only if the user names its variable.
     if given.base_url in (None, preset.base_url):
         defaults["api_key_env"] = preset.api_key_env
     if provider == "openai":
         # OpenAI's own clients read this variable, and then OPENAI_API_KEY belongs to that address.
         defaults["base_url"] = os.environ.get("OPENAI_BASE_URL", "").rstrip("/") or preset.base_url
-        if listing := OPENAI_MODELS.get(defaults["model"]):
-            for key in ("released", "usd_per_million_input", "usd_per_million_output"):
-                defaults[key] = getattr(listing, key)
+        if entry := OPENAI_MODELS.get(defaults["model"]):
+            defaults["released"] = entry.released
     return defaults
 
 
@@ -95,17 +131,67 @@ def identity(settings: ModelSettings) -> dict[str, Any]:
     return {key: value for key in keys if (value := getattr(settings, key)) not in (None, {})}
 
 
+def window_of(settings: ModelSettings) -> int | None:
+    """The tokens that prompt and reply must fit into, if that is known."""
+    # A listed window stays out of the settings, where a new price table would change every forecaster's version.
+    # Behind OpenRouter, the window depends on which provider serves the call.
+    if settings.context_tokens or settings.provider in (None, "openrouter"):
+        return settings.context_tokens
+    listed = _listed(settings)
+    return listed.model.context_window if listed else None
+
+
 def price_of(settings: ModelSettings, input_tokens: int, output_tokens: int, searches: int = 0) -> float | None:
-    """Dollars for one call: 0 for an embedded model, and None for one with no prices."""
+    """Dollars for this many tokens over any number of calls: 0 for a free model, and None for one with no prices."""
+    if (per_input := cost_of(settings, _THOUSAND_IN)) is None:
+        return None
+    # Priced by the thousand, since one call with so many tokens would fall into a dearer tier.
+    usd = (input_tokens * per_input + output_tokens * (cost_of(settings, _THOUSAND_OUT) or 0)) / 1000
+    return usd + (searches and (cost_of(settings, BilledUsage(0, 0, searches)) or 0))
+
+
+def cost_of(settings: ModelSettings, usage: BilledUsage, reported_usd: float | None = None) -> float | None:
+    """Dollars for one call: at the user's prices, or else what the provider reported, or else at list prices."""
+    per_input, per_output = settings.usd_per_million_input, settings.usd_per_million_output
     if settings.local:
         return 0.0
-    per_input, per_output = settings.usd_per_million_input, settings.usd_per_million_output
-    if per_input is None or per_output is None:
+    if per_input is not None and per_output is not None:
+        usd, free = (usage.input * per_input + usage.output * per_output) / 1e6, not (per_input or per_output)
+    elif reported_usd is not None:
+        return reported_usd
+    elif listed := _listed(settings):
+        usd, free = listed.usd(usage, settings.extra_body.get("service_tier")), False
+    elif settings.provider and not PRESETS[settings.provider].price_list and runs_on_this_machine(settings):
+        usd, free = 0.0, True
+    else:
         return None
     per_search = settings.usd_per_search
     if per_search is None:
-        per_search = _USD_PER_SEARCH if per_input or per_output else 0
-    return (input_tokens * per_input + output_tokens * per_output) / 1e6 + searches * per_search
+        per_search = 0 if free else _USD_PER_SEARCH
+    return usd + usage.searches * per_search
+
+
+def reports_its_cost(settings: ModelSettings) -> bool:
+    """Whether each reply says what it cost, so that spend is capped even with no price."""
+    return settings.provider == "openrouter"
+
+
+def shutdown_warning(settings: ModelSettings, day: date | None = None) -> str | None:
+    """What to tell the user of a model that ends on `day`, or else on a day that OpenAI has announced."""
+    if settings.provider == "openai":
+        day = day or OPENAI_SHUTDOWNS.get(re.sub(r"-\d{4}-\d\d-\d\d$", "", settings.model or ""))
+    if day is None:
+        return None
+    if day <= utc_now().date():
+        return f"`{settings.model}` was due to be shut down on {day}."
+    return f"`{settings.model}` will be shut down on {day}. Cases that settle later cannot be backtested on it."
+
+
+def _listed(settings: ModelSettings) -> ListedModel | None:
+    price_list = PRESETS[settings.provider].price_list if settings.provider else None
+    if not price_list and (settings.provider or runs_on_this_machine(settings)):
+        return None
+    return find_listed(settings.model or "", price_list, settings.base_url or "")
 
 
 def runs_on_this_machine(settings: ModelSettings) -> bool:

@@ -81,6 +81,11 @@ def spending(home: Home) -> tuple[float, float]:
     return row["today"], row["total"]
 
 
+def unconfirmed_spending(home: Home) -> float:
+    """The most that calls with no reply may have cost."""
+    return float(home.store.value("SELECT coalesce(sum(cost_usd), 0) FROM lost_calls WHERE NOT confirmed"))
+
+
 def disk_use(home: Home) -> tuple[int, int | None]:
     """The bytes of all records, and what a year of capture adds at the rate so far (None before the first day)."""
     store = home.store

@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from forecast_assets.llm.catalogue import OPENAI_MODELS, OPENAI_SHUTDOWNS
 from forecast_assets.sandbox.model_replies import (
     Scripted,
     chat_body,
@@ -21,10 +22,14 @@ from forecast_assets.sandbox.model_replies import (
     embeddings_body,
     prompt_of,
     response_body,
+    thought_signature,
+    token_cap,
+    token_counts,
+    tool_results,
 )
 from forecast_assets.sandbox.server import HttpRequest, HttpResponse, LoopbackServer
 
-__all__ = ["FAULTS", "ModelApi", "Scripted", "default_answer", "in_own_process", "prompt_of"]
+__all__ = ["FAULTS", "ModelApi", "Scripted", "default_answer", "in_own_process", "prompt_of", "tool_results"]
 
 FAULTS = {
     "429": Scripted(status=429, text="Slow down.", code="rate_limit_exceeded", headers={"Retry-After": "0"}),
@@ -33,15 +38,17 @@ FAULTS = {
     "stall": Scripted(reset=True, delay=3600),
     "broken": Scripted(raw=b'{"choices": [{"message": {"content": "0.'),
 }
+_REFUSED_WHILE_REASONING = ("max_tokens", "n", "temperature", "top_p", "logprobs", "top_logprobs")
 _BODIES = {"/v1/chat/completions": chat_body, "/v1/responses": response_body}
 
 
 class ModelApi(LoopbackServer):
-    """Serves chat completions, responses with web search, embeddings and the list of models.
+    """Serves chat completions and responses, with tools and web search, and embeddings and the list of models.
 
     `answer` maps a request's body to its reply. `key` is the only key accepted, and `models` the only ids. `refuse`
     names parameters that get a 400. `quota` is the number of replies before the credit ends. A share `fault_rate` of
     requests meets one of `faults`, drawn from the seed, the prompt and the attempt, and so whatever their order.
+    A request that does not fit a `window` gets vLLM's 400. A model of OpenAI's refuses what the real one does.
     All of these are attributes that a test may change while the server runs.
 
     `requests` holds the body of every request, `answered` counts the replies that a provider would bill, and
@@ -57,6 +64,7 @@ class ModelApi(LoopbackServer):
         models: Collection[str] | None = None,
         refuse: Collection[str] = (),
         quota: int | None = None,
+        window: int | None = None,
         fault_rate: float = 0,
         faults: Sequence[str] = tuple(FAULTS),
         seed: int = 0,
@@ -65,6 +73,7 @@ class ModelApi(LoopbackServer):
         super().__init__(port)
         self.answer, self.delay = answer or default_answer, delay
         self.key, self.models, self.refuse, self.quota = key, models, refuse, quota
+        self.window = window
         self.fault_rate, self.faults, self.seed = fault_rate, faults, seed
         self.requests: list[dict[str, Any]] = []
         self.last_headers: dict[str, str] = {}
@@ -81,7 +90,10 @@ class ModelApi(LoopbackServer):
             counts = {"requests": len(self.requests), "answered": self.answered, "most_in_flight": self.most_in_flight}
             return HttpResponse.json(counts)
         if request.path == "/v1/models":
-            listed = [{"id": model, "object": "model", "shutdown_date": None} for model in self.models or ["sandbox"]]
+            listed = [
+                {"id": model, "object": "model", "shutdown_date": OPENAI_SHUTDOWNS.get(model)}
+                for model in self.models or ["sandbox"]
+            ]
             return HttpResponse.json({"object": "list", "data": listed})
         if request.method != "POST" or request.path not in (*_BODIES, "/v1/embeddings"):
             return HttpResponse.json({"detail": "Not Found"}, 404)
@@ -127,11 +139,20 @@ class ModelApi(LoopbackServer):
             return Scripted(status=401, text=f"Incorrect API key provided: {given}", code="invalid_api_key")
         if self.models is not None and body.get("model") not in self.models:
             return Scripted(status=404, text=f"The model `{body.get('model')}` does not exist.", code="model_not_found")
-        for name in self.refuse:
+        if request.path not in _BODIES:
+            return None
+        if self.window and (read := token_counts(body, Scripted())[0]) + (cap := token_cap(body) or 0) > self.window:
+            message = f"you requested {read + cap} tokens ({read} in the messages, {cap} in the completion)"
+            return Scripted(status=400, text=f"The maximum context length is {self.window} tokens. However, {message}.")
+        reasons = _reasons(body)
+        if reasons and "tools" in body and "messages" in body:
+            message = "Function tools with reasoning_effort are not supported here. Use /v1/responses instead."
+            return Scripted(status=400, text=message, param="reasoning_effort")
+        for name in (*self.refuse, *_REFUSED_WHILE_REASONING * reasons):
             if name in body:
                 message = f"Unsupported parameter: '{name}' is not supported with this model."
                 return Scripted(status=400, text=message, code="unsupported_parameter", param=name)
-        return None
+        return _broken_history(body)
 
     def _fault(self, request: HttpRequest) -> Scripted | None:
         if not self.fault_rate:
@@ -141,6 +162,26 @@ class ModelApi(LoopbackServer):
             self._attempts[content] += 1
             chance = random.Random(f"{self.seed} {self._attempts[content]} {content}")
         return FAULTS[chance.choice(self.faults)] if chance.random() < self.fault_rate else None
+
+
+def _reasons(body: dict[str, Any]) -> bool:
+    """Whether the request is for one of OpenAI's models with an effort other than none."""
+    entry = OPENAI_MODELS.get(body.get("model", ""))
+    effort = body.get("reasoning_effort") or body.get("reasoning", {}).get("effort")
+    return bool(entry and (effort != "none" if effort else entry.reasons_by_default))
+
+
+def _broken_history(body: dict[str, Any]) -> Scripted | None:
+    """Every tool call needs its result, and must come back as it was sent."""
+    items = body.get("messages") or body["input"]
+    if isinstance(items, str):
+        return None
+    calls = [call for item in items for call in item.get("tool_calls") or ()]
+    if any(call.get("extra_content") != thought_signature(call["id"]) for call in calls):
+        return Scripted(status=400, text="A call is missing its thought_signature.", param="messages")
+    if len(calls) + sum(item.get("type") == "function_call" for item in items) != len(tool_results(body)):
+        return Scripted(status=400, text="Each call must be followed by its result.", param="messages")
+    return None
 
 
 @contextmanager

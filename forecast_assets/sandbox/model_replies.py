@@ -11,6 +11,7 @@ from typing import Any
 
 import orjson
 
+from forecast_assets.llm.model import ToolCall
 from forecast_assets.llm.tokens import estimate_tokens
 
 _DIMENSIONS = 64
@@ -36,6 +37,15 @@ class Scripted:
     # Per cited page: `url` and `title`.
     citations: Sequence[Mapping[str, str]] = ()
     searches: int = 1
+    # Per call: the function's name, and its arguments as a mapping or as the text that the model wrote.
+    tool_calls: Sequence[tuple[str, Mapping[str, Any] | str]] = ()
+    # Thinking that is billed and counts against the token cap, and is neither shown nor reported.
+    hidden_tokens: int = 0
+    # Of the input tokens: those read from the provider's prompt cache, and those written to it.
+    cached_tokens: int = 0
+    cache_write_tokens: int = 0
+    # Sent as `usage.cost`, as OpenRouter does.
+    cost_usd: float | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     usage: bool = True
@@ -51,7 +61,38 @@ class Scripted:
 def prompt_of(body: Mapping[str, Any]) -> str:
     """The text of all the messages in a request to either API."""
     messages = body.get("messages") or body.get("input") or ""
-    return messages if isinstance(messages, str) else "\n\n".join(str(message["content"]) for message in messages)
+    if isinstance(messages, str):
+        return messages
+    return "\n\n".join(str(message.get("content") or message.get("output") or "") for message in messages)
+
+
+def tool_results(body: Mapping[str, Any]) -> list[str]:
+    """What the tools have returned so far, in a request to either API."""
+    messages = body.get("messages") or body["input"]
+    results = (m for m in messages if m.get("role") == "tool" or m.get("type") == "function_call_output")
+    return [result.get("content", result.get("output")) for result in results]
+
+
+def thought_signature(call_id: str) -> dict[str, Any]:
+    """What Gemini adds to a tool call, and wants back with it."""
+    return {"google": {"thought_signature": f"signed-{call_id}"}}
+
+
+def token_cap(body: Mapping[str, Any]) -> int | None:
+    cap: int | None = body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens")
+    return cap
+
+
+def _searches(body: Mapping[str, Any]) -> bool:
+    return {"type": "web_search"} in body.get("tools", ())
+
+
+def _tool_calls(body: Mapping[str, Any], answer: Scripted) -> list[ToolCall]:
+    earlier = len(tool_results(body)) if answer.tool_calls else 0
+    return [
+        ToolCall(f"call_{earlier + i}", name, given if isinstance(given, str) else orjson.dumps(given).decode())
+        for i, (name, given) in enumerate(answer.tool_calls)
+    ]
 
 
 def default_answer(body: Mapping[str, Any]) -> Scripted:
@@ -63,7 +104,7 @@ def default_answer(body: Mapping[str, Any]) -> Scripted:
         tokens = {"Yes": 0.9 * probability, "No": 0.9 * (1 - probability), "Maybe": 0.05}
         return Scripted(text="Yes" if probability >= 0.5 else "No", token_probabilities=tokens)
     asked = body.get("response_format", {}).get("json_schema") or body.get("text", {}).get("format") or {}
-    citations = [{"url": f"https://news.example/{chance.randrange(10**6)}", "title": sentence}] * ("input" in body)
+    citations = [{"url": f"https://news.example/{chance.randrange(10**6)}", "title": sentence}] * _searches(body)
     if schema := asked.get("schema"):
         text = orjson.dumps(_instance(schema, schema, chance)).decode()
     elif "<probability>" in prompt:
@@ -107,24 +148,38 @@ def _instance(schema: Mapping[str, Any], root: Mapping[str, Any], chance: random
 
 def token_counts(body: Mapping[str, Any], answer: Scripted) -> tuple[int, int]:
     """Input and output tokens. Like a real server, it bills no more output than the request allows."""
-    cap = body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens") or math.inf
-    written = min(estimate_tokens((answer.text or "") + (answer.reasoning or "")), cap)
-    return answer.input_tokens or estimate_tokens(prompt_of(body)), answer.output_tokens or int(written)
+    calls = "".join(call.name + call.arguments for call in _tool_calls(body, answer))
+    written = estimate_tokens((answer.text or "") + (answer.reasoning or "") + calls) + answer.hidden_tokens
+    written = min(written, token_cap(body) or written)
+    return answer.input_tokens or estimate_tokens(prompt_of(body)), answer.output_tokens or written
 
 
 def chat_body(body: Mapping[str, Any], answer: Scripted) -> dict[str, Any]:
-    message = {"role": "assistant", "content": answer.text, "refusal": answer.refusal, "reasoning": answer.reasoning}
+    message: dict[str, Any] = {"role": "assistant", "content": answer.text}
+    message |= {"refusal": answer.refusal, "reasoning": answer.reasoning}
     logprobs = _logprobs(answer.token_probabilities) if body.get("logprobs") and answer.token_probabilities else None
     read, written = token_counts(body, answer)
     usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
+    usage |= _usage_details("prompt_tokens_details", answer)
+    finish = answer.finish_reason
+    if calls := _tool_calls(body, answer):
+        message["tool_calls"] = [call.to_json() | {"extra_content": thought_signature(call.id)} for call in calls]
+        finish = "tool_calls"
+    if answer.hidden_tokens >= (token_cap(body) or math.inf):
+        message, finish = {"role": "assistant", "content": None}, "length"
     return {
         "id": "chatcmpl-sandbox",
         "object": "chat.completion",
         "created": 0,
         "model": body.get("model"),
-        "choices": [{"index": 0, "finish_reason": answer.finish_reason, "message": message, "logprobs": logprobs}],
+        "choices": [{"index": 0, "finish_reason": finish, "message": message, "logprobs": logprobs}],
         "usage": usage if answer.usage else None,
     }
+
+
+def _usage_details(key: str, answer: Scripted) -> dict[str, Any]:
+    cache = {"cached_tokens": answer.cached_tokens, "cache_write_tokens": answer.cache_write_tokens}
+    return {key: cache} | ({} if answer.cost_usd is None else {"cost": answer.cost_usd})
 
 
 def _logprobs(probabilities: Mapping[str, float]) -> dict[str, Any]:
@@ -141,12 +196,19 @@ def response_body(body: Mapping[str, Any], answer: Scripted) -> dict[str, Any]:
     read, written = token_counts(body, answer)
     cut_off = answer.finish_reason == "length"
     usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
+    usage |= _usage_details("input_tokens_details", answer)
+    output: list[dict[str, Any]] = [search] * (answer.searches if _searches(body) else 0)
+    if calls := _tool_calls(body, answer):
+        output.append({"type": "reasoning", "id": f"rs_{calls[0].id}", "summary": [], "encrypted_content": "opaque"})
+    if answer.text or not calls:
+        output.append({"type": "message", "role": "assistant", "content": content})
+    output += [{"type": "function_call", "call_id": c.id, "name": c.name, "arguments": c.arguments} for c in calls]
     return {
         "model": body.get("model"),
         "status": "incomplete" if cut_off else "completed",
         "error": None,
         "incomplete_details": {"reason": "max_output_tokens"} if cut_off else None,
-        "output": [*[search] * answer.searches, {"type": "message", "role": "assistant", "content": content}],
+        "output": output,
         "usage": usage if answer.usage else None,
     }
 

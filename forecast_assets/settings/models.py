@@ -16,7 +16,7 @@ _REMOTE_ONLY = ("model", "provider", "base_url", "api_key_env", "extra_body")
 class ModelSettings(Section):
     model: str | None = Field(None, min_length=1)
     local: str | None = Field(None, min_length=1)
-    provider: Literal["openai", "openrouter", "ollama"] | None = None
+    provider: Literal["openai", "anthropic", "gemini", "openrouter", "ollama", "vllm", "llama.cpp"] | None = None
     base_url: str | None = None
     api_key_env: Variable | None = None
     released: date | None = None

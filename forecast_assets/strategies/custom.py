@@ -105,7 +105,9 @@ class _Watch:
         if request.web_search:
             raise CallFailure("rejected", "a forecaster may not search the web, where the outcomes are")
         if not all(
-            isinstance(message, Mapping) and isinstance(message.get("content"), str) for message in request.messages
+            isinstance(message, Mapping)
+            and (isinstance(message.get("content"), str) or message.get("role") == "assistant")
+            for message in request.messages
         ):
             raise TypeError("a prompt is text, or a list of messages whose content is text")
         try:
@@ -117,7 +119,7 @@ class _Watch:
 
 @dataclass(frozen=True, slots=True)
 class _BlockingModel(Model):
-    """For a plain function on its own thread: `ask` returns the reply itself."""
+    """For a plain function on its own thread: `ask` and `chat` return the reply itself."""
 
     loop: asyncio.AbstractEventLoop | None = None
 
@@ -128,6 +130,10 @@ class _BlockingModel(Model):
     def ask(self, *arguments: Any, **options: Any) -> Reply:  # type: ignore[override]
         assert self.loop
         return asyncio.run_coroutine_threadsafe(Model.ask(self, *arguments, **options), self.loop).result()
+
+    def chat(self, *arguments: Any, **options: Any) -> Reply:  # type: ignore[override]
+        assert self.loop
+        return asyncio.run_coroutine_threadsafe(Model.chat(self, *arguments, **options), self.loop).result()
 
 
 async def _in_thread(work: Callable[[], Any]) -> Any:

@@ -13,7 +13,7 @@ from jinja2 import meta
 from forecast_assets.case import Case, Market
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.llm.tokens import estimate_tokens, fits
 from forecast_assets.settings.section import nearest
 from forecast_assets.strategies.options import Options
 
@@ -47,13 +47,13 @@ class Template:
         if self.options.detail_chars is not None:
             case = _with_details_cut(case, self.options.detail_chars)
         text = self.fill(case=case, **values)
-        if window is None or estimate_tokens(text) + reply_tokens <= window:
+        if window is None or fits(text, window - reply_tokens):
             return Prompt(text, {})
 
         whole = len(text)
         texts = [s.text for s in case.snapshots] + [m.rules + m.background for m in case.markets]
         limit, snapshots = max(map(len, texts)), case.snapshots
-        while estimate_tokens(text) + reply_tokens > window:
+        while not fits(text, window - reply_tokens):
             if limit <= _SHORTEST_USEFUL_TEXT and len(snapshots) > 1:
                 snapshots = snapshots[:-1]
             elif limit > (_SHORTEST_USEFUL_TEXT if snapshots else 0):
@@ -70,7 +70,7 @@ class Template:
         limit = _LONGEST_QUOTED_TEXT
         while True:
             text = self.fill(limit=limit, **values)
-            if window is None or estimate_tokens(text) + reply_tokens <= window:
+            if window is None or fits(text, window - reply_tokens):
                 return text
             if not limit:
                 raise CallFailure("rejected", f"the prompt cannot be cut to fit a window of {window} tokens")

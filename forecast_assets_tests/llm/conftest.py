@@ -41,6 +41,10 @@ class Rig:
 
         return self.run(work, **table)
 
+    def lost_calls(self):
+        with self.ledger.taking_lost_calls() as calls:
+            return calls
+
 
 @pytest.fixture
 def ledger_url(tmp_path):

@@ -1,3 +1,5 @@
+import random
+import signal
 import subprocess
 import sys
 import threading
@@ -7,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forecast_assets.llm.budget import Cap, CapDecision, Reservation, judge
-from forecast_assets.llm.errors import BudgetExhausted
+from forecast_assets.llm.errors import BudgetExhausted, CallFailure
 from forecast_assets.llm.model import Reply
-from forecast_assets.sandbox.model_api import Scripted, default_answer
+from forecast_assets.sandbox.model_api import FAULTS, Scripted, default_answer, prompt_of
 
 # A call can cost $0.10 at most.
 DEAR = {"usd_per_million_input": 0, "usd_per_million_output": 1000, "max_tokens": 100, "concurrency": 64}
@@ -117,7 +119,7 @@ def test_the_cap_holds_with_two_processes(rig, ledger_url):
     assert rig.ledger.spent("run") == pytest.approx(10)
 
 
-def test_a_killed_run_loses_only_its_calls_in_flight_and_frees_their_money(rig, ledger_url):
+def test_a_killed_run_loses_only_its_calls_in_flight_which_stay_charged(rig, ledger_url):
     stuck, killed = threading.Barrier(9, timeout=120), threading.Event()
 
     def answer(body):
@@ -132,5 +134,70 @@ def test_a_killed_run_loses_only_its_calls_in_flight_and_frees_their_money(rig, 
     run.kill()
     run.wait()
     killed.set()
-    assert bought(rig.ask_many(150, caps=[Cap("run", 10)], **DEAR)) == 100
-    assert (rig.gateway.cached_calls, len(rig.api.requests)) == (20, 108)
+    assert bought(rig.ask_many(150, caps=[Cap("run", 10)], **DEAR)) == 92
+    assert (rig.gateway.cached_calls, len(rig.api.requests)) == (20, 100)
+    assert [(call.spender.model, call.usd, call.confirmed) for call in rig.lost_calls()] == [("mine", 0.1, False)] * 8
+
+
+@pytest.mark.parametrize(
+    ("answer", "charged"),
+    [
+        (Scripted(reset=True), 0.1),
+        (Scripted(reset=True, delay=60), 0.1),
+        (Scripted(raw=b'{"choices": ['), 0.1),
+        (Scripted(status=504), 0.1),
+        (Scripted(text="", usage=False), 0.1),
+        (Scripted(text="", output_tokens=20), 0.02),
+        (Scripted(text="0.", finish_reason="error"), 0.1),
+        (Scripted(text="x" * 3_000_000), 0.1),
+        (Scripted(status=429), 0),
+        (Scripted(status=503), 0),
+        (Scripted(status=400), 0),
+    ],
+)
+def test_a_call_that_may_have_been_billed_is_charged(rig, answer, charged):
+    rig.api.answer = lambda body: answer
+    with pytest.raises(CallFailure):
+        rig.ask(caps=[Cap("run", 1)], retries=0, timeout_seconds=1 if answer.delay else 60, **DEAR)
+    assert rig.ledger.spent("run") == pytest.approx(charged)
+    assert rig.gateway.spent_usd + rig.gateway.unconfirmed_usd == pytest.approx(charged)
+    assert sum(call.usd for call in rig.lost_calls()) == pytest.approx(charged)
+    assert rig.lost_calls() == []
+
+
+def test_time_outs_use_up_the_cap_and_the_message_says_so(rig):
+    rig.api.answer = lambda body: Scripted(reset=True, delay=60)
+    errors = rig.ask_many(9, caps=[Cap("run", 0.2)], timeout_seconds=0.3, **DEAR)
+    assert len(rig.api.requests) <= 2
+    assert all("$0.2000 is counted for calls that timed out" in str(error) for error in errors)
+
+
+def test_a_model_with_no_price_is_capped_by_the_costs_that_it_reports(rig):
+    rig.api.answer = lambda body: Scripted(text="0.3", output_tokens=100, input_tokens=100, cost_usd=0.1)
+    routed = {"provider": "openrouter", "model": "nobody/unlisted", "max_tokens": 100}
+    assert bought(rig.ask_many(40, caps=[Cap("run", 1)], **routed)) == rig.api.answered == 10
+
+
+def test_a_server_that_bills_all_it_accepts_never_passes_a_shared_cap(rig, ledger_url):
+    """Processes share a cap of $10 through time-outs, errors and kills. Each accepted request costs its worst case."""
+    chance, lock, billed, runs = random.Random(1), threading.Lock(), [], {}
+    fates = ["reply"] * 10 + ["429", "500", "reset", "stall", "broken", "empty"]
+    kill_at = set(chance.sample(range(5, 70), 3))
+
+    def answer(body):
+        with lock:
+            fate = chance.choice(fates)
+            if fate not in ("429", "500"):
+                billed.append(0.1)
+                if len(billed) in kill_at:
+                    runs[prompt_of(body)[0]].kill()
+        return FAULTS.get(fate) or Scripted(text="0.3" if fate == "reply" else "", output_tokens=100)
+
+    rig.api.answer = answer
+    with lock:
+        runs |= {prefix: start_run(rig, ledger_url, prefix, concurrency=6, timeout_seconds=1) for prefix in "ABCD"}
+    assert {run.wait() for run in runs.values()} == {0, -signal.SIGKILL}
+    # Fetching the lost calls also charges what a process that died last had reserved.
+    unconfirmed = sum(call.usd for call in rig.lost_calls() if not call.confirmed)
+    assert 5 < sum(billed) <= rig.ledger.spent("run") + 1e-9 <= 10 + 1e-8
+    assert unconfirmed + sum(total.usd for total in rig.ledger.totals()) == pytest.approx(rig.ledger.spent("run"))

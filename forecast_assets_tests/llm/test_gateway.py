@@ -8,6 +8,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import ModelUnavailable, TransportFailure
 from forecast_assets.llm.gateway import Gateway
+from forecast_assets.llm.ledger import Payment
 from forecast_assets.llm.model import Reply
 from forecast_assets.sandbox.model_api import ModelApi, Scripted, default_answer
 
@@ -39,8 +40,21 @@ def test_every_completed_reply_comes_back_from_the_cache_unchanged(rig, answer):
     assert rig.ask(options={"logprobs": True}) == replace(first, cached=True)
 
 
-def test_the_cache_key_is_the_same_in_every_release(rig):
-    assert rig.ask().call_id == "01904479295608d2792f132f47085f48"
+@pytest.mark.parametrize(
+    ("table", "options", "key"),
+    [
+        ({}, {}, "01904479295608d2792f132f47085f48"),
+        ({}, {"max_tokens": 800, "schema": {"type": "number"}}, "335b074a1e17c11f01b6dcc4f0e7496c"),
+        ({"temperature": 0}, {"logprobs": True}, "92c7769fc49cad7131f77220d4cacfbe"),
+        ({"provider": "openai", "model": "gpt-6-luna"}, {"web_search": True}, "79f4ee845647b42080af942d552d3dfe"),
+        ({"provider": "ollama", "reasoning_effort": "low"}, {}, "1c236383c57bc22aadd8bdc20b4df174"),
+        ({"provider": "openrouter", "extra_body": {"top_k": 3}}, {}, "1b5a59c414fe834da8096ef1da3c3c5e"),
+    ],
+)
+def test_cache_keys_are_those_of_the_first_release(rig, table, options, key):
+    rig.ledger.settle([Payment("mine", Reply(text="Stored.", call_id=key), 0)], [], [])
+    rig.api.stop()
+    assert rig.ask(options=options, **table).text == "Stored."
 
 
 def test_samples_and_options_are_cached_apart(rig):
@@ -100,9 +114,14 @@ def pauses(monkeypatch):
     return asked
 
 
-def test_requests_are_spaced_by_the_rate_limit(rig, pauses):
-    rig.ask_many(4, requests_per_minute=0.1)
-    assert [round(pause / 600) for pause in pauses] == [0, 1, 2, 3]
+def test_requests_are_spaced_by_the_rate_limit(rig):
+    async def work(model):
+        calls = [asyncio.create_task(model.ask(f"Question {number}?")) for number in range(4)]
+        await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+        await asyncio.sleep(0.1)
+
+    rig.run(work, requests_per_minute=0.1)
+    assert len(rig.api.requests) == 1
 
 
 def test_back_off_doubles_and_retry_after_is_honoured(rig, pauses):
@@ -121,14 +140,28 @@ def test_a_transport_failure_is_not_cached(rig):
     assert not rig.ask().cached
 
 
-def test_thirty_percent_errors_change_no_answer_and_no_cost(rig):
+def test_thirty_percent_errors_change_no_answer_and_no_confirmed_cost(rig):
     calm = rig.ask_many(120, model="m", name="calm", **PRICED)
     spent = rig.gateway.spent_usd
     rig.api.fault_rate = 0.3
     stormy = rig.ask_many(120, model="m", caps=[Cap("run", 9)], concurrency=32, timeout_seconds=1, **PRICED)
     assert [reply.text for reply in stormy] == [reply.text for reply in calm]
     assert len(rig.api.requests) > 270
-    assert rig.ledger.spent("run") == pytest.approx(spent)
+    assert rig.gateway.spent_usd == pytest.approx(spent)
+    assert rig.ledger.spent("run") == pytest.approx(spent + rig.gateway.unconfirmed_usd)
+
+
+def test_a_run_whose_calls_keep_timing_out_stops_and_says_why(rig):
+    rig.api.answer = lambda body: Scripted(reset=True, delay=60)
+    errors = rig.ask_many(50, concurrency=4, timeout_seconds=0.2)
+    assert all(isinstance(error, ModelUnavailable) and "raise `timeout_seconds`" in str(error) for error in errors)
+    assert len(rig.api.requests) <= 12
+
+
+def test_one_prompt_that_always_times_out_fails_alone(rig):
+    rig.api.answer = lambda body: Scripted(reset=True, delay=60)
+    with pytest.raises(TransportFailure, match="7 attempts"):
+        rig.ask(timeout_seconds=0.05, retries=6)
 
 
 def test_a_server_may_restart_in_mid_run(rig):

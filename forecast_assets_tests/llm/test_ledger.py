@@ -15,6 +15,7 @@ import sqlalchemy as sa
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.budget import Cap, CapDecision, Reservation
 from forecast_assets.llm.ledger import Ledger, Payment
+from forecast_assets.llm.ledger.database import TABLES
 from forecast_assets.llm.model import Reply
 
 CAPS = [Cap("run", 1)]
@@ -91,17 +92,36 @@ def test_racing_ledgers_create_one_database_and_share_one_cap(url):
     ("change", "verdict"),
     [
         ("seen_at = 0", CapDecision.WAIT),
-        ("started = started - 100", CapDecision.GRANTED),
+        ("started = started - 100", CapDecision.REFUSED),
         ("host = 'elsewhere', pid = 0", CapDecision.WAIT),
-        ("host = 'elsewhere', seen_at = seen_at - 9999", CapDecision.GRANTED),
+        ("host = 'elsewhere', seen_at = seen_at - 9999", CapDecision.REFUSED),
     ],
     ids=["here and asleep", "here, and its id is reused", "elsewhere and beating", "elsewhere and silent"],
 )
-def test_reservations_expire_only_with_their_process(url, change, verdict):
+def test_a_reservation_is_charged_only_once_its_process_is_dead(url, change, verdict):
     with Ledger(url, ttl_seconds=3600) as holder, Ledger(url, ttl_seconds=3600) as ledger:
         holder.reserve([Reservation(1)], CAPS)
         edit(holder, f"UPDATE ledger_holders SET {change}")
         assert ledger.reserve([Reservation(1)], CAPS) == [verdict]
+        dead = verdict is CapDecision.REFUSED
+        with ledger.taking_lost_calls() as lost:
+            assert (ledger.spent("run"), len(lost)) == (dead, dead)
+
+
+def test_a_ledger_of_the_first_release_gains_the_new_tables_and_keeps_its_contents(url):
+    old_reply = (
+        '{"text":"0.3","finish_reason":"stop","refusal":null,"reasoning":null,"logprobs":[],"citations":[],'
+        '"input_tokens":7,"output_tokens":1,"cost_usd":0.25,"served_by":"m","call_id":"a","paid_at":null,"cached":false}'
+    )
+    released = {"replies", "spend", "days", "shares", "holders", "reservations", "leases"}
+    with Ledger(url) as ledger:
+        for table in TABLES.tables.keys() - {f"ledger_{name}" for name in released}:
+            edit(ledger, f"DROP TABLE {table}")
+        edit(ledger, f"INSERT INTO ledger_replies VALUES ('a', 'mine', '{old_reply}')")
+        edit(ledger, "INSERT INTO ledger_spend VALUES ('run', 0.25)")
+    with Ledger(url) as ledger:
+        assert ledger.find(["a"])["a"].message == {"role": "assistant", "content": "0.3"}
+        assert ledger.reserve([Reservation(0.8), Reservation(0.7)], CAPS) == [CapDecision.REFUSED, CapDecision.GRANTED]
 
 
 def test_a_holder_keeps_beating(url):
@@ -123,7 +143,9 @@ def test_shares_are_fixed_by_the_first_to_state_them(url):
 
 def test_two_runs_take_turns(url, monkeypatch):
     waiting, order = threading.Event(), []
-    monkeypatch.setattr("forecast_assets.llm.ledger.notice", lambda message: (order.append(message), waiting.set()))
+    monkeypatch.setattr(
+        "forecast_assets.llm.ledger.ledger.notice", lambda message: (order.append(message), waiting.set())
+    )
 
     def second():
         with Ledger(url) as other, other.lease("mine/direct"):

@@ -1,13 +1,23 @@
 import tomllib
-from datetime import date
+from datetime import UTC, date, datetime
 from importlib.resources import files
 
 import pytest
 from pydantic import ValidationError
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.presets import identity, price_of, resolve, runs_on_this_machine, searches_the_web
-from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.llm.list_prices import BilledUsage
+from forecast_assets.llm.presets import (
+    cost_of,
+    identity,
+    price_of,
+    resolve,
+    runs_on_this_machine,
+    searches_the_web,
+    shutdown_warning,
+    window_of,
+)
+from forecast_assets.llm.tokens import estimate_tokens, fits
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import explain
 
@@ -45,6 +55,58 @@ def test_presets_give_the_address_and_the_keys_variable():
     assert mine(base_url="https://openrouter.ai/api/v1/").api_key_env == "OPENROUTER_API_KEY"
     assert runs_on_this_machine(mine(provider="ollama"))
     assert not runs_on_this_machine(mine(provider="openrouter"))
+
+
+@pytest.mark.parametrize(
+    ("provider", "model", "address", "variable", "concurrency", "window"),
+    [
+        ("openai", "gpt-4o-mini", "https://api.openai.com/v1", "OPENAI_API_KEY", 16, 128_000),
+        ("anthropic", "claude-sonnet-4-5", "https://api.anthropic.com/v1", "ANTHROPIC_API_KEY", 8, 200_000),
+        ("gemini", "x", "https://generativelanguage.googleapis.com/v1beta/openai", "GEMINI_API_KEY", 8, None),
+        ("ollama", "x", "http://127.0.0.1:11434/v1", None, 1, 4096),
+        ("vllm", "x", "http://127.0.0.1:8000/v1", None, 32, None),
+        ("llama.cpp", "x", "http://127.0.0.1:8080/v1", None, 4, 4096),
+    ],
+)
+def test_short_forms(provider, model, address, variable, concurrency, window):
+    short = mine(provider=provider, model=model)
+    assert (short.base_url, short.api_key_env, short.concurrency) == (address, variable, concurrency)
+    assert window_of(short) == window
+    own = mine(provider=provider, model=model, concurrency=16, context_tokens=999)
+    assert (own.concurrency, window_of(own)) == (16, 999)
+
+
+def test_a_listed_window_or_price_is_no_part_of_a_version():
+    assert identity(resolve("gpt-6-luna", {})) == {"model": "gpt-6-luna"}
+
+
+def test_list_prices_are_found_by_provider_or_by_address():
+    assert price_of(mine(provider="anthropic", model="claude-sonnet-4-5"), 10**6, 10**6) == pytest.approx(18)
+    assert price_of(mine(base_url="https://api.anthropic.com/v1", model="claude-sonnet-4-5"), 10**6, 0) == 3
+    assert price_of(mine(provider="anthropic", model="unheard-of"), 1, 1) is None
+    assert price_of(mine(provider="llama.cpp"), 1, 1) == 0
+    assert price_of(mine(provider="vllm", base_url="http://gpu.example/v1"), 1, 1) is None
+
+
+def test_a_calls_cost_counts_the_prompt_cache_and_the_users_prices_win():
+    usage = BilledUsage(10_000, 1000, cache_read=5000, cache_write=4000)
+    listed = (1000 * 0.1 + 5000 * 0.01 + 4000 * 0.125 + 1000 * 0.5) / 1e6
+    assert cost_of(mine(model="gpt-6-luna"), usage) == pytest.approx(listed)
+    assert cost_of(mine(model="gpt-6-luna"), usage, reported_usd=0.5) == 0.5
+    own = mine(model="gpt-6-luna", usd_per_million_input=1, usd_per_million_output=2)
+    assert cost_of(own, usage, reported_usd=0.5) == pytest.approx(0.012)
+
+
+def test_a_shutdown_is_announced(monkeypatch):
+    monkeypatch.setattr("forecast_assets.llm.presets.utc_now", lambda: datetime(2027, 1, 1, tzinfo=UTC))
+    assert "will be shut down on 2027-01-14" in shutdown_warning(mine(model="gpt-4o-mini-2024-07-18"))
+    assert "was due" in shutdown_warning(mine(base_url=LOOPBACK), date(2026, 12, 31))
+    assert shutdown_warning(mine(model="gpt-6-luna")) is None
+
+
+def test_digits_and_signs_count_in_full_towards_a_window():
+    assert fits("plain words here " * 20, 90)
+    assert not fits("2026-12-26 0.413 " * 20, 200)
 
 
 def test_a_built_in_model_is_free_and_can_be_adjusted():

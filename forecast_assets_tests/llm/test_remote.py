@@ -200,7 +200,8 @@ def test_a_model_found_to_reason_is_given_room_and_both_calls_are_charged(rig):
     replies = rig.ask_many(3, options={"max_tokens": 2}, concurrency=1, **PRICED)
     assert [reply.text for reply in replies] == ["Yes"] * 3
     assert rig.ledger.totals()[0].calls == len(rig.api.requests) == 4
-    assert sum(reply.cost_usd for reply in replies) == pytest.approx(rig.ledger.totals()[0].usd)
+    [wasted] = rig.lost_calls()
+    assert sum(reply.cost_usd for reply in replies) + wasted.usd == pytest.approx(rig.ledger.totals()[0].usd)
 
 
 def test_missing_usage_is_estimated(rig):
@@ -214,7 +215,7 @@ def test_a_reply_that_is_not_strict_json_is_kept(rig):
     choice = {"message": {"content": "Yes \ud83d"}, "logprobs": {"content": [top[0] | {"top_logprobs": top}]}}
     rig.api.answer = lambda body: raw({"choices": [choice]})
     reply = rig.ask(options={"logprobs": True})
-    assert reply.text == "Yes \ufffd"
+    assert reply.text == "Yes ?"
     assert reply.logprobs == (("Yes", {"Yes": pytest.approx(math.log(0.5)), "No": -9999}),)
 
 

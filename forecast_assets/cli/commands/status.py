@@ -30,6 +30,8 @@ def status() -> None:
     today, total = health.spending(home)
     budget = home.settings.backtest.daily_budget_usd
     say(f"Spend: ${today:,.2f} today, ${total:,.2f} in all. The daily loop may spend ${budget:,.2f} a day.")
+    if unconfirmed := health.unconfirmed_spending(home):
+        say(f"Calls that got no reply may have cost up to ${unconfirmed:,.2f} more: see the view lost_calls.")
     used, yearly = health.disk_use(home)
     projected = f" At this rate capture adds about {_size(yearly)} a year." if yearly else ""
     say(f"Disk: {_size(used)} of records.{projected}")

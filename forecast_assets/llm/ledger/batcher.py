@@ -1,10 +1,10 @@
-"""One gateway's dealings with the ledger, gathered so that many calls share a transaction."""
+"""Batches one gateway's cache reads, reservations and payments into shared transactions."""
 
 import asyncio
 from collections.abc import Sequence
 from typing import Any
 
-from forecast_assets.llm.budget import Cap, CapDecision, Reservation
+from forecast_assets.llm.budget import Cap, CapDecision, LostCall, Reservation
 from forecast_assets.llm.errors import BudgetExhausted
 from forecast_assets.llm.ledger import Ledger, Payment
 from forecast_assets.llm.model import Reply
@@ -26,6 +26,8 @@ class LedgerBatcher:
         self._lookups: list[tuple[str, asyncio.Future[Reply | None]]] = []
         self._wanted: list[tuple[Reservation, asyncio.Future[None]]] = []
         self._payments: list[tuple[Payment, asyncio.Future[Reply]]] = []
+        self._lost: list[LostCall] = []
+        self._unconfirmed_usd = 0.0
         self._held: set[Reservation] = set()
         self._released: list[Reservation] = []
         self._due = False
@@ -50,8 +52,13 @@ class LedgerBatcher:
         """Gives the reply that the cache now holds."""
         return self._queue(self._payments, payment)
 
+    def charge(self, call: LostCall) -> None:
+        self._lost.append(call)
+        self._unconfirmed_usd += 0 if call.confirmed else call.usd
+        self._schedule()
+
     def release(self, reservation: Reservation) -> None:
-        """Payments queued before this are charged in the same transaction."""
+        """Payments and charges queued before this are charged in the same transaction."""
         if reservation in self._held:
             self._held.remove(reservation)
             self._released.append(reservation)
@@ -87,15 +94,15 @@ class LedgerBatcher:
             asyncio.get_running_loop().call_soon(self.serve)
 
     def _settle(self) -> None:
-        if not (self._payments or self._released):
+        if not (self._payments or self._released or self._lost):
             return
         payments = [payment for payment, _ in self._payments]
-        all_new = self._ledger.settle(payments, self._released, self.caps)
+        all_new = self._ledger.settle(payments, self._released, self.caps, self._lost)
         earlier = {} if all_new else self._ledger.find([payment.reply.call_id for payment in payments])
         for payment, future in self._payments:
             if not future.done():
                 future.set_result(earlier.get(payment.reply.call_id, payment.reply))
-        self._payments, self._released = [], []
+        self._payments, self._released, self._lost = [], [], []
 
     def _reserve(self) -> None:
         if self._poll:
@@ -107,16 +114,18 @@ class LedgerBatcher:
                 self._held.add(reservation)
                 future.set_result(None)
             elif verdict is CapDecision.REFUSED:
-                future.set_exception(self._exhausted(reservation))
+                future.set_exception(self.exhausted(reservation.usd))
         self._wanted = [(reservation, future) for reservation, future in wanted if not future.done()]
         if self._wanted:
             self._poll = asyncio.get_running_loop().call_later(_POLL_SECONDS, self.serve)
 
-    def _exhausted(self, reservation: Reservation) -> BudgetExhausted:
+    def exhausted(self, usd: float) -> BudgetExhausted:
+        """The error for a call whose worst case is more than the caps have left."""
         left, limit = min((cap.limit_usd - self._ledger.spent(cap.scope), cap.limit_usd) for cap in self.caps)
-        return BudgetExhausted(
-            f"The next call could cost up to ${reservation.usd:.4f}, and ${max(left, 0):.4f} of ${limit:.4f} is left."
-        )
+        message = f"The next call could cost up to ${usd:.4f}, and ${max(left, 0):.4f} of ${limit:.4f} is left."
+        if self._unconfirmed_usd:
+            message += f" ${self._unconfirmed_usd:.4f} is counted for calls that timed out or broke off."
+        return BudgetExhausted(message)
 
     def _look_up(self) -> None:
         found = self._ledger.find([key for key, _ in self._lookups]) if self._lookups else {}

@@ -40,6 +40,8 @@ _table(
 _table("shares", ("scope", "name"), scope=sa.Text, name=sa.Text, usd=sa.Double)
 _table("holders", ("id",), id=sa.Text, host=sa.Text, pid=sa.BigInteger, started=sa.Double, seen_at=sa.Double)
 _table("reservations", ("id", "scope"), id=sa.Text, scope=sa.Text, usd=sa.Double, holder=sa.Text)
+# A call is listed from its reservation on, so that it outlives a kill. `holder` is emptied once it is known to be lost.
+_table("lost_calls", ("id",), id=sa.Text, holder=sa.Text, call=sa.Text)
 _table("leases", ("name",), name=sa.Text, holder=sa.Text)
 
 

@@ -22,6 +22,10 @@ _BEAT = sa.text(
     "INSERT INTO ledger_holders (id, host, pid, started, seen_at) VALUES (:id, :host, :pid, :started, :now) "
     "ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at"
 )
+_CHARGE_RESERVATIONS = sa.text(
+    "INSERT INTO ledger_spend AS s (scope, usd) SELECT scope, sum(usd) FROM ledger_reservations WHERE holder = :id "
+    "GROUP BY scope ON CONFLICT (scope) DO UPDATE SET usd = s.usd + excluded.usd"
+)
 
 
 class Holder:
@@ -44,7 +48,7 @@ class Holder:
                 self._heart.start()
 
     def free_the_dead(self, connection: sa.Connection) -> bool:
-        """Drop whatever dead processes held, and say whether there were any."""
+        """Free dead processes' leases and charge their reservations. Returns whether any process had died."""
         oldest = self._database.now(connection) - self._ttl_seconds
         dead = [
             row.id
@@ -76,6 +80,9 @@ class Holder:
 
 
 def _forget(connection: sa.Connection, holder: str) -> None:
+    # Its calls in flight may have been billed, so they stay charged at their worst case.
+    connection.execute(_CHARGE_RESERVATIONS, {"id": holder})
+    connection.execute(sa.text("UPDATE ledger_lost_calls SET holder = '' WHERE holder = :id"), {"id": holder})
     for table, column in (("reservations", "holder"), ("leases", "holder"), ("holders", "id")):
         connection.execute(sa.text(f"DELETE FROM ledger_{table} WHERE {column} = :id"), {"id": holder})
 

@@ -11,7 +11,7 @@ import orjson
 import sqlalchemy as sa
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.budget import Cap, CapDecision, Reservation, judge
+from forecast_assets.llm.budget import Cap, CapDecision, LostCall, Reservation, Spender, judge
 from forecast_assets.llm.ledger.database import LedgerDatabase
 from forecast_assets.llm.ledger.holders import Holder
 from forecast_assets.llm.model import Reply
@@ -41,6 +41,8 @@ _BALANCE = sa.text(
 )
 _RESERVE = sa.text("INSERT INTO ledger_reservations (id, scope, usd, holder) VALUES (:id, :scope, :usd, :holder)")
 _RELEASE = sa.text("DELETE FROM ledger_reservations WHERE id = :id")
+_LIST_CALL = sa.text("INSERT INTO ledger_lost_calls (id, holder, call) VALUES (:id, :holder, :call)")
+_UNLIST_CALL = sa.text("DELETE FROM ledger_lost_calls WHERE id = :id")
 _ALLOT = sa.text("INSERT INTO ledger_shares (scope, name, usd) VALUES (:scope, :name, :usd) ON CONFLICT DO NOTHING")
 _TAKE = sa.text("INSERT INTO ledger_leases (name, holder) VALUES (:name, :holder) ON CONFLICT DO NOTHING")
 _GIVE_BACK = sa.text("DELETE FROM ledger_leases WHERE name = :name AND holder = :holder")
@@ -113,36 +115,47 @@ class Ledger:
             verdicts = judge(wanted, caps, *_balances(connection, scopes))
             if CapDecision.WAIT in verdicts and self._holder.free_the_dead(connection):
                 verdicts = judge(wanted, caps, *_balances(connection, scopes))
-            rows = [
-                {"id": reservation.id, "scope": scope, "usd": reservation.usd, "holder": self._holder.id}
-                for reservation, verdict in zip(wanted, verdicts, strict=True)
-                if verdict is CapDecision.GRANTED
-                for scope in scopes
-            ]
+            granted = [r for r, verdict in zip(wanted, verdicts, strict=True) if verdict is CapDecision.GRANTED]
+            rows = [{"id": r.id, "scope": s, "usd": r.usd, "holder": self._holder.id} for r in granted for s in scopes]
             if rows:
                 connection.execute(_RESERVE, rows)
+            if granted:
+                lost = (LostCall(r.spender, "the process ended during the call", r.usd, id=r.id) for r in granted)
+                connection.execute(_LIST_CALL, [_lost_row(call, self._holder.id) for call in lost])
         return verdicts
 
-    def settle(self, payments: Sequence[Payment], released: Sequence[Reservation], caps: Sequence[Cap]) -> bool:
-        """Store replies, charge them to the caps and release reservations, all at once.
+    def settle(
+        self,
+        payments: Sequence[Payment],
+        released: Sequence[Reservation],
+        caps: Sequence[Cap],
+        lost: Sequence[LostCall] = (),
+    ) -> bool:
+        """Store replies and lost calls, charge both to the caps and release reservations, all at once.
 
         Returns False if some other process had stored a reply under one of the keys. The earlier reply stays.
         """
-        replies = [_reply_row(payment) for payment in payments]
-        usd = sum(payment.usd for payment in payments)
-        all_new = True
         with self._database.writing() as connection:
-            if payments:
-                all_new = connection.execute(_STORE, replies).rowcount == len(replies)
-                connection.execute(_COUNT, [_day_row(payment) for payment in payments])
-            if usd and caps:
-                connection.execute(_SPEND, [{"scope": scope, "usd": usd} for scope in {cap.scope for cap in caps}])
             if released:
-                connection.execute(_RELEASE, [{"id": reservation.id} for reservation in released])
-        return all_new
+                ids = [{"id": reservation.id} for reservation in released]
+                connection.execute(_RELEASE, ids)
+                connection.execute(_UNLIST_CALL, ids)
+            return _record(connection, payments, lost, {cap.scope for cap in caps})
+
+    @contextmanager
+    def taking_lost_calls(self) -> Iterator[list[LostCall]]:
+        """The lost calls so far, those of dead processes too. They leave the ledger if the block succeeds."""
+        with self._database.writing() as connection:
+            self._holder.free_the_dead(connection)
+            rows = connection.execute(sa.text("SELECT call FROM ledger_lost_calls WHERE holder = ''")).scalars().all()
+        calls = [_lost_call(row) for row in rows]
+        yield calls
+        if calls:
+            with self._database.writing() as connection:
+                connection.execute(_UNLIST_CALL, [{"id": call.id} for call in calls])
 
     def spent(self, scope: str) -> float:
-        """Dollars paid under a cap's scope. Calls in flight are not counted."""
+        """Dollars charged to a cap's scope, unconfirmed ones too. Calls in flight are not counted."""
         with self._database.reading() as connection:
             return _balances(connection, [scope])[0][scope]
 
@@ -205,17 +218,39 @@ def _balances(connection: sa.Connection, scopes: Collection[str]) -> tuple[dict[
     return spent, held
 
 
+def _record(
+    connection: sa.Connection, payments: Sequence[Payment], lost: Sequence[LostCall], scopes: Collection[str]
+) -> bool:
+    """Store and charge. Returns whether every reply was new."""
+    all_new = not payments or connection.execute(_STORE, list(map(_reply_row, payments))).rowcount == len(payments)
+    if lost:
+        connection.execute(_LIST_CALL, [_lost_row(call, "") for call in lost])
+    days = [_day_row(p.reply.paid_at or utc_now(), p.model, p.reply, p.usd) for p in payments]
+    days += [_day_row(call.at, call.spender.model, call, call.usd) for call in lost if call.confirmed]
+    if days:
+        connection.execute(_COUNT, days)
+    _charge(connection, scopes, sum(payment.usd for payment in payments) + sum(call.usd for call in lost))
+    return all_new
+
+
+def _charge(connection: sa.Connection, scopes: Collection[str], usd: float) -> None:
+    if usd and scopes:
+        connection.execute(_SPEND, [{"scope": scope, "usd": usd} for scope in scopes])
+
+
 def _reply_row(payment: Payment) -> dict[str, str]:
     return {"key": payment.reply.call_id, "model": payment.model, "reply": orjson.dumps(payment.reply).decode()}
 
 
-def _day_row(payment: Payment) -> dict[str, object]:
-    reply = payment.reply
-    day = (reply.paid_at or utc_now()).date().isoformat()
-    return {
-        "day": day,
-        "model": payment.model,
-        "input": reply.input_tokens,
-        "output": reply.output_tokens,
-        "usd": payment.usd,
-    }
+def _day_row(at: datetime, model: str, used: Reply | LostCall, usd: float) -> dict[str, object]:
+    day = at.date().isoformat()
+    return {"day": day, "model": model, "input": used.input_tokens, "output": used.output_tokens, "usd": usd}
+
+
+def _lost_row(call: LostCall, holder: str) -> dict[str, str]:
+    return {"id": call.id, "holder": holder, "call": orjson.dumps(call).decode()}
+
+
+def _lost_call(stored: str) -> LostCall:
+    fields = orjson.loads(stored)
+    return LostCall(**fields | {"spender": Spender(**fields["spender"]), "at": datetime.fromisoformat(fields["at"])})

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.model import Reply, is_filter_stop
 from forecast_assets.llm.parsing.probability import plain_key, probability_in, stated_probability
 from forecast_assets.llm.parsing.reply_parts import THOUGHT_TAG, json_spans, without_thoughts
 
@@ -139,7 +139,7 @@ def _as_prose(value: object) -> str:
 
 
 def _check_not_refused(reply: Reply) -> None:
-    if reply.refusal or reply.finish_reason == "content_filter":
+    if reply.refusal or is_filter_stop(reply.finish_reason):
         raise CallFailure("refused", f"the model refused: {(reply.refusal or 'content filter')[:200]}")
 
 

@@ -1,40 +1,62 @@
 """What the gateway needs from a remote or an embedded model."""
 
+from dataclasses import dataclass
 from typing import Protocol
 
+from forecast_assets.llm.budget import LostCall, Spender
 from forecast_assets.llm.model import Reply, Request
+from forecast_assets.utils.retries import TemporaryError
 
 
-class TryAgain(Exception):
-    """One attempt failed in a way that may pass. `after` is the server's own advice, in seconds."""
+class Unreachable(TemporaryError):
+    """No connection was made, so nothing was billed."""
 
-    def __init__(self, message: str, *, after: float = 0, unreachable: bool = False) -> None:
-        super().__init__(message)
-        self.after = after
-        self.unreachable = unreachable
+
+class TimedOut(TemporaryError):
+    """The request was sent, and no reply came in time."""
+
+
+class EmptyReply(TemporaryError):
+    """The server reported success, and sent nothing that the model wrote."""
 
 
 class Rephrase(Exception):
-    """The provider has learned how this model must be asked. `wasted` is the paid reply that taught it, if any."""
-
-    def __init__(self, wasted: Reply | None = None) -> None:
-        self.wasted = wasted
+    """The provider has learned that this model needs other parameters. Send the request again at once."""
 
 
 class Unsupported(Exception):
     """The model cannot serve this kind of request, such as one for log-probabilities. Other kinds may work."""
 
 
+@dataclass(slots=True)
+class AttemptBill:
+    """What an attempt costs if it ends in an exception. The provider keeps it up to date while the attempt runs."""
+
+    # From sending until the server says that it did no work.
+    possible: bool = False
+    # A reply that arrived with its cost, and is not used.
+    unused_reply: Reply | None = None
+
+    def lost_call(self, spender: Spender, most_usd: float, error: BaseException) -> LostCall | None:
+        """What to charge for the attempt, now that it has ended in `error`."""
+        reason = str(error)[:240] or "the run ended during the call"
+        if reply := self.unused_reply:
+            return LostCall(spender, reason, reply.cost_usd or 0, True, reply.input_tokens, reply.output_tokens)
+        return LostCall(spender, reason, most_usd) if self.possible and most_usd else None
+
+
 class Provider(Protocol):
     def most_usd(self, request: Request) -> float:
         """The most that sending this request now could cost."""
 
-    async def send(self, request: Request) -> Reply:
-        """Make one attempt. Raises one of this module's exceptions, `CallFailure` or `ModelUnavailable`."""
+    async def send(self, request: Request, bill: AttemptBill) -> Reply:
+        """Make one attempt. Raises this module's exceptions, `TemporaryError`, `CallFailure` or `ModelUnavailable`."""
 
     async def close(self) -> None: ...
 
 
 def kind_of(request: Request) -> str:
     """Models accept different parameters for each kind of request, and may serve only some kinds."""
+    if request.tools:
+        return "tool"
     return "web search" if request.web_search else "log-probabilities" if request.logprobs else "chat"

@@ -14,7 +14,7 @@ import psutil
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.model import Reply, Request
-from forecast_assets.llm.providers.base import Unsupported
+from forecast_assets.llm.providers.base import AttemptBill, Unsupported
 from forecast_assets.llm.providers.response_bodies import merge_alternatives
 from forecast_assets.llm.providers.weights import fetch_weights
 from forecast_assets.settings.models import ModelSettings
@@ -42,9 +42,11 @@ class EmbeddedProvider:
     async def close(self) -> None:
         self._runner = None
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: Request, bill: AttemptBill) -> Reply:
         if request.web_search:
             raise Unsupported("an embedded model cannot search the web.")
+        if request.tools:
+            raise Unsupported("an embedded model cannot call tools. Serve it with llama.cpp, Ollama or vLLM.")
         return await _in_background(lambda: self._generate(request))
 
     def _generate(self, request: Request) -> Reply:

@@ -3,7 +3,9 @@
 import asyncio
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
 from typing import Any
 
 import aiohttp
@@ -11,14 +13,24 @@ import httpx2
 import openai
 import orjson
 
-from forecast_assets.llm.errors import ModelUnavailable
+from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.presets import runs_on_this_machine
-from forecast_assets.llm.providers.base import TryAgain
+from forecast_assets.llm.providers.base import TimedOut, Unreachable
 from forecast_assets.settings.models import ModelSettings
+from forecast_assets.utils.retries import TemporaryError
+
+REPLY_BYTES = 2_000_000
 
 _CONNECT_SECONDS = 10
 _MESSAGE_CHARACTERS = 240
 _NO_CONNECTION = (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError)
+
+
+@dataclass(frozen=True, slots=True)
+class ServerAnswer:
+    status: int
+    headers: Mapping[str, str]
+    content: bytes
 
 
 class _ThirdPartyClient(openai.AsyncOpenAI):
@@ -39,20 +51,25 @@ class Endpoint:
     async def close(self) -> None:
         await self._client.close()
 
-    async def post(self, path: str, body: Mapping[str, Any]) -> httpx2.Response:
+    async def post(self, path: str, body: Mapping[str, Any], most_bytes: int = REPLY_BYTES) -> ServerAnswer:
         # The client's typed methods spend more time checking and converting than the rest of a call takes.
+        content, url = orjson.dumps(body), f"{self._settings.base_url}{path}"
+        sending = self._client.post(url, cast_to=httpx2.Response, content=content, options=self._options, stream=True)
+        return await self._answer(sending, most_bytes)
+
+    async def _answer(self, sending: Awaitable[Any], most_bytes: int) -> ServerAnswer:
+        """Raises `TemporaryError` if there is none, and `CallFailure` as soon as it is longer than `most_bytes`."""
         try:
-            async with asyncio.timeout(self._settings.timeout_seconds):
-                return await self._client.post(
-                    f"{self._settings.base_url}{path}",
-                    cast_to=httpx2.Response,
-                    content=orjson.dumps(body),
-                    options=self._options,
-                )
+            async with asyncio.timeout(self._settings.timeout_seconds), aclosing(await sending) as response:
+                content = bytearray()
+                async for chunk in response.aiter_bytes():
+                    content += chunk
+                    check_size(len(content), most_bytes)
+                return ServerAnswer(response.status_code, response.headers, bytes(content))
         except openai.APIStatusError as error:
-            return error.response
+            return ServerAnswer(error.status_code, error.response.headers, error.response.content[:REPLY_BYTES])
         except TimeoutError:
-            raise TryAgain(f"no reply within {self._settings.timeout_seconds:g} s") from None
+            raise TimedOut(f"no reply within {self._settings.timeout_seconds:g} s") from None
         except (openai.APIConnectionError, httpx2.HTTPError, aiohttp.ClientError, OSError) as error:
             # The transport calls a broken connection a time-out in connecting, so its own cause is needed.
             cause: BaseException = error
@@ -60,8 +77,8 @@ class Endpoint:
                 cause = cause.__cause__
             if isinstance(cause, _NO_CONNECTION):
                 detail = self.quotable(str(cause) or type(cause).__name__)
-                raise TryAgain(f"nothing answers at {self.address} ({detail})", unreachable=True) from None
-            raise TryAgain(f"the connection broke ({type(cause).__name__})") from None
+                raise Unreachable(f"nothing answers at {self.address} ({detail})") from None
+            raise TemporaryError(f"the connection broke ({type(cause).__name__})") from None
 
     def quotable(self, message: str) -> str:
         """A server's words on one line, without the key or anything that looks like one."""
@@ -69,6 +86,11 @@ class Endpoint:
             message = message.replace(self._key, "[key]")
         message = re.sub(r"\bsk-[\w*.-]{8,}|(?<=Bearer )\S+", "[key]", message)
         return "".join(filter(str.isprintable, " ".join(message.split())))[:_MESSAGE_CHARACTERS]
+
+
+def check_size(size: int, most_bytes: int) -> None:
+    if size > most_bytes:
+        raise CallFailure("cut_off", f"the reply is over the limit of {most_bytes / 1e6:g} MB, and was not read")
 
 
 def _read_key(name: str, settings: ModelSettings) -> str:

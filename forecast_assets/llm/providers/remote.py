@@ -1,30 +1,44 @@
 """A model behind any OpenAI-compatible endpoint: one attempt at a call, and what its failure means."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from dataclasses import dataclass, replace
 from typing import Any
 
-import httpx2
-
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
+from forecast_assets.llm.list_prices import BilledUsage
 from forecast_assets.llm.model import Reply, Request
 from forecast_assets.llm.parsing.reply_parts import without_thoughts
-from forecast_assets.llm.presets import price_of
+from forecast_assets.llm.presets import cost_of
 from forecast_assets.llm.providers import response_bodies
-from forecast_assets.llm.providers.base import Rephrase, TryAgain, Unsupported, kind_of
-from forecast_assets.llm.providers.endpoint import Endpoint
-from forecast_assets.llm.providers.request_builder import MOST_SEARCHES, RequestBuilder
-from forecast_assets.llm.tokens import most_input_tokens
+from forecast_assets.llm.providers.base import (
+    AttemptBill,
+    EmptyReply,
+    Rephrase,
+    Unreachable,
+    Unsupported,
+    kind_of,
+)
+from forecast_assets.llm.providers.endpoint import REPLY_BYTES, Endpoint, ServerAnswer
+from forecast_assets.llm.providers.request_builder import CHAT, MOST_SEARCHES, RequestBuilder, RequestForm
+from forecast_assets.llm.providers.response_bodies import ApiError
+from forecast_assets.llm.tokens import fits, input_texts, most_input_tokens
 from forecast_assets.settings.models import ModelSettings
-from forecast_assets.utils.clock import as_utc, utc_now
+from forecast_assets.utils.retries import TemporaryError, is_temporary, retry_after
 
+# Longer than for other services, since a paid run that stops has to be started again by hand.
 _LONGEST_WAIT_SECONDS = 900
 _TOKENS_READ_PER_SEARCH = 20_000
+# Each token comes with up to 20 alternatives.
+_LOGPROBS_REPLY_BYTES = 10 * REPLY_BYTES
+# A proxy gave up waiting, and the model behind it may have finished.
+_PROXY_FAILURES = (502, 504, 520, 524)
 
-_NO_QUOTA = re.compile(r"insufficient_quota|credit.balance|(spend|usage)_limit_exceeded|insufficient credit", re.I)
+_NO_QUOTA = re.compile(
+    r"insufficient_quota|credit.balance|(spend|usage)_limit_exceeded|insufficient credit|(budget|key) limit exceeded",
+    re.I,
+)
+_IN_FLIGHT_LIMIT = re.compile(r"in.flight", re.I)
 _WRONG_KEY = re.compile(r"invalid.api.key|incorrect api key|api.key (is )?(not valid|invalid)", re.I)
 _NO_MODEL = re.compile(
     r"model_not_found|model_decommissioned|not a valid model|(unknown|invalid|no such) model|"
@@ -32,94 +46,188 @@ _NO_MODEL = re.compile(
     re.I,
 )
 _CAP_TOO_HIGH = re.compile(
-    r"max_(completion_|output_)?tokens.{0,60}(too (large|high)|at most|less than|<=|exceed)|\d+ in the completion", re.I
+    r"max_(completion_|output_)?tokens.{0,60}(too (large|high)|at most|less than|<=|exceed|\d > \d)|"
+    r"\d+ in the (completion|output)|requested \d+ output tokens",
+    re.I,
 )
-_THIS_PROMPT = re.compile(
-    r"context.(length|window|size)|too long|content.(filter|policy|management)|moderation|flagged|invalid_prompt", re.I
+_TOO_LONG = re.compile(
+    r"context.(length|window|size|limit)|(prompt|input|string|message).{0,30}too.long|"
+    r"maximum (model length|number of tokens)",
+    re.I,
 )
+_WINDOW = re.compile(r"context length (?:is|of) (?:only )?(\d+)")
+_PROMPT_TOKENS = re.compile(r"(?<!at least )\b(\d+) (?:in the messages|input tokens|of text input)")
+_BLOCKED = re.compile(r"content.(filter|policy|management)|moderation|flagged|invalid_prompt|guardrail", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class PreparedCall:
+    """A request as it is sent. `cap` is the token cap in its body, and `most_usd` its worst case."""
+
+    request: Request
+    path: str
+    body: Mapping[str, Any]
+    cap: int | None
+    most_usd: float
+
+    @property
+    def most_bytes(self) -> int:
+        return _LOGPROBS_REPLY_BYTES if self.request.logprobs else REPLY_BYTES
 
 
 class RemoteProvider:
     def __init__(self, name: str, settings: ModelSettings) -> None:
+        self.endpoint = Endpoint(name, settings)
         self._name = name
         self._settings = settings
-        self._endpoint = Endpoint(name, settings)
-        self._dialects: dict[str, RequestBuilder] = defaultdict(lambda: RequestBuilder(name, settings))
+        self._builders: dict[str, RequestBuilder] = {}
+        self._kinds_answered: set[str] = set()
         self._dearest_surprise = 0.0
+        # For a model with no prices: the most that an input and an output token can cost, going by reported costs.
+        self._price_bounds: tuple[float, float] | None = None
 
     async def close(self) -> None:
-        await self._endpoint.close()
+        await self.endpoint.close()
 
     def most_usd(self, request: Request) -> float:
         searches = MOST_SEARCHES if request.web_search else 0
-        input_tokens = most_input_tokens(request) + searches * _TOKENS_READ_PER_SEARCH
-        output_tokens = self._dialects[kind_of(request)].token_cap(request) or 0
-        return max(price_of(self._settings, input_tokens, output_tokens, searches) or 0, self._dearest_surprise)
+        read = most_input_tokens(request) + searches * _TOKENS_READ_PER_SEARCH
+        written = self._builder(request).token_cap(request) or 0
+        # Writing to the provider's prompt cache costs at least as much as plain input.
+        usd = cost_of(self._settings, BilledUsage(read, written, searches, cache_write=read))
+        if usd is None and self._price_bounds:
+            usd = max(read * self._price_bounds[0], written * self._price_bounds[1])
+        return max(usd or 0, self._dearest_surprise)
 
-    async def send(self, request: Request) -> Reply:
-        dialect = self._dialects[kind_of(request)]
-        sent, cap, most_usd = dialect.body(request), dialect.token_cap(request), self.most_usd(request)
-        response = await self._endpoint.post("/responses" if request.web_search else "/chat/completions", sent)
-        body = response_bodies.load(response.content)
-        if not response.is_success:
-            raise self._meaning(response_bodies.read_complaint(response.status_code, body), response, request, sent)
-        if complaint := response_bodies.error_within(body):
-            raise self._meaning(complaint, response, request, sent)
+    def prepare(self, request: Request) -> PreparedCall:
+        window = self._settings.context_tokens
+        if self._settings.provider == "ollama" and window and not fits("\n".join(input_texts(request)), window):
+            raise CallFailure(
+                "rejected",
+                f"the prompt is longer than `context_tokens` ({window}), and Ollama would drop its start. "
+                "Raise `context_tokens`, and OLLAMA_CONTEXT_LENGTH for the server",
+            )
+        builder = self._builder(request)
+        body, cap = builder.body(request), builder.token_cap(request)
+        return PreparedCall(request, builder.form.path, body, cap, self.most_usd(request))
+
+    async def send(self, request: Request, bill: AttemptBill) -> Reply:
+        call = self.prepare(request)
+        bill.possible = True
         try:
-            read = response_bodies.read_response if request.web_search else response_bodies.read_chat
+            answer = await self.endpoint.post(call.path, call.body, call.most_bytes)
+        except Unreachable:
+            bill.possible = False
+            raise
+        return self.read(call, answer, bill)
+
+    def read(self, call: PreparedCall, answer: ServerAnswer, bill: AttemptBill) -> Reply:
+        """The reply in a server's answer. If there is none, it raises as `send` does, and fills in the bill."""
+        request, body = call.request, response_bodies.load(answer.content)
+        if not 200 <= answer.status < 300:
+            bill.possible = answer.status in _PROXY_FAILURES
+            raise self._exception_for(response_bodies.read_error(answer.status, body), answer.headers, call)
+        if error := response_bodies.error_within(body):
+            bill.possible = error.status >= 500 or bool(body.get("choices") or body.get("usage"))
+            raise self._exception_for(error, answer.headers, call)
+        try:
+            read = response_bodies.read_chat if call.path == CHAT else response_bodies.read_response
             reply, reasoned = read(body, request, self._settings)
         except (LookupError, TypeError, AttributeError, ValueError):
-            raise TryAgain("the server's answer was not a complete reply in JSON") from None
-        if (reply.cost_usd or 0) > most_usd:
-            # This server adds to prompts or ignores the token cap, so set more aside from now on.
-            self._dearest_surprise = max(self._dearest_surprise, reply.cost_usd or 0)
+            raise TemporaryError("the server's answer was not a complete reply in JSON") from None
+        if response_bodies.is_empty(reply):
+            bill.unused_reply = reply if body.get("usage") else None
+            raise EmptyReply("the server's reply was empty")
+        self._kinds_answered.add(kind_of(request))
+        self._note_cost(reply, call.most_usd)
         if reasoned:
-            dialect.reasons = True
+            builder = self._builder(request)
+            builder.form.reasons = True
             cut_short = reply.finish_reason == "length" and not (request.logprobs and without_thoughts(reply.text)[0])
-            if cut_short and dialect.token_cap(request) != cap:
-                raise Rephrase(wasted=reply)
+            if cut_short and (builder.token_cap(request) or 0) > (call.cap or 0):
+                bill.unused_reply = reply
+                raise Rephrase("reasoning used up the token cap")
+        if request.temperature is not None and "temperature" not in call.body:
+            return replace(reply, temperature_refused=True)
         return reply
 
-    def _meaning(
-        self, complaint: response_bodies.ApiError, response: httpx2.Response, request: Request, sent: Mapping[str, Any]
-    ) -> Exception:
-        address = self._endpoint.address
-        status, message = complaint.status, self._endpoint.quotable(complaint.message)
-        words, said = f"{complaint.codes} {complaint.message[:2000]}", f"HTTP {status}: {message}".rstrip(": ")
-        if status == 402 or _NO_QUOTA.search(words):
+    def _builder(self, request: Request) -> RequestBuilder:
+        if (kind := kind_of(request)) not in self._builders:
+            form = RequestForm.first_guess(self._settings, request)
+            self._builders[kind] = RequestBuilder(self._name, self._settings, form)
+        return self._builders[kind]
+
+    def _note_cost(self, reply: Reply, most_usd: float) -> None:
+        if not (usd := reply.cost_usd):
+            return
+        if usd > most_usd:
+            # This server adds to prompts or ignores the token cap, so set more aside from now on.
+            self._dearest_surprise = max(self._dearest_surprise, usd)
+        if self._price_bounds is None:
+            self._price_bounds = usd / max(reply.input_tokens, 1), usd / max(reply.output_tokens, 1)
+
+    def _exception_for(self, error: ApiError, headers: Mapping[str, str], call: PreparedCall) -> Exception:
+        """What to raise for an error in answer to a call: about its prompt, its parameters, or the whole service."""
+        request, status, words, said = call.request, error.status, _words(error), self._quoted(error)
+        builder, bad_request = self._builder(request), error.status in (400, 422)
+        # A rate limit can speak of tokens and windows too.
+        if status not in (401, 402, 429):
+            cap_too_high = _CAP_TOO_HIGH.search(words)
+            if cap_too_high and builder.lower_cap(request, _room_named(words)):
+                return Rephrase()
+            if cap_too_high or status == 413 or _TOO_LONG.search(words):
+                advice = f"set `context_tokens` under [models.{self._name}] to the server's window"
+                return CallFailure("rejected", f"the prompt and its reply do not fit: {advice} ({said})")
+        if service_error := self.service_exception(error, headers):
+            return service_error
+        # From OpenRouter, or once other prompts have been answered, a 403 is about this prompt and not about the key.
+        one_prompt = self._settings.provider == "openrouter" or kind_of(request) in self._kinds_answered
+        if _BLOCKED.search(words) or (status == 403 and one_prompt):
+            return CallFailure("rejected", said)
+        if bad_request and builder.adapt(request, call.body, error.param, self.endpoint.quotable(error.message)):
+            return Rephrase()
+        address = self.endpoint.address
+        if _NO_MODEL.search(words):
+            return self._unavailable(f"{address} has no model `{self._settings.model}` ({said})")
+        if bad_request:
+            return CallFailure("rejected", said)
+        hint = "" if status == 403 else " Check `model`, and `base_url`, which usually ends in /v1."
+        return Unsupported(f"{address} does not serve it {kind_of(request)} requests ({said}).{hint}")
+
+    def service_exception(self, error: ApiError, headers: Mapping[str, str]) -> Exception | None:
+        """What to raise for an error that any request could have met: no credit, a busy server or a wrong key."""
+        status, words, said, wait = error.status, _words(error), self._quoted(error), retry_after(headers)
+        # OpenRouter answers 402 as well while too many calls are in flight, and then names a pause.
+        passing = (
+            status == 402
+            and ("retry-after" in headers or _IN_FLIGHT_LIMIT.search(words))
+            and "openrouter_credits" not in words
+        )
+        if not passing and (status == 402 or _NO_QUOTA.search(words)):
             return self._unavailable(f"the account has no quota or credit left ({said})")
-        if status in (408, 409, 425, 429) or (status >= 500 and status != 501):
-            wait = _retry_after(response.headers)
+        if passing or status == 409 or is_temporary(status):
             if wait > _LONGEST_WAIT_SECONDS:
                 return self._unavailable(f"the server asks for a pause of {wait / 60:.0f} minutes ({said})")
-            return TryAgain(said, after=wait)
+            return TemporaryError(said, after=wait)
         if status == 401 or _WRONG_KEY.search(words):
             # Servers quote part of a wrong key, so their message is left out.
             variable = self._settings.api_key_env
             fault = f"refuses the key in {variable}" if variable else "wants a key: set `api_key_env`"
-            return self._unavailable(f"{address} {fault}")
-        dialect = self._dialects[kind_of(request)]
-        if status in (400, 422) and _CAP_TOO_HIGH.search(words):
-            return Rephrase() if dialect.lower_cap(request) else CallFailure("rejected", said)
-        if status == 413 or _THIS_PROMPT.search(words):
-            return CallFailure("rejected", said)
-        if status in (400, 422) and dialect.learn(request, sent, complaint.param, message):
-            return Rephrase()
-        if _NO_MODEL.search(words):
-            return self._unavailable(f"{address} has no model `{self._settings.model}` ({said})")
-        if status in (400, 422):
-            return CallFailure("rejected", said)
-        hint = "" if status == 403 else " Check `model`, and `base_url`, which usually ends in /v1."
-        return Unsupported(f"{address} does not serve it {kind_of(request)} requests ({said}).{hint}")
+            return self._unavailable(f"{self.endpoint.address} {fault}")
+        return None
+
+    def _quoted(self, error: ApiError) -> str:
+        return f"HTTP {error.status}: {self.endpoint.quotable(error.message)}".rstrip(": ")
 
     def _unavailable(self, cause: str) -> ModelUnavailable:
         return ModelUnavailable(f"The model `{self._name}` cannot be used: {cause}.")
 
 
-def _retry_after(headers: Mapping[str, str]) -> float:
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
-            return float(headers[name]) * unit
-    with suppress(ValueError):
-        return (as_utc(parsedate_to_datetime(headers.get("retry-after", ""))) - utc_now()).total_seconds()
-    return 0
+def _words(error: ApiError) -> str:
+    return f"{error.codes} {error.message[:2000]}"
+
+
+def _room_named(words: str) -> int | None:
+    """The tokens that are left for the reply, if an error gives the sizes of the window and of the prompt."""
+    window, prompt = _WINDOW.search(words), _PROMPT_TOKENS.search(words)
+    return int(window[1]) - int(prompt[1]) if window and prompt else None

@@ -1,13 +1,15 @@
-"""How to word a request for one model, learned from the parameters that its server refuses."""
+"""Builds the request bodies for one model, and adapts them to the parameters that its server refuses."""
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from forecast_assets.llm.catalogue import OPENAI_MODELS
-from forecast_assets.llm.model import Request
-from forecast_assets.llm.presets import price_of
+from forecast_assets.llm.model import Message, Request, tool_calls_in
+from forecast_assets.llm.presets import PRESETS, price_of, reports_its_cost, window_of
 from forecast_assets.llm.providers.base import Unsupported
+from forecast_assets.llm.tokens import estimate_input_tokens, input_texts
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice
@@ -15,110 +17,155 @@ from forecast_assets.utils.progress import notice
 ANSWER_TOKENS = 4096
 REASONING_TOKENS = 12_288
 MOST_SEARCHES = 5
+CHAT, RESPONSES = "/chat/completions", "/responses"
+# Where an assistant message keeps the items of the Responses API from which it was made.
+OUTPUT_ITEMS = "output_items"
 
 _TOP_LOGPROBS = 20
 # Some servers allow no more than this.
 _FEW_TOP_LOGPROBS = 5
 _SMALLEST_RESPONSES_CAP = 16
-_LOWEST_CAP = 512
+_LOWEST_CAP = 256
 _CAP_NAMES = ("max_tokens", "max_completion_tokens")
-# What a complaint may call each parameter, besides its own name.
+# What an error message may call each parameter, besides its own name.
 _ALIASES = {
     "response_format": "json_schema|structured.output|grammar|guided",
     "text": r"text\.format|json_schema",
     "logprobs": "log.probabilit",
     "reasoning_effort": r"reasoning.effort|thinking",
     "reasoning": r"reasoning.effort",
-    "tools": "web_search",
+    "tools": r"web_search|tool.(use|call)|function.call|auto.{0,3}tool.choice",
 }
 # Words too common to be taken for a parameter's name unless they are quoted.
-_PLAIN_WORDS = {"text", "reasoning", "include", "provider"}
+_PLAIN_WORDS = {"text", "reasoning", "include", "provider", "store"}
 _DROPPABLE = {
     "temperature": "its own temperature is used",
     "response_format": "JSON is asked for in the prompt alone",
     "text": "JSON is asked for in the prompt alone",
-    "tool_choice": "it may answer without searching",
+    "tool_choice": "it decides for itself whether to search or call a tool",
     "max_tool_calls": "it may search any number of times",
 }
 
 
-class RequestBuilder:
-    """The wording for one model and one kind of request. Each lesson is learned once and only ever narrows it."""
+@dataclass(slots=True)
+class RequestForm:
+    """How one model wants one kind of request, as far as is known. It can be stored as JSON."""
 
-    def __init__(self, name: str, settings: ModelSettings) -> None:
+    path: str
+    cap_name: str
+    effort: str | None
+    reasons: bool
+    cap_renamed: bool = False
+    top_logprobs: int = _TOP_LOGPROBS
+    dropped: list[str] = field(default_factory=list)
+    # Token caps for single prompts, beside which the usual cap does not fit the window.
+    lowered: dict[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def first_guess(cls, settings: ModelSettings, request: Request) -> "RequestForm":
+        openai, effort = settings.provider == "openai", settings.reasoning_effort
+        entry = OPENAI_MODELS.get(settings.model or "")
+        thinks = PRESETS[settings.provider].thinks_by_default if settings.provider else False
+        reasons = effort != "none" if effort else thinks or bool(entry and entry.reasons_by_default)
+        # OpenAI's Chat Completions takes tools only from a model that does not reason.
+        responses = request.web_search or (request.tools and openai and reasons)
+        return cls(RESPONSES if responses else CHAT, _CAP_NAMES[openai], effort, reasons)
+
+
+class RequestBuilder:
+    """Builds one kind of request for one model. Changes to its `form` are never undone, so they come to an end."""
+
+    def __init__(self, name: str, settings: ModelSettings, form: RequestForm) -> None:
+        self.form = form
         self._name = name
         self._settings = settings
-        self._cap_name = _CAP_NAMES[settings.provider == "openai"]
-        self._cap_renamed = False
-        self._lowered: dict[str, int] = {}
-        self._dropped: set[str] = set()
-        self._top_logprobs = _TOP_LOGPROBS
-        self._effort = settings.reasoning_effort
-        listing = OPENAI_MODELS.get(settings.model or "")
-        self.reasons = self._effort != "none" if self._effort else bool(listing and listing.reasons_by_default)
+        self._window = window_of(settings)
+        self._costs_money = bool(price_of(settings, 1, 1)) or reports_its_cost(settings)
 
     def token_cap(self, request: Request) -> int | None:
         """The cap on reasoning and answer together. A model that costs money always has one."""
-        if ceiling := self._settings.max_tokens:
-            return ceiling if self.reasons else min(ceiling, request.max_tokens or ceiling)
-        answer = request.max_tokens or (ANSWER_TOKENS if price_of(self._settings, 1, 1) else None)
-        cap = answer and answer + (REASONING_TOKENS if self.reasons else 0)
-        return self._lowered.get(_prompt_key(request), cap) if self._lowered else cap
+        if cap := self._settings.max_tokens:
+            cap = cap if self.form.reasons else min(cap, request.max_tokens or cap)
+        elif cap := request.max_tokens or (ANSWER_TOKENS if self._costs_money else None):
+            cap += REASONING_TOKENS if self.form.reasons else 0
+        if cap and self._window:
+            cap = min(cap, max(self._window - estimate_input_tokens(request), _least_cap(request)))
+        if cap and self.form.lowered:
+            cap = min(cap, self.form.lowered.get(_prompt_key(request), cap))
+        return cap
 
-    def lower_cap(self, request: Request) -> bool:
-        """Halve a cap that the user did not choose and that does not fit, for this prompt only."""
-        lower = (self.token_cap(request) or 0) // 2
-        if self._settings.max_tokens or lower < (request.max_tokens or _LOWEST_CAP):
+    def lower_cap(self, request: Request, room: int | None) -> bool:
+        """After a server has refused this prompt's cap: lower it to the `room` that it named, or else halve it.
+
+        Returns False if that would leave too little for an answer. A cap that the user chose is not halved.
+        """
+        cap = self.token_cap(request) or 0
+        if room is None or room >= cap:
+            room = 0 if self._settings.max_tokens else cap // 2
+        if room < _least_cap(request):
             return False
-        self._lowered[_prompt_key(request)] = lower
+        self.form.lowered[_prompt_key(request)] = room
         return True
 
     def body(self, request: Request) -> dict[str, Any]:
-        own = self._search_body(request) if request.web_search else self._chat_body(request)
+        own = self._chat_body(request) if self.form.path == CHAT else self._responses_body(request)
+        if request.tool_choice != "auto":
+            own["tool_choice"] = request.tool_choice
         body = {"model": self._settings.model, "temperature": request.temperature, **own, **self._settings.extra_body}
-        return {key: value for key, value in body.items() if value is not None and key not in self._dropped}
+        return {key: value for key, value in body.items() if value is not None and key not in self.form.dropped}
 
     def _chat_body(self, request: Request) -> dict[str, Any]:
         return {
-            "messages": [dict(message) for message in request.messages],
-            self._cap_name: self.token_cap(request),
-            "reasoning_effort": self._effort,
+            "messages": [{k: v for k, v in message.items() if k != OUTPUT_ITEMS} for message in request.messages],
+            self.form.cap_name: self.token_cap(request),
+            "reasoning_effort": self.form.effort,
             "response_format": request.schema and {"type": "json_schema", "json_schema": _format(request.schema)},
-            **({"logprobs": True, "top_logprobs": self._top_logprobs} if request.logprobs else {}),
+            "tools": [{"type": "function", "function": dict(tool)} for tool in request.tools] or None,
+            **({"logprobs": True, "top_logprobs": self.form.top_logprobs} if request.logprobs else {}),
         }
 
-    def _search_body(self, request: Request) -> dict[str, Any]:
+    def _responses_body(self, request: Request) -> dict[str, Any]:
         cap = self.token_cap(request)
-        return {
-            "input": [dict(message) for message in request.messages],
-            "tools": [{"type": "web_search"}],
-            "tool_choice": "required",
-            "max_tool_calls": MOST_SEARCHES,
+        body: dict[str, Any] = {
+            "input": [item for message in request.messages for item in _input_items(message)],
             "max_output_tokens": cap and max(cap, _SMALLEST_RESPONSES_CAP),
-            "reasoning": self._effort and {"effort": self._effort},
+            "reasoning": self.form.effort and {"effort": self.form.effort},
             "text": request.schema and {"format": {"type": "json_schema", **_format(request.schema)}},
         }
+        if request.web_search:
+            return body | {
+                "tools": [{"type": "web_search"}],
+                "tool_choice": "required",
+                "max_tool_calls": MOST_SEARCHES,
+            }
+        tools = [{"type": "function", "strict": False, **tool} for tool in request.tools]
+        # The reasoning travels with the messages, so a cached turn can be continued after the server has forgotten it.
+        return body | {"tools": tools, "store": False, "include": ["reasoning.encrypted_content"]}
 
-    def learn(self, request: Request, sent: Mapping[str, Any], param: str, message: str) -> bool:
-        """Take in a complaint about a request, and say whether there is now another wording to try."""
+    def adapt(self, request: Request, sent: Mapping[str, Any], param: str, message: str) -> bool:
+        """Change the form to avoid the server's error, if the error is about a parameter. True means: send it again."""
+        form = self.form
         if self.body(request) != sent:
-            return True  # Another call in flight learned something first.
+            return True  # The error of another call in flight has changed the form already.
+        if request.tools and form.path == CHAT and RESPONSES in message:
+            form.path, form.reasons = RESPONSES, form.effort != "none"
+            return True
         refused = _blamed(sent, param, message)
         if refused is None:
             return False
-        if refused in _CAP_NAMES and not self._cap_renamed:
-            self._cap_name, self._cap_renamed = _CAP_NAMES[refused == "max_tokens"], True
+        if refused in _CAP_NAMES and not form.cap_renamed:
+            form.cap_name, form.cap_renamed = _CAP_NAMES[refused == "max_tokens"], True
         elif refused in self._settings.extra_body:
             raise Unsupported(f"it refuses `{refused}` in `extra_body`: {message}")
         elif refused in _DROPPABLE:
-            self._dropped.add(refused)
+            form.dropped.append(refused)
             notice(f"The model `{self._name}` refuses `{refused}`, so {_DROPPABLE[refused]}.")
-        elif refused == "top_logprobs" and self._top_logprobs > _FEW_TOP_LOGPROBS and re.search(r"\d", message):
-            self._top_logprobs = _FEW_TOP_LOGPROBS
-        elif refused in ("logprobs", "top_logprobs") and self._effort != "none":
-            if self._effort:
+        elif refused == "top_logprobs" and form.top_logprobs > _FEW_TOP_LOGPROBS and re.search(r"\d", message):
+            form.top_logprobs = _FEW_TOP_LOGPROBS
+        elif refused in ("logprobs", "top_logprobs") and form.effort != "none":
+            if form.effort:
                 notice(f"The model `{self._name}` refuses log-probabilities while it reasons: trying without.")
-            self._effort, self.reasons = "none", False
+            form.effort, form.reasons = "none", False
         elif request.logprobs and refused in ("logprobs", "top_logprobs", "reasoning_effort"):
             raise Unsupported(f"it gives no log-probabilities. Use a strategy such as `direct`. It said: {message}")
         else:
@@ -127,13 +174,33 @@ class RequestBuilder:
         return True
 
 
+def _input_items(message: Message) -> list[dict[str, Any]]:
+    """A chat message as the Responses API takes it."""
+    if items := message.get(OUTPUT_ITEMS):
+        return list(items)
+    if message["role"] == "tool":
+        return [{"type": "function_call_output", "call_id": message["tool_call_id"], "output": message["content"]}]
+    calls = [
+        {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+        for call in tool_calls_in(message)
+    ]
+    said = {"role": message["role"], "content": message.get("content") or ""}
+    return [said, *calls] if said["content"] or not calls else calls
+
+
+def _least_cap(request: Request) -> int:
+    return min(request.max_tokens or _LOWEST_CAP, _LOWEST_CAP)
+
+
 def _prompt_key(request: Request) -> str:
-    return digest([message["content"] for message in request.messages], request.max_tokens, request.sample)
+    return digest(input_texts(request), request.max_tokens, request.sample)
 
 
 def _blamed(sent: Mapping[str, Any], param: str, message: str) -> str | None:
-    """The parameter that a complaint is about: the one it names as such, or else the first one it mentions."""
+    """The parameter that an error is about: the one it names as such, or else the first one it mentions."""
     optional = [key for key in sent if key not in ("model", "messages", "input")]
+    if param.startswith(("messages", "input")):
+        return None
     if (named := re.split(r"[.\[]", param)[0]) in optional:
         return named
     mentions = []

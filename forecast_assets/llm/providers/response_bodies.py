@@ -1,22 +1,24 @@
 """Reading the bodies that OpenAI-compatible servers send."""
 
-import json
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import orjson
-
-from forecast_assets.llm.model import Reply, Request
-from forecast_assets.llm.presets import price_of
+from forecast_assets.llm.list_prices import BilledUsage
+from forecast_assets.llm.model import Reply, Request, ToolCall, is_filter_stop, tool_calls_in
+from forecast_assets.llm.parsing.reply_parts import THOUGHT_TAG
+from forecast_assets.llm.presets import cost_of
+from forecast_assets.llm.providers.request_builder import OUTPUT_ITEMS
 from forecast_assets.llm.tokens import estimate_input_tokens, estimate_tokens
 from forecast_assets.settings.models import ModelSettings
+from forecast_assets.utils.unicode import parse_json
 
 ABSENT = -9999.0
 
-_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+_FEW_TOKENS = 16
+_THINKING_BLOCKS = ("thinking", "reasoning")
 _FINISH_REASONS = {"max_tokens": "length", "max_output_tokens": "length", "model_length": "length"}
 
 
@@ -26,7 +28,7 @@ class ApiError:
 
     status: int
     message: str
-    # The error's `type` and `code`.
+    # The error's `type` and `code`, and the cause that OpenRouter names in its `metadata`.
     codes: str = ""
     param: str = ""
 
@@ -34,18 +36,12 @@ class ApiError:
 def load(content: bytes) -> Any:
     """The JSON in a body, or None."""
     try:
-        return orjson.loads(content)
-    except orjson.JSONDecodeError:
-        pass
-    # A reply with -Infinity or half a character in it was paid for too.
-    try:
-        lenient = json.dumps(json.loads(content.decode(errors="replace")), ensure_ascii=False)
-        return json.loads(_LONE_SURROGATE.sub("\ufffd", lenient))
+        return parse_json(content)
     except (ValueError, RecursionError):
         return None
 
 
-def read_complaint(status: int, body: Any) -> ApiError:
+def read_error(status: int, body: Any) -> ApiError:
     if isinstance(body, list) and body:
         body = body[0]
     error = (body.get("error") or body) if isinstance(body, dict) else body
@@ -54,17 +50,18 @@ def read_complaint(status: int, body: Any) -> ApiError:
     if status == 200:
         code = str(error.get("code"))
         status = int(code) if re.fullmatch(r"[45]\d\d", code) else 500
-    # OpenRouter keeps the words of the provider behind it here.
-    upstream = error["metadata"].get("raw") if isinstance(error.get("metadata"), dict) else None
-    message = " ".join(str(part) for part in (error.get("message") or error.get("detail"), upstream) if part)
-    return ApiError(status, message, f"{error.get('type')} {error.get('code')}", str(error.get("param") or ""))
+    metadata = error["metadata"] if isinstance(error.get("metadata"), dict) else {}
+    # OpenRouter keeps the words of the provider behind it in `raw`.
+    message = " ".join(str(part) for part in (error.get("message") or error.get("detail"), metadata.get("raw")) if part)
+    codes = (error.get("type"), error.get("code"), metadata.get("limit_source"), metadata.get("reason"))
+    return ApiError(status, message, " ".join(str(code) for code in codes if code), str(error.get("param") or ""))
 
 
 def error_within(body: Any) -> ApiError | None:
     """The error in a response whose status was 200."""
     match body:
         case {"error": error} | {"choices": [{"error": error}, *_]} if error:
-            return read_complaint(200, {"error": error})
+            return read_error(200, {"error": error})
         case {"choices": [{"finish_reason": "error" | "abort"}, *_]} | {"status": "failed" | "cancelled"}:
             return ApiError(500, "the server gave up on the reply")
     return None
@@ -72,30 +69,39 @@ def error_within(body: Any) -> ApiError | None:
 
 def read_chat(body: Any, request: Request, settings: ModelSettings) -> tuple[Reply, bool]:
     """A chat completion, and whether the model reasoned before it answered."""
-    choice = body["choices"][0]
-    message, usage = choice["message"], body.get("usage") or {}
-    text = _text(message.get("content"))
-    reasoning = _text(message.get("reasoning_content") or message.get("reasoning"))
-    hidden = _count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
+    choice = (body["choices"] or [{}])[0]
+    message, usage = choice.get("message") or {}, body.get("usage") or {}
+    content = message.get("content")
+    text = _text(content)
+    reasoning = _text(message.get("reasoning_content") or message.get("reasoning")) or _thinking(content)
+    written = text + reasoning + "".join(call.name + call.arguments for call in tool_calls_in(message))
     input_tokens = _count(usage.get("prompt_tokens")) or estimate_input_tokens(request)
-    output_tokens = _count(usage.get("completion_tokens")) or estimate_tokens(text + reasoning)
+    output_tokens = _count(usage.get("completion_tokens")) or estimate_tokens(written)
+    hidden = _count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens"))
     # Some servers bill reasoning and count it only in the total.
     if usage.get("prompt_tokens"):
         output_tokens = max(output_tokens, _count(usage.get("total_tokens")) - input_tokens)
-    finish = str(choice.get("finish_reason") or "stop").lower()
+        hidden = hidden or output_tokens - (_count(usage.get("completion_tokens")) or estimate_tokens(written))
+    # OpenRouter can report a plain stop for what the provider behind it calls a filter.
+    native = str(choice.get("native_finish_reason") or "stop")
+    finish = (native if is_filter_stop(native) else str(choice.get("finish_reason") or "stop")).lower()
+    finish = _FINISH_REASONS.get(finish, finish)
     reply = Reply(
         text=text,
-        finish_reason=_FINISH_REASONS.get(finish, finish),
+        finish_reason=finish,
         refusal=_text(message.get("refusal")) or None,
         reasoning=reasoning or None,
         logprobs=tuple(map(_alternatives, (choice.get("logprobs") or {}).get("content") or ())),
         citations=_citations(note.get("url_citation") or {} for note in message.get("annotations") or ()),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
-        cost_usd=price_of(settings, input_tokens, output_tokens),
+        cost_usd=_cost(settings, usage, input_tokens, output_tokens),
         served_by=str(body.get("model") or ""),
+        whole_message={"role": "assistant", **message} if request.tools and message else None,
     )
-    return reply, bool(hidden or reasoning or "<think>" in text)
+    # Thinking that a server neither shows nor counts leaves one trace: far too little text for the tokens used up.
+    starved = finish == "length" and (not written or output_tokens > 2 * estimate_tokens(written) + _FEW_TOKENS)
+    return reply, bool(hidden or reasoning or starved or THOUGHT_TAG.search(text))
 
 
 def read_response(body: Any, request: Request, settings: ModelSettings) -> tuple[Reply, bool]:
@@ -107,9 +113,15 @@ def read_response(body: Any, request: Request, settings: ModelSettings) -> tuple
     searches = sum(action.get("type", "search") == "search" for action in actions)
     input_tokens = _count(usage.get("input_tokens")) or estimate_input_tokens(request)
     output_tokens = _count(usage.get("output_tokens")) or estimate_tokens(text)
-    finish = "stop"
+    calls = [
+        ToolCall(item["call_id"], item["name"], item["arguments"]).to_json()
+        for item in output
+        if item["type"] == "function_call"
+    ]
+    finish = "tool_calls" if calls else "stop"
     if body.get("status") == "incomplete":
         finish = str((body.get("incomplete_details") or {}).get("reason") or "length")
+    message = {"role": "assistant", "content": text, **({"tool_calls": calls} if calls else {}), OUTPUT_ITEMS: output}
     reply = Reply(
         text=text,
         finish_reason=_FINISH_REASONS.get(finish, finish),
@@ -117,16 +129,47 @@ def read_response(body: Any, request: Request, settings: ModelSettings) -> tuple
         citations=_citations(note for part in parts for note in part.get("annotations") or ()),
         input_tokens=input_tokens,
         output_tokens=output_tokens,
-        cost_usd=price_of(settings, input_tokens, output_tokens, searches),
+        cost_usd=_cost(settings, usage, input_tokens, output_tokens, searches),
         served_by=str(body.get("model") or ""),
+        whole_message=message if request.tools else None,
     )
     return reply, any(item["type"] == "reasoning" for item in output)
+
+
+def is_empty(reply: Reply) -> bool:
+    """Whether the model wrote nothing, and the server gives no reason for that."""
+    wrote = reply.text or reply.refusal or reply.reasoning or reply.logprobs or reply.tool_calls
+    return not (wrote or reply.finish_reason == "length" or is_filter_stop(reply.finish_reason))
+
+
+def _cost(
+    settings: ModelSettings, usage: Mapping[str, Any], read: int, written: int, searches: int = 0
+) -> float | None:
+    cache = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
+    billed = BilledUsage(
+        read, written, searches, _count(cache.get("cached_tokens")), _count(cache.get("cache_write_tokens"))
+    )
+    reported = _dollars(usage.get("cost"))
+    if reported is not None and usage.get("is_byok"):
+        # With the user's own key for the provider behind it, OpenRouter's `cost` is only its fee.
+        reported += _dollars((usage.get("cost_details") or {}).get("upstream_inference_cost")) or 0
+    return cost_of(settings, billed, reported)
+
+
+def _dollars(amount: object) -> float | None:
+    return float(amount) if isinstance(amount, int | float) and 0 <= amount < math.inf else None
 
 
 def _text(content: Any) -> str:
     if isinstance(content, list):
         return "".join(part.get("text") or "" for part in content if part.get("type") == "text")
     return content if isinstance(content, str) else ""
+
+
+def _thinking(content: Any) -> str:
+    """The text of the thinking blocks in a message's content."""
+    blocks = [part for part in content if part.get("type") in _THINKING_BLOCKS] if isinstance(content, list) else []
+    return "".join(_text(part.get("thinking") or part.get("reasoning") or part.get("text")) for part in blocks)
 
 
 def _count(tokens: object) -> int:

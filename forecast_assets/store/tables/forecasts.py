@@ -76,3 +76,21 @@ CALLS = Table(
         Column("called_at", TIME, "When it was paid for."),
     ),
 )
+
+LOST_CALLS = Table(
+    "lost_calls",
+    doc="An attempt at a model call that gave no usable reply, and was or may have been billed. Caps count it.",
+    key=("attempt_id",),
+    columns=(
+        Column("attempt_id", TEXT, "A random id."),
+        Column("purpose", TEXT, "What it was made for: forecast, snapshot, audit, explanation or other."),
+        Column("forecaster", TEXT, "The forecaster that made it.", nullable=True),
+        Column("model", TEXT, "The model's name in the settings."),
+        Column("reason", TEXT, "Why it gave no usable reply."),
+        Column("confirmed", BOOL, "True if the server said what it used, as with an empty reply."),
+        Column("input_tokens", INT, "Tokens sent, if confirmed. Otherwise 0."),
+        Column("output_tokens", INT, "Tokens generated, if confirmed. Otherwise 0."),
+        Column("cost_usd", FLOAT, "What it cost, if confirmed. Otherwise the most that it could have cost."),
+        Column("called_at", TIME, "When it was made."),
+    ),
+)

@@ -142,11 +142,23 @@ SPEND = View(
     "spend",
     doc="What was paid on one day, for one model, purpose and forecaster.",
     like=(CALLS,),
-    columns={"day": "The UTC day of the calls.", "calls": "How many calls were made."},
+    columns={
+        "day": "The UTC day of the calls.",
+        "calls": "How many calls the model answered.",
+        "unconfirmed_calls": "Calls that may have been billed, and whose cost never arrived: see lost_calls.",
+        "unconfirmed_usd": "The most that those could have cost. Caps count it, and cost_usd does not.",
+    },
     sql="""
-        SELECT called_at::DATE AS day, model, purpose, forecaster, count(*) AS calls,
+        SELECT called_at::DATE AS day, model, purpose, forecaster, count(*) FILTER (confirmed) AS calls,
             sum(input_tokens)::BIGINT AS input_tokens, sum(output_tokens)::BIGINT AS output_tokens,
-            sum(cost_usd) AS cost_usd
-        FROM calls GROUP BY ALL
+            sum(if(confirmed, cost_usd, 0)) AS cost_usd, count(*) FILTER (NOT confirmed) AS unconfirmed_calls,
+            sum(if(confirmed, 0, cost_usd)) AS unconfirmed_usd
+        FROM (
+            SELECT called_at, model, purpose, forecaster, input_tokens, output_tokens, cost_usd, true AS confirmed
+            FROM calls
+            UNION ALL
+            SELECT called_at, model, purpose, forecaster, input_tokens, output_tokens, cost_usd, confirmed
+            FROM lost_calls
+        ) GROUP BY ALL
     """,
 )
