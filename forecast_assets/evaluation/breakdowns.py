@@ -1,12 +1,12 @@
 """Where the scores come from: slices of the cases, reliability bins, and the funnel of exclusions."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from forecast_assets.evaluation import scoring
-from forecast_assets.evaluation.panel import Answers, Cases, Entrant, Labels, Panel, groups
+from forecast_assets.evaluation.panel import Cases, Entrant, Labels, Panel
 from forecast_assets.evaluation.scoring import Row
 from forecast_assets.settings.evaluation import EvaluationSettings
 
@@ -15,15 +15,13 @@ _HORIZONS = {"up to 7 days": 7, "7 to 30 days": 30, "30 to 90 days": 90, "90 to 
 _FIRST_STEPS = ("resolved_before_as_of", "pending", "before_release", "before_cutoff")
 
 
-def slices(panel: Panel, settings: EvaluationSettings) -> list[Row]:
+def slices(panel: Panel, wholes: Mapping[str, Row], settings: EvaluationSettings) -> list[Row]:
+    """`wholes` holds each forecaster's summary over all its cases, which is that of any slice that has them all."""
     dimensions = _dimensions(panel.cases)
     return [
-        {"forecaster": entrant.name, "dimension": dimension, "slice": name, "position": position}
-        | scoring.accuracy(answers)
-        | scoring.skill(answers, settings)
+        {"forecaster": entrant.name, "dimension": dimension, "slice": name, "position": position} | row
         for entrant in panel.entrants
-        for dimension, position, name, answers in _parts(entrant, dimensions)
-        if len(answers)
+        for dimension, position, name, row in _parts(entrant, dimensions, wholes[entrant.name], settings)
     ]
 
 
@@ -62,16 +60,21 @@ def _dimensions(cases: Cases) -> dict[str, Labels]:
     }
 
 
-def _parts(entrant: Entrant, dimensions: dict[str, Labels]) -> Iterator[tuple[str, int, str, Answers]]:
+def _parts(
+    entrant: Entrant, dimensions: dict[str, Labels], whole: Row, settings: EvaluationSettings
+) -> Iterator[tuple[str, int, str, Row]]:
     scored = entrant.scored
     if entrant.about["released"]:
-        release = Labels((~entrant.before_release).astype(int), ["before release", "after release"])
-        dimensions = dimensions | {"release": release}
-    for dimension, labels in dimensions.items():
-        for code, positions in groups(labels.codes[scored.at]):
-            yield dimension, code, labels.names[code], scored[positions]
-    yield "maturity", 0, "matured", scored.where(scored.cases.matured)
-    yield "maturity", 1, "early", entrant.early
+        dimensions = dimensions | {"release": Labels(~entrant.before_release, ["before release", "after release"])}
+    for dimension, labels in dimensions.items() if len(scored) else ():
+        # numpy sorts 16-bit numbers in linear time.
+        part = labels.codes[scored.at].astype(np.int16 if len(labels.names) < 2**15 else np.intp)
+        rows = {int(part[0]): whole} if part.min() == part.max() else scoring.summaries(scored, part, settings)
+        for code, row in rows.items():
+            yield dimension, code, labels.names[code], row
+    for position, name, answers in ((0, "matured", scored.where(scored.cases.matured)), (1, "early", entrant.early)):
+        if len(answers):
+            yield "maturity", position, name, whole if answers is scored else scoring.summary(answers, settings)
 
 
 def _in_order(reasons: Counter[str]) -> list[tuple[str, int]]:

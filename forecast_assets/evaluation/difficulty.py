@@ -1,170 +1,189 @@
-"""The difficulty-adjusted Brier and its Index, which order forecasters who answered different cases.
+"""The difficulty-adjusted Brier and its Index, which order a rank group's forecasters across different cases.
 
 A priced case is as hard as the market's Brier on it. An unpriced one is as hard as its effect in the least-squares
-fit `brier = forecaster + case`, which can compare only those forecasters whom shared cases connect.
+fit `brier = forecaster + case`.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
-from forecast_assets.evaluation.paired import NEGLIGIBLE
-from forecast_assets.evaluation.panel import BASELINES, Answers, Cases, Entrant, Panel
-from forecast_assets.evaluation.resampling import Resampler
+from forecast_assets.evaluation.jackknife import variances
+from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, from_variances
+from forecast_assets.evaluation.panel import Answers
+from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, Member, RankGroup, losses_by_week
 from forecast_assets.evaluation.scoring import Row, places
 from forecast_assets.settings.evaluation import EvaluationSettings
 
-PRICED = "priced"
-
 
 @dataclass(frozen=True)
-class _Group:
-    name: str
-    members: dict[str, Answers]
-    # Per case of the archive, and NaN outside the group.
-    difficulty: np.ndarray
+class Difficulty:
+    """How hard one group's cases are. The first two arrays cover every case, and mean nothing outside the group."""
+
+    group: RankGroup
+    of_case: np.ndarray
+    # The price, or else the mean forecast.
+    consensus: np.ndarray
     # How a change in one member's residuals (row) moves each member's score (column) by way of the fit.
-    feedback: np.ndarray
+    feedback: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, group: RankGroup) -> "Difficulty":
+        cases = group.members[0].answers.cases
+        return cls(group, cases.market_brier, cases.price) if group.kind == PRICED else _fit(group)
+
+    def edges(self) -> np.ndarray:
+        """Per member, by how much its Brier is below the difficulty of its cases. On priced cases this is skill."""
+        return np.array([(self.of_case[m.answers.at] - m.answers.brier).mean() for m in self.group.members])
 
 
 @dataclass(frozen=True)
 class _Score:
+    """An adjusted Brier, with what its interval needs."""
+
+    member: Member
+    parts: tuple[Answers, ...]
     value: float
-    shifts: np.ndarray
-    n: int
-    events: int
+    # The group's cells, and each one's first-order effect on the value.
+    cell: np.ndarray
+    influence: np.ndarray
+    floor: float
 
 
-def adjusted_scores(panel: Panel, settings: EvaluationSettings) -> list[Row]:
-    """A row per forecaster and group: `priced`, each `unpriced N`, and their mean `overall N`."""
-    groups = chain(_priced_group(panel), _unpriced_groups(panel))
-    scores = {group.name: _scores(panel.cases, group, settings, stream) for stream, group in enumerate(groups)}
-    priced = scores.get(PRICED, {})
-    for name, unpriced in list(scores.items()):
-        if name != PRICED:
-            both = {who: _overall(priced[who], score) for who, score in unpriced.items() if who in priced}
-            scores[name.replace("unpriced", "overall")] = both
-    reliable = {entrant.name for entrant in panel.entrants if entrant.failure_rate <= settings.max_failure_rate}
-    return [row for name, group in scores.items() for row in _rows(name, group, reliable, settings)]
+def adjusted_scores(difficulties: Sequence[Difficulty], settings: EvaluationSettings) -> list[Row]:
+    """A row per forecaster and index group: `priced`, `priced 2`, `unpriced 1` and so on, and `overall N`."""
+    scores = [(difficulty.group.kind, _scores(difficulty)) for difficulty in difficulties]
+    priced, unpriced = ([found for kind, found in scores if kind == wanted] for wanted in (PRICED, UNPRICED))
+    scores += [("overall", both) for one in priced for other in unpriced if (both := _overall(one, other))]
+    rows: list[Row] = []
+    seen: Counter[str] = Counter()
+    for kind, found in scores:
+        seen[kind] += 1
+        rows += _rows(kind if (kind, seen[kind]) == (PRICED, 1) else f"{kind} {seen[kind]}", found, settings)
+    return rows
 
 
 def broadest(rows: Sequence[Row], settings: EvaluationSettings) -> dict[str, Row]:
-    """Per forecaster, the group with most cases, preferring those with enough events for a rank."""
-    best_last = sorted(rows, key=lambda row: (row["events"] >= settings.min_events, row["n"]))
+    """Per forecaster, the index group with most cases, preferring those with enough events for a rank."""
+    # A baseline is in many groups. Only the first of each kind is considered, where the user's own forecasters are.
+    firsts = {(row["forecaster"], row["index_group"].split()[0]): row for row in reversed(rows)}
+    best_last = sorted(firsts.values(), key=lambda row: (row["events"] >= settings.min_events, row["n"]))
     return {row["forecaster"]: row for row in best_last}
 
 
-def _priced_group(panel: Panel) -> Iterator[_Group]:
-    if members := _answers_on(panel.entrants, panel.cases.priced):
-        asked = _answered_by(panel.cases, list(members.values())) > 0
-        yield _Group(PRICED, members, np.where(asked, panel.cases.market_brier, np.nan), np.zeros((len(members),) * 2))
-
-
-def _unpriced_groups(panel: Panel) -> Iterator[_Group]:
-    # Baselines answer everything and say little about difficulty, so they would connect strangers.
-    serious = [entrant for entrant in panel.entrants if entrant.about["kind"] not in BASELINES]
-    fitted = _answers_on(serious, ~panel.cases.priced) or _answers_on(panel.entrants, ~panel.cases.priced)
-    for number, (names, pool) in enumerate(_connected(panel.cases, fitted), 1):
-        yield _fit(panel.cases, f"unpriced {number}", _answers_on(panel.entrants, pool), names)
-
-
-def _answers_on(entrants: Sequence[Entrant], wanted: np.ndarray) -> dict[str, Answers]:
-    return {entrant.name: answers for entrant in entrants if len(answers := entrant.scored.where(wanted))}
-
-
-def _answered_by(cases: Cases, members: Sequence[Answers]) -> np.ndarray:
-    counts = np.zeros(cases.size)
-    for answers in members:
-        counts[answers.at] += 1
-    return counts
-
-
-def _connected(cases: Cases, members: dict[str, Answers]) -> Iterator[tuple[set[str], np.ndarray]]:
-    """Forecasters whom shared cases connect, with a mask of their cases. The one with most answers comes first."""
-    left = dict(sorted(members.items(), key=lambda member: -len(member[1])))
-    while left:
-        names, pool, joining = set(), np.zeros(cases.size, dtype=bool), [next(iter(left))]
-        while joining:
-            names.update(joining)
-            for name in joining:
-                pool[left.pop(name).at] = True
-            joining = [name for name, answers in left.items() if pool[answers.at].any()]
-        yield names, pool
-
-
-def _fit(cases: Cases, name: str, members: dict[str, Answers], fitted_names: set[str]) -> _Group:
+def _fit(group: RankGroup) -> Difficulty:
     """With the case effects eliminated, the normal equations have only a row per forecaster."""
-    fitted = [answers for who, answers in members.items() if who in fitted_names]
-    is_fitted = np.array([who in fitted_names for who in members])
-    counts = _answered_by(cases, fitted)
-    share = np.divide(1, counts, out=np.full(cases.size, np.nan), where=counts > 0)
+    members = [member.answers for member in group.members]
+    # Baselines say little about difficulty, so they are fitted only where there is nobody else.
+    is_fitted = np.array([not member.is_baseline for member in group.members])
+    is_fitted |= not is_fitted.any()
+    fitted = [members[place] for place in np.flatnonzero(is_fitted)]
+    at, size = np.concatenate([answers.at for answers in fitted]), members[0].cases.size
+    share = 1 / np.maximum(np.bincount(at, minlength=size), 1)
 
-    def case_means(effects: np.ndarray) -> np.ndarray:
-        sums = np.zeros(cases.size)
-        for answers, effect in zip(fitted, effects, strict=True):
-            sums[answers.at] += answers.brier - effect
-        return sums * share
+    def case_means(values: Sequence[np.ndarray]) -> np.ndarray:
+        return np.bincount(at, np.concatenate(values), size) * share
 
     # overlap[i, k]: the weight that fitted forecaster k has in the difficulties of member i's cases.
-    overlap = np.empty((len(members), len(fitted)))
-    for column, answers in enumerate(fitted):
-        weight = np.zeros(cases.size)
-        weight[answers.at] = share[answers.at]
-        overlap[:, column] = [weight[other.at].sum() for other in members.values()]
-    sizes = np.array([len(answers) for answers in members.values()])
+    overlap = np.zeros((len(members), len(members)))
+    for rows, columns, losses in losses_by_week(members):
+        weights = ~np.isnan(losses) * np.sqrt(share[columns])
+        overlap[np.s_[:, :] if len(rows) == len(members) else np.ix_(rows, rows)] += weights @ weights.T
+    overlap = overlap[:, is_fitted]
+    sizes = np.array(list(map(len, members)))
     # The effects are fixed only up to a constant. Adding 1 to every entry picks those that sum to 0.
-    inverse = np.linalg.inv(np.diag(sizes[is_fitted]) - overlap[is_fitted] + 1)
-    plain = case_means(np.zeros(len(fitted)))
+    inverse = np.linalg.pinv(np.diag(sizes[is_fitted]) - overlap[is_fitted] + 1, hermitian=True)
+    plain = case_means([answers.brier for answers in fitted])
     effects = inverse @ [(answers.brier - plain[answers.at]).sum() for answers in fitted]
 
-    overall_weight = np.array([share[answers.at].sum() for answers in fitted]) / np.count_nonzero(counts)
+    overall_weight = np.array([share[answers.at].sum() for answers in fitted]) / len(group.at)
     feedback = np.zeros((len(members), len(members)))
     feedback[is_fitted] = inverse @ (overlap / sizes[:, np.newaxis] - overall_weight).T
-    return _Group(name, members, case_means(effects), feedback)
+    of_case = case_means([answers.brier - effect for answers, effect in zip(fitted, effects, strict=True)])
+    return Difficulty(group, of_case, case_means([answers.probability for answers in fitted]).clip(0, 1), feedback)
 
 
-def _scores(cases: Cases, group: _Group, settings: EvaluationSettings, stream: int) -> dict[str, _Score]:
-    pool = np.flatnonzero(~np.isnan(group.difficulty))
-    level = group.difficulty[pool].mean()
-    resampler = Resampler(cases, pool)
-    values, residuals = [], []
-    for answers in group.members.values():
-        excess = answers.brier - group.difficulty[answers.at]
-        values.append(float(level + excess.mean()))
-        residuals.append(resampler.totals(answers.at, excess - excess.mean()))
-    # Each event's first-order effect on each score, the fit included, so that no resample needs a fit of its own.
-    own = np.column_stack(residuals)
-    influence = own / [len(answers) for answers in group.members.values()] + own @ group.feedback
-    influence += resampler.totals(pool, (group.difficulty[pool] - level) / len(pool))[:, np.newaxis]
-    shifts = resampler.shifts(influence, settings.resamples, stream)
+def _scores(difficulty: Difficulty) -> dict[str, _Score]:
+    group = difficulty.group
+    cases, hardness = group.members[0].answers.cases, difficulty.of_case[group.at]
+    cell, level = np.unique(cases.cells.of_case[group.at]), hardness.mean()
+    column = np.searchsorted(cell, cases.cells.of_case)
+    edges = difficulty.edges()
+    own = np.empty((len(edges), len(cell)))
+    for row, (member, edge) in enumerate(zip(group.members, edges, strict=True)):
+        at = member.answers.at
+        own[row] = np.bincount(column[at], member.answers.brier - difficulty.of_case[at] + edge, len(cell))
+    influence = own / np.array([[len(member.answers)] for member in group.members])
+    influence += np.bincount(column[group.at], hardness - level) / len(hardness)
+    if difficulty.feedback is not None:
+        influence += difficulty.feedback.T @ own
     return {
-        who: _Score(values[column], shifts[:, column], len(answers), answers.events)
-        for column, (who, answers) in enumerate(group.members.items())
+        member.name: _Score(member, (member.answers,), float(level - edge), cell, moves, floor)
+        for member, edge, moves, floor in zip(group.members, edges, influence, _floors(difficulty), strict=True)
     }
 
 
-def _overall(one: _Score, other: _Score) -> _Score:
-    value, shifts = (one.value + other.value) / 2, (one.shifts + other.shifts) / 2
-    return _Score(value, shifts, one.n + other.n, min(one.events, other.events))
+def _floors(difficulty: Difficulty) -> Iterator[float]:
+    """Each member's variance if the truth lay midway between its forecasts and the consensus."""
+    pool, consensus = difficulty.group.at, difficulty.consensus
+    market = difficulty.group.members[0].answers.cases.market
+    # A slope says how far the score moves if a case comes out YES instead of NO. Every case moves the group's level.
+    level_slope = (1 - 2 * consensus) / len(pool)
+    unanswered = level_slope * np.sqrt(consensus * (1 - consensus))
+    by_market = np.bincount(market[pool], unanswered[pool])
+    for member in difficulty.group.members:
+        at, said = member.answers.at, member.answers.probability
+        common = consensus[at]
+        truth = (said + common) / 2
+        answered = (level_slope[at] + 2 * (common - said) / len(at)) * np.sqrt(truth * (1 - truth))
+        yield float(np.square(by_market + np.bincount(market[at], answered - unanswered[at], len(by_market))).sum())
 
 
-def _rows(group: str, scores: dict[str, _Score], reliable: set[str], settings: EvaluationSettings) -> Iterator[Row]:
-    ranks = places({who: -s.value for who, s in scores.items() if who in reliable and s.events >= settings.min_events})
-    for who, score in scores.items():
-        low, high = score.value + np.quantile(score.shifts, [settings.alpha / 2, 1 - settings.alpha / 2])
-        varies = score.events > 1 and high - low > NEGLIGIBLE
+def _overall(priced: dict[str, _Score], unpriced: dict[str, _Score]) -> dict[str, _Score]:
+    """The plain mean of the two, for those in both groups. Empty if only baselines would join the groups."""
+    both = [(score, unpriced[name]) for name, score in priced.items() if name in unpriced]
+    only_baselines = all(score.member.is_baseline for score in (*priced.values(), *unpriced.values()))
+    if not both or (all(score.member.is_baseline for score, _ in both) and not only_baselines):
+        return {}
+    cell, column = np.unique(np.concatenate([score.cell for score in both[0]]), return_inverse=True)
+    return {
+        one.member.name: _Score(
+            other.member if other.member.unranked else one.member,
+            one.parts + other.parts,
+            (one.value + other.value) / 2,
+            cell,
+            np.bincount(column, np.concatenate([one.influence, other.influence])) / 2,
+            (one.floor + other.floor) / 4,
+        )
+        for one, other in both
+    }
+
+
+def _test(score: _Score, settings: EvaluationSettings) -> PairedTest:
+    """The paired test's interval, with events and weeks counted by the forecaster's own cases."""
+    cells = score.parts[0].cases.cells
+    share = sum(np.bincount(cells.of_case[part.at], minlength=len(cells.event)) / len(part) for part in score.parts)
+    found = variances(cells, score.cell, np.asarray(share)[score.cell] / len(score.parts), score.influence)[0]
+    n = sum(map(len, score.parts))
+    return from_variances(n, score.value, found, score.floor, found.by_block.groups, None, settings)
+
+
+def _rows(index_group: str, scores: dict[str, _Score], settings: EvaluationSettings) -> Iterator[Row]:
+    ranks = places({name: -score.value for name, score in scores.items() if not score.member.unranked})
+    for name, score in scores.items():
+        test = _test(score, settings)
         yield {
-            "forecaster": who,
-            "index_group": group,
-            "index_rank": ranks.get(who) if len(scores) > 1 else None,
+            "forecaster": name,
+            "index_group": index_group,
+            "index_rank": ranks.get(name) if len(scores) > 1 else None,
             "brier_index": 100 * (1 - math.sqrt(max(score.value, 0))),
             "adjusted_brier": max(score.value, 0.0),
-            "adjusted_low": max(float(low), 0.0) if varies else None,
-            "adjusted_high": max(float(high), 0.0) if varies else None,
+            "adjusted_low": test.low and max(test.low, 0.0),
+            "adjusted_high": test.high and max(test.high, 0.0),
             "adjusted_floored": score.value < -NEGLIGIBLE,
-            "n": score.n,
-            "events": score.events,
+            "n": test.n,
+            "events": min(part.events for part in score.parts),
         }

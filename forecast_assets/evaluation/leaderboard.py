@@ -1,61 +1,89 @@
-"""The leaderboard: each forecaster's scores, and its rank or the reason that it has none."""
+"""The leaderboard: each forecaster's scores, and its standing in the first group that ranks it."""
 
 import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
 
 from forecast_assets.evaluation import scoring, siblings
 from forecast_assets.evaluation.difficulty import broadest
 from forecast_assets.evaluation.panel import Entrant, Panel
+from forecast_assets.evaluation.rank_groups import too_many_failures
 from forecast_assets.evaluation.scoring import Row
 from forecast_assets.settings.evaluation import EvaluationSettings
 
+_STANDING = ("rank_group", "case_kind", "rank", "could_be_best", "dates", "unranked")
 
-def leaderboard(panel: Panel, adjusted: list[Row], settings: EvaluationSettings) -> list[Row]:
-    """Ranked forecasters first. `adjusted` holds the rows of `adjusted_scores`."""
-    index = broadest(adjusted, settings)
-    # In this order, since the leaderboard's n and events are not those of one group.
-    rows = [index.get(entrant.name, {}) | _row(entrant, settings) for entrant in panel.entrants]
-    ranks = scoring.places({row["forecaster"]: row["skill"] for row in rows if not row["unranked"]})
-    for row in rows:
-        row["rank"] = ranks.get(row["forecaster"])
+
+def leaderboard(
+    panel: Panel,
+    wholes: Mapping[str, Row],
+    standings: Sequence[Row],
+    pairs: Sequence[Row],
+    adjusted: Sequence[Row],
+    settings: EvaluationSettings,
+) -> list[Row]:
+    """Ranked forecasters first, group by group. `wholes` are their summaries, `pairs` is `comparisons_by_kind`."""
+    index, standing = broadest(adjusted, settings), _main_standings(standings)
+    markets = {entrant.name for entrant in panel.entrants if entrant.about["kind"] == "market"}
+    against_market = {
+        pair[side]: pair["verdict"]
+        for pair in reversed(pairs)
+        for side, other in ("ab", "ba")
+        if pair[other] in markets
+    }
+    rows = [
+        # In this order, since the leaderboard's n and events are not those of one index group.
+        index.get(entrant.name, {})
+        | wholes[entrant.name]
+        | _row(entrant)
+        | {name: standing.get(entrant.name, {}).get(name) for name in _STANDING}
+        | ({} if entrant.name in standing else {"unranked": _why_unscored(entrant, settings)})
+        | {"market_verdict": against_market.get(entrant.name)}
+        for entrant in panel.entrants
+    ]
     return sorted(rows, key=_order)
 
 
-def too_many_failures(entrant: Entrant, settings: EvaluationSettings) -> str | None:
-    if entrant.failure_rate <= settings.max_failure_rate:
-        return None
-    tried = entrant.failed + len(entrant.scored)
-    return f"failed on {entrant.failed:,} of {tried:,} cases, over {100 * settings.max_failure_rate:g}%"
+def main_comparisons(standings: Sequence[Row], pairs: Sequence[Row], settings: EvaluationSettings) -> list[Row]:
+    """One row per pair: that of the group in which the leaderboard shows both, or else the first with enough events."""
+    group = {name: row["rank_group"] for name, row in _main_standings(standings).items()}
+
+    def preference(pair: Row) -> tuple[bool, bool, int]:
+        together = group[pair["a"]] == group[pair["b"]] == pair["rank_group"]
+        return together, pair["events"] >= settings.min_events, -pair["rank_group"]
+
+    chosen = {(pair["a"], pair["b"]): pair for pair in sorted(pairs, key=preference)}
+    return [chosen[names] for names in sorted(chosen)]
 
 
-def _order(row: Row) -> tuple[float, bool, str, float]:
-    return row["rank"] or math.inf, "index_group" not in row, row.get("index_group", ""), -row.get("brier_index", 0)
+def _main_standings(standings: Sequence[Row]) -> dict[str, Row]:
+    best_last = sorted(standings, key=lambda row: (row["rank"] is not None, -row["rank_group"]))
+    return {row["forecaster"]: row for row in best_last}
 
 
-def _row(entrant: Entrant, settings: EvaluationSettings) -> Row:
+def _order(row: Row) -> tuple[bool, float, float, float]:
+    return not row["rank"], row["rank_group"] or math.inf, row["rank"] or 0, -row.get("brier_index", 0)
+
+
+def _row(entrant: Entrant) -> Row:
     scored = entrant.scored
-    skill = scoring.skill(scored, settings)
     return {
         **{name: entrant.about[name] for name in ("forecaster", "model", "strategy", "version", "verified")},
-        **scoring.accuracy(scored),
-        **skill,
         **scoring.reweighted_briers(scored),
         **scoring.calibration(scored.probability, scored.outcome),
         **siblings.incoherence(scored),
         **siblings.returns(scored),
+        "role": entrant.role,
         "failed": entrant.failed,
         "cost_usd": entrant.cost_usd,
-        "unranked": too_many_failures(entrant, settings) or _too_few(entrant, skill["priced_events"], settings),
         "early": len(entrant.early),
+        "overdue": entrant.overdue,
+        "halves": int(np.count_nonzero(scored.probability == 0.5)),
         "include_early": scored.cases.include_early,
         "before_release": int(entrant.before_release[scored.at].sum()),
     }
 
 
-def _too_few(entrant: Entrant, priced_events: int, settings: EvaluationSettings) -> str | None:
-    if not len(entrant.scored):
-        return "no matured case yet" if len(entrant.early) else "no scored case"
-    if not priced_events:
-        return "no case with a price"
-    if priced_events < settings.min_events:
-        return f"only {priced_events} of the {settings.min_events} priced events that a rank needs"
-    return None
+def _why_unscored(entrant: Entrant, settings: EvaluationSettings) -> str:
+    return too_many_failures(entrant, settings) or ("no matured case yet" if len(entrant.early) else "no scored case")

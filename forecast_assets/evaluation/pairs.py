@@ -31,5 +31,7 @@ def paired_parts(a: Answers, b: Answers, starts: np.ndarray, settings: Evaluatio
     """A test for each run of answers that begins at one of `starts`. Both sides hold the same cases."""
     cases = a.cases
     floors = floor_variances(floor_terms(a.probability, b.probability), cases.market[a.at], starts)
-    days = [cases.days(at) for at in np.split(a.at, starts[1:])]
+    asked = np.zeros((len(starts), cases.day.max() + 1), dtype=bool)
+    asked[np.repeat(np.arange(len(starts)), np.diff(starts, append=len(a))), cases.day[a.at]] = True
+    days = asked.sum(axis=1).tolist()
     return paired_tests(a.brier - b.brier, cases.cells[a.at], floors.tolist(), days, settings, starts)

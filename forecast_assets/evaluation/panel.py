@@ -21,6 +21,8 @@ from forecast_assets.store.sql import scan, visible
 from forecast_assets.store.tables.forecasts import FORECASTS
 
 BASELINES = ("market", "base-rate", "coin")
+# Run here, imported from the user's files, published by others, and the baselines. Earlier ones are shown first.
+ROLES = ("own", "imported", "entrant", "baseline")
 CURRENT = "SELECT * FROM current_forecasters WHERE NOT time_blind ORDER BY forecaster"
 
 _NUMBER_CASES = """
@@ -96,6 +98,7 @@ class Cases:
         self.counted = self.eligible & (self.matured | include_early)
         pending = pc.equal(rows["excluded"], "pending").fill_null(False).to_numpy()
         self.unsettled = pending | (self.eligible & ~self.counted)
+        self.overdue = pending & self.matured & ~np.isnan(self.horizon_days)
         self.priced = ~np.isnan(self.price)
         self.market_brier = (self.price - self.outcome) ** 2
 
@@ -131,9 +134,14 @@ class Answers:
     def brier(self) -> np.ndarray:
         return (self.probability - self.outcome) ** 2
 
-    @property
+    @cached_property
     def events(self) -> int:
-        return int(run_starts(self.cases.event[self.at]).sum())
+        return int(np.count_nonzero(run_starts(self.cases.event[self.at])))
+
+    @cached_property
+    def dates(self) -> float:
+        """The effective number of weeks."""
+        return round(len(self) ** 2 / max(int(np.square(np.bincount(self.cases.week[self.at])).sum()), 1), 9)
 
 
 @dataclass(frozen=True)
@@ -149,10 +157,18 @@ class Entrant:
     cost_usd: float | None
     # Whether a case that it may yet be scored on has still to settle or mature.
     awaiting: bool
+    # How many of those are unsettled although their scheduled close has passed.
+    overdue: int = 0
 
     @property
     def name(self) -> str:
         return self.about["forecaster"]
+
+    @property
+    def role(self) -> str:
+        if self.about["kind"] == "imported":
+            return "entrant" if self.about["verified"] else "imported"
+        return "baseline" if self.about["kind"] in BASELINES else "own"
 
     @property
     def failure_rate(self) -> float:
@@ -224,6 +240,7 @@ def _entrant(cases: Cases, about: dict[str, Any], history: pa.Table) -> Entrant:
     left_out["not_answered" if imported else "not_run"] += int(takeable.sum() - takeable[at].sum())
 
     answers = Answers(cases, at, latest["probability"].to_numpy())[ok & takeable[at]]
+    may_score = at[ok] if imported else ~too_soon
     return Entrant(
         about,
         scored=answers.where(cases.counted),
@@ -231,7 +248,8 @@ def _entrant(cases: Cases, about: dict[str, Any], history: pa.Table) -> Entrant:
         failed=int((failed & (takeable & cases.counted)[at]).sum()),
         left_out=+left_out,
         cost_usd=0.0 if about["kind"] in BASELINES else _cost(latest["cost_usd"].to_numpy(), ok),
-        awaiting=bool((cases.unsettled[at[ok]] if imported else cases.unsettled & ~too_soon).any()),
+        awaiting=bool(cases.unsettled[may_score].any()),
+        overdue=int(np.count_nonzero(cases.overdue[may_score])),
     )
 
 

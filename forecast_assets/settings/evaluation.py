@@ -1,5 +1,7 @@
 """`[evaluation]`: the thresholds of the statistics."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from forecast_assets.settings.section import Section
@@ -12,4 +14,7 @@ class EvaluationSettings(Section):
     target_effect: float = Field(0.01, ge=1e-6, le=1)
     min_events: int = Field(30, ge=2)
     max_failure_rate: float = Field(0.05, ge=0, le=1)
+    # auto is sequential wherever a pair's sample is still growing, or has grown since it was last tested.
+    test: Literal["auto", "fixed", "sequential"] = "auto"
+    # No interval is resampled any more. Settings files that set this are still read.
     resamples: int = Field(1999, ge=99, le=100_000)

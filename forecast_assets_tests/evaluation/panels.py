@@ -5,8 +5,11 @@ from collections import Counter
 import numpy as np
 import pyarrow as pa
 
+from forecast_assets.evaluation.evaluate import result_tables
 from forecast_assets.evaluation.jackknife import run_starts
 from forecast_assets.evaluation.panel import Answers, Cases, Entrant, Panel
+from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets_tests import archives
 
 
 def cases_of(outcome, event=None, day=0, **columns):
@@ -35,17 +38,16 @@ def answers_to(cases, probabilities):
     return Answers(cases, at, probabilities[at])
 
 
-def _about(name):
-    return {"forecaster": name, "kind": name, "released": None}
+def entrant_of(cases, name, probabilities, awaiting=False, **about):
+    """Its kind is its name, unless given."""
+    usual = dict.fromkeys(("released", "model", "strategy", "time_blind")) | {"recorded_at": archives.day(0)}
+    about = usual | {"forecaster": name, "kind": name, "version": "v1", "verified": True} | about
+    return Entrant(about, answers_to(cases, probabilities), answers_to(cases, []), 0, Counter(), None, awaiting)
 
 
 def panel_of(cases, **probabilities):
-    """Each forecaster's kind is its name."""
-    nothing = answers_to(cases, [])
-    return Panel(
-        cases,
-        [
-            Entrant(_about(name), answers_to(cases, given), nothing, 0, Counter(), None, False)
-            for name, given in probabilities.items()
-        ],
-    )
+    return Panel(cases, [entrant_of(cases, name, given) for name, given in probabilities.items()])
+
+
+def tables_of(panel, earlier=(), now=0, **settings):
+    return result_tables(panel, EvaluationSettings(**settings), archives.day(now), earlier)

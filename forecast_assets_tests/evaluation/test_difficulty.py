@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
+from scipy import stats
 
-from forecast_assets.evaluation.difficulty import adjusted_scores, broadest
+from forecast_assets.evaluation.difficulty import broadest
 from forecast_assets.evaluation.paired import DEFAULTS
-from forecast_assets_tests.evaluation.panels import cases_of, panel_of
+from forecast_assets_tests.evaluation.panels import cases_of, panel_of, tables_of
 
 SIZE = 300
 PLACE = np.arange(SIZE)
@@ -19,7 +20,7 @@ def guesses(random, outcome, error, answered=True):
 
 
 def scores(cases, **probabilities):
-    rows = adjusted_scores(panel_of(cases, **probabilities), DEFAULTS)
+    rows = tables_of(panel_of(cases, **probabilities))["adjusted_scores"]
     return {(row["index_group"], row["forecaster"]): row for row in rows}
 
 
@@ -58,15 +59,30 @@ def test_agrees_with_a_bootstrap_that_fits_every_resample_again(random):
 
 
 @pytest.mark.parametrize(
-    ("events", "markets", "events_per_day"), [(400, 1, 400), (400, 1, 1), (400, 1, 2), (400, 3, 20), (9000, 1, 30)]
+    ("events", "markets", "events_per_day"), [(400, 1, 400), (400, 1, 1), (400, 1, 2), (400, 3, 1), (9000, 1, 30)]
 )
 def test_the_interval_has_the_right_width_however_the_cases_are_laid_out(random, events, markets, events_per_day):
-    y = random.integers(0, 2, events)
-    p = guesses(random, y, 0.4)
+    p = random.uniform(size=events)
+    y = random.uniform(size=events) < p
     event = np.repeat(np.arange(events), markets)
-    row = scores(cases_of(y[event], event, event // events_per_day, price=0.5), a=p[event])["priced", "a"]
+    row = scores(cases_of(y[event], event, event // events_per_day, price=p[event]), a=p[event])["priced", "a"]
     expected = 2 * 1.96 * np.std((p - y) ** 2) / np.sqrt(events)
-    assert row["adjusted_high"] - row["adjusted_low"] == pytest.approx(expected, rel=0.12)
+    # It is the widest of three estimates, one of which rests on the weeks alone.
+    assert 0.95 < (row["adjusted_high"] - row["adjusted_low"]) / expected < 1.25
+
+
+def test_the_interval_allows_for_luck_that_a_week_shares(random):
+    week = PLACE // 60
+    p = 0.2 + 0.1 * week + random.uniform(0, 0.01, SIZE)
+    row = scores(cases_of(np.zeros(SIZE), day=7 * week), a=p)["unpriced 1", "a"]
+    expected = stats.ttest_1samp((p**2).reshape(5, -1).mean(axis=1), 0).confidence_interval()
+    assert (row["adjusted_low"], row["adjusted_high"]) == pytest.approx(expected)
+
+
+def test_long_shots_that_have_not_come_in_leave_an_interval():
+    found = scores(cases_of(np.zeros(40), price=0.02), rounder=np.zeros(40), coin=np.full(40, 0.5))
+    assert found["priced", "rounder"]["adjusted_high"] == pytest.approx(1.96 * np.sqrt(0.01 * 0.99 / 40), rel=1e-4)
+    assert found["priced", "coin"]["adjusted_high"] is None
 
 
 def test_strangers_are_not_ranked_against_each_other_even_through_a_baseline(random):
@@ -76,13 +92,15 @@ def test_strangers_are_not_ranked_against_each_other_even_through_a_baseline(ran
     assert {key for key in found if key[1] != "coin"} == {("unpriced 1", "a"), ("unpriced 1", "b"), ("unpriced 2", "c")}
 
 
-def test_the_market_links_forecasters_who_share_no_case(random):
+def test_priced_cases_are_as_hard_as_the_market_found_them_and_it_links_nobody(random):
     y = random.integers(0, 2, SIZE)
-    price, a, b = guesses(random, y, 0.3), guesses(random, y, 0.2, PLACE < 150), guesses(random, y, 0.4, PLACE >= 150)
-    found = scores(cases_of(y, price=price), a=a, b=b)
+    price, a, b = guesses(random, y, 0.3), guesses(random, y, 0.2, PLACE < 150), guesses(random, y, 0.4, PLACE < 200)
+    found = scores(cases_of(y, price=price), market=price, a=a, b=b, c=guesses(random, y, 0.1, PLACE >= 200))
     market = (price - y) ** 2
-    assert found["priced", "a"]["adjusted_brier"] == pytest.approx(np.nanmean((a - y) ** 2 - market) + market.mean())
-    assert (found["priced", "a"]["index_rank"], found["priced", "b"]["index_rank"]) == (1, 2)
+    expected = np.nanmean((a - y) ** 2 - market) + market[:200].mean()
+    assert found["priced", "a"]["adjusted_brier"] == pytest.approx(expected)
+    assert [found["priced", name]["index_rank"] for name in ("a", "market", "b")] == [1, 2, 3]
+    assert found["priced 2", "c"]["index_rank"] == 1
 
 
 def test_overall_is_the_plain_mean_of_both_parts(random):
@@ -99,6 +117,6 @@ def test_overall_is_the_plain_mean_of_both_parts(random):
 
 def test_a_negative_score_is_floored_and_flagged():
     cases = cases_of([1, 1, 1, 1], price=[0.1, 1.0, 1.0, 1.0])
-    row = scores(cases, market=cases.price, lucky=[1, np.nan, np.nan, np.nan])["priced", "lucky"]
+    row = scores(cases, follower=cases.price, lucky=[1, np.nan, np.nan, np.nan])["priced", "lucky"]
     assert (row["adjusted_brier"], row["brier_index"], row["adjusted_floored"]) == (0, 100, True)
     assert (row["adjusted_low"], row["index_rank"]) == (None, None)

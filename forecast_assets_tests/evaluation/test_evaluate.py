@@ -107,7 +107,7 @@ def test_who_is_ranked_and_why_not(mixed):
     assert rows["late"]["priced_events"] == 30
     assert {name: row["unranked"] for name, row in rows.items() if not row["rank"]} == {
         "flaky": "failed on 6 of 100 cases, over 5%",
-        "me@home": "no case with a price",
+        "me@home": "only 5 of the 30 unpriced events that a rank needs",
         "idle": "no scored case",
     }
     assert (rows["good"]["failed"], rows["good"]["early"], rows["market"]["skill"]) == (5, 6, 0)
@@ -148,17 +148,25 @@ def test_slices_and_bins_divide_the_scored_cases(mixed):
     assert mixed.store.value("SELECT sum(n) FROM reliability WHERE forecaster = 'late'") == 79
 
 
-def test_comparisons_are_paired_and_one_family(mixed):
-    rows = mixed.store.rows("FROM comparisons ORDER BY a, b")
+def test_comparisons_are_paired_with_priced_and_unpriced_cases_apart(mixed):
+    rows = mixed.store.rows("FROM comparisons_by_kind ORDER BY a, b, case_kind")
     expected = mixed.store.rows("""
-        WITH s AS (FROM scores WHERE matured AND NOT time_blind)
-        SELECT a.forecaster AS a, b.forecaster AS b, count(*) AS n, avg(a.brier - b.brier) AS difference
+        WITH everyone AS (FROM scores WHERE matured AND NOT time_blind),
+        s AS (FROM everyone SEMI JOIN (FROM everyone WHERE kind NOT IN ('market', 'coin')) USING (case_id))
+        SELECT a.forecaster AS a, b.forecaster AS b, if(a.price IS NULL, 'unpriced', 'priced') AS case_kind,
+            count(*) AS n, avg(a.brier - b.brier) AS difference
         FROM s a JOIN s b ON a.case_id = b.case_id AND a.forecaster < b.forecaster GROUP BY ALL ORDER BY ALL
     """)
     assert [{name: row[name] for name in expected[0]} for row in rows] == [pytest.approx(row) for row in expected]
-    assert [row["p_holm"] for row in rows] == holm([row["p_value"] for row in rows])
-    pairs = {(row["a"], row["b"]): row for row in rows}
-    assert pairs["good", "market"]["verdict"] == "good is better (provisional)"
+    family = [row for row in rows if row["case_kind"] == "priced" and {row["a"], row["b"]} < {"flaky", "good", "late"}]
+    assert [row["p_holm"] for row in family] == holm(
+        [row["anytime_p" if row["test"] == "sequential" else "p_value"] for row in family]
+    )
+    assert [row["family_size"] for row in family] == [3] * 3
+    pairs = {(row["a"], row["b"]): row for row in mixed.store.rows("FROM comparisons")}
+    unpriced = [names for names, row in pairs.items() if row["case_kind"] == "unpriced"]
+    assert unpriced == [(name, "me@home") for name in ("coin", "flaky", "good", "late")]
+    assert [pairs["good", "market"][name] for name in ("test", "did_better", "winner")] == ["sequential", "good", None]
     assert pairs["good", "market"]["price_age_days"] == 0
     assert pairs["flaky", "late"]["caveat"].split("; ") == [
         "flaky failed on 6 of 100 cases, over 5%",
@@ -172,7 +180,9 @@ def test_compare_takes_old_versions_and_time_blind_forecasters(mixed):
     pair = compare(mixed, "market", "good")
     assert (pair["difference"], pair["p_value"]) == pytest.approx((-stored["difference"], stored["p_value"]))
     assert compare(mixed, "good@old111", "good")["winner"] == "good"
-    assert compare(mixed, "good@old", "good@v1")["n"] == 95
+    assert (pair["test"], pair["verdict"]) == ("fixed", "good is better (provisional)")
+    versions = compare(mixed, "good@old", "good@v1")
+    assert (versions["case_kind"], versions["n"], versions["other_kind"]["n"]) == ("priced", 75, 20)
     assert compare(mixed, "me@home", "coin")["n"] == 10
     assert "ignores time" in compare(mixed, "blind", "coin")["caveat"]
 
@@ -230,7 +240,6 @@ def test_the_printed_leaderboard_carries_its_warnings(mixed, capsys):
         "may be known to it: 20 for late",
         "checked for leaks: me@home",
         "difficulty-adjusted Index",
-        "good is better",
     ):
         assert phrase in text
     assert "blind" not in text
@@ -251,7 +260,7 @@ def test_commands(home, forecast):
     assert r"\[red\]a\|b" in metadata["leaderboard"]["preview"]
     assert forecast("evaluate").out.startswith("SYNTHETIC")
     rows = json.loads(forecast("sql", "SELECT rank, index_rank FROM leaderboard", "--format", "json").out)
-    assert rows == [{"rank": None, "index_rank": 1}, {"rank": None, "index_rank": 2}]
+    assert rows == [{"rank": 1, "index_rank": 1}, {"rank": 2, "index_rank": 2}]
 
 
 def test_the_planned_effect_follows_an_assumption_until_a_pair_is_stored(tmp_path):

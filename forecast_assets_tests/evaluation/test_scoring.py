@@ -5,10 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forecast_assets.evaluation import scoring
-from forecast_assets.evaluation.breakdowns import slices
 from forecast_assets.evaluation.paired import DEFAULTS
 from forecast_assets.evaluation.siblings import incoherence, returns
-from forecast_assets_tests.evaluation.panels import answers_to, cases_of, panel_of
+from forecast_assets_tests.evaluation.panels import answers_to, cases_of, panel_of, tables_of
 
 NAN = np.nan
 
@@ -31,8 +30,8 @@ def test_agrees_with_arena_evaluation():
     ]
     theirs = arena.evaluate_cells(cells).score_for("me")
     answers = answers_to(cases_of(y, event, price=m), p)
-    skill = scoring.skill(answers, DEFAULTS)
-    assert scoring.accuracy(answers)["brier"] == pytest.approx(theirs.brier)
+    skill = scoring.summary(answers, DEFAULTS)
+    assert scoring.summary(answers, DEFAULTS)["brier"] == pytest.approx(theirs.brier)
     assert skill["skill"] == pytest.approx(theirs.skill)
     assert skill["skill_high"] - skill["skill"] == pytest.approx(1.984217 * theirs.skill_se)
     assert scoring.calibration(p, y)["ece"] == pytest.approx(theirs.ece)
@@ -54,7 +53,7 @@ def test_bins_are_closed_on_the_left_and_hold_one_in_the_last():
 
 def test_certainty_has_a_finite_log_score_and_one_class_has_no_balance():
     answers = answers_to(cases_of([1, 1]), [0, 1])
-    assert scoring.accuracy(answers)["log_score"] == pytest.approx(-np.log([0.001, 0.999]).mean())
+    assert scoring.summary(answers, DEFAULTS)["log_score"] == pytest.approx(-np.log([0.001, 0.999]).mean())
     assert scoring.reweighted_briers(answers)["balanced_brier"] is None
     assert scoring.reweighted_briers(answers_to(cases_of([1, 0, 0, 0]), [0] * 4))["balanced_brier"] == 0.5
 
@@ -67,7 +66,7 @@ def test_skill_is_also_given_without_flagged_prices_and_quoted_odds():
         quotes_odds=[False, False, True],
         horizon_days=[7, 400, NAN],
     )
-    rows = {row["slice"]: row for row in slices(panel_of(cases, a=[0.5, 0.5, 1]), DEFAULTS)}
+    rows = {row["slice"]: row for row in tables_of(panel_of(cases, a=[0.5, 0.5, 1]))["slices"]}
     expected = {"sound price": 0.125, "flagged price": 0.75, "with quoted odds": 0.25, "without quoted odds": 0.375}
     expected |= {"up to 7 days": 0.75, "over 365 days": 0, "no scheduled close": 0.25}
     assert {name: rows[name]["skill"] for name in expected} == expected
@@ -79,7 +78,7 @@ def test_equal_scores_share_a_place():
 
 
 def test_a_perfect_market_leaves_no_ratio():
-    assert scoring.skill(answers_to(cases_of([1, 0], price=[1.0, 0.0]), [0.5, 0.5]), DEFAULTS)["skill_ratio"] is None
+    assert scoring.summary(answers_to(cases_of([1, 0], price=[1.0, 0.0]), [0.5, 0.5]), DEFAULTS)["skill_ratio"] is None
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,6 @@
 """What an evaluation publishes. Every mean weighs cases equally unless its comment says otherwise."""
 
-from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, Column, Result
+from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TIME, Column, Result
 from forecast_assets.store.tables.common import FORECASTER, VERSION
 
 
@@ -8,7 +8,24 @@ def _figure(name: str, doc: str) -> Column:
     return Column(name, FLOAT, doc, nullable=True)
 
 
-_CLUSTERED_BY = Column("clustered_by", TEXT, "event, or as_of where that gave the wider interval.", nullable=True)
+def _optional(name: str, kind: str, doc: str) -> Column:
+    return Column(name, kind, doc, nullable=True)
+
+
+_CLUSTERED_BY = _optional("clustered_by", TEXT, "What gave the widest interval: event, as_of (weeks too) or floor.")
+_DATES = _figure("dates", "The effective number of weeks. Under 2.5, the result holds for those dates only.")
+_DISTINCT_DATES = _optional("distinct_dates", INT, "The days on which the cases were asked.")
+_RANK_GROUP = _optional("rank_group", INT, "Forecasters linked by shared cases of one kind. The user's own come first.")
+_CASE_KIND = _optional("case_kind", TEXT, "priced (market questions) or unpriced (data series and others).")
+_STANDING = (
+    _RANK_GROUP,
+    _CASE_KIND,
+    _optional("could_be_best", BOOL, "False if a rival in the group clearly beats it. Null if not compared."),
+    _optional("role", TEXT, "own (run here), imported (from your files), entrant (published) or baseline."),
+    _DATES,
+)
+_RANK = _optional("rank", INT, "Place within rank_group, never below one it is shown to beat. Null: see unranked.")
+_UNRANKED = _optional("unranked", TEXT, "Why it has no rank.")
 _PRICE_AGE = _figure("price_age_days", "The mean age at as_of of the prices that it is compared with.")
 
 _ACCURACY = (
@@ -21,7 +38,7 @@ _ACCURACY = (
 _SKILL = (
     Column("priced_n", INT, "Scored cases that have a price."),
     _figure("skill", "The market's Brier minus the forecaster's, on priced cases. Positive beats the market."),
-    _figure("skill_low", "The lower end of skill's clustered interval (95% by default)."),
+    _figure("skill_low", "The lower end of skill's interval (95% by default), for one look."),
     _figure("skill_high", "The upper end of that interval."),
     Column("priced_events", INT, "The events that the priced cases belong to."),
     _figure("market_brier", "The market's mean Brier score on those priced cases."),
@@ -30,6 +47,7 @@ _SKILL = (
     _PRICE_AGE,
     Column("sound_n", INT, "Priced cases whose quote is not flagged as doubtful."),
     _figure("sound_skill", "Skill on those cases alone."),
+    _figure("priced_dates", "The priced cases' effective weeks. Under 2.5, the interval holds for those dates only."),
 )
 
 _ADJUSTED = (
@@ -37,23 +55,23 @@ _ADJUSTED = (
     Column("index_rank", INT, "Place by Index among all who are scored in that group. Needs no price.", nullable=True),
     _figure("brier_index", "100 * (1 - sqrt(adjusted_brier)). 100 is perfect, and always 0.5 gets 50."),
     _figure("adjusted_brier", "Brier less each case's difficulty, shifted so that always 0.5 gets 0.25."),
-    _figure("adjusted_low", "The lower end of its bootstrap interval, resampling events within date and source."),
+    _figure("adjusted_low", "The lower end of its interval, which allows for events, weeks and long shots."),
     _figure("adjusted_high", "The upper end of that interval."),
     Column("adjusted_floored", BOOL, "True if adjusted_brier was negative and is shown as 0.", nullable=True),
 )
 
 LEADERBOARD = Result(
     "leaderboard",
-    doc="A forecaster's current version, ranked by paired skill against the market. Cases weigh equally.",
+    doc="A forecaster's current version, with its standing in the first group that ranks it. Cases weigh equally.",
     key=("forecaster",),
     columns=(
-        Column("rank", INT, "Place by skill. Null for the reason in unranked.", nullable=True),
+        _RANK,
         FORECASTER,
         *_ACCURACY,
         Column("failed", INT, "Cases that would count in n, had the forecaster not failed on them."),
         *_SKILL,
         _figure("cost_usd", "What all of this version's forecasts cost, scored or not. Null if unpriced."),
-        Column("unranked", TEXT, "Why it has no rank.", nullable=True),
+        _UNRANKED,
         Column("early", INT, "Answered cases that settled before their scheduled close."),
         Column("include_early", BOOL, "Whether those count in n. If not, they wait until they mature."),
         Column("before_release", INT, "Cases in n that lie between the model's stated cutoff and its release."),
@@ -75,12 +93,34 @@ LEADERBOARD = Result(
         Column("model", TEXT, "The model's name in the settings. Null for baselines and imports.", nullable=True),
         Column("strategy", TEXT, "The strategy's name in the settings.", nullable=True),
         VERSION,
+        *_STANDING,
+        _optional("market_verdict", TEXT, "Its verdict against the market: its own test, whoever else is here."),
+        _optional("halves", INT, "Scored answers of exactly 0.5."),
+        _optional("overdue", INT, "Cases that it may be scored on, still unsettled after their scheduled close."),
+    ),
+)
+
+STANDINGS = Result(
+    "standings",
+    doc="A forecaster's place in one rank group. Baselines are in every group, scored on that group's cases.",
+    key=("rank_group", "forecaster"),
+    columns=(
+        _RANK,
+        FORECASTER,
+        *_STANDING,
+        _DISTINCT_DATES,
+        _optional("beaten_by", TEXT, "The rival that most clearly rules it out of the best."),
+        _UNRANKED,
+        Column("n", INT, "Its scored cases in the group."),
+        Column("events", INT, "The events that those cases belong to."),
+        Column("brier", FLOAT, "Its mean Brier score on them. Not comparable between different cases."),
+        Column("edge", FLOAT, "Their difficulty minus that Brier: skill, if priced. Higher is better. Orders rank."),
     ),
 )
 
 COMPARISONS = Result(
     "comparisons",
-    doc="A pair of forecasters, tested on the cases that both answered. Cases weigh equally.",
+    doc="A pair of forecasters, tested on their shared cases of the kind that the leaderboard ranks them on.",
     key=("a", "b"),
     columns=(
         Column("a", TEXT, "The forecaster whose name sorts first."),
@@ -88,23 +128,46 @@ COMPARISONS = Result(
         Column("n", INT, "Scored cases that both answered."),
         Column("events", INT, "The events that those cases belong to."),
         Column("difference", FLOAT, "a's mean Brier minus b's. Negative favours a."),
-        _figure("low", "The lower end of its clustered interval (95% by default), not adjusted for other pairs."),
+        _figure("low", "The lower end of its interval (95% by default), not adjusted for other pairs or looks."),
         _figure("high", "The upper end of that interval."),
-        _figure("p_value", "Two-sided, for this pair alone. Null if there is nothing to test; verdict says why."),
-        _figure("p_holm", "The same after Holm's correction over every tested pair in this table."),
+        _figure("p_value", "Two-sided, for this pair and this look alone. Null if untestable; verdict says why."),
+        _figure("p_holm", "What decides: p_value, or anytime_p if sequential, Holm-corrected within its family."),
         _figure("detectable", "The smallest true difference that this pair's own test would find (80% power)."),
         Column("verdict", TEXT, "The result in words."),
-        Column("winner", TEXT, "The better forecaster. Null if undecided.", nullable=True),
+        Column("winner", TEXT, "The better forecaster. Null unless established.", nullable=True),
         Column("provisional", BOOL, "True while cases that both could be scored on have yet to settle or mature."),
-        Column("caveat", TEXT, "What qualifies it: failures, imports, few dates and the like.", nullable=True),
+        Column("caveat", TEXT, "What qualifies it: failures, imports and the like.", nullable=True),
         Column("brier_a", FLOAT, "a's mean Brier on the shared cases."),
         Column("brier_b", FLOAT, "b's mean Brier on the shared cases."),
-        _figure("standard_error", "The cluster-robust (CR1) standard error of the difference."),
+        _figure("standard_error", "The standard error behind the interval."),
         _CLUSTERED_BY,
         _figure("cohens_d", "The difference over the standard deviation of the cases' differences."),
         Column("more_events", INT, "Further events needed to detect evaluation.target_effect.", nullable=True),
         _figure("price_age_days", "The mean age of the prices, if one of the two is the market."),
+        _RANK_GROUP,
+        _CASE_KIND,
+        _DATES,
+        _DISTINCT_DATES,
+        _optional("established", BOOL, "True only for a verdict of 'A is better'."),
+        _optional("established_at", TIME, "When that winner was first named (UTC)."),
+        _optional("did_better", TEXT, "The winner, or else who clearly did better on these dates."),
+        _optional("test", TEXT, "Which test decided: fixed (for one look) or sequential (for any number of looks)."),
+        _figure("e_value", "The evidence against equal skill at this look. 1 / alpha wins a sequential test."),
+        _figure("anytime_p", "1 / the highest e_value of any look so far. Null with too few events or dates."),
+        _figure("anytime_low", "The lower end of the interval that holds at every look at once, approximately."),
+        _figure("anytime_high", "The upper end of that interval."),
+        _optional("family_size", INT, "The pairs that p_holm corrects for. 1 is its own test, as against a baseline."),
+        _optional("more_dates", INT, "Further weeks to spread more_events over, where weeks are what is short."),
+        _optional("version_a", TEXT, "a's version. A new version starts the looks anew."),
+        _optional("version_b", TEXT, "b's version."),
     ),
+)
+
+COMPARISONS_BY_KIND = Result(
+    "comparisons_by_kind",
+    doc="A pair of forecasters in one rank group, so that priced and unpriced cases each have their own verdict.",
+    key=("rank_group", "a", "b"),
+    columns=COMPARISONS.columns,
 )
 
 ADJUSTED_SCORES = Result(
@@ -159,4 +222,4 @@ FUNNEL = Result(
     ),
 )
 
-RESULTS = (LEADERBOARD, COMPARISONS, ADJUSTED_SCORES, SLICES, RELIABILITY, FUNNEL)
+RESULTS = (LEADERBOARD, STANDINGS, COMPARISONS, COMPARISONS_BY_KIND, ADJUSTED_SCORES, SLICES, RELIABILITY, FUNNEL)
