@@ -1,7 +1,7 @@
 """The command tree, and the home that every command works in."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -21,6 +21,10 @@ app = typer.Typer(
 )
 import_app = typer.Typer(help="Bring in history: ForecastBench, your own files, or a pack.", no_args_is_help=True)
 app.add_typer(import_app, name="import")
+
+EveryForecaster = Annotated[
+    bool, typer.Option("--all", help="List every forecaster, not only the leaders, the baselines and your own.")
+]
 
 
 def open_home(path: Path | None = None, *, only_views: bool = False) -> "Home":

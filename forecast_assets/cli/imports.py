@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 
 def import_table(kind: str, file: Path, mappings: Sequence[str] | None, evaluate: bool, **flags: Any) -> None:
+    every = flags.pop("every", False)
     home, path = open_home(), file.expanduser().absolute()
     options = ImportOptions(columns=_columns(mappings or ()), **flags)
     if options.dry_run:
@@ -29,7 +30,7 @@ def import_table(kind: str, file: Path, mappings: Sequence[str] | None, evaluate
         refresh(runs, baselines=evaluate, evaluate=evaluate)
     if evaluate and kind == "forecasts":
         say()
-        print_leaderboard(home)
+        print_leaderboard(home, every=every)
 
 
 def run_import(runs: "Runs", kind: str, target: str | None, options: ImportOptions | None = None) -> Imported:

@@ -1,66 +1,100 @@
-"""What a reader must be told beside the leaderboard, in the same words on the command line and in the report."""
+"""What a reader must be told beside the leaderboard, each thing once, in the terminal and in the report."""
 
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator, Sequence
 
-if TYPE_CHECKING:
-    from forecast_assets.home import Home
+from forecast_assets.evaluation.results import RankGroup, Results, Row, is_users
+from forecast_assets.utils.phrases import counted, listed
 
-Row = dict[str, Any]
-
-
-def which_cases(include_early: bool) -> str:
-    return "all settled cases, early ones included" if include_early else "matured cases"
-
-
-def confidence(home: "Home") -> str:
-    return f"{100 * (1 - home.settings.evaluation.alpha):g}%"
+TESTS = {
+    "fixed": "A fixed test is for a sample chosen in advance. Looking again as cases arrive inflates its false wins.",
+    "sequential": "A sequential test (an e-value) may be looked at every day. Its guarantee is approximate.",
+}
+MOST_REASONS = 3
+# A forecaster that says exactly 0.5 this often, and at least this many times, may be filling in for failures.
+MANY_HALVES, FEWEST_HALVES = 0.1, 5
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def leaderboard_notes(rows: list[Row]) -> Iterator[str]:
-    if ages := [row["price_age_days"] for row in rows if row["priced_n"]]:
-        age = " to ".join(dict.fromkeys(f"{days:.1f}" for days in (min(ages), max(ages))))
+def caveats(results: Results, shown: Iterable[str]) -> Iterator[str]:
+    """Those that concern the forecasters shown, or any of the user's."""
+    names = set(shown)
+    rows = [row for row in results.board if row["forecaster"] in names or is_users(row)]
+    yield from provenance(rows)
+    yield from _unranked(rows)
+    yield from _halves(rows)
+    if share := results.unjudged_share:
         yield (
-            "Rank is by skill: the market's Brier minus the forecaster's on the same priced cases, so positive beats "
-            f"the market. The market's price was on average {age} days old."
+            f"Read by no model judge, and so not cleared of leaks: {max(share, 0.01):.0%} of the context that these "
+            "forecasts were given. `forecast audit` reads it once a judge is set."
         )
-    yield "Lower Brier is better, but only on the same cases. Intervals are clustered by event" + (
-        ", or by date where that is wider." if any(row["clustered_by"] == "as_of" for row in rows) else "."
-    )
-    for reason, names in _names_by(rows, "unranked").items():
-        yield f"Not ranked ({reason}): {names}."
-    if early := _counts(rows, "early"):
-        fate = "are included, and most such settle YES" if rows[0]["include_early"] else "wait until that close"
-        yield f"Early cases, settled before their scheduled close, {fate}: {early}."
-    if before := _counts(rows, "before_release"):
-        yield f"Cases from before the model's release (before_release) are included and may be known to it: {before}."
-    if unverified := [row["forecaster"] for row in rows if not row["verified"]]:
-        yield f"Imported and unverified, since they cannot be checked for leaks: {', '.join(unverified)}."
+    if before := [row for row in rows if row["before_release"]]:
+        yield f"From before the release of {_names(before)}, and so perhaps known: {_cases(before, 'before_release')}."
+    rows = _without_baselines(rows)
+    if early := [row for row in rows if row["early"]]:
+        fate = "Included, though most such are YES" if results.include_early else "Not scored until the scheduled close"
+        yield f"{fate}: {_cases(early, 'early')} that settled early."
+    if overdue := [row for row in rows if row["overdue"]]:
+        yield f"Overdue, and not scored: {_cases(overdue, 'overdue')} past the scheduled close with no settlement."
 
 
-def telling_pairs(names: list[str], pairs: dict[frozenset[str], Row]) -> list[tuple[str, Row]]:
-    """From the top down: each forecaster against the next one that it shares cases with, and against the market."""
-    chosen: dict[frozenset[str], tuple[str, Row]] = {}
-    for place, name in enumerate(names):
-        below = [other for other in names[place + 1 :] if frozenset((name, other)) in pairs]
-        for other in [*below[:1], "market"]:
-            if (key := frozenset((name, other))) in pairs:
-                chosen.setdefault(key, (name, pairs[key]))
-    return list(chosen.values())
+def provenance(rows: Sequence[Row]) -> Iterator[str]:
+    """How the forecasts that were made elsewhere differ from those made here."""
+    if any(row["role"] == "entrant" for row in rows):
+        yield "ForecastBench's entrants could use the live web and the due date's news. A backtested model cannot."
+    if unverified := [row for row in rows if not row["verified"]]:
+        yield f"Imported and unverified, since they cannot be checked for leaks: {_names(unverified)}."
 
 
-def tested_pairs(pairs: dict[frozenset[str], Row]) -> int:
-    return sum(pair["p_value"] is not None for pair in pairs.values())
+def tests_used(results: Results, groups: Sequence[RankGroup]) -> Iterator[str]:
+    """What each kind of test behind these groups' verdicts can be trusted for."""
+    used = results.tests(groups)
+    return (meaning for test, meaning in TESTS.items() if test in used)
 
 
-def _names_by(rows: list[Row], column: str) -> dict[Any, str]:
-    values = dict.fromkeys(row[column] for row in rows if row[column])
-    return {value: ", ".join(row["forecaster"] for row in rows if row[column] == value) for value in values}
+def skill_meaning(results: Results, shown: Iterable[str]) -> str:
+    rows = _without_baselines([results.by_name[name] for name in shown])
+    meaning = "Skill is the market's Brier minus the forecaster's on the same cases, so positive is better."
+    if not (ages := [row["price_age_days"] for row in rows if row["price_age_days"] is not None]):
+        return meaning
+    days = " to ".join(dict.fromkeys(f"{age:.1f}" for age in (min(ages), max(ages))))
+    return f"{meaning} Prices were on average {days} days old."
 
 
-def _counts(rows: list[Row], column: str) -> str:
-    return "; ".join(f"{count:,} for {names}" for count, names in _names_by(rows, column).items())
+def left_out(results: Results, shown: Sequence[RankGroup]) -> str:
+    """A sentence on the forecasters of the other rank groups, or nothing."""
+    seen = {row["forecaster"] for group in shown for row in group.rows}
+    names = dict.fromkeys(row["forecaster"] for group in results.groups for row in group.members)
+    apart = [name for name in names if name not in seen]
+    return f"Ranked apart, for want of cases in common with these: {listed(apart, 3)}." if apart else ""
+
+
+def _unranked(rows: list[Row]) -> Iterator[str]:
+    unranked = sorted((row for row in rows if row["unranked"]), key=lambda row: not is_users(row))
+    reasons = list(dict.fromkeys(row["unranked"] for row in unranked))
+    for reason in reasons[:MOST_REASONS]:
+        yield f"Not ranked ({reason}): {_names(row for row in unranked if row['unranked'] == reason)}."
+    if more := sum(row["unranked"] in reasons[MOST_REASONS:] for row in unranked):
+        yield f"{more:,} more not ranked. The column `unranked` of the view `leaderboard` says why."
+
+
+def _halves(rows: list[Row]) -> Iterator[str]:
+    many = [
+        f"{row['forecaster']} ({row['halves'] / row['n']:.0%})"
+        for row in rows
+        if row["role"] != "baseline" and (row["halves"] or 0) >= max(MANY_HALVES * row["n"], FEWEST_HALVES)
+    ]
+    if many:
+        yield f"Many answers of exactly 0.5, which may stand for no answer: {listed(many, 3)}."
+
+
+def _without_baselines(rows: list[Row]) -> list[Row]:
+    # The baselines answer every case, so their figures say nothing about the forecasters beside them.
+    return [row for row in rows if row["role"] != "baseline"] or rows
+
+
+def _names(rows: Iterable[Row]) -> str:
+    return listed((row["forecaster"] for row in rows), 3)
+
+
+def _cases(rows: list[Row], column: str) -> str:
+    counts = {row[column] for row in rows}
+    return f"{'up to ' * (len(counts) > 1)}{counted(max(counts), 'case')}"

@@ -13,13 +13,15 @@ from matplotlib.ticker import MaxNLocator
 
 from forecast_assets.rendering.canvas import BLUE, CHARACTER, GREY, INK, LINE, NARROW, VERMILION, Plot, frame, wrapped
 
-Tone = Literal["better", "worse", "plain", "weak", "reference"]
+Tone = Literal["better", "worse", "better on dates", "worse on dates", "plain", "weak", "reference"]
 Limits = tuple[float, float]
 
 # The shape says all that the colour does.
 _MARKS: dict[Tone, tuple[str, str, str]] = {
     "better": ("^", BLUE, BLUE),
     "worse": ("v", VERMILION, VERMILION),
+    "better on dates": ("^", BLUE, "white"),
+    "worse on dates": ("v", VERMILION, "white"),
     "plain": ("o", INK, INK),
     "weak": ("o", GREY, "white"),
     "reference": ("s", GREY, GREY),

@@ -1,14 +1,16 @@
 """Where every case went, and where the cases came from."""
 
+from forecast_assets.evaluation.results import Results
 from forecast_assets.rendering.blocks import Block, Notes, PageSection, Plots, Row, count, figure, grouped, table, text
 from forecast_assets.rendering.charts import funnel_plot
-from forecast_assets.report.results import PublishedResults
-from forecast_assets.report.standings import named
+from forecast_assets.report.standings import NAME
 
 # A short name and a meaning. A reason that is not here is shown as it is stored.
 _REASONS = {
     "resolved_before_as_of": ("Already resolved", "the market had resolved before the forecast was due"),
     "snapshot_states_outcome": ("Leaked by a snapshot", "evidence captured by then states the result"),
+    "rules_state_outcome": ("Leaked by the question", "its rules or background state the result"),
+    "closed_before_as_of": ("Already closed", "the market had closed before the forecast was due"),
     "outcome_known_before_close": ("Result already due", "the result was public by then, though trading went on"),
     "pending": ("Pending", "the market has not settled"),
     "void": ("Void", "the market was cancelled"),
@@ -29,7 +31,7 @@ _REASONS = {
 }
 
 
-def funnel(results: PublishedResults) -> PageSection:
+def funnel(results: Results, sources: list[Row]) -> PageSection:
     steps = grouped(results.rows("funnel", "step"), "forecaster")
     common = steps.pop(None, [])
     total = next((rows[0]["reached"] for rows in (common, *steps.values()) if rows), 0)
@@ -45,15 +47,17 @@ def funnel(results: PublishedResults) -> PageSection:
         | {row["reason"]: row["cases"] for row in steps[name]}
         for name in results.by_name
     ]
-    fields = (named(results), count("Eligible", "eligible"), *(count(_name(r), r) for r in ("scored", *own)))
+    fields = (NAME, count("Eligible", "eligible"), *(count(_name(r), r) for r in ("scored", *own)))
+    shown = {row["forecaster"] for row in results.featured()}
     reasons = dict.fromkeys([*(row["reason"] for row in common), *own])
     blocks: list[Block] = [
         f"Every case is accounted for. {bars[-1][1]:,} of the {total:,} are eligible. For each forecaster, those "
         "are then scored, or left out for a stated reason.",
         Plots([funnel_plot("From all cases to the eligible ones", bars)] if common else []),
-        table("Each forecaster's cases", rows, fields),
+        table("Each forecaster's cases", [row for row in rows if row["forecaster"] in shown], fields),
+        table(f"All {len(rows):,} forecasters", rows if len(shown) < len(rows) else [], fields, folded=True),
         Notes([f"{': '.join(_REASONS[reason])}." for reason in reasons if reason in _REASONS]),
-        table("Cases by source", results.sources, _SOURCE_FIELDS, folded=True),
+        table("Cases by source", sources, _SOURCE_FIELDS, folded=True),
     ]
     return PageSection("funnel", "Funnel", blocks)
 

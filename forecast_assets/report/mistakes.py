@@ -7,9 +7,8 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.loading import load_cases
 from forecast_assets.case import Snapshot
+from forecast_assets.evaluation.results import MARKET, Results, is_users
 from forecast_assets.rendering.blocks import MacroBlock, PageSection, Row, grouped
-from forecast_assets.report.results import MARKET, PublishedResults
-from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.options import Options
 
 MOST_ERRORS = 10
@@ -42,8 +41,9 @@ _PAGES = """
 """
 
 
-def mistakes(results: PublishedResults) -> PageSection:
-    names = [name for name in results.letters if name not in BASELINES] or [MARKET]
+def mistakes(results: Results) -> PageSection:
+    shown = [row for row in results.featured() if row["n"] and row["role"] != "baseline"]
+    names = [row["forecaster"] for row in list(filter(is_users, shown)) or shown] or [MARKET]
     chosen = _worst(results, names)
     if not chosen:
         reason = "No model, import or market price has been on the wrong side of 50% in a scored case."
@@ -52,7 +52,7 @@ def mistakes(results: PublishedResults) -> PageSection:
     evidence = _evidence(results, rows)
     cards = [
         row
-        | {"name": results.label(row["forecaster"]), "url": web_address(row["url"])}
+        | {"url": web_address(row["url"])}
         | {"reasoning": _shortened(row["reasoning"]), "rules": _shortened(row["rules"])}
         | {"evidence": evidence.get((row["forecaster"], row["case_id"]), [])}
         for row in rows
@@ -80,7 +80,7 @@ def _each(names: list[str]) -> int:
     return max(MOST_EACH, MOST_ERRORS // len(names))
 
 
-def _worst(results: PublishedResults, names: list[str]) -> list[Row]:
+def _worst(results: Results, names: list[str]) -> list[Row]:
     chosen: dict[str, Row] = {}
     for row in results.home.store.rows(_WORST, {"names": names, "include_early": results.include_early}):
         if sum(other["forecaster"] == row["forecaster"] for other in chosen.values()) < _each(names):
@@ -88,7 +88,7 @@ def _worst(results: PublishedResults, names: list[str]) -> list[Row]:
     return [{key: row[key] for key in ("forecaster", "case_id", "brier")} for row in chosen.values()][:MOST_ERRORS]
 
 
-def _evidence(results: PublishedResults, rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
+def _evidence(results: Results, rows: list[Row]) -> dict[tuple[str, str], list[Row]]:
     """Loaded as for the backtest, so these are the very snapshots that the forecaster was given."""
     shown: dict[tuple[str, str], tuple[Snapshot, ...]] = {}
     for (name, stored), own in grouped(rows, "forecaster", "options").items():

@@ -1,6 +1,7 @@
 """Assembles the report and writes it."""
 
 import re
+from collections.abc import Iterator
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -9,6 +10,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.caveats import provenance
+from forecast_assets.evaluation.headline import headline
+from forecast_assets.evaluation.results import Results, Row
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
 from forecast_assets.imports.forecastbench import ATTRIBUTION
@@ -18,10 +22,15 @@ from forecast_assets.rendering.canvas import NARROW, WIDE, Plot, png, svg
 from forecast_assets.report import breakdowns, standings, verdicts
 from forecast_assets.report.funnel import funnel
 from forecast_assets.report.mistakes import mistakes
-from forecast_assets.report.results import PublishedResults, price_age
 
 # The sections whose first plot can stand alone, without a key or a table.
 _KEY_SECTIONS = ("leaderboard", "reliability", "trend")
+_CREDITS = {"forecastbench": ATTRIBUTION}
+_SOURCES = """
+    SELECT source, origin, count(*) AS cases, count(DISTINCT event_id) AS events, count(price) AS priced,
+        avg(price_age_days) AS price_age_days, min(as_of)::DATE AS first, max(as_of)::DATE AS last
+    FROM cases GROUP BY ALL ORDER BY cases DESC, source, origin
+"""
 
 
 def destination(home: Home, out: Path | None = None) -> Path:
@@ -33,14 +42,16 @@ def destination(home: Home, out: Path | None = None) -> Path:
 
 
 class Report:
-    """The results as of the last evaluation."""
+    """The given results, or else those of the last evaluation."""
 
-    def __init__(self, home: Home) -> None:
-        self.home, self.results = home, PublishedResults(home)
-        self.headline = verdicts.headline(self.results)
-        self.sections = _sections(self.results)
-        used = home.store.value("SELECT true FROM market_wordings WHERE origin = 'forecastbench' LIMIT 1")
-        self.attribution = ATTRIBUTION if used else None
+    def __init__(self, home: Home, results: Results | None = None) -> None:
+        self.home, self.results = home, results or Results(home)
+        self.sources = home.store.rows(_SOURCES)
+        paragraphs = headline(self.results)
+        self.headline = paragraphs[0]
+        self.sections = [verdicts.verdicts(self.results, paragraphs), *_details(self.results, self.sources)]
+        origins = home.store.query("SELECT DISTINCT origin FROM market_wordings")["origin"].to_pylist()
+        self.credits = [credit for origin, credit in _CREDITS.items() if origin in origins]
 
     def write(self, out: Path | None = None) -> Path:
         path = destination(self.home, out)
@@ -78,12 +89,13 @@ class Report:
 
     def picture(self, plot: Plot, scale: float = 2) -> bytes:
         """A PNG that carries the qualifications which the page would have given it."""
+        named = [row for row in self.results.board if row["forecaster"] in plot.alt]
         notes = (
-            "SYNTHETIC: invented markets and forecasters." if self.home.synthetic else "",
-            plot.caption or price_age(self.results.board),
-            "Unverified forecasts are imported, and cannot be checked for leaks." if "(unverified)" in plot.alt else "",
-            f"On {self.results.cases}. Cases weigh equally. Verdicts are provisional.",
-            f"Data: {self.attribution}" if self.attribution else "",
+            "SYNTHETIC: invented markets and forecasters." * self.home.synthetic,
+            plot.caption,
+            f"On {self.results.cases}.",
+            *provenance(named),
+            *(f"Data: {credit}" for credit in self.credits),
         )
         return png(plot, " ".join(filter(None, notes)), scale)
 
@@ -93,19 +105,17 @@ class Report:
         raise ForecastError("There are no scored forecasts to draw. Run `forecast backtest` first.")
 
 
-def _sections(results: PublishedResults) -> list[PageSection]:
-    sections = [verdicts.verdicts(results)]
-    if results.board:
-        sections.append(standings.leaderboard(results))
+def _details(results: Results, sources: list[Row]) -> Iterator[PageSection]:
     if results.scored:
-        parts = (verdicts.matrix, breakdowns.calibration, breakdowns.slices, breakdowns.trend, standings.cost)
-        sections += [part(results) for part in parts]
-    sections += experiments(results)
-    if results.sources:
-        sections.append(funnel(results))
+        yield standings.leaderboard(results)
+        yield verdicts.head_to_head(results)
+        yield from (part(results) for part in (breakdowns.calibration, breakdowns.slices, breakdowns.trend))
+        yield standings.cost(results)
+    yield from experiments(results)
+    if sources:
+        yield funnel(results, sources)
     if results.scored:
-        sections.append(mistakes(results))
-    return sections
+        yield mistakes(results)
 
 
 def _breakable(text: str) -> Markup:

@@ -1,8 +1,11 @@
-"""The leaderboard, the Index, and what accuracy costs."""
+"""The leaderboard of each rank group, and what accuracy costs."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from string import ascii_uppercase
 
-from forecast_assets.evaluation.caveats import counted, leaderboard_notes
+from forecast_assets.evaluation.caveats import left_out, skill_meaning
+from forecast_assets.evaluation.results import MARKET, MOST_ROWS, RankGroup, Results, featured
 from forecast_assets.rendering.blocks import (
     Block,
     Field,
@@ -14,7 +17,6 @@ from forecast_assets.rendering.blocks import (
     count,
     dollars,
     figure,
-    grouped,
     interval,
     signed,
     table,
@@ -23,165 +25,173 @@ from forecast_assets.rendering.blocks import (
 from forecast_assets.rendering.canvas import Plot
 from forecast_assets.rendering.charts import Plane, Point, cost_plot
 from forecast_assets.rendering.intervals import Estimate, Scale, Tone, interval_plot
-from forecast_assets.report.results import MARKET, PublishedResults, price_age
 
-MOST_GROUPS = 6
-_SIZE = (count("Cases", "n"), count("Events", "events"))
+NAME = text("Forecaster", "forecaster")
+_ROLES = {"baseline": "baseline", "own": "run here", "imported": "imported", "entrant": "entrant"}
 _OTHER_SCORES = (
+    *(count("Cases", "n"), count("Failed", "failed"), figure("Brier", "brier")),
     *(figure("Log score", "log_score"), figure("Brier by event", "event_brier")),
     *(figure("Class-balanced Brier", "balanced_brier"), figure("ECE", "ece")),
     *(figure(name.title(), f"murphy_{name}") for name in ("reliability", "resolution", "uncertainty")),
     *(figure("Incoherence", "incoherence"), figure("Average return", "average_return", ".3f")),
     *(text("Return paid at", "return_basis"), text("Version", "version")),
 )
+_AGAINST_MARKET: dict[Tone, str] = {
+    "better": "better than the market",
+    "worse": "worse",
+    "better on dates": "better on its dates only",
+    "worse on dates": "worse on its dates only",
+    "plain": "undecided",
+    "weak": "not ranked",
+}
 
 
-def named(results: PublishedResults) -> Field:
-    return "Forecaster", lambda row: results.label(row["forecaster"])
-
-
-def leaderboard(results: PublishedResults) -> PageSection:
-    fields = (
-        *(named(results), count("Rank", "rank"), signed("Skill", "skill"), interval(results.confidence, "skill_")),
-        count("Priced cases", "priced_n"),
-        *(*_SIZE, count("Failed", "failed"), figure("Brier", "brier"), ("Cost", lambda row: dollars(row["cost_usd"]))),
+def leaderboard(results: Results) -> PageSection:
+    reading = (
+        "Forecasters are ranked only against those that shared cases link them to, and none ranks below one that it is "
+        "shown to beat. A forecaster could be best unless some rival clearly beats it."
     )
-    plot = skill_plot(results)
-    blocks: list[Block] = [
-        f"On {results.cases}. Cases weigh equally.",
-        Plots([plot] if plot else []),
-        table("Leaderboard", results.board, fields),
-        Notes(list(leaderboard_notes(results.board))),
-        table("Other scores", results.scored, (named(results), *_OTHER_SCORES), folded=True),
-        *_index(results),
-    ]
-    return PageSection("leaderboard", "Leaderboard", blocks)
+    blocks: list[Block] = [reading]
+    for group in results.main_groups:
+        blocks += _group(results, group)
+    if others := [row for group in results.groups if group not in results.main_groups for row in _rows(results, group)]:
+        fields = (NAME, count("Group", "rank_group"), text("Cases", "case_kind"), *_fields(results)[1:])
+        blocks += [Heading("Other groups"), left_out(results, results.main_groups)]
+        blocks.append(table("Their ranks", others, fields, folded=True))
+    blocks.append(table("Other scores, over all of a forecaster's cases", results.board, (NAME, *_OTHER_SCORES), True))
+    return PageSection("leaderboard", "Leaderboard", list(filter(None, blocks)))
 
 
-def skill_plot(results: PublishedResults) -> Plot | None:
-    estimates = [
-        Estimate(_ranked(results, row), row["skill"], row["skill_low"], row["skill_high"], _tone(results, row))
-        for row in results.board
-        if row["skill"] is not None
-    ]
-    if not estimates:
-        return None
-    legend: dict[Tone, str] = {
-        "better": "beats the market",
-        "worse": "worse than the market",
-        "plain": "undecided",
-        "weak": "not ranked",
-    }
+def _group(results: Results, group: RankGroup) -> Iterator[Block]:
+    rows = _rows(results, group)
+    shown = featured(rows)
+    plot = _skill_plot(results, shown, len(rows)) if group.priced else _index_plot(results, shown, len(rows))
+    yield Heading(results.title(group))
+    yield Plots([plot] if plot else [])
+    yield table(results.title(group), shown, _fields(results))
+    if len(shown) < len(rows):
+        yield table(f"All {len(rows):,} forecasters", rows, _fields(results), folded=True)
+
+
+def _rows(results: Results, group: RankGroup) -> list[Row]:
+    """The group's standings, each with a `value` and its interval: skill if there are prices, or else the Index."""
+    leads = results.against_market(group) if group.priced else {}
+    indexes = {} if group.priced else results.indexes(group)
+    rows = []
+    for row in group.rows:
+        name = row["forecaster"]
+        shown = dict.fromkeys(("skill", "index", "low", "high", "lead", "index_low", "index_high"))
+        if group.priced:
+            shown["skill"] = row["edge"]
+        if lead := leads.get(name):
+            shown |= {"lead": lead, "low": lead.interval[0], "high": lead.interval[1]}
+        if index := indexes.get(name):
+            shown |= {"index": index["brier_index"]}
+            shown |= {"index_low": _index(index["adjusted_high"]), "index_high": _index(index["adjusted_low"])}
+        rows.append(row | shown)
+    return rows
+
+
+def _index(adjusted_brier: float | None) -> float | None:
+    return None if adjusted_brier is None else 100 * (1 - math.sqrt(max(adjusted_brier, 0)))
+
+
+def _fields(results: Results) -> tuple[Field, ...]:
+    """For both kinds of group. A table leaves out the columns that are empty."""
+    best = {True: "yes", False: "no", None: ""}
+    return (
+        *(NAME, count("Rank", "rank"), ("Could be best", lambda row: best[row["could_be_best"]])),
+        *(signed("Skill", "skill"), interval(results.confidence)),
+        ("Against the market", lambda row: row["lead"].short_verdict if row["lead"] else ""),
+        *(figure("Index", "index", ".1f"), interval(results.confidence, "index_", ".1f"), figure("Brier", "brier")),
+        *(count("Events", "events"), count("Dates", "distinct_dates")),
+        ("Kind", lambda row: _ROLES[row["role"]]),
+    )
+
+
+def _skill_plot(results: Results, rows: Sequence[Row], total: int) -> Plot:
+    estimates = [Estimate(_label(row), row["skill"], row["low"], row["high"], _tone(row)) for row in rows]
     caption = (
-        f"Bars are {results.confidence} clustered intervals, each on that forecaster's own priced cases. "
-        f"Markers give the verdict after Holm's correction, so a bar can miss zero and be undecided. "
-        f"{price_age(results.board)}"
+        f"{skill_meaning(results, (row['forecaster'] for row in rows))} Bars are {results.confidence} "
+        f"intervals. Each forecaster has its own test against the market, on its own cases.{_cut(rows, total)}"
     )
-    scale = Scale("Skill: the market's Brier minus the forecaster's. Right is better.", legend=legend)
-    return interval_plot("Skill against the market", estimates, scale, caption)
+    return interval_plot(
+        "Skill against the market", estimates, Scale("Right is better.", legend=_AGAINST_MARKET), caption
+    )
 
 
-def index_plots(results: PublishedResults, rows: list[Row]) -> list[Plot]:
-    """One plot for each group of `adjusted_scores`."""
-    scale = Scale("Difficulty-adjusted Brier. Left is better, and the line is a coin.", reference=0.25, style=".3f")
-    return [
-        interval_plot(f"Adjusted Brier in the group “{group}”", [_adjusted(results, r) for r in members], scale)
-        for group, members in grouped(rows, "index_group").items()
+def _index_plot(results: Results, rows: Sequence[Row], total: int) -> Plot | None:
+    estimates = [
+        Estimate(_label(row), row["index"], row["index_low"], row["index_high"], "plain" if row["rank"] else "weak")
+        for row in rows
+        if row["index"] is not None
     ]
-
-
-def unpriced_scores(results: PublishedResults) -> list[Row]:
-    return results.home.store.rows("""
-        SELECT * FROM adjusted_scores WHERE index_group LIKE 'unpriced%'
-        ORDER BY length(index_group), index_group, index_rank NULLS LAST, brier_index DESC, forecaster
-    """)
-
-
-def cost(results: PublishedResults) -> PageSection:
-    paid = _paid(results)
-    plot = accuracy_for_cost(results, paid)
-    if not plot:
-        return PageSection("cost", "Cost against accuracy", ["No scored forecaster has paid for a model call."])
-    fields = (
-        ("Forecaster", lambda row: f"{results.letters[row['forecaster']]} · {results.label(row['forecaster'])}"),
-        ("Per 1,000 forecasts", lambda row: dollars(row["per_thousand"])),
-        ("In all", lambda row: dollars(row["cost_usd"])),
-        *(signed("Skill", "skill"), interval(results.confidence, "skill_")),
-        *(figure("Adjusted Brier", "adjusted_brier"), text("Its group", "index_group")),
+    caption = (
+        "The Index takes each case's difficulty out of the Brier score: 100 is perfect, and 50 is a coin. "
+        f"Bars are {results.confidence} intervals.{_cut(rows, total)}"
     )
-    reading = f"Bars are {results.confidence} intervals, and hollow points are not ranked. {price_age(paid)}"
-    note = (
-        "The cost is that of the forecasts' own calls, without snapshots or the training of prompts. Baselines, "
-        "imports, ensembles of stored forecasts and models with no price have none, and are left out."
-    )
-    blocks: list[Block] = [reading, Plots([plot]), table("Costs", paid, fields), Notes([note])]
-    return PageSection("cost", "Cost against accuracy", blocks)
+    scale = Scale("Right is better.", reference=50, style=".1f", legend={"weak": "not ranked"})
+    return interval_plot("The difficulty-adjusted Index", estimates, scale, caption) if estimates else None
 
 
-def accuracy_for_cost(results: PublishedResults, paid: list[Row]) -> Plot | None:
-    """Skill against cost. With no prices, adjusted Brier within the group that holds most of the forecasters."""
-    x_label, columns = "US dollars per 1,000 forecasts", ("skill", "skill_low", "skill_high", "rank")
-    plane, rows = Plane(x_label, "Skill. Up is better.", 0), [row for row in paid if row["skill"] is not None]
-    if not rows:
-        groups = grouped((row for row in paid if row["index_group"]), "index_group")
-        plane, rows = Plane(x_label, "Adjusted Brier. Down is better."), max(groups.values(), key=len, default=[])
-        columns = ("adjusted_brier", "adjusted_low", "adjusted_high", "index_rank")
-    value, low, high, rank = columns
-    points = [
-        Point(r["per_thousand"], r[value], r[low], r[high], weak=not r[rank], label=results.letters[r["forecaster"]])
-        for r in rows
-    ]
-    return cost_plot("Accuracy and what it costs", points, plane) if points else None
+def _cut(rows: Sequence[Row], total: int) -> str:
+    return f" These are {len(rows)} of {total:,} forecasters." if len(rows) < total else ""
 
 
-def _paid(results: PublishedResults) -> list[Row]:
-    paid = [row for row in results.scored if row["cost_usd"]]
-    if not paid:
-        return []
-    # Per forecast, since the total grows with the number of cases that a forecaster happened to be given.
-    means = results.home.store.rows("SELECT forecaster, avg(cost_usd) AS cost FROM forecasts GROUP BY ALL")
-    each = {row["forecaster"]: row["cost"] for row in means}
-    return [row | {"per_thousand": 1000 * each[row["forecaster"]]} for row in paid if each.get(row["forecaster"])]
+def _label(row: Row) -> str:
+    return f"{row['rank']}. {row['forecaster']}" if row["rank"] else row["forecaster"]
 
 
-def _index(results: PublishedResults) -> Iterator[Block]:
-    if not (rows := unpriced_scores(results)):
-        return
-    yield Heading("Cases without a price")
-    yield (
-        "Skill says nothing about these. The adjusted Brier takes out each case's difficulty, so that forecasters who "
-        "answered different cases can be ranked, and the Index puts it on a scale where 100 is perfect and 50 is a "
-        f"coin. Compare only within a group. Bars are {results.confidence} bootstrap intervals, and hollow points are "
-        "not ranked."
-    )
-    plots = index_plots(results, rows)
-    yield Plots(plots[:MOST_GROUPS])
-    if len(plots) > MOST_GROUPS:
-        yield Notes([f"The table has {counted(len(plots) - MOST_GROUPS, 'more group')}."])
-    fields = (
-        *(named(results), text("Group", "index_group"), count("Rank", "index_rank")),
-        *(figure("Index", "brier_index", ".1f"), figure("Adjusted Brier", "adjusted_brier")),
-        *(interval(results.confidence, "adjusted_", ".4f"), *_SIZE),
-        ("Note", lambda row: "negative, and shown as 0" if row["adjusted_floored"] else ""),
-    )
-    yield table("The Index", rows, fields, folded=True)
-
-
-def _adjusted(results: PublishedResults, row: Row) -> Estimate:
-    tone: Tone = "plain" if row["index_rank"] else "weak"
-    label = results.label(row["forecaster"])
-    return Estimate(label, row["adjusted_brier"], row["adjusted_low"], row["adjusted_high"], tone)
-
-
-def _ranked(results: PublishedResults, row: Row) -> str:
-    place = f"{row['rank']}. " if row["rank"] else ""
-    return f"{place}{results.label(row['forecaster'])} · {counted(row['priced_events'], 'event')}"
-
-
-def _tone(results: PublishedResults, row: Row) -> Tone:
+def _tone(row: Row) -> Tone:
+    lead = row["lead"]
     if row["forecaster"] == MARKET:
         return "reference"
     if not row["rank"]:
         return "weak"
-    winner = results.winner(row["forecaster"], MARKET)
-    return "plain" if not winner else "worse" if winner == MARKET else "better"
+    if not (lead and lead.direction):
+        return "plain"
+    if lead.direction == "better":
+        return "better" if lead.established else "better on dates"
+    return "worse" if lead.established else "worse on dates"
+
+
+def cost(results: Results) -> PageSection:
+    per_thousand = _cost_per_thousand(results)
+    for group in results.main_groups:
+        paid = [
+            row | {"cost": per_thousand[row["forecaster"]]}
+            for row in _rows(results, group)
+            if row["forecaster"] in per_thousand and row["skill" if group.priced else "index"] is not None
+        ]
+        if paid:
+            return PageSection("cost", "Cost against accuracy", list(_costs(results, group, paid)))
+    return PageSection("cost", "Cost against accuracy", ["No scored forecaster has paid for a model call."])
+
+
+def _cost_per_thousand(results: Results) -> dict[str, float]:
+    # Per forecast, since the total grows with the number of cases that a forecaster happened to be given.
+    if not (paid := [row["forecaster"] for row in results.scored if row["cost_usd"]]):
+        return {}
+    means = "SELECT forecaster, avg(cost_usd) AS cost FROM forecasts WHERE list_contains(?, forecaster) GROUP BY ALL"
+    return {row["forecaster"]: 1000 * row["cost"] for row in results.home.store.rows(means, [paid]) if row["cost"]}
+
+
+def _costs(results: Results, group: RankGroup, paid: list[Row]) -> Iterator[Block]:
+    rows: list[Row] = [row | {"letter": letter} for letter, row in zip(ascii_uppercase, paid[:MOST_ROWS], strict=False)]
+    value, low, high = ("skill", "low", "high") if group.priced else ("index", "index_low", "index_high")
+    points = [Point(r["cost"], r[value], r[low], r[high], weak=not r["rank"], label=r["letter"]) for r in rows]
+    plane = Plane("US dollars per 1,000 forecasts", f"{value.title()}. Up is better.", 0 if group.priced else None)
+    fields = (
+        ("Forecaster", lambda row: f"{row['letter']} · {row['forecaster']}"),
+        ("Per 1,000 forecasts", lambda row: dollars(row["cost"])),
+        ("In all", lambda row: dollars(results.by_name[row["forecaster"]]["cost_usd"])),
+        *(signed("Skill", "skill"), figure("Index", "index", ".1f")),
+    )
+    note = (
+        "The cost is that of the forecasts' own calls, without snapshots or the training of prompts. Baselines, "
+        "imports, ensembles of stored forecasts and models with no price have none, and are left out."
+    )
+    yield f"Bars are {results.confidence} intervals, and hollow points are not ranked.{_cut(rows, len(paid))}"
+    yield Plots([cost_plot(f"Accuracy on {group.questions}, and what it costs", points, plane)])
+    yield table("Costs", rows, fields)
+    yield Notes([note])

@@ -166,7 +166,7 @@ def test_comparisons_are_paired_with_priced_and_unpriced_cases_apart(mixed):
     pairs = {(row["a"], row["b"]): row for row in mixed.store.rows("FROM comparisons")}
     unpriced = [names for names, row in pairs.items() if row["case_kind"] == "unpriced"]
     assert unpriced == [(name, "me@home") for name in ("coin", "flaky", "good", "late")]
-    assert [pairs["good", "market"][name] for name in ("test", "did_better", "winner")] == ["sequential", "good", None]
+    assert pairs["good", "market"]["verdict"] == "undecided: the gap does not survive the correction for repeated looks"
     assert pairs["good", "market"]["price_age_days"] == 0
     assert pairs["flaky", "late"]["caveat"].split("; ") == [
         "flaky failed on 6 of 100 cases, over 5%",
@@ -233,13 +233,14 @@ def test_the_printed_leaderboard_carries_its_warnings(mixed, capsys):
     assert max(map(len, printed.splitlines())) <= WIDTH
     text = " ".join(printed.split())
     for phrase in (
-        "Cases weigh equally",
+        "weighed equally",
         "0.0 days old",
         "Not ranked (failed on 6 of 100 cases, over 5%): flaky",
-        "wait until that close: 6 for good",
-        "may be known to it: 20 for late",
+        "Not scored until the scheduled close: 6 cases that settled early",
+        "release of late, and so perhaps known: 20 cases",
         "checked for leaks: me@home",
-        "difficulty-adjusted Index",
+        "The Index allows for difficulty",
+        "On market questions, ",
     ):
         assert phrase in text
     assert "blind" not in text

@@ -1,4 +1,3 @@
-import copy
 import re
 
 import pytest
@@ -9,7 +8,6 @@ from forecast_assets.papers.report.layouts import PAPERS
 from forecast_assets.papers.tables.analyses import BY_PAPER
 from forecast_assets.rendering.blocks import Heading, MacroBlock, Notes, Plots, TableBlock
 from forecast_assets.report.mistakes import web_address
-from forecast_assets.report.verdicts import headline
 
 
 def blocks(crowded, anchor, kind):
@@ -22,7 +20,7 @@ def rows_of(table):
 
 
 def value(cell):
-    return float(re.sub("[▲▼$,]", "", cell).replace("−", "-"))
+    return float(re.sub("[▲▼△▽$,]", "", cell).replace("−", "-"))
 
 
 def test_the_verdicts_come_first_and_are_qualified(crowded):
@@ -31,58 +29,38 @@ def test_the_verdicts_come_first_and_are_qualified(crowded):
         *("verdicts", "leaderboard", "pairs", "reliability", "slices", "trend", "cost"),
         *("experiments", "snapshots", "conversation", "reflection", "funnel", "errors"),
     ]
-    assert crowded.report.headline == "oracle/yes-no ranks first, and is better than every other ranked forecaster."
-    for anchor in ("verdicts", "leaderboard", "pairs", "slices", "trend", "cost"):
-        assert "days old" in html.partition(f'<section id="{anchor}"')[2].partition("</section>")[0], anchor
-    for words in ("Cases weigh equally", "Verdicts are provisional", "abcdefghij (unverified)"):
-        assert words in html
+    assert crowded.report.headline.startswith("On market questions, oracle/yes-no leads.")
+    opening = html.partition('<section id="verdicts"')[2].partition("</section>")[0]
+    for caveat in ("Cases weigh equally", "cannot be checked for leaks", "not cleared of leaks: 100% of the context"):
+        assert caveat in opening
+    assert html.count("cannot be checked for leaks") == html.count("Prices were on average") == 1
     assert "SYNTHETIC" not in html and "ForecastBench" not in html
 
 
-@pytest.mark.parametrize(
-    ("ranks", "winner", "expected"),
-    [
-        ((1, 2), None, "market ranks first, but has not been shown to be better than coin."),
-        ((1, 2), "coin", "market ranks first, but is worse than coin on the cases that they share."),
-        ((1, 1), None, "market and coin share first place."),
-        ((1, None), "market", "market is the only ranked forecaster."),
-        ((None, None), "market", "No forecaster has a rank yet."),
-    ],
-)
-def test_a_first_place_is_not_passed_off_as_a_win(crowded, ranks, winner, expected):
-    results = copy.copy(crowded.report.results)
-    results.board = [{"forecaster": name, "rank": rank} for name, rank in zip(("market", "coin"), ranks, strict=True)]
-    results.pairs = {frozenset(("market", "coin")): {"winner": winner}}
-    assert headline(results) == expected
-
-
-def test_a_lead_has_the_same_sign_in_the_cards_the_matrix_and_the_leaderboard(crowded):
-    results = crowded.report.results
-    market, oracle = (list(results.letters).index(name) for name in ("market", "oracle/yes-no"))
+def test_a_lead_has_the_same_sign_in_the_matrix_and_the_leaderboard(crowded):
     matrix = blocks(crowded, "pairs", MacroBlock)[0].data
-    for name, row in zip(results.letters, matrix, strict=True):
-        if name != "market":
-            assert value(row["cells"][market]["text"]) == pytest.approx(results.by_name[name]["skill"], abs=5e-4)
+    board = rows_of(blocks(crowded, "leaderboard", TableBlock)[0])
+    market, oracle = ([row["name"] for row in matrix].index(name) for name in ("market", "oracle/yes-no"))
+    for row in matrix[:market] + matrix[market + 1 :]:
+        skill = crowded.report.results.by_name[row["name"]]["skill"]
+        assert value(row["cells"][market]["text"]) == pytest.approx(skill, abs=5e-4)
+        assert value(board[row["name"]]["Skill"]) == pytest.approx(skill, abs=5e-5)
+        low, high = map(value, board[row["name"]]["95% interval"].split(" to "))
+        assert low < skill < high
     assert (matrix[oracle]["cells"][market]["text"][0], matrix[market]["cells"][oracle]["text"][0]) == ("▲", "▼")
-
-    cards = blocks(crowded, "verdicts", MacroBlock)[1].data
-    (card,) = (card for card in cards if (card["first"], card["second"]) == ("oracle/yes-no", "market"))
-    skill, low, high = (results.by_name["oracle/yes-no"][name] for name in ("skill", "skill_low", "skill_high"))
-    assert card["facts"].startswith("Brier 0.0500 against")
-    assert f"Lead {skill:+.4f} (95% interval {low:+.4f} to {high:+.4f};" in card["facts"]
 
 
 def test_the_unranked_are_marked_and_the_time_blind_kept_off_the_leaderboard(crowded):
     alt = blocks(crowded, "leaderboard", Plots)[0].plots[0].alt
     assert re.search(r"flaky/yes-no[^;]*not ranked", alt)
-    assert re.search(r"1\. oracle/yes-no[^;]*beats the market", alt)
-    assert re.search(r"coin[^;]*worse than the market", alt)
+    assert re.search(r"1\. oracle/yes-no[^;]*better than the market", alt)
+    assert re.search(r"coin[^;]*worse", alt)
     assert "reflection" not in alt
 
 
 def test_a_crowd_gets_few_panels_and_whole_tables(crowded):
     titles = [plot.title for plot in blocks(crowded, "reliability", Plots)[0].plots]
-    assert (len(titles), titles[0], titles[-1]) == (9, "oracle/yes-no", "market")
+    assert (len(titles), titles[0], "market" in titles) == (9, "oracle/yes-no", True)
     assert len(rows_of(blocks(crowded, "reliability", TableBlock)[0])) == len(crowded.report.results.scored) > 9
 
 

@@ -1,17 +1,16 @@
 """`forecast compare`."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from forecast_assets.cli.app import app, open_home
-from forecast_assets.cli.leaderboard import paragraph
 from forecast_assets.cli.output import say
-from forecast_assets.evaluation.caveats import confidence, counted, which_cases
 
 if TYPE_CHECKING:
-    from forecast_assets.home import Home
+    from forecast_assets.evaluation.lead import Lead
+    from forecast_assets.evaluation.results import Results
 
 
 @app.command()
@@ -20,37 +19,50 @@ def compare(
     b: Annotated[str, typer.Argument(help="The forecaster to test it against.")],
 ) -> None:
     """Test one pair of forecasters on the cases that both answered."""
+    from forecast_assets.cli.leaderboard import paragraph
     from forecast_assets.evaluation.compare import compare as compare_pair
+    from forecast_assets.evaluation.headline import what_would_settle
+    from forecast_assets.evaluation.lead import Lead
+    from forecast_assets.evaluation.results import QUESTIONS, Results
 
     home = open_home()
-    pair = compare_pair(home, a, b)
-    say(f"{'SYNTHETIC: ' * home.synthetic}{pair['verdict']}")
-    say()
-    figures = list(_figures(home, pair))
-    width = max(len(label) for label, _ in figures)
-    for label, value in figures:
-        say(f"  {label:<{width}}  {value}")
-    say()
-    if pair["caveat"]:
-        paragraph(f"Take care: {pair['caveat']}.")
-    paragraph(
-        f"On {which_cases(home.settings.backtest.include_early)}. Cases weigh equally. The p-value is not corrected "
-        "for other pairs or repeated looks, so it holds only if you chose this pair before seeing the scores."
+    results, pair = Results(home), compare_pair(home, a, b)
+    leads = [Lead(a, row) for row in (pair, pair["other_kind"]) if row]
+    for lead in leads:
+        questions = f"On {QUESTIONS[lead.pair['case_kind']]}: " * (len(leads) > 1)
+        paragraph(f"{'SYNTHETIC: ' * home.synthetic}{questions}{lead.pair['verdict']}")
+        figures = dict(_figures(results, lead))
+        width = max(map(len, figures))
+        for label, value in figures.items():
+            say(f"  {label:<{width}}  {value}")
+        say()
+    # An undecided verdict says itself what it lacks.
+    notes = [what_would_settle(results, lead) for lead in leads if lead.direction]
+    if doubts := dict.fromkeys(doubt for lead in leads for doubt in (lead.pair["caveat"] or "").split("; ") if doubt):
+        notes.append(f"Take care: {'; '.join(doubts)}.")
+    notes.append(
+        f"This is a fixed test of one pair, on {results.cases}. It holds only if you chose the pair and the sample "
+        "before seeing the scores."
     )
+    for note in filter(None, dict.fromkeys(notes)):
+        paragraph(note)
 
 
-def _figures(home: "Home", pair: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    yield "shared", f"{counted(pair['n'], 'case')} in {counted(pair['events'], 'event')}"
+def _figures(results: "Results", lead: "Lead") -> Iterator[tuple[str, str]]:
+    pair = lead.pair
+    yield "shared", f"{pair['n']:,} cases in {lead.sample}"
     yield f"Brier of {pair['a']}", f"{pair['brier_a']:.4f}"
     yield f"Brier of {pair['b']}", f"{pair['brier_b']:.4f}"
     if pair["price_age_days"] is not None:
-        yield "price's mean age", f"{pair['price_age_days']:.1f} days"
-    yield "difference", f"{pair['difference']:+.4f} (negative favours {pair['a']})"
+        yield "mean age of the price", f"{pair['price_age_days']:.1f} days"
+    interval = f"{results.confidence} interval {lead.span}; " if lead.span else ""
+    yield f"lead of {lead.name}", f"{lead.size:+z.4f} ({interval}positive is better)"
     if pair["p_value"] is not None:
-        interval = f"{pair['low']:+.4f} to {pair['high']:+.4f}"
-        yield f"{confidence(home)} interval", f"{interval}, clustered by {pair['clustered_by']}"
-        yield "standard error", f"{pair['standard_error']:.4f}"
-        yield "p-value", "under 0.0001" if pair["p_value"] < 0.0001 else f"{pair['p_value']:.4f}"
-        yield "detectable", f"{pair['detectable']:.4f} with {100 * home.settings.evaluation.power:g}% power"
+        p = "under 0.0001" if pair["p_value"] < 0.0001 else f"{pair['p_value']:.4f}"
+        yield "p-value", f"{p} (standard error {pair['standard_error']:.4f}, {_ERRORS[pair['clustered_by']]})"
+        yield "smallest gap it can detect", f"{pair['detectable']:.4f} with {results.settings.power:.0%} power"
     if pair["cohens_d"] is not None:
-        yield "Cohen's d", f"{pair['cohens_d']:+.4f}"
+        yield "Cohen's d", f"{-pair['cohens_d']:+z.4f}"
+
+
+_ERRORS = {"event": "clustered by event", "as_of": "clustered by event and week", "floor": "allowing for long shots"}

@@ -1,10 +1,10 @@
 """`forecast evaluate`."""
 
-from forecast_assets.cli.app import app, open_home
+from forecast_assets.cli.app import EveryForecaster, app, open_home
 
 
 @app.command()
-def evaluate() -> None:
+def evaluate(every: EveryForecaster = False) -> None:
     """Refresh the statistics and print the leaderboard."""
     from forecast_assets.cli.leaderboard import print_leaderboard
     from forecast_assets.cli.runs import Runs
@@ -12,4 +12,4 @@ def evaluate() -> None:
     home = open_home()
     with Runs(home) as runs:
         runs.job("evaluate")
-    print_leaderboard(home)
+    print_leaderboard(home, every=every)

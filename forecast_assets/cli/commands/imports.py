@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from forecast_assets.cli.app import import_app, open_home
+from forecast_assets.cli.app import EveryForecaster, import_app, open_home
 from forecast_assets.cli.output import print_table, say
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")]
@@ -67,6 +67,7 @@ def forecasts(
     percent: Percent = False,
     evaluate: Evaluate = True,
     dry_run: DryRun = False,
+    every: EveryForecaster = False,
 ) -> None:
     """Import forecasts, and print the leaderboard.
 
@@ -76,7 +77,7 @@ def forecasts(
 
     reading = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
     naming = {"forecaster": forecaster, "wide": wide, "prefix": prefix}
-    import_table("forecasts", file, columns, evaluate, source=source, dry_run=dry_run, **reading, **naming)
+    import_table("forecasts", file, columns, evaluate, every=every, source=source, dry_run=dry_run, **reading, **naming)
 
 
 @import_app.command()

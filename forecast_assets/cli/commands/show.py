@@ -5,13 +5,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from forecast_assets.cli.app import app, open_home
+from forecast_assets.cli.app import EveryForecaster, app, open_home
 from forecast_assets.cli.output import say
+from forecast_assets.utils.phrases import listed
 
 if TYPE_CHECKING:
     from forecast_assets.backtesting.case_details import CaseDetails
+    from forecast_assets.home import Home
 
 _MOST_CALLS = 12
+_MOST_FORECASTS = 10
 
 
 @app.command()
@@ -19,19 +22,39 @@ def show(
     case_id: Annotated[str, typer.Argument(help="From the view `cases`, or the id of a market with one case.")],
     forecaster: Annotated[str | None, typer.Option(help="Show only this forecaster's answer.")] = None,
     all_calls: Annotated[bool, typer.Option("--all-calls", help="Print every call, however many there are.")] = False,
+    every: EveryForecaster = False,
 ) -> None:
     """Print one case with its forecasts, prompts and replies."""
     from forecast_assets.backtesting.case_details import details_of
 
-    details = details_of(open_home().store, case_id, forecaster)
+    home = open_home()
+    details = details_of(home.store, case_id, forecaster)
     _print_case(details)
-    for forecast in details.forecasts:
+    shown = details.forecasts if every else _featured(home, details.forecasts)
+    for forecast in shown:
         _print_forecast(forecast, details)
         _print_calls(forecast, details, all_calls)
+    if len(shown) < len(details.forecasts):
+        say(f"\nThat is {len(shown)} of {len(details.forecasts):,} forecasts. --all prints all, and --forecaster one.")
+
+
+def _featured(home: "Home", forecasts: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    from forecast_assets.evaluation.results import Results, featured
+
+    if len(forecasts) <= _MOST_FORECASTS:
+        return forecasts
+    roles = {row["forecaster"]: row["role"] for row in Results(home).board}
+    places = {name: place for place, name in enumerate(roles)}
+    # One that is not on the leaderboard is time-blind or has just been run, and so is the user's own.
+    rows = [forecast | {"role": roles.get(forecast["forecaster"], "own")} for forecast in forecasts]
+    return featured(sorted(rows, key=lambda row: places.get(row["forecaster"], len(places))), _MOST_FORECASTS)
 
 
 def _print_case(details: "CaseDetails") -> None:
     case = details.case
+    excluded: dict[str, list[str]] = {}
+    for row in details.exclusions:
+        excluded.setdefault(row["reason"], []).append(row["forecaster"] or "all")
     say(f"{case['case_id']}\n\n{case['question']}\n")
     facts = {
         "Rules": case["rules"],
@@ -41,7 +64,7 @@ def _print_case(details: "CaseDetails") -> None:
         "Price": None if case["price"] is None else f"{case['price']:.3f}, {case['price_age_days']:.1f} days old",
         "Outcome": {1: "YES", 0: "NO"}.get(case["outcome"]),
         "Settled": case["resolved_at"] and f"{case['resolved_at']:%Y-%m-%d}{'' if case['matured'] else ', early'}",
-        "Excluded": "; ".join(f"{row['reason']} ({row['forecaster'] or 'all'})" for row in details.exclusions),
+        "Excluded": "; ".join(f"{reason} ({listed(names)})" for reason, names in excluded.items()),
     }
     for label, value in facts.items():
         if value:

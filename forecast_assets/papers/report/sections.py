@@ -21,7 +21,7 @@ from forecast_assets.rendering.blocks import (
 )
 
 if TYPE_CHECKING:
-    from forecast_assets.report.results import PublishedResults
+    from forecast_assets.evaluation.results import Results
 
 MOST_PLOTS = 12
 MOST_OPEN_ROWS = 12
@@ -55,7 +55,7 @@ _STYLES = dict.fromkeys(("gain", "estimate", "skill_slope"), "+z.4f") | {
 _NAMING = ("forecaster", "learner", "model", "term")
 
 
-def experiments(results: "PublishedResults") -> list[PageSection]:
+def experiments(results: "Results") -> list[PageSection]:
     status = {row["analysis"]: row for row in results.rows("analyses")}
     runs = results.rows("experiments", "experiment")
     promised = {view for run in runs if run["preset"] for view in run["analyses"]}
@@ -86,7 +86,7 @@ def _run(run: Row) -> Iterator[Block]:
     yield Notes([f"{name}: {fact}" for name, fact in facts.items() if fact], folded_under="What it ran")
 
 
-def _paper(results: "PublishedResults", paper: PaperSection, status: dict[str, Row]) -> PageSection:
+def _paper(results: "Results", paper: PaperSection, status: dict[str, Row]) -> PageSection:
     blocks: list[Block] = [f"The analyses of “{paper.source}”, on this archive."]
     missing = []
     for analysis in paper.analyses:
@@ -102,7 +102,7 @@ def _paper(results: "PublishedResults", paper: PaperSection, status: dict[str, R
     return PageSection(paper.name, paper.title, blocks)
 
 
-def _analysis(results: "PublishedResults", analysis: Analysis) -> Iterator[Block]:
+def _analysis(results: "Results", analysis: Analysis) -> Iterator[Block]:
     store = results.home.store
     rows = store.rows(analysis.query) if analysis.query else results.rows(analysis.view)
     rows = [row | {"few_events": row.get("events", 0) < results.settings.min_events} for row in rows]
