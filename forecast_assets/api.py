@@ -1,8 +1,7 @@
 """`forecast_assets.backtest`: what `forecast backtest` does, from a script or a notebook."""
 
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +9,14 @@ import pandas as pd
 from pydantic import ValidationError
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.backtesting.forecasters import forecaster_names
-from forecast_assets.context.audit.run import audit
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
-from forecast_assets.llm.budget import Cap
+from forecast_assets.papers.experiments.experiment import Experiment
+from forecast_assets.papers.experiments.stages import stages
+from forecast_assets.runs import Runs
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import explain
-from forecast_assets.store.seals import seal
 from forecast_assets.strategies.custom import kind_of
 from forecast_assets.strategies.registry import KINDS, presets
 from forecast_assets.utils.progress import notice
@@ -46,6 +43,7 @@ def backtest(
     strategies: str | Function | Iterable[str | Function] | Mapping[str, Function | Mapping[str, Any]] = (),
     models: str | Iterable[str] | Mapping[str, Mapping[str, Any]] = (),
     *,
+    experiment: str | None = None,
     where: str | None = None,
     limit: int | None = None,
     budget_usd: float | None = None,
@@ -57,7 +55,8 @@ def backtest(
 
     `strategies` are names or functions, and `models` are names; unset, they are those of forecast.toml. Either may
     also be a mapping from a name to what its table in that file would hold. `limit` counts events, and `where` is a
-    SQL condition on `cases`. `home` defaults to FORECAST_HOME, or else the current folder.
+    SQL condition on `cases`. `experiment` names a paper's preset or an `[experiments]` table, to which `strategies`
+    are added. `home` defaults to FORECAST_HOME, or else the current folder.
     """
     if limit is not None and not (isinstance(limit, int) and limit >= 1):
         raise ForecastError(f"`limit` is a number of events, 1 or more, not {limit!r}.")
@@ -66,25 +65,30 @@ def backtest(
     strategy_names, tables = _strategy_tables(strategies)
     model_names = [models] if isinstance(models, str) else list(models)
     opened = _home_with(home, tables, models if isinstance(models, Mapping) else {})
-    names = forecaster_names(opened, model_names, strategy_names)
-    planned = Backtest(opened, BacktestRequest(names, where, limit, retry_failed, upgrade, budget_usd))
+    request = BacktestRequest((), where, limit, retry_failed, upgrade, budget_usd)
+    planned: Iterable[Backtest]
+    if experiment is None:
+        request = replace(request, forecasters=forecaster_names(opened, model_names, strategy_names))
+        planned = [Backtest(opened, request)]
+    else:
+        chosen = Experiment(opened, experiment, request, model_names, strategy_names)
+        request, planned = chosen.asked, stages(chosen)
+    asked: list[Backtest] = []
+    runs: list[dict[str, Any]] = []
+
+    def ask(stage: Backtest) -> None:
+        asked.append(stage)
+        runs.extend({"forecaster": name, **asdict(done)} for name, done in dagster.forecasters(stage))
+
     try:
-        refresh_cases(opened)
-        audit(opened, [Cap(f"audit:{planned.cap.scope}", opened.settings.audit.budget_usd), planned.cap])
-        planned.check()
-        runs = [{"forecaster": name, **asdict(planned.run(name))} for name in names]
-        evaluate(opened)
-    except BaseException:
-        with suppress(ForecastError, OSError):  # This must not hide the first error, which may be a full disk.
-            seal(opened.store)
-        raise
+        with Runs(opened) as dagster:
+            dagster.backtest(request.cap(opened), planned, ask)
     finally:
         opened.ledger.close()
-    seal(opened.store)
     for run in runs:
         if why := run["stopped"] or run["first_failure"]:
             notice(f"{run['forecaster']}: {run['failed']:,} failed, {run['left']:,} left: {why[:300]!r}")
-    return _results(planned, pd.DataFrame(runs))
+    return _results(asked[0], pd.DataFrame(runs))
 
 
 def _strategy_tables(given: Any) -> tuple[list[str], dict[str, dict[str, Any]]]:
@@ -120,7 +124,7 @@ def _results(planned: Backtest, runs: pd.DataFrame) -> Results:
             SELECT * FROM {view} SEMI JOIN selected USING (case_id)
             WHERE list_contains(?, forecaster) ORDER BY forecaster, case_id
         """
-        return store.frame(sql, [list(planned.forecasters)], selected=planned.cases.select(["case_id"]))
+        return store.frame(sql, [runs["forecaster"].tolist()], selected=planned.cases.select(["case_id"]))
 
     return Results(
         store.frame("FROM leaderboard"), store.frame("FROM comparisons"), own("scores"), own("forecasts"), runs

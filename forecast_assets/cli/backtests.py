@@ -4,35 +4,46 @@ from forecast_assets.backtesting.backtest import Backtest
 from forecast_assets.backtesting.budgets import CostEstimate
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.backtesting.learning import unexplained
+from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.cli.output import plain, print_table, say
-from forecast_assets.cli.runs import Runs
+from forecast_assets.runs import Runs
 from forecast_assets.utils.progress import notice
+
+# A sweep may have hundreds of forecasters. Past this many, only trouble is reported one by one.
+_MOST_LINES = 20
+
+
+def run_backtest(runs: Runs, backtest: Backtest) -> None:
+    runs.backtest(backtest.cap, [backtest], lambda stage: run_forecasters(runs, stage))
 
 
 def run_forecasters(runs: Runs, backtest: Backtest) -> None:
-    backtest.check()
-    request = backtest.request
-    config = {key: value for key, value in vars(request).items() if value is not None and key != "unattended"}
-    config["forecasters"] = list(request.forecasters)
-    runs.instance.add_dynamic_partitions("forecaster", list(request.forecasters))
-    for name, forecaster in backtest.forecasters.items():
-        try:
-            done = runs.job("backtest", name, {"forecasts": config})["forecasts"]
-        except KeyboardInterrupt:
-            notice("Interrupted. What was paid for is kept: run the same command to go on.")
-            raise
-        if not forecaster.model:
-            if done["stopped"]:
-                notice(f"{name} waits: {done['stopped']}.")
-            continue
-        notice(
-            f"{name}: {done['answered']:,} answered, {done['failed']:,} failed, {done['skipped']:,} skipped; "
-            f"{done['paid_calls']:,} model calls, {done['cached_calls']:,} from the cache, ${done['cost_usd']:.4f}."
-        )
-        if done["first_failure"]:
-            notice(f"  First failure: {plain(done['first_failure'])[:200]}")
-        if done["stopped"]:
-            notice(f"  Stopped{f' with {left:,} cases left' if (left := done['left']) else ''}: {done['stopped']}")
+    asked: list[RunSummary] = []
+    try:
+        for name, done in runs.forecasters(backtest):
+            if backtest.forecasters[name].model:
+                asked.append(done)
+                if len(asked) <= _MOST_LINES or done.stopped or done.failed:
+                    _print_summary(name, done)
+            elif done.stopped:
+                notice(f"{name} waits: {done.stopped}.")
+    except KeyboardInterrupt:
+        notice("Interrupted. What was paid for is kept: run the same command to go on.")
+        raise
+    if len(asked) > _MOST_LINES:
+        answered, cost = sum(done.answered for done in asked), sum(done.cost_usd for done in asked)
+        notice(f"All {len(asked):,} forecasters: {answered:,} answered, ${cost:.4f}.")
+
+
+def _print_summary(name: str, done: RunSummary) -> None:
+    notice(
+        f"{name}: {done.answered:,} answered, {done.failed:,} failed, {done.skipped:,} skipped; "
+        f"{done.paid_calls:,} model calls, {done.cached_calls:,} from the cache, ${done.cost_usd:.4f}."
+    )
+    if done.first_failure:
+        notice(f"  First failure: {plain(done.first_failure)[:200]}")
+    if done.stopped:
+        notice(f"  Stopped{f' with {done.left:,} cases left' if done.left else ''}: {done.stopped}")
 
 
 def print_plan(backtest: Backtest, later: dict[str, CostEstimate] | None = None, share: float | None = None) -> None:

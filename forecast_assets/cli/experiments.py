@@ -1,5 +1,6 @@
 """Runs an experiment, or prints what it would take."""
 
+from forecast_assets.backtesting.backtest import Backtest
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.cli.backtests import print_plan, run_forecasters
 from forecast_assets.cli.findings import print_findings
@@ -7,12 +8,12 @@ from forecast_assets.cli.leaderboard import paragraph, print_leaderboard
 from forecast_assets.cli.output import say
 from forecast_assets.cli.runs import Runs
 from forecast_assets.papers.experiments.experiment import Experiment
-from forecast_assets.papers.experiments.prompt_tests import PromptTests
+from forecast_assets.papers.experiments.stages import prompt_tests, stages
 
 
 def print_experiment_plan(experiment: Experiment) -> None:
     refresh_cases(experiment.home)
-    tests = _prompt_tests(experiment)
+    tests = prompt_tests(experiment)
     _print_design(experiment)
     if tests:
         print_plan(experiment.backtest, tests.estimates, tests.affordable)
@@ -22,28 +23,21 @@ def print_experiment_plan(experiment: Experiment) -> None:
 
 def run_experiment(experiment: Experiment) -> None:
     home = experiment.home
+    forecasters: list[str] = []
+
+    def ask(stage: Backtest) -> None:
+        if not forecasters:
+            _print_design(experiment)
+        run_forecasters(runs, stage)
+        forecasters.extend(stage.forecasters)
+
     with Runs(home) as runs:
-        runs.prepare_cases(experiment.asked.cap(home))
-        tests = _prompt_tests(experiment)
-        _print_design(experiment)
-        stages = [tests.first_stage() if tests else experiment.backtest]
-        run_forecasters(runs, stages[0])
-        if tests:
-            stages.append(tests.second_stage())
-            run_forecasters(runs, stages[1])
-        forecasters = [name for stage in stages for name in stage.forecasters]
-        experiment.record(forecasters)
-        runs.job("evaluate")
+        runs.backtest(experiment.asked.cap(home), stages(experiment), ask)
     print_leaderboard(home)
     print_findings(experiment, forecasters)
     if experiment.time_blind:
         say()
         paragraph(f"TIME-BLIND. {experiment.time_blind}")
-
-
-def _prompt_tests(experiment: Experiment) -> PromptTests | None:
-    learners, preset = experiment.backtest, experiment.preset
-    return PromptTests(learners, experiment.settings.control) if preset and preset.tests_every_prompt else None
 
 
 def _print_design(experiment: Experiment) -> None:

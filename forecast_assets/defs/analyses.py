@@ -4,16 +4,48 @@ from collections.abc import Iterator
 
 import dagster as dg
 
-from forecast_assets.defs.records import HomeResource, declared_as_results, recorded_each
+from forecast_assets.defs.evaluation import result_spec
+from forecast_assets.defs.records import HomeResource, recorded_each
+from forecast_assets.defs.steps import step
 from forecast_assets.papers.tables.analyses import ANALYSES, BY_PAPER
 
 _TABLES = (*(table for tables in BY_PAPER.values() for table in tables), ANALYSES)
+_PURPOSES = {
+    "analyses": "Which of the papers' analyses have results, and which experiment would supply each of the others.",
+    "snapshot_model": "How much do the model, the prompt's granularity, context and subject each affect accuracy?",
+    "granularity_contrasts": "Is it better to ask about a whole event at once, or about each market alone?",
+    "context_ensemble": "Do more snapshots in the prompt make a forecaster more accurate?",
+    "staleness_trend": "Does a forecaster get worse as its training data ages?",
+    "staleness_points": "The daily scores behind staleness_trend, for plotting.",
+    "shrinkage": "Does pulling a forecaster's answers towards 0.5 improve them?",
+    "convergence": "Does a conversation still beat a simpler method once both are less overconfident?",
+    "conversation_topics": "On which subjects does a conversation help?",
+    "conversation_rounds": "How accurate is a conversation's forecast after each round?",
+    "round_trend": "Do further rounds of conversation help, and when do they stop helping?",
+    "sweeps": "Which options of a conversation matter, when one is changed at a time?",
+    "dialogue_scores": "How varied are a forecaster's dialogues? The formula is this project's own, after CORE.",
+    "final_prompts": "Is a learner's last prompt better than its first?",
+    "prompt_versions": "How does each learned prompt change accuracy and confidence?",
+    "reflection_controls": "Does a learned prompt beat the starting prompt given as many calls?",
+    "reflection_ranking": "Which of two learners writes the better prompts?",
+    "prompt_length": "Do learned prompts grow longer with each version?",
+    "prompt_terms": "Which words does a learner add and remove as it rewrites its prompt?",
+    "largest_errors": "The worst answers of scratchpads and learned prompts, to be read.",
+}
 
 
 # One step for all, since they share one reading of the scores.
-@dg.multi_asset(**declared_as_results(_TABLES, skippable=True))
+@dg.multi_asset(specs=[result_spec(table, "papers", _PURPOSES) for table in _TABLES], can_subset=True)
+@step
 def paper_analyses(context: dg.AssetExecutionContext, home: HomeResource) -> Iterator[dg.MaterializeResult]:
-    """Skips each analysis that is up to date or has no forecaster to study. `analyses` says which, and why."""
+    """Computes the analyses that are out of date. One with no forecaster to study succeeds, and says what it needs."""
     from forecast_assets.papers.analyses.analyse import analyse
 
-    yield from recorded_each(context, home, {name: {"dagster/row_count": n} for name, n in analyse(home).items()})
+    analyse(home)
+    listed = home.store.rows("SELECT analysis, rows, reason FROM analyses")
+    metadata = {
+        row["analysis"]: ({"nothing to analyse": row["reason"]} if row["reason"] else {})
+        | {"dagster/row_count": row["rows"]}
+        for row in listed
+    }
+    yield from recorded_each(context, home, metadata | {ANALYSES.name: {"dagster/row_count": len(listed)}})

@@ -4,9 +4,15 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.backtesting.cases import refresh_cases
-from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.defs.automation import follows
+from forecast_assets.defs.records import HomeResource, columns_of, recorded
+from forecast_assets.defs.steps import step
 from forecast_assets.llm.budget import Cap
 from forecast_assets.store.tables.cases import CASES
+
+# All that has to be up to date before a forecaster is asked.
+PREPARATION = dg.AssetSelection.groups("cases")
+AFTER_CASES = follows(dg.AssetSelection.assets("cases"))
 
 
 class Spending(dg.Config):
@@ -23,13 +29,18 @@ class Spending(dg.Config):
 @dg.asset(
     group_name="cases",
     deps=["forecastbench", "user_files", "events", "markets", "prices", "snapshots"],
-    check_specs=checks_for("cases", CASES),
+    # What is captured becomes a case only as the clock passes midnight, which the sensor new_settlements looks for.
+    automation_condition=follows(dg.AssetSelection.groups("imports")),
+    metadata=columns_of(CASES),
     kinds={"duckdb"},
 )
+@step
 def cases(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
-    """Each market at each instant that it is asked, with the wording, price and snapshots known by then."""
+    """What forecasters are asked: each market at an instant, with the wording, price and snapshots known by then."""
     refresh_cases(home)
     return recorded(context, home, **{"dagster/row_count": home.store.value("SELECT count(*) FROM cases")})
 
 
-prepare_cases = dg.define_asset_job("prepare_cases", dg.AssetSelection.groups("cases"))
+prepare_cases = dg.define_asset_job(
+    "prepare_cases", PREPARATION, description="Brings the cases and their leak audit up to date, as a backtest needs."
+)

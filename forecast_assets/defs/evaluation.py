@@ -1,12 +1,16 @@
 """The leaderboard, comparisons and breakdowns, and the job that refreshes everything in their group."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
 
 from forecast_assets.backtesting.forecasters import refresh_start_dates
-from forecast_assets.defs.records import HomeResource, declared_as_results, recorded_each
+from forecast_assets.defs.automation import follows
+from forecast_assets.defs.checks import SLOW_CHECKS
+from forecast_assets.defs.records import HomeResource, columns_of, recorded_each
+from forecast_assets.defs.steps import step
+from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.results import RESULTS
 from forecast_assets.utils.safe_text import markdown_table
 
@@ -14,10 +18,32 @@ _PREVIEW = (
     *("rank", "forecaster", "n", "events", "failed", "brier", "skill", "skill_low", "skill_high", "price_age_days"),
     *("brier_index", "index_group", "cost_usd", "unranked"),
 )
+_PURPOSES = {
+    "leaderboard": "Who forecasts best on the settled cases, and whether the lead is real.",
+    "comparisons": "Whether one forecaster is better than another, tested on the cases that both answered.",
+    "adjusted_scores": "Scores adjusted for each case's difficulty, to compare those who answered different cases.",
+    "slices": "Where each forecaster does well or badly, by source, subject and horizon. For exploring only.",
+    "reliability": "Whether forecasters are calibrated: how often what they call 70% likely happens.",
+    "funnel": "Where the cases go: how many are scored, failed or left out, and why.",
+}
+
+
+def result_spec(table: Table, group: str, purposes: Mapping[str, str]) -> dg.AssetSpec:
+    """The asset for a table that is computed from the forecasts."""
+    return dg.AssetSpec(
+        table.name,
+        description=purposes.get(table.name, table.doc),
+        group_name=group,
+        deps=["forecasts", "backtest_status", "due_forecasts", "audits"],
+        automation_condition=follows(),
+        metadata=columns_of(table),
+        kinds={"duckdb"},
+    )
 
 
 # One step for all the tables, since they share one reading of the scores.
-@dg.multi_asset(**declared_as_results(RESULTS))
+@dg.multi_asset(specs=[result_spec(table, "evaluation", _PURPOSES) for table in RESULTS], can_subset=True)
+@step
 def statistics(context: dg.AssetExecutionContext, home: HomeResource) -> Iterator[dg.MaterializeResult]:
     """Scores every current forecaster. All the tables are refreshed together, so that they always agree."""
     from forecast_assets.evaluation.evaluate import evaluate
@@ -30,4 +56,7 @@ def statistics(context: dg.AssetExecutionContext, home: HomeResource) -> Iterato
     yield from recorded_each(context, home, metadata)
 
 
-evaluate_job = dg.define_asset_job("evaluate", dg.AssetSelection.groups("evaluation"))
+EVALUATION = dg.AssetSelection.groups("evaluation", "papers") - SLOW_CHECKS
+evaluate_job = dg.define_asset_job(
+    "evaluate", EVALUATION, description="Refreshes the leaderboard, the comparisons and the papers' analyses."
+)

@@ -6,7 +6,8 @@ from pathlib import Path
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.defs.records import HomeResource, columns_of, recorded
+from forecast_assets.defs.steps import optional_import
 from forecast_assets.imports.forecastbench import ATTRIBUTION
 from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets.store.tables.cases import CASE_TIMES
@@ -20,17 +21,20 @@ class ForecastBenchConfig(dg.Config):
 
 @dg.asset(
     group_name="imports",
-    check_specs=checks_for("forecastbench", EVENTS, MARKETS, PRICES, CASE_TIMES, RESOLUTIONS, FORECASTS),
+    metadata=columns_of(MARKETS, EVENTS, PRICES, CASE_TIMES, RESOLUTIONS, FORECASTS),
     kinds={"parquet"},
 )
+@optional_import
 def forecastbench(
     context: dg.AssetExecutionContext, config: ForecastBenchConfig, home: HomeResource
 ) -> dg.MaterializeResult:
-    """ForecastBench's questions, prices and resolutions, and the superforecasters' median."""
+    """Optional: imports ForecastBench's questions, prices and resolutions, and the superforecasters' median."""
     imported = import_forecastbench(home, Path(config.folder) if config.folder else None)
     return recorded(context, home, **asdict(imported), attribution=ATTRIBUTION)
 
 
 forecastbench_job = dg.define_asset_job(
-    "import_forecastbench", dg.AssetSelection.assets(forecastbench) | dg.AssetSelection.assets("cases")
+    "import_forecastbench",
+    dg.AssetSelection.assets(forecastbench, "cases"),
+    description="Imports ForecastBench's public rounds, so that there are settled cases to backtest at once.",
 )

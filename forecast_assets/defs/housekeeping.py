@@ -3,10 +3,10 @@
 import socket
 import time
 from datetime import datetime
+from typing import Any
 
 import dagster as dg
 import psutil
-from dagster._core.launcher import WorkerStatus
 
 ACTIVE = [dg.DagsterRunStatus[name] for name in ("QUEUED", "STARTING", "STARTED", "CANCELING")]
 DEAD_TAG = "forecast/dead"
@@ -18,14 +18,19 @@ _SECONDS_TO_PRUNE = 30
 _CLOCK_SLACK_SECONDS = 5
 
 
+def has_run(instance: dg.DagsterInstance, **matching: Any) -> bool:
+    """Whether any run matches. The arguments are those of Dagster's `RunsFilter`."""
+    return bool(instance.get_run_records(dg.RunsFilter(**matching), limit=1))
+
+
 def clear_dead_runs(instance: dg.DagsterInstance) -> list[str]:
     """Fail the runs that a reboot or a kill left looking alive, and free their pool slots. Returns their ids."""
     running = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTED, dg.DagsterRunStatus.CANCELING]))
     dead = [run for run in running if _ran_here(instance, run) and not _is_alive(instance, run)]
-    if instance.run_launcher.supports_check_run_worker_health:
+    if worker_is_lost := getattr(instance.run_launcher, "worker_is_lost", None):
         # Dagster asks after a worker only once its run has started, and one may die while it loads the code.
         starting = instance.get_runs(dg.RunsFilter(statuses=[dg.DagsterRunStatus.STARTING]))
-        dead += [r for r in starting if instance.run_launcher.check_run_worker_health(r).status is WorkerStatus.FAILED]
+        dead += filter(worker_is_lost, starting)
     cleared = []
     for run in dead:
         # It may have ended in good order since it was listed.

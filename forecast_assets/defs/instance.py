@@ -6,7 +6,6 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 import dagster as dg
 import yaml
-from dagster._core.instance import InstanceRef
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -46,7 +45,7 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     folder = dagster_home(home)
     if home.settings.storage.dagster_url:
         _require_postgres(home.settings.storage)
-    return dg.DagsterInstance.from_ref(InstanceRef.from_dir(str(folder), overrides=_NO_CAPTURE))
+    return dg.DagsterInstance.local_temp(str(folder), overrides=_NO_CAPTURE)
 
 
 def instance_config(home: Home) -> Config:
@@ -76,7 +75,8 @@ def instance_config(home: Home) -> Config:
         config |= _read(own)
     if "storage" in config:
         return config
-    event_log = {"module": "forecast_assets.defs.event_log", "class": "EventLog"}
+    # Dagster's one-file log. Its default creates a database for each run, which takes most of a short command's time.
+    event_log = {"module": "dagster._core.storage.event_log", "class": "ConsolidatedSqliteEventLogStorage"}
     return {"event_log_storage": event_log | {"config": {"base_dir": str(home.path / ".dagster" / "history")}}} | config
 
 

@@ -3,9 +3,9 @@
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.defs.records import HomeResource, columns_of, recorded
+from forecast_assets.defs.steps import BACKFILL_TAG, step
 from forecast_assets.store.tables.audits import JUDGE_CHECKS
-from forecast_assets.store.tables.forecasts import CALLS
 
 
 class JudgeCheckConfig(dg.Config):
@@ -13,14 +13,21 @@ class JudgeCheckConfig(dg.Config):
     limit: int | None = Field(None, ge=1, description="Read a fixed sample of this many passages.")
 
 
-@dg.asset(group_name="snapshots", check_specs=checks_for("judge_checks", JUDGE_CHECKS, CALLS), kinds={"parquet"})
+@dg.asset(group_name="upkeep", metadata=columns_of(JUDGE_CHECKS), kinds={"parquet"})
+@step
 def judge_checks(
     context: dg.AssetExecutionContext, config: JudgeCheckConfig, home: HomeResource
 ) -> dg.MaterializeResult:
     """The recall and precision of the keyless leak screen and of a model judge, on labelled passages."""
     from forecast_assets.context.audit.check import check_judge
 
+    if BACKFILL_TAG in context.run.tags:
+        return recorded(context, home, **{"nothing to do": "A backfill does not pay for this. Materialize it alone."})
     return recorded(context, home, accuracy=check_judge(home, config.judge, config.limit))
 
 
-check_judge_job = dg.define_asset_job("check_judge", dg.AssetSelection.assets(judge_checks))
+check_judge_job = dg.define_asset_job(
+    "check_judge",
+    dg.AssetSelection.assets(judge_checks),
+    description="Measures how well the leak screen and a judge find leaks.",
+)

@@ -6,11 +6,15 @@ from pathlib import Path
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.defs.records import HomeResource
+from forecast_assets.defs.automation import follows
+from forecast_assets.defs.checks import SLOW_CHECKS
+from forecast_assets.defs.evaluation import EVALUATION
+from forecast_assets.defs.resources import HomeResource
+from forecast_assets.defs.steps import step
 from forecast_assets.papers.tables.analyses import ANALYSES
 from forecast_assets.store.tables.results import RESULTS
 
-# `analyses` stands for the papers' tables. Those are skipped when unchanged, and Dagster would then skip the report.
+# `analyses` stands for the papers' tables. One step writes them all.
 _SHOWN = (*RESULTS, ANALYSES)
 
 
@@ -20,10 +24,20 @@ class ReportChoices(dg.Config):
 
 # Declared this way to give the step a name of its own: Dagster does not let it share the job's.
 @dg.multi_asset(
-    specs=[dg.AssetSpec("report", deps=[table.name for table in _SHOWN], group_name="report", kinds={"matplotlib"})]
+    specs=[
+        dg.AssetSpec(
+            "report",
+            description="One self-contained HTML file to read or send, which leads with the verdicts.",
+            deps=[table.name for table in _SHOWN],
+            automation_condition=follows(),
+            group_name="report",
+            kinds={"matplotlib"},
+        )
+    ]
 )
+@step
 def write_report(config: ReportChoices, home: HomeResource) -> dg.MaterializeResult:
-    """One self-contained HTML file that leads with the verdicts. Its key plots are in the metadata."""
+    """Writes the report, and puts its key plots in the metadata."""
     from forecast_assets.report.page import Report
 
     report = Report(home)
@@ -32,11 +46,14 @@ def write_report(config: ReportChoices, home: HomeResource) -> dg.MaterializeRes
     plots = {f"{name} plot": _image(name, report.picture(plot, scale=1)) for name, plot in report.key_plots().items()}
     label = {"data": "synthetic"} if home.synthetic else {}
     return dg.MaterializeResult(
-        metadata={"path": dg.MetadataValue.path(path), "verdict": report.headline, **label, **plots}
+        metadata={"verdict": report.headline, "path": dg.MetadataValue.path(path), **label, **plots}
     )
 
 
-report_job = dg.define_asset_job("report", dg.AssetSelection.groups("evaluation", "report"))
+RESULTS_AND_REPORT = EVALUATION | (dg.AssetSelection.groups("report") - SLOW_CHECKS)
+report_job = dg.define_asset_job(
+    "report", RESULTS_AND_REPORT, description="Refreshes the statistics, and writes them as report.html."
+)
 
 
 def _image(name: str, png: bytes) -> dg.MetadataValue:

@@ -6,14 +6,20 @@ from pydantic import Field
 from forecast_assets.context import snapshot_store
 from forecast_assets.context.explanations import explain_new_settlements
 from forecast_assets.context.snapshots import Taken, take_snapshots
-from forecast_assets.defs.cases import Spending
-from forecast_assets.defs.days import DAYS, refuse_other_days
-from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.defs.cases import AFTER_CASES, Spending
+from forecast_assets.defs.days import DAYS, is_past
+from forecast_assets.defs.records import HomeResource, columns_of, recorded
+from forecast_assets.defs.steps import capture_step, step
 from forecast_assets.llm.budget import Cap
 from forecast_assets.markets.following import followed_today, requote
 from forecast_assets.spending import daily_cap
+from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.explanations import EXPLANATIONS
-from forecast_assets.store.tables.forecasts import CALLS
+
+_MOSTLY_TAKEN_ON = """
+    SELECT 2 * count(DISTINCT event_id) FILTER (status <> 'failed') >= count(DISTINCT event_id) AND count(*) > 0
+    FROM snapshot_attempts WHERE day = ?::DATE
+"""
 
 
 class SnapshotChoices(dg.Config):
@@ -25,12 +31,14 @@ class SnapshotChoices(dg.Config):
     group_name="snapshots",
     partitions_def=DAYS,
     deps=["prices"],
-    check_specs=checks_for("snapshots", *snapshot_store.TABLES),
+    metadata=columns_of(SNAPSHOTS, *(table for table in snapshot_store.TABLES if table is not SNAPSHOTS)),
     kinds={"parquet"},
 )
+@capture_step
 def snapshots(context: dg.AssetExecutionContext, config: SnapshotChoices, home: HomeResource) -> dg.MaterializeResult:
-    """What the web says today about each followed event. A rerun does only what is missing."""
-    refuse_other_days(context, home)
+    """Freezes what the web says today about each followed event, as evidence for later backtests."""
+    if is_past(context, home, stored=home.store.value(_MOSTLY_TAKEN_ON, [context.partition_key])):
+        return recorded(context, home, **{"nothing to do": "This day's snapshots were taken at the time."})
     events = followed_today(home) if home.settings.context.enabled or config.pipelines else []
     own_budget = config.budget_usd
     cap = daily_cap(home) if own_budget is None else Cap(context.run.root_run_id or context.run.run_id, own_budget)
@@ -40,14 +48,23 @@ def snapshots(context: dg.AssetExecutionContext, config: SnapshotChoices, home: 
     return recorded(context, home, **vars(taken) | {"added": dict(taken.added)})
 
 
-@dg.asset(group_name="cases", check_specs=checks_for("explanations", EXPLANATIONS, CALLS), kinds={"parquet"})
+@dg.asset(
+    group_name="cases",
+    deps=["cases", "resolutions"],
+    automation_condition=AFTER_CASES,
+    metadata=columns_of(EXPLANATIONS),
+    kinds={"parquet"},
+)
+@step
 def explanations(context: dg.AssetExecutionContext, config: Spending, home: HomeResource) -> dg.MaterializeResult:
-    """How newly settled markets resolved, if [context] names an explanation_model. It shares daily_budget_usd."""
+    """Accounts of how markets resolved, for learners to study. Only if [context] names an explanation_model."""
     explained = 0 if config.keyless else explain_new_settlements(home, [daily_cap(home), *config.command_caps()])
     return recorded(context, home, explained=explained)
 
 
-snapshot = dg.define_asset_job("snapshot", [snapshots])
+snapshot = dg.define_asset_job(
+    "snapshot", [snapshots], description="Takes today's web snapshots. A rerun does only what is missing."
+)
 
 
 def _report_trouble(context: dg.AssetExecutionContext, taken: Taken) -> None:

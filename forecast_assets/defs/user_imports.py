@@ -7,7 +7,11 @@ from typing import Literal
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.defs.records import HomeResource, checks_for, recorded
+from forecast_assets.defs.daily_backtest import DUE
+from forecast_assets.defs.records import HomeResource, columns_of, recorded
+from forecast_assets.defs.report import RESULTS_AND_REPORT
+from forecast_assets.defs.resources import unreadable_settings
+from forecast_assets.defs.steps import step
 from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.inbox import import_inbox, waiting
 from forecast_assets.imports.options import Imported, ImportOptions
@@ -20,7 +24,7 @@ from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLU
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.safe_text import markdown_table
 
-_TABLES = (EVENTS, MARKETS, PRICES, CASE_TIMES, RESOLUTIONS, SNAPSHOTS, FORECASTERS, FORECASTS)
+_TABLES = (MARKETS, EVENTS, PRICES, CASE_TIMES, RESOLUTIONS, SNAPSHOTS, FORECASTERS, FORECASTS)
 _UNFINISHED = [dg.DagsterRunStatus[name] for name in ("QUEUED", "NOT_STARTED", "STARTING", "STARTED")]
 
 
@@ -30,9 +34,10 @@ class ImportConfig(dg.Config):
     options: str = Field("{}", description='The command\'s flags as JSON, such as {"source": "team", "percent": true}.')
 
 
-@dg.asset(group_name="imports", check_specs=checks_for("user_files", *_TABLES), kinds={"parquet"})
+@dg.asset(group_name="imports", metadata=columns_of(*_TABLES), kinds={"parquet"})
+@step
 def user_files(context: dg.AssetExecutionContext, config: ImportConfig, home: HomeResource) -> dg.MaterializeResult:
-    """Users' questions, forecasts, snapshots and packs. With no configuration, the files in the inbox."""
+    """Imports your own questions, forecasts, snapshots and packs. With no configuration, those in the inbox."""
     if config.kind != "inbox":
         return recorded(context, home, imported=dg.MetadataValue.json(vars(_carry_out(home, config))))
     handled = import_inbox(home)
@@ -42,16 +47,25 @@ def user_files(context: dg.AssetExecutionContext, config: ImportConfig, home: Ho
     return recorded(context, home, files=dg.MetadataValue.md(table), refused=sum(not f.imported for f in handled))
 
 
-import_file_job = dg.define_asset_job("import_file", [user_files])
+import_file_job = dg.define_asset_job(
+    "import_file", [user_files], description="Imports the file that `target` names, or undoes an import."
+)
 import_inbox_job = dg.define_asset_job(
     "import_inbox",
-    dg.AssetSelection.assets(user_files, "due_forecasts") | dg.AssetSelection.groups("cases", "evaluation"),
+    dg.AssetSelection.assets(user_files) | DUE | RESULTS_AND_REPORT,
+    description="Imports the files in the inbox folder, and takes them through to the leaderboard and the report.",
 )
 
 
-@dg.sensor(job=import_inbox_job, minimum_interval_seconds=30, default_status=dg.DefaultSensorStatus.RUNNING)
+@dg.sensor(
+    job=import_inbox_job,
+    minimum_interval_seconds=30,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+    description="Imports the files in the inbox folder, then refreshes the cases, the leaderboard and the report.",
+)
 def inbox(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.RunRequest | dg.SkipReason:
-    """Imports the files in the inbox folder, then refreshes the cases and the leaderboard."""
+    if problem := unreadable_settings(home):
+        return dg.SkipReason(problem)
     if not (files := waiting(home)):
         return dg.SkipReason("No finished file is waiting in the inbox.")
     if context.instance.get_run_ids(dg.RunsFilter(job_name=import_inbox_job.name, statuses=_UNFINISHED), limit=1):

@@ -1,15 +1,14 @@
-"""The offline tour: some weeks of capture, snapshots and settlement in the sandbox, and then a backtest."""
+"""The offline tour: some weeks of capture, snapshots and settlement in the sandbox, ready for a backtest."""
 
 import io
-from contextlib import redirect_stderr
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stderr
 from datetime import timedelta
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
-from forecast_assets.backtesting.cases import refresh_cases
-from forecast_assets.context.audit.run import audit
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.forecasters import forecaster_names
 from forecast_assets.context.snapshots import take_snapshots
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
 from forecast_assets.markets.attempts import failures
 from forecast_assets.markets.capture import capture
@@ -19,7 +18,6 @@ from forecast_assets.sandbox.forecasters import READER
 from forecast_assets.sandbox.home import MORNING, WITH_SNAPSHOTS, sandbox_in, serving, set_clock
 from forecast_assets.sandbox.world import START, World
 from forecast_assets.spending import daily_cap
-from forecast_assets.store.seals import seal
 from forecast_assets.utils.progress import notice
 
 # One visit a week gives each followed event the same weekly cases as daily visits would, in a seventh of the time.
@@ -28,8 +26,9 @@ DAYS = (0, 7, 14, 21)
 _SNAPSHOT_EVENTS = 14
 
 
-def play(parent: Home) -> Home:
-    """Fill `sandbox` in a home, up to its leaderboard. Days that were played before are not played again."""
+@contextmanager
+def played(parent: Home) -> Iterator[Backtest]:
+    """Play the days that the home's `sandbox` lacks. Its servers stay up for the backtest that this yields."""
     with serving(sandbox_in(parent)) as sandbox:
         home = sandbox.home
         reached = home.store.value("SELECT max(day) FROM capture_attempts") or START.date()
@@ -41,14 +40,8 @@ def play(parent: Home) -> Home:
             # Each step's own progress would fill the screen. Failures are raised.
             with redirect_stderr(io.StringIO()):
                 _play_day(home, sandbox.web.world)
-        refresh_cases(home)
-        audit(home, [daily_cap(home)])
-        run_unattended(home)
-        informed = f"{READER}/{WITH_SNAPSHOTS}"
-        Backtest(home, BacktestRequest((informed,), unattended=True)).run(informed)
-        evaluate(home)
-        seal(home.store)
-    return home
+        forecasters = (*forecaster_names(home), f"{READER}/{WITH_SNAPSHOTS}")
+        yield Backtest(home, BacktestRequest(forecasters, unattended=True))
 
 
 def _play_day(home: Home, world: World) -> None:

@@ -1,41 +1,94 @@
+"""The graph as a whole: its names, its descriptions and how it uses Dagster."""
+
+import re
+from pathlib import Path
+
 import dagster as dg
-import pyarrow as pa
+import pytest
+from dagster_duckdb import DuckDBResource
 
-from forecast_assets.cli.runs import Runs
+import forecast_assets
 from forecast_assets.definitions import definitions
-from forecast_assets.defs.records import HomeResource, checks_for, recorded
 from forecast_assets.home import Home
-from forecast_assets.sandbox.model_api import ModelApi
-from forecast_assets.settings import Settings
-from forecast_assets.store.tables.markets import PRICES
-from forecast_assets_tests.archives import add_questions, day, question
+from forecast_assets.store.tables.cases import CASES
+from forecast_assets_tests.archives import add_questions, question
+
+# The names in the first release. Never remove one.
+RELEASED = {
+    "assets": """
+        adjusted_scores analyses audits capture_complete cases comparisons context_ensemble convergence
+        conversation_rounds conversation_topics dialogue_scores due_forecasts events explanations final_prompts
+        forecastbench forecasts funnel granularity_contrasts largest_errors leaderboard markets prices prompt_length
+        prompt_terms prompt_versions reflection_controls reflection_ranking reliability report resolutions round_trend
+        shrinkage slices snapshot_model snapshots staleness_points staleness_trend sweeps user_files
+    """,
+    "jobs": """
+        backtest backtest_due capture daily evaluate import_file import_forecastbench import_inbox prepare_cases report
+        resolve snapshot
+    """,
+    "sensors": "catch_up configured_forecasters failure_alert inbox new_settlements old_run_logs",
+    "schedules": "daily_capture",
+}
 
 
-def test_the_definitions_load_and_every_dependency_is_an_asset(home):
-    loaded = definitions(home)
+@pytest.fixture(scope="module")
+def loaded(tmp_path_factory):
+    return definitions(Home(tmp_path_factory.mktemp("home")))
+
+
+def test_the_definitions_load_and_every_dependency_is_declared(loaded):
     dg.Definitions.validate_loadable(loaded)
-    assert loaded.resolve_asset_graph().external_asset_keys == set()
+    assert {key.to_user_string() for key in loaded.resolve_asset_graph().external_asset_keys} == {"backtest_status"}
 
 
-def test_a_generated_check_names_the_column_and_value_that_break_the_declaration(home):
-    @dg.asset(check_specs=checks_for("careless", PRICES))
-    def careless(context: dg.AssetExecutionContext, home: HomeResource):
-        row = {"market_id": "a", "quoted_at": day(0), "known_at": day(0), "price": 35.0, "origin": "user"}
-        home.store.write(PRICES, pa.Table.from_pylist([row], PRICES.schema).drop_columns(["recorded_at", "batch_id"]))
-        return recorded(context, home)
-
-    result = dg.materialize([careless], resources={"home": home}, raise_on_error=False)
-    (check,) = result.get_asset_check_evaluations()
-    assert not result.success and not check.passed
-    assert "price must lie in [0, 1], not 35" in check.description
+def test_every_released_name_still_resolves(loaded):
+    resolve = {
+        "assets": lambda name: loaded.resolve_assets_def(name).is_materializable,
+        "jobs": loaded.resolve_job_def,
+        "sensors": loaded.resolve_sensor_def,
+        "schedules": loaded.resolve_schedule_def,
+    }
+    assert all(resolve[kind](name) for kind, names in RELEASED.items() for name in names.split())
 
 
-def test_a_backfill_keeps_the_last_limit_of_a_forecaster_that_is_not_configured(home_path):
-    with ModelApi() as api:
-        home = Home(home_path, Settings(models={"m": {"base_url": api.base_url, "released": "2025-01-01"}}))
-        add_questions(home, [question(f"q{n}", outcome=1) for n in range(3)])
-        with Runs(home) as runs:
-            runs.instance.add_dynamic_partitions("forecaster", ["m/direct", "m/yes-no"])
-            for name, rest in (("m/direct", 2), ("m/yes-no", 0)):
-                assert runs.job("backtest", name, {"forecasts": {"limit": 1}})["forecasts"]["answered"] == 1
-                assert runs.job("backtest", name)["forecasts"]["answered"] == rest
+def test_every_definition_says_what_it_is_for(loaded):
+    named = {spec.key.to_user_string(): spec for spec in loaded.resolve_all_asset_specs()}
+    named |= {f"check {spec.name}": spec for checks in loaded.asset_checks for spec in checks.check_specs}
+    named |= {f"job {each.name}": each for each in (*loaded.jobs, *loaded.sensors, *loaded.schedules)}
+    assert [name for name, each in named.items() if len(each.description or "") < 20] == []
+    # A table's own text describes one of its rows.
+    assert [name for name, each in named.items() if re.match(r"(A|An|One) (?!self)", each.description)] == []
+
+
+def test_every_step_shows_a_product_error_plainly(loaded):
+    steps = [each.op for each in (*loaded.assets, *loaded.asset_checks) if getattr(each, "is_executable", False)]
+    written_in = {step.name: Path(step.compute_fn.decorated_fn.__code__.co_filename).name for step in steps}
+    assert [name for name, file in written_in.items() if file != "steps.py"] == [], "these lack @step"
+
+
+def test_a_tables_columns_are_published_and_the_papers_have_their_own_group(loaded):
+    specs = {spec.key.to_user_string(): spec for spec in loaded.resolve_all_asset_specs()}
+    published = specs["cases"].metadata["dagster/column_schema"].columns
+    assert [(c.name, c.description) for c in published] == [(c.name, c.doc) for c in CASES.all_columns]
+    assert (specs["leaderboard"].group_name, specs["sweeps"].group_name) == ("evaluation", "papers")
+
+
+def test_only_the_worker_launcher_imports_a_private_part_of_dagster():
+    package = Path(forecast_assets.__file__).parent
+    private = re.compile(r"^\s*(from|import) dagster\w*\._", re.MULTILINE)
+    found = {file.parent.name for file in package.rglob("*.py") if private.search(file.read_text("utf-8"))}
+    assert found == {"workers"}
+
+
+def test_a_users_own_asset_queries_the_views(home):
+    @dg.asset(deps=["cases"])
+    def busiest_source(duckdb: DuckDBResource) -> dg.MaterializeResult:
+        with duckdb.get_connection() as connection:
+            (cases,) = connection.execute("SELECT count(*) FROM case_outcomes").fetchone()
+        return dg.MaterializeResult(metadata={"cases": cases})
+
+    add_questions(home, [question("a"), question("b")])
+    merged = dg.Definitions.merge(definitions(), dg.Definitions(assets=[busiest_source]))
+    job = merged.resolve_implicit_global_asset_job_def()
+    (made,) = job.execute_in_process(asset_selection=[busiest_source.key]).get_asset_materialization_events()
+    assert made.materialization.metadata["cases"].value == 2

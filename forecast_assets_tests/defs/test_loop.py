@@ -11,54 +11,21 @@ import pytest
 from forecast_assets.cli.runs import Runs
 from forecast_assets.definitions import definitions
 from forecast_assets.defs import loop
-from forecast_assets.defs.forecasts import due_forecasts
-from forecast_assets.defs.housekeeping import DEAD_TAG, HOST_TAG, clear_dead_runs, prune_run_logs
+from forecast_assets.defs.alerts import settings_alert
+from forecast_assets.defs.days import UI_VARIABLE
+from forecast_assets.defs.housekeeping import HOST_TAG, clear_dead_runs, prune_run_logs
+from forecast_assets.defs.resources import open_home
 from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
 from forecast_assets.markets.alerts import send_heartbeat
 from forecast_assets.sandbox.exchanges import FAULTS
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.utils.clock import utc_now
-from forecast_assets_tests.exchanges import Stub, column, sandboxed
+from forecast_assets_tests.defs.daemon import Ticks, add_run, alert_of
+from forecast_assets_tests.exchanges import column
 
 Status = dg.DagsterRunStatus
 TODAY = "2026-01-05"
-
-
-@pytest.fixture
-def monitor():
-    with Stub({"/hook": {}, "/ping": {}}) as server:
-        yield server
-
-
-@pytest.fixture
-def played(home_path, monitor):
-    alerts = {"webhook_url": f"{monitor.url}/hook", "heartbeat_url": f"{monitor.url}/ping"}
-    with sandboxed(home_path, ["kalshi", "polymarket"], events_per_day=2, alerts=alerts) as sandbox:
-        yield sandbox
-
-
-@pytest.fixture
-def instance():
-    with dg.DagsterInstance.ephemeral() as opened:
-        yield opened
-
-
-class Ticks:
-    """Evaluates a sensor as the daemon does, keeping its cursor."""
-
-    def __init__(self, sensor, home, instance):
-        self.sensor, self.cursor = sensor, None
-        self.given = {"instance": instance, "resources": {"home": home}, "definitions": definitions(home)}
-
-    def __call__(self):
-        with dg.build_sensor_context(cursor=self.cursor, **self.given) as context:
-            tick = self.sensor.evaluate_tick(context)
-        self.cursor = tick.cursor
-        return tick.run_requests
-
-
-def add_run(instance, job, status, tags=None):
-    return instance.add_run(dg.DagsterRun(job_name=job, status=status, tags=tags or {}))
 
 
 def test_everything_is_on_by_default_and_capture_is_in_no_pool(home):
@@ -78,11 +45,7 @@ def test_one_failed_source_fails_the_run_last_and_is_reported_once(played, insta
     played.exchanges.interfere = lambda request: FAULTS["500"] if "kalshi" in request.path else None
     for _ in range(2):
         run = job.execute_in_process(partition_key=TODAY, instance=instance, raise_on_error=False)
-        event = run.get_run_failure_event()
-        with dg.build_run_status_sensor_context(
-            "failure_alert", event, instance, run.dagster_run, resources={"home": home}
-        ).for_run_failure() as context:
-            loop.failure_alert(context)
+        alert_of(run, instance, home)
     assert {"prices", "snapshots"} <= {e.asset_key.to_user_string() for e in run.get_asset_materialization_events()}
     assert {c.check_name for c in run.get_asset_check_evaluations() if not c.passed} == {"fresh", "usual_volume"}
     assert column(home, "SELECT DISTINCT source FROM markets") == ["polymarket"]
@@ -130,41 +93,14 @@ def test_catching_up_at_start_up_and_hourly(played, instance, monkeypatch):
 def test_the_schedule_asks_for_today_unless_that_is_under_way(played):
     with (
         dg.instance_for_test() as instance,
-        dg.build_schedule_context(instance, resources={"home": played.home}) as context,
+        dg.build_schedule_context(
+            instance, resources={"home": played.home}, repository_def=definitions(played.home).get_repository_def()
+        ) as context,
     ):
         request = loop.daily_capture(context)
         assert request.partition_key == TODAY
         add_run(instance, "daily", Status.STARTED, request.tags)
         assert isinstance(loop.daily_capture(context), dg.SkipReason)
-
-
-def test_one_backtest_per_batch_and_one_at_a_time(played, instance):
-    tick = Ticks(loop.new_settlements, played.home, instance)
-    played.capture(0), played.resolve(0)
-    assert tick() == []
-    played.go_to(1)
-    assert tick() == []
-    played.resolve(1)
-    assert (len(tick()), tick()) == (1, [])
-    played.resolve(1)
-    assert tick() == []
-
-    running = add_run(instance, "backtest_due", Status.STARTED)
-    played.resolve(25)
-    assert tick() == []
-    instance.delete_run(running.run_id)
-    (request,) = tick()
-    add_run(instance, "backtest_due", Status.SUCCESS, request.tags)
-    played.resolve(26)
-    assert tick() == []
-
-    # Had the budget run out, the next day would go on, once.
-    instance.report_runless_asset_event(dg.AssetMaterialization(due_forecasts.key, metadata={"left": 3}))
-    (request,) = tick()
-    add_run(instance, "backtest_due", Status.SUCCESS, request.tags)
-    assert tick() == []
-    add_run(instance, "backtest_due", Status.FAILURE, request.tags | {DEAD_TAG: "true"})
-    assert len(tick()) == 1
 
 
 def test_dead_runs_are_cleared_and_old_logs_pruned(tmp_path):
@@ -187,3 +123,69 @@ def test_dead_runs_are_cleared_and_old_logs_pruned(tmp_path):
         assert prune_run_logs(instance, utc_now() - timedelta(days=1)) == 0
         assert prune_run_logs(instance, utc_now() + timedelta(days=1)) == 1
         assert set(instance.get_run_ids()) == {alive, elsewhere}
+
+
+def test_the_schedules_own_tick_at_midnight_gives_a_run_that_captures_the_new_day(played):
+    played.capture(0)
+    played.go_to(1, hour=0)
+    defs = definitions(played.home)
+    with dg.instance_for_test() as instance:
+        context = dg.build_schedule_context(
+            instance, played.home.now(), {"home": played.home}, defs.get_repository_def()
+        )
+        (request,) = loop.daily_capture.evaluate_tick(context).run_requests
+    assert (loop.daily_capture.cron_schedule, loop.daily_capture.execution_timezone) == ("0 0 * * *", "UTC")
+    assert request.tags["dagster/partition"] == "2026-01-06"
+    defs.resolve_job_def("daily").execute_in_process(request.run_config, partition_key=request.partition_key)
+    assert column(played.home, "SELECT max(quoted_at)::DATE::TEXT FROM prices") == ["2026-01-06"]
+
+
+def test_days_end_at_the_homes_clock_and_are_reloaded_once_it_moves(played, instance, monitor, monkeypatch):
+    def last_day(home):
+        return definitions(home).resolve_job_def("daily").partitions_def.get_last_partition_key()
+
+    assert last_day(played.home) == TODAY
+    before, real = utc_now(), last_day(Home(played.home.path / "real"))
+    assert f"{before:%Y-%m-%d}" <= real <= f"{utc_now():%Y-%m-%d}"
+
+    monkeypatch.setenv(UI_VARIABLE, monitor.url)
+    loaded = definitions(played.home)
+    played.go_to(2)
+    assert Ticks(loop.catch_up, played.home, instance, loaded)() == []
+    assert "reloadRepositoryLocation" in monitor.requests[0].json()["query"]
+    assert last_day(played.home) == "2026-01-07"
+
+
+def test_a_backfill_leaves_a_captured_day_green_and_a_missed_one_red(played):
+    played.capture(0, 2)
+    asked = len(played.exchanges.requests)
+    with Runs(played.home) as runs:
+        made = runs.job("capture", TODAY)
+        assert "was captured at the time" in made["prices"]["nothing to do"] and "capture_complete" in made
+        assert made["prices"]["sources"]["kalshi"]["seen"] > 0
+        with pytest.raises(ForecastError, match="A missed day stays missing"):
+            runs.job("capture", "2026-01-06")
+    assert len(played.exchanges.requests) == asked
+
+
+def test_with_a_wrong_setting_capture_and_alerts_go_on_and_say_what_is_wrong(played, instance, monitor):
+    file = played.home.path / "forecast.toml"
+    sound = file.read_text()
+    open_home()
+    file.write_text(f"{sound}\n[backtest]\nbugdet_usd = 3\n")
+
+    defs, home = definitions(), open_home()
+    assert [request.job_name for request in Ticks(loop.catch_up, home, instance)()] == ["daily", "resolve"]
+    assert defs.resolve_job_def("daily").execute_in_process(partition_key=TODAY).success
+    assert defs.resolve_job_def("resolve").execute_in_process().success
+    assert not defs.resolve_job_def("evaluate").execute_in_process(raise_on_error=False).success
+
+    tick, check = Ticks(settings_alert, home, instance), defs.resolve_job_def("check_settings")
+    assert (len(tick()), tick()) == (1, [])
+    alert_of(check.execute_in_process(instance=instance, raise_on_error=False), instance, home)
+    text = monitor.requests[-1].json()["error"]
+    assert text.startswith("forecast.toml: ") and "bugdet_usd" in text and "last good settings" in text
+
+    file.write_text(sound)
+    tick.home = open_home()
+    assert len(tick()) == 1 and check.execute_in_process().success

@@ -14,7 +14,7 @@ from forecast_assets.store.database import Database
 _PRELOADED = [
     __name__,
     *(f"forecast_assets.{name}" for name in ("cli.experiments", "defs.loop", "defs.snapshots", "llm.remote")),
-    *("forecast_assets.evaluation.evaluate", "forecast_assets.defs.event_log", "dagster._core.execution.api"),
+    *("forecast_assets.evaluation.evaluate", "dagster._core.execution.api"),
 ]
 
 

@@ -16,7 +16,7 @@ def drop(home, name, text, finished=True):
     return path
 
 
-def test_the_sensor_takes_dropped_files_to_the_leaderboard(home, ask):
+def test_the_sensor_takes_dropped_files_to_the_leaderboard_and_the_report(home, ask):
     drop(home, "a.csv", "id,forecaster,probability\nq,Ann,0.9")
     drop(home, "forecasts/bad.csv", "id,forecaster,probability\nq,Bob,35")
     drop(home, "notes.txt", "Remember the milk")
@@ -29,6 +29,7 @@ def test_the_sensor_takes_dropped_files_to_the_leaderboard(home, ask):
         assert isinstance(inbox(context), dg.SkipReason)
 
     assert ask("SELECT forecaster, round(brier, 6) FROM leaderboard WHERE NOT verified") == [("Ann", 0.01)]
+    assert "Ann" in (home.path / "report.html").read_text()
     assert len(list((home.path / "inbox/imported").glob("*.csv"))) == 2
     [reason] = (home.path / "inbox/refused").glob("*bad.csv.log")
     assert "row 2, column `probability`: '35'" in reason.read_text()

@@ -31,7 +31,7 @@ def backtest(
     """Forecast what is missing, evaluate, and print the leaderboard."""
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.backtesting.forecasters import forecaster_names
-    from forecast_assets.cli.backtests import print_plan, run_forecasters
+    from forecast_assets.cli.backtests import print_plan, run_backtest
     from forecast_assets.cli.experiments import print_experiment_plan, run_experiment
     from forecast_assets.cli.leaderboard import print_leaderboard
     from forecast_assets.cli.runs import Runs
@@ -49,7 +49,5 @@ def backtest(
         print_plan(planned)
         return
     with Runs(home) as runs:
-        runs.prepare_cases(planned.cap)
-        run_forecasters(runs, planned)
-        runs.job("evaluate")
+        run_backtest(runs, planned)
     print_leaderboard(home)

@@ -70,11 +70,11 @@ def quickstart(
 def _tour(parent: "Home") -> None:
     from forecast_assets.cli.leaderboard import print_leaderboard
     from forecast_assets.cli.runs import Runs
-    from forecast_assets.sandbox.tour import play
+    from forecast_assets.sandbox.tour import played
 
-    home = play(parent)
-    with Runs(home) as runs:
-        report = runs.job("report")["report"]["path"]
+    with played(parent) as backtest, Runs(home := backtest.home) as runs:
+        made = runs.backtest(backtest.cap, [backtest], lambda stage: list(runs.forecasters(stage)), last="report")
+    report = made["report"]["path"]
     print_leaderboard(home)
     say(f"\n{_REPORT.format(report)}")
     say(_AFTER_THE_TOUR.format(path=home.path))

@@ -24,6 +24,7 @@ def ui(
 ) -> None:
     """Start Dagster's UI, and run the daily loop until stopped."""
     from forecast_assets.cli.runs import prepare_for_ui
+    from forecast_assets.defs.days import UI_VARIABLE
 
     home = open_home()
     _require_free(host, port)
@@ -32,6 +33,7 @@ def ui(
     notice(f"Dagster's UI will be at http://{host}:{port}. Stop it with Ctrl-C.")
     command = [sys.executable, "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
     environment = os.environ | {"DAGSTER_HOME": str(dagster_home), "FORECAST_HOME": str(home.path)}
+    environment[UI_VARIABLE] = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
     # Dagster would advise `dg dev`, which needs a package and a project layout that this one does not have.
     environment.setdefault("PYTHONWARNINGS", "ignore:Function `dev_command` is superseded")
     # Dagster warns about a dagster.yaml in its working folder, and puts that folder on the import path.

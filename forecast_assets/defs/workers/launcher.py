@@ -79,6 +79,9 @@ class WorkerLauncher(CeleryRunLauncher):
             return CheckRunHealthResult(WorkerStatus.RUNNING)
         return CheckRunHealthResult(WorkerStatus.FAILED, f"The worker {worker} has gone silent.")
 
+    def worker_is_lost(self, run: dg.DagsterRun) -> bool:
+        return self.check_run_worker_health(run).status is WorkerStatus.FAILED
+
     def get_run_worker_debug_info(self, run: dg.DagsterRun, include_container_logs: bool | None = True) -> str | None:
         return "Is a `forecast worker` running, with a free slot?" if SETTINGS_TAG in run.tags else None
 

@@ -1,0 +1,73 @@
+"""What the loop tells its owner unasked: failed runs, and settings that are wrong."""
+
+import dagster as dg
+
+from forecast_assets.backtesting.forecasters import forecaster_names
+from forecast_assets.backtesting.roster import problems_with
+from forecast_assets.defs.days import today
+from forecast_assets.defs.housekeeping import has_run
+from forecast_assets.defs.resources import HomeResource, unreadable_settings
+from forecast_assets.defs.steps import step
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.markets.alerts import report_failure
+from forecast_assets.utils.hashing import digest
+
+_ON = dg.DefaultSensorStatus.RUNNING
+_ALERT_TAG = "forecast/alert"
+
+
+@dg.run_failure_sensor(
+    monitor_all_code_locations=True,
+    default_status=_ON,
+    description="Posts each failed run to the webhook. A retry that fails in the same way is posted once a day.",
+)
+def failure_alert(context: dg.RunFailureSensorContext, home: HomeResource) -> None:
+    run = context.dagster_run
+    causes = filter(None, map(_cause, context.get_step_failure_events()))
+    error = "\n".join(causes) or context.failure_event.message or "No reason was recorded."
+    alert = {_ALERT_TAG: digest(today(home), run.job_name, error)}
+    if not has_run(context.instance, tags=alert) and report_failure(home, run.job_name, run.run_id, error):
+        context.instance.add_run_tags(run.run_id, alert)
+
+
+@dg.asset(group_name="upkeep", kinds={"toml"})
+@step
+def settings(home: HomeResource) -> None:
+    """Red while forecast.toml cannot be read, or lists a forecaster that cannot be made. Its error says why."""
+    if problem := _problem(home):
+        raise ForecastError(problem)
+
+
+check_settings = dg.define_asset_job("check_settings", [settings], description="Fails if forecast.toml is wrong.")
+
+
+@dg.sensor(
+    job=check_settings,
+    minimum_interval_seconds=60,
+    default_status=_ON,
+    description="Runs check_settings, which raises the alert, daily while forecast.toml is wrong and once after.",
+)
+def settings_alert(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.RunRequest | dg.SkipReason:
+    problem = _problem(home)
+    state = digest(today(home), problem) if problem else "sound"
+    if state == (context.cursor or "sound"):
+        return dg.SkipReason(problem or "The settings are sound.")
+    context.update_cursor(state)
+    return dg.RunRequest()
+
+
+def _problem(home: Home) -> str | None:
+    try:
+        return unreadable_settings(home) or "\n".join(
+            dict.fromkeys(problems_with(home, forecaster_names(home)).values())
+        )
+    except ForecastError as error:
+        return str(error)
+
+
+def _cause(event: dg.DagsterEvent) -> str | None:
+    failure = event.step_failure_data
+    if failure.user_failure_data and failure.user_failure_data.description:
+        return failure.user_failure_data.description
+    return (failure.error.cause or failure.error).message.strip() if failure.error else None

@@ -1,0 +1,95 @@
+"""`@step`, which every asset wears: how a step fails, and what it knows about the run that it is in."""
+
+import inspect
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+import dagster as dg
+
+from forecast_assets.defs.resources import unreadable_settings
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.store.seals import seal
+
+Body = TypeVar("Body", bound=Callable[..., Any])
+
+BACKFILL_TAG = "dagster/backfill"
+_UNATTENDED_TAGS = {"dagster/schedule_name", "dagster/sensor_name", "dagster/auto_materialize"}
+
+
+class Error(dg.Failure):
+    """A ForecastError as Dagster shows it best: its own message first, and no nested cause."""
+
+    def __init__(self, error: ForecastError) -> None:
+        super().__init__(str(error), allow_retries=False)
+        self.error = error
+
+
+def step(body: Body) -> Body:
+    """Show a ForecastError as the failure's first line, and seal what was written before any failure.
+
+    The step does not run while forecast.toml is unreadable, since the edit may have been meant to lower a budget.
+    """
+    return _wrapped(body, with_old_settings=False)
+
+
+def capture_step(body: Body) -> Body:
+    """As `step`, for work that cannot be made up later. It goes on with the last good settings."""
+    return _wrapped(body, with_old_settings=True)
+
+
+def optional_import(body: Body) -> Body:
+    """As `step`, for a public data set. Where nobody asked for it in particular, it says so and blocks nothing."""
+
+    @wraps(body)
+    def run(context: dg.AssetExecutionContext, *, home: Home, **named: Any) -> Any:
+        # The job of whatever is selected in the UI. A command's own job gets the importer's refusal.
+        if home.synthetic and context.job_name.startswith("__"):
+            reason = "A sandbox holds only invented data, so no real questions are imported."
+        elif BACKFILL_TAG in context.run.tags:
+            reason = "This import is optional, and a backfill does not download it. To import it, materialize it alone."
+        else:
+            return body(context, home=home, **named)
+        return dg.MaterializeResult(metadata={"nothing to do": reason})
+
+    return step(cast(Body, run))
+
+
+def is_unattended(context: dg.AssetExecutionContext) -> bool:
+    """Whether a schedule or sensor started the run, which may then spend only under daily_budget_usd."""
+    return not _UNATTENDED_TAGS.isdisjoint(context.run.tags)
+
+
+def _wrapped(body: Body, with_old_settings: bool) -> Body:
+    @wraps(body)
+    def run(*arguments: Any, home: Home, **named: Any) -> Any:
+        try:
+            if not with_old_settings and (problem := unreadable_settings(home)):
+                raise ForecastError(problem)
+            result = body(*arguments, home=home, **named)
+            return list(result) if inspect.isgenerator(result) else result
+        except ForecastError as error:
+            failure: dg.Failure = Error(error)
+        except dg.Failure as raised:
+            failure = raised
+        finally:
+            _seal_what_is_left(home)
+        dg.get_dagster_logger().error(failure.description)
+        # Outside the handler, or Dagster would show the same message again under another stack trace.
+        raise failure
+
+    @wraps(body)
+    def run_and_yield(*arguments: Any, **named: Any) -> Any:
+        yield from run(*arguments, **named)
+
+    return cast(Body, run_and_yield if inspect.isgeneratorfunction(body) else run)
+
+
+def _seal_what_is_left(home: Home) -> None:
+    # This must not hide the step's own error, which may be a full disk. The next run seals what is left.
+    with suppress(ForecastError, OSError):
+        if "store" in vars(home) and home.store.written:
+            seal(home.store)
+            home.store.written = []

@@ -1,0 +1,104 @@
+"""Runs Dagster jobs in this process, on the home's own instance, so that every command and script shows in the UI."""
+
+import socket
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import fields
+from typing import Any, Self
+
+import dagster as dg
+
+from forecast_assets.backtesting.backtest import Backtest
+from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.definitions import definitions
+from forecast_assets.defs.forecasts import Unfinished
+from forecast_assets.defs.housekeeping import HOST_TAG
+from forecast_assets.defs.instance import open_instance
+from forecast_assets.defs.steps import Error
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.llm.budget import Cap
+
+# Per asset, the metadata of its materialisation.
+Made = dict[str, dict[str, Any]]
+
+
+class Runs:
+    """`with Runs(home) as runs: runs.job("evaluate")`."""
+
+    def __init__(self, home: Home) -> None:
+        self.home = home
+        self.instance = open_instance(home)
+        self._definitions = definitions(home)
+
+    def __enter__(self) -> Self:
+        self.instance.__enter__()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.instance.__exit__(None, None, None)
+
+    def job(
+        self,
+        name: str,
+        partition: str | None = None,
+        config: Mapping[str, Mapping[str, Any]] | None = None,
+        tags: Mapping[str, str] | None = None,
+    ) -> Made:
+        """Run a job, with `config` per asset, and return each asset's metadata. A failure raises its own error."""
+        try:
+            result = self._definitions.resolve_job_def(name).execute_in_process(
+                instance=self.instance,
+                partition_key=partition,
+                tags={HOST_TAG: socket.gethostname(), **(tags or {})},
+                run_config={
+                    "ops": {asset: {"config": dict(values)} for asset, values in (config or {}).items()},
+                    "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
+                },
+            )
+        except dg.DagsterExecutionInterruptedError:
+            raise KeyboardInterrupt from None
+        except Unfinished as unfinished:
+            return {"forecasts": unfinished.summary}
+        except Error as failure:
+            raise failure.error from None
+        except dg.Failure as failure:
+            raise ForecastError(failure.description) from None
+        except dg.DagsterError as error:
+            if type(error).__name__ != "DagsterAssetCheckFailedError":
+                raise
+            raise ForecastError(f"{error} Its rows are listed on the asset's Checks page in `forecast ui`.") from None
+        return {
+            event.asset_key.to_user_string(): {
+                key: value.value for key, value in event.step_materialization_data.materialization.metadata.items()
+            }
+            for event in result.get_asset_materialization_events()
+            if event.asset_key
+        }
+
+    def prepare_cases(self, cap: Cap | None = None) -> None:
+        """Bring the cases and their audit up to date: under the command's cap, or with none, asking no model."""
+        allowed = {"scope": cap.scope, "budget_usd": cap.limit_usd} if cap else {"keyless": True}
+        self.job("prepare_cases", config={"audits": allowed, "explanations": allowed})
+
+    def forecasters(self, backtest: Backtest) -> Iterator[tuple[str, RunSummary]]:
+        """One run of `forecasts` for each of the backtest's forecasters, with what it did."""
+        backtest.check()
+        request = backtest.request
+        config = {key: value for key, value in vars(request).items() if value is not None}
+        config["forecasters"] = list(request.forecasters)
+        for name in backtest.forecasters:
+            self.instance.add_dynamic_partitions("forecaster", [name])
+            done = self.job("backtest", name, {"forecasts": config})["forecasts"]
+            yield name, RunSummary(**{field.name: done[field.name] for field in fields(RunSummary)})
+
+    def backtest(
+        self, cap: Cap, stages: Iterable[Backtest], ask: Callable[[Backtest], object], last: str = "evaluate"
+    ) -> Made:
+        """A whole backtest: what `forecasts` depends on, `ask` for each stage, then the job `last`, whose result it is.
+
+        `stages` is read only once the cases are up to date.
+        """
+        self.prepare_cases(cap)
+        for stage in stages:
+            ask(stage)
+        return self.job(last)
