@@ -89,7 +89,8 @@ def measure(path: Path, url: str, source: str, day: int) -> None:
     added = home.store.files.fs.du(home.store.files.root) - before
     print(
         f"day {day + 1}: {attempts[0].kept:,} markets in {full:.1f} s ({full_cpu:.1f} s CPU); download and decode "
-        f"{bare:.2f} s ({bare_cpu:.2f} s CPU); ratio {full / bare:.1f}; {added / 1e6:.2f} MB added"
+        f"{bare:.2f} s ({bare_cpu:.2f} s CPU); ratio {full / bare:.1f} ({full_cpu / bare_cpu:.1f} by CPU); "
+        f"{added / 1e6:.2f} MB added"
     )
 
 

@@ -1,4 +1,4 @@
-"""Tells the outside world how the loop is doing. An alert that cannot be sent never fails a run."""
+"""Sends the failure webhook and the heartbeat. An alert that cannot be sent never fails a run."""
 
 import html
 import os
@@ -6,11 +6,11 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
-import tenacity
 
 from forecast_assets.home import Home
 from forecast_assets.markets.client import LOOPBACK, USER_AGENT
 from forecast_assets.utils.progress import notice
+from forecast_assets.utils.retries import TemporaryError, backoffs, retrying
 
 
 def report_failure(home: Home, job: str, run_id: str, error: str) -> bool:
@@ -36,24 +36,26 @@ def _send(what: str, url: str | None, body: dict[str, Any] | None = None) -> boo
     if not url:
         return False
     try:
-        for attempt in tenacity.Retrying(
-            stop=tenacity.stop_after_attempt(3), wait=tenacity.wait_fixed(0.5), reraise=True
-        ):
-            with attempt:
-                httpx.request(
-                    "POST" if body else "GET",
-                    url,
-                    json=body,
-                    headers={"User-Agent": USER_AGENT},
-                    timeout=10,
-                    follow_redirects=True,
-                    trust_env=urlsplit(url).hostname not in LOOPBACK,
-                ).raise_for_status()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-        # The error's own text would hold the address, which is a secret.
-        reason = (
-            f"HTTP {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
-        )
-        notice(f"The {what} could not be sent: {reason}.")
+        retrying(backoffs(3, 0.5))(_request, url, body)
+    except TemporaryError as error:
+        notice(f"The {what} could not be sent: {error}.")
         return False
     return True
+
+
+def _request(url: str, body: dict[str, Any] | None) -> None:
+    try:
+        response = httpx.request(
+            "POST" if body else "GET",
+            url,
+            json=body,
+            headers={"User-Agent": USER_AGENT},
+            timeout=10,
+            follow_redirects=True,
+            trust_env=urlsplit(url).hostname not in LOOPBACK,
+        )
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        # The error's own text would hold the address, which is a secret.
+        raise TemporaryError(type(error).__name__) from None
+    if not response.is_success:
+        raise TemporaryError(f"HTTP {response.status_code}")

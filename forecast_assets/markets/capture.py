@@ -1,5 +1,6 @@
 """One day's capture: list each source's open markets, record them, and plan cases for the followed ones."""
 
+import gc
 from collections.abc import Iterable
 
 from forecast_assets.home import Home
@@ -9,7 +10,7 @@ from forecast_assets.markets.exchange import ExchangeError
 from forecast_assets.markets.filters import Event, by_event, passes
 from forecast_assets.markets.following import Following
 from forecast_assets.markets.quotes import NO_QUOTE
-from forecast_assets.markets.recording import Known, known_markets, save_quotes, save_wordings
+from forecast_assets.markets.recording import StoredDetails, save_quotes, save_wordings, stored_details
 from forecast_assets.markets.sources import ExchangeSession, Reading, origin_of
 from forecast_assets.settings.capture import Filters
 from forecast_assets.utils.clock import start_of, zoneless
@@ -18,7 +19,13 @@ from forecast_assets.utils.progress import track
 
 def capture(home: Home, sources: Iterable[str] = (), skip_complete: bool = False) -> list[Attempt]:
     """Capture the named sources, or else the enabled ones. A source's failure is in its attempt, and is not raised."""
-    return attempt_each(home, "capture", home.settings.sources.chosen(sources), _capture_source, skip_complete)
+    # A list is millions of objects that all live to the end, and collecting among them would take a third of the time.
+    thresholds = gc.get_threshold()
+    gc.set_threshold(5_000_000)
+    try:
+        return attempt_each(home, "capture", home.settings.sources.chosen(sources), _capture_source, skip_complete)
+    finally:
+        gc.set_threshold(*thresholds)
 
 
 def _capture_source(source: ExchangeSession, attempt: Attempt) -> None:
@@ -34,14 +41,14 @@ def _capture_source(source: ExchangeSession, attempt: Attempt) -> None:
         source.check_shape()
         _check_contents(source, list(listed.values()))
     except BaseException:
-        # Whatever stopped the list, today's prices cannot be had again.
+        # Keep what was read, whatever stopped the list: today's prices cannot be captured later.
         _record(source, attempt, listed, whole=False)
         raise
     _record(source, attempt, listed, whole=True)
 
 
 def _check_contents(source: ExchangeSession, readings: list[Reading]) -> None:
-    # Missing fields are allowed one by one, so a renamed field shows only in the whole.
+    # A single record may lack any field, so a renamed field shows only when every record lacks it.
     if readings and all(reading.listing.quote.flag == NO_QUOTE for reading in readings):
         raise ExchangeError(f"the reply's shape has changed: none of {len(readings):,} markets has a price field.")
     if not readings and source.readable >= 20:
@@ -50,7 +57,7 @@ def _check_contents(source: ExchangeSession, readings: list[Reading]) -> None:
 
 def _record(source: ExchangeSession, attempt: Attempt, listed: dict[str, Reading], whole: bool) -> None:
     home = source.home
-    known = known_markets(home, listed.values())
+    known = stored_details(home, listed.values())
     following = Following(home, source.name, attempt.day)
     events = by_event(listed.values())
     for event in events.values():
@@ -67,9 +74,12 @@ def _record(source: ExchangeSession, attempt: Attempt, listed: dict[str, Reading
     finally:
         readings = [reading for event in events.values() for reading in event]
         attempt.seen, attempt.kept = len(listed), len(readings)
-        save_wordings(home, source.name, events.values(), known)
+        for market_id, details in known.items():
+            if listed[market_id].listing.rules is None:
+                listed[market_id].listing.rules = details.rules
+        save_wordings(home, source.name, events.values())
         save_quotes(home, readings)
-    # A case without its rules is another question, so it waits for the next attempt.
+    # A case must not be asked without its rules, so it waits for the next attempt.
     waiting = [key for key in due if events[key][0].market_id in source.unanswered]
     following.save(events[key] for key in due if key not in waiting)
     if waiting and whole:
@@ -77,12 +87,11 @@ def _record(source: ExchangeSession, attempt: Attempt, listed: dict[str, Reading
         raise ExchangeError(f"the rules of {len(waiting):,} followed markets could not be read: {reason}")
 
 
-def _assign_domain(event: Event, known: dict[str, Known]) -> None:
+def _assign_domain(event: Event, known: dict[str, StoredDetails]) -> None:
     first = event[0]
     before = known.get(first.market_id)
     # A list that has no rules has no topics either, so what the market's own page said stands.
-    described = before and before.rules is not None and first.listing.rules is None
-    domain = before.domain if before and described else domain_of(first.listing.topics, first.listing.event_title)
+    domain = before.domain if before else domain_of(first.listing.topics, first.listing.event_title)
     for reading in event:
         reading.domain = domain
 
@@ -93,13 +102,13 @@ def _filters(home: Home, name: str) -> Filters:
 
 
 def _read_rules(
-    source: ExchangeSession, events: dict[str, Event], due: list[str], known: dict[str, Known], others: bool
+    source: ExchangeSession, events: dict[str, Event], due: list[str], known: dict[str, StoredDetails], others: bool
 ) -> None:
     """Where the list has no rules, read the markets' own pages: all that get a case, then the busiest new ones."""
     bare = {r.market_id: r for event in events.values() for r in event if r.listing.rules is None}
     wanted = [r.market_id for key in due for r in events[key] if r.market_id in bare]
     if bare and others:
-        unread = bare.keys() - wanted - {market_id for market_id, before in known.items() if before.rules is not None}
+        unread = bare.keys() - wanted - known.keys()
         busiest = sorted(unread, key=lambda market_id: (-(bare[market_id].listing.traders or 0), market_id))
         wanted += busiest[: _rules_allowance(source)]
     with track(f"Reading {source.name}'s rules", len(wanted)) as advance:

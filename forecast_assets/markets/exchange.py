@@ -1,7 +1,7 @@
 """What every exchange adapter offers, and the one form into which their records are read."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Protocol
 
@@ -15,12 +15,17 @@ class ExchangeError(ForecastError):
 
 @dataclass(frozen=True, slots=True)
 class Settlement:
-    """A row of `resolutions`. Anything short of an explicit, final word is pending."""
+    """A row of `resolutions`. It is pending unless the exchange says that it is final."""
 
     status: str = "pending"
     value: float | None = None
     resolved_at: datetime | None = None
     earliest_at: datetime | None = None
+
+    def known_from(self, moment: datetime | None) -> "Settlement":
+        """The same settlement, whose result may have been public at `moment` if that is earlier."""
+        so_far = self.earliest_at or self.resolved_at
+        return replace(self, earliest_at=moment) if moment and (not so_far or moment < so_far) else self
 
 
 PENDING = Settlement()
@@ -36,14 +41,16 @@ class Listing:
     # Whether at most one of the event's markets can settle YES.
     exclusive: bool = False
     question: str
-    # None where this kind of reply has no rules, as against a market that has none.
+    # None if this kind of reply leaves rules out. Empty if the market has none.
     rules: str | None
     background: str | None = None
-    # The exchange's own categories or tags, most telling first.
+    # The exchange's own categories or tags, most specific first.
     topics: tuple[str, ...] = ()
     url: str | None = None
     opened_at: datetime | None = None
     close_at: datetime | None = None
+    # When the game begins, for a market on one. Its result may be known from then on.
+    starts_at: datetime | None = None
     is_open: bool
     quote: Quote
     volume: float | None = None
@@ -52,7 +59,7 @@ class Listing:
 
 
 class Exchange(Protocol):
-    """Fetching and reading are apart, so that one unreadable record costs only itself."""
+    """Fetching and parsing are separate, so that an unreadable record does not lose the rest of its page."""
 
     # How many markets one `lookup` may name.
     batch_size: int

@@ -6,7 +6,7 @@ from typing import Any
 
 from forecast_assets.home import Home
 from forecast_assets.markets.exchange import ExchangeError
-from forecast_assets.markets.filters import Event, passes
+from forecast_assets.markets.filters import Event, last_close, passes
 from forecast_assets.markets.quotes import NO_QUOTE
 from forecast_assets.markets.recording import save_quotes
 from forecast_assets.markets.sources import Reading, open_source, origin_of
@@ -17,6 +17,7 @@ from forecast_assets.utils.clock import as_utc, start_of, zoneless
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice
 
+_DAY = timedelta(days=1)
 _ASKED_TONIGHT = """
     SELECT DISTINCT market_id, event_id, source
     FROM markets_history SEMI JOIN (FROM case_times WHERE as_of = $as_of AND origin = $origin) USING (market_id)
@@ -30,7 +31,7 @@ def followed_today(home: Home) -> list[str]:
 
 
 def requote(home: Home, event_ids: Iterable[str]) -> int:
-    """Quote these events' markets again, so that no snapshot knows more than the price beside it.
+    """Quote these events' markets again, so that a case's price is no older than its snapshots.
 
     Returns the number of quotes added. A source that fails is reported, and the morning's quotes stand.
     """
@@ -81,7 +82,7 @@ class Following:
             self.followed_on[event_id] = self.day
             self._drawn.append(
                 {"event_id": event_id, "source": self.source, "domain": candidates[event_id], "followed_on": self.day}
-                | {"close_at": _last_close(events[event_id]), "origin": origin_of(self.home)}
+                | {"close_at": last_close(events[event_id]), "origin": origin_of(self.home)}
             )
 
     def due(self, events: dict[str, Event]) -> list[str]:
@@ -127,7 +128,7 @@ def _is_due(event: Event, asked_at: list[datetime], settings: FollowSettings) ->
     as_of = _as_of(event)
     last = max((instant for instant in asked_at if instant < as_of), default=None)
     if settings.cases == "before_close":
-        close_at = _last_close(event)
+        close_at = last_close(event)
         return not last and bool(close_at and close_at - as_of < timedelta(days=settings.days_before_close + 1))
     if settings.cases == "first" or not last:
         return not last
@@ -136,11 +137,11 @@ def _is_due(event: Event, asked_at: list[datetime], settings: FollowSettings) ->
 
 
 def _as_of(event: Event) -> datetime:
-    return _midnight_after(max(reading.read_at for reading in event))
+    return _midnight_after(max([reading.read_at for reading in event]))
 
 
 def _midnight_after(moment: datetime) -> datetime:
-    return start_of(moment.date() + timedelta(days=1))
+    return start_of(moment.date() + _DAY)
 
 
 def _askable(event: Event) -> list[Reading]:
@@ -150,11 +151,8 @@ def _askable(event: Event) -> list[Reading]:
 
 def _open_at(reading: Reading, moment: datetime) -> bool:
     listing = reading.listing
-    return listing.is_open and (listing.close_at is None or listing.close_at > moment)
-
-
-def _last_close(event: Event) -> datetime | None:
-    return max(filter(None, (reading.listing.close_at for reading in event)), default=None)
+    ended = (listing.close_at and listing.close_at <= moment) or (listing.starts_at and listing.starts_at <= moment)
+    return listing.is_open and not ended
 
 
 def _asked_tonight(home: Home) -> list[dict[str, Any]]:

@@ -1,15 +1,16 @@
 """Finds ladders: events whose markets differ only in one threshold or one deadline.
 
-A missed ladder is merely non-exclusive, while a false one would blame forecasters for sound answers. So this is strict.
+This is strict: a missed ladder only counts as non-exclusive, but a false one marks sound answers as incoherent.
 """
 
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
+from os.path import commonprefix
 
 from forecast_assets.markets.exchange import Listing
 
-_NUMBER = re.compile(r"(?<![\w.])(-?)[$€£]?(\d+(?:,\d{3})*(?:\.\d+)?)([kmbt]\b)?")
+_NUMBER = re.compile(r"(?=[-$€£\d])(?<![\w.])(-?)[$€£]?(\d+(?:,\d{3})*(?:\.\d+)?)([kmbt]\b)?")
 _SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
 # Per direction: what may stand before the number, and what after it.
 _DIRECTIONS = {
@@ -29,29 +30,33 @@ _REVERSING = re.compile(r"\b(not|no|never|fail|fails)\b|n't")
 
 def rungs_of(markets: Sequence[Listing]) -> list[float] | None:
     """A number per market such that YES on a higher one implies YES on every lower one. None if it is no ladder."""
-    questions = [market.question.lower() for market in markets]
-    if len(markets) < 2 or _REVERSING.search(questions[0]):
+    if len(markets) < 2:
         return None
+    questions = [market.question.lower() for market in markets]
     rungs = _thresholds(questions) or _deadlines(questions, markets)
-    return rungs if rungs and len(set(rungs)) == len(rungs) else None
+    return rungs if rungs and len(set(rungs)) == len(rungs) and not _REVERSING.search(questions[0]) else None
 
 
 def _thresholds(questions: list[str]) -> list[float] | None:
-    if len({_NUMBER.sub("#", question) for question in questions}) > 1:
+    # Siblings share most of their words, so the search for numbers starts at the first word that differs.
+    start = commonprefix(questions).rfind(" ") + 1  # noqa: RUF071
+    if len({_NUMBER.sub("#", question[start:]) for question in questions}) > 1:
         return None
-    columns = zip(*(_NUMBER.finditer(question) for question in questions), strict=False)
+    columns = zip(*(_NUMBER.finditer(question, start) for question in questions), strict=False)
     varying = [column for column in columns if len({number[0] for number in column}) > 1]
     if len(varying) != 1:
         return None
     first = varying[0][0]
     for sign, (before, after) in _DIRECTIONS.items():
-        if before.search(questions[0], 0, first.start()) or after.match(questions[0], first.end()):
+        if before.search(questions[0], max(0, first.start() - 16), first.start()) or after.match(
+            questions[0], first.end()
+        ):
             return [sign * float(n[1] + n[2].replace(",", "")) * _SCALES.get(n[3], 1) for n in varying[0]]
     return None
 
 
 def _deadlines(questions: list[str], markets: Sequence[Listing]) -> list[float] | None:
-    if len({_DEADLINE.sub(r"\1 #", question) for question in questions}) > 1:
+    if not _DEADLINE.search(questions[0]) or len({_DEADLINE.sub(r"\1 #", question) for question in questions}) > 1:
         return None
     rungs = []
     for question, market in zip(questions, markets, strict=True):

@@ -7,13 +7,14 @@ from typing import Any
 from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
-from forecast_assets.markets.client import Client, list_in, repeats
+from forecast_assets.markets.client import Client, list_in, refuse_repeat
 from forecast_assets.markets.exchange import PENDING, ExchangeError, Listing, Settlement
 from forecast_assets.markets.field_types import Amount, Count, MillisecondTime, Probability, Record, Words
 from forecast_assets.markets.quotes import from_probability
 
 _STATUSES = {"YES": "yes", "NO": "no", "MKT": "partial", "CANCEL": "void"}
 _LIST = "/search-markets"
+_PAGE_SIZE = 1000
 
 
 class _Priced(Record):
@@ -22,6 +23,7 @@ class _Priced(Record):
     id: Words
     probability: Probability = None
     volume: Amount = None
+    created_time: MillisecondTime = None
     resolution: str | None = None
     resolution_time: MillisecondTime = None
     resolution_probability: Probability = None
@@ -29,6 +31,7 @@ class _Priced(Record):
 
 class _Answer(_Priced):
     text: Words
+    is_other: bool | None = None
 
 
 class _ManifoldMarket(_Priced):
@@ -36,7 +39,6 @@ class _ManifoldMarket(_Priced):
     outcome_type: str
     is_resolved: bool | None = None
     url: str | None = None
-    created_time: MillisecondTime = None
     close_time: MillisecondTime = None
     unique_bettor_count: Count = None
     text_description: str | None = None
@@ -84,34 +86,39 @@ class Manifold:
             traders=market.unique_bettor_count,
             settlement=_settlement(market) if market.is_resolved else PENDING,
         )
-        if market.outcome_type == "BINARY":
-            return [_dated_by_its_close(whole)]
-        return [_dated_by_its_close(_answer(market, answer, whole)) for answer in market.answers or ()]
+        listings = [whole] if market.outcome_type == "BINARY" else list(_answers(market, whole))
+        for listing in listings:
+            # A creator often closes trading when the result is out, and resolves the market later.
+            if listing.settlement.resolved_at:
+                listing.settlement = listing.settlement.known_from(market.close_time)
+        return listings
 
     def _search(self, kind: str) -> Iterator[list[Any]]:
         # Only this order can be paged to the end: the others stop at an offset of 1,000.
-        query: dict[str, Any] = {"filter": "open", "contractType": kind, "sort": "newest", "limit": 1000}
+        query = {"filter": "open", "contractType": kind, "sort": "newest", "limit": _PAGE_SIZE}
+
+        def rows(may_be_empty: bool, **place: int) -> list[Any]:
+            return list_in(self.client.get(_LIST, query | place, may_be_empty=may_be_empty), None, _LIST)
+
+        # A failed query is answered with an empty list too, so an empty page alone does not prove the end.
+        page = rows(may_be_empty=False)
         seen: set[int] = set()
-        while page := list_in(self.client.get(_LIST, query), None, _LIST):
+        while page:
             yield page
-            times = [row["createdTime"] for row in page if isinstance(row, dict) and _is_time(row.get("createdTime"))]
-            if not times:
+            if not (last := next(filter(None, map(_created, reversed(page))), None)):
                 raise ExchangeError(f"GET {_LIST}: the reply's shape has changed. No row has a `createdTime`.")
-            if repeats(times[-1], seen, _LIST):
-                return
-            query["beforeTime"] = times[-1]
+            refuse_repeat(last, seen, _LIST)
+            if not (following := rows(may_be_empty=True, beforeTime=last)):
+                # Asked from one millisecond later, a query that works returns at least the last row again.
+                again = rows(may_be_empty=len(page) < _PAGE_SIZE, beforeTime=last + 1)
+                following = [row for row in again if _created(row) < last]
+            page = following
 
 
-def _dated_by_its_close(listing: Listing) -> Listing:
-    """A creator often closes trading when the result is out, and resolves the market later."""
-    settlement = listing.settlement
-    if listing.close_at and settlement.resolved_at and listing.close_at < settlement.resolved_at:
-        return replace(listing, settlement=replace(settlement, earliest_at=listing.close_at))
-    return listing
-
-
-def _is_time(value: Any) -> bool:
-    return isinstance(value, int) and value > 1e11
+def _created(row: Any) -> int:
+    """A raw row's `createdTime`, or 0."""
+    created = row.get("createdTime") if isinstance(row, dict) else None
+    return created if isinstance(created, int) and created > 1e11 else 0
 
 
 def _rules(market: _ManifoldMarket) -> str | None:
@@ -129,10 +136,30 @@ def _plain(node: Any) -> str:
 
 
 def _settlement(settled: _Priced) -> Settlement:
-    # After YES or NO the probabilities still hold the last price, so only the word counts.
+    # After YES or NO the probabilities still hold the last price, so only `resolution` counts.
     if not (status := _STATUSES.get(settled.resolution or "")):
         return PENDING
     return Settlement(status, settled.resolution_probability if status == "partial" else None, settled.resolution_time)
+
+
+def _answers(market: _ManifoldMarket, whole: Listing) -> Iterator[Listing]:
+    for answer in market.answers or ():
+        listing = _answer(market, answer, whole)
+        yield from _versions_of_other(market, answer, listing) if answer.is_other and listing.exclusive else [listing]
+
+
+def _versions_of_other(market: _ManifoldMarket, other: _Answer, listing: Listing) -> Iterator[Listing]:
+    """Each new answer is split out of "Other", which then means less. So each split starts a new "Other" market."""
+    began = other.created_time or market.created_time
+    added = (answer for answer in market.answers or () if began and answer.created_time and answer.created_time > began)
+    splits = sorted(added, key=lambda answer: (answer.created_time, answer.id))
+    for place, key in enumerate([listing.key, *(f"{listing.key}:{split.id}" for split in splits)]):
+        settlement = listing.settlement
+        winner = next((split for split in splits[place:] if split.id == market.resolution), None)
+        if winner and market.is_resolved:
+            # An archive may hold cases from after the split under the first key. Dating the result excludes them.
+            settlement = replace(settlement, status="yes").known_from(None if place else winner.created_time)
+        yield replace(listing, key=key, is_open=listing.is_open and place == len(splits), settlement=settlement)
 
 
 def _answer(market: _ManifoldMarket, answer: _Answer, whole: Listing) -> Listing:

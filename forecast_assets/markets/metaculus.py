@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forecast_assets.markets.client import Client, list_in, repeats
+from forecast_assets.markets.client import Client, list_in, refuse_repeat
 from forecast_assets.markets.exchange import PENDING, Listing, Settlement
 from forecast_assets.markets.field_types import Count, IsoTime, Record, Share, Words, paragraphs
 from forecast_assets.markets.quotes import from_probability
@@ -15,7 +15,7 @@ _LIST = "/posts/"
 
 
 class _Crowd(Record):
-    centers: tuple[Share, ...] | None = None
+    centers: tuple[Share | None, ...] | None = None
 
 
 class _Aggregation(Record):
@@ -30,6 +30,8 @@ class _Question(Record):
     resolution_criteria: str | None = None
     fine_print: str | None = None
     options: tuple[str, ...] | None = None
+    all_options_ever: tuple[str, ...] | None = None
+    options_history: tuple[tuple[IsoTime, tuple[str, ...]], ...] | None = None
     open_time: IsoTime = None
     scheduled_close_time: IsoTime = None
     actual_resolve_time: IsoTime = None
@@ -101,21 +103,7 @@ class Metaculus:
             traders=post.nr_forecasters,
             settlement=_settlement(question, {"yes": "yes", "no": "no"}),
         )
-        if question.type == "binary":
-            return [whole]
-        options = question.options or ()
-        return [
-            replace(
-                whole,
-                # Options can be added, so a place in the list is no lasting name.
-                key=f"{post.id}:{digest(option, length=8)}",
-                exclusive=True,
-                question=f"{title} — {option}",
-                quote=from_probability(question.crowd(place), "withheld"),
-                settlement=_settlement(question, dict.fromkeys(options, "no") | {option: "yes"}),
-            )
-            for place, option in enumerate(options)
-        ]
+        return [whole] if question.type == "binary" else list(_options(question, whole))
 
     def _posts(self, kind: str) -> Iterator[list[Any]]:
         query: dict[str, Any] = {"statuses": "open", "forecast_type": kind, "order_by": "-published_at"}
@@ -123,10 +111,45 @@ class Metaculus:
         seen: set[str] = set()
         # `next` is never null, so only an empty page ends the list.
         while page := list_in(self.client.get(_LIST, query), "results", _LIST):
-            if repeats(str([post.get("id") if isinstance(post, dict) else post for post in page]), seen, _LIST):
-                return
+            refuse_repeat(str([post.get("id") if isinstance(post, dict) else post for post in page]), seen, _LIST)
             yield [post for post in page if _type_of(post) in (kind, None)]
             query["offset"] += len(page)
+
+
+def _options(question: _Question, whole: Listing) -> Iterator[Listing]:
+    """A market per option that the question has ever had. The crowd's forecasts follow that list too."""
+    current = question.options or ()
+    ever = question.all_options_ever or current
+    for place, option in enumerate(ever):
+        # Options can be added, so a place in the list is no lasting name.
+        listing = replace(
+            whole,
+            key=f"{whole.key}:{digest(option, length=8)}",
+            exclusive=True,
+            question=f"{whole.question} — {option}",
+            is_open=whole.is_open and option in current,
+            quote=from_probability(question.crowd(place), "withheld"),
+            settlement=_settlement(question, dict.fromkeys(ever, "no") | {option: "yes"}),
+        )
+        # The last option takes over a removed one. If it wins, nothing says whether the removed one came true.
+        if option not in current and current[-1:] == (question.resolution,):
+            listing.settlement = replace(listing.settlement, status="void")
+        yield from _versions_of_last(question, listing) if current[-1:] == (option,) else [listing]
+
+
+def _versions_of_last(question: _Question, listing: Listing) -> Iterator[Listing]:
+    """The last option means "none of the others". So each change to the others starts a new market for it."""
+    history = question.options_history or ((None, question.options or ()),)
+    added_at = next((at for at, options in history if question.resolution in options), None)
+    for place, (_, options) in enumerate(history):
+        settlement = listing.settlement
+        if settlement.status == "no" and question.resolution not in options:
+            # An archive may hold cases from after the change under the first key. Dating the result excludes them.
+            settlement = replace(settlement, status="yes").known_from(None if place else added_at)
+        elif settlement.status == "yes" and not set(options) <= set(question.options or ()):
+            settlement = replace(settlement, status="void")
+        key = f"{listing.key}:{place}" if place else listing.key
+        yield replace(listing, key=key, is_open=listing.is_open and place == len(history) - 1, settlement=settlement)
 
 
 def _type_of(post: Any) -> Any:

@@ -45,6 +45,7 @@ class _PolymarketMarket(Record):
     start_date: IsoTime = None
     end_date: IsoTime = None
     closed_time: IsoTime = None
+    game_start_time: IsoTime = None
     best_bid: Probability = None
     best_ask: Probability = None
     last_trade_price: Probability = None
@@ -97,6 +98,7 @@ class Polymarket:
             url=f"https://polymarket.com/event/{event.slug}" if event.slug else None,
             opened_at=market.start_date,
             close_at=market.end_date,
+            starts_at=market.game_start_time,
             is_open=undecided and market.active is not False and market.accepting_orders is not False,
             quote=_quote(market),
             volume=market.volume_num,
@@ -130,8 +132,10 @@ def _settlement(market: _PolymarketMarket) -> Settlement:
     if not (market.closed and resolved and market.outcome_prices):
         return PENDING
     payout = market.outcome_prices[market.yes], market.outcome_prices[1 - market.yes]
-    if payout == (0.5, 0.5):
-        return Settlement("partial", 0.5, market.closed_time)
     # Anything else, such as 0.9995, is still a price.
-    status = {(1.0, 0.0): "yes", (0.0, 1.0): "no"}.get(payout)
-    return Settlement(status, None, market.closed_time) if status else PENDING
+    if not (status := {(1.0, 0.0): "yes", (0.0, 1.0): "no", (0.5, 0.5): "partial"}.get(payout)):
+        return PENDING
+    # A game's result is public when it is played, which can be days before the market closes.
+    return Settlement(status, 0.5 if status == "partial" else None, market.closed_time).known_from(
+        market.game_start_time
+    )

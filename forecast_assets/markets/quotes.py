@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 WIDE_SPREAD = 0.2
-# Two token bids at the far ends of the book give 0.5 whatever anyone believes.
+# Two tiny orders at the far ends of the book give 0.5 whatever anyone believes.
 MEANINGLESS_SPREAD = 0.9
 # The reply had no price fields at all. When every market says so, the service has changed its replies.
 NO_QUOTE = "no_quote"
@@ -21,8 +21,8 @@ def from_book(bid: float | None, ask: float | None, last: float | None) -> Quote
     """The best YES bid as a share of the best YES and NO bids together, or failing that the last trade, flagged."""
     if bid is None and ask is None and last is None:
         return Quote(None, flag=NO_QUOTE)
-    # Exchanges write "nobody" as 0 or 1, at which nothing trades.
-    bid, ask, last = (value if value and value < 1 else None for value in (bid, ask, last))
+    # Nothing trades at 0 or 1. Exchanges use them to mean that there is no bid, ask or trade.
+    bid, ask, last = [value if value and value < 1 else None for value in (bid, ask, last)]
     still_possible = last if last and (bid or 0) <= last <= (ask or 1) else None
     if bid is None or ask is None:
         return Quote(still_possible, bid, ask, last, "empty_book" if bid == ask else "one_sided")

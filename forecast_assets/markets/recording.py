@@ -1,72 +1,82 @@
 """Turns readings into rows of events, markets and prices, adding only what has changed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forecast_assets.home import Home
 from forecast_assets.markets.filters import Event
 from forecast_assets.markets.ladders import rungs_of
 from forecast_assets.markets.sources import Reading, origin_of
 from forecast_assets.store.rows import conform
+from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
-from forecast_assets.utils.clock import as_utc, start_of, zoneless
+from forecast_assets.utils.clock import start_of, zoneless
+
+# Per column, the attribute of a `Reading` that fills it.
+_OWN = {"event_id": "event_id", "domain": "domain", "known_at": "read_at"}
+_EVENT = _OWN | {"title": "listing.event_title"}
+_MARKET = _OWN | {"market_id": "market_id"}
+_MARKET |= {name: f"listing.{name}" for name in ("question", "rules", "background", "url", "opened_at", "close_at")}
+_PRICE = {"market_id": "market_id", "quoted_at": "read_at", "volume": "listing.volume", "traders": "listing.traders"}
+_PRICE |= {name: f"listing.quote.{name}" for name in ("price", "bid", "ask", "last", "flag")}
 
 
-@dataclass(frozen=True, slots=True)
-class Known:
-    """What the archive already says of a market, where a fresh reading may say less."""
+class StoredDetails(NamedTuple):
+    """What a market's own page said on an earlier day."""
 
-    close_at: datetime | None
-    # Set only for a market whose list entry has no rules, and whose own page was read before.
-    rules: str | None
+    rules: str
     domain: str
 
 
-def known_markets(home: Home, readings: Iterable[Reading]) -> dict[str, Known]:
-    listed = {reading.market_id: reading.listing.rules is None for reading in readings}
+def stored_details(home: Home, readings: Iterable[Reading]) -> dict[str, StoredDetails]:
+    """The details of those markets whose list entry has no rules, and whose own page has been read before."""
+    if not (bare := [reading.market_id for reading in readings if reading.listing.rules is None]):
+        return {}
     rows = home.store.rows(
         """
-        SELECT market_id, arg_max_null(close_at, known_at) AS close_at, arg_max(domain, known_at) AS domain,
-            arg_max(rules, known_at) FILTER (bare) AS rules
-        FROM markets_history JOIN listed USING (market_id) WHERE origin = ? GROUP BY market_id
+        SELECT market_id, arg_max(rules, known_at) AS rules, arg_max(domain, known_at) AS domain
+        FROM markets_history SEMI JOIN bare USING (market_id)
+        WHERE origin = ? GROUP BY market_id HAVING count(rules) > 0
         """,
         [origin_of(home)],
-        listed=pa.table({"market_id": pa.array(listed, pa.string()), "bare": pa.array(listed.values(), pa.bool_())}),
+        bare=pa.table({"market_id": bare}),
     )
-    return {
-        row["market_id"]: Known(row["close_at"] and as_utc(row["close_at"]), row["rules"], row["domain"])
-        for row in rows
-    }
+    return {row["market_id"]: StoredDetails(row["rules"], row["domain"]) for row in rows}
 
 
-def save_wordings(home: Home, source: str, events: Iterable[Event], known: dict[str, Known]) -> None:
-    event_rows, market_rows = [], []
-    common = {"source": source, "origin": origin_of(home)}
+def save_wordings(home: Home, source: str, events: Iterable[Event]) -> None:
+    firsts, kinds, readings = [], [], []
+    rungs: list[float | None] = []
     for event in events:
-        first = min(event, key=lambda reading: reading.read_at)
-        exclusive = all(reading.listing.exclusive for reading in event)
-        rungs = None if exclusive else rungs_of([reading.listing for reading in event])
-        kind = "mutually_exclusive" if exclusive else "ladder" if rungs else "non_exclusive"
-        about = common | {"event_id": first.event_id, "domain": first.domain}
-        event_rows.append(about | {"title": first.listing.event_title, "kind": kind, "known_at": first.read_at})
-        for place, reading in enumerate(event):
-            rung = rungs[place] if rungs else None
-            market_rows.append(_wording(reading, known.get(reading.market_id)) | about | {"rung": rung})
-    home.store.add(EVENTS, event_rows, per=("event_id",))
-    home.store.add(MARKETS, market_rows, per=("market_id",))
+        listings = [reading.listing for reading in event]
+        exclusive = all(map(attrgetter("exclusive"), listings))
+        ladder = None if exclusive else rungs_of(listings)
+        firsts.append(min(event, key=attrgetter("read_at")))
+        kinds.append("mutually_exclusive" if exclusive else "ladder" if ladder else "non_exclusive")
+        readings += event
+        rungs += ladder or [None] * len(event)
+    if not readings:
+        return
+    common = {"source": source, "origin": origin_of(home)}
+    home.store.add(EVENTS, pa.table(_columns(EVENTS, firsts, _EVENT, common) | {"kind": kinds}), per=("event_id",))
+    markets = _columns(MARKETS, readings, _MARKET, common) | {"rung": pa.array(rungs, pa.float64())}
+    # Exchanges pull the close forward when the outcome is known. So it may be put off, and never brought forward.
+    markets["close_at"] = pc.max_element_wise(markets["close_at"], _stored_closes(home, markets["market_id"]))
+    home.store.add(MARKETS, pa.table(markets), per=("market_id",))
 
 
 def save_quotes(home: Home, readings: Sequence[Reading], unless_same_since: datetime | None = None) -> int:
-    """Add each quote, unless it equals the market's last one of the same day (and of the same side of an instant)."""
+    """Add each quote, unless it repeats one stored on the same day and since `unless_same_since`."""
     if not readings:
         return 0
-    origin = origin_of(home)
-    quotes = conform(PRICES, [_quote(reading, origin) for reading in readings], home.now())
-    since = zoneless(start_of(min(reading.read_at for reading in readings).date()))
+    columns = _columns(PRICES, readings, _PRICE, {"origin": origin_of(home)})
+    quotes = conform(PRICES, pa.table(columns | {"known_at": columns["quoted_at"]}), home.now())
+    since = zoneless(start_of(pc.min(quotes["quoted_at"]).as_py().date()))
     fresh = home.store.query(
         """
         WITH stored AS (
@@ -85,32 +95,24 @@ def save_quotes(home: Home, readings: Sequence[Reading], unless_same_since: date
     return home.store.append(PRICES, fresh)
 
 
-def _wording(reading: Reading, known: Known | None) -> dict[str, Any]:
-    listing = reading.listing
-    close_at, rules = listing.close_at, listing.rules
-    if known:
-        # Exchanges pull the close forward when the outcome is known. So it may be put off, and never brought forward.
-        close_at = max(filter(None, (close_at, known.close_at)), default=None)
-        rules = known.rules if rules is None else rules
+def _columns(
+    table: Table, readings: Sequence[Reading], attributes: dict[str, str], constants: dict[str, str]
+) -> dict[str, Any]:
+    """Builds whole columns, which is several times faster than a dict per row."""
     return {
-        "market_id": reading.market_id,
-        "question": listing.question,
-        "rules": rules,
-        "background": listing.background,
-        "url": listing.url,
-        "opened_at": listing.opened_at,
-        "close_at": close_at,
-        "known_at": reading.read_at,
-    }
+        name: pa.array(list(map(attrgetter(attribute), readings)), table.schema.field(name).type)
+        for name, attribute in attributes.items()
+    } | {name: pa.repeat(value, len(readings)) for name, value in constants.items()}
 
 
-def _quote(reading: Reading, origin: str) -> dict[str, Any]:
-    listing = reading.listing
-    return listing.quote._asdict() | {
-        "market_id": reading.market_id,
-        "quoted_at": reading.read_at,
-        "known_at": reading.read_at,
-        "volume": listing.volume,
-        "traders": listing.traders,
-        "origin": origin,
-    }
+def _stored_closes(home: Home, market_ids: pa.Array) -> pa.ChunkedArray:
+    """Each market's latest stored `close_at`, in the order given."""
+    stored = home.store.query(
+        """
+        SELECT market_id, arg_max_null(close_at, known_at) AS close_at
+        FROM markets_history SEMI JOIN listed USING (market_id) WHERE origin = ? GROUP BY market_id
+        """,
+        [origin_of(home)],
+        listed=pa.table({"market_id": market_ids}),
+    )
+    return stored["close_at"].take(pc.index_in(market_ids, stored["market_id"]))

@@ -39,7 +39,7 @@ class Reading:
 
 @dataclass
 class ExchangeSession:
-    """One visit to one exchange."""
+    """An open connection to one exchange, with counts of the records that could and could not be read."""
 
     home: Home
     name: str
@@ -120,7 +120,9 @@ def origin_of(home: Home) -> str:
 def open_source(home: Home, name: str) -> Iterator[ExchangeSession]:
     sources = home.settings.sources
     token = _metaculus_token(home) if name == "metaculus" else None
-    with closing(Client(sources.named(name), synthetic=home.synthetic, token=token)) as client:
+    # Capture and resolution may run at once, and an exchange counts their requests together.
+    rate_file = home.data / f".rate-{name}.sqlite"
+    with closing(Client(sources.named(name), synthetic=home.synthetic, token=token, rate_file=rate_file)) as client:
         exchanges: dict[str, Exchange] = {
             "kalshi": Kalshi(client),
             "manifold": Manifold(client, sources.manifold.multiple_choice),

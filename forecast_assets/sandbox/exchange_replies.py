@@ -9,6 +9,19 @@ from forecast_assets.sandbox.world import WorldMarket
 
 Json = dict[str, Any]
 SETTLED = ("yes", "no", "void", "partial")
+# The real list of multiple-choice markets is never empty. This one never closes, so it gets no case.
+MANIFOLD_CHOICE = {
+    "id": "sbxchoice",
+    "question": "Which invented harbour will be the busiest?",
+    "outcomeType": "MULTIPLE_CHOICE",
+    "createdTime": 1_700_000_000_000,
+    "shouldAnswersSumToOne": True,
+    "textDescription": "This market is synthetic.",
+    "answers": [
+        {"id": "north", "text": "North", "probability": 0.6, "isOther": False},
+        {"id": "other", "text": "Other", "probability": 0.4, "isOther": True},
+    ],
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,6 +145,8 @@ def polymarket_market(shown: Shown) -> Json:
         "events": [{"id": event.key, "title": event.title}],
         "tags": [{"label": event.domain}],
     }
+    if event.domain == "Sports":
+        record["gameStartTime"] = f"{event.close_at:%Y-%m-%d %H:%M:%S}+00"
     if shown.settled_at:
         return record | {"umaResolutionStatus": "resolved", "closedTime": f"{shown.settled_at:%Y-%m-%d %H:%M:%S}+00"}
     return record | {"umaResolutionStatus": "disputed"} if shown.state == "disputed" else record

@@ -22,6 +22,7 @@ FAULTS = {
     "broken": HttpResponse(body=b'{"markets": [{"id": "1'),
 }
 _NOT_FOUND = HttpResponse.json({"message": "Not found"}, 404)
+_KALSHI_FILTERS = ("", "unopened", "open", "paused", "closed", "settled")
 _HISTORICAL_AFTER = timedelta(days=60)
 
 
@@ -49,7 +50,7 @@ class Exchanges(LoopbackServer):
         return {source: {"base_url": f"{self.url}/{source}"} | quick for source in self.world.sources}
 
     def overrule(self, market_id: str, state: str) -> None:
-        """From now on the market is open, closed, disputed, yes, no, void, partial or vanished, whatever its fate."""
+        """From now on the market is open, closed, disputed, yes, no, void, partial or vanished."""
         self._rulings[market_id] = state, self.now().replace(microsecond=0)
 
     def respond(self, request: HttpRequest) -> HttpResponse:
@@ -62,11 +63,18 @@ class Exchanges(LoopbackServer):
             return None
         self._attempts[asked := f"{request.path} {request.query}"] += 1
         chance = random.Random(f"{self.world.seed} {self._attempts[asked]} {asked}")
-        return chance.choice(list(FAULTS.values())) if chance.random() < self.fault_rate else None
+        faults = list(FAULTS.values())
+        if request.path == "/manifold/search-markets" and not request.param("beforeTime"):
+            faults.append(HttpResponse.json([]))  # Manifold's answer when its database query fails.
+        return chance.choice(faults) if chance.random() < self.fault_rate else None
 
     def _route(self, request: HttpRequest) -> HttpResponse:
         if request.path.startswith("/metaculus") and not request.headers.get("authorization", "").startswith("Token "):
             return HttpResponse.text("Permission Error", 403, "text/plain")
+        if request.path == "/polymarket/markets/keyset" and "offset" in request.query:
+            return HttpResponse.json({"error": "offset is not allowed on keyset routes"}, 422)
+        if request.path.startswith("/kalshi") and request.param("status") not in _KALSHI_FILTERS:
+            return HttpResponse.json({"error": {"code": "bad_request", "message": "invalid status filter"}}, 400)
         routes: dict[str, Callable[..., Any]] = {
             "/kalshi/events": self._kalshi_events,
             "/kalshi/markets": self._kalshi_markets,
@@ -106,11 +114,13 @@ class Exchanges(LoopbackServer):
 
     def _manifold_search(self, request: HttpRequest, now: datetime) -> Any:
         before = float(request.param("beforeTime", "inf"))
-        listed = self._listed("manifold", now) if request.param("contractType") == "BINARY" else []
-        rows = [replies.manifold_market(shown) for shown in reversed(listed)]
+        rows = [replies.manifold_market(shown) for shown in reversed(self._listed("manifold", now))]
+        rows = [replies.MANIFOLD_CHOICE] if request.param("contractType") == "MULTIPLE_CHOICE" else rows
         return [row for row in rows if row["createdTime"] < before][: self._limit(request, 1000)]
 
     def _manifold_market(self, _: HttpRequest, now: datetime, key: str) -> Any:
+        if key == replies.MANIFOLD_CHOICE["id"]:
+            return replies.MANIFOLD_CHOICE
         return next((replies.manifold_market(shown, full=True) for shown in self._named("manifold", [key], now)), None)
 
     def _polymarket_keyset(self, request: HttpRequest, now: datetime) -> Any:

@@ -65,7 +65,7 @@ def retrying_async(waits: Sequence[float]) -> tenacity.AsyncRetrying:
 
 def _policy(waits: Sequence[float], give_up: Callable[[TemporaryError], bool]) -> dict[str, Any]:
     def worth_retrying(error: BaseException) -> bool:
-        return isinstance(error, TemporaryError) and error.after <= LONGEST_PAUSE_SECONDS and not give_up(error)
+        return isinstance(error, TemporaryError) and not give_up(error) and error.after <= LONGEST_PAUSE_SECONDS
 
     return {
         "retry": tenacity.retry_if_exception(worth_retrying),

@@ -1,5 +1,8 @@
 """Requests: routes, paging, retries, pace and secrets."""
 
+import subprocess
+import sys
+import time
 from contextlib import closing
 
 import pytest
@@ -16,6 +19,7 @@ from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.settings.capture import SourceSettings, SourcesSettings
 from forecast_assets_tests.exchanges import (
     QUICK,
+    home_for,
     kalshi_market,
     kalshi_page,
     manifold_market,
@@ -75,13 +79,39 @@ def test_retry_after_is_honoured_unless_it_is_for_hours(stub, client, waits):
 
 
 @pytest.mark.parametrize(("source", "gap"), [("kalshi", 1 / 4), ("manifold", 60 / 500), ("polymarket", 10 / 300)])
-def test_the_default_pace_keeps_to_the_limit(stub, waits, monkeypatch, source, gap):
-    monkeypatch.setattr(client_module.time, "monotonic", lambda: 100.0)
+def test_the_default_pace_keeps_to_the_limit(stub, source, gap):
     stub.routes["/x"] = []
     with closing(Client(SourcesSettings().named(source).model_copy(update={"base_url": stub.url}))) as paced:
+        started = time.monotonic()
         paced.get("/x")
         paced.get("/x")
-    assert waits[0] == 0 and waits[1] >= gap
+    # A floor that no machine is fast enough to break. The limit counts in whole milliseconds.
+    assert time.monotonic() - started >= gap - 0.001
+
+
+_ASK_SIX_TIMES = """
+import sys
+from forecast_assets.home import Home
+from forecast_assets.markets.sources import open_source
+with open_source(Home(sys.argv[1]), "manifold") as source:
+    print(flush=True)
+    sys.stdin.read()
+    list(source.look_up([f"manifold:{number}" for number in range(6)]))
+"""
+
+
+def test_two_processes_keep_to_one_rate_limit(stub, home_path):
+    home_for(home_path, "manifold", stub, own={"requests_per_second": 10})
+    command = [sys.executable, "-c", _ASK_SIX_TIMES, home_path]
+    both = [subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) for _ in range(2)]
+    assert all(process.stdout.readline() for process in both)
+    started = time.monotonic()
+    for process in both:
+        process.stdin.close()
+    while len(stub.requests) < 12 and any(process.poll() is None for process in both):
+        time.sleep(0.01)
+    assert time.monotonic() - started >= 1.09
+    assert ([process.wait() for process in both], len(stub.requests)) == ([0, 0], 12)
 
 
 def test_half_an_emoji_does_not_cost_the_page(stub, client):
@@ -89,9 +119,12 @@ def test_half_an_emoji_does_not_cost_the_page(stub, client):
     assert client.get("/x") == ["ferry ?", "boat"]
 
 
-def test_kalshi_pages_to_the_end_and_stops_at_a_repeat(stub, client):
+def test_kalshi_pages_to_the_end_and_a_repeat_is_no_end(stub, client):
     pages = {"": kalshi_page(kalshi_market("A-1"), cursor="b"), "b": kalshi_page(kalshi_market("B-1"), cursor="b")}
     stub.routes["/events"] = lambda request: pages[request.param("cursor")]
+    with pytest.raises(ExchangeError, match="the list is incomplete"):
+        keys(Kalshi(client))
+    pages["b"]["cursor"] = ""
     assert keys(Kalshi(client)) == ["A-1", "B-1"]
     assert stub.requests[0].query == {"status": ["open"], "with_nested_markets": ["true"], "limit": ["200"]}
 
@@ -117,11 +150,31 @@ def test_manifold_pages_by_time_past_a_short_page(stub, client):
     assert all(request.param("sort") == "newest" and "offset" not in request.query for request in stub.requests)
 
 
+@pytest.mark.parametrize("failing", [{0}, {1}, {1, 2, 3}, {0, 2, 4}])
+def test_manifolds_empty_reply_to_a_failed_query_does_not_end_the_list(stub, client, failing):
+    rows = [manifold_market(f"m{n}", createdTime=1_760_000_000_000 - 5 * n) for n in range(1200)]
+
+    def search(request):
+        found = [row for row in rows if row["createdTime"] < float(request.param("beforeTime", "inf"))]
+        return [] if len(stub.requests) - 1 in failing else found[:1000]
+
+    stub.routes["/search-markets"] = search
+    assert len(set(keys(Manifold(client)))) == 1200
+
+
+@pytest.mark.parametrize("first", [0, 1000])
+def test_a_manifold_query_that_keeps_failing_is_an_error(stub, client, first):
+    rows = [manifold_market(f"m{n}", createdTime=1_760_000_000_000 - n) for n in range(first)]
+    stub.routes["/search-markets"] = lambda request: [] if request.param("beforeTime") else rows
+    with pytest.raises(ExchangeError, match="an empty list"):
+        keys(Manifold(client))
+
+
 def test_manifold_reads_each_multiple_choice_market_for_its_answers(stub, client):
     choice = manifold_market("mc", outcomeType="MULTIPLE_CHOICE")
-    stub.routes["/search-markets"] = in_turn([], [choice], [])
+    stub.routes["/search-markets"] = in_turn([manifold_market()], [], [], [choice], [], [])
     stub.routes["/market/mc"] = choice | {"answers": [{"id": key, "text": key} for key in "ab"]}
-    assert keys(Manifold(client, multiple_choice=True)) == ["mc:a", "mc:b"]
+    assert keys(Manifold(client, multiple_choice=True)) == ["abc", "mc:a", "mc:b"]
 
 
 def test_polymarket_sends_after_cursor_and_closed(stub, client):
@@ -139,9 +192,11 @@ def test_polymarket_asks_for_closed_and_open_markets(stub, client):
     assert [request.query["id"] for request in stub.requests] == [["1", "2"], ["2"]]
 
 
-@pytest.mark.parametrize("obeys_offset", [True, False])
-def test_metaculus_ends_although_next_is_never_null(stub, client, obeys_offset):
+def test_metaculus_ends_although_next_is_never_null(stub, client):
     posts = [metaculus_post(70001), metaculus_post(70002)]
-    stub.routes["/posts/"] = lambda r: {"next": "more", "results": posts[int(r.param("offset")) * obeys_offset :]}
+    stub.routes["/posts/"] = lambda r: {"next": "more", "results": posts[int(r.param("offset")) :]}
     assert keys(Metaculus(client)) == ["70001", "70002"]
     assert stub.requests[0].headers["authorization"] == "Token s3cret"
+    stub.routes["/posts/"] = {"next": "more", "results": posts}
+    with pytest.raises(ExchangeError, match="the list is incomplete"):
+        keys(Metaculus(client))

@@ -57,7 +57,7 @@ def resolve(sources: Sources = None) -> None:
         made = runs.job("resolve", config={"resolutions": {"sources": chosen}})["resolutions"]
         runs.prepare_cases()
     for name, counts in made["sources"].items():
-        gone = counts["seen"] - counts["kept"]
+        gone = max(0, counts["seen"] - counts["kept"] - counts["rejected"])
         unknown = f", {gone:,} no longer there and left as they were" if gone else ""
         say(f"{name}: asked about {counts['seen']:,} markets{unknown}{_set_aside(counts)}.")
     say(f"{made.get('rows added to resolutions', 0):,} settlements are new or changed.")
