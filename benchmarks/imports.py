@@ -27,7 +27,7 @@ READ = {
     "json": "read_json(path)",
     "jsonl": "read_json(path, lines=True)",
     "parquet": "read_parquet(path)",
-    "xlsx": "read_excel(path, engine='calamine')",
+    "xlsx": "read_excel(path)",
 }
 
 
@@ -54,7 +54,7 @@ def write_files(folder: Path, rows: int, form: str) -> None:
 
 
 def measure(label: str, folder: Path, *arguments: str) -> float:
-    """Runs Python in a process of its own, prints its time and peak memory, and returns the seconds."""
+    """Runs Python in a process of its own, prints its time and peak memory, and returns its CPU seconds."""
     started = time.perf_counter()
     environment = os.environ | {"FORECAST_HOME": str(folder / "home")}
     process = subprocess.Popen([sys.executable, *arguments], env=environment, stdout=subprocess.DEVNULL)
@@ -66,7 +66,7 @@ def measure(label: str, folder: Path, *arguments: str) -> float:
     print(
         f"{label:<46}{seconds:7.1f} s {usage.ru_utime + usage.ru_stime:7.1f} s of CPU {megabytes:7.0f} MB", flush=True
     )
-    return seconds
+    return usage.ru_utime + usage.ru_stime
 
 
 def main() -> None:
@@ -89,7 +89,7 @@ def main() -> None:
         measure("import questions", folder, *command, "questions", str(folder / "questions.csv"), "--no-evaluate")
         ours = measure("import forecasts, baselines and leaderboard", folder, *command, "forecasts", file)
         measure("the same again, which adds nothing", folder, *command, "forecasts", file)
-        print(f"The import takes {ours / plain:.1f} times as long as pandas.")
+        print(f"The import takes {ours / plain:.1f} times as much CPU as pandas.")
 
 
 if __name__ == "__main__":

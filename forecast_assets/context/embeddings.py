@@ -14,6 +14,7 @@ import orjson
 from forecast_assets.errors import ForecastError
 from forecast_assets.settings.context import EmbeddingSettings
 from forecast_assets.utils.progress import notice
+from forecast_assets.utils.unicode import valid_text
 
 if TYPE_CHECKING:
     from forecast_assets.home import Home
@@ -37,7 +38,7 @@ class Embedder:
         """One row of length 1 per text. A text with nothing to go on may get a row of zeros."""
         if not len(texts):
             return np.zeros((0, 0), np.float32)
-        vectors = np.asarray(self.encode([text.encode(errors="replace").decode() for text in texts]), np.float32)
+        vectors = np.asarray(self.encode(list(map(valid_text, texts))), np.float32)
         lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
         return vectors / np.where(lengths > 0, lengths, 1)
 

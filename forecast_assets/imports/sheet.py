@@ -41,9 +41,7 @@ class Sheet:
             too_long = pc.greater(pc.utf8_length(cells), limits.FIELD_CHARACTERS)
             self.refuse(name, too_long, f"is longer than the limit of {limits.FIELD_CHARACTERS:,} characters")
             errors = pc.match_substring_regex(cells, _SPREADSHEET_ERROR)
-            self.refuse(
-                name, errors, "is a formula with no result. Mend or recalculate it in the spreadsheet, and save"
-            )
+            self.refuse(name, errors, "is a formula with no result. Fix or recalculate it in the spreadsheet, and save")
 
     @classmethod
     def matched(cls, grid: Grid, matcher: Matcher, options: ImportOptions) -> "Sheet":
@@ -168,7 +166,7 @@ class Sheet:
 
 
 def _cleaned(column: pa.ChunkedArray) -> pa.Array:
-    """Removes the differences that no reader of the file can see."""
+    """Removes invisible characters, normalises Unicode and line ends, and turns empty cells into nulls."""
     cells = column.combine_chunks()
     if pc.any(pc.match_substring_regex(cells, r"[^\t\n -~]")).as_py():
         cells = pc.replace_substring_regex(cells, r"[\x00\x{feff}\x{200b}]", "")

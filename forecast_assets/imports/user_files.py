@@ -18,6 +18,7 @@ from forecast_assets.imports.readers import read_grid
 from forecast_assets.imports.readers.json_rows import ForecastSetFound
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.imports.snapshots import plan_snapshots
+from forecast_assets.utils.unicode import valid_text
 
 
 def import_file(home: Home, kind: str, path: Path, options: ImportOptions | None = None) -> Imported:
@@ -34,7 +35,7 @@ def import_file(home: Home, kind: str, path: Path, options: ImportOptions | None
 @contextmanager
 def importing(home: Home, path: Path) -> Iterator[str]:
     """Yields the file's name, and puts it before any error. Imports take turns, since each builds on what is stored."""
-    label = path.name.encode(errors="replace").decode()
+    label = valid_text(path.name)
     _ = home.store
     try:
         with FileLock(home.data / ".import.lock"):

@@ -1,6 +1,5 @@
 """forecast.toml: one module per table of the file, and a commented example of each under examples/."""
 
-import codecs
 import re
 import tomllib
 from importlib.resources import files
@@ -21,6 +20,7 @@ from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import Section, explain
 from forecast_assets.settings.storage import StorageSettings
 from forecast_assets.settings.workers import WorkerSettings
+from forecast_assets.utils.encodings import encoding_of
 
 FILE_NAME = "forecast.toml"
 _MOST_BYTES = 1_000_000
@@ -87,10 +87,5 @@ def _about_the_line(text: str, complaint: str) -> str:
 
 
 def _decode(content: bytes) -> str:
-    # Notepad and PowerShell save these encodings without saying so.
-    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
+    # Notepad and PowerShell save UTF-16 and Windows-1252 without saying so.
+    return content.decode(encoding_of(content), errors="replace")

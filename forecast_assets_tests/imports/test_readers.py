@@ -19,7 +19,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import FORECASTS, Matcher
 from forecast_assets.imports.options import ImportOptions
-from forecast_assets.imports.readers import delimited, read_grid, workbook
+from forecast_assets.imports.readers import read_grid
 from forecast_assets.imports.sheet import Sheet
 
 HEADER = ["id", "forecaster", "probability", "as_of"]
@@ -68,6 +68,7 @@ SAVED = {
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "windows": CLEAN.replace("\n", "\r\n").encode("cp1252"),
+    "an accent far down": (CLEAN.replace("007", " " * 300_000 + "007")).encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "decomposed": CLEAN.replace("ë", "e\u0308"),
     "german": "sep=;\nID;Forecaster;Probability;As of;\n007;Zoë;0,35;04.03.2026;\n;;;;\nNA;null;1;14.03.2026;\n",
@@ -85,13 +86,8 @@ SAVED = {
 }
 
 
-@pytest.fixture(params=[limits.MB, 0], ids=["small", "large"])
-def either_reader(request, monkeypatch):
-    monkeypatch.setattr(delimited, "LARGE_FILE_BYTES", request.param)
-
-
 @pytest.mark.parametrize("name", SAVED)
-def test_a_file_as_people_save_it_reads_like_a_clean_one(name, either_reader):
+def test_a_file_as_people_save_it_reads_like_a_clean_one(name):
     assert read(SAVED[name]) == read(CLEAN) == EXPECTED
 
 
@@ -125,7 +121,7 @@ REFUSED = [
 
 
 @pytest.mark.parametrize("case", REFUSED, ids=lambda case: case[1])
-def test_a_refusal_names_the_place_and_the_cause(case, either_reader):
+def test_a_refusal_names_the_place_and_the_cause(case):
     content, *parts = case
     with pytest.raises(ForecastError, match=".*".join(map(re.escape, parts)).join(("(?s)", ""))):
         read(content)
@@ -154,7 +150,7 @@ def test_nested_json_fields_can_be_mapped():
     assert read(text, columns={"forecaster": "by.name"}) == [("1", "Ann", 0.5, None)]
 
 
-def test_both_workbook_readers_agree(monkeypatch):
+def test_a_workbook_with_margins_gaps_and_merged_cells():
     rows = [
         [],
         [None, *HEADER],
@@ -163,13 +159,13 @@ def test_both_workbook_readers_agree(monkeypatch):
         [None, "02", None, 1, "2026-03-05 10:00"],
     ]
     book = xlsx(("A", rows), merge="C3:C5")
-    careful = sheet_of(book)
-    monkeypatch.setattr(workbook, "LARGE_SHEET_BYTES", 0)
-    monkeypatch.setattr(workbook, "_shown_rows", None)
-    fast = sheet_of(book)
-    assert fast.cells["forecaster"].to_pylist() == ["Ann", "Ann"]
-    assert [fast.cells[name][-1] for name in HEADER] == [careful.cells[name][-1] for name in HEADER]
-    assert (fast.cells, fast.numbers.to_pylist()) == (careful.cells, [3, 5])
+    assert read(book) == [("1", "Ann", 0.35, datetime(2026, 3, 4)), ("02", "Ann", 1, datetime(2026, 3, 5, 10))]
+    assert sheet_of(book).numbers.to_pylist() == [3, 5]
+
+
+@pytest.mark.parametrize("name", ["José Muñoz", "Søren Åberg", "João São", "Þór", "£5", "œuvre", "it’s", "Šárka"])
+def test_a_windows_file_keeps_its_accents(name):
+    assert read(CLEAN.replace("Zoë", name).encode("cp1252"))[0][1] == name
 
 
 def test_a_misspelt_optional_column_is_pointed_out():

@@ -12,6 +12,7 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model, Reply
 from forecast_assets.llm.parsing import read_json, read_text
 from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.utils.unicode import valid_text
 
 _FENCE = re.compile(r"<(?=\s*/?\s*(?:page|note|event)\b)", re.IGNORECASE)
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,2}[.)])\s+")
@@ -52,7 +53,7 @@ def tidy_queries(lines: Iterable[object], count: int, most_words: int) -> list[s
     queries: dict[str, str] = {}
     for line in lines:
         words = _BULLET.sub("", line).strip(" \t\"'`*“”").split() if isinstance(line, str) else []
-        query = " ".join(words[:most_words]).encode(errors="replace").decode()[:200]
+        query = valid_text(" ".join(words[:most_words]))[:200]
         if re.search(r"\w", query) and not words[-1].endswith(":"):
             queries.setdefault(query.casefold(), query)
     if not queries:

@@ -12,6 +12,7 @@ from forecast_assets.context.web.reader import Page, WebReader
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable
 from forecast_assets.llm.model import Model
 from forecast_assets.settings.context import ContextSettings
+from forecast_assets.utils.unicode import valid_text
 
 GAVE_OUT = (BudgetExhausted, ModelUnavailable)
 MODEL_ERRORS = (CallFailure, *GAVE_OUT)
@@ -100,7 +101,7 @@ class Research:
         return self.queries[-1]
 
     def draft(self, position: int, text: str, sources: list[SourcePage], reason: str) -> DraftSnapshot:
-        self.drafts.append(DraftSnapshot(position, text.encode(errors="replace").decode()))
+        self.drafts.append(DraftSnapshot(position, valid_text(text)))
         for source in sources:
             source.draft, source.reason = self.drafts[-1], reason
         return self.drafts[-1]

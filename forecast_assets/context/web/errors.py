@@ -1,7 +1,9 @@
 """Why a search or a page gave nothing."""
 
+from forecast_assets.utils.retries import TemporaryError
 
-class SearchFailed(Exception):
+
+class SearchFailed(TemporaryError):
     """The engine was blocked, down or unreadable. That says nothing about whether there are results."""
 
 

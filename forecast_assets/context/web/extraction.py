@@ -2,74 +2,37 @@
 
 import asyncio
 import os
-import pickle
-import sys
-from asyncio.subprocess import DEVNULL, PIPE, Process
-from contextlib import suppress
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
+from loky.backend import get_context
+from pebble import ProcessExpired, ProcessPool
+
+from forecast_assets.context.web.articles import Article, extract, silence_process
 from forecast_assets.context.web.errors import PageDropped
 from forecast_assets.context.web.fetcher import Download
 
-_WORKER = Path(__file__).with_name("extraction_worker.py")
-
-
-@dataclass(frozen=True, slots=True)
-class Article:
-    text: str
-    title: str | None = None
-    date: str | None = None
-
 
 class Extractor:
-    """A pool that starts processes as it needs them. One that hangs or dies costs its own page and no other."""
+    """A process pool that starts with the first page. A process that hangs or dies loses only its own page."""
 
     def __init__(self, processes: int | None = None, seconds_per_page: float = 60) -> None:
-        self._slots = asyncio.Semaphore(processes or min(os.cpu_count() or 1, 4))
+        processes = processes or min(os.cpu_count() or 1, 4)
+        # loky starts a process without importing the caller's script again, so that needs no main guard.
+        self._pool = ProcessPool(processes, initializer=silence_process, context=get_context("loky"))
         self._seconds_per_page = seconds_per_page
-        self.idle: list[Process] = []
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        while self.idle:
-            await _stop(self.idle.pop())
+        self._pool.stop()
+        self._pool.join()
 
     async def extract(self, page: Download) -> Article:
-        async with self._slots:
-            worker = self.idle.pop() if self.idle else await _start()
-            try:
-                async with asyncio.timeout(self._seconds_per_page):
-                    found = await _exchange(worker, (page.body, page.charset, page.media_type, str(page.url)))
-            except (OSError, EOFError):
-                await _stop(worker)
-                raise PageDropped("extraction_failed", transient=True) from None
-            except BaseException:
-                await _stop(worker)
-                raise
-            self.idle.append(worker)
-        if found is None:
-            raise PageDropped("unreadable")
-        return Article(**found)
-
-
-async def _start() -> Process:
-    # -P keeps this folder off the import path, where its modules could hide others of the same name.
-    return await asyncio.create_subprocess_exec(sys.executable, "-P", _WORKER, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
-
-
-async def _exchange(worker: Process, job: object) -> Any:
-    assert worker.stdin and worker.stdout
-    message = pickle.dumps(job)
-    worker.stdin.write(len(message).to_bytes(4) + message)
-    await worker.stdin.drain()
-    return pickle.loads(await worker.stdout.readexactly(int.from_bytes(await worker.stdout.readexactly(4))))
-
-
-async def _stop(worker: Process) -> None:
-    with suppress(ProcessLookupError):
-        worker.kill()
-    await worker.communicate()
+        arguments = [page.body, page.charset, page.media_type, str(page.url)]
+        try:
+            return await asyncio.wrap_future(self._pool.schedule(extract, arguments, timeout=self._seconds_per_page))
+        except (TimeoutError, ProcessExpired, ImportError):
+            raise PageDropped("extraction_failed", transient=True) from None
+        except Exception:
+            raise PageDropped("unreadable") from None

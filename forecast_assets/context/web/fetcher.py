@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from typing import Self
 
@@ -12,8 +13,9 @@ from yarl import URL
 from forecast_assets.context.web.addresses import AddressGuard, Lookup, system_lookup
 from forecast_assets.context.web.bodies import read_at_most
 from forecast_assets.context.web.errors import PageDropped
-from forecast_assets.context.web.pace import Pace
 from forecast_assets.settings.context import FetchSettings
+from forecast_assets.utils.rate_limit import RateLimit
+from forecast_assets.utils.retries import is_temporary
 
 _REDIRECTS = (301, 302, 303, 307, 308)
 _TEXT_TYPES = ("text/html", "application/xhtml+xml", "text/plain", "")
@@ -35,6 +37,20 @@ class Download:
     location: str | None = None
 
 
+class _Host:
+    """One host's limits: requests at once, and seconds between their starts."""
+
+    def __init__(self, settings: FetchSettings) -> None:
+        self.slots = asyncio.Semaphore(settings.per_host)
+        self.queue = asyncio.Lock()
+        self.gap = settings.host_delay_seconds
+        self.limit = RateLimit(self.gap)
+
+    def count_from_now(self) -> None:
+        self.limit = RateLimit(self.gap)
+        self.limit.wait()
+
+
 class Fetcher:
     """`async with Fetcher(settings) as fetcher: await fetcher.fetch(url)`."""
 
@@ -42,7 +58,7 @@ class Fetcher:
         self._settings = settings
         self._guard = AddressGuard(settings.allow_hosts, lookup)
         self._slots = asyncio.Semaphore(settings.concurrency)
-        self._hosts: dict[str, Pace] = defaultdict(lambda: Pace(settings.per_host, settings.host_delay_seconds))
+        self._hosts: dict[str, _Host] = defaultdict(lambda: _Host(settings))
         self._robots: dict[URL, asyncio.Task[Protego | PageDropped]] = {}
         self._session = aiohttp.ClientSession(
             # Behind a proxy the only name resolved here is the proxy's own, which the user chose.
@@ -72,7 +88,7 @@ class Fetcher:
         """A whole text page that was served with status 200. Anything else raises `PageDropped`."""
         page = await self._follow(self._guard.check(address), is_page=True)
         if page.status != 200:
-            raise PageDropped(f"http_{page.status}", transient=page.status in (408, 429) or page.status >= 500)
+            raise PageDropped(f"http_{page.status}", transient=is_temporary(page.status))
         if not page.whole:
             raise PageDropped("too_large")
         return page
@@ -91,11 +107,19 @@ class Fetcher:
         raise PageDropped("too_many_redirects")
 
     async def _get_in_turn(self, url: URL, is_page: bool) -> Download:
-        try:
-            async with self._pace_of(url).turn(self._slots, _LONGEST_QUEUE_SECONDS):
-                return await self._get_in_time(url, is_page)
-        except TimeoutError:
-            raise PageDropped("host_busy", transient=True) from None
+        host = self._host_of(url)
+        async with AsyncExitStack() as held:
+            try:
+                async with asyncio.timeout(_LONGEST_QUEUE_SECONDS):
+                    await held.enter_async_context(host.slots)
+                    async with host.queue:
+                        await host.limit.wait_async()
+                        # Taken last, so that one host's queue does not starve the others. It can take a while.
+                        await held.enter_async_context(self._slots)
+                        host.count_from_now()
+            except TimeoutError:
+                raise PageDropped("host_busy", transient=True) from None
+            return await self._get_in_time(url, is_page)
 
     async def _get_in_time(self, url: URL, is_page: bool) -> Download:
         try:
@@ -125,7 +149,7 @@ class Fetcher:
             body, whole = await read_at_most(response.content.iter_any(), encoding, limit)
             return Download(url, 200, body, whole, media_type, response.charset)
 
-    def _pace_of(self, url: URL) -> Pace:
+    def _host_of(self, url: URL) -> _Host:
         return self._hosts[(url.raw_host or "").rstrip(".")]
 
     async def _require_permission(self, url: URL) -> None:
@@ -150,8 +174,9 @@ class Fetcher:
         delay = rules.crawl_delay(self._product) or 0
         if delay > _LONGEST_CRAWL_DELAY:
             return PageDropped("robots")
-        pace = self._pace_of(origin)
-        pace.gap = max(pace.gap, delay)
+        if delay > (host := self._host_of(origin)).gap:
+            host.gap = delay
+            host.count_from_now()
         return rules
 
     @property

@@ -49,7 +49,7 @@ class WebReader:
 
     def __post_init__(self) -> None:
         # Downloads outrun extraction, and would otherwise pile up in memory.
-        self._in_hand = asyncio.Semaphore(4 * self.settings.fetch.concurrency)
+        self._in_memory = asyncio.Semaphore(4 * self.settings.fetch.concurrency)
         self._recent: OrderedDict[str, asyncio.Task[Page]] = OrderedDict()
 
     async def find(self, query: str, kind: Kind = "web") -> list[Page]:
@@ -84,13 +84,13 @@ class WebReader:
 
     async def _read(self, url: str) -> Page:
         try:
-            async with self._in_hand:
+            async with self._in_memory:
                 download = await self.fetcher.fetch(url)
                 fetched_at = self.now()
                 article = await self.extractor.extract(download)
         except PageDropped as dropped:
             return Page(url=url, dropped=dropped.reason, transient=dropped.transient)
-        # A stranger's page can trip a parser in ways that no list foresees, and must cost only itself.
+        # A page can make a parser raise anything, and that must not lose the other pages.
         except Exception as error:
             return Page(url=url, dropped=f"error_{type(error).__name__}", transient=True)
         length = len(article.text)

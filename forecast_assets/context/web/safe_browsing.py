@@ -3,18 +3,21 @@
 import asyncio
 import os
 import time
-from collections.abc import Iterable, Iterator
-from itertools import islice
-from typing import Literal, TypeVar
+from collections.abc import Iterable
+from typing import Any, Literal
 from urllib.parse import unquote, urlsplit
 
 import aiohttp
+from google.protobuf.duration_pb2 import Duration
+from google.protobuf.empty_pb2 import Empty
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
+from google.protobuf.wrappers_pb2 import StringValue
 
 from forecast_assets.settings.context import SafeBrowsingSettings
 from forecast_assets.utils.progress import notice
 
 Safety = Literal["safe", "unsafe", "unchecked"]
-_Value = TypeVar("_Value", bytes, int)
 
 _URLS_PER_REQUEST = 50
 _FAILURES_BEFORE_GIVING_UP = 10
@@ -88,44 +91,14 @@ def covers(threat: str, url: str) -> bool:
 
 
 def parse_answer(body: bytes) -> tuple[list[str], int]:
-    """The threats' addresses and the seconds for which the answer holds. The body is protobuf, whatever is asked."""
-    fields = list(_fields(body))
-    threats = [_only(value, 1, bytes).decode() for number, value in fields if number == 1]
-    durations = [_only(value, 1, int) for number, value in fields if number == 2]
+    """The threats' addresses and the seconds for which the answer holds. The body is always protobuf."""
+    # The two inner messages begin as these standard ones do: a threat with its address, and a duration with seconds.
+    try:
+        fields: Any = UnknownFieldSet(Empty.FromString(body))
+        threats = [StringValue.FromString(field.data).value for field in fields if field.field_number == 1]
+        durations = [Duration.FromString(field.data).seconds for field in fields if field.field_number == 2]
+    except (DecodeError, TypeError):
+        raise ValueError("not a Safe Browsing answer") from None
     if not all(threats) or not (threats or durations):
         raise ValueError("not a Safe Browsing answer")
-    return threats, min(durations, default=0)
-
-
-def _only(message: bytes | int, wanted: int, kind: type[_Value]) -> _Value:
-    if not isinstance(message, bytes):
-        raise ValueError("a number in place of a message")
-    return next((value for number, value in _fields(message) if number == wanted and isinstance(value, kind)), kind())
-
-
-def _fields(message: bytes) -> Iterator[tuple[int, bytes | int]]:
-    stream = iter(message)
-    for first in stream:
-        number, wire_type = divmod(_varint(first, stream), 8)
-        if wire_type not in (0, 1, 2, 5):
-            raise ValueError("not protobuf")
-        value = {1: 8, 5: 4}.get(wire_type) or _varint(next(stream, None), stream)
-        if wire_type == 0:
-            yield number, value
-            continue
-        content = bytes(islice(stream, min(value, len(message))))
-        if len(content) < value:
-            raise ValueError("cut short")
-        yield number, content
-
-
-def _varint(byte: int | None, stream: Iterator[int]) -> int:
-    value = 0
-    for shift in range(0, 70, 7):
-        if byte is None:
-            break
-        value |= (byte & 0x7F) << shift
-        if byte < 0x80:
-            return value
-        byte = next(stream, None)
-    raise ValueError("cut short")
+    return threats, max(0, min(durations, default=0))

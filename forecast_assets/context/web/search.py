@@ -1,6 +1,7 @@
 """Web and news search, through ddgs or SearXNG. Being blocked is an error, never an empty list."""
 
 import asyncio
+import random
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -10,13 +11,18 @@ from typing import Any, Literal, Protocol
 import aiohttp
 
 from forecast_assets.context.web.errors import SearchFailed
-from forecast_assets.context.web.pace import Pace
 from forecast_assets.settings.context import SearchSettings
+from forecast_assets.utils.rate_limit import RateLimit
+from forecast_assets.utils.retries import retry_after, retrying_async
+from forecast_assets.utils.unicode import valid_text
 
 Kind = Literal["web", "news"]
 
-# After this many queries in a row have failed every retry, asking on only prolongs the block.
+# After this many queries in a row have failed every retry, more requests would only prolong the block.
 _FAILURES_BEFORE_GIVING_UP = 10
+# An encyclopedia still answers when every search engine refuses, which would hide the failure.
+_ENCYCLOPEDIAS = {"wikipedia", "wikidata", "grokipedia"}
+_DDGS_WEB_ENGINES = ("brave", "duckduckgo", "mojeek", "startpage", "yahoo")
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,8 +60,10 @@ class Ddgs:
             if kind == "news":
                 # Its dates are left out: one backend turns "5 hours ago" into five days ago.
                 return _hits(client.news(query, timelimit="m", **options), "url", "body")
-            return _hits(client.text(query, timelimit="y", **options), "href", "body")
-        # It passes on whatever its scrapers raise, and words a block just as it words finding nothing.
+            # Named, since its default asks the encyclopedias too. Shuffled, to spread the load as its default does.
+            engines = ",".join(random.sample(_DDGS_WEB_ENGINES, len(_DDGS_WEB_ENGINES)))
+            return _hits(client.text(query, timelimit="y", backend=engines, **options), "href", "body")
+        # ddgs passes on whatever its scrapers raise, and gives the same error for a block as for no results.
         except Exception as error:
             said = str(error).replace(self._proxy, "the proxy") if self._proxy else str(error)
             raise SearchFailed(f"ddgs was blocked or found nothing ({' '.join(said.split())[:120]})") from None
@@ -82,7 +90,7 @@ class Searxng:
         )
         if not isinstance(answer, dict) or not isinstance(answer.get("results"), list):
             raise SearchFailed("SearXNG's answer has no list of results")
-        if not answer["results"] and answer.get("unresponsive_engines"):
+        if answer.get("unresponsive_engines") and all(map(_only_from_encyclopedias, answer["results"])):
             raise SearchFailed(f"SearXNG's engines did not answer: {str(answer['unresponsive_engines'])[:160]}")
         return _hits(answer["results"], "url", "content", "publishedDate")
 
@@ -94,7 +102,7 @@ class Searxng:
             ):
                 if response.status != 200:
                     hint = ". Is `json` among search.formats in its settings.yml?" if response.status == 403 else ""
-                    raise SearchFailed(f"SearXNG answered {response.status}{hint}")
+                    raise SearchFailed(f"SearXNG answered {response.status}{hint}", retry_after(response.headers))
                 return await response.json(content_type=None)
         except (aiohttp.ClientError, OSError) as error:
             raise SearchFailed(f"SearXNG could not be reached ({type(error).__name__})") from None
@@ -103,7 +111,7 @@ class Searxng:
 
 
 class PoliteSearch:
-    """An engine behind a pace and retries."""
+    """Wraps an engine with a rate limit and retries."""
 
     def __init__(self, engine: SearchEngine, settings: SearchSettings) -> None:
         scrapes = engine.name == Ddgs.name
@@ -111,10 +119,10 @@ class PoliteSearch:
         per_minute = settings.requests_per_minute or (30 if scrapes else None)
         self.name = engine.name
         self._engine = engine
-        self._waits = (0, *settings.retry_seconds)
+        self._waits = settings.retry_seconds
         # Held through the retries too, so that a struggling engine is not handed the next query meanwhile.
         self._slots = asyncio.Semaphore(at_once)
-        self._pace = Pace(at_once, 60 / per_minute if per_minute else 0)
+        self._limit = RateLimit(60 / per_minute if per_minute else 0)
         self._failures_in_a_row: Counter[Kind] = Counter()
         self._last_failure: dict[Kind, str] = {}
 
@@ -122,18 +130,23 @@ class PoliteSearch:
         async with self._slots:
             if self._failures_in_a_row[kind] >= _FAILURES_BEFORE_GIVING_UP:
                 raise SearchFailed(self._last_failure[kind])
-            for seconds in self._waits:
-                await asyncio.sleep(seconds)
-                try:
-                    async with self._pace.turn():
-                        hits = await self._engine.search(query, kind, limit)
-                except SearchFailed as failure:
-                    self._last_failure[kind] = str(failure)
-                else:
-                    self._failures_in_a_row[kind] = 0
-                    return hits[:limit]
-            self._failures_in_a_row[kind] += 1
-            raise SearchFailed(self._last_failure[kind])
+            try:
+                hits: list[Hit] = await retrying_async(self._waits)(self._search_once, query, kind, limit)
+            except SearchFailed as failure:
+                self._failures_in_a_row[kind] += 1
+                self._last_failure[kind] = str(failure)
+                raise
+            self._failures_in_a_row[kind] = 0
+            return hits[:limit]
+
+    async def _search_once(self, query: str, kind: Kind, limit: int) -> list[Hit]:
+        await self._limit.wait_async()
+        return await self._engine.search(query, kind, limit)
+
+
+def _only_from_encyclopedias(row: Any) -> bool:
+    engines = (row.get("engines") or [row.get("engine")]) if isinstance(row, dict) else []
+    return isinstance(engines, list) and set(map(str, engines)) <= _ENCYCLOPEDIAS
 
 
 def _hits(rows: Iterable[Any], url: str, blurb: str, date: str = "") -> list[Hit]:
@@ -147,4 +160,4 @@ def _hits(rows: Iterable[Any], url: str, blurb: str, date: str = "") -> list[Hit
 
 
 def _text(value: object) -> str:
-    return " ".join(value.encode(errors="replace").decode().split()) if isinstance(value, str) else ""
+    return " ".join(valid_text(value).split()) if isinstance(value, str) else ""

@@ -1,4 +1,4 @@
-"""Reads a table from a file. The format is told from the content, since names and extensions often lie."""
+"""Reads a table from a file. The format is detected from the content, since extensions are often wrong."""
 
 import re
 from pathlib import Path
@@ -8,16 +8,22 @@ from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers.delimited import read_delimited
-from forecast_assets.imports.readers.encoding import encoding_of
 from forecast_assets.imports.readers.grid import Grid, empty_file
 from forecast_assets.imports.readers.json_rows import read_json
 from forecast_assets.imports.readers.parquet import read_parquet
+from forecast_assets.utils.encodings import encoding_of
 
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected workbook. Save it as xlsx or CSV, with no password",
     b"\x1f\x8b": "compressed with gzip. Unpack it first",
     b"%PDF": "a PDF. Give a CSV, TSV, JSON, JSON Lines, Parquet or xlsx file",
 }
+# What other encodings look like when read as Windows-1252: runs of accents, or a capital or a sign inside a word.
+_GARBLED = re.compile(
+    r"[À-ÿŒœŠšŽžŸƒ†‡ˆ‰][^\x00-\x7f\xa0]{3}|[ƒ†‡ˆ][^\s]|[a-z][À-ÖØ-ÞŒŠŽŸ]|[a-z][¡-¬¯-³µ¶¸-¿‚„‰‹›˜][a-z]"  # noqa: RUF001
+    r"|[ÂÃ][\xa0-¿]|â€"
+)
+_NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding, such as --encoding cp1251."
 
 
 def read_grid(path: Path, matcher: Matcher, options: ImportOptions) -> Grid:
@@ -38,7 +44,24 @@ def read_grid(path: Path, matcher: Matcher, options: ImportOptions) -> Grid:
         from forecast_assets.imports.readers.workbook import read_workbook
 
         return read_workbook(path, matcher, options.sheet)
-    return _read_text(path, matcher, encoding_of(path, options.encoding))
+    return _read_text(path, matcher, _checked_encoding(path.read_bytes(), options.encoding))
+
+
+def _checked_encoding(content: bytes, given: str | None) -> str:
+    """An encoding in which the whole file can be read. A byte-order mark overrules the one given."""
+    found = encoding_of(content)
+    encoding = given if given and found not in ("utf-8-sig", "utf-16", "utf-32") else found
+    try:
+        text = content.decode(encoding)
+    except LookupError:
+        raise ForecastError(f"--encoding {given} is unknown. Examples are utf-8, cp1251 and shift_jis.") from None
+    except UnicodeError as error:
+        line = content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise ForecastError(f"line {line:,} is not valid {encoding}. {_NAME_THE_ENCODING}") from None
+    if encoding == "cp1252" and not given and (garbled := _GARBLED.search(text)):
+        line = text.count("\n", 0, garbled.start()) + 1
+        raise ForecastError(f"line {line:,} is not UTF-8, and does not look like Windows-1252. {_NAME_THE_ENCODING}")
+    return encoding
 
 
 def _read_text(path: Path, matcher: Matcher, encoding: str) -> Grid:

@@ -1,4 +1,4 @@
-"""CSV and its relatives. The separator is the one under which some row reads as the header."""
+"""CSV and TSV. The separator is the one that splits some row into the expected column names."""
 
 import csv
 import io
@@ -7,15 +7,11 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-import pyarrow as pa
-import pyarrow.csv as arrow_csv
-
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher
 from forecast_assets.imports.readers.grid import Grid, Row, empty_file, find_header, grid_of
 
-LARGE_FILE_BYTES = limits.MB
 _SEPARATORS = ",;\t|"
 
 
@@ -32,11 +28,8 @@ def read_delimited(path: Path, encoding: str, start: str, matcher: Matcher) -> G
     if not tops[separator]:
         raise empty_file()
     number, header = tops[separator][found[separator][1]]
-    # Before the whole file is read, and before its rows are blamed for a header that is wrong.
+    # Checked first, so that a wrong header is reported quickly and not as an error in some row.
     matcher.match([name.strip() for name in header])
-
-    if number == 1 and (grid := _read_plain(path, encoding, separator, list(header))):
-        return grid
 
     def read(quoted: bool) -> Grid:
         with path.open(encoding=encoding) as file:
@@ -50,31 +43,6 @@ def read_delimited(path: Path, encoding: str, start: str, matcher: Matcher) -> G
         if separator != "\t" or '\t"' in start.split("\n")[number - 1]:
             raise
         return read(quoted=False)
-
-
-def _read_plain(path: Path, encoding: str, separator: str, header: list[str]) -> Grid | None:
-    """Arrow's reader is many times faster, but lenient about quotes. It gets large files with none, and even rows."""
-    if path.stat().st_size < LARGE_FILE_BYTES or not encoding.startswith("utf-8"):
-        return None
-    limits.require_shape(0, len(header))
-    lines = 0
-    with path.open("rb") as file:
-        while block := file.read(4 * limits.MB):
-            lines += max(block.count(b"\n"), block.count(b"\r"))
-            if b'"' in block or lines > limits.ROWS or lines * len(header) > limits.CELLS:
-                return None
-    names = [str(place) for place in range(len(header))]
-    try:
-        with path.open("rb") as file:
-            table = arrow_csv.read_csv(
-                file,
-                arrow_csv.ReadOptions(column_names=names, skip_rows=1, use_threads=False),
-                arrow_csv.ParseOptions(delimiter=separator, quote_char=False, ignore_empty_lines=False),
-                arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-            )
-    except pa.ArrowInvalid:
-        return None
-    return Grid([name.strip() for name in header], table.columns, pa.chunked_array([pa.arange(2, len(table) + 2)]))
 
 
 def _top(start: str, separator: str) -> list[Row]:

@@ -12,6 +12,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher
 from forecast_assets.imports.readers.grid import Grid, chunks, empty_file
+from forecast_assets.utils.unicode import valid_text
 
 _TOO_DEEP = f"is nested more deeply than the limit of {limits.NESTING} levels."
 
@@ -100,7 +101,7 @@ def _grid(records: Iterable[tuple[int, Any]], unit: str) -> Grid:
         names |= dict.fromkeys(name for row in rows for name in row)
         count += len(rows)
         limits.require_shape(count, len(names))
-        tables.append(pa.table({_whole(name): _texts([row.get(name) for row in rows]) for name in names}))
+        tables.append(pa.table({valid_text(name): _texts([row.get(name) for row in rows]) for name in names}))
         numbers.append(pa.array([number for number, _ in chunk], pa.int64()))
     if not names:
         raise empty_file()
@@ -142,12 +143,4 @@ def _require_depth(value: Any, where: str, depth: int) -> None:
 
 
 def _texts(values: list[str | None]) -> pa.Array:
-    try:
-        return pa.array(values, pa.large_string())
-    except UnicodeEncodeError:
-        return pa.array([value and _whole(value) for value in values], pa.large_string())
-
-
-def _whole(text: str) -> str:
-    # JSON can carry half of a surrogate pair, which UTF-8 cannot.
-    return text.encode(errors="replace").decode()
+    return pa.array([value and valid_text(value) for value in values], pa.large_string())

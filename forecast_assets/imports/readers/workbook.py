@@ -1,11 +1,10 @@
-"""Excel workbooks, read as their cells are shown: 007 keeps its zeros, and an error is no empty cell."""
+"""Excel workbooks, read as their cells are shown: 007 keeps its zeros, and an error does not read as empty."""
 
 import re
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
 from decimal import Decimal
 from itertools import chain, islice, repeat
 from pathlib import Path
@@ -13,7 +12,6 @@ from typing import Any
 
 import openpyxl
 from openpyxl.utils.cell import range_boundaries
-from python_calamine import CalamineWorkbook
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
@@ -21,19 +19,7 @@ from forecast_assets.imports.columns import Matcher, listed
 from forecast_assets.imports.readers.grid import Grid, Row, cell_text, empty_file, find_header, grid_of
 
 UNCALCULATED = "#UNCALCULATED!"
-# Above this much XML, a sheet with nothing but plain values goes to calamine, which is many times faster.
-LARGE_SHEET_BYTES = 4 * limits.MB
 _LAST_ROW = 1_048_576
-
-
-@dataclass
-class _Survey:
-    """What a sheet's XML holds besides values."""
-
-    formulas: bool = False
-    # Errors or far columns. Calamine reads the first as empty, and fills the whole rectangle up to the second.
-    awkward: bool = False
-    merged: set[bytes] = field(default_factory=set)
 
 
 def read_workbook(path: Path, matcher: Matcher, wanted: str | None) -> Grid:
@@ -43,13 +29,13 @@ def read_workbook(path: Path, matcher: Matcher, wanted: str | None) -> Grid:
                 sum(part.file_size for part in archive.infolist()), limits.UNPACKED_BYTES, "unzipped, it"
             )
             if "xl/workbook.xml" not in archive.namelist():
-                raise ForecastError("it is a zip file but no xlsx workbook. Unzip it, or save it as xlsx or CSV.")
+                raise ForecastError("it is a zip file but not an xlsx workbook. Unzip it, or save it as xlsx or CSV.")
             with path.open("rb") as file, closing(_open(file, values=True)) as book:
                 return _read(path, archive, book, matcher, wanted)
     except (ForecastError, MemoryError):
         raise
     except Exception as error:
-        # Between them, zipfile, the XML parsers and the two readers raise a dozen unrelated types.
+        # zipfile, the XML parser and openpyxl raise a dozen unrelated types.
         raise ForecastError(f"it is not a readable workbook: {' '.join(str(error).split())[:200]}") from None
 
 
@@ -60,12 +46,9 @@ def _open(file: Any, values: bool) -> Any:
 def _read(path: Path, archive: zipfile.ZipFile, book: Any, matcher: Matcher, wanted: str | None) -> Grid:
     sheet, (number, header) = _choose(book, matcher, wanted)
     matcher.match([name.strip() for name in header])
-    part = archive.getinfo(sheet._worksheet_path)
-    survey = _survey(archive, part)
-    plain = not (survey.formulas or survey.awkward or _has_telling_formats(book))
-    rows = _plain_rows(path, sheet.title) if plain and part.file_size > LARGE_SHEET_BYTES else None
-    rows = rows or _shown_rows(path, sheet, len(header), survey.formulas)
-    grid = grid_of(header, _unmerged((row for row in rows if row[0] > number), survey.merged))
+    has_formulas, merged = _formulas_and_merges(archive, sheet._worksheet_path)
+    rows = _shown_rows(path, sheet, len(header), has_formulas)
+    grid = grid_of(header, _unmerged((row for row in rows if row[0] > number), merged))
     if len(book.worksheets) > 1:
         grid.notes.append(f"Read the sheet `{sheet.title}`.")
     return grid
@@ -97,30 +80,15 @@ def _choose(book: Any, matcher: Matcher, wanted: str | None) -> tuple[Any, Row]:
     return max(named or found, key=lambda entry: entry[0])[1:]
 
 
-def _survey(archive: zipfile.ZipFile, part: zipfile.ZipInfo) -> _Survey:
-    survey, text = _Survey(), b""
+def _formulas_and_merges(archive: zipfile.ZipFile, part: str) -> tuple[bool, set[bytes]]:
+    """Whether the sheet has formulas, and its merged ranges. openpyxl's streaming mode reports neither."""
+    has_formulas, merged, text = False, set(), b""
     with archive.open(part) as file:
         while block := file.read(4 * limits.MB):
             text = text[-100:] + block
-            survey.formulas |= any(tag in text for tag in (b"<f>", b"<f ", b":f>"))
-            survey.awkward |= b't="e"' in text or bool(re.search(rb' r="(?:[A-Z]{2}|[A-Z]\d{8})', text))
-            survey.merged.update(re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', text))
-    return survey
-
-
-def _has_telling_formats(book: Any) -> bool:
-    built_in_percent = any(style.numFmtId in (9, 10) for style in book._cell_styles)
-    return built_in_percent or any("%" in code or re.fullmatch("00+", code) for code in book._number_formats)
-
-
-def _plain_rows(path: Path, title: str) -> Iterator[Row]:
-    with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-        sheet = book.get_sheet_by_name(title)
-        # Calamine yields the empty rows above the first value, but not the empty columns to its left.
-        margin = [""] * (sheet.start or (0, 0))[1]
-        for number, row in enumerate(sheet.iter_rows(), 1):
-            if any(cells := [cell_text(value) for value in row]):
-                yield number, margin + cells
+            has_formulas |= any(tag in text for tag in (b"<f>", b"<f ", b":f>"))
+            merged.update(re.findall(rb'mergeCell ref="([A-Z]+\d+:[A-Z]+\d+)"', text))
+    return has_formulas, merged
 
 
 def _shown_rows(path: Path, sheet: Any, width: int, formulas: bool) -> Iterator[Row]:

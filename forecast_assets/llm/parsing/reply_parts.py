@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from forecast_assets.utils.unicode import valid_json
+
 THOUGHT_TAG = re.compile(r"<(/?)(?:think|thinking|thought)>|\[(/?)THINK\]", re.IGNORECASE)
 
 # Quantifiers are possessive, so that no reply can make a search backtrack.
 _JSON_START = re.compile(r"""\{\s*+["'}]|\[\s*+["{\[]|(?P<flat>\[(?:[-+\d.,\seE]|true|false|null)*+\])""")
-_SURROGATE_ESCAPE = re.compile(r"\\ud[89a-f]", re.IGNORECASE)
 _JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.)*+"|["{}\[\]]', re.DOTALL)
 
 
@@ -85,10 +86,6 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_unique, strict=False)
 
 def _parse(source: str) -> Any:
     try:
-        value = _DECODER.decode(source)
-        if _SURROGATE_ESCAPE.search(source):
-            # JSON can spell half a character, which no file could store.
-            return json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
-        return value
+        return valid_json(_DECODER.decode(source))
     except (ValueError, RecursionError, Contradiction):
         return None

@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 
 from forecast_assets.context.snapshots import take_snapshots
-from forecast_assets.context.web.extraction import Article, Extractor
-from forecast_assets.context.web.extraction_worker import extract
+from forecast_assets.context.web.articles import extract
+from forecast_assets.context.web.extraction import Extractor
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.sandbox.model_api import ModelApi
@@ -72,7 +72,7 @@ def extraction(monkeypatch):
     """Extracts in this process, which saves each run a second of start-up."""
 
     async def in_process(_extractor, page):
-        return Article(**extract(page.body, page.charset, page.media_type, str(page.url)))
+        return extract(page.body, page.charset, page.media_type, str(page.url))
 
     monkeypatch.setattr(Extractor, "extract", in_process)
 

@@ -7,11 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yarl import URL
 
+from forecast_assets.context.web import extraction
+from forecast_assets.context.web.articles import decode, extract
 from forecast_assets.context.web.errors import PageDropped
 from forecast_assets.context.web.extraction import Extractor
-from forecast_assets.context.web.extraction_worker import decode, extract
 from forecast_assets.context.web.fetcher import Download
 from forecast_assets_tests.context.sites import STORY, article
+from forecast_assets_tests.context.web import parsers
 
 PAGE = Download(URL("http://news.test/a"), 200, article().body)
 RUSSIAN = "Паром возобновит работу на следующей неделе, сообщили сегодня в администрации порта. " * 4
@@ -28,6 +30,7 @@ FRENCH = "Le ferry reprendra dès février, a déclaré le préfet à la télév
         (FRENCH, "utf-8", "iso-8859-1"),
         (FRENCH, "cp1252", "iso-8859-1"),
         (FRENCH, "cp1252", "utf-8"),
+        ('<meta charset="iso-8859-1">José Muñoz, naïve, £5', "cp1252", None),
         (FRENCH, "utf-8-sig", "no-such-charset"),
         ("フェリーは来週再開します。", "shift_jis", "Shift_JIS"),
     ],
@@ -44,21 +47,31 @@ def test_one_bad_byte_does_not_garble_a_page():
 @given(st.binary(max_size=60), st.sampled_from([None, "", "utf-16", "hex", "rot13", "idna", "\0", "unicode_escape"]))
 @pytest.mark.filterwarnings("ignore:invalid .*escape sequence")
 def test_any_bytes_become_text_that_can_be_stored(body, charset):
-    text = extract(body, charset, "text/plain", "http://news.test/")["text"]
+    text = extract(body, charset, "text/plain", "http://news.test/").text
     assert text.encode().decode() == text
 
 
 def test_a_footers_year_is_not_taken_for_the_date():
     page = f"<html><body><article><p>{STORY * 3}</p></article><footer>Copyright 2019</footer></body></html>"
-    assert extract(page.encode(), None, "text/html", "http://news.test/a")["date"] is None
+    assert extract(page.encode(), None, "text/html", "http://news.test/a").date is None
 
 
-def test_a_process_that_dies_costs_one_page():
+def test_lists_inside_table_cells_survive():
+    items = "<li>reopens <b>14 March</b></li><li>closes<ol><li>9 May</li></ol></li>"
+    cells = f"<td>North pier</td><td>Plan:<ul>{items}</ul></td>"
+    page = f"<html><body><article><p>{STORY * 3}</p><table><tr>{cells}</tr></table></article></body></html>"
+    text = extract(page.encode(), None, "text/html", "http://news.test/a").text
+    assert "| North pier | Plan: reopens 14 March; closes 9 May |" in " ".join(text.split())
+
+
+@pytest.mark.parametrize(("fault", "seconds"), [(parsers.crash, 60), (parsers.hang, 0.2)])
+def test_a_process_that_dies_or_hangs_costs_one_page(monkeypatch, fault, seconds):
     async def run():
         async with Extractor(1) as extractor:
             first = await extractor.extract(PAGE)
-            extractor.idle[0].kill()
-            with pytest.raises(PageDropped, match="extraction_failed"):
+            with monkeypatch.context() as patch, pytest.raises(PageDropped, match="extraction_failed"):
+                patch.setattr(extraction, "extract", fault)
+                patch.setattr(extractor, "_seconds_per_page", seconds)
                 await extractor.extract(PAGE)
             return first, await extractor.extract(PAGE)
 
@@ -67,15 +80,6 @@ def test_a_process_that_dies_costs_one_page():
     assert (first.title, first.date) == ("Ferry news", "2026-01-02")
     assert STORY in first.text
     assert "Subscribe" not in first.text
-
-
-def test_a_page_that_takes_too_long_is_given_up():
-    async def run():
-        async with Extractor(1, seconds_per_page=0) as extractor:
-            await extractor.extract(PAGE)
-
-    with pytest.raises(PageDropped, match="extraction_failed"):
-        asyncio.run(run())
 
 
 def test_a_script_needs_no_main_guard(tmp_path):

@@ -10,6 +10,7 @@ from forecast_assets.context.web.search import Ddgs, Hit, PoliteSearch, Searxng
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.settings.context import SearchSettings
 
+ENCYCLOPEDIA = {"url": "https://encyclopedia.test/", "engines": ["wikipedia"]}
 FOUND = HttpResponse.json({"results": [{"url": "https://a.test/"}]})
 
 
@@ -51,6 +52,7 @@ def test_finding_nothing_is_an_empty_list(site):
         (HttpResponse(403), "search.formats"),
         (HttpResponse.text("<html>Are you a robot?</html>"), "other than JSON"),
         (HttpResponse.json({"results": [], "unresponsive_engines": [["brave", "CAPTCHA"]]}), "CAPTCHA"),
+        (HttpResponse.json({"results": [ENCYCLOPEDIA], "unresponsive_engines": [["brave", "CAPTCHA"]]}), "CAPTCHA"),
         (HttpResponse.json({"error": "x"}), "no list"),
         (HttpResponse(reset=True), "could not be reached"),
     ],
@@ -77,8 +79,10 @@ class FakeDdgs:
     def __init__(self, proxy, timeout):
         pass
 
-    def text(self, query, *, region, timelimit, max_results):
+    def text(self, query, *, region, timelimit, max_results, backend="auto"):
         if query == "blocked":
+            if {"auto", "wikipedia", "grokipedia"} & set(backend.split(",")):
+                return [{"title": "Ferry", "href": "https://encyclopedia.test/", "body": ""}]
             raise DDGSException("No results found.")
         return [{"title": f"{region} {timelimit} {max_results}", "href": "https://a.test/", "body": query}]
 
