@@ -15,6 +15,7 @@ from forecast_assets.utils.clock import utc_now
 
 if TYPE_CHECKING:
     from forecast_assets.llm.ledger import Ledger
+    from forecast_assets.store.compaction import Compaction
     from forecast_assets.store.store import Store
 
 # Present only in a sandbox's home. Its `offset_seconds` is how far the sandbox's clock is from the real one.
@@ -30,6 +31,7 @@ class Home:
             raise ForecastError(f"The home must be a folder, and {self.path} is a file.")
         self.data = self.path / "data"
         self.catalogue = self.data / "forecast.duckdb"
+        self.merged = self.data / "merged"
         self.settings = settings or load_settings(self.path / FILE_NAME)
 
     @property
@@ -48,7 +50,7 @@ class Home:
         from forecast_assets.store.store import Store
 
         storage = self.settings.storage
-        store = Store(self._records_url, storage.memory_limit, self.now, **storage.s3_options())
+        store = Store(self._records_url, storage.memory_limit, self.now, self.merged, **storage.s3_options())
         self._refresh_catalogue(store)
         return store
 
@@ -56,11 +58,20 @@ class Home:
     def database(self) -> Database:
         """The store's views without its means of writing, which take a while to load."""
         storage = self.settings.storage
-        files = Files(self._records_url, **storage.s3_options())
+        files = Files(self._records_url, self.merged, **storage.s3_options())
         files.prepare()
         database = Database(files, storage.memory_limit)
         self._refresh_catalogue(database)
         return database
+
+    def compact(self) -> "Compaction":
+        """Refresh the merged copies that keep queries quick, and remove stale temporary files. No result changes."""
+        from forecast_assets.store.compaction import compact
+
+        try:
+            return compact(self.store, self.data, self.path / ".dagster", self.path / ".dagster" / "worker")
+        finally:
+            self._refresh_catalogue(self.store)
 
     @property
     def _records_url(self) -> str:

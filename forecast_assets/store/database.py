@@ -4,18 +4,19 @@ import re
 import secrets
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import duckdb
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.store.files import Files, write_whole
+from forecast_assets.store import sources
+from forecast_assets.store.files import Files, draft_of, write_whole
 from forecast_assets.store.remote import RemoteReader
 from forecast_assets.store.schema import Result, View
-from forecast_assets.store.sql import all_views, fitted, hidden_batches, literal, needed, quoted
+from forecast_assets.store.sql import all_views, hidden_batches, literal, needed, quoted, scan
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.utils.hashing import digest
@@ -26,6 +27,11 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 Parameters = Sequence[Any] | Mapping[str, Any] | None
+T = TypeVar("T")
+
+
+class MergedCopyLost(ForecastError):
+    """A query failed on a merged copy that was damaged or deleted. The next one reads the records instead."""
 
 
 class Database:
@@ -33,33 +39,39 @@ class Database:
 
     def __init__(self, files: Files, memory_limit: str | None = None) -> None:
         self.files = files
-        self.views = all_views(files)
+        self.views = all_views()
         self._memory_limit = memory_limit
         self._lock = threading.Lock()
         self._shared: duckdb.DuckDBPyConnection | None = None
         self._table_of = {name: t for t in all_tables().values() for name in (t.current, f"{t.name}_history")}
-        # The SQL that each view of the shared connection has, and the hidden batches by a listing of their files.
-        self._created: dict[str, str] = {}
+        # What the shared connection has so far, and the hidden batches with the files that they were read from.
+        self._created: set[str] = set()
+        self._macros: sources.Macros = {}
         self._hidden: tuple[list[str], list[str]] = ([], [])
-        self._reader = RemoteReader(files.fs)
 
     def query(self, sql: str, parameters: Parameters = None, **inputs: Any) -> "pa.Table":
         """The result as Arrow. Keyword arguments are Arrow tables or DataFrames that the query can name."""
-        with self.session(sql, **inputs) as session:
-            return session.sql(sql, params=parameters).to_arrow_table()
+        return self.in_session(sql, lambda session: session.sql(sql, params=parameters).to_arrow_table(), inputs)
 
     def frame(self, sql: str, parameters: Parameters = None, **inputs: Any) -> "pd.DataFrame":
-        with self.session(sql, **inputs) as session:
-            return session.execute(sql, parameters).df()
+        return self.in_session(sql, lambda session: session.execute(sql, parameters).df(), inputs)
 
     def rows(self, sql: str, parameters: Parameters = None, **inputs: Any) -> list[dict[str, Any]]:
         return self.query(sql, parameters, **inputs).to_pylist()
 
     def value(self, sql: str, parameters: Parameters = None, **inputs: Any) -> Any:
         """The first column of the first row, or None if there is no row."""
-        with self.session(sql, **inputs) as session:
-            row = session.execute(sql, parameters).fetchone()
+        row = self.in_session(sql, lambda session: session.execute(sql, parameters).fetchone(), inputs)
         return row[0] if row else None
+
+    def in_session(
+        self, mentioning: str, read: Callable[[duckdb.DuckDBPyConnection], T], inputs: Mapping[str, Any]
+    ) -> T:
+        """Call `read` with a session, and once more if a merged copy was lost."""
+        with suppress(MergedCopyLost), self.session(mentioning, **inputs) as session:
+            return read(session)
+        with self.session(mentioning, **inputs) as session:
+            return read(session)
 
     @contextmanager
     def session(self, mentioning: str, **inputs: Any) -> Iterator[duckdb.DuckDBPyConnection]:
@@ -69,9 +81,8 @@ class Database:
         """
         try:
             with self._lock:
-                self._shared = self._shared or self._open(self._reader)
-                self._reader.look_again(remember=True)
-                self._create_views(self._shared, needed(self.views, re.findall(r"\w+", mentioning.lower())))
+                self._shared = self._shared or self._open()
+                self._prepare(self._shared, needed(self.views, re.findall(r"\w+", mentioning.lower())))
                 session = self._shared.cursor()
             with session:
                 for name, rows in inputs.items():
@@ -82,11 +93,14 @@ class Database:
             raise
 
     def connect(self, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
-        """A new connection with every view and every comment. The caller closes it."""
-        reader = RemoteReader(self.files.fs)
-        reader.look_again(remember=True)
-        connection = self._open(reader, path)
+        """A new connection with every view and every comment. It sees later files too. The caller closes it."""
+        connection = self._open(path)
         connection.begin()
+        # The views are created over empty tables, so that this takes no longer on a large archive.
+        empty = sources.listed_batches([])
+        for table in all_tables().values():
+            empty |= sources.listed_macros(self.files, table, [])
+        connection.execute(sources.definitions(empty))
         for view in needed(self.views, self.views):
             connection.execute(f"CREATE VIEW {view.name} AS {view.sql}")
         listing = "SELECT table_name, list(column_name) FROM duckdb_columns() WHERE NOT internal GROUP BY ALL"
@@ -98,49 +112,56 @@ class Database:
                 if column in comments
             ]
             connection.execute(";".join(statements))
+        connection.execute(self._analysts_macros())
         connection.commit()
-        reader.look_again(remember=False)
         return connection
 
     def refresh_catalogue(self, path: Path) -> None:
-        """Rewrite the analysts' file if it is missing, or the views or the folder's location have changed."""
+        """Rewrite the analysts' file if it is missing, or the views, the merged copies or the location have changed."""
         stamp = path.with_name(f".{path.name}.stamp")
-        wanted = digest([(view.name, view.doc, view.sql, view.comments) for view in self.views.values()]).encode()
+        views = [(view.name, view.doc, view.sql, view.comments) for view in self.views.values()]
+        wanted = digest(views, self._analysts_macros()).encode()
         if path.exists() and stamp.exists() and stamp.read_bytes() == wanted:
             return
         try:
             # Built aside and renamed, since an analyst's open connection would block a write in place.
-            with tempfile.TemporaryDirectory(dir=path.parent, prefix=".") as folder:
-                draft = Path(folder, path.name)
+            with draft_of(path) as draft:
                 self.connect(str(draft)).close()
                 draft.replace(path)
             write_whole(stamp, wanted)
         except (OSError, duckdb.Error) as error:
             notice(f"Could not refresh {path}: {str(error).splitlines()[0]}. The next command tries again.")
 
-    def _create_views(self, shared: duckdb.DuckDBPyConnection, views: list[View]) -> None:
-        quicker = self._fitted(shared, views) if self.files.local else {}
-        for view in views:
-            if self._created.get(view.name) != (sql := quicker.get(view.name, view.sql)):
-                shared.execute(f"CREATE OR REPLACE VIEW {view.name} AS {sql}")
-                self._created[view.name] = sql
+    def _analysts_macros(self) -> str:
+        each = [sources.pattern_macros(self.files, table) for table in all_tables().values()]
+        return ";".join(map(sources.definitions, [*each, sources.pattern_batches()]))
 
-    def _fitted(self, shared: duckdb.DuckDBPyConnection, views: list[View]) -> dict[str, str]:
+    def _prepare(self, shared: duckdb.DuckDBPyConnection, views: list[View]) -> None:
+        """Point the macros at the files that exist now, and create the views that are missing."""
         tables = {self._table_of[view.name] for view in views if view.name in self._table_of}
-        listed = {table: self.files.of(table) for table in tables}
+        macros: sources.Macros = {}
+        for table in tables:
+            macros |= sources.listed_macros(self.files, table, self.files.of(table))
         # Batches last: judged by an older list, the rows of an import that has just begun would pass for finished.
-        if (
-            not all(isinstance(table, Result) for table in tables)
-            and (now := self.files.of(BATCHES)) != self._hidden[0]
-        ):
-            self._hidden = now, sorted(batch for (batch,) in shared.execute(hidden_batches(self.files)).fetchall())
-        each = (fitted(self.files, table, names, self._hidden[1]) for table, names in listed.items())
-        return {name: sql for found in each for name, sql in found.items()}
+        if not all(isinstance(table, Result) for table in tables):
+            if (names := self.files.of(BATCHES)) != self._hidden[0]:
+                found = shared.execute(hidden_batches(scan(self.files, BATCHES, names))).fetchall()
+                self._hidden = names, sorted(batch for (batch,) in found)
+            # First, since other threads may bind a query between any two definitions.
+            macros = sources.listed_batches(self._hidden[1]) | macros
+        if changed := {head: body for head, body in macros.items() if self._macros.get(head) != body}:
+            self._macros |= dict.fromkeys(changed, "")
+            shared.execute(sources.definitions(changed))
+            self._macros |= changed
+        for view in views:
+            if view.name not in self._created:
+                shared.execute(f"CREATE VIEW {view.name} AS {view.sql}")
+                self._created.add(view.name)
 
-    def _open(self, reader: RemoteReader, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
+    def _open(self, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(path)
         connection.execute("SET GLOBAL TimeZone = 'UTC'; SET GLOBAL enable_external_file_cache = false")
-        # The planner takes a table's size from its empty seed file, and would run an as-of join as a nested loop.
+        # The planner takes a table's size from its first file, and might run an as-of join as a nested loop.
         connection.execute("SET GLOBAL asof_loop_join_threshold = 0")
         # The default is a folder in the working directory, shared by every process that runs there.
         spill = Path(tempfile.gettempdir(), f"forecast-{secrets.token_hex(8)}")
@@ -148,13 +169,18 @@ class Database:
         if self._memory_limit:
             connection.execute(f"SET memory_limit = {literal(self._memory_limit)}")
         if not self.files.local:
-            connection.register_filesystem(reader)
+            connection.register_filesystem(RemoteReader(self.files))
         return connection
 
     def _blame_damaged_file(self, error: duckdb.Error) -> None:
         # DuckDB names the file for some kinds of damage only, and under its most general exceptions.
         if type(error) not in (duckdb.Error, duckdb.IOException, duckdb.InvalidInputException):
             return
+        if self.files.discard_lost_copies():
+            raise MergedCopyLost(
+                f"A merged copy in {self.files.merged.folder} was damaged or deleted while it was being read. "
+                "It was only a cache: run the command again."
+            ) from error
         if damaged := self.files.damaged():
             raise ForecastError(
                 f"Damaged record file: {', '.join(map(self.files.address, damaged))}. Restore it from a backup, "

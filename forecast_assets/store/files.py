@@ -4,6 +4,8 @@ import json
 import os
 import posixpath
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,7 @@ import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.store.merged import MergedCopies
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables import all_tables
 from forecast_assets.utils.extras import require_scale
@@ -22,12 +25,19 @@ FORMAT = 1
 FORMAT_FILE = "format.json"
 # A glob that matches nothing is an error in DuckDB, so each table starts with an empty file. It sorts first.
 SEED_FILE = "0-seed.parquet"
+# Matches what `draft_of` names, and DuckDB's log beside it. A killed process leaves these behind.
+DRAFTS = ".*.tmp*"
 
 
 class Files:
-    def __init__(self, url: str, **access: Any) -> None:
+    """The records at a path or URL. `merged` is the local folder for their merged copies."""
+
+    def __init__(self, url: str, merged: Path | None = None, **access: Any) -> None:
         self.fs, self.root = _file_system(url, access)
         self.local = isinstance(self.fs, LocalFileSystem)
+        self.merged = MergedCopies(merged)
+        # By path, each remote file that has been listed. It saves a request, since a file never changes.
+        self.remote_sizes: dict[str, int] = {}
 
     def prepare(self) -> None:
         """Refuse a newer format before touching anything, then add whatever the folder lacks."""
@@ -59,27 +69,34 @@ class Files:
 
     def of(self, table: Table) -> list[str]:
         """The names of a table's files, oldest first, without its seed."""
-        folder = self.path(table.name)
-        # fsspec's local listing calls stat on every file.
-        listed = os.listdir(folder) if self.local else map(posixpath.basename, self.fs.ls(folder, detail=False))  # noqa: PTH208
-        return sorted(f"{table.name}/{name}" for name in listed if name.endswith(".parquet") and name != SEED_FILE)
+        return [f"{table.name}/{name}" for name in self.parquet_in(self.path(table.name)) if name != SEED_FILE]
+
+    def parquet_in(self, folder: str) -> list[str]:
+        """The sorted base names of the Parquet files in a folder, given by its path."""
+        if self.local:
+            # fsspec's local listing calls stat on every file.
+            names = os.listdir(folder)  # noqa: PTH208
+        else:
+            sizes = {file["name"]: file["size"] for file in self.fs.ls(folder, detail=True)}
+            self.remote_sizes |= sizes
+            names = list(map(posixpath.basename, sizes))
+        return sorted(name for name in names if name.endswith(".parquet"))
+
+    def size(self, name: str) -> int:
+        """The bytes of a file that `of` has named."""
+        return os.stat(self.path(name)).st_size if self.local else self.remote_sizes[self.path(name)]  # noqa: PTH116
 
     def damaged(self) -> list[str]:
         """The files that cannot be read to their end. Reads the whole archive."""
         names = (name for table in all_tables().values() for name in (f"{table.name}/{SEED_FILE}", *self.of(table)))
-        return [name for name in names if not self._readable(name)]
+        return [name for name in names if not _readable(self.fs, self.path(name))]
 
-    def _readable(self, name: str) -> bool:
-        import pyarrow as pa
-        import pyarrow.parquet as pq
-
-        try:
-            with self.fs.open(self.path(name)) as file:
-                for _ in pq.ParquetFile(file, page_checksum_verification=True).iter_batches():
-                    pass
-        except (OSError, ValueError, pa.ArrowException):
-            return False
-        return True
+    def discard_lost_copies(self) -> bool:
+        """Delete the merged copies in use that cannot be read. Returns whether there were any."""
+        lost = [copy for copy in self.merged.used() if not _readable(LocalFileSystem(), str(copy.path))]
+        for copy in lost:
+            self.merged.discard(copy)
+        return bool(lost)
 
     def put_rows(self, name: str, rows: "pa.Table") -> None:
         import pyarrow as pa
@@ -113,6 +130,19 @@ class Files:
             )
 
 
+def _readable(fs: fsspec.AbstractFileSystem, path: str) -> bool:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with fs.open(path) as file:
+            for _ in pq.ParquetFile(file, page_checksum_verification=True).iter_batches():
+                pass
+    except (OSError, ValueError, pa.ArrowException):
+        return False
+    return True
+
+
 def _file_system(url: str, access: dict[str, Any]) -> tuple[fsspec.AbstractFileSystem, str]:
     # Other processes add files at any time, so no listing may be remembered.
     if url.startswith("s3://"):
@@ -126,18 +156,25 @@ def _file_system(url: str, access: dict[str, Any]) -> tuple[fsspec.AbstractFileS
         raise ForecastError(f"storage.records_url cannot be used: {error}") from None
 
 
-def write_whole(path: Path, content: bytes | memoryview) -> None:
-    """Write a local file so that a crash or a full disk never leaves a part of it under its name."""
+@contextmanager
+def draft_of(path: Path) -> Iterator[Path]:
+    """A temporary name beside a local path. What is still there when the block ends is deleted."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:
+        yield draft
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def write_whole(path: Path, content: bytes | memoryview) -> None:
+    """Write a local file so that a crash or a full disk never leaves a part of it under its name."""
+    with draft_of(path) as draft:
         with draft.open("wb") as file:
             file.write(content)
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
     if os.name == "posix":
         # The new name survives a power cut only once its folder is synced too.
         folder = os.open(path.parent, os.O_RDONLY)

@@ -11,7 +11,7 @@ from typing import Any
 
 from fsspec import AbstractFileSystem
 
-from forecast_assets.store.tables.common import BATCHES
+from forecast_assets.store.files import Files
 
 _SMALL_BYTES = 4 << 20
 _KEPT_BYTES = 256 << 20
@@ -19,25 +19,17 @@ _BLOCK_BYTES = 1 << 20
 
 
 class RemoteReader(AbstractFileSystem):
-    """Fetches each small file once, since none ever changes, and can list a folder once for a whole query.
-
-    DuckDB lists a folder wherever a view names it, and opens a file many times. Passed on, each would be a request.
-    """
+    """Fetches each small file once, since none ever changes. DuckDB opens a file many times."""
 
     cachable = False
 
-    def __init__(self, fs: AbstractFileSystem) -> None:
+    def __init__(self, files: Files) -> None:
         super().__init__()
-        self.fs, self.protocol = fs, fs.protocol
-        self._sizes: dict[str, int] = {}
+        self.files, self.fs, self.protocol = files, files.fs, files.fs.protocol
+        self._sizes = files.remote_sizes
         self._kept: OrderedDict[str, bytes] = OrderedDict()
         self._kept_bytes = 0
         self._lock = threading.Lock()
-        self._listings: dict[str, list[str]] | None = None
-
-    def look_again(self, remember: bool) -> None:
-        """Forget the listings so far. With `remember`, keep each new one until the next call."""
-        self._listings = {} if remember else None
 
     def _strip_protocol(self, path: str) -> str:
         return self.fs._strip_protocol(path)
@@ -46,8 +38,8 @@ class RemoteReader(AbstractFileSystem):
         path = self._strip_protocol(path)
         folder, name = posixpath.split(path)
         if name == "*.parquet" and _is_literal(folder):
-            return self._listing(_unescaped(folder))
-        return [path] if path in self._sizes else self.fs.glob(path)
+            return [f"{_unescaped(folder)}/{found}" for found in self.files.parquet_in(_unescaped(folder))]
+        return [_unescaped(path)] if _is_literal(path) and _unescaped(path) in self._sizes else self.fs.glob(path)
 
     def info(self, path: str, **_: Any) -> dict[str, Any]:
         path = self._strip_protocol(path)
@@ -63,17 +55,6 @@ class RemoteReader(AbstractFileSystem):
         if size is None or size > _SMALL_BYTES:
             return self.fs.open(path, block_size=_BLOCK_BYTES, size=size)
         return io.BytesIO(self._content(path))
-
-    def _listing(self, folder: str) -> list[str]:
-        listings = {} if self._listings is None else self._listings
-        if (names := listings.get(folder)) is None:
-            listed = self.fs.ls(folder, detail=True)
-            sizes = {file["name"]: file["size"] for file in listed if file["name"].endswith(".parquet")}
-            self._sizes |= sizes
-            # Judged by an older list of batches, the rows of an import that has just begun would pass for finished.
-            listings.pop(posixpath.join(posixpath.dirname(folder), BATCHES.name), None)
-            names = listings[folder] = sorted(sizes)
-        return names
 
     def _content(self, path: str) -> bytes:
         with self._lock:

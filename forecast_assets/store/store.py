@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -27,9 +28,14 @@ class Store(Database):
     """The archive. Rows may be dicts, a DataFrame or an Arrow table; their `known_at` defaults to now."""
 
     def __init__(
-        self, url: str, memory_limit: str | None = None, now: Callable[[], datetime] = utc_now, **access: Any
+        self,
+        url: str,
+        memory_limit: str | None = None,
+        now: Callable[[], datetime] = utc_now,
+        merged: Path | None = None,
+        **access: Any,
     ) -> None:
-        files = Files(url, **access)
+        files = Files(url, merged, **access)
         files.prepare()
         super().__init__(files, memory_limit)
         self.now = now
@@ -107,7 +113,6 @@ class Store(Database):
         rows = rows.append_column("batch_id", pa.repeat(pa.scalar(batch_id or stem, TEXT), rows.num_rows))
         name = f"{table.name}/{stem}.parquet"
         self.files.put_rows(name, rows.cast(table.schema))
-        self._reader.look_again(remember=True)
         self.written.append((table, name, rows.num_rows))
 
     def _next_instant(self, table: Table) -> datetime:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import duckdb
@@ -34,13 +34,12 @@ def require_one_query(sql: str, parser: duckdb.DuckDBPyConnection | None = None)
 def run_query(database: Database, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:
     """The column names, made distinct, and the rows."""
     with explained("The query failed"):
-        try:
-            with database.connect() if _ABOUT_THE_CATALOGUE.search(sql) else database.session(sql) as connection:
-                return _fetch(connection, sql)
-        except duckdb.CatalogException:
-            # With every view present, DuckDB can suggest the one that was meant.
-            with database.connect() as connection:
-                return _fetch(connection, sql)
+        if not _ABOUT_THE_CATALOGUE.search(sql):
+            with suppress(duckdb.CatalogException):
+                return database.in_session(sql, lambda session: _fetch(session, sql), {})
+        # With every view present, DuckDB can list them, or suggest the one that was meant.
+        with database.connect() as connection:
+            return _fetch(connection, sql)
 
 
 def _fetch(connection: duckdb.DuckDBPyConnection, sql: str) -> tuple[list[str], list[tuple[Any, ...]]]:

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -17,6 +18,8 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.store.database import Database
 from forecast_assets.store.files import SEED_FILE, Files
 from forecast_assets.store.manifests import FOLDER, FileListing, Manifest, hash_in, sha256, time_in
+from forecast_assets.store.sql import file_list, read
+from forecast_assets.store.tables import all_tables
 from forecast_assets.utils.clock import as_utc
 
 # A file is stamped just before it is written, and machines' clocks differ: another's seal may miss it by this much.
@@ -28,7 +31,7 @@ _CAPTURE_TIMES = ("captured_at", "quoted_at")
 
 @dataclass(frozen=True, order=True)
 class Problem:
-    """`kind` is changed, missing, unreadable or back-dated. `name` is relative to the records folder."""
+    """`kind` is changed, missing, unreadable or back-dated. `name` is a record's or seal's name, or a copy's path."""
 
     name: str
     kind: str
@@ -70,6 +73,8 @@ def verify(store: Database | Files, head: str | None = None) -> Verification:
         problems = [*chain.problems(), *filter(None, found)]
     gone = chain.sealed_by.keys() - set(listing.records)
     problems += [Problem(name, "missing", f"sealed {_shown(chain.sealed_by[name][0].sealed_at)}") for name in gone]
+    if isinstance(store, Database):
+        problems += _check_copies(store, {problem.name for problem in problems})
     return Verification(
         heads=chain.heads,
         seals=len(listing.manifests),
@@ -158,6 +163,20 @@ def _check_file(files: Files, name: str, chain: _Chain, imports: pa.Array) -> Pr
         if later := chain.seal_without(name, min(claimed, chain.times[-1] if chain.times else claimed) + grace):
             return _back_dated(name, claimed, later)
     return None
+
+
+def _check_copies(database: Database, faulty: set[str]) -> Iterator[Problem]:
+    """Merged copies are outside the seals, but queries read them, so each is compared with the files that it covers."""
+    files = database.files
+    for table in all_tables().values():
+        for copy in files.merged.chosen(table, set(files.of(table)) - faulty):
+            sides = file_list([str(copy.path)]), file_list(map(files.address, copy.covers))
+            sums = [f"(SELECT [count(*), sum(hash(r))] FROM {read(table, side)} r)" for side in sides]
+            same = False
+            with database.session("") as session, suppress(duckdb.Error):
+                [(same,)] = session.execute(f"SELECT {' = '.join(sums)}").fetchall()
+            if not same:
+                yield Problem(str(copy.path), "changed", "this merged copy differs from the records: delete it")
 
 
 def _claims(name: str, content: bytes, imports: pa.Array) -> Iterator[tuple[datetime, timedelta]]:

@@ -7,13 +7,14 @@ import sys
 from datetime import datetime, timedelta, timezone
 
 import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.store import sql
 from forecast_assets.store import store as store_module
 from forecast_assets.store.files import FORMAT
 from forecast_assets.store.store import Batch, Store
@@ -39,15 +40,6 @@ def contents(folder):
 writes = st.dictionaries(st.sampled_from(["a", "b'; --", "ü"]), st.sampled_from(["yes", "no", "pending"]), min_size=1)
 
 
-@pytest.fixture(scope="module")
-def few_named_files():
-    """So that a table passes through every form of its view: no file, one, a list and a pattern."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sql, "_MOST_NAMED_FILES", 3)
-        yield
-
-
-@pytest.mark.usefixtures("few_named_files")
 @settings(max_examples=12)
 @given(steps=st.lists(st.tuples(writes, st.sampled_from(["add", "commit", "crash", "undo"])), max_size=5))
 def test_views_show_the_latest_lasting_row_and_no_file_changes(tmp_path_factory, steps):
@@ -71,6 +63,15 @@ def test_views_show_the_latest_lasting_row_and_no_file_changes(tmp_path_factory,
         expected |= write if how in ("add", "commit") else {}
         assert statuses(store) == statuses(other_process) == expected
         assert before.items() <= contents(folder).items()
+
+
+def test_a_file_may_hold_a_row_and_its_correction(home):
+    home.store.add(RESOLUTIONS, [settled("a", "yes")])
+    home.store.add(RESOLUTIONS, [settled("a", "no")])
+    first, second = (home.data / "records" / name for name in home.store.files.of(RESOLUTIONS))
+    pq.write_table(pa.concat_tables(map(pq.read_table, (first, second))), second)
+    first.unlink()
+    assert statuses(home.store) == {"a": "no"}
 
 
 def test_history_keeps_superseded_and_withdrawn_rows(home):
