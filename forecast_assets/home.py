@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -29,6 +30,10 @@ class Home:
         self.path = Path(path or os.environ.get("FORECAST_HOME") or ".").expanduser().resolve()
         if self.path.is_file():
             raise ForecastError(f"The home must be a folder, and {self.path} is a file.")
+        if re.search(r"[\\\ud800-\udfff]", self.path.as_posix()):
+            raise ForecastError(
+                f"DuckDB cannot read under {str(self.path)!r}: a name in it has a backslash or is not UTF-8. Rename it."
+            )
         self.data = self.path / "data"
         self.catalogue = self.data / "forecast.duckdb"
         self.merged = self.data / "merged"
@@ -84,8 +89,11 @@ class Home:
     @cached_property
     def ledger(self) -> "Ledger":
         """The reply cache, spend and leases."""
+        from sqlalchemy import URL
+
         from forecast_assets.llm.ledger import Ledger
 
         # Opening the store first refuses a newer format before anything is written.
         _ = self.store
-        return Ledger(self.settings.storage.ledger_address() or f"sqlite:///{self.data / 'ledger.sqlite'}")
+        local = URL.create("sqlite", database=str(self.data / "ledger.sqlite")).render_as_string()
+        return Ledger(self.settings.storage.ledger_address() or local)

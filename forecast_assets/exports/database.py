@@ -1,8 +1,10 @@
 """A standalone DuckDB file: the views as tables, with their comments, and no path back to the archive."""
 
+import shutil
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.dictionary import is_internal
@@ -19,9 +21,16 @@ def export_database(home: Home, out: Path, names: Sequence[str] = ()) -> int:
     for name in set(names) - views.keys():
         raise ForecastError(f"There is no view `{name}`. {nearest(name, views)}")
     chosen = [views[name] for name in names or views if names or not is_internal(name)]
-    with explained("The export failed"), drafting(home, out) as draft, closing(home.store.connect()) as connection:
+    with (
+        explained("The export failed"),
+        drafting(home, out) as draft,
+        # DuckDB cannot write a database under a folder with a `?` in its name.
+        TemporaryDirectory(prefix="forecast-") as folder,
+        closing(home.store.connect()) as connection,
+    ):
+        built = str(Path(folder, "export.duckdb"))
         # The oldest format that DuckDB still writes, so that a SQL client's older driver can open it.
-        connection.execute(f"ATTACH {literal(str(draft))} AS standalone (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
+        connection.execute(f"ATTACH {literal(built)} AS standalone (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
         for view in chosen:
             table, comments = f"standalone.{view.name}", view.comments
             statements = [
@@ -35,4 +44,5 @@ def export_database(home: Home, out: Path, names: Sequence[str] = ()) -> int:
             ]
             connection.execute(";".join(statements))
         connection.execute("DETACH standalone")
+        shutil.move(built, draft)
     return len(chosen)

@@ -13,8 +13,10 @@ from forecast_assets.home import Home
 def drafting(home: Home, out: Path) -> Iterator[Path]:
     """Yields a path to write. It takes the place of `out` only once it is whole."""
     out = out.expanduser().resolve()
-    if out.is_relative_to(home.data / "records") or (
-        out.parent == home.data and out.name.startswith(("forecast.", "ledger."))
+    if (
+        out.is_relative_to(home.data / "records")
+        or out.is_relative_to(home.merged)
+        or (out.parent == home.data and out.name.startswith(("forecast.", "ledger.")))
     ):
         raise ForecastError(f"{out} belongs to the archive itself. Give another --out.")
     if out.is_dir() or (out.exists() and not out.is_file()):

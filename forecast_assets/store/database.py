@@ -13,7 +13,7 @@ import duckdb
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.store import sources
-from forecast_assets.store.files import Files, draft_of, write_whole
+from forecast_assets.store.files import Files, write_whole
 from forecast_assets.store.remote import RemoteReader
 from forecast_assets.store.schema import Result, View
 from forecast_assets.store.sql import all_views, hidden_batches, literal, needed, quoted, scan
@@ -124,10 +124,11 @@ class Database:
         if path.exists() and stamp.exists() and stamp.read_bytes() == wanted:
             return
         try:
-            # Built aside and renamed, since an analyst's open connection would block a write in place.
-            with draft_of(path) as draft:
-                self.connect(str(draft)).close()
-                draft.replace(path)
+            # Built elsewhere: an analyst's open connection would block a write in place, and DuckDB cannot write a
+            # database under a folder with a `?` in its name.
+            with tempfile.TemporaryDirectory(prefix="forecast-") as folder:
+                self.connect(str(draft := Path(folder, path.name))).close()
+                write_whole(path, draft.read_bytes())
             write_whole(stamp, wanted)
         except (OSError, duckdb.Error) as error:
             notice(f"Could not refresh {path}: {str(error).splitlines()[0]}. The next command tries again.")

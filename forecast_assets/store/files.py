@@ -25,8 +25,8 @@ FORMAT = 1
 FORMAT_FILE = "format.json"
 # A glob that matches nothing is an error in DuckDB, so each table starts with an empty file. It sorts first.
 SEED_FILE = "0-seed.parquet"
-# Matches what `draft_of` names, and DuckDB's log beside it. A killed process leaves these behind.
-DRAFTS = ".*.tmp*"
+# Matches what `draft_of` names. A killed process leaves these behind.
+DRAFTS = ".*.tmp"
 
 
 class Files:
@@ -144,6 +144,9 @@ def _readable(fs: fsspec.AbstractFileSystem, path: str) -> bool:
 
 
 def _file_system(url: str, access: dict[str, Any]) -> tuple[fsspec.AbstractFileSystem, str]:
+    # fsspec would read `::` in a folder's name as a chain of URLs.
+    if Path(url).is_absolute():
+        return LocalFileSystem(), Path(url).as_posix()
     # Other processes add files at any time, so no listing may be remembered.
     if url.startswith("s3://"):
         require_scale("A records_url on S3", "s3fs")

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.store.schema import FLOAT, Column, Result, Table
+from forecast_assets.utils.unicode import valid_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +61,7 @@ def _array(values: list[Any], kind: pa.DataType | None) -> pa.Array:
         return pa.array(values, kind)
     except UnicodeEncodeError:
         # JSON can carry half of a surrogate pair, which UTF-8 cannot.
-        return pa.array([v.encode(errors="replace").decode() if isinstance(v, str) else v for v in values], kind)
+        return pa.array([valid_text(v) if isinstance(v, str) else v for v in values], kind)
 
 
 def _typed(rows: pa.Table, column: Column) -> pa.Array:

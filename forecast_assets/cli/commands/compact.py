@@ -11,9 +11,7 @@ def compact() -> None:
     done = home.compact()
     if done.copies:
         say(f"Queries read {done.copies:,} merged copies in place of {done.files:,} record files.")
-        say(
-            f"Written now: {done.written:,}. They take {done.size / 1e6:,.1f} MB in {home.merged}, which is safe to delete."
-        )
+        say(f"Written now: {done.written:,}. They take {done.size / 1e6:,.1f} MB in {home.merged}, a cache.")
     else:
         say("There is nothing to merge yet.")
     if done.removed:
