@@ -1,5 +1,8 @@
 """Dagster's own home: its settings and run history, kept in `.dagster` inside the project's home or in PostgreSQL."""
 
+import os
+import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -13,6 +16,7 @@ from forecast_assets.settings.storage import StorageSettings, secret
 from forecast_assets.settings.workers import WorkerSettings
 from forecast_assets.store.files import write_whole
 from forecast_assets.utils.extras import require_scale
+from forecast_assets.utils.hashing import digest
 
 Config = dict[str, Any]
 
@@ -20,6 +24,8 @@ _HEADER = b"# Generated. To change a setting, put it in a dagster.yaml beside fo
 _NO_CAPTURE = {
     "compute_logs": {"module": "dagster._core.storage.noop_compute_log_manager", "class": "NoOpComputeLogManager"}
 }
+# Dagster reads its folder's path as a glob pattern, and as part of a URL.
+_MISREAD = re.compile(r"[\[*?%]")
 # After a worker's death a run may wait this long for a free slot. It is then queued again.
 _SECONDS_TO_START = 6 * 3600
 
@@ -32,12 +38,12 @@ def shipped(name: str) -> Path:
 
 def dagster_home(home: Home) -> Path:
     """The folder for DAGSTER_HOME, with its dagster.yaml up to date."""
-    return _write(home.path / ".dagster", instance_config(home))
+    return _write(_folder(home), instance_config(home))
 
 
 def worker_home(home: Home) -> Path:
     """A worker's DAGSTER_HOME. A run's output goes to the worker's own, since nothing would read or prune files."""
-    return _write(home.path / ".dagster" / "worker", _NO_CAPTURE | instance_config(home))
+    return _write(_folder(home) / "worker", _NO_CAPTURE | instance_config(home))
 
 
 def open_instance(home: Home) -> dg.DagsterInstance:
@@ -77,7 +83,25 @@ def instance_config(home: Home) -> Config:
         return config
     # Dagster's one-file log. Its default creates a database for each run, which takes most of a short command's time.
     event_log = {"module": "dagster._core.storage.event_log", "class": "ConsolidatedSqliteEventLogStorage"}
-    return {"event_log_storage": event_log | {"config": {"base_dir": str(home.path / ".dagster" / "history")}}} | config
+    return {"event_log_storage": event_log | {"config": {"base_dir": str(_folder(home) / "history")}}} | config
+
+
+def _folder(home: Home) -> Path:
+    """`.dagster` in the home, or a link to it in the user's cache folder if Dagster would misread the home's path."""
+    folder = home.path / ".dagster"
+    if not _MISREAD.search(str(folder)):
+        return folder
+    link = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "forecast-assets", digest(str(folder)))
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(folder, target_is_directory=True)
+    if _MISREAD.search(str(link)) or link.resolve() != folder.resolve():
+        raise ForecastError(
+            f"Dagster misreads [, *, ? and % in {home.path}, and the link {link} could not stand in for it. "
+            "Rename the folder, or set XDG_CACHE_HOME to a writable folder with a plain name."
+        )
+    return link
 
 
 def _database(storage: StorageSettings) -> Config:

@@ -1,0 +1,23 @@
+"""The merged copies, which keep queries quick as the archive ages."""
+
+from dataclasses import asdict
+
+import dagster as dg
+
+from forecast_assets.defs.automation import follows
+from forecast_assets.defs.resources import HomeResource
+from forecast_assets.defs.steps import capture_step
+
+
+@dg.asset(
+    group_name="upkeep", deps=["capture_complete", "leaderboard"], automation_condition=follows(), kinds={"duckdb"}
+)
+@capture_step
+def merged_copies(home: HomeResource) -> dg.MaterializeResult:
+    """Merges small record files into a cache that queries read in their place. Deleting it changes no result."""
+    return dg.MaterializeResult(metadata=asdict(home.compact()))
+
+
+compact_job = dg.define_asset_job(
+    "compact", [merged_copies], description="Refreshes the merged copies, and removes stale temporary files."
+)
