@@ -1,83 +1,185 @@
-"""How often two equally good forecasters on correlated markets are told apart, by our test and by the naive one.
+"""How often a winner is named between equally good forecasters, and how often a real gap is found.
 
     python benchmarks/false_wins.py [--trials N]
 
-An event's markets share their luck, and each forecaster's errors are alike within an event, and in some scenarios
-within a date too. The naive test is the paired t-test over rows. The figures depend only on the seed.
+An event's markets share their luck, and each forecaster's errors are alike within an event and within a date. For
+power, the second forecaster is noisier, by about 0.02 in Brier. The figures depend only on the seed. It fails if a
+scenario has more than 7.5% false wins.
 """
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.signal import lfilter
 from scipy.special import expit, ndtr
 
-from forecast_assets.evaluation.paired import paired_test
+from forecast_assets.evaluation.paired import DEFAULTS, PairedTest, long_shot_floor, paired_test, winner
+from forecast_assets.evaluation.sequential import anytime_p
+
+MOST_FALSE_WINS = 0.075
+NOISE, WORSE_NOISE = 0.7, 1.15
+MONDAY = np.datetime64("2025-01-06T00:00")
 
 
 @dataclass(frozen=True)
 class Scenario:
     name: str
-    events: int
+    events: int = 400
     markets: tuple[int, int] = (3, 5)
-    # The shares of the variance of luck and of errors that an event, and a date, have in common.
-    within_event: float = 0.7
-    within_date: float = 0.0
     dates: int = 1
+    days_apart: int = 7
+    # The shares of the variance of luck and of errors that an event, and a date, have in common.
+    within_event: float = 0.4
+    within_date: float = 0.3
+    # The correlation of one date's luck with the next one's.
+    persistence: float = 0.0
+    on_first_date: float = 0.0
+    times_of_day: bool = False
+    # On how many dates in a row each market is asked.
+    repeats: int = 1
+    long_shots: bool = False
+    # For daily looks: a case is admitted at its close, up to this many days after it was asked.
+    longest_wait: int = 0
 
 
 @dataclass(frozen=True)
-class Rates:
-    false_wins: float
-    coverage: float
-    naive_false_wins: float
+class Sample:
+    a: np.ndarray
+    b: np.ndarray
+    outcome: np.ndarray
+    event: np.ndarray
+    market: np.ndarray
+    as_of: np.ndarray
+    closes_on: np.ndarray
+
+    @property
+    def differences(self) -> np.ndarray:
+        return (self.a - self.outcome) ** 2 - (self.b - self.outcome) ** 2
+
+    def test(self, day: float = np.inf) -> PairedTest:
+        """On the cases that have closed by that day."""
+        at = self.closes_on <= day
+        floor = long_shot_floor(self.a[at], self.b[at], self.market[at])
+        return paired_test(self.differences[at], self.event[at], self.as_of[at], floor=floor)
 
 
+YEAR = Scenario("a year of daily dates, luck that lasts for days", 1400, dates=365, days_apart=1, persistence=0.7)
 SCENARIOS = (
-    Scenario("200 events of 1 market", 200, markets=(1, 1)),
-    Scenario("30 events of 3 to 5 markets", 30),
-    Scenario("200 events of 3 to 5 markets", 200),
-    Scenario("200 events of 1 to 20 markets", 200, markets=(1, 20)),
-    Scenario("400 events on 20 dates, unrelated within a date", 400, dates=20),
-    Scenario("400 events on 20 dates, related within a date", 400, within_event=0.4, within_date=0.3, dates=20),
-    Scenario("400 events on 5 dates, related within a date", 400, within_event=0.4, within_date=0.3, dates=5),
+    *(Scenario(f"{dates} dates", dates=dates) for dates in (3, 5, 10, 20)),
+    Scenario("10 dates, one with half of the events", dates=10, on_first_date=0.45),
+    Scenario("10 dates, one with four fifths of the events", dates=10, on_first_date=0.78),
+    Scenario("5 dates, each case at its own time of day", dates=5, times_of_day=True),
+    Scenario("20 dates, 100 events that recur on 8 of them", 100, dates=20, repeats=8),
+    Scenario("20 dates, 30 events", 30, dates=20),
+    Scenario("20 dates, events of 1 to 20 markets", markets=(1, 20), dates=20),
+    Scenario("50 long shots, rounded to 0 or 1", 50, markets=(1, 1), dates=50, within_date=0, long_shots=True),
+    YEAR,
 )
+LOOKED_AT_DAILY = (
+    replace(YEAR, name="a year of daily looks, 1,400 events", longest_wait=60),
+    Scenario("a look after each of 12 rounds of 300 events", 3600, dates=12, days_apart=14, longest_wait=1),
+)
+# Weeks are taken to be unrelated. This shows what happens when they are not, and is not held to the limit.
+BEYOND = replace(YEAR, name="beyond the test: luck that lasts for a month", persistence=0.97)
 
 
-def draw(scenario: Scenario, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Per case: the difference in Brier, whose true mean is 0, its event and its date."""
-    event = np.repeat(np.arange(scenario.events), random.integers(*scenario.markets, scenario.events, endpoint=True))
-    date = event % scenario.dates
+def draw(scenario: Scenario, random: np.random.Generator, gap: bool = False) -> Sample:
+    """Without `gap` the two are equally good, except that one who rounds long shots is a little worse."""
+    of_market = np.repeat(
+        np.arange(scenario.events), random.integers(*scenario.markets, scenario.events, endpoint=True)
+    )
+    market = np.repeat(np.arange(len(of_market)), scenario.repeats)
+    event = of_market[market]
+    first_date = np.arange(scenario.events) % (scenario.dates - scenario.repeats + 1)
+    first_date[random.random(scenario.events) < scenario.on_first_date] = 0
+    date = first_date[event] + np.arange(len(market)) % scenario.repeats
 
     def correlated() -> np.ndarray:
+        news = random.normal(size=scenario.dates)
+        news[1:] *= np.sqrt(1 - scenario.persistence**2)
         return (
             np.sqrt(scenario.within_event) * random.normal(size=scenario.events)[event]
-            + np.sqrt(scenario.within_date) * random.normal(size=scenario.dates)[date]
-            + np.sqrt(1 - scenario.within_event - scenario.within_date) * random.normal(size=len(event))
+            + np.sqrt(scenario.within_date) * lfilter([1], [1, -scenario.persistence], news)[date]
+            + np.sqrt(1 - scenario.within_event - scenario.within_date) * random.normal(size=len(of_market))[market]
         )
 
-    log_odds = 1.2 * correlated() - 0.5
-    outcome = ndtr(correlated()) < expit(log_odds)
-    a, b = (expit(log_odds + 0.7 * correlated()) for _ in range(2))
-    return (a - outcome) ** 2 - (b - outcome) ** 2, event, date
+    # A market has one chance and one outcome, however often it is asked.
+    once = market * scenario.repeats
+    if scenario.long_shots:
+        likely, rare = random.random(len(market)) < 0.2, random.uniform(0.005, 0.04, len(market))
+        chance = a = np.abs(likely - rare)
+        b = np.abs(likely - (rare + 0.14) * gap)
+    else:
+        log_odds = 1.2 * correlated()[once] - 0.5
+        chance = expit(log_odds)
+        a, b = (expit(log_odds + noise * correlated()) for noise in (NOISE, WORSE_NOISE if gap else NOISE))
+    outcome = (ndtr(correlated()[once]) < chance).astype(float)
+    day = date * scenario.days_apart
+    minute = 1440 * day + random.integers(0, 1440, len(day)) * scenario.times_of_day
+    wait = random.integers(1, max(scenario.longest_wait, 1), scenario.events, endpoint=True)[event]
+    return Sample(a, b, outcome, event, market, MONDAY + minute.astype("timedelta64[m]"), day + wait)
 
 
-def simulate(scenario: Scenario, trials: int, seed: int = 0) -> Rates:
-    random = np.random.default_rng(seed)
-    results = []
+def named(test: PairedTest, p: float | None) -> str | None:
+    return winner("a", "b", test, p)
+
+
+def one_look(scenario: Scenario, trials: int, gap: bool = False) -> tuple[float, float]:
+    """The share of trials with a false winner, or with `gap` the true one: by our test, and by events alone."""
+    random, counted = np.random.default_rng(0), {"a"} if gap else {"b"} if scenario.long_shots else {"a", "b"}
+    wins = []
     for _ in range(trials):
-        differences, event, date = draw(scenario, random)
-        test = paired_test(differences, event, date)
-        naive = paired_test(differences, np.arange(len(differences)))
-        results.append((test.p_value < 0.05, test.low <= 0 <= test.high, naive.p_value < 0.05))
-    return Rates(*np.mean(results, axis=0).tolist())
+        sample = draw(scenario, random, gap)
+        tests = sample.test(), paired_test(sample.differences, sample.event)
+        wins.append([named(test, test.p_value) in counted for test in tests])
+    ours, by_events = np.mean(wins, axis=0).tolist()
+    return ours, by_events
+
+
+def daily_looks(scenario: Scenario, trials: int, gap: bool = False) -> tuple[float, float, float]:
+    """The same for a winner at any look: by the e-value, by it after a fixed first look, and by the fixed test."""
+    random, counted = np.random.default_rng(0), {"a"} if gap else {"a", "b"}
+    wins = []
+    for _ in range(trials):
+        sample = draw(scenario, random, gap)
+        fixed, sequential = [], False
+        for day in np.unique(sample.closes_on):
+            test = sample.test(day)
+            if test.p_value is not None and test.events >= DEFAULTS.min_events and not test.few_dates:
+                fixed.append(named(test, test.p_value) in counted)
+                if sequential := named(test, anytime_p(test.p_value, test.events)) in counted:
+                    break
+        wins.append([sequential, sequential or fixed[0], any(fixed)])
+    by_e_value, after_fixed, always_fixed = np.mean(wins, axis=0).tolist()
+    return by_e_value, after_fixed, always_fixed
+
+
+def main(trials: int) -> None:
+    random = np.random.default_rng(0)
+    gap = -np.mean([draw(SCENARIOS[3], random, gap=True).differences.mean() for _ in range(trials)])
+    print(f"{trials:,} trials for false wins and {trials // 4:,} for power, at a gap of {gap:.3f}\n")
+    print("| scenario | false wins | by events alone | power | power if dates share no luck |\n|---|---|---|---|---|")
+    worst = 0.0
+    for scenario in (*SCENARIOS, BEYOND):
+        ours, by_events = one_look(scenario, trials)
+        power, unshared = (one_look(s, trials // 4, True)[0] for s in (scenario, replace(scenario, within_date=0)))
+        print(f"| {scenario.name} | {ours:.1%} | {by_events:.1%} | {power:.0%} | {unshared:.0%} |", flush=True)
+        worst = worst if scenario is BEYOND else max(worst, ours)
+    print(f"\n{trials // 8:,} trials for false wins and {trials // 16:,} for power\n")
+    print(
+        "| scenario | false wins | after a fixed first look | fixed test at every look | power |\n|---|---|---|---|---|"
+    )
+    for scenario in LOOKED_AT_DAILY:
+        ours, after_fixed, fixed = daily_looks(scenario, trials // 8)
+        power = daily_looks(scenario, trials // 16, True)[0]
+        print(f"| {scenario.name} | {ours:.1%} | {after_fixed:.1%} | {fixed:.1%} | {power:.0%} |", flush=True)
+        worst = max(worst, ours, after_fixed)
+    if worst > MOST_FALSE_WINS:
+        raise SystemExit(f"A scenario has {worst:.1%} false wins, over the limit of {MOST_FALSE_WINS:.1%}.")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--trials", type=int, default=4000)
-    trials = parser.parse_args().trials
-    print("| scenario | false wins | 95% interval covers | naive test's false wins |\n|---|---|---|---|")
-    for scenario in SCENARIOS:
-        rates = simulate(scenario, trials)
-        print(f"| {scenario.name} | {rates.false_wins:.1%} | {rates.coverage:.1%} | {rates.naive_false_wins:.1%} |")
+    main(parser.parse_args().trials)

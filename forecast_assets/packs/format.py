@@ -1,5 +1,7 @@
 """What a backtest pack holds: a manifest, a dataset card, one Parquet file per table, and the archive's seals."""
 
+from typing import Literal
+
 from pydantic import AwareDatetime, BaseModel
 
 from forecast_assets.settings import Settings
@@ -16,7 +18,7 @@ WITHHELD = "withheld"
 _LOCAL = {"batches", "case_inputs", "snapshot_attempts", "experiments", "judge_checks", "backtest_status"}
 _BACKTEST_KEYS = {"include_early", "max_price_age_days", "max_snapshot_age_days", "seed"}
 
-Values = dict[str, dict[str, bool | int | float]]
+Values = dict[str, dict[str, bool | int | float | Literal["auto", "fixed", "sequential"]]]
 
 
 class PackManifest(BaseModel, frozen=True):
@@ -43,6 +45,6 @@ def file_of(table: str) -> str:
 
 
 def deciding_settings(settings: Settings) -> Values:
-    """The settings on which cases and the leaderboard depend. They are all numbers, so none can hold a secret."""
-    evaluation = {key: value for key, value in settings.evaluation if isinstance(value, int | float)}
+    """The settings on which cases and the leaderboard depend. None is free text, so none can hold a secret."""
+    evaluation = {key: value for key, value in settings.evaluation if isinstance(value, int | float) or key == "test"}
     return {"backtest": settings.backtest.model_dump(include=_BACKTEST_KEYS), "evaluation": evaluation}

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from benchmarks.false_wins import Scenario, draw, simulate
+from benchmarks.false_wins import Scenario, daily_looks, draw, one_look
 from forecast_assets.evaluation.paired import holm, long_shot_floor, paired_test, rounded_up, verdict, winner
 from forecast_assets.evaluation.sequential import anytime_p, critical_z, e_value, look_alpha
 
@@ -21,7 +21,8 @@ def left_out(differences, labels):
 
 
 def sample(seed=0, events=80, **scenario):
-    return draw(Scenario("", events, **scenario), np.random.default_rng(seed))
+    drawn = draw(Scenario("", events, within_event=0.7, within_date=0, **scenario), np.random.default_rng(seed))
+    return drawn.differences, drawn.event, drawn.as_of
 
 
 def test_worked_example():
@@ -131,11 +132,20 @@ def test_dates_never_narrow_the_interval():
     assert all(both.high >= by_event.high for both, by_event in tests)
 
 
-def test_equally_good_forecasters_are_told_apart_one_time_in_twenty():
-    rates = simulate(Scenario("", 200), trials=1500)
-    assert 0.03 <= rates.false_wins <= 0.07
-    assert 0.93 <= rates.coverage <= 0.97
-    assert rates.naive_false_wins > 0.12
+@pytest.mark.parametrize(
+    "scenario",
+    [Scenario("", 200, dates=5, times_of_day=True), Scenario("", 50, (1, 1), 50, within_date=0, long_shots=True)],
+)
+def test_false_wins_are_rare_where_events_alone_give_many(scenario):
+    ours, by_events = one_look(scenario, trials=400)
+    assert ours <= 0.06
+    assert by_events > 0.25
+
+
+def test_the_e_value_survives_looks_that_the_fixed_test_does_not():
+    by_e_value, _, fixed = daily_looks(Scenario("", 600, (1, 1), dates=30, longest_wait=1), trials=100)
+    assert by_e_value <= 0.03
+    assert fixed > 0.1
 
 
 def test_the_detectable_effect_is_found_four_times_in_five():
