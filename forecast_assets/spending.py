@@ -1,6 +1,6 @@
 """A home's spending on models: the daily cap, its gateway, and the records behind the `calls` and `spend` views."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.llm.budget import Cap
+from forecast_assets.llm.budget import Cap, Spender
 from forecast_assets.llm.gateway import Gateway
-from forecast_assets.llm.model import Message, Model, tool_calls_in
+from forecast_assets.llm.model import Call, Message, Model, tool_calls_in
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import CALLS, LOST_CALLS
 from forecast_assets.utils.clock import utc_now
@@ -23,18 +23,26 @@ def daily_cap(home: Home) -> Cap:
 
 
 @asynccontextmanager
-async def open_gateway(home: Home, caps: Sequence[Cap], purpose: str, forecaster: str = "") -> AsyncIterator[Gateway]:
+async def open_gateway(
+    home: Home,
+    caps: Sequence[Cap],
+    purpose: str,
+    forecaster: str = "",
+    batch_origin: Mapping[str, Any] | None = None,
+) -> AsyncIterator[Gateway]:
     """A gateway on the home's ledger. Afterwards, `spend` shows its lost calls and those of killed runs."""
     try:
-        async with Gateway(home.ledger, caps, purpose=purpose, forecaster=forecaster) as gateway:
+        async with Gateway(
+            home.ledger, caps, purpose=purpose, forecaster=forecaster, batch_origin=batch_origin
+        ) as gateway:
             yield gateway
     finally:
         # They stay in the ledger if this fails, and the error that ended the run matters more.
         with suppress(ForecastError):
-            _record_lost_calls(home)
+            record_lost_calls(home)
 
 
-def _record_lost_calls(home: Home) -> None:
+def record_lost_calls(home: Home) -> None:
     with home.ledger.taking_lost_calls() as calls:
         rows = [
             {
@@ -59,6 +67,17 @@ def call_rows(
     model: Model, purpose: str, forecaster: str | None = None, case_id: str | None = None
 ) -> list[dict[str, Any]]:
     """A row for each call in the model's log, to pass to `record_calls`."""
+    return _rows(model.calls, model.name, purpose, forecaster, case_id)
+
+
+def batch_call_rows(spender: Spender, calls: Iterable[Call]) -> list[dict[str, Any]]:
+    """Rows for a batch's calls, so that `spend` has those too that no case has used. Record them after the cases'."""
+    return [row | {"cached": True} for row in _rows(calls, spender.model, spender.purpose, spender.forecaster, None)]
+
+
+def _rows(
+    calls: Iterable[Call], model: str, purpose: str, forecaster: str | None, case_id: str | None
+) -> list[dict[str, Any]]:
     return [
         {
             "call_id": call.reply.call_id,
@@ -66,7 +85,7 @@ def call_rows(
             "forecaster": forecaster,
             "case_id": case_id,
             "step": str(call.step),
-            "model": model.name,
+            "model": model,
             "served_by": call.reply.served_by or None,
             "prompt": _transcript(call.request.messages),
             "reply": _with_tool_calls(call.reply.text, call.reply.message) or call.reply.refusal or "",
@@ -79,7 +98,7 @@ def call_rows(
             "called_at": call.reply.paid_at or utc_now(),
             "cached": call.reply.cached,
         }
-        for call in model.calls
+        for call in calls
     ]
 
 

@@ -1,7 +1,7 @@
 """One backtest: a set of forecasters on one list of cases, under one cap."""
 
 import secrets
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import ModelUnavailable
-from forecast_assets.llm.presets import price_of
+from forecast_assets.llm.presets import has_batch_api, price_of, reports_its_cost
 from forecast_assets.spending import daily_cap
 from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.strategies.base import Computed, Usage
@@ -29,7 +29,10 @@ from forecast_assets.utils.progress import notice
 
 @dataclass(frozen=True)
 class BacktestRequest:
-    """Runs that share a `scope` share one cap. An unattended backtest spends under the daily cap instead."""
+    """Runs that share a `scope` share one cap. An unattended backtest spends under the daily cap instead.
+
+    An unattended one that has a `budget_usd` goes on with a user's batch, and keeps to that command's cap as well.
+    """
 
     forecasters: tuple[str, ...]
     where: str | None = None
@@ -39,6 +42,7 @@ class BacktestRequest:
     budget_usd: float | None = None
     scope: str = field(default_factory=lambda: secrets.token_hex(8))
     unattended: bool = False
+    batch: bool = False
 
     def cap(self, home: Home) -> Cap:
         if self.unattended:
@@ -50,6 +54,8 @@ class Backtest:
     def __init__(self, home: Home, request: BacktestRequest) -> None:
         self.home, self.request = home, request
         self.forecasters = {name: forecaster_named(home, name, request.upgrade) for name in request.forecasters}
+        if request.batch:
+            self.forecasters = {name: _batched(forecaster) for name, forecaster in self.forecasters.items()}
         self._curricula: dict[str, Curriculum | None] = {}
 
     @cached_property
@@ -167,11 +173,16 @@ class Backtest:
         if not missing.num_rows:
             self.home.store.add(FORECASTERS, [forecaster.row()])
             return RunSummary()
-        return run_to_end(Runner(self.home, forecaster, missing, self._caps_for(forecaster), curriculum).run())
+        caps, origin = self._caps_for(forecaster), self.request
+        if not origin.unattended:
+            origin = replace(origin, budget_usd=self.cap.limit_usd)
+        elif origin.budget_usd is not None:
+            caps.append(Cap(origin.scope, origin.budget_usd))
+        return run_to_end(Runner(self.home, forecaster, missing, caps, curriculum, asdict(origin)).run())
 
     def _caps_for(self, forecaster: Forecaster) -> list[Cap]:
         prices = {name: price_of(f.model, 1, 1) for name, f in self.forecasters.items() if f.model}
-        if prices[forecaster.name] is None:
+        if prices[forecaster.name] is None and not (forecaster.model and reports_its_cost(forecaster.model)):
             notice(
                 f"`{forecaster.model_name}` has no price, so its spend is not capped. To cap it, set "
                 f"usd_per_million_input and usd_per_million_output under [models.{forecaster.model_name}]."
@@ -185,6 +196,16 @@ class Backtest:
         if forecaster.name not in shares:
             return [self.cap]
         return [self.cap, Cap(f"{scope}/{forecaster.name}", shares[forecaster.name])]
+
+
+def _batched(forecaster: Forecaster) -> Forecaster:
+    """The forecaster on the Batch API. A free model with none is left as it is."""
+    model = forecaster.model
+    if model and has_batch_api(model):
+        return replace(forecaster, model=model.model_copy(update={"batch": True}))
+    if model and price_of(model, 1, 1) != 0:
+        raise ForecastError(f"The provider of `{forecaster.model_name}` has no Batch API. Run it without --batch.")
+    return forecaster
 
 
 def run_unattended(home: Home) -> dict[str, RunSummary]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
@@ -20,11 +20,11 @@ from forecast_assets.case import Case, Forecast
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
-from forecast_assets.llm.errors import BudgetExhausted, CallFailure
+from forecast_assets.llm.errors import BatchPending, BudgetExhausted, CallFailure
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import price_of
-from forecast_assets.spending import call_rows, open_gateway, record_calls
+from forecast_assets.spending import batch_call_rows, call_rows, open_gateway, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.custom import Custom
@@ -40,12 +40,16 @@ _JSON = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 
 @dataclass
 class RunSummary:
-    """What one run of one forecaster did. `stopped` says why `left` cases were not reached."""
+    """What one run of one forecaster did. `stopped` says why `left` cases were not reached.
+
+    `waiting` of those have calls in a batch, and are answered by a later run.
+    """
 
     answered: int = 0
     failed: int = 0
     skipped: int = 0
     left: int = 0
+    waiting: int = 0
     paid_calls: int = 0
     cached_calls: int = 0
     cost_usd: float = 0.0
@@ -62,12 +66,14 @@ class Runner:
         missing: pa.Table,
         caps: Sequence[Cap],
         curriculum: Curriculum | None = None,
+        batch_origin: Mapping[str, Any] | None = None,
     ) -> None:
         assert forecaster.model and isinstance(forecaster.strategy, Strategy)
         self.home, self.missing, self.caps, self.curriculum = home, missing, caps, curriculum
         self.forecaster, self.settings, self.strategy = forecaster, forecaster.model, forecaster.strategy
         self.summary = RunSummary(left=missing.num_rows)
         self._who = {"forecaster": forecaster.name, "version": forecaster.version}
+        self._batch_origin = batch_origin
         self._by_prompt: dict[str, Strategy] = {}
         self._forecasts: list[dict[str, Any]] = []
         self._calls: list[dict[str, Any]] = []
@@ -77,16 +83,19 @@ class Runner:
 
     async def run(self) -> RunSummary:
         """However it ends, the answers so far are stored."""
+        name, gateway = self.forecaster.name, None
         try:
-            async with open_gateway(self.home, self.caps, "forecast", self.forecaster.name) as gateway:
+            async with open_gateway(self.home, self.caps, "forecast", name, self._batch_origin) as gateway:
                 model = self.strategy.tuned(gateway.model(self.forecaster.model_name, self.settings))
                 await self._learn(model)
-                if not self.summary.stopped:
-                    with track(self.forecaster.name, self.missing.num_rows) as advance, self._stalls:
+                if not (self.summary.stopped or self.summary.waiting):
+                    with track(name, self.missing.num_rows) as advance, self._stalls:
                         await self._answer_all(model, lambda: advance(1, self._note(gateway)))
         except* ForecastError as errors:
             raise errors.exceptions[0] from None
         finally:
+            for batch in gateway.collected if gateway else ():
+                self._calls += batch_call_rows(batch.spender, batch.calls)
             self._write(*self._take_rows())
         self.summary.cost_usd, self.summary.unconfirmed_usd = gateway.spent_usd, gateway.unconfirmed_usd
         self.summary.paid_calls, self.summary.cached_calls = gateway.paid_calls, gateway.cached_calls
@@ -96,6 +105,8 @@ class Runner:
         if self.curriculum:
             try:
                 self._by_prompt = await learn(self.curriculum, self.curriculum.needed_for(self.missing), model)
+            except BatchPending:
+                self.summary.waiting = self.summary.left
             except (BudgetExhausted, CallFailure) as error:
                 self.summary.stopped = f"learning is unfinished. {error}"
 
@@ -104,7 +115,9 @@ class Runner:
 
     async def _answer_all(self, model: Model, advance: Callable[[], None]) -> None:
         # A case of one call is never half paid for, so it is spared the estimate and the look at the ledger.
-        costly = price_of(self.settings, 1, 1) and self.caps and self.strategy.calls_per_case > 1
+        costly = (
+            price_of(self.settings, 1, 1) and self.caps and not self.settings.batch and self.strategy.calls_per_case > 1
+        )
         # Twice the model's concurrency, so that it stays busy while replies are read and stored.
         admission = CaseThrottle(2 * self.settings.concurrency, self._usd_left if costly else None)
 
@@ -121,7 +134,8 @@ class Runner:
                 width = self.strategy.width(case) * self.strategy.options.samples
                 expected_usd = self._expected_usd(case) if costly else 0
                 await admission.enter(width, expected_usd)
-                if self.summary.stopped:
+                # A batch may have answered later cases, which cost nothing more.
+                if self.summary.stopped and not self.settings.batch:
                     break
                 tasks.create_task(answer(case, row, width, expected_usd))
                 waiting = len(self._forecasts) + len(self._calls)
@@ -144,10 +158,13 @@ class Runner:
                 yield case, rows[case.case_id]
 
     async def _answer(self, case: Case, row: dict[str, Any], model: Model) -> dict[str, Any] | None:
-        """Returns the answer, failure or skip that is to be stored, unless the budget ran out."""
+        """Returns the answer, failure or skip that is to be stored, unless the budget ran out or a batch is due."""
         model = (model.for_sample("retry", row["attempt"]) if row["attempt"] else model).with_own_log()
         try:
             answer = await self._attempt(self._by_prompt.get(row["prompt_id"], self.strategy), case, model)
+        except BatchPending:
+            self.summary.waiting += 1
+            return None
         except BudgetExhausted as error:
             self.summary.stopped = str(error)
             return None

@@ -28,3 +28,10 @@ class ModelUnavailable(ForecastError):
 
 class BudgetExhausted(Exception):
     """The next call would pass a spending cap. It was not made."""
+
+
+class BatchPending(BudgetExhausted):
+    """The reply will come with a batch. As with a spent budget, the work is left for a later run."""
+
+    def __init__(self) -> None:
+        super().__init__("The reply is waiting for a batch.")

@@ -1,8 +1,8 @@
 """Every model call goes through a gateway, which caches it, keeps it within the budget and retries it."""
 
 import asyncio
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 from forecast_assets.llm.budget import Cap, Spender
 from forecast_assets.llm.ledger import Ledger
@@ -12,12 +12,18 @@ from forecast_assets.llm.model_client import ModelClient, Tally
 from forecast_assets.llm.presets import window_of
 from forecast_assets.settings.models import ModelSettings
 
+if TYPE_CHECKING:
+    from forecast_assets.llm.batch_jobs import CollectedBatch
+
 
 class Gateway:
     """Use it in `async with`. Every call of its models is charged to all of `caps`.
 
     On the way out, Ctrl-C included, calls that were already sent get `grace_seconds` to arrive and be cached.
     `purpose` and `forecaster` label the money that goes on calls with no usable reply.
+
+    Only with a `batch_origin` does a model with `batch = true` use the Batch API. Its uncached calls then raise
+    `BatchPending`, and are sent together on the way out. The origin is stored with them, for whoever collects them.
     """
 
     def __init__(
@@ -28,11 +34,13 @@ class Gateway:
         grace_seconds: float = 3,
         purpose: str = "other",
         forecaster: str = "",
+        batch_origin: Mapping[str, Any] | None = None,
     ) -> None:
         self._ledger = LedgerBatcher(ledger, caps)
         self._tally = Tally()
         self._grace_seconds = grace_seconds
         self._purpose, self._forecaster = purpose, forecaster
+        self._batch_origin = batch_origin
         self._clients: list[ModelClient] = []
 
     @property
@@ -54,18 +62,26 @@ class Gateway:
         """Calls answered from the cache, or by an identical call in flight."""
         return self._tally.cached_calls
 
+    @property
+    def collected(self) -> "list[CollectedBatch]":
+        """The batches that it collected. Their cost joins the totals when the gateway closes."""
+        return [batch for client in self._clients for batch in client.batches.collected]
+
     def model(self, name: str, settings: ModelSettings) -> Model:
         """A handle on a model, given its settings from `presets.resolve`. Handles on one model share its limits."""
+        if settings.batch and self._batch_origin is None:
+            settings = settings.model_copy(update={"batch": False})
         client = next((known for known in self._clients if (known.name, known.settings) == (name, settings)), None)
         if client is None:
-            client = ModelClient(Spender(name, self._purpose, self._forecaster), settings, self._ledger, self._tally)
+            spender = Spender(name, self._purpose, self._forecaster)
+            client = ModelClient(spender, settings, self._ledger, self._tally, self._batch_origin or {})
             self._clients.append(client)
         return Model(name, client, context_tokens=window_of(settings), temperature=settings.temperature)
 
     async def __aenter__(self) -> Self:
         return self
 
-    async def __aexit__(self, *_: object) -> None:
+    async def __aexit__(self, failure: type[BaseException] | None, *_: object) -> None:
         tasks = []
         for client in self._clients:
             for call in list(client.pending.values()):
@@ -82,3 +98,6 @@ class Gateway:
             self._ledger.serve()
             for client in self._clients:
                 await client.close()
+        if failure is None:
+            for client in self._clients:
+                await client.batches.submit()

@@ -92,6 +92,8 @@ class Reply:
     temperature_refused: bool = False
     # Kept only for a request with tools. Read it through `message`.
     whole_message: Message | None = None
+    # Set only in the cache, for a request that failed for good in a batch. `text` is then the error's message.
+    failure_kind: str = ""
 
     @property
     def message(self) -> Message:

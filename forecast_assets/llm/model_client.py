@@ -1,14 +1,18 @@
 """Takes one model's calls through the cache, the queue, the budget and their attempts."""
 
 import asyncio
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from itertools import count
+from typing import Any
 
+from forecast_assets.llm.batch_queue import BatchQueue
 from forecast_assets.llm.budget import LostCall, Reservation, Spender
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable
 from forecast_assets.llm.health import Health
 from forecast_assets.llm.ledger import Payment
 from forecast_assets.llm.ledger.batcher import LedgerBatcher
+from forecast_assets.llm.ledger.batches import OpenBatch
 from forecast_assets.llm.model import Reply, Request
 from forecast_assets.llm.presets import identity, price_of, reports_its_cost, runs_on_this_machine, shutdown_warning
 from forecast_assets.llm.providers.base import AttemptBill, Provider, Rephrase, Unsupported, kind_of
@@ -60,7 +64,14 @@ class PendingCall:
 class ModelClient:
     """The `Backend` of one model. Each call is its own task, so cancelling a caller cannot lose a paid reply."""
 
-    def __init__(self, spender: Spender, settings: ModelSettings, ledger: LedgerBatcher, tally: Tally) -> None:
+    def __init__(
+        self,
+        spender: Spender,
+        settings: ModelSettings,
+        ledger: LedgerBatcher,
+        tally: Tally,
+        batch_origin: Mapping[str, Any],
+    ) -> None:
         self.name = spender.model
         self.settings = settings
         self.pending: dict[str, PendingCall] = {}
@@ -68,6 +79,12 @@ class ModelClient:
         self._ledger = ledger
         self._tally = tally
         self._fingerprint = _fingerprint(self.name, settings)
+        self.batches = BatchQueue(
+            ledger.ledger,
+            OpenBatch(
+                fingerprint=self._fingerprint, spender=spender, settings=settings, caps=ledger.caps, origin=batch_origin
+            ),
+        )
         self._provider: Provider | None = None
         self._unpriced = False
         self._health = Health(self.name, settings.retries)
@@ -75,6 +92,7 @@ class ModelClient:
         self._slots = asyncio.Semaphore(1 if settings.local else settings.concurrency)
         self._first_call = asyncio.Lock()
         self._replied = False
+        self._just_collected: set[str] = set()
         self._rate_limit = RateLimit(60 / settings.requests_per_minute if settings.requests_per_minute else 0)
         self._down: dict[str, str] = {}
 
@@ -91,7 +109,9 @@ class ModelClient:
             if call.abandoned:
                 self.abort(call)
             raise
-        self._tally.cached_calls += reply.cached
+        if reply.failure_kind:
+            raise CallFailure(reply.failure_kind, reply.text)
+        self._tally.cached_calls += reply.cached and key not in self._just_collected
         return reply
 
     def abort(self, call: PendingCall, error: Exception | None = None) -> None:
@@ -106,6 +126,12 @@ class ModelClient:
             self._forget(call)
 
     async def close(self) -> None:
+        for batch in self.batches.collected:
+            for call in batch.calls:
+                self._tally.add_paid(call.reply.cost_usd or 0)
+            for lost in batch.lost:
+                self._tally.add_lost(lost)
+        await self.batches.close()
         if self._provider:
             await self._provider.close()
 
@@ -144,7 +170,12 @@ class ModelClient:
             raise ModelUnavailable(message)
         if message := self._down.get(kind_of(call.request)):
             raise Unsupported(message)
+        if await self.batches.has_collected(call.key) and (reply := await self._ledger.find(call.key)):
+            self._just_collected.add(call.key)
+            return reply
         provider = self._provider or self._open()
+        if self.settings.batch:
+            raise self.batches.add(call.key, call.request)
         if self._unpriced and reports_its_cost(self.settings) and not self._replied:
             # Until one reply has said what it cost, nothing can be reserved, so calls go one at a time.
             async with self._first_call:

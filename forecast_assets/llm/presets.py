@@ -58,6 +58,7 @@ _PRICE_KEYS = {"usd_per_million_input": _THOUSAND_IN, "usd_per_million_output": 
 
 _EMBEDDED_CONTEXT_TOKENS = 8192
 _USD_PER_SEARCH = 0.01
+_BATCH_SHARE = 0.5
 _SEARCHING_MODEL = re.compile(r"sonar|:online|-search(-|$)|deep-?research|compound", re.IGNORECASE)
 _SEARCHING_OPTION = re.compile(r"web_search|google_search|enable_search|search_parameters|'id': 'web'")
 
@@ -72,6 +73,8 @@ def resolve(name: str, configured: Mapping[str, ModelSettings]) -> ModelSettings
     built_in = name in EMBEDDED_MODELS and not (given.model or given.provider or given.base_url)
     defaults = _embedded_defaults(name, given) if given.local or built_in else _remote_defaults(name, given)
     settings = given.model_copy(update=defaults | given.model_dump(exclude_unset=True, exclude_none=True))
+    if settings.batch and not has_batch_api(settings):
+        raise ForecastError(f"models.{name}: `batch` needs OpenAI's Batch API, which this provider does not have.")
     unset = [key for key in _PRICE_KEYS if getattr(settings, key) is None]
     if len(unset) != 1:
         return settings
@@ -168,7 +171,12 @@ def cost_of(settings: ModelSettings, usage: BilledUsage, reported_usd: float | N
     per_search = settings.usd_per_search
     if per_search is None:
         per_search = 0 if free else _USD_PER_SEARCH
-    return usd + usage.searches * per_search
+    return usd * (_BATCH_SHARE if settings.batch else 1) + usage.searches * per_search
+
+
+def has_batch_api(settings: ModelSettings) -> bool:
+    """True for OpenAI, and for a server known only by its address, which has to be tried."""
+    return not settings.local and settings.provider in (None, "openai")
 
 
 def reports_its_cost(settings: ModelSettings) -> bool:

@@ -12,9 +12,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import Any
 
 from forecast_assets.llm.catalogue import OPENAI_MODELS, OPENAI_SHUTDOWNS
+from forecast_assets.sandbox.batch_api import BatchService
 from forecast_assets.sandbox.model_replies import (
     Scripted,
     chat_body,
@@ -43,7 +45,7 @@ _BODIES = {"/v1/chat/completions": chat_body, "/v1/responses": response_body}
 
 
 class ModelApi(LoopbackServer):
-    """Serves chat completions and responses, with tools and web search, and embeddings and the list of models.
+    """Serves chat completions and responses, with tools and web search, batches, embeddings and the list of models.
 
     `answer` maps a request's body to its reply. `key` is the only key accepted, and `models` the only ids. `refuse`
     names parameters that get a 400. `quota` is the number of replies before the credit ends. A share `fault_rate` of
@@ -80,6 +82,7 @@ class ModelApi(LoopbackServer):
         self.answered = self.most_in_flight = self._in_flight = 0
         self._attempts: Counter[str] = Counter()
         self._lock = threading.Lock()
+        self.batch = BatchService(self._serve_from_batch)
 
     @property
     def base_url(self) -> str:
@@ -95,6 +98,9 @@ class ModelApi(LoopbackServer):
                 for model in self.models or ["sandbox"]
             ]
             return HttpResponse.json({"object": "list", "data": listed})
+        if request.path.startswith(("/v1/files", "/v1/batches")):
+            wrong_key = self._wrong_key(request)
+            return _error(wrong_key) if wrong_key else self.batch.respond(request)
         if request.method != "POST" or request.path not in (*_BODIES, "/v1/embeddings"):
             return HttpResponse.json({"detail": "Not Found"}, 404)
         body = request.json()
@@ -109,8 +115,12 @@ class ModelApi(LoopbackServer):
             with self._lock:
                 self._in_flight -= 1
 
+    def _serve_from_batch(self, request: HttpRequest) -> HttpResponse:
+        """Such a request is not listed in `requests`."""
+        return self._serve(replace(request, headers={"authorization": f"Bearer {self.key}"}), request.json())
+
     def _serve(self, request: HttpRequest, body: dict[str, Any]) -> HttpResponse:
-        answer = self._objection(request, body) or self._fault(request)
+        answer = self._wrong_key(request) or self._objection(request, body) or self._fault(request)
         if answer is None and request.path == "/v1/embeddings":
             return HttpResponse.json(embeddings_body(body))
         answer = answer or self._reply(body)
@@ -119,8 +129,7 @@ class ModelApi(LoopbackServer):
         if answer.raw is not None:
             return HttpResponse(answer.status, answer.raw, headers=answer.headers, delay=answer.delay or 0)
         if answer.status != 200:
-            error = {"message": answer.text, "type": answer.code, "code": answer.code, "param": answer.param}
-            return HttpResponse.json({"error": error}, answer.status, answer.headers, answer.delay or 0)
+            return _error(answer)
         time.sleep(self.delay if answer.delay is None else answer.delay)
         return HttpResponse.json(_BODIES[request.path](body, answer), headers=answer.headers)
 
@@ -133,10 +142,13 @@ class ModelApi(LoopbackServer):
             self.answered += answer.status == 200 and answer.raw is None and not answer.reset
         return answer
 
-    def _objection(self, request: HttpRequest, body: dict[str, Any]) -> Scripted | None:
+    def _wrong_key(self, request: HttpRequest) -> Scripted | None:
         given = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self.key is not None and given != self.key:
             return Scripted(status=401, text=f"Incorrect API key provided: {given}", code="invalid_api_key")
+        return None
+
+    def _objection(self, request: HttpRequest, body: dict[str, Any]) -> Scripted | None:
         if self.models is not None and body.get("model") not in self.models:
             return Scripted(status=404, text=f"The model `{body.get('model')}` does not exist.", code="model_not_found")
         if request.path not in _BODIES:
@@ -162,6 +174,11 @@ class ModelApi(LoopbackServer):
             self._attempts[content] += 1
             chance = random.Random(f"{self.seed} {self._attempts[content]} {content}")
         return FAULTS[chance.choice(self.faults)] if chance.random() < self.fault_rate else None
+
+
+def _error(answer: Scripted) -> HttpResponse:
+    error = {"message": answer.text, "type": answer.code, "code": answer.code, "param": answer.param}
+    return HttpResponse.json({"error": error}, answer.status, answer.headers, answer.delay or 0)
 
 
 def _reasons(body: dict[str, Any]) -> bool:

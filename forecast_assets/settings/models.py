@@ -21,6 +21,8 @@ class ModelSettings(Section):
     api_key_env: Variable | None = None
     released: date | None = None
     cutoff: date | None = None
+    # The model's size. Only the conversation paper's analysis across models reads it.
+    parameters_billions: float | None = Field(None, gt=0)
     web_search: bool = False
 
     reasoning_effort: str | None = None
@@ -29,6 +31,7 @@ class ModelSettings(Section):
     context_tokens: int | None = Field(None, ge=256)
     extra_body: dict[str, JsonValue] = {}
 
+    batch: bool = False
     concurrency: int = Field(16, ge=1)
     requests_per_minute: float | None = Field(None, gt=0)
     retries: int = Field(8, ge=0)

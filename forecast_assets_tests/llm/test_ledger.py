@@ -7,16 +7,20 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import date
 from uuid import uuid4
 
 import pytest
 import sqlalchemy as sa
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.budget import Cap, CapDecision, Reservation
+from forecast_assets.llm.budget import Cap, CapDecision, Reservation, Spender
 from forecast_assets.llm.ledger import Ledger, Payment
+from forecast_assets.llm.ledger.batches import OpenBatch
 from forecast_assets.llm.ledger.database import TABLES
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.providers.base import PreparedCall
+from forecast_assets.settings.models import ModelSettings
 
 CAPS = [Cap("run", 1)]
 HOLD = """
@@ -132,6 +136,21 @@ def test_a_holder_keeps_beating(url):
             with ledger._database.reading() as connection:
                 seen_at = connection.exec_driver_sql("SELECT seen_at FROM ledger_holders").scalar_one()
     assert seen_at > 1e9
+
+
+def test_a_batch_holds_its_worst_case_until_it_is_closed_once(url):
+    call = PreparedCall(Request(messages=({"role": "user", "content": "a\x00"},), sample=(1, "b")), "/x", {}, 9, 0.4)
+    settings = ModelSettings(model="m", released=date(2025, 1, 1))
+    blank = OpenBatch(fingerprint="f", spender=Spender("m"), settings=settings, caps=tuple(CAPS), origin={"limit": 2})
+    with Ledger(url) as ledger:
+        batch = ledger.batches.open(blank, dict.fromkeys("abc", call))
+    with Ledger(url) as ledger:
+        assert (ledger.batches.all(), ledger.batches.calls(batch)) == ([batch], {"a": call, "b": call})
+        assert ledger.reserve([Reservation(0.3)], CAPS) == [CapDecision.REFUSED]
+        for _ in range(2):
+            ledger.batches.close(batch, [payment("a")])
+            ledger.batches.save_forms(batch, {"chat": 1})
+        assert (ledger.spent("run"), ledger.batches.all(), ledger.batches.forms(batch)) == (0.25, [], {"chat": 1})
 
 
 def test_shares_are_fixed_by_the_first_to_state_them(url):

@@ -11,10 +11,9 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable, TransportFailure
-from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import identity, price_of, resolve, searches_the_web
-from forecast_assets.spending import call_rows, record_calls
+from forecast_assets.spending import call_rows, open_gateway, record_calls
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import Advance, notice, track
@@ -59,7 +58,7 @@ class Judge:
         return self.tally
 
     async def _read_all(self, backlog: Backlog, keep: KeepVerdicts, advance: Advance) -> None:
-        async with Gateway(self.home.ledger, self.caps) as gateway:
+        async with open_gateway(self.home, self.caps, "audit") as gateway:
             try:
                 model = gateway.model(self.name, self.settings)
             except ModelUnavailable as error:

@@ -1,5 +1,6 @@
 """The database of cached replies and money spent, shared by every process."""
 
-from forecast_assets.llm.ledger.ledger import DayTotal, Ledger, Payment
+from forecast_assets.llm.ledger.charges import Payment
+from forecast_assets.llm.ledger.ledger import DayTotal, LeaseTaken, Ledger
 
-__all__ = ["DayTotal", "Ledger", "Payment"]
+__all__ = ["DayTotal", "LeaseTaken", "Ledger", "Payment"]

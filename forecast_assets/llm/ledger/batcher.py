@@ -22,7 +22,7 @@ class LedgerBatcher:
 
     def __init__(self, ledger: Ledger, caps: Sequence[Cap]) -> None:
         self.caps = tuple(caps)
-        self._ledger = ledger
+        self.ledger = ledger
         self._lookups: list[tuple[str, asyncio.Future[Reply | None]]] = []
         self._wanted: list[tuple[Reservation, asyncio.Future[None]]] = []
         self._payments: list[tuple[Payment, asyncio.Future[Reply]]] = []
@@ -97,8 +97,8 @@ class LedgerBatcher:
         if not (self._payments or self._released or self._lost):
             return
         payments = [payment for payment, _ in self._payments]
-        all_new = self._ledger.settle(payments, self._released, self.caps, self._lost)
-        earlier = {} if all_new else self._ledger.find([payment.reply.call_id for payment in payments])
+        all_new = self.ledger.settle(payments, self._released, self.caps, self._lost)
+        earlier = {} if all_new else self.ledger.find([payment.reply.call_id for payment in payments])
         for payment, future in self._payments:
             if not future.done():
                 future.set_result(earlier.get(payment.reply.call_id, payment.reply))
@@ -108,7 +108,7 @@ class LedgerBatcher:
         if self._poll:
             self._poll.cancel()
         wanted = [(reservation, future) for reservation, future in self._wanted if not future.done()]
-        verdicts = self._ledger.reserve([reservation for reservation, _ in wanted], self.caps) if wanted else []
+        verdicts = self.ledger.reserve([reservation for reservation, _ in wanted], self.caps) if wanted else []
         for (reservation, future), verdict in zip(wanted, verdicts, strict=True):
             if verdict is CapDecision.GRANTED:
                 self._held.add(reservation)
@@ -121,14 +121,14 @@ class LedgerBatcher:
 
     def exhausted(self, usd: float) -> BudgetExhausted:
         """The error for a call whose worst case is more than the caps have left."""
-        left, limit = min((cap.limit_usd - self._ledger.spent(cap.scope), cap.limit_usd) for cap in self.caps)
+        left, limit = min((cap.limit_usd - self.ledger.spent(cap.scope), cap.limit_usd) for cap in self.caps)
         message = f"The next call could cost up to ${usd:.4f}, and ${max(left, 0):.4f} of ${limit:.4f} is left."
         if self._unconfirmed_usd:
             message += f" ${self._unconfirmed_usd:.4f} is counted for calls that timed out or broke off."
         return BudgetExhausted(message)
 
     def _look_up(self) -> None:
-        found = self._ledger.find([key for key, _ in self._lookups]) if self._lookups else {}
+        found = self.ledger.find([key for key, _ in self._lookups]) if self._lookups else {}
         for key, future in self._lookups:
             if not future.done():
                 future.set_result(found.get(key))

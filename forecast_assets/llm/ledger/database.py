@@ -42,6 +42,9 @@ _table("holders", ("id",), id=sa.Text, host=sa.Text, pid=sa.BigInteger, started=
 _table("reservations", ("id", "scope"), id=sa.Text, scope=sa.Text, usd=sa.Double, holder=sa.Text)
 # A call is listed from its reservation on, so that it outlives a kill. `holder` is emptied once it is known to be lost.
 _table("lost_calls", ("id",), id=sa.Text, holder=sa.Text, call=sa.Text)
+_table("batches", ("id",), id=sa.Text, batch=sa.Text)
+_table("batch_calls", ("batch", "key"), batch=sa.Text, key=sa.Text, call=sa.Text)
+_table("request_forms", ("model",), model=sa.Text, forms=sa.Text)
 _table("leases", ("name",), name=sa.Text, holder=sa.Text)
 
 

@@ -1,7 +1,7 @@
 """What every process shares about model calls: cached replies, money spent and set aside, and leases."""
 
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -11,11 +11,12 @@ import orjson
 import sqlalchemy as sa
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.budget import Cap, CapDecision, LostCall, Reservation, Spender, judge
+from forecast_assets.llm.budget import Cap, CapDecision, LostCall, Reservation, judge
+from forecast_assets.llm.ledger.batches import BatchTable
+from forecast_assets.llm.ledger.charges import Payment, balances, list_lost_calls, read_lost_call, record
 from forecast_assets.llm.ledger.database import LedgerDatabase
 from forecast_assets.llm.ledger.holders import Holder
 from forecast_assets.llm.model import Reply
-from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.progress import notice
 
 _KEYS_PER_QUERY = 500
@@ -24,38 +25,13 @@ _LEASE_POLL_SECONDS = 0.2
 _FIND = sa.text("SELECT key, reply FROM ledger_replies WHERE key IN :keys").bindparams(
     sa.bindparam("keys", expanding=True)
 )
-_STORE = sa.text("INSERT INTO ledger_replies (key, model, reply) VALUES (:key, :model, :reply) ON CONFLICT DO NOTHING")
-_SPEND = sa.text(
-    "INSERT INTO ledger_spend AS s (scope, usd) VALUES (:scope, :usd) "
-    "ON CONFLICT (scope) DO UPDATE SET usd = s.usd + excluded.usd"
-)
-_COUNT = sa.text(
-    "INSERT INTO ledger_days AS d (day, model, calls, input_tokens, output_tokens, usd) "
-    "VALUES (:day, :model, 1, :input, :output, :usd) ON CONFLICT (day, model) DO UPDATE SET calls = d.calls + 1, "
-    "input_tokens = d.input_tokens + excluded.input_tokens, output_tokens = d.output_tokens + excluded.output_tokens, "
-    "usd = d.usd + excluded.usd"
-)
-_BALANCE = sa.text(
-    "SELECT (SELECT coalesce(sum(usd), 0) FROM ledger_spend WHERE scope = :scope), "
-    "(SELECT coalesce(sum(usd), 0) FROM ledger_reservations WHERE scope = :scope)"
-)
 _RESERVE = sa.text("INSERT INTO ledger_reservations (id, scope, usd, holder) VALUES (:id, :scope, :usd, :holder)")
 _RELEASE = sa.text("DELETE FROM ledger_reservations WHERE id = :id")
-_LIST_CALL = sa.text("INSERT INTO ledger_lost_calls (id, holder, call) VALUES (:id, :holder, :call)")
 _UNLIST_CALL = sa.text("DELETE FROM ledger_lost_calls WHERE id = :id")
 _ALLOT = sa.text("INSERT INTO ledger_shares (scope, name, usd) VALUES (:scope, :name, :usd) ON CONFLICT DO NOTHING")
 _TAKE = sa.text("INSERT INTO ledger_leases (name, holder) VALUES (:name, :holder) ON CONFLICT DO NOTHING")
 _GIVE_BACK = sa.text("DELETE FROM ledger_leases WHERE name = :name AND holder = :holder")
 _LESSEE = sa.text("SELECT host, pid FROM ledger_leases JOIN ledger_holders ON id = holder WHERE name = :name")
-
-
-@dataclass(frozen=True, slots=True)
-class Payment:
-    """A completed call. Its reply is stored under `reply.call_id`."""
-
-    model: str
-    reply: Reply
-    usd: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +44,10 @@ class DayTotal:
     usd: float
 
 
+class LeaseTaken(ForecastError):
+    """Another process holds the lease."""
+
+
 class Ledger:
     """A SQLite file or a PostgreSQL database, safe to use from many threads, processes and machines.
 
@@ -77,6 +57,7 @@ class Ledger:
     def __init__(self, url: str, *, ttl_seconds: float = 30) -> None:
         self._database = LedgerDatabase(url)
         self._holder = Holder(self._database, ttl_seconds)
+        self.batches = BatchTable(self._database)
 
     def __enter__(self) -> Self:
         return self
@@ -112,16 +93,15 @@ class Ledger:
         self._holder.register()
         scopes = {cap.scope for cap in caps}
         with self._database.writing() as connection:
-            verdicts = judge(wanted, caps, *_balances(connection, scopes))
+            verdicts = judge(wanted, caps, *balances(connection, scopes))
             if CapDecision.WAIT in verdicts and self._holder.free_the_dead(connection):
-                verdicts = judge(wanted, caps, *_balances(connection, scopes))
+                verdicts = judge(wanted, caps, *balances(connection, scopes))
             granted = [r for r, verdict in zip(wanted, verdicts, strict=True) if verdict is CapDecision.GRANTED]
             rows = [{"id": r.id, "scope": s, "usd": r.usd, "holder": self._holder.id} for r in granted for s in scopes]
             if rows:
                 connection.execute(_RESERVE, rows)
-            if granted:
-                lost = (LostCall(r.spender, "the process ended during the call", r.usd, id=r.id) for r in granted)
-                connection.execute(_LIST_CALL, [_lost_row(call, self._holder.id) for call in lost])
+            in_flight = [LostCall(r.spender, "the process ended during the call", r.usd, id=r.id) for r in granted]
+            list_lost_calls(connection, in_flight, self._holder.id)
         return verdicts
 
     def settle(
@@ -140,7 +120,7 @@ class Ledger:
                 ids = [{"id": reservation.id} for reservation in released]
                 connection.execute(_RELEASE, ids)
                 connection.execute(_UNLIST_CALL, ids)
-            return _record(connection, payments, lost, {cap.scope for cap in caps})
+            return record(connection, payments, lost, {cap.scope for cap in caps})
 
     @contextmanager
     def taking_lost_calls(self) -> Iterator[list[LostCall]]:
@@ -148,7 +128,7 @@ class Ledger:
         with self._database.writing() as connection:
             self._holder.free_the_dead(connection)
             rows = connection.execute(sa.text("SELECT call FROM ledger_lost_calls WHERE holder = ''")).scalars().all()
-        calls = [_lost_call(row) for row in rows]
+        calls = [read_lost_call(row) for row in rows]
         yield calls
         if calls:
             with self._database.writing() as connection:
@@ -157,7 +137,7 @@ class Ledger:
     def spent(self, scope: str) -> float:
         """Dollars charged to a cap's scope, unconfirmed ones too. Calls in flight are not counted."""
         with self._database.reading() as connection:
-            return _balances(connection, [scope])[0][scope]
+            return balances(connection, [scope])[0][scope]
 
     def totals(self) -> list[DayTotal]:
         """What was paid on each UTC day for each model. A model with no prices counts calls and tokens only."""
@@ -180,7 +160,7 @@ class Ledger:
         mine = {"name": name, "holder": self._holder.id}
         if other := self._take(mine):
             if not wait:
-                raise ForecastError(f"Another run ({other}) is working on {name}. Try again when it has finished.")
+                raise LeaseTaken(f"Another run ({other}) is working on {name}. Try again when it has finished.")
             notice(f"Waiting for another run ({other}) to finish with {name}.")
             while self._take(mine):
                 time.sleep(_LEASE_POLL_SECONDS)
@@ -209,48 +189,3 @@ class Ledger:
             return Reply(**fields | {"cached": True})
         except (ValueError, TypeError, KeyError):
             raise self._database.damaged(f"the reply {key} cannot be read") from None
-
-
-def _balances(connection: sa.Connection, scopes: Collection[str]) -> tuple[dict[str, float], dict[str, float]]:
-    spent, held = {}, {}
-    for scope in scopes:
-        spent[scope], held[scope] = map(float, connection.execute(_BALANCE, {"scope": scope}).one())
-    return spent, held
-
-
-def _record(
-    connection: sa.Connection, payments: Sequence[Payment], lost: Sequence[LostCall], scopes: Collection[str]
-) -> bool:
-    """Store and charge. Returns whether every reply was new."""
-    all_new = not payments or connection.execute(_STORE, list(map(_reply_row, payments))).rowcount == len(payments)
-    if lost:
-        connection.execute(_LIST_CALL, [_lost_row(call, "") for call in lost])
-    days = [_day_row(p.reply.paid_at or utc_now(), p.model, p.reply, p.usd) for p in payments]
-    days += [_day_row(call.at, call.spender.model, call, call.usd) for call in lost if call.confirmed]
-    if days:
-        connection.execute(_COUNT, days)
-    _charge(connection, scopes, sum(payment.usd for payment in payments) + sum(call.usd for call in lost))
-    return all_new
-
-
-def _charge(connection: sa.Connection, scopes: Collection[str], usd: float) -> None:
-    if usd and scopes:
-        connection.execute(_SPEND, [{"scope": scope, "usd": usd} for scope in scopes])
-
-
-def _reply_row(payment: Payment) -> dict[str, str]:
-    return {"key": payment.reply.call_id, "model": payment.model, "reply": orjson.dumps(payment.reply).decode()}
-
-
-def _day_row(at: datetime, model: str, used: Reply | LostCall, usd: float) -> dict[str, object]:
-    day = at.date().isoformat()
-    return {"day": day, "model": model, "input": used.input_tokens, "output": used.output_tokens, "usd": usd}
-
-
-def _lost_row(call: LostCall, holder: str) -> dict[str, str]:
-    return {"id": call.id, "holder": holder, "call": orjson.dumps(call).decode()}
-
-
-def _lost_call(stored: str) -> LostCall:
-    fields = orjson.loads(stored)
-    return LostCall(**fields | {"spender": Spender(**fields["spender"]), "at": datetime.fromisoformat(fields["at"])})

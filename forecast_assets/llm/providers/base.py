@@ -1,7 +1,8 @@
 """What the gateway needs from a remote or an embedded model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from forecast_assets.llm.budget import LostCall, Spender
 from forecast_assets.llm.model import Reply, Request
@@ -26,6 +27,17 @@ class Rephrase(Exception):
 
 class Unsupported(Exception):
     """The model cannot serve this kind of request, such as one for log-probabilities. Other kinds may work."""
+
+
+@dataclass(frozen=True, slots=True)
+class PreparedCall:
+    """A request as it is sent to a server. `cap` is the token cap in its body, and `most_usd` its worst case."""
+
+    request: Request
+    path: str
+    body: Mapping[str, Any]
+    cap: int | None
+    most_usd: float
 
 
 @dataclass(slots=True)

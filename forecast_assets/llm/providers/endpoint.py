@@ -57,6 +57,21 @@ class Endpoint:
         sending = self._client.post(url, cast_to=httpx2.Response, content=content, options=self._options, stream=True)
         return await self._answer(sending, most_bytes)
 
+    async def get(self, path: str, most_bytes: int = REPLY_BYTES) -> ServerAnswer:
+        url = f"{self._settings.base_url}{path}"
+        sending = self._client.get(url, cast_to=httpx2.Response, options=self._options, stream=True)
+        return await self._answer(sending, most_bytes)
+
+    async def upload(self, name: str, content: bytes, purpose: str) -> ServerAnswer:
+        options: openai.RequestOptions = {
+            "headers": {**self._options.get("headers", {}), "Content-Type": "multipart/form-data"}
+        }
+        url, fields, files = f"{self._settings.base_url}/files", {"purpose": purpose}, [("file", (name, content))]
+        sending = self._client.post(
+            url, cast_to=httpx2.Response, body=fields, files=files, options=options, stream=True
+        )
+        return await self._answer(sending, REPLY_BYTES)
+
     async def _answer(self, sending: Awaitable[Any], most_bytes: int) -> ServerAnswer:
         """Raises `TemporaryError` if there is none, and `CallFailure` as soon as it is longer than `most_bytes`."""
         try:

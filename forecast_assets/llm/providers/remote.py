@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
@@ -14,6 +14,7 @@ from forecast_assets.llm.providers import response_bodies
 from forecast_assets.llm.providers.base import (
     AttemptBill,
     EmptyReply,
+    PreparedCall,
     Rephrase,
     Unreachable,
     Unsupported,
@@ -60,31 +61,24 @@ _PROMPT_TOKENS = re.compile(r"(?<!at least )\b(\d+) (?:in the messages|input tok
 _BLOCKED = re.compile(r"content.(filter|policy|management)|moderation|flagged|invalid_prompt|guardrail", re.I)
 
 
-@dataclass(frozen=True, slots=True)
-class PreparedCall:
-    """A request as it is sent. `cap` is the token cap in its body, and `most_usd` its worst case."""
-
-    request: Request
-    path: str
-    body: Mapping[str, Any]
-    cap: int | None
-    most_usd: float
-
-    @property
-    def most_bytes(self) -> int:
-        return _LOGPROBS_REPLY_BYTES if self.request.logprobs else REPLY_BYTES
-
-
 class RemoteProvider:
-    def __init__(self, name: str, settings: ModelSettings) -> None:
+    """`forms` are the `forms` of an earlier provider for the same model, as JSON."""
+
+    def __init__(self, name: str, settings: ModelSettings, forms: Mapping[str, Any] | None = None) -> None:
         self.endpoint = Endpoint(name, settings)
         self._name = name
         self._settings = settings
-        self._builders: dict[str, RequestBuilder] = {}
+        self._builders = {
+            kind: RequestBuilder(name, settings, RequestForm(**form)) for kind, form in (forms or {}).items()
+        }
         self._kinds_answered: set[str] = set()
         self._dearest_surprise = 0.0
         # For a model with no prices: the most that an input and an output token can cost, going by reported costs.
         self._price_bounds: tuple[float, float] | None = None
+
+    @property
+    def forms(self) -> dict[str, RequestForm]:
+        return {kind: builder.form for kind, builder in self._builders.items()}
 
     async def close(self) -> None:
         await self.endpoint.close()
@@ -115,7 +109,7 @@ class RemoteProvider:
         call = self.prepare(request)
         bill.possible = True
         try:
-            answer = await self.endpoint.post(call.path, call.body, call.most_bytes)
+            answer = await self.endpoint.post(call.path, call.body, most_bytes(request))
         except Unreachable:
             bill.possible = False
             raise
@@ -168,7 +162,7 @@ class RemoteProvider:
 
     def _exception_for(self, error: ApiError, headers: Mapping[str, str], call: PreparedCall) -> Exception:
         """What to raise for an error in answer to a call: about its prompt, its parameters, or the whole service."""
-        request, status, words, said = call.request, error.status, _words(error), self._quoted(error)
+        request, status, words, said = call.request, error.status, _words(error), self.quoted(error)
         builder, bad_request = self._builder(request), error.status in (400, 422)
         # A rate limit can speak of tokens and windows too.
         if status not in (401, 402, 429):
@@ -188,7 +182,7 @@ class RemoteProvider:
             return Rephrase()
         address = self.endpoint.address
         if _NO_MODEL.search(words):
-            return self._unavailable(f"{address} has no model `{self._settings.model}` ({said})")
+            return self.unavailable(f"{address} has no model `{self._settings.model}` ({said})")
         if bad_request:
             return CallFailure("rejected", said)
         hint = "" if status == 403 else " Check `model`, and `base_url`, which usually ends in /v1."
@@ -196,7 +190,7 @@ class RemoteProvider:
 
     def service_exception(self, error: ApiError, headers: Mapping[str, str]) -> Exception | None:
         """What to raise for an error that any request could have met: no credit, a busy server or a wrong key."""
-        status, words, said, wait = error.status, _words(error), self._quoted(error), retry_after(headers)
+        status, words, said, wait = error.status, _words(error), self.quoted(error), retry_after(headers)
         # OpenRouter answers 402 as well while too many calls are in flight, and then names a pause.
         passing = (
             status == 402
@@ -204,23 +198,28 @@ class RemoteProvider:
             and "openrouter_credits" not in words
         )
         if not passing and (status == 402 or _NO_QUOTA.search(words)):
-            return self._unavailable(f"the account has no quota or credit left ({said})")
+            return self.unavailable(f"the account has no quota or credit left ({said})")
         if passing or status == 409 or is_temporary(status):
             if wait > _LONGEST_WAIT_SECONDS:
-                return self._unavailable(f"the server asks for a pause of {wait / 60:.0f} minutes ({said})")
+                return self.unavailable(f"the server asks for a pause of {wait / 60:.0f} minutes ({said})")
             return TemporaryError(said, after=wait)
         if status == 401 or _WRONG_KEY.search(words):
             # Servers quote part of a wrong key, so their message is left out.
             variable = self._settings.api_key_env
             fault = f"refuses the key in {variable}" if variable else "wants a key: set `api_key_env`"
-            return self._unavailable(f"{self.endpoint.address} {fault}")
+            return self.unavailable(f"{self.endpoint.address} {fault}")
         return None
 
-    def _quoted(self, error: ApiError) -> str:
+    def quoted(self, error: ApiError) -> str:
         return f"HTTP {error.status}: {self.endpoint.quotable(error.message)}".rstrip(": ")
 
-    def _unavailable(self, cause: str) -> ModelUnavailable:
+    def unavailable(self, cause: str) -> ModelUnavailable:
         return ModelUnavailable(f"The model `{self._name}` cannot be used: {cause}.")
+
+
+def most_bytes(request: Request) -> int:
+    """The size limit for the reply."""
+    return _LOGPROBS_REPLY_BYTES if request.logprobs else REPLY_BYTES
 
 
 def _words(error: ApiError) -> str:

@@ -1,0 +1,69 @@
+"""Collects the batches that have ended, and goes on with the backtests that sent them, with nobody watching."""
+
+import secrets
+from dataclasses import replace
+
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.llm.ledger.batches import OpenBatch
+from forecast_assets.spending import batch_call_rows, record_calls, record_lost_calls
+from forecast_assets.utils.async_runner import run_to_end
+
+
+def any_batch_ended(home: Home) -> bool:
+    """Asks the providers. Raises only if one cannot be asked and no other batch has ended."""
+    problem = None
+    for batch in home.ledger.batches.all():
+        # Imported here, since the sensor asks all day and there is seldom a batch.
+        from forecast_assets.llm.batch_jobs import has_ended
+
+        try:
+            if run_to_end(has_ended(home.ledger, batch)):
+                return True
+        except ForecastError as error:
+            problem = error
+    if problem:
+        raise problem
+    return False
+
+
+def collect_batches(home: Home) -> dict[str, RunSummary]:
+    """Store the answers of every batch that has ended. Returns what was done for each of their forecasters.
+
+    A next step, or a call that expired, goes into a new batch only under the daily cap and the sender's own.
+    """
+    from forecast_assets.llm.batch_jobs import collect
+
+    summaries: dict[str, RunSummary] = {}
+    # Failures are kept per forecaster, so that one does not hold up the others.
+    ended: dict[str, OpenBatch] = {}
+    collected = []
+    for batch in home.ledger.batches.all():
+        name = batch.spender.forecaster
+        try:
+            if result := run_to_end(collect(home.ledger, batch)):
+                collected.append(result)
+                if result.failure:
+                    raise ForecastError(result.failure)
+                ended[name] = batch
+        except ForecastError as error:
+            summaries[name] = RunSummary(stopped=str(error))
+    try:
+        summaries |= {name: _go_on(home, name, batch) for name, batch in ended.items() if name not in summaries}
+    finally:
+        record_calls(home.store, (row for result in collected for row in batch_call_rows(result.spender, result.calls)))
+        record_lost_calls(home)
+    return summaries
+
+
+def _go_on(home: Home, name: str, batch: OpenBatch) -> RunSummary:
+    request = BacktestRequest(**{**batch.origin, "forecasters": tuple(batch.origin["forecasters"])})
+    if request.budget_usd is None:
+        # The daily loop sent it, and its shares of that day's cap do not bind another day.
+        request = replace(request, scope=secrets.token_hex(8))
+    try:
+        return Backtest(home, replace(request, unattended=True)).run(name)
+    except ForecastError as error:
+        return RunSummary(stopped=str(error))

@@ -1,0 +1,127 @@
+"""The batches that have been sent and not collected. They outlive the process that sent them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from itertools import accumulate
+from typing import Any
+from uuid import uuid4
+
+import orjson
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from forecast_assets.llm.budget import Cap, LostCall, Spender, usd_left
+from forecast_assets.llm.ledger.charges import Payment, balances, charge, record
+from forecast_assets.llm.ledger.database import LedgerDatabase
+from forecast_assets.llm.providers.base import PreparedCall
+from forecast_assets.settings.models import ModelSettings
+from forecast_assets.utils.clock import utc_now
+
+_SAVE = sa.text(
+    "INSERT INTO ledger_batches (id, batch) VALUES (:id, :batch) ON CONFLICT (id) DO UPDATE SET batch = excluded.batch"
+)
+_ADD_CALL = sa.text("INSERT INTO ledger_batch_calls (batch, key, call) VALUES (:batch, :key, :call)")
+_SAVE_FORMS = sa.text(
+    "INSERT INTO ledger_request_forms (model, forms) VALUES (:model, :forms) "
+    "ON CONFLICT (model) DO UPDATE SET forms = excluded.forms"
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OpenBatch:
+    """`fingerprint` is the model's part of a cache key. `origin` is what the sender needs to go on with its work."""
+
+    fingerprint: str
+    spender: Spender
+    settings: ModelSettings
+    caps: tuple[Cap, ...]
+    origin: Mapping[str, Any]
+    calls: int = 0
+    reserved_usd: float = 0
+    # The provider's ids: for the uploaded requests, and then for the batch that was made of them.
+    file_id: str = ""
+    remote_id: str = ""
+    sent_at: datetime = field(default_factory=utc_now)
+    id: str = field(default_factory=lambda: uuid4().hex)
+
+
+class BatchTable:
+    """A batch's worst case is charged to its caps when it opens, and replaced by its real cost when it closes.
+
+    As an ordinary reservation, it would keep other calls waiting for up to a day.
+    """
+
+    def __init__(self, database: LedgerDatabase) -> None:
+        self._database = database
+
+    def all(self) -> list[OpenBatch]:
+        with self._database.reading() as connection:
+            rows = connection.execute(sa.text("SELECT batch FROM ledger_batches")).scalars().all()
+        return sorted((TypeAdapter(OpenBatch).validate_json(row) for row in rows), key=lambda batch: batch.sent_at)
+
+    def keys(self, batch: OpenBatch) -> list[str]:
+        query = sa.text("SELECT key FROM ledger_batch_calls WHERE batch = :id")
+        with self._database.reading() as connection:
+            return list(connection.execute(query, {"id": batch.id}).scalars())
+
+    def calls(self, batch: OpenBatch) -> dict[str, PreparedCall]:
+        query = sa.text("SELECT key, call FROM ledger_batch_calls WHERE batch = :id")
+        with self._database.reading() as connection:
+            rows = connection.execute(query, {"id": batch.id}).all()
+        adapter = TypeAdapter(PreparedCall)
+        return {key: adapter.validate_json(call) for key, call in rows}
+
+    def usd_left(self, caps: Sequence[Cap]) -> float:
+        with self._database.reading() as connection:
+            return _usd_free(connection, caps)
+
+    def open(self, batch: OpenBatch, calls: Mapping[str, PreparedCall]) -> OpenBatch:
+        """Store the batch with as many of the first calls as its caps allow. If none fits, nothing is stored."""
+        with self._database.writing() as connection:
+            left = _usd_free(connection, batch.caps)
+            totals = [total for total in accumulate(call.most_usd for call in calls.values()) if total <= max(left, 0)]
+            if not totals:
+                return batch
+            batch = replace(batch, calls=len(totals), reserved_usd=totals[-1])
+            rows = [{"batch": batch.id, "key": key, "call": _json(calls[key])} for key in list(calls)[: batch.calls]]
+            connection.execute(_SAVE, _row(batch))
+            connection.execute(_ADD_CALL, rows)
+            charge(connection, {cap.scope for cap in batch.caps}, batch.reserved_usd)
+        return batch
+
+    def update(self, batch: OpenBatch) -> None:
+        with self._database.writing() as connection:
+            connection.execute(_SAVE, _row(batch))
+
+    def close(self, batch: OpenBatch, payments: Sequence[Payment] = (), lost: Sequence[LostCall] = ()) -> None:
+        """Cache its replies and charge their cost in place of its worst case, all at once, and only the first time."""
+        scopes, its_id = {cap.scope for cap in batch.caps}, {"id": batch.id}
+        with self._database.writing() as connection:
+            if connection.execute(sa.text("DELETE FROM ledger_batches WHERE id = :id"), its_id).rowcount:
+                connection.execute(sa.text("DELETE FROM ledger_batch_calls WHERE batch = :id"), its_id)
+                charge(connection, scopes, -batch.reserved_usd)
+                record(connection, payments, lost, scopes)
+
+    def forms(self, batch: OpenBatch) -> dict[str, Any]:
+        """What earlier batches showed about the parameters that the model takes. Finding that out can take a day."""
+        query = sa.text("SELECT forms FROM ledger_request_forms WHERE model = :model")
+        with self._database.reading() as connection:
+            return dict(orjson.loads(connection.execute(query, {"model": batch.fingerprint}).scalar() or "{}"))
+
+    def save_forms(self, batch: OpenBatch, forms: Mapping[str, Any]) -> None:
+        with self._database.writing() as connection:
+            connection.execute(_SAVE_FORMS, {"model": batch.fingerprint, "forms": _json(forms)})
+
+
+def _usd_free(connection: sa.Connection, caps: Sequence[Cap]) -> float:
+    spent, held = balances(connection, {cap.scope for cap in caps})
+    return usd_left(caps, {scope: spent[scope] + held[scope] for scope in spent})
+
+
+def _row(batch: OpenBatch) -> dict[str, str]:
+    return {"id": batch.id, "batch": TypeAdapter(OpenBatch).dump_json(batch).decode()}
+
+
+def _json(value: object) -> str:
+    return orjson.dumps(value, default=dict).decode()
