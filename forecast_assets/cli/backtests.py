@@ -7,6 +7,7 @@ from forecast_assets.backtesting.learning import unexplained
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.cli.output import plain, print_table, say
 from forecast_assets.runs import Runs
+from forecast_assets.utils.phrases import listed
 from forecast_assets.utils.progress import notice
 
 # A sweep may have hundreds of forecasters. Past this many, only trouble is reported one by one.
@@ -46,7 +47,9 @@ def _print_summary(name: str, done: RunSummary) -> None:
         notice(f"  Stopped{f' with {done.left:,} cases left' if done.left else ''}: {done.stopped}")
 
 
-def print_plan(backtest: Backtest, later: dict[str, CostEstimate] | None = None, share: float | None = None) -> None:
+def print_plan(
+    backtest: Backtest, later: dict[str, CostEstimate] | None = None, share: float | None = None, every: bool = False
+) -> None:
     """`later` are forecasters that run afterwards under the same cap, and `share` the part of all cases it buys."""
     from forecast_assets.evaluation.power import planned_effect
 
@@ -58,16 +61,20 @@ def print_plan(backtest: Backtest, later: dict[str, CostEstimate] | None = None,
     total = sum(expected.cost_usd or 0 for expected in estimates.values())
     affordable = min(1.0, budget / total) if total else 1.0
     if estimates:
+        costliest = sorted(estimates, key=lambda name: -(estimates[name].cost_usd or 0))
+        shown = [name for name in estimates if every or name in costliest[:_MOST_LINES]]
         print_table(
             ["forecaster", "missing cases", "calls", "tokens in", "tokens out", "est. cost", "budget buys"],
-            ([name, *_figures(expected, affordable, share)] for name, expected in estimates.items()),
+            ([name, *_figures(estimates[name], affordable, share)] for name in shown),
         )
+        if len(shown) < len(estimates):
+            say(f"These are the {len(shown)} costliest of {len(estimates):,} forecasters. --all lists every one.")
         calls = sum(expected.usage.calls for expected in estimates.values())
         say(f"In all {calls:,.0f} calls, estimated at ${total:,.2f} against a budget of ${budget:,.2f}.")
         say("Cached replies cost nothing, and hidden reasoning tokens cost extra. The cap holds either way.")
+    if unpriced := [name for name, expected in estimates.items() if expected.cost_usd is None]:
+        say(f"{listed(unpriced)}: the model has no price, so its spend is not capped.")
     for name in backtest.forecasters:
-        if name in estimates and estimates[name].cost_usd is None:
-            say(f"{name}: the model has no price, so its spend is not capped.")
         if name in estimates and (training := estimates[name].training.calls):
             say(f"{name}: {training:,.0f} of its calls are training, which is paid for first.")
         if (curriculum := backtest.curriculum(name)) and (markets := unexplained(curriculum)):

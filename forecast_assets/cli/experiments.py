@@ -6,22 +6,22 @@ from forecast_assets.cli.backtests import print_plan, run_forecasters
 from forecast_assets.cli.findings import print_findings
 from forecast_assets.cli.leaderboard import paragraph, print_leaderboard
 from forecast_assets.cli.output import say
-from forecast_assets.cli.runs import Runs
 from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.papers.experiments.stages import prompt_tests, stages
+from forecast_assets.runs import Runs
 
 
-def print_experiment_plan(experiment: Experiment) -> None:
+def print_experiment_plan(experiment: Experiment, every: bool = False) -> None:
     refresh_cases(experiment.home)
     tests = prompt_tests(experiment)
     _print_design(experiment)
     if tests:
-        print_plan(experiment.backtest, tests.estimates, tests.affordable)
+        print_plan(experiment.backtest, tests.estimates, tests.affordable, every)
     else:
-        print_plan(experiment.backtest)
+        print_plan(experiment.backtest, every=every)
 
 
-def run_experiment(experiment: Experiment) -> None:
+def run_experiment(experiment: Experiment, every: bool = False) -> None:
     home = experiment.home
     forecasters: list[str] = []
 
@@ -33,7 +33,7 @@ def run_experiment(experiment: Experiment) -> None:
 
     with Runs(home) as runs:
         runs.backtest(experiment.asked.cap(home), stages(experiment), ask)
-    print_leaderboard(home)
+    print_leaderboard(home, every=every, including=forecasters)
     print_findings(experiment, forecasters)
     if experiment.time_blind:
         say()

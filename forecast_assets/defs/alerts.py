@@ -1,16 +1,20 @@
-"""What the loop tells its owner unasked: failed runs, and settings that are wrong."""
+"""What the loop tells its owner unasked: failed runs, new winners, and settings that are wrong."""
 
 import dagster as dg
 
 from forecast_assets.backtesting.forecasters import forecaster_names
 from forecast_assets.backtesting.roster import problems_with
+from forecast_assets.defs.automation import follows
 from forecast_assets.defs.days import today
 from forecast_assets.defs.housekeeping import has_run
+from forecast_assets.defs.records import columns_of, recorded
 from forecast_assets.defs.resources import HomeResource, unreadable_settings
 from forecast_assets.defs.steps import step
 from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.new_winners import new_wins, wins_in_words
 from forecast_assets.home import Home
-from forecast_assets.markets.alerts import report_failure
+from forecast_assets.markets.alerts import post_alert, report_failure
+from forecast_assets.store.tables.backtests import WINNER_ALERTS
 from forecast_assets.utils.hashing import digest
 
 _ON = dg.DefaultSensorStatus.RUNNING
@@ -31,7 +35,24 @@ def failure_alert(context: dg.RunFailureSensorContext, home: HomeResource) -> No
         context.instance.add_run_tags(run.run_id, alert)
 
 
-@dg.asset(group_name="upkeep", kinds={"toml"})
+@dg.asset(
+    group_name="alerts",
+    deps=["standings", "comparisons_by_kind"],
+    automation_condition=follows(),
+    metadata=columns_of(WINNER_ALERTS),
+)
+@step
+def winner_alerts(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
+    """Tells the webhook, once, when one of your forecasters is shown to be better or worse than another."""
+    if not (wins := new_wins(home)):
+        return recorded(context, home, news="No win is new.")
+    # One that could not be posted is still new after the next evaluation.
+    if posted := post_alert(home, wins_in_words(wins), wins=wins):
+        home.store.add(WINNER_ALERTS, wins)
+    return recorded(context, home, news=wins_in_words(wins), posted=posted)
+
+
+@dg.asset(group_name="alerts", kinds={"toml"})
 @step
 def settings(home: HomeResource) -> None:
     """Red while forecast.toml cannot be read, or lists a forecaster that cannot be made. Its error says why."""

@@ -18,7 +18,7 @@ from forecast_assets.defs.housekeeping import ACTIVE, DEAD_TAG, has_run
 from forecast_assets.defs.records import HomeResource, recorded
 from forecast_assets.defs.report import RESULTS_AND_REPORT
 from forecast_assets.defs.resources import unreadable_settings
-from forecast_assets.defs.steps import BACKFILL_TAG, step
+from forecast_assets.defs.steps import BACKFILL_TAG, is_in_process, step
 from forecast_assets.markets.attempts import awaited_today
 from forecast_assets.utils.hashing import digest
 
@@ -35,7 +35,7 @@ def due_forecasts(context: dg.AssetExecutionContext, home: HomeResource) -> dg.M
     due, waiting = roster.due_forecasters(home)
     for name, reason in waiting.items():
         context.log.warning("%s waits: %s", name, reason)
-    if "dagster/code_location" not in context.run.tags:
+    if is_in_process(context):
         # A script has called the job, and there may be no daemon to hand the work to.
         summaries = run_unattended(home)
         waiting = {name: summary.stopped for name, summary in summaries.items() if summary.stopped}

@@ -8,19 +8,18 @@ import dagster as dg
 from forecast_assets.backtesting.forecasters import refresh_start_dates
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.checks import SLOW_CHECKS
+from forecast_assets.defs.previews import leaderboard_preview
 from forecast_assets.defs.records import HomeResource, columns_of, recorded_each
-from forecast_assets.defs.steps import step
+from forecast_assets.defs.steps import is_in_process, step
+from forecast_assets.evaluation.results import Results
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.results import RESULTS
-from forecast_assets.utils.safe_text import markdown_table
 
-_PREVIEW = (
-    *("rank", "forecaster", "n", "events", "failed", "brier", "skill", "skill_low", "skill_high", "price_age_days"),
-    *("brier_index", "index_group", "cost_usd", "unranked"),
-)
 _PURPOSES = {
     "leaderboard": "Who forecasts best on the settled cases, and whether the lead is real.",
     "comparisons": "Whether one forecaster is better than another, tested on the cases that both answered.",
+    "standings": "Ranks forecasters within each group that shared cases link, and says who could still be best.",
+    "comparisons_by_kind": "The comparisons again, with a verdict each for market questions and for unpriced ones.",
     "adjusted_scores": "Scores adjusted for each case's difficulty, to compare those who answered different cases.",
     "slices": "Where each forecaster does well or badly, by source, subject and horizon. For exploring only.",
     "reliability": "Whether forecasters are calibrated: how often what they call 70% likely happens.",
@@ -51,8 +50,9 @@ def statistics(context: dg.AssetExecutionContext, home: HomeResource) -> Iterato
     refresh_start_dates(home)
     tables = evaluate(home)
     metadata: dict[str, dict[str, Any]] = {name: {"dagster/row_count": len(rows)} for name, rows in tables.items()}
-    preview = markdown_table(_PREVIEW, ([row.get(name) for name in _PREVIEW] for row in tables["leaderboard"]))
-    metadata["leaderboard"]["preview"] = dg.MetadataValue.md(f"Cases weigh equally.\n\n{preview}")
+    # Loading matplotlib would slow every command that only prints the leaderboard.
+    with_plot = not (is_in_process(context) and context.job_name == evaluate_job.name)
+    metadata["leaderboard"] = leaderboard_preview(Results(home), with_plot) | metadata["leaderboard"]
     yield from recorded_each(context, home, metadata)
 
 

@@ -1,6 +1,5 @@
 """The report, and the job that refreshes the evaluation and then writes it."""
 
-from base64 import b64encode
 from pathlib import Path
 
 import dagster as dg
@@ -9,6 +8,7 @@ from pydantic import Field
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.checks import SLOW_CHECKS
 from forecast_assets.defs.evaluation import EVALUATION
+from forecast_assets.defs.previews import image
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
 from forecast_assets.papers.tables.analyses import ANALYSES
@@ -43,7 +43,10 @@ def write_report(config: ReportChoices, home: HomeResource) -> dg.MaterializeRes
     report = Report(home)
     path = report.write(Path(config.out) if config.out else None)
     # At the lowest scale, since the run history keeps every one of these.
-    plots = {f"{name} plot": _image(name, report.picture(plot, scale=1)) for name, plot in report.key_plots().items()}
+    plots = {
+        f"{name} plot": dg.MetadataValue.md(image(name, report.picture(plot, scale=1)))
+        for name, plot in report.key_plots().items()
+    }
     label = {"data": "synthetic"} if home.synthetic else {}
     return dg.MaterializeResult(
         metadata={"verdict": report.headline, "path": dg.MetadataValue.path(path), **label, **plots}
@@ -54,7 +57,3 @@ RESULTS_AND_REPORT = EVALUATION | (dg.AssetSelection.groups("report") - SLOW_CHE
 report_job = dg.define_asset_job(
     "report", RESULTS_AND_REPORT, description="Refreshes the statistics, and writes them as report.html."
 )
-
-
-def _image(name: str, png: bytes) -> dg.MetadataValue:
-    return dg.MetadataValue.md(f"![The report's {name} plot](data:image/png;base64,{b64encode(png).decode()})")

@@ -62,6 +62,11 @@ def is_unattended(context: dg.AssetExecutionContext) -> bool:
     return not _UNATTENDED_TAGS.isdisjoint(context.run.tags)
 
 
+def is_in_process(context: dg.AssetExecutionContext) -> bool:
+    """Whether a command or a script is running the job itself, rather than Dagster's UI or daemon."""
+    return "dagster/code_location" not in context.run.tags
+
+
 def _wrapped(body: Body, with_old_settings: bool) -> Body:
     @wraps(body)
     def run(*arguments: Any, home: Home, **named: Any) -> Any:

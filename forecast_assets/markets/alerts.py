@@ -14,11 +14,15 @@ from forecast_assets.utils.retries import TemporaryError, backoffs, retrying
 
 
 def report_failure(home: Home, job: str, run_id: str, error: str) -> bool:
-    """POST to the webhook, if there is one. Returns whether it was delivered."""
+    return post_alert(home, f"{job} failed. {error}", job=job, run_id=run_id, error=error)
+
+
+def post_alert(home: Home, text: str, **fields: Any) -> bool:
+    """POST a message and further JSON fields to the webhook, if there is one. Returns whether it was delivered."""
     alerts = home.settings.alerts
-    text = f"forecast-assets{' (synthetic)' if home.synthetic else ''}: {job} failed. {error}"[:1500]
+    text = f"forecast-assets{' (synthetic)' if home.synthetic else ''}: {text}"[:1500]
     # Chat services show `text`, and would read <!channel> in an exchange's error as a mention.
-    body = {"text": html.escape(text, quote=False), "job": job, "run_id": run_id, "error": error}
+    body = {"text": html.escape(text, quote=False), **fields}
     return _send("webhook", alerts.webhook_url or _from_environment(home, alerts.webhook_url_env), body)
 
 

@@ -10,10 +10,14 @@ def spreadsheet_safe(value: Any) -> Any:
     return "'" + value if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
 
 
+def markdown_text(text: str) -> str:
+    """One line in which nothing is read as markup."""
+    return re.sub(r"([\\`*_\[\]<>|!&~])", r"\\\1", " ".join(text.split()))
+
+
 def markdown_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     def cell(value: Any) -> str:
-        text = "" if value is None else f"{value:.4f}" if isinstance(value, float) else " ".join(str(value).split())
-        return re.sub(r"([\\`*_\[\]<>|!&~])", r"\\\1", text)
+        return markdown_text("" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value))
 
     lines = [map(cell, headers), ["---"] * len(headers), *(map(cell, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)

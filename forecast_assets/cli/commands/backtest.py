@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from forecast_assets.cli.app import app, open_home
+from forecast_assets.cli.app import EveryForecaster, app, open_home
 
 
 @app.command()
@@ -27,6 +27,7 @@ def backtest(
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Ask again about cases that failed.")] = False,
     upgrade: Annotated[bool, typer.Option("--upgrade", help="Rerun forecasters that this release changed.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the calls and cost, and make no call.")] = False,
+    every: EveryForecaster = False,
 ) -> None:
     """Forecast what is missing, evaluate, and print the leaderboard."""
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
@@ -34,20 +35,20 @@ def backtest(
     from forecast_assets.cli.backtests import print_plan, run_backtest
     from forecast_assets.cli.experiments import print_experiment_plan, run_experiment
     from forecast_assets.cli.leaderboard import print_leaderboard
-    from forecast_assets.cli.runs import Runs
     from forecast_assets.papers.experiments.experiment import Experiment
+    from forecast_assets.runs import Runs
 
     home = open_home()
     if experiment is not None:
         asked = BacktestRequest((), where, limit, retry_failed, upgrade, budget)
         chosen = Experiment(home, experiment, asked, model or (), strategy or ())
-        (print_experiment_plan if dry_run else run_experiment)(chosen)
+        (print_experiment_plan if dry_run else run_experiment)(chosen, every)
         return
     names = forecaster_names(home, model or (), strategy or ())
     planned = Backtest(home, BacktestRequest(names, where, limit, retry_failed, upgrade, budget))
     if dry_run:
-        print_plan(planned)
+        print_plan(planned, every=every)
         return
     with Runs(home) as runs:
         run_backtest(runs, planned)
-    print_leaderboard(home)
+    print_leaderboard(home, every=every, including=names)

@@ -1,6 +1,6 @@
-"""Where each forecaster's backtest stands. The daily loop and the UI go on from here."""
+"""The daily loop's memory: where each forecaster's backtest stands, and which wins it has announced."""
 
-from forecast_assets.store.schema import BOOL, INT, TEXT, Column, Table
+from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, Column, Table
 from forecast_assets.store.tables.common import FORECASTER
 
 BACKTEST_STATUS = Table(
@@ -13,5 +13,19 @@ BACKTEST_STATUS = Table(
         Column("filter", TEXT, "The run's SQL condition on cases.", nullable=True),
         Column("event_limit", INT, "The most events that it was to take.", nullable=True),
         Column("stopped", TEXT, "Why it is unfinished. Null if it reached the end.", nullable=True),
+    ),
+)
+
+WINNER_ALERTS = Table(
+    "winner_alerts",
+    doc="A win that has been posted to the webhook, with its figures at the time. It is not posted again.",
+    key=("case_kind", "winner", "loser", "versions"),
+    columns=(
+        Column("case_kind", TEXT, "priced (market questions) or unpriced (data series and others)."),
+        Column("winner", TEXT, "The better forecaster."),
+        Column("loser", TEXT, "The forecaster that it beat."),
+        Column("versions", TEXT, "The versions of the two, in the order of their names."),
+        Column("lead", FLOAT, "The loser's mean Brier minus the winner's."),
+        Column("events", INT, "The events that both answered."),
     ),
 )
