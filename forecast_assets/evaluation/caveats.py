@@ -64,7 +64,7 @@ def left_out(results: Results, shown: Sequence[RankGroup]) -> str:
     seen = {row["forecaster"] for group in shown for row in group.rows}
     names = dict.fromkeys(row["forecaster"] for group in results.groups for row in group.members)
     apart = [name for name in names if name not in seen]
-    return f"Ranked apart, for want of cases in common with these: {listed(apart, 3)}." if apart else ""
+    return f"Ranked apart, because they share no case with these: {listed(apart, 3)}." if apart else ""
 
 
 def _unranked(rows: list[Row]) -> Iterator[str]:

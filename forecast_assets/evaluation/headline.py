@@ -18,7 +18,8 @@ def headline(results: Results, groups: Sequence[RankGroup] | None = None) -> lis
     """Short paragraphs, of which the first is the answer. By default on the first priced and first unpriced group."""
     groups = groups or results.first_groups
     if not groups:
-        return ["There are no scored forecasts yet."]
+        outdated = "These results were computed by an earlier release. Run `forecast evaluate`."
+        return [outdated if results.scored else "There are no scored forecasts yet."]
     races = [_Race(results, group) for group in groups]
     advice = [what_would_settle(results, race.lead) if race.lead else "" for race in races]
     shared = len(races) > 1 and len(set(advice)) == 1
@@ -97,15 +98,17 @@ class _Race:
 
     def answer(self) -> str:
         subject = "Its Brier lead"
+        apart = sum(group.priced == self.group.priced and bool(group.members) for group in self.results.groups) > 1
         if not self.leader["rank"]:
             ranked = "only the baselines have" if self.group.rows[0]["rank"] else "nobody has"
             standing, subject = f"{ranked} a rank so far", f"The Brier lead of {self.name}"
         elif self.above:
             standing = f"{_called(self.above[0]['forecaster'])} leads, and {self.name} comes closest"
+            standing += " in its rank group" * apart
         elif len(tied := [row["forecaster"] for row in self.group.rows if row["rank"] == self.leader["rank"]]) > 1:
             standing, subject = f"{listed(map(_called, tied), MOST_NAMES)} share the lead", f"The lead of {self.name}"
         else:
-            standing = f"{_called(self.name)} leads"
+            standing = f"{_called(self.name)} leads{' its rank group' * apart}"
         opening = f"On {self.group.questions}, {standing}."
         return f"{opening} {subject} {self._over(self.lead)}." if self.lead else opening
 

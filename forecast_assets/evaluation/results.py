@@ -136,7 +136,7 @@ class Results:
 
     def title(self, group: RankGroup) -> str:
         kind = "Market questions" if group.priced else "Unpriced questions, such as data series"
-        return kind if group in self.first_groups else f"{kind}: rank group {group.number}"
+        return kind if group in self.first_groups else f"{kind}: rank group {group.number}, on other cases"
 
     def featured(self, most: int = MOST_ROWS) -> list[Row]:
         """The rows of the leaderboard that are worth a place in a short table."""

@@ -27,9 +27,9 @@ from forecast_assets.rendering.charts import Plane, Point, cost_plot
 from forecast_assets.rendering.intervals import Estimate, Scale, Tone, interval_plot
 
 NAME = text("Forecaster", "forecaster")
-_ROLES = {"baseline": "baseline", "own": "run here", "imported": "imported", "entrant": "entrant"}
 _OTHER_SCORES = (
     *(count("Cases", "n"), count("Failed", "failed"), figure("Brier", "brier")),
+    ("Cost", lambda row: dollars(row["cost_usd"])),
     *(figure("Log score", "log_score"), figure("Brier by event", "event_brier")),
     *(figure("Class-balanced Brier", "balanced_brier"), figure("ECE", "ece")),
     *(figure(name.title(), f"murphy_{name}") for name in ("reliability", "resolution", "uncertainty")),
@@ -100,12 +100,12 @@ def _fields(results: Results) -> tuple[Field, ...]:
     """For both kinds of group. A table leaves out the columns that are empty."""
     best = {True: "yes", False: "no", None: ""}
     return (
-        *(NAME, count("Rank", "rank"), ("Could be best", lambda row: best[row["could_be_best"]])),
-        *(signed("Skill", "skill"), interval(results.confidence)),
+        *(NAME, count("Rank", "rank"), signed("Skill", "skill"), interval(results.confidence)),
         ("Against the market", lambda row: row["lead"].short_verdict if row["lead"] else ""),
-        *(figure("Index", "index", ".1f"), interval(results.confidence, "index_", ".1f"), figure("Brier", "brier")),
+        *(figure("Index", "index", ".1f"), interval(results.confidence, "index_", ".1f")),
+        *(("Could be best", lambda row: best[row["could_be_best"]]), figure("Brier", "brier")),
         *(count("Events", "events"), count("Dates", "distinct_dates")),
-        ("Kind", lambda row: _ROLES[row["role"]]),
+        ("Kind", lambda row: "run here" if row["role"] == "own" else row["role"]),
     )
 
 

@@ -107,7 +107,17 @@ def test_a_forecaster_with_few_events_has_no_rank_and_no_verdict(home):
     assert details == "A verdict needs 30 events."
 
 
-def test_a_crowd_is_cut_to_the_leaders_the_baselines_and_the_users_own(home, capsys):
+def test_the_users_group_comes_first_and_strangers_are_not_compared(home, capsys):
+    contest = Contest(home, weeks=20)
+    contest.add("perfect stranger", contest.off_by(0.05)[:100] + [None] * 100, **ENTRANT)
+    contest.add("mine", [None] * 100 + contest.off_by(0.2)[100:])
+    text = " ".join(headline(contest.results()))
+    assert text.startswith("On market questions, mine leads its rank group.") and "stranger" not in text
+    print_leaderboard(home)
+    assert "Ranked apart, because they share no case with these: perfect stranger." in capsys.readouterr().out
+
+
+def test_a_crowd_is_cut_to_the_leaders_the_baselines_and_the_users_own(home, capsys, forecast):
     contest = Contest(home, weeks=5, events=40)
     for number in range(70):
         contest.add(f"entrant {number}", 0.06 + number / 200, **ENTRANT)
@@ -127,6 +137,11 @@ def test_a_crowd_is_cut_to_the_leaders_the_baselines_and_the_users_own(home, cap
     )
     print_leaderboard(home, every=True)
     assert "entrant 40" in capsys.readouterr().out
+
+    shown = forecast("show", contest.cases[0]).out
+    assert shown.count("===") <= 10 and "of 74 forecasts" in shown
+    assert all(f"=== {name}:" in shown for name in ("entrant 0", "market", "mine", "hedger"))
+    assert forecast("show", contest.cases[0], "--all").out.count("===") == 74
 
 
 def test_results_that_are_not_stored_are_shown_like_stored_ones(home):
