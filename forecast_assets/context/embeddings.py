@@ -35,7 +35,7 @@ class Embedder:
     encode: Callable[[list[str]], np.ndarray]
 
     def __call__(self, texts: Sequence[str]) -> np.ndarray:
-        """One row of length 1 per text. A text with nothing to go on may get a row of zeros."""
+        """One row of length 1 per text. A text with no usable words may get a row of zeros."""
         if not len(texts):
             return np.zeros((0, 0), np.float32)
         vectors = np.asarray(self.encode(list(map(valid_text, texts))), np.float32)
@@ -49,7 +49,7 @@ def embed(home: "Home", texts: Sequence[str]) -> np.ndarray:
 
 
 def embedder(home: "Home") -> Embedder:
-    """The configured embedder or, with a notice, the lexical one if that cannot be had. It is chosen once a process."""
+    """The configured embedder or, with a notice, the lexical one if that is unavailable. Chosen once per process."""
     with _loading:
         return _load(home.settings.context.embeddings)
 
@@ -75,7 +75,7 @@ def _load(settings: EmbeddingSettings) -> Embedder:
     try:
         chosen = _endpoint(settings) if kind == "endpoint" else _local(settings.model)
         chosen(["ready"])
-    # The hub, the tokenizer and ONNX Runtime share no base exception, and none of theirs may cost a day's evidence.
+    # The hub, the tokenizer and ONNX Runtime share no base exception, and a failure must not stop snapshots.
     except Exception as error:
         reason = (str(error).strip() or type(error).__name__).splitlines()[0][:200]
         notice(
@@ -94,7 +94,7 @@ def _local(model: str) -> Embedder:
     if all(known["model"] != name for known in TextEmbedding.list_supported_models()):
         dimensions = orjson.loads((folder / "config.json").read_bytes())["hidden_size"]
         TextEmbedding.add_custom_model(name, PoolingType.MEAN, True, ModelSource(hf=model), dimensions, _MODEL_FILE)
-    # On every core, its threads would spin while they wait for cores that extraction is using.
+    # Half of the cores: its threads busy-wait, and extraction needs the others.
     threads = max(1, (os.cpu_count() or 1) // 2)
     loaded: Any = TextEmbedding(name, threads=threads, specific_model_path=str(folder))
     # fastembed overrides the tokenizer's own limit (128 tokens for the default model), at several times the cost.
@@ -133,7 +133,7 @@ def _endpoint(settings: EmbeddingSettings) -> Embedder:
                 by_index = {row.index: row.embedding for row in answer.data}
                 rows += [by_index[index] for index in range(len(batch))]
             except (openai.OpenAIError, AttributeError, KeyError, TypeError, ValueError) as error:
-                # Not the server's own words, which can quote the key.
+                # The server's message is left out, since it can quote the key.
                 status = getattr(error, "status_code", type(error).__name__)
                 raise ForecastError(f"the embeddings endpoint failed: {status}") from None
         return np.array(rows)

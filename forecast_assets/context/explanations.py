@@ -43,7 +43,7 @@ def explain_new_settlements(home: Home, caps: Sequence[Cap]) -> int:
 def explain(home: Home, market_ids: Sequence[str], caps: Sequence[Cap]) -> int:
     """Explain those of the markets that settled YES or NO and were not asked about before. Returns how many it did.
 
-    Where the model or the budget gives out it says so, and the rest wait for the next call.
+    If the model fails or the budget runs out, it prints a notice and leaves the rest for the next call.
     """
     if not (name := home.settings.context.explanation_model):
         raise ForecastError(

@@ -1,4 +1,4 @@
-"""Which model plays which part in the snapshot pipelines."""
+"""Chooses the model for each step of a snapshot pipeline."""
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.presets import resolve
@@ -14,7 +14,7 @@ _PARTS = {
 
 
 def cast(settings: Settings, pipeline: str) -> dict[str, tuple[str, ModelSettings]]:
-    """The name and settings of the model for each of a pipeline's parts. Raises `ForecastError` if one has none."""
+    """The name and settings of the model for each of a pipeline's steps. Raises `ForecastError` if one has none."""
     models = {}
     for part in _PARTS[pipeline]:
         if not (name := getattr(settings.context, part) or settings.context.model):

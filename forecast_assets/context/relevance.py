@@ -18,7 +18,7 @@ def tfidf_cosines(subject: str, texts: Sequence[str]) -> list[float]:
 
     try:
         vectors = TfidfVectorizer(stop_words="english").fit_transform([subject, *texts])
-    except ValueError:  # Not one word among them.
+    except ValueError:  # None of the texts has a word.
         return [0.0] * len(texts)
     return (vectors[1:] @ vectors[0].T).toarray().ravel().tolist()
 

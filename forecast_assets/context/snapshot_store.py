@@ -1,4 +1,4 @@
-"""Stores finished research, and reads back how far the day has got."""
+"""Stores finished research, and reads back what is already done today."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -62,7 +62,7 @@ def read_earlier(store: Store, day: date) -> dict[tuple[str, str], Earlier]:
 
 
 def rows_of(research: Research, now: datetime, origin: str) -> Rows:
-    """Everything that is stored of one finished piece of research."""
+    """The rows, per table, for one finished `Research`."""
     event = {"event_id": research.topic.event_id, "pipeline": research.pipeline}
     attempt = event | {"day": research.today}
     # A clock that is set back must not date a snapshot before a page that it draws on.
@@ -71,7 +71,7 @@ def rows_of(research: Research, now: datetime, origin: str) -> Rows:
     def id_of(draft: DraftSnapshot | None) -> str | None:
         return snapshot_id(research.topic.event_id, research.pipeline, captured_at, draft.text) if draft else None
 
-    # Two queries can lead to the same words. They are one snapshot, in the earlier place.
+    # Two queries can lead to the same words. They are stored once, at the earlier position.
     drafts = {id_of(draft): draft for draft in sorted(research.drafts, key=lambda d: (not d.dropped, -d.position))}
     found = [
         (query, rank, source)
@@ -100,7 +100,7 @@ def rows_of(research: Research, now: datetime, origin: str) -> Rows:
 
 
 def write(store: Store, finished: Sequence[Rows]) -> None:
-    """One file per table for all of them."""
+    """Stores all the rows, in one file per table."""
     for table in TABLES:
         rows = [row for one in finished for row in one[table]]
         if table is DOCUMENTS:

@@ -29,13 +29,13 @@ from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.progress import Advance, notice, track
 
-# What a kill can lose. Writing more often would leave many small files, which slow every query.
+# A killed run loses at most this much work. Writing more often would leave many small files, which slow every query.
 SECONDS_BETWEEN_WRITES = 20
 
 
 @dataclass
 class Taken:
-    """The day's standing after a run. `added` counts this run's usable snapshots per pipeline."""
+    """The state of today's snapshots after a run. `added` counts this run's usable snapshots per pipeline."""
 
     events: int
     added: Counter[str] = field(default_factory=Counter)
@@ -111,7 +111,7 @@ class _Run:
 
     async def _work(self, queue: Iterator[Topic], web: WebReader, gateway: Gateway) -> None:
         for topic in queue:
-            # After midnight the web is no longer that day's.
+            # What is fetched after midnight cannot count for the day before.
             if self.home.now().date() != self.day:
                 return
             done = await asyncio.gather(*(self._follow(topic, name, web, gateway) for name in self.pipelines))

@@ -21,7 +21,7 @@ class Change:
     summary: str
     rows: dict[Table, Rows]
     notes: list[str] = field(default_factory=list)
-    # Written along with a change, but no change in themselves.
+    # Written with the rows, but not counted when deciding whether anything changed.
     extras: dict[Table, Rows] = field(default_factory=dict)
     # Written before the rows, which then supersede them.
     first: list[tuple[Table, pa.Table]] = field(default_factory=list)
@@ -32,7 +32,7 @@ class Change:
         changes += sum(rows.num_rows for _, rows in self.first)
         if dry_run or not changes:
             return Imported(self.summary, changes, notes=self.notes)
-        # Unchanged rows too: then no import leans on an earlier one, and each can be undone alone.
+        # Unchanged rows too: then no import depends on an earlier one, and each can be undone alone.
         with store.batch(kind, label) as batch:
             for table, rows in (*self.first, *self.rows.items(), *self.extras.items()):
                 batch.append(table, rows)

@@ -65,7 +65,7 @@ LAYOUTS = {layout.kind: layout for layout in (QUESTIONS, SNAPSHOTS, FORECASTS)}
 
 
 class Matcher:
-    """Finds a layout's columns among a file's headers. `chosen` is `--map`, and `spared` need not be there."""
+    """Finds a layout's columns among a file's headers. `chosen` is `--map`. Columns in `spared` are optional."""
 
     def __init__(self, layout: Layout, chosen: Mapping[str, str], spared: Sequence[str] = ()) -> None:
         self.layout = layout
@@ -131,7 +131,7 @@ class Matcher:
 
 
 def describes_a_question(header: str) -> bool:
-    """Whether a column of a wide sheet belongs to the question, and so is no forecaster's."""
+    """Whether a column of a wide sheet belongs to the question, and so is not a forecaster's."""
     return any(_key(header) in {_key(name), *others} for name, others in QUESTIONS.aliases.items())
 
 

@@ -1,4 +1,4 @@
-"""Reads one cell as an instant. A `ValueError` finishes the sentence that begins with the value."""
+"""Reads one cell as an instant. A `ValueError`'s message is printed after the cell's value."""
 
 import re
 from collections.abc import Iterable
@@ -27,7 +27,7 @@ _NOT_A_DATE = "is not a date. Write 2026-03-31 or 2026-03-31T14:00:00Z"
 
 
 def order_shown(texts: Iterable[str]) -> str | None:
-    """Whether a file's dates put the day or the month first, as the first of them that can tell shows."""
+    """Whether a file's dates put the day or the month first, judged by the first unambiguous one."""
     for text in texts:
         if not text[:4].isdigit() and (match := _YEAR_LAST.match(folded(text))):
             first, second = int(match[1]), int(match[3])

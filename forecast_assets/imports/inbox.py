@@ -63,7 +63,7 @@ def import_inbox(home: Home) -> list[Handled]:
 
 
 def _kinds_of(path: Path, options: ImportOptions) -> list[str]:
-    """What the file's columns make it. One sheet may hold both questions and forecasts."""
+    """The kinds of import that the file's columns fit. One sheet may hold both questions and forecasts."""
     kinds, faults = [], {}
     for kind, layout in LAYOUTS.items():
         matcher = Matcher(layout, {})

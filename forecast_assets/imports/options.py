@@ -1,4 +1,4 @@
-"""How one file is to be read, and what came of importing it."""
+"""How one file is to be read, and the result of importing it."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 
 class ImportOptions(BaseModel, frozen=True):
-    """The flags of `forecast import`. Each settles something that a file cannot say for itself."""
+    """The flags of `forecast import`. Each resolves something that a file leaves ambiguous."""
 
     source: str = "user"
     # Our column's name, and the file's. An empty name means that the file has no such column.

@@ -1,4 +1,4 @@
-"""Reads one cell as a probability or an outcome. A `ValueError` finishes the sentence that begins with the value."""
+"""Reads one cell as a probability or an outcome. A `ValueError`'s message is printed after the value."""
 
 import re
 import unicodedata

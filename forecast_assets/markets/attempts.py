@@ -1,4 +1,4 @@
-"""Runs one step on each source, so that no source's failure touches another's, and records how it went."""
+"""Runs one step on each source, so that one's failure does not stop the others, and records the result."""
 
 import traceback
 from collections.abc import Callable, Iterable
@@ -36,7 +36,7 @@ def attempt_each(
     refuse_mixed_home(home)
     attempts = []
     for name in names:
-        # Two at once would double the requests and the day's draw.
+        # Two at once would double the requests, and follow twice the day's quota of events.
         with FileLock(home.data / f".{step}-{name}.lock"):
             if not (skip_complete and name in complete_today(home, step)):
                 attempts.append(_attempt(home, Attempt(name, step, home.now().date()), work))

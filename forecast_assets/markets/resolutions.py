@@ -88,9 +88,9 @@ def _resolve_source(source: ExchangeSession, attempt: Attempt) -> None:
 
 
 def _still_listed(source: ExchangeSession) -> list[str]:
-    """The list only spares requests. If it breaks, the markets that it did not reach are asked about one by one."""
+    """The open list only saves requests. If it breaks, the markets that it did not reach are asked about one by one."""
     listed = []
-    # Its own visit, since capture reports the list's rejects.
+    # A separate session, so that the list's unreadable records are reported only by capture.
     with suppress(ExchangeError):
         for reading in ExchangeSession(source.home, source.name, source.exchange).open_markets():
             if reading.listing.is_open and reading.listing.settlement == PENDING:
@@ -119,14 +119,14 @@ def _news(reading: Reading, before: dict[str, Any], origin: str) -> list[dict[st
         return []
     row = asdict(settlement) | {"market_id": reading.market_id, "known_at": reading.read_at, "origin": origin}
     if settlement.resolved_at is None and settlement.status not in ("pending", "disputed"):
-        # With no time from the exchange, the first sight of it is the cautious one to learn from.
+        # The exchange gives no time, so use when the settlement was first seen, which cannot be too early.
         seen_before = before["status"] == settlement.status and before["resolved_at"]
         row["resolved_at"] = as_utc(before["resolved_at"]) if seen_before else reading.read_at
     return [row]
 
 
 def _note_check(source: ExchangeSession, checked_at: datetime) -> None:
-    """Matures the cases that were due when asking began. A second check on one day is stored only if it matures any."""
+    """Records the check, which matures cases closed by then. A day's second check is stored only if it matures any."""
     home = source.home
     about = {"origin": origin_of(home), "source": source.name}
     adds_nothing = home.store.value(

@@ -21,14 +21,14 @@ from forecast_assets.markets.polymarket import Polymarket
 from forecast_assets.settings.section import explain
 from forecast_assets.utils.hashing import digest
 
-# When a service changes its replies, every record fails in the same way, and a sample says as much as all of them.
+# When a service changes its replies, every record fails in the same way, so a sample is enough.
 _MOST_REJECTS_KEPT = 1000
 _MOST_FAILURES_IN_A_ROW = 3
 
 
 @dataclass(slots=True)
 class Reading:
-    """A market as it was read at one instant, with what capture works out about it."""
+    """A market as it was read at one instant, with the domain that capture gives it."""
 
     market_id: str
     event_id: str

@@ -24,7 +24,7 @@ from forecast_assets.settings import FILE_NAME, Settings
 from forecast_assets.store.files import write_whole
 from forecast_assets.utils.clock import utc_now
 
-# The hour of the day at which the clock is set down, far enough from midnight for a day's work.
+# The clock is set to this hour, so that a day's work ends before midnight.
 MORNING = timedelta(hours=6)
 WITH_SNAPSHOTS = "with-snapshots"
 
@@ -38,7 +38,7 @@ class Sandbox:
 
 
 def sandbox_in(parent: Home) -> Path:
-    """The folder `sandbox` in an ordinary home, made if need be. A sandbox's home is its own."""
+    """The folder `sandbox` in an ordinary home, created if missing. Inside a sandbox's home, that home itself."""
     path = parent.path if parent.synthetic else parent.path / "sandbox"
     if not (path / SANDBOX_FILE).exists():
         if path.exists() and (path.is_file() or any(path.iterdir())):

@@ -36,7 +36,7 @@ class WebPage:
 
 
 def pages_about(event: WorldEvent, now: datetime) -> list[WebPage]:
-    """The pages that a search finds at that instant. None tells of anything later."""
+    """The pages that a search finds at that instant. None mentions anything later."""
     if now < event.opened_at:
         return []
     days = [start_of(now.date() - timedelta(days=back)) for back in range(2)]

@@ -65,7 +65,7 @@ class WorldMarket:
     # The exchange's own id.
     key: str
     question: str
-    # What tells it from its siblings, such as "Above 120". Empty if it has none.
+    # What distinguishes it from its siblings, such as "Above 120". Empty if it has none.
     label: str
     walk: Walk
     low: float
@@ -84,7 +84,7 @@ class WorldMarket:
         return self.walk.chance_between(self.low, self.high, at)
 
     def price(self, at: datetime) -> float:
-        """What traders make of it that day: the truth with some noise, in whole cents."""
+        """That day's market price: the true probability with some noise, in whole cents."""
         truth = min(max(self.probability(at), 0.005), 0.995)
         noise = random.Random(f"{self.walk.seed} {self.key} {at.date()}").gauss(0, 0.25)
         return min(max(round(_NORMAL.cdf(_NORMAL.inv_cdf(truth) + noise), 2), 0.02), 0.98)

@@ -29,7 +29,7 @@ class SourceSettings(Section):
     requests_per_second: float = Field(ge=0)
     timeout_seconds: float = Field(30, gt=0)
     attempts: int = Field(10, ge=1, le=100)
-    # The wait before a second attempt. It doubles, up to 80 times this.
+    # The wait before a second attempt. It doubles, up to 80 times this or 30 seconds.
     backoff_seconds: float = Field(0.1, ge=0)
     # Volume has another unit on each exchange, so a source may have its own floors.
     min_volume: float | None = Field(None, ge=0)
@@ -81,7 +81,7 @@ class SourcesSettings(Section):
 
 
 class Filters(Section):
-    """A figure that an exchange does not report passes."""
+    """A market passes a filter if its exchange does not report that figure."""
 
     max_event_markets: int | None = Field(None, ge=1)
     min_volume: float = Field(0, ge=0)

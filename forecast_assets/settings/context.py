@@ -14,7 +14,7 @@ class SearchSettings(Section):
     engine: Literal["ddgs", "searxng"] | None = None
     base_url: BaseAddress | None = None
     region: str = "us-en"
-    # None: what the engine is likely to bear.
+    # None: a default that suits the engine.
     concurrency: int | None = Field(None, ge=1)
     requests_per_minute: float | None = Field(None, gt=0)
     timeout_seconds: float = Field(15, gt=0)

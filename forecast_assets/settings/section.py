@@ -29,7 +29,7 @@ def _web_address(url: str) -> str:
 
 
 WebAddress = Annotated[str, AfterValidator(_web_address)]
-# One to which paths are joined.
+# An address to which paths are added, so it has no trailing slash.
 BaseAddress = Annotated[WebAddress, AfterValidator(lambda url: url.rstrip("/"))]
 
 
@@ -42,7 +42,7 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 
 def explain(error: ValidationError, *prefix: str, root: type[BaseModel] | None = None) -> str:
-    """The first problem, with the dotted key that has it. With `root`, a key in the wrong table is shown its own."""
+    """The first problem, with the dotted key that has it. With `root`, it says where a misplaced key belongs."""
     problem = error.errors()[0]
     key = ".".join([*prefix, *map(str, problem["loc"])])
     kind, given, about = problem["type"], problem["input"], problem.get("ctx", {})
@@ -89,12 +89,12 @@ class Section(BaseModel):
 def _closest(word: str, choices: list[str]) -> str | None:
     word = word.lower()
     close = difflib.get_close_matches(word, choices, n=1, cutoff=0.6)
-    # `budget` is far from `budget_usd` and `price` from `max_price_age_days` by spelling, but not by meaning.
+    # Also suggest a name that contains the word, such as `budget_usd` for `budget`.
     return next(iter(close), None) or min((c for c in choices if word in c.split("_")), key=len, default=None)
 
 
 def _shown(value: Any) -> str:
-    """A value for a message. Whatever is long or nested may hold a key that was pasted in the wrong place."""
+    """A value for a message. Long and nested values are hidden, since they may hold an API key."""
     if isinstance(value, Mapping | list):
         return "a table" if isinstance(value, Mapping) else "a list"
     if isinstance(value, str):

@@ -14,7 +14,7 @@ from forecast_assets.strategies.yes_no import YesNo, YesNoOptions
 
 MAX_REMARK_TOKENS = 75
 USUAL_REMARK_TOKENS = 60
-# Stands in for what the model will say, when prompts are measured beforehand.
+# A placeholder for the model's text, used to estimate the size of prompts.
 USUAL_REMARK = "word" * USUAL_REMARK_TOKENS
 
 

@@ -108,16 +108,16 @@ class Strategy(ABC):
         return 1
 
     def cost_share(self, case: Case, window: int | None) -> float:
-        """The case's part of its calls' cost."""
+        """The fraction of its calls' cost that is charged to this case."""
         return 1
 
     def tuned(self, model: Model) -> Model:
-        """The model at the strategy's temperature, or else its own, or else the kind's usual one."""
+        """The model with its temperature set: by the strategy's options, else its own settings, else the kind."""
         stated = (self.options.temperature, model.temperature, self.usual_temperature)
         return model.at_temperature(next((value for value in stated if value is not None), None))
 
     def cannot_take(self, case: Case) -> str | None:
-        """The reason for excluding the case, if it lacks what the options promise."""
+        """The reason for excluding the case, if it lacks something that the options require."""
         if self.options.context != "none" and not case.snapshots:
             return "no_snapshots"
         if self.options.show_price and case.price is None:
@@ -125,14 +125,14 @@ class Strategy(ABC):
         return None
 
     def chosen(self) -> dict[str, Any]:
-        """What the user decided. Defaults are left out, so that a new option gives nobody a new version."""
+        """The options that the user set. Defaults are left out, so that adding an option changes no version."""
         unused = {"prompt", "templates", *Adjustments.model_fields}
         options = self.options.model_dump(mode="json", exclude_defaults=True, exclude=unused)
         own = {name: template.own for name, template in self.templates.items() if template.own is not None}
         return {"kind": self.kind, **options, **({"templates": own} if own else {})}
 
     def built_in(self) -> object:
-        """What this release decided."""
+        """The part of the version that comes from this release, and not from the user."""
         return self.revision, {name: text for t in self.templates.values() for name, text in t.shipped.items()}
 
 

@@ -1,4 +1,4 @@
-"""Corrects a forecaster's confidence, for each case from the outcomes that were learnable before it."""
+"""Corrects a forecaster's confidence, using for each case only the outcomes known before it."""
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ def calibrated(method: str, forecasts: pd.DataFrame, min_history: int) -> pd.Dat
 
     `forecasts` has case_id, event_id, probability, as_of, outcome and learnable_at. A row uses only those whose
     learnable_at precedes its as_of, and is left as it was if they come from fewer than `min_history` events.
-    Each event weighs the same in the fit, since its repeats and sibling markets tell of one outcome.
+    Each event weighs the same in the fit, since its repeats and sibling markets share one outcome.
     """
     past = forecasts.dropna(subset=["learnable_at", "outcome"]).sort_values(["learnable_at", "case_id"])
     # Numbered in order of appearance, so that the highest number so far counts the events.
@@ -51,10 +51,10 @@ def calibrated(method: str, forecasts: pd.DataFrame, min_history: int) -> pd.Dat
 
 
 def _shrinkages(p: Floats, y: Floats, event: Counts, counts: Counts) -> pd.DataFrame:
-    """For each count, the best lambda for that many first rows. The Brier score is a parabola in it."""
+    """For each count, the best lambda over that many leading rows. The Brier score is a parabola in it."""
     terms = (p - y) * (p - 0.5), (p - 0.5) ** 2
     cross, spread = (_running_sum_of_event_means(values, event)[counts, None] for values in terms)
-    # Rounded, so that a tie goes to the smaller lambda whatever the last bits say.
+    # Rounded, so that a tie goes to the smaller lambda despite floating-point error.
     losses = (_LAMBDAS**2 * spread - 2 * _LAMBDAS * cross).round(9)
     return pd.DataFrame({"lambda": _LAMBDAS[losses.argmin(axis=1)]})
 
@@ -79,7 +79,7 @@ def _platt(p: Floats, y: Floats, weight: Floats) -> tuple[float, float]:
     targets = np.where(y == 1, (yes + 1) / (yes + 2), 1 / (no + 2))
     values, group = np.unique(log_odds(p), return_inverse=True)
     weights = np.concatenate([np.bincount(group, weight * targets), np.bincount(group, weight * (1 - targets))])
-    # The faint penalty settles the slope of a forecaster that has only ever given one probability.
+    # A tiny penalty keeps the slope defined for a forecaster that has only ever given one probability.
     fit = LogisticRegression(C=1e6, solver="newton-cholesky", tol=1e-8)
     fit.fit(np.tile(values, 2)[:, None], np.repeat([1, 0], len(values)), sample_weight=weights)
     return float(fit.coef_[0, 0]), float(fit.intercept_[0])

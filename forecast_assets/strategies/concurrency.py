@@ -1,4 +1,4 @@
-"""Runs a case's independent calls at once. All are awaited whatever happens, so that none is paid for and unlogged."""
+"""Runs a case's independent calls at once. All are awaited even if one fails, so every paid call is logged."""
 
 import asyncio
 from collections.abc import Awaitable, Iterable
@@ -10,7 +10,7 @@ T = TypeVar("T")
 
 
 def is_lasting(error: BaseException) -> bool:
-    """Whether asking again would give the same failure. Working around any other would make answers depend on luck."""
+    """Whether asking again would fail in the same way. Only such failures may be skipped, or answers would vary."""
     return isinstance(error, CallFailure) and error.kind != "transport"
 
 
@@ -28,7 +28,7 @@ async def most_of(work: Iterable[Awaitable[T]]) -> list[T | None]:
 
 
 async def each_of(work: Iterable[Awaitable[T]]) -> list[T | CallFailure]:
-    """The results, with each lasting failure in its place. Any other error is raised, the gravest first."""
+    """The results, with each lasting failure in its place. Any other error is raised, the most serious first."""
     results = await asyncio.gather(*work, return_exceptions=True)
     errors = [result for result in results if isinstance(result, BaseException) and not is_lasting(result)]
     if errors:

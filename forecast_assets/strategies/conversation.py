@@ -70,7 +70,7 @@ class Conversation(Arguments):
         return Forecast(rounds[-1], details=details)
 
     def pairs(self, case: Case, number: int, agents: int) -> list[tuple[int, int]]:
-        """Who meets whom in a round. It does not depend on `rounds`, so a longer talk continues a shorter one."""
+        """The pairs of agents in a round. It does not depend on `rounds`, so a longer talk continues a shorter one."""
         order = sorted(range(agents), key=lambda agent: digest(self.options.seed, case.case_id, number, agent))
         return list(zip(order[::2], order[1::2], strict=False))
 
@@ -131,7 +131,7 @@ class Conversation(Arguments):
         return view
 
     async def _least_missed(self, case: Case, agent: Agent, number: int) -> int:
-        """The place of the entry whose removal moves the agent's probability least. Failing that, the oldest."""
+        """The index of the entry whose removal moves the agent's probability least. Failing that, the oldest."""
         bank, before = agent.bank, agent.probability
         if len(bank) == 1 or before is None:
             return 0

@@ -50,7 +50,7 @@ def strategy(function: Any = None, /, *, name: str | None = None, calls: float =
 
 
 def kind_of(function: Callable[..., Any]) -> type[Strategy]:
-    """The kind that a function stands for, decorated or not."""
+    """The strategy class for a function, with or without `@strategy`."""
     return getattr(function, MARK, None) or _new_kind(function, None, 1, {})
 
 
@@ -88,7 +88,7 @@ class Custom(Strategy):
         return Usage(1, estimate_tokens(shown) + _USUAL_INSTRUCTION_TOKENS, _USUAL_REPLY_TOKENS) * self.calls
 
     def chosen(self) -> dict[str, Any]:
-        # The decorator's defaults are the user's choices too.
+        # Defaults given to the decorator are part of the version too.
         common = Options(**self.options.model_dump(include=set(Options.model_fields)))
         defaults = common.model_dump(include={"context", "snapshots", "show_price", "samples"}, exclude_defaults=True)
         return defaults | super().chosen() | {"source": self._source}

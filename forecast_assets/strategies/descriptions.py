@@ -47,7 +47,7 @@ def _entry(registry: Registry, name: str) -> Entry:
     fields = kind.options_type.model_fields
     values = {key: "(required)" if field.is_required() else field.default for key, field in fields.items()}
     calls = "0" if kind is Derived else "-"
-    # A bare kind that has a required option is a description, and cannot be run as it is.
+    # A kind with a required option can be listed, but not run under its plain name.
     if table or not any(field.is_required() for field in fields.values()):
         values, calls = dict(registry.options(name)[1]), _calls(registry.strategy(name))
     own = [key for key in fields if key not in _COMMON and values[key] is not None]

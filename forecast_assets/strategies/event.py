@@ -67,7 +67,7 @@ class Event(Strategy):
         return 1 / len(self._part(case, window).markets)
 
     def _part(self, case: Case, window: int | None) -> Case:
-        """The markets that are asked together with this one, as a case that is the same for each of them."""
+        """The group of siblings that share this market's call, as one case that is identical for all of them."""
         markets, most = case.markets, self.options.markets_per_call
         if window:
             longest = estimate_tokens(max((m.market_id + m.question for m in markets), key=len))

@@ -37,7 +37,7 @@ class LearnerOptions(ScratchpadOptions):
 
 @dataclass(frozen=True)
 class Lesson:
-    """A training case with how it ended."""
+    """A training case and its outcome."""
 
     case: Case
     outcome: int
@@ -46,7 +46,7 @@ class Lesson:
 
 @dataclass(frozen=True)
 class Past:
-    """Where the earlier updates left off."""
+    """The state after the earlier updates."""
 
     text: str
     summaries: tuple[str, ...] = ()
@@ -55,7 +55,7 @@ class Past:
 
 @dataclass(frozen=True, kw_only=True)
 class DraftPrompt:
-    """A prompt that an update produced. `parents` are places in that update's list; none means the previous prompt."""
+    """A prompt that an update produced. `parents` index that update's list. Empty means the previous prompt."""
 
     text: str
     parents: tuple[int, ...] = ()
@@ -103,7 +103,7 @@ class Learner(Scratchpad):
 
     @abstractmethod
     async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
-        """One update's prompts, exactly one of them chosen. An unusable reply must not end the chain."""
+        """One update's prompts, exactly one of them chosen. An unusable reply must not stop later updates."""
 
     @abstractmethod
     def learning_usage(self, batch: Sequence[Lesson]) -> Usage:

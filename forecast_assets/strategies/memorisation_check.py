@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from forecast_assets.case import Case
 
 _WORD = re.compile(r"\w+")
-# A capitalised word that follows a word or a comma on its line, and so does not owe its capital to its place.
+# A capitalised word after another word or a comma, so not merely the start of a sentence.
 _MID_SENTENCE_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]\w+")
 _NOT_NAMES = {*calendar.month_name, *calendar.month_abbr, *calendar.day_name, "Yes", "Brier", "The", "Will"}
 _QUESTION_RUN, _ACCOUNT_RUN = 5, 8
@@ -18,7 +18,7 @@ def specifics_in(text: str, cases: Sequence[Case], accounts: Sequence[str], know
     """The ids, names and runs of words that the text shares with the cases or accounts, and `known` does not have."""
     ids = {case.market_id for case in cases if len(case.market_id) >= _SHORTEST_ID and case.market_id in text}
     names = {name for case in cases for name in _names(case.question)} & set(_WORD.findall(text))
-    # A word that either text also has in lower case is an ordinary one, and one that `known` has is no news.
+    # A word is not a name if either text also has it in lower case. Words in `known` are allowed.
     ordinary = {word for word in _WORD.findall(text) if word.islower()} | set(_WORD.findall(known.lower()))
     found = {found for found in ids if found not in known} | {name for name in names if name.lower() not in ordinary}
     for sources, length in (([case.question for case in cases], _QUESTION_RUN), (accounts, _ACCOUNT_RUN)):
@@ -29,7 +29,7 @@ def specifics_in(text: str, cases: Sequence[Case], accounts: Sequence[str], know
 
 def _names(question: str) -> set[str]:
     words = [word for word in _WORD.findall(question) if word.isalpha()]
-    # In a Title Case Question capitals say nothing.
+    # In a question written in title case, capitals do not mark names.
     if sum(word.islower() for word in words) * 4 < len(words):
         return set()
     return set(_MID_SENTENCE_NAME.findall(question)) - _NOT_NAMES

@@ -24,7 +24,7 @@ def parse(name: str) -> tuple[str, dict[str, str]]:
 
 
 def spelled(base: str, options: Mapping[str, object]) -> str:
-    """The one spelling of a name, so that one strategy cannot become two forecasters."""
+    """The canonical spelling of a name, so that one strategy cannot become two forecasters."""
     pairs = ",".join(f"{key}={quote(as_text(options[key]), safe='/+:')}" for key in sorted(options))
     return f"{base}[{pairs.replace('...', '%2E%2E%2E')}]" if options else base
 
@@ -34,6 +34,6 @@ def as_text(value: object) -> str:
 
 
 def model_and_strategy(forecaster: str) -> tuple[str | None, str]:
-    """A forecaster's two halves. A slash within brackets belongs to an option."""
+    """Splits a forecaster's name into model and strategy. A slash within brackets belongs to an option."""
     model, slash, strategy = forecaster.partition("/")
     return (model, strategy) if slash and "[" not in model else (None, forecaster)

@@ -72,7 +72,7 @@ def _kinds_in(path: Path) -> list[type[Strategy]]:
 
 @cache
 def _run(path: Path, source: str) -> list[type[Strategy]]:
-    """Runs a file once for each text that it has had, so that a long-lived process sees an edit."""
+    """Runs a file again only when its text changes, so that a long-lived process sees an edit."""
     module = ModuleType(f"forecast_strategies_{digest(str(path), source)}")
     vars(module).update({"__file__": str(path), SOURCE: source})
     sys.modules[module.__name__] = module  # Dataclasses and pydantic look their module up.

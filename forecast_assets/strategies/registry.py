@@ -57,7 +57,7 @@ class Registry:
         return list(dict.fromkeys([*KINDS, *self.tables, *self.plugins.names(), *presets()]))
 
     def expand(self, name: str) -> list[str]:
-        """A name for each combination of a sweep, or else the name itself in its one spelling."""
+        """A name for each combination of a sweep, or else the name in its canonical spelling."""
         base, given = names.parse(name)
         swept = _swept(name, *self.table(name))
         combinations = [dict(zip(swept, values, strict=True)) for values in product(*swept.values())]
@@ -125,7 +125,7 @@ class Registry:
         raise ForecastError(f"There is no strategy `{name}`. {hint}")
 
     def _unadjusted(self, name: str) -> str:
-        """The name of the same strategy without calibration or blend: if it can, one whose forecasts may be stored."""
+        """The name of the same strategy without calibration or blend, preferring one that may have stored forecasts."""
         base, given = names.parse(name)
         kind, options = self.options(name)
         own = {key: text for key, text in given.items() if key not in Adjustments.model_fields}
@@ -157,7 +157,7 @@ def _swept(name: str, kind: Kind, table: Table) -> dict[str, list[Any]]:
             raise ForecastError(f"{FILE_NAME}: strategies.{name}.{key}: a sweep lists one or more plain values.")
         size *= len(values)
     if size > _LARGEST_SWEEP:
-        raise ForecastError(f"The sweep `{name}` has {size:,} combinations. The most is {_LARGEST_SWEEP:,}.")
+        raise ForecastError(f"The sweep `{name}` has {size:,} combinations. The limit is {_LARGEST_SWEEP:,}.")
     return swept
 
 

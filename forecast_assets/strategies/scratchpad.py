@@ -58,7 +58,7 @@ class Scratchpad(Strategy):
         self.split: Split | None = None
 
     def following(self, text: str, learned_from: datetime | None = None, split: Split | None = None) -> Self:
-        """The same strategy with other instructions. It takes only cases that they cannot have learned from."""
+        """The same strategy with other instructions. It takes only cases that were not used to learn them."""
         other = copy.copy(self)
         other.text, other.learned_from, other.split = text, learned_from, split
         return other

@@ -33,7 +33,7 @@ def source_hash(function: Callable[..., Any]) -> str:
 
 
 def _reachable(function: Any, found: list[Any]) -> list[Any]:
-    """The function, and those of its module that it leads to."""
+    """The function, and the functions of its module that it refers to, directly or not."""
     found.append(function)
     for value in _read_by(function):
         if inspect.isfunction(value) and value.__globals__ is function.__globals__ and value not in found:
@@ -50,7 +50,7 @@ def _read_by(function: Any) -> Iterator[Any]:
         if name in function.__globals__ and name not in assigned:
             yield function.__globals__[name]
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-        with suppress(ValueError):  # A cell that is not filled yet.
+        with suppress(ValueError):  # A closure variable that is not assigned yet.
             yield from () if name in assigned else (cell.cell_contents,)
 
 

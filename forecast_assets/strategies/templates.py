@@ -66,7 +66,7 @@ class Template:
         return Prompt(text, {"trimmed": trimmed})
 
     def fit(self, window: int | None, reply_tokens: int, **values: Any) -> str:
-        """A prompt about no one case. It is filled with an ever lower `limit`, for its `cut` filters, until it fits."""
+        """Renders a prompt that has no case, lowering the `limit` of its `cut` filters until it fits the window."""
         limit = _LONGEST_QUOTED_TEXT
         while True:
             text = self.fill(limit=limit, **values)
@@ -119,7 +119,7 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters["utc"] = lambda moment: f"{moment:%Y-%m-%d %H:%M} UTC"
     environment.filters["cut"] = _cut
-    # A page must not be able to close its own fence and pass for instructions.
+    # Web text must not be able to close the tag around it and be read as instructions.
     environment.filters["fenced"] = lambda text: re.sub(r"<(?=[\s/]{0,20}evidence)", "&lt;", text, flags=re.IGNORECASE)
     return environment
 

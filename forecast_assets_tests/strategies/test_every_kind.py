@@ -1,8 +1,9 @@
-"""Every kind through the command line, on real ForecastBench cases."""
+"""Every kind through the command line, on invented ForecastBench rounds."""
 
 import itertools
 import re
-import shutil
+
+from forecast_assets_tests.rounds import market_question, resolution, write_round
 
 SMALL = """
 [strategies.talk]
@@ -36,12 +37,13 @@ calibrate = "shrinkage"
 STRATEGIES = ["yes-no[samples=2]", "arguments-stated", "talk", "scratchpad", "reflect", "evolve", "panel"]
 
 
-def test_every_kind_makes_the_calls_that_the_dry_run_counts_and_only_once(lab, forecast, shared, tmp_path):
-    for folder in ("question_sets", "resolution_sets"):
-        (tmp_path / "datasets" / folder).mkdir(parents=True)
-        for day in ("2025-10-26", "2026-03-01"):
-            for file in (shared / "data/forecastbench/datasets" / folder).glob(f"{day}*"):
-                shutil.copy(file, tmp_path / "datasets" / folder)
+def test_every_kind_makes_the_calls_that_the_dry_run_counts_and_only_once(lab, forecast, tmp_path):
+    # Each round settles before the next, so the last is answered after two updates.
+    for due, closes in (("2025-10-26", "2025-11-20"), ("2025-12-07", "2026-01-10"), ("2026-03-01", "2026-04-01")):
+        names = [f"q{due}n{number}" for number in range(5)]
+        questions = [market_question(name, 0.4, frozen=due, closes=f"{closes}T00:00:00+00:00") for name in names]
+        settled = [resolution(name, float(number % 2), closes) for number, name in enumerate(names)]
+        write_round(tmp_path, due, questions, [*settled, resolution("other", 0.4, "2026-05-01", resolved=False)])
     lab.configure(SMALL)
     # Children that are alike would share their calls, and so make fewer than planned.
     usual, serial = lab.api.answer, itertools.count()

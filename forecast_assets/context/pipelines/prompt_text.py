@@ -1,4 +1,4 @@
-"""Prompts in, lists and citations out: the text handling that the pipelines share."""
+"""Shared by the pipelines: rendering prompts, and reading queries, lists and citations from replies."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -77,7 +77,7 @@ def read_list(reply: Reply, key: str) -> list[Any]:
 
 
 def read_choices(reply: Reply, key: str, count: int) -> list[int]:
-    """The places, from 0, of the items that a reply names by their numbers from 1."""
+    """Zero-based indices of the items that a reply names. The reply counts from 1."""
     places = {str(place + 1): place for place in range(count)}
     named = [str(number).strip() for number in read_list(reply, key)]
     if any(number not in places for number in named):
@@ -86,7 +86,7 @@ def read_choices(reply: Reply, key: str, count: int) -> list[int]:
 
 
 def read_unless(reply: Reply, word: str) -> str | None:
-    """The reply's text, or None if it is only the word that the prompt offered as a way out."""
+    """The reply's text, or None if it is only the word that the prompt set for "nothing to report"."""
     text = read_text(reply)
     return None if text.strip(" .*`\"'\n").upper() == word else text
 

@@ -69,7 +69,7 @@ async def _drop_off_topic(research: Research) -> None:
 
 
 async def _overrule_the_judge(research: Research) -> None:
-    """A small model lists the notes that it means to keep, and the day's evidence cannot be gathered again."""
+    """Restores the clearly relevant notes. Asked which to drop, a small model often lists the ones to keep."""
     await research.measure_relevance()
     for draft in research.drafts:
         enough = _PLAINLY_RELEVANT_BY_WORDS if draft.embedder == LEXICAL.name else _PLAINLY_RELEVANT

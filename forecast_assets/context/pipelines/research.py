@@ -20,7 +20,7 @@ MODEL_ERRORS = (CallFailure, *GAVE_OUT)
 
 @dataclass
 class DraftSnapshot:
-    """A snapshot before it has its time. `dropped` says why forecasters will not see it."""
+    """A snapshot that has no `captured_at` yet. `dropped` says why forecasters will not see it."""
 
     position: int
     text: str
@@ -81,7 +81,7 @@ class Research:
     queries: list[Query] = field(default_factory=list)
     drafts: list[DraftSnapshot] = field(default_factory=list)
     errors: list[Exception] = field(default_factory=list)
-    # Something went wrong that leaves nothing to be done again.
+    # A problem that a rerun would not fix.
     caveat: str | None = None
 
     @property
@@ -90,7 +90,7 @@ class Research:
 
     @property
     def needs_fallback(self) -> bool:
-        """Whether the model or the budget gave out, or the model's failures or verdicts left the event with nothing."""
+        """Whether the model is down, the budget is spent, or the model left the event with no usable snapshot."""
         if not self.usable_snapshots and any(draft.dropped == "off_topic" for draft in self.drafts):
             return True
         reasons = GAVE_OUT if self.usable_snapshots else MODEL_ERRORS

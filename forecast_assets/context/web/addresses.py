@@ -41,7 +41,7 @@ async def system_lookup(host: str) -> list[str]:
 
 
 class AddressGuard(AbstractResolver):
-    """The connection pool's only resolver, so the addresses that it has checked are the ones connected to."""
+    """The connection pool's only resolver, so a connection goes only to an address that it has checked."""
 
     def __init__(self, allow_hosts: Iterable[str] = (), lookup: Lookup = system_lookup) -> None:
         self._allowed = {host.lower().replace("[", "").replace("]", "") for host in allow_hosts}
