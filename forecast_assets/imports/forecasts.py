@@ -13,13 +13,17 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.change import Change, refuse_conflicts
 from forecast_assets.imports.columns import Matcher, describes_a_question, listed
-from forecast_assets.imports.forecastbench.forecast_set import IMPORTED_VERSION, read_forecast_set
+from forecast_assets.imports.forecastbench.entrants import AskedCases, answers_of
+from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION, IMPORTED_VERSION, read_forecast_set
+from forecast_assets.imports.forecastbench.format import day_of, reading
 from forecast_assets.imports.options import ImportOptions, counted
+from forecast_assets.imports.public_data import Skipped
 from forecast_assets.imports.readers.grid import Grid
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.utils.clock import start_of, zoneless
 
 # Each way of naming a case: by the file's own id, by market_id and by case_id, with and without its instant or day.
 _MATCH = f"""
@@ -56,24 +60,19 @@ def plan_forecasts(home: Home, grid: Grid, matcher: Matcher, options: ImportOpti
 
 def plan_forecast_set(home: Home, path: Path, options: ImportOptions) -> Change:
     """A ForecastBench forecast set. It may answer questions that were not imported, and those are counted."""
-    found = read_forecast_set(path)
-    given = pa.Table.from_pylist(
-        [{"market_id": market, **vars(answer)} for market, answer in found.answers.items()],
-        pa.schema({"market_id": pa.string(), "probability": pa.float64(), "reasoning": pa.string()}),
-    )
-    rows = home.store.query(
-        f"""
-        SELECT {CASE_ID_SQL} AS case_id, market_id, as_of AS known_at, ? AS forecaster, probability, reasoning
-        FROM given JOIN case_times USING (market_id) WHERE as_of = ?
-        """,
-        [options.prefix + (options.forecaster or found.name), found.as_of.replace(tzinfo=None)],
-        given=given,
-    )
-    if not rows.num_rows:
-        raise ForecastError(
-            f"no question of its round, {found.as_of:%Y-%m-%d}, is here. Run `forecast import forecastbench`."
-        )
-    skipped = {"combination forecast": found.combinations, "question that is not here": given.num_rows - rows.num_rows}
+    faults = Skipped()
+    with reading(path) as content:
+        due = day_of(content["forecast_due_date"])
+        markets = home.store.query("SELECT market_id FROM case_times WHERE as_of = ?", [zoneless(start_of(due))])[0]
+        asked = AskedCases({(due, market) for market in markets.to_pylist()})
+        found = read_forecast_set(content, asked.by_round[due], "the file", faults)
+        name = " ".join(filter(None, (content.get("organization"), content.get("model")))) or path.stem
+    if faults.reasons:
+        raise ForecastError(f"{counted(len(faults.reasons), 'row')} cannot be read, such as {faults.reasons[0]}.")
+    if not found.probabilities:
+        raise ForecastError(f"no question of its round, {due}, is here. Run `forecast import forecastbench`.")
+    rows = asked.forecasts(answers_of(found), options.prefix + (options.forecaster or name), IMPORTED_VERSION)
+    skipped = {"combination forecast": found.combinations, "question that is not here": found.not_asked}
     return _change(home, rows, [f"Left out ({what}): {count:,}." for what, count in skipped.items() if count])
 
 
@@ -202,11 +201,11 @@ def _change(home: Home, rows: pa.Table, notes: list[str]) -> Change:
 
 
 def _refuse_taken_names(home: Home, names: Iterable[str]) -> None:
-    run_here = home.store.query("SELECT forecaster FROM current_forecasters WHERE kind <> 'imported'")[0].to_pylist()
-    taken = {*BASELINES, *run_here}
+    others = "SELECT forecaster FROM current_forecasters WHERE kind <> 'imported' OR version = ?"
+    taken = {*BASELINES, *home.store.query(others, [ENTRANT_VERSION])[0].to_pylist()}
     for name in names:
         if name in taken or ("/" in name and name.partition("/")[0] in home.settings.models):
             raise ForecastError(
-                f"the forecaster {name!r} has the name of a baseline or of a model that is run here. "
-                "Rename it, or add --prefix my- to put that before every name."
+                f"the forecaster {name!r} has the name of a baseline, a ForecastBench entrant or a model that is run "
+                "here. Rename it, or add --prefix my- to put that before every name."
             )

@@ -18,6 +18,15 @@ from forecast_assets.utils.clock import zoneless
 _PER_CASE = ("question", "event", "rules", "background", "domain", "url", "close_at", "price")
 _PER_EVENT = ("event_title", "event_kind")
 
+# Exchanges overwrite the scheduled close when a market settles early. Such a close is the moment of settlement, or
+# shortly before it at an odd second that nobody would schedule. A bare date is stored as its last microsecond.
+_IS_ACTUAL_CLOSE = """
+    close_at::TIME < TIME '23:59:59' AND (
+        abs(epoch(resolved_at - close_at)) <= 60
+        OR (second(close_at) BETWEEN 1 AND 58 AND epoch(resolved_at - close_at) BETWEEN 0 AND 86400)
+    )
+"""
+
 
 def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
     rows = _read(store, sheet)
@@ -28,7 +37,8 @@ def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
     asked = store.query(f"SELECT market_id, as_of, {merged} FROM rows GROUP BY ALL ORDER BY min(place)", rows=rows)
 
     plan = _Plan(store, sheet, asked, label)
-    markets, resolutions = plan.markets(), plan.resolutions(rows)
+    resolutions = plan.resolutions(rows)
+    markets = plan.without_actual_closes(plan.markets(), resolutions)
     tables = {
         EVENTS: plan.events(markets),
         MARKETS: markets,
@@ -36,7 +46,7 @@ def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
         CASE_TIMES: plan.case_times(),
         RESOLUTIONS: resolutions,
     }
-    plan.note_what_is_not_scored(resolutions)
+    plan.note_what_is_not_scored(markets, resolutions)
     settled = pc.sum(pc.is_in(resolutions["status"], pa.array(["yes", "no"]))).as_py() or 0
     return Change(
         f"{counted(len(asked['market_id'].unique()), 'question')} as {counted(asked.num_rows, 'case')}, "
@@ -141,6 +151,24 @@ class _Plan:
             self.source,
         )
 
+    def without_actual_closes(self, markets: pa.Table, resolutions: pa.Table) -> pa.Table:
+        """A close that tells when the answer came is dropped, since an early answer is mostly YES."""
+        found = self._query(
+            f"""
+            SELECT w.* REPLACE (if(actual, NULL, close_at) AS close_at) FROM (
+                SELECT m.*, coalesce(close_at > m.known_at AND {_IS_ACTUAL_CLOSE}, false) AS actual
+                FROM worded m LEFT JOIN given USING (market_id)
+            ) w
+            """,
+            worded=markets,
+            given=resolutions,
+        )
+        if hidden := pc.sum(found["actual"]).as_py():
+            self.sheet.notes.append(
+                f"A close_at that is the moment of resolution, so never shown to a model: {counted(hidden, 'case')}."
+            )
+        return found.drop_columns("actual")
+
     def events(self, markets: pa.Table) -> pa.Table:
         return self._query(
             f"""
@@ -222,23 +250,30 @@ class _Plan:
             self.sheet.notes.append(f"It takes back {counted(taken_back, 'outcome')} that an earlier file gave.")
         return found.drop_columns("taken_back")
 
-    def note_what_is_not_scored(self, resolutions: pa.Table) -> None:
+    def note_what_is_not_scored(self, markets: pa.Table, resolutions: pa.Table) -> None:
         counts = self._query(
             """
             SELECT count(*) FILTER (coalesce(earliest_at, resolved_at) <= as_of) AS resolved_first,
+                count(*) FILTER (close_at < as_of AND coalesce(earliest_at, resolved_at, $1) > as_of) AS closed_first,
+                count(*) FILTER (status IN ('yes', 'no') AND close_at IS NULL) AS unscheduled,
                 count(*) FILTER (status IN ('yes', 'no') AND resolved_at IS NULL) AS undated,
                 count(*) FILTER (status IN ('yes', 'no') AND close_at > $1) AS early,
                 count(*) FILTER (coalesce(earliest_at, resolved_at) > $1) AS resolved_later,
                 count(*) FILTER (as_of > $1) AS later,
                 count(*) FILTER (price IS NULL AND $2) AS unpriced
-            FROM asked LEFT JOIN given USING (market_id)
+            FROM (SELECT market_id, as_of, price FROM asked)
+            JOIN (SELECT market_id, known_at AS as_of, close_at FROM worded) USING (market_id, as_of)
+            LEFT JOIN given USING (market_id)
             """,
             self.now,
             "price" in self.sheet,
+            worded=markets,
             given=resolutions,
         ).to_pylist()[0]
         notes = {
             "resolved_first": "Resolved on or before as_of, and so excluded",
+            "closed_first": "Closed before as_of, and so excluded",
+            "unscheduled": "No scheduled close_at, so the ranks cannot guard against questions that resolved YES early",
             "undated": "No resolved_at, so scored but never learned from",
             "early": "Settled before a close_at that is still to come, so scored but not ranked yet",
             "resolved_later": "A resolved_at in the future, which may be a mistake",

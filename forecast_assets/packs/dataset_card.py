@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from forecast_assets.imports.forecastbench import ATTRIBUTION
+from forecast_assets.imports.credits import CREDITS
 from forecast_assets.packs.format import PackManifest, file_of, packable_tables
 from forecast_assets.store.store import Store
 from forecast_assets.utils.safe_text import markdown_table
@@ -60,7 +60,9 @@ def _terms(sources: list[dict], manifest: PackManifest) -> list[str]:
         return ["Invented data, free of any third party's terms."]
     terms = []
     if any(row["origin"] == "forecastbench" for row in sources):
-        terms.append(f"{ATTRIBUTION} It was reshaped into these tables, and may be passed on only under that licence.")
+        terms.append(f"{CREDITS['forecastbench']} It was reshaped, and may be passed on only under that licence.")
+    if any(row["origin"] == "prophet-arena" for row in sources):
+        terms.append(f"{CREDITS['prophet-arena']} It was reshaped.")
     own = {row["source"] for row in sources if row["origin"] != "forecastbench"}
     terms += [text for source, text in _TERMS.items() if source in own]
     if any(row["origin"] == "user" for row in sources):

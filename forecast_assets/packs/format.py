@@ -15,7 +15,15 @@ CARD = "README.md"
 WITHHELD = "withheld"
 
 # These steer one home's own work, and would mislead another's. An experiment's filter is SQL, too.
-_LOCAL = {"batches", "case_inputs", "snapshot_attempts", "experiments", "judge_checks", "backtest_status"}
+_LOCAL = {
+    "batches",
+    "case_inputs",
+    "import_inputs",
+    "snapshot_attempts",
+    "experiments",
+    "judge_checks",
+    "backtest_status",
+}
 _BACKTEST_KEYS = {"include_early", "max_price_age_days", "max_snapshot_age_days", "seed"}
 
 Values = dict[str, dict[str, bool | int | float | Literal["auto", "fixed", "sequential"]]]

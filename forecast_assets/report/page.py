@@ -15,7 +15,7 @@ from forecast_assets.evaluation.headline import headline
 from forecast_assets.evaluation.results import Results, Row
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
-from forecast_assets.imports.forecastbench import ATTRIBUTION
+from forecast_assets.imports.credits import CREDITS
 from forecast_assets.papers.report.sections import experiments
 from forecast_assets.rendering.blocks import PageSection, Plots
 from forecast_assets.rendering.canvas import NARROW, WIDE, Plot, png, svg
@@ -25,7 +25,6 @@ from forecast_assets.report.mistakes import mistakes
 
 # The sections whose first plot can stand alone, without a key or a table.
 _KEY_SECTIONS = ("leaderboard", "reliability", "trend")
-_CREDITS = {"forecastbench": ATTRIBUTION}
 _SOURCES = """
     SELECT source, origin, count(*) AS cases, count(DISTINCT event_id) AS events, count(price) AS priced,
         avg(price_age_days) AS price_age_days, min(as_of)::DATE AS first, max(as_of)::DATE AS last
@@ -51,7 +50,7 @@ class Report:
         self.headline = paragraphs[0]
         self.sections = [verdicts.verdicts(self.results, paragraphs), *_details(self.results, self.sources)]
         origins = home.store.query("SELECT DISTINCT origin FROM market_wordings")["origin"].to_pylist()
-        self.credits = [credit for origin, credit in _CREDITS.items() if origin in origins]
+        self.credits = [credit for origin, credit in CREDITS.items() if origin in origins]
 
     def write(self, out: Path | None = None) -> Path:
         path = destination(self.home, out)

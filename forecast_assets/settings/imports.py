@@ -12,6 +12,14 @@ class ImportSettings(Section):
     forecastbench_url: str = (
         "https://raw.githubusercontent.com/forecastingresearch/forecastbench-datasets/refs/heads/main/datasets"
     )
+    forecast_sets_url: str = (
+        "https://www.forecastbench.org/assets/data/processed-forecast-sets/processed_forecast_sets.tar.gz"
+    )
+    prophet_arena_url: str = (
+        "https://huggingface.co/datasets/prophetarena/Prophet-Arena-Subset-1200/resolve/"
+        "c94b6f450d7fe3b03688799cce1c8b29838b5d96/subset_data_1200.csv"
+    )
+    prophet_arena_sha256: str = "1e34a5970e515cd06a2e57a955074561308cb8734c8c5712adb1452b977b3984"
     # Relative to the home.
     inbox: str = Field("inbox", pattern=r"[^./\\\s]")
     # Compiled here, since pydantic's own engine takes a twentieth of a second over it at every start.

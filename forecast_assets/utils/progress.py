@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
-_SECONDS_BETWEEN_LOG_LINES = 15
+# In a log, the pause between lines doubles from the first of these to the second.
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 30, 480
 
 
 class Advance(Protocol):
@@ -19,7 +20,7 @@ def notice(message: str) -> None:
 
 @contextmanager
 def track(label: str, total: int | None) -> Iterator[Advance]:
-    """A bar on a terminal, and an occasional line in a log. Yields the function that advances it."""
+    """A bar on a terminal, and in a log an occasional line if it is slow. Yields the function that advances it."""
     with (_bar if sys.stderr.isatty() else _log_lines)(label, total) as advance:
         yield advance
 
@@ -44,18 +45,18 @@ def _bar(label: str, total: int | None) -> Iterator[Advance]:
 
 @contextmanager
 def _log_lines(label: str, total: int | None) -> Iterator[Advance]:
-    done, last_note, printed_at = 0, "", time.monotonic()
+    done, last_note, printed_at, pause = 0, "", time.monotonic(), _FIRST_PAUSE_SECONDS
 
     def report() -> None:
         notice(f"{label}: {done:,}{f'/{total:,}' if total else ''} {last_note}".rstrip())
 
     def advance(steps: int = 1, note: str = "") -> None:
-        nonlocal done, last_note, printed_at
+        nonlocal done, last_note, printed_at, pause
         done, last_note = done + steps, note
-        if time.monotonic() - printed_at > _SECONDS_BETWEEN_LOG_LINES:
-            printed_at = time.monotonic()
+        if time.monotonic() - printed_at > pause:
+            printed_at, pause = time.monotonic(), min(2 * pause, _LONGEST_PAUSE_SECONDS)
             report()
 
     yield advance
-    if done:
+    if pause > _FIRST_PAUSE_SECONDS:
         report()

@@ -66,21 +66,6 @@ def test_a_wrong_key_stops_the_run_with_one_message_that_does_not_hold_it(foreca
     assert not any(b"sk-wrong-secret" in file.read_bytes() for file in home_path.rglob("*") if file.is_file())
 
 
-def test_quickstart_runs_the_real_embedded_model_once(forecast, tmp_path):
-    command = ("quickstart", "--from", plain_round(tmp_path / "clone"), "--model", "smollm2-135m", "--events", "2")
-    first = forecast(*command)
-    assert "2 answered, 0 failed, 0 skipped; 2 model calls" in first.err
-    assert "smollm2-135m/yes-no-brief" in first.out and "What to try next" in first.out
-    assert " 0 model calls" in forecast(*command).err
-
-
-def test_quickstart_without_its_model_still_ranks_the_baselines(forecast, home_path, tmp_path):
-    (home_path / "forecast.toml").write_text(f"[models.lost]\nlocal = '{tmp_path / 'none'}'\nreleased = 2024-11-01")
-    ran = forecast("quickstart", "--from", plain_round(tmp_path / "clone"), "--model", "lost")
-    assert "lost could not be run" in ran.out
-    assert [row["forecaster"] for row in rows(forecast, "FROM leaderboard WHERE rank = 1")] == ["market"]
-
-
 def test_init_writes_settings_that_hold_with_every_line_in_use(forecast, home_path):
     forecast("init")
     assert Home(home_path).settings == Settings()

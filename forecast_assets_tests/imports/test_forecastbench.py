@@ -7,15 +7,19 @@ import pytest
 from forecast_assets.backtesting.backtest import run_unattended
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.forecastbench.download import Unreachable, download
+from forecast_assets.imports.downloads import Unreachable
+from forecast_assets.imports.forecastbench.download import download
 from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE
 from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
 from forecast_assets_tests.rounds import (
+    forecast_row,
     market_question,
+    packed,
     plain_round,
     resolution,
     series_question,
+    write_forecast_set,
     write_round,
     write_superforecasters,
 )
@@ -81,7 +85,7 @@ def test_each_trap_of_the_format_is_read_rightly(home, clone):
     assert (series["event_id"], series["close_at"]) == ("fred:RATE", datetime(2025, 11, 2, 23, 59, 59, 999999))
     assert home.store.value("SELECT question FROM markets WHERE market_id = 'manifold:recurs'") == "Reworded?"
     assert home.store.rows("SELECT forecaster, probability, verified FROM scores") == [
-        {"forecaster": "superforecasters", "probability": 0.45, "verified": False}
+        {"forecaster": "superforecasters", "probability": 0.45, "verified": True}
     ]
 
 
@@ -93,7 +97,7 @@ def test_a_second_import_adds_no_file(forecast, home, clone):
     assert "0 rows added" in ran.out and "CC BY-SA 4.0" in ran.out
 
 
-@pytest.mark.parametrize("content", ["{", "[]", '{"forecast_due_date": "2025-11-23", "resolutions": [{"id": "x"}]}'])
+@pytest.mark.parametrize("content", ["{", "[]", '{"forecast_due_date": "2025-11-23", "resolutions": "none"}'])
 def test_a_broken_file_is_named_and_nothing_is_imported(home, clone, content):
     (clone / "datasets/resolution_sets/2025-11-23_resolution_set.json").write_text(content)
     with pytest.raises(ForecastError, match=r"2025-11-23_resolution_set\.json is not in ForecastBench's format"):
@@ -101,11 +105,47 @@ def test_a_broken_file_is_named_and_nothing_is_imported(home, clone, content):
     assert home.store.value("SELECT count(*) FROM markets") == 0
 
 
-def test_a_bad_forecast_set_takes_the_whole_import_with_it(home, clone):
+def test_an_unreadable_row_is_skipped_counted_and_named(home, clone):
+    odd = [market_question("dear", 39.99), market_question("mute", 0.5, question=None), "text", {"id": "bare"}]
+    odd += [market_question("odd-rules", 0.5, background=["a"]), series_question("BAD", 1, ["2025-12-01", "soon"])]
+    write_round(clone, "2025-11-23", [*odd, market_question("sound", 0.5)], [{"id": "x"}])
     write_superforecasters(clone, "2025-10-26", [{"id": "recurs", "source": "manifold", "forecast": 35}])
-    with pytest.raises(ForecastError, match="35, which is not a probability"):
-        import_forecastbench(home, clone)
-    assert home.store.value("SELECT count(*) FROM markets") == 0
+    imported = import_forecastbench(home, clone)
+
+    assert home.store.rows("SELECT market_id FROM case_times WHERE as_of = '2025-11-23'") == [
+        {"market_id": "manifold:sound"}
+    ]
+    assert len(imported.skipped) == 8 and "35, which is not a probability" in imported.skipped[-1]
+    assert imported.notes[-1].startswith(
+        "Skipped 8 unreadable rows: manifold:dear in 2025-11-23-llm.json (its price is '39.99'"
+    )
+
+
+def test_a_later_round_with_unknown_sources_is_read_by_its_shape(home, clone):
+    import_forecastbench(home, clone)
+    shop = [
+        series_question(name, value, ["2025-11-30"]) | {"source": "shop"} for name, value in (("a", 39.99), ("b", 0.88))
+    ]
+    rungs = [
+        market_question(
+            f"KXBOAT-25DEC-T{n}", 1 / n, "2025-11-20", source="kalshi", question=f"Will more than {n} boats sail?"
+        )
+        for n in (5, 9)
+    ]
+    settled = [resolution("a", 1.0, "2025-11-30", source="shop"), resolution("open", 0.0, "2025-12-20")]
+    import_forecastbench(home, write_round(clone, "2025-11-23", shop + rungs, settled))
+    refresh_cases(home)
+
+    rows = home.store.rows(
+        "SELECT event_id, event_kind, rung, price, outcome FROM case_outcomes WHERE as_of = '2025-11-23' ORDER BY ALL"
+    )
+    assert [tuple(row.values()) for row in rows] == [
+        ("kalshi:KXBOAT-25DEC", "ladder", 5, 1 / 5, None),
+        ("kalshi:KXBOAT-25DEC", "ladder", 9, 1 / 9, None),
+        ("shop:a", "non_exclusive", None, None, 1),
+        ("shop:b", "non_exclusive", None, None, None),
+    ]
+    assert home.store.value("SELECT outcome FROM resolutions WHERE market_id = 'manifold:open'") == 0
 
 
 def test_a_folder_with_no_rounds_is_refused(home, tmp_path):
@@ -149,8 +189,21 @@ def test_a_download_is_cached_and_fetches_only_what_changed(clone, tmp_path, cap
 
 def test_the_command_downloads_from_the_configured_address(forecast, home_path, tmp_path):
     with RawFiles(plain_round(tmp_path / "clone", 3)) as server:
-        (home_path / "forecast.toml").write_text(f'[imports]\nforecastbench_url = "{server.url}/datasets"')
-        assert "1 rounds, 3 markets" in forecast("import", "forecastbench").out
+        (home_path / "forecast.toml").write_text(
+            f'[imports]\nforecastbench_url = "{server.url}/datasets"\n'
+            f'forecast_sets_url = "{server.url}/datasets/sets.tar.gz"'
+        )
+        ran = forecast("import", "forecastbench")
+        assert "1 round, 3 markets" in ran.out and "(HTTP 404). Going on without the entrants." in ran.err
+
+        archive = packed(write_forecast_set(tmp_path / "sets", "2025-10-26", "a", "owl", [forecast_row("m0", 0.9)]))
+        (served := server.datasets / "sets.tar.gz").write_bytes(archive.read_bytes()[:-9])
+        assert "entrant" not in forecast("import", "forecastbench", "--no-forecast-sets").out
+        assert "cut short or damaged" in forecast("import", "forecastbench", fails=True).err
+        served.write_bytes(archive.read_bytes())
+        assert "1 forecast by 1 entrant" in forecast("import", "forecastbench").out
+        server.sent.clear()
+        assert "1 forecast by 1 entrant" in forecast("import", "forecastbench").out and not server.sent
 
 
 def test_an_unreachable_download_says_so(tmp_path):
@@ -174,3 +227,11 @@ def test_the_real_rounds_give_the_known_scores(home, shared):
     assert brier("forecaster = 'superforecasters' AND price IS NULL") == (521, 0.12227)
     assert brier("forecaster = 'coin' AND price IS NULL AND as_of > '2025-01-01'") == (15363, 0.25)
     assert home.store.value("SELECT count(*) FROM exclusions WHERE reason = 'resolved_before_as_of'") == 51
+
+    imported = import_forecastbench(home, shared / "data/forecastbench", shared / "data/forecastbench_processed")
+    assert (imported.entrants, imported.skipped) == (10, [])
+    assert brier("forecaster = 'green tree (Google DeepMind)'") == (390, 0.11006)
+    assert brier("forecaster = 'Cassi ensemble_2_crowdadj (Cassi-AI)'") == (1637, 0.14111)
+    assert brier("forecaster = 'GPT-5-2025-08-07 (zero shot with freeze values)'") == (1641, 0.14202)
+    assert brier("forecaster = 'foresight-v3 (Lightning Rod Labs)'") == (1326, 0.15655)
+    assert brier("forecaster = 'market' AND price_age_days < 1") == (746, 0.08421)

@@ -159,3 +159,27 @@ def test_real_files_stay_out_of_a_sandbox(bring, home):
     (home.path / "sandbox.json").write_text('{"offset_seconds": 0}')
     with pytest.raises(ForecastError, match="belongs to the sandbox"):
         bring("questions", QUESTIONS)
+
+
+def test_a_close_that_gives_the_answer_away_is_hidden_or_excludes_the_case(bring, ask):
+    done = bring(
+        "questions",
+        "id,question,as_of,close_at,resolved_at,outcome\n"
+        "at-once,Q?,2025-03-01,2025-03-09T14:02:00Z,2025-03-09T14:02:00Z,yes\n"
+        "odd-second,Q?,2025-03-01,2025-03-09T14:02:17Z,2025-03-09,yes\n"
+        "scheduled,Q?,2025-03-01,2025-03-09T14:00:00Z,2025-03-09T16:00:00Z,no\n"
+        "same-day,Q?,2025-03-01,2025-03-09,2025-03-09,no\n"
+        "shut,Q?,2025-03-01,2025-01-10,,yes\n"
+        "unscheduled,Q?,2025-03-01,,2025-03-09,yes\n",
+    )
+    assert ask("SELECT market_id[6:], close_at IS NOT NULL, excluded FROM case_outcomes ORDER BY 1") == [
+        ("at-once", False, None),
+        ("odd-second", False, None),
+        ("same-day", True, None),
+        ("scheduled", True, None),
+        ("shut", True, "closed_before_as_of"),
+        ("unscheduled", False, None),
+    ]
+    notes = " ".join(done.notes)
+    assert "never shown to a model: 2 cases" in notes and "Closed before as_of, and so excluded: 1 case" in notes
+    assert "resolved YES early: 3 cases" in notes

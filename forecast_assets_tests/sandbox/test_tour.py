@@ -42,9 +42,10 @@ def test_an_unreachable_download_leads_to_a_synthetic_leaderboard(forecast, home
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
-        (home_path / "forecast.toml").write_text(f'[imports]\nforecastbench_url = "{url}"')
+        (home_path / "forecast.toml").write_text(f'[imports]\nforecastbench_url = "{url}"\nprophet_arena_url = "{url}"')
         ran = forecast("quickstart")
-    assert "Playing the synthetic sandbox instead of real questions. Cannot download" in ran.err
+    assert "Playing the synthetic sandbox instead of real questions." in ran.err
+    assert ran.err.count("Cannot download") == 2
     assert "SYNTHETIC" in ran.out and "synthetic-oracle/direct" in ran.out
 
     sandbox = Home(home_path / "sandbox")

@@ -1,8 +1,8 @@
 from datetime import timedelta
 
 import httpx
-
 from forecast_assets.context.audit.market_wording import MarketWording
+
 from forecast_assets.context.audit.screen import screen
 from forecast_assets.sandbox.pages import pages_about, reported_chance
 from forecast_assets.sandbox.web import ImitationWeb

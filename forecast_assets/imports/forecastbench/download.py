@@ -3,16 +3,19 @@
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from datetime import date, timedelta
 from pathlib import Path
 
 import httpx
-from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE
+from forecast_assets.imports.downloads import BadDownload, NotFound, Unreachable, downloading, fetch
+from forecast_assets.imports.forecastbench.archive import read_json_files
+from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE, is_lfs_pointer
 from forecast_assets.store.files import write_whole
 from forecast_assets.utils.progress import notice, track
+from forecast_assets.utils.retries import TemporaryError
 
 # There is no index of rounds. They come every 14 days, in these spans; the last is still running.
 _SPANS = (
@@ -25,8 +28,8 @@ _SPANS = (
 _COMMIT_WITH_FORECASTS = "c06d4d7f"
 
 
-class Unreachable(ForecastError):
-    """The download failed, and no earlier one can stand in for it."""
+class _LfsPointer(NotFound):
+    pass
 
 
 def download(url: str, folder: Path, today: date) -> None:
@@ -37,13 +40,26 @@ def download(url: str, folder: Path, today: date) -> None:
         names += [f"question_sets/{due}-llm.json", f"resolution_sets/{due}_resolution_set.json"]
     try:
         _fetch_all(url.rstrip("/"), names, folder / "datasets")
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-        cause = f"HTTP {error.response.status_code}" if isinstance(error, httpx.HTTPStatusError) else str(error)
-        problem = f"Cannot download ForecastBench from {url} ({cause or type(error).__name__})."
+    except Unreachable as error:
         if not finished.exists():
-            raise Unreachable(problem) from None
-        notice(f"{problem} Using the files that were downloaded before.")
+            raise
+        notice(f"{error} Using the files that were downloaded before.")
     write_whole(finished, b"")
+
+
+def download_forecast_sets(url: str, folder: Path) -> Path | None:
+    """The archive of processed forecast sets. None if it cannot be had, since the rounds are of use without it."""
+    file = folder / "processed_forecast_sets.tar.gz"
+    if not file.exists():
+        notice("Downloading ForecastBench's forecast sets, which take about 130 MB.")
+    try:
+        with downloading("ForecastBench's forecast sets", url) as client:
+            fetch(client, url, file, _require_forecast_sets)
+    except Unreachable as error:
+        notice(f"{error} {'Using the earlier download.' if file.exists() else 'Going on without the entrants.'}")
+    except ForecastError as error:
+        raise BadDownload(f"Nothing was imported from {url}: {error}") from None
+    return file if file.exists() else None
 
 
 def _rounds(today: date) -> Iterator[date]:
@@ -53,38 +69,36 @@ def _rounds(today: date) -> Iterator[date]:
 
 def _fetch_all(url: str, names: list[str], datasets: Path) -> None:
     with (
-        httpx.Client(timeout=httpx.Timeout(60, connect=10), follow_redirects=True) as client,
+        downloading("ForecastBench", url) as client,
         ThreadPoolExecutor(6) as pool,
         track("Downloading ForecastBench", len(names)) as advance,
     ):
-        for _ in pool.map(lambda name: _fetch(client, f"{url}/{name}", datasets / name), names):
+        for _ in pool.map(lambda name: _fetch_if_there(client, f"{url}/{name}", datasets / name), names):
             advance()
-    if not any(datasets.glob("question_sets/*.json")):
-        raise ValueError("no question set is there")
+        if not any(datasets.glob("question_sets/*.json")):
+            raise NotFound("no question set is there")
 
 
-def _passing(error: BaseException) -> bool:
-    if isinstance(error, httpx.HTTPStatusError):
-        return error.response.status_code == 429 or error.response.is_server_error
-    return isinstance(error, httpx.TransportError | json.JSONDecodeError)
-
-
-@retry(retry=retry_if_exception(_passing), stop=stop_after_attempt(3), wait=wait_exponential(0.5), reraise=True)
-def _fetch(client: httpx.Client, url: str, file: Path) -> None:
+def _fetch_if_there(client: httpx.Client, url: str, file: Path) -> None:
     if file.exists() and file.parent.name != "resolution_sets":
         return
-    tag = file.with_suffix(".etag")
-    response = client.get(url, headers={"If-None-Match": tag.read_text()} if file.exists() and tag.exists() else {})
-    if _is_pointer(response):
-        response = client.get(url.replace("refs/heads/main", _COMMIT_WITH_FORECASTS))
-    if response.status_code in (304, 404) or _is_pointer(response):
-        return
-    response.raise_for_status()
-    # A proxy's error page must not be kept as a round for ever.
-    json.loads(response.content)
-    write_whole(file, response.content)
-    write_whole(tag, response.headers.get("ETag", '""').encode())
+    with suppress(NotFound):
+        try:
+            fetch(client, url, file, _require_json)
+        except _LfsPointer:
+            fetch(client, url.replace("refs/heads/main", _COMMIT_WITH_FORECASTS), file, _require_json)
 
 
-def _is_pointer(response: httpx.Response) -> bool:
-    return response.content.startswith(b"version https://git-lfs")
+def _require_json(file: Path) -> None:
+    """A proxy's error page must not be kept as a round for ever."""
+    if is_lfs_pointer(file):
+        raise _LfsPointer
+    try:
+        json.loads(file.read_bytes())
+    except ValueError:
+        raise TemporaryError("the reply is not JSON") from None
+
+
+def _require_forecast_sets(file: Path) -> None:
+    if not sum(b'"forecasts"' in content for _, content in read_json_files(file)):
+        raise ForecastError("it holds none of ForecastBench's processed forecast sets.")

@@ -1,70 +1,69 @@
 """Reads a forecast set. One that holds many people's forecasts counts as their median."""
 
 from collections import defaultdict
-from collections.abc import Container
-from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from statistics import median
 
-from forecast_assets.backtesting.cases import case_id
-from forecast_assets.imports.forecastbench.format import day_of, is_combination, market_id, optional, reading
-from forecast_assets.store.store import Batch
-from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
-from forecast_assets.utils.clock import start_of
+from forecast_assets.imports.forecastbench.format import (
+    Record,
+    day_of,
+    is_combination,
+    market_among,
+    optional,
+    row_name,
+    rows_in,
+)
+from forecast_assets.imports.public_data import UNREADABLE, Skipped, probability_of
 
 IMPORTED_VERSION = "imported"
+# The version of an entrant from the processed forecast sets.
+ENTRANT_VERSION = "forecastbench"
 
 
-@dataclass(frozen=True)
-class Answer:
-    probability: float
-    reasoning: str | None
-
-
-@dataclass(frozen=True)
+@dataclass
 class ForecastSet:
-    name: str
-    as_of: datetime
-    answers: dict[str, Answer]
-    combinations: int
+    """Each mapping is by the numbers that `read_forecast_set` was given for the round's markets."""
 
-    def store(self, batch: Batch, forecaster: str, asked: Container[str]) -> int:
-        """Add the answers whose case ids are in `asked`, and return how many others there were."""
-        who = {"forecaster": forecaster, "version": IMPORTED_VERSION}
-        rows = [
-            who | vars(answer) | {"case_id": case, "market_id": market, "status": "ok", "known_at": self.as_of}
-            for market, answer in self.answers.items()
-            if (case := case_id(market, self.as_of)) in asked
-        ]
-        if rows:
-            batch.add(FORECASTERS, [who | {"kind": "imported", "verified": False, "time_blind": False}])
-            batch.add(FORECASTS, rows)
-        return len(self.answers) - len(rows)
+    probabilities: dict[int, float] = field(default_factory=dict)
+    reasonings: dict[int, str] = field(default_factory=dict)
+    # For a data series this is a reading, and not a price.
+    day_before_values: dict[int, float] = field(default_factory=dict)
+    combinations: int = 0
+    imputed: int = 0
+    not_asked: int = 0
 
 
-def read_forecast_set(path: Path) -> ForecastSet:
-    given: defaultdict[str, list[Answer]] = defaultdict(list)
-    with reading(path) as content:
-        due = day_of(content["forecast_due_date"])
-        single = [row for row in content["forecasts"] if not is_combination(row)]
-        for row in single:
-            market = market_id(row, due, optional(row, "resolution_date"))
-            # ForecastBench fills in what a forecaster left out, and marks it. Nobody made that forecast.
-            if (value := optional(row, "forecast")) is None or row.get("imputed"):
+def read_forecast_set(content: Record, asked: Mapping[str, int], file: str, skipped: Skipped) -> ForecastSet:
+    """`asked` numbers the markets of the set's round. Forecasts of any other are only counted."""
+    due, found = str(day_of(content["forecast_due_date"])), ForecastSet()
+    repeats: defaultdict[int, list[float]] = defaultdict(list)
+    for number, row in enumerate(rows_in(content, "forecasts"), 1):
+        # Not `skipped.if_unreadable`, which would double the time that millions of rows take.
+        try:
+            if is_combination(row):
+                found.combinations += 1
                 continue
-            if isinstance(value, bool) or not 0 <= float(value) <= 1:
-                raise ValueError(f"the forecast for {market} is {value!r}, which is not a probability")
-            given[market].append(Answer(float(value), optional(row, "reasoning")))
-        return ForecastSet(
-            name=" ".join(filter(None, (content.get("organization"), content.get("model")))) or path.stem,
-            as_of=start_of(due),
-            answers={market: _median_of(answers) for market, answers in given.items()},
-            combinations=len(content["forecasts"]) - len(single),
-        )
-
-
-def _median_of(answers: list[Answer]) -> Answer:
-    if len(answers) == 1:
-        return answers[0]
-    return Answer(median(answer.probability for answer in answers), f"The median of {len(answers)} forecasts.")
+            if (case := asked.get(market_among(asked, row, due))) is None:
+                found.not_asked += 1
+                continue
+            # Never `market_value_on_due_date`, which is from after the case's as_of.
+            if type(value := row.get("market_value_on_due_date_minus_one")) in (float, int) and 0 <= value <= 1:
+                found.day_before_values[case] = value
+            # ForecastBench fills in what a forecaster left out, and marks it. Nobody made that forecast.
+            if row.get("imputed") or (value := optional(row, "forecast")) is None:
+                found.imputed += 1
+                continue
+            probability = probability_of(value, "its forecast")
+            if case in found.probabilities:
+                repeats[case].append(probability)
+                continue
+            found.probabilities[case] = probability
+            if "reasoning" in row and (reasoning := optional(row, "reasoning")):
+                found.reasonings[case] = str(reasoning)
+        except UNREADABLE as error:
+            skipped.add(row_name(file, number, row), error)
+    for case, others in repeats.items():
+        found.probabilities[case] = median([found.probabilities[case], *others])
+        found.reasonings[case] = f"The median of {len(others) + 1} forecasts."
+    return found

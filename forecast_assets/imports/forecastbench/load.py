@@ -1,87 +1,186 @@
-"""Stores a folder of ForecastBench's files as one batch."""
+"""Stores ForecastBench's rounds and forecast sets as one batch."""
 
-from dataclasses import dataclass
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
+from typing import Any
 
-from forecast_assets.backtesting.cases import case_id
+import pyarrow as pa
+
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.forecastbench.forecast_set import read_forecast_set
-from forecast_assets.imports.forecastbench.format import ORIGIN, SUPERFORECASTERS_FILE, is_lfs_pointer
+from forecast_assets.imports.forecastbench.archive import json_files_in
+from forecast_assets.imports.forecastbench.download import download, download_forecast_sets
+from forecast_assets.imports.forecastbench.entrants import SUBMITTED, AskedCases, Entrants, answers_of
+from forecast_assets.imports.forecastbench.forecast_set import IMPORTED_VERSION, read_forecast_set
+from forecast_assets.imports.forecastbench.format import ORIGIN, SUPERFORECASTERS_FILE, day_of, is_lfs_pointer, reading
 from forecast_assets.imports.forecastbench.questions import Questions
+from forecast_assets.imports.forecastbench.repricing import Repricing
 from forecast_assets.imports.forecastbench.resolutions import Resolutions
-from forecast_assets.store.store import Batch
+from forecast_assets.imports.public_data import Skipped, importing_real_data
+from forecast_assets.store.store import Batch, Store
 from forecast_assets.store.tables.cases import CASE_TIMES
+from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
+from forecast_assets.store.tables.imports import IMPORT_INPUTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS
 from forecast_assets.utils.clock import end_of
-from forecast_assets.utils.progress import notice
+from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.phrases import counted
 
 # A series' long notes are repeated in each of its markets, so the whole table would take much memory.
 _WORDINGS_PER_FILE = 10_000
+# Raise this when the same files would be read differently, so that homes which imported them read them again.
+_READER_REVISION = 1
+_ROUNDS, _SETS = "forecastbench rounds", "forecastbench forecast sets"
 
 
 @dataclass(frozen=True)
 class ImportedRounds:
+    """What the files hold, whether or not it was new. `skipped` names each row that this call could not read."""
+
     rounds: int
     markets: int
     combinations_skipped: int
+    entrants: int = 0
+    forecasts: int = 0
+    day_before_prices: int = 0
+    notes: list[str] = field(default_factory=list)
+    skipped: list[str] = field(default_factory=list)
 
 
-def import_forecastbench(home: Home, folder: Path | None = None) -> ImportedRounds:
-    """Import a clone of the datasets' repository, or else download the public rounds. All or nothing."""
-    if home.synthetic:
-        raise ForecastError("This home belongs to the sandbox, and real data stays out of it. Set FORECAST_HOME.")
-    if folder is None:
-        from forecast_assets.imports.forecastbench.download import download
+def import_forecastbench(
+    home: Home, folder: Path | None = None, forecast_sets: Path | bool = True, reprice: bool = False
+) -> ImportedRounds:
+    """Import a clone of the datasets' repository, or else download the public rounds. All or nothing.
 
-        folder = home.data / "downloads" / "forecastbench"
-        download(home.settings.imports.forecastbench_url, folder, home.now().date())
-    datasets = folder / "datasets" if (folder / "datasets").is_dir() else folder
+    `forecast_sets` is the processed archive or its folder. True downloads it along with the rounds, and False leaves it
+    out. `reprice` gives the day-before price even to cases whose earlier price a forecaster may have seen.
+    """
+    with importing_real_data(home):
+        sets = forecast_sets if isinstance(forecast_sets, Path) else None
+        if sets and not sets.exists():
+            raise ForecastError(f"Nothing was imported: there is no {sets}.")
+        downloads, urls = home.data / "downloads" / "forecastbench", home.settings.imports
+        if folder is None:
+            download(urls.forecastbench_url, folder := downloads, home.now().date())
+            if forecast_sets is True:
+                sets = download_forecast_sets(urls.forecast_sets_url, downloads)
+        return _import(home, folder, sets, reprice)
 
-    questions, resolutions = Questions(), Resolutions()
+
+def _import(home: Home, folder: Path, sets: Path | None, reprice: bool) -> ImportedRounds:
+    store, datasets = home.store, folder / "datasets" if (folder / "datasets").is_dir() else folder
     # The pattern leaves out latest-llm.json, which is a link to one of the others.
-    for path in sorted(datasets.glob("question_sets/[0-9]*.json")):
-        questions.read(path)
-    if not questions.rounds:
+    question_sets, resolution_sets = (
+        sorted(datasets.glob(f"{kind}_sets/[0-9]*.json")) for kind in ("question", "resolution")
+    )
+    if not question_sets:
         raise ForecastError(f"{folder} has no datasets/question_sets/*.json. Give a clone of forecastbench-datasets.")
-    for path in sorted(datasets.glob("resolution_sets/[0-9]*.json")):
-        resolutions.read(path)
+    asked = _hash_of(question_sets)
+    digests = {_ROUNDS: digest(asked, _hash_of([*resolution_sets, *datasets.glob(SUPERFORECASTERS_FILE)]))}
+    if sets:
+        digests[_SETS] = digest(asked, _hash_of(json_files_in(sets) if sets.is_dir() else [sets]))
+    counts = {
+        row["part"]: json.loads(row["counts"])
+        for row in store.rows("FROM import_inputs")
+        if row["digest"] == digests.get(row["part"]) and not reprice
+    }
+    if counts.keys() == digests.keys():
+        return ImportedRounds(**counts[_ROUNDS], **counts.get(_SETS, {}))
 
-    with home.store.batch(ORIGIN, f"{len(questions.rounds)} rounds to {max(questions.rounds)}") as batch:
-        batch.add(EVENTS, questions.events)
-        _add_markets(batch, questions)
-        batch.add(PRICES, questions.prices)
-        batch.add(CASE_TIMES, questions.case_times)
+    skipped, notes = Skipped(), list[str]()
+    questions = Questions(skipped)
+    for path in question_sets:
+        questions.read(path)
+    cases = AskedCases(_stored_cases(store) | {(row["as_of"].date(), row["market_id"]) for row in questions.case_times})
+    resolutions = Resolutions({market for _, market in cases.listed}, skipped)
+    for path in resolution_sets:
+        resolutions.read(path)
+    superforecasters = _superforecasters(datasets / SUPERFORECASTERS_FILE, cases, skipped, notes)
+    counts[_ROUNDS] = {
+        "rounds": len(questions.rounds),
+        "markets": len({row["market_id"] for row in questions.markets}),
+        "combinations_skipped": questions.combinations,
+    }
+    entrants = _read_entrants(sets, cases, skipped) if sets and _SETS not in counts else None
+    prices = entrants.day_before_prices() if entrants else []
+    repricing = Repricing(home, prices, reprice)
+
+    with store.batch(ORIGIN, f"{len(questions.rounds)} rounds to {max(questions.rounds)}") as batch:
+        _add_questions(batch, questions)
         _add_resolutions(batch, questions, resolutions)
-        _add_superforecasters(batch, questions, datasets / SUPERFORECASTERS_FILE)
+        if superforecasters:
+            batch.add(FORECASTERS, [SUBMITTED | {"forecaster": "superforecasters", "version": IMPORTED_VERSION}])
+            batch.add(FORECASTS, superforecasters)
+        if entrants:
+            entrants.store(batch)
+            batch.append(PRICES, repricing.prices)
+            counts[_SETS] = {
+                "entrants": entrants.count,
+                "forecasts": entrants.forecasts,
+                "day_before_prices": len(prices) - repricing.held,
+            }
+            notes += entrants.notes()
+        batch.add(
+            IMPORT_INPUTS, [{"part": p, "digest": d, "counts": json.dumps(counts[p])} for p, d in digests.items()]
+        )
+    repricing.update_answers(batch.id)
+    if repricing.held:
+        notes.append(
+            f"Kept the freeze price of {counted(repricing.held, 'case')}, since a forecaster may have seen it. "
+            "--reprice changes those too, and the next backtest then pays for their answers again."
+        )
     return ImportedRounds(
-        len(questions.rounds), len({m["market_id"] for m in questions.markets}), questions.combinations
+        **counts[_ROUNDS], **counts.get(_SETS, {}), notes=notes + skipped.notes(), skipped=skipped.reasons
     )
 
 
-def _add_markets(batch: Batch, questions: Questions) -> None:
+def _hash_of(files: Iterable[Path]) -> str:
+    hashes: list[Any] = [_READER_REVISION]
+    for path in files:
+        with path.open("rb") as file:
+            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
+    return digest(*hashes)
+
+
+def _stored_cases(store: Store) -> set[tuple[date, str]]:
+    found = store.query("SELECT as_of::DATE, market_id FROM case_times WHERE origin = ?", [ORIGIN])
+    return set(zip(found[0].to_pylist(), found[1].to_pylist(), strict=True))
+
+
+def _read_entrants(path: Path, cases: AskedCases, skipped: Skipped) -> Entrants:
+    try:
+        return Entrants(path, cases, skipped)
+    except ForecastError as error:
+        raise ForecastError(f"Nothing was imported from {path}: {error}") from None
+
+
+def _superforecasters(path: Path, cases: AskedCases, skipped: Skipped, notes: list[str]) -> pa.Table | None:
+    if not path.exists() or is_lfs_pointer(path):
+        notes.append("The superforecasters are left out: their file is missing, or is a Git LFS pointer.")
+        return None
+    with reading(path) as content:
+        found = read_forecast_set(content, cases.by_round[day_of(content["forecast_due_date"])], path.name, skipped)
+    return cases.forecasts(answers_of(found), "superforecasters", IMPORTED_VERSION)
+
+
+def _add_questions(batch: Batch, questions: Questions) -> None:
+    batch.add(EVENTS, questions.events)
     # The human round repeats questions of the round for models.
     wordings = list({(row["market_id"], row["known_at"]): row for row in questions.markets}.values())
     for start in range(0, len(wordings), _WORDINGS_PER_FILE):
         batch.add(MARKETS, wordings[start : start + _WORDINGS_PER_FILE])
+    batch.add(PRICES, questions.prices)
+    batch.add(CASE_TIMES, questions.case_times)
 
 
 def _add_resolutions(batch: Batch, questions: Questions, resolutions: Resolutions) -> None:
-    def markets(view: str, origin: str) -> set[str]:
-        return set(batch.store.query(f"SELECT market_id FROM {view} WHERE origin = ?", [origin])[0].to_pylist())
-
-    asked = {row["market_id"] for row in questions.case_times} | markets("case_times", ORIGIN)
     # The exchange's own word, where it was captured, is more exact and more recent.
-    wanted = asked - markets("resolution_states", "capture")
-    batch.add(RESOLUTIONS, [row for market, row in resolutions.settled.items() if market in wanted])
+    captured = set(batch.store.query("SELECT market_id FROM resolution_states WHERE origin = 'capture'")[0].to_pylist())
+    batch.add(RESOLUTIONS, [row for market, row in resolutions.settled.items() if market not in captured])
     if day := resolutions.checked_on:
         check = {"origin": ORIGIN, "checked_at": end_of(day), "known_at": end_of(day)}
         batch.add(RESOLUTION_CHECKS, [check | {"source": s} for s in sorted({e["source"] for e in questions.events})])
-
-
-def _add_superforecasters(batch: Batch, questions: Questions, path: Path) -> None:
-    if not path.exists() or is_lfs_pointer(path):
-        notice(f"The superforecasters are left out: {path.name} is missing, or is a Git LFS pointer.")
-        return
-    asked = {case_id(row["market_id"], row["as_of"]) for row in questions.case_times}
-    read_forecast_set(path).store(batch, "superforecasters", asked)

@@ -1,5 +1,6 @@
 """Turns question sets into events, markets, prices and the instants at which they are asked."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -7,16 +8,18 @@ from typing import Any
 
 from forecast_assets.imports.forecastbench.format import (
     ORIGIN,
-    SERIES_SOURCES,
     Record,
     day_of,
-    event_id,
     instant_of,
     is_combination,
-    market_id,
     optional,
+    question_id,
     reading,
+    row_name,
+    rows_in,
+    series_market_id,
 )
+from forecast_assets.imports.public_data import Skipped, mark_ladder, probability_of, text_in
 from forecast_assets.markets.domains import domain_of
 from forecast_assets.utils.clock import end_of, start_of
 
@@ -25,6 +28,7 @@ _SERIES_DOMAINS = {"acled": "Politics", "fred": "Economics", "yfinance": "Financ
 
 @dataclass
 class Questions:
+    skipped: Skipped
     events: list[dict[str, Any]] = field(default_factory=list)
     markets: list[dict[str, Any]] = field(default_factory=list)
     prices: list[dict[str, Any]] = field(default_factory=list)
@@ -33,71 +37,94 @@ class Questions:
     combinations: int = 0
 
     def read(self, path: Path) -> None:
+        by_event: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
         with reading(path) as content:
             due = day_of(content["forecast_due_date"])
-            self.rounds.add(due)
-            for question in content["questions"]:
-                if is_combination(question):
-                    self.combinations += 1
-                else:
-                    self._add(question, due)
-
-    def _add(self, question: Record, due: date) -> None:
-        as_of = start_of(due)
-        frozen_at = instant_of(optional(question, "freeze_datetime")) or as_of
-        shared = {
-            "event_id": event_id(question),
-            "source": question["source"],
-            "domain": _SERIES_DOMAINS.get(question["source"]) or domain_of((), question["question"]),
-            "origin": ORIGIN,
-            "known_at": min(frozen_at, as_of),
-        }
-        self.events.append(shared | {"kind": "non_exclusive"})
-        series = question["source"] in SERIES_SOURCES
-        for wording in _series_wordings(question, due) if series else [_market_wording(question)]:
-            self.markets.append(shared | wording | {"url": optional(question, "url")})
-            self.case_times.append(
-                {"market_id": wording["market_id"], "as_of": as_of, "origin": ORIGIN, "active": True}
+            for number, question in enumerate(rows_in(content, "questions"), 1):
+                with self.skipped.if_unreadable(row_name(path.name, number, question)):
+                    if is_combination(question):
+                        self.combinations += 1
+                        continue
+                    wordings, prices = _read_question(question, due)
+                    self.prices += prices
+                    by_event[wordings[0]["event_id"]] += wordings
+        self.rounds.add(due)
+        asked = {"as_of": start_of(due), "origin": ORIGIN, "active": True}
+        for wordings in by_event.values():
+            first = wordings[0]
+            kind = mark_ladder(wordings) if first["source"] == "kalshi" else "non_exclusive"
+            self.events.append(
+                {k: first[k] for k in ("event_id", "source", "domain", "origin", "known_at")} | {"kind": kind}
             )
-        if not series and (value := optional(question, "freeze_datetime_value")) is not None:
-            if not 0 <= float(value) <= 1:
-                raise ValueError(f"the price of {event_id(question)} is {value}")
-            quote = {"price": float(value), "quoted_at": frozen_at, "known_at": frozen_at}
-            self.prices.append(quote | {"market_id": event_id(question), "origin": ORIGIN})
+            self.markets += wordings
+            self.case_times += [asked | {"market_id": wording["market_id"]} for wording in wordings]
+
+
+def _read_question(question: Record, due: date) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """Its rows of `markets`, and of `prices`."""
+    as_of, source = start_of(due), text_in(question, "source")
+    frozen_at = instant_of(_text(question, "freeze_datetime")) or as_of
+    shared = {
+        "event_id": _event_id(question),
+        "source": source,
+        "domain": _SERIES_DOMAINS.get(source) or domain_of((), text_in(question, "question")),
+        "url": _text(question, "url"),
+        "origin": ORIGIN,
+        "known_at": min(frozen_at, as_of),
+    }
+    if isinstance(question.get("resolution_dates"), list):
+        # A data series' freeze value is a reading, even when it lies between 0 and 1.
+        return [shared | wording for wording in _series_wordings(question, due)], []
+    value = optional(question, "freeze_datetime_value")
+    quote = {"market_id": question_id(question), "quoted_at": frozen_at, "known_at": frozen_at, "origin": ORIGIN}
+    prices = [] if value is None else [quote | {"price": probability_of(value, "its price")}]
+    return [shared | _market_wording(question)], prices
+
+
+def _event_id(question: Record) -> str:
+    # The markets of one Kalshi event share their ticker up to its last dash.
+    name = question_id(question)
+    return name.rsplit("-", 1)[0] if question["source"] == "kalshi" else name
+
+
+def _text(question: Record, name: str) -> str | None:
+    return None if optional(question, name) is None else text_in(question, name)
 
 
 def _market_wording(question: Record) -> dict[str, Any]:
     # `resolution_criteria` only points at the market's page. Where a market has no criteria of its own, as on
     # Polymarket and Manifold, its description is its rules.
-    criteria, background = optional(question, "market_info_resolution_criteria"), optional(question, "background")
-    closes = optional(question, "market_info_close_datetime")
+    criteria, background = _text(question, "market_info_resolution_criteria"), _text(question, "background")
+    closes = _text(question, "market_info_close_datetime")
     return {
-        "market_id": event_id(question),
+        "market_id": question_id(question),
         "question": question["question"],
         "rules": criteria or background,
         "background": background if criteria else None,
-        "opened_at": instant_of(optional(question, "market_info_open_datetime")),
+        "opened_at": instant_of(_text(question, "market_info_open_datetime")),
         "close_at": end_of(day_of(closes)) if closes and len(closes) == len("2024-07-21") else instant_of(closes),
     }
 
 
 def _series_wordings(question: Record, due: date) -> list[dict[str, Any]]:
-    notes = [optional(question, "background")]
+    if not question["resolution_dates"]:
+        raise ValueError("it is a data series with no resolution date")
+    notes = [_text(question, "background")]
     if (value := optional(question, "freeze_datetime_value")) is not None:
-        read_on = day_of(optional(question, "freeze_datetime") or str(due))
+        read_on = day_of(_text(question, "freeze_datetime") or str(due))
         notes.insert(
             0, f"Reading on {read_on}: {value}. {optional(question, 'freeze_datetime_value_explanation') or ''}"
         )
     background = "\n\n".join(note.strip() for note in notes if note) or None
     # Not str.format: the texts hold other braces too.
-    text = question["question"].replace("{forecast_due_date}", str(due))
+    text = text_in(question, "question").replace("{forecast_due_date}", str(due))
     return [
         {
-            "market_id": market_id(question, due, day),
+            "market_id": series_market_id(question_id(question), due, day_of(day)),
             "question": text.replace("{resolution_date}", str(day_of(day))),
-            "rules": optional(question, "resolution_criteria"),
+            "rules": _text(question, "resolution_criteria"),
             "background": background,
             "close_at": end_of(day_of(day)),
         }
-        for day in optional(question, "resolution_dates") or ()
+        for day in question["resolution_dates"]
     ]

@@ -8,19 +8,26 @@ from typing import Any
 
 from forecast_assets.imports.forecastbench.format import (
     ORIGIN,
-    SERIES_SOURCES,
     Record,
     day_of,
     is_combination,
-    market_id,
+    market_among,
     optional,
+    question_id,
     reading,
+    row_name,
+    rows_in,
 )
+from forecast_assets.imports.public_data import Skipped
 from forecast_assets.utils.clock import end_of, start_of
 
 
 @dataclass
 class Resolutions:
+    """`asked` are the markets that any round asks. The sets also cover others."""
+
+    asked: set[str]
+    skipped: Skipped
     settled: dict[str, dict[str, Any]] = field(default_factory=dict)
     _seen_open: set[date] = field(default_factory=set)
     _seen_read: set[date] = field(default_factory=set)
@@ -36,18 +43,20 @@ class Resolutions:
     def read(self, path: Path) -> None:
         with reading(path) as content:
             due = day_of(content["forecast_due_date"])
-            for row in content["resolutions"]:
-                if is_combination(row):
-                    continue
-                day = day_of(row["resolution_date"])
-                if row["resolved"] is not True:
-                    # Its `resolved_to` is a later price, and it does not undo another round's settlement.
-                    self._seen_open.add(day)
-                    continue
-                if row["source"] in SERIES_SOURCES:
-                    self._seen_read.add(day)
-                market = market_id(row, due, row["resolution_date"])
-                self.settled[market] = {"market_id": market} | _settlement(row, day)
+            for number, row in enumerate(rows_in(content, "resolutions"), 1):
+                with self.skipped.if_unreadable(row_name(path.name, number, row)):
+                    if not is_combination(row):
+                        self._add(row, due)
+
+    def _add(self, row: Record, due: date) -> None:
+        day = day_of(row["resolution_date"])
+        if row["resolved"] is not True:
+            # Its `resolved_to` is a later price, and it does not undo another round's settlement.
+            self._seen_open.add(day)
+        elif (market := market_among(self.asked, row, due)) in self.asked:
+            self.settled[market] = {"market_id": market} | _settlement(row, day)
+            if market != question_id(row):
+                self._seen_read.add(day)
 
 
 def _settlement(row: Record, day: date) -> dict[str, Any]:

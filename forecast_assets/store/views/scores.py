@@ -32,6 +32,8 @@ CASE_OUTCOMES = View(
             coalesce(odds.since <= c.as_of, false) AS quotes_odds,
             CASE
                 WHEN coalesce(r.earliest_at, r.resolved_at) <= c.as_of THEN 'resolved_before_as_of'
+                -- Capture saw its markets still trading, whatever their stated close. A pack holds captured ones.
+                WHEN c.close_at < c.as_of AND c.origin NOT IN ('capture', 'sandbox', 'pack') THEN 'closed_before_as_of'
                 WHEN leaked.reason IS NOT NULL THEN leaked.reason
                 WHEN r.status IS NULL THEN 'pending'
                 WHEN r.outcome IS NULL THEN r.status

@@ -1,0 +1,89 @@
+"""Gives cases that are already here a fresher price, without making anyone pay for their answers again.
+
+An answer counts only while its case is unchanged. One that never saw the price is carried over to the repriced case.
+Where a forecaster may have seen the price, the case keeps it.
+"""
+
+import json
+from typing import Any
+
+import pyarrow as pa
+
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.home import Home
+from forecast_assets.store.tables.forecasts import FORECASTS
+from forecast_assets.store.tables.markets import PRICES
+from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.registry import KINDS
+
+_ANSWERS = "(SELECT * FROM forecast_versions WHERE list_contains($who::VARCHAR[], forecaster || '@' || version))"
+
+# Siblings are shown together, so they keep their prices together. A learner was also shown earlier cases.
+_HELD = f"""
+    WITH seen AS (
+        SELECT event_id, as_of, prompt_id FROM cases JOIN {_ANSWERS} USING (case_id) WHERE status <> 'skipped'
+    )
+    SELECT market_id, as_of - INTERVAL 1 MICROSECOND AS quoted_at FROM cases
+    WHERE (event_id, as_of) IN (SELECT (event_id, as_of) FROM seen)
+        OR as_of <= (SELECT max(as_of) FROM seen WHERE prompt_id IS NOT NULL)
+"""
+
+# Not where the same import changed a wording or added a sibling, since the prompt then differs.
+_CARRIED_OVER = f"""
+    WITH reworded AS (
+        SELECT event_id, as_of FROM cases c JOIN market_wordings w USING (market_id, event_id)
+        WHERE w.known_at = c.worded_at AND w.batch_id = $batch
+    )
+    SELECT f.* EXCLUDE (recorded_at, batch_id)
+        REPLACE (if(f.input_hash = old.input_hash, c.input_hash, c.context_hash) AS input_hash)
+    FROM {_ANSWERS} f JOIN old USING (case_id)
+    JOIN (FROM cases ANTI JOIN reworded USING (event_id, as_of)) c USING (case_id)
+    WHERE f.input_hash IN (old.input_hash, old.context_hash) AND c.input_hash <> old.input_hash
+"""
+
+
+class Repricing:
+    """`prices` are the rows to store, and `held` counts the others. `even_if_seen` holds none back."""
+
+    def __init__(self, home: Home, prices: list[dict[str, Any]], even_if_seen: bool) -> None:
+        self._home, self.held = home, 0
+        store = home.store
+        self.prices = store.changed(PRICES, prices)
+        self._run_here = store.rows("FROM forecasters WHERE kind <> 'imported'") if self.prices.num_rows else []
+        if not self._run_here:
+            return
+        refresh_cases(home)
+        self._old_cases = store.query("SELECT case_id, input_hash, context_hash FROM cases")
+        if not even_if_seen:
+            paid = [row for row in self._run_here if row["kind"] not in (*BASELINES, "ensemble", "adjusted")]
+            held = store.query(_HELD, {"who": [_versioned(row) for row in paid if not _is_blind_to_price(row)]})
+            kept: pa.Table = self.prices.join(held, ["market_id", "quoted_at"], join_type="left anti")
+            self.prices, self.held = kept, self.prices.num_rows - kept.num_rows
+
+    def update_answers(self, batch_id: str) -> None:
+        """Call this once the batch with the prices is committed."""
+        if not self._run_here or not self.prices.num_rows:
+            return
+        store = self._home.store
+        refresh_cases(self._home)
+        blind = [_versioned(row) for row in self._run_here if _is_blind_to_price(row)]
+        carried = store.query(_CARRIED_OVER, {"who": blind, "batch": batch_id}, old=self._old_cases)
+        store.append(FORECASTS, carried)
+        baselines = {row["forecaster"] for row in self._run_here} & BASELINES.keys()
+        computed = Backtest(self._home, BacktestRequest(tuple(sorted(baselines))))
+        for name in computed.forecasters:
+            computed.run(name)
+        for name in carried["forecaster"].unique().to_pylist():
+            computed.refresh_dependants(name)
+
+
+def _is_blind_to_price(forecaster: dict[str, Any]) -> bool:
+    """A user's own code or template can read the price whatever its options say."""
+    options = json.loads(forecaster["options"] or "{}")
+    built_in = forecaster["model"] and forecaster["kind"] in KINDS.keys() - {"ensemble"}
+    return bool(built_in) and not options.get("show_price") and not options.get("templates")
+
+
+def _versioned(forecaster: dict[str, Any]) -> str:
+    return f"{forecaster['forecaster']}@{forecaster['version']}"

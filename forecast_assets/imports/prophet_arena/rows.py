@@ -1,0 +1,102 @@
+"""Reads Prophet Arena's file. Each row is one event at one time."""
+
+import ast
+import csv
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports import limits
+from forecast_assets.imports.public_data import Skipped, text_in
+from forecast_assets.markets.quotes import MEANINGLESS_SPREAD, WIDE_SPREAD, Quote, from_book
+from forecast_assets.utils.clock import as_utc
+from forecast_assets.utils.phrases import listed
+from forecast_assets.utils.unicode import parse_json
+
+_COLUMNS = (
+    "event_ticker",
+    "title",
+    "snapshot_time",
+    "close_time",
+    "markets",
+    "market_data",
+    "market_outcome",
+    "sources",
+)
+
+
+@dataclass(frozen=True)
+class Observation:
+    ticker: str
+    title: str
+    category: str
+    as_of: datetime
+    closed_at: datetime
+    # About only one of the markets. The file does not say which.
+    rules: str | None
+    # By the market's name. Every market has a quote, if only an empty one.
+    quotes: dict[str, Quote]
+    outcomes: dict[str, bool]
+    summaries: list[str]
+
+
+def read_observations(path: Path, skipped: Skipped) -> list[Observation]:
+    limits.require_size(path.stat().st_size, limits.FILE_BYTES, advice="")
+    found = []
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        reader = csv.DictReader(file, strict=True, restval="")
+        try:
+            if missing := [name for name in _COLUMNS if name not in (reader.fieldnames or ())]:
+                raise ForecastError(f"it is not Prophet Arena's CSV file, since it lacks {listed(missing)}.")
+            for number, row in enumerate(reader, 1):
+                with skipped.if_unreadable(f"row {number}, {row['event_ticker']}"):
+                    found.append(_observation(row))
+        except UnicodeDecodeError:
+            raise ForecastError("it is not Prophet Arena's CSV file, which is UTF-8 text.") from None
+        except csv.Error as error:
+            raise ForecastError(f"it is cut short or damaged near line {reader.line_num + 1} ({error}).") from None
+    if not found:
+        raise ForecastError(" ".join(["it has no row that can be read.", *skipped.notes()]))
+    return found
+
+
+def _observation(row: dict[str, str]) -> Observation:
+    names = ast.literal_eval(row["markets"])
+    if not isinstance(names, list) or not names or not all(isinstance(name, str) and name for name in names):
+        raise ValueError("its markets are not a list of names")
+    books, outcomes, sources = (parse_json((row[name] or "{}").encode()) for name in _COLUMNS[-3:])
+    if any(value not in (0, 1, None) for value in outcomes.values()):
+        raise ValueError("an outcome is neither 0 nor 1")
+    return Observation(
+        ticker=text_in(row, "event_ticker").strip(),
+        title=text_in(row, "title").strip(),
+        category=row.get("category", ""),
+        as_of=as_utc(datetime.fromisoformat(row["snapshot_time"])),
+        closed_at=as_utc(datetime.fromisoformat(row["close_time"])),
+        rules=row.get("rules", "").strip() or None,
+        quotes={name: _quote(books.get(name) or {}) for name in names},
+        outcomes={name: bool(outcomes[name]) for name in names if outcomes.get(name) is not None},
+        summaries=_summaries(sources),
+    )
+
+
+def _quote(book: dict[str, Any]) -> Quote:
+    """The middle of bid and ask. The file has no last trade to fall back on, so a narrow one-sided book counts too."""
+    bid, ask = (None if book.get(side) is None else book[side] / 100 for side in ("yes_bid", "yes_ask"))
+    if not all(0 <= value <= 1 for value in (bid, ask) if value is not None):
+        raise ValueError("a quote is not between 0 and 100 cents")
+    quote = from_book(bid, ask, None)
+    if bid is None or ask is None or quote.flag == "empty_book":
+        return quote
+    spread = round(ask - bid, 6)
+    telling = 0 <= spread <= WIDE_SPREAD if quote.flag == "one_sided" else spread < MEANINGLESS_SPREAD
+    return quote._replace(price=round((bid + ask) / 2, 9) if telling else None)
+
+
+def _summaries(sources: Any) -> list[str]:
+    """Each under its title, best ranked first."""
+    ranked = sorted(sources, key=lambda source: source.get("ranking") or float("inf"))
+    texts = (f"{s.get('title') or ''}\n{s['summary']}".strip() for s in ranked if (s.get("summary") or "").strip())
+    return list(dict.fromkeys(texts))

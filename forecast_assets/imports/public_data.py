@@ -1,0 +1,79 @@
+"""What the imports of public data sets share. Unlike a user's file, such a set is not refused for one odd row."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from filelock import FileLock
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.markets.exchange import Listing
+from forecast_assets.markets.ladders import rungs_of
+from forecast_assets.markets.quotes import Quote
+from forecast_assets.utils.phrases import counted
+
+# What reading a field of the wrong type or form raises.
+UNREADABLE = (KeyError, ValueError, TypeError, AttributeError, SyntaxError, OverflowError, RecursionError)
+_MOST_NAMED = 3
+
+
+@dataclass
+class Skipped:
+    """The rows or files that were left out, each with its reason."""
+
+    noun: str = "unreadable row"
+    reasons: list[str] = field(default_factory=list)
+
+    def add(self, name: str, why: Exception | str) -> None:
+        reason = f"{why} is missing" if isinstance(why, KeyError) else str(why)
+        self.reasons.append(" ".join(f"{name[:150]} ({reason[:150]})".split()))
+
+    @contextmanager
+    def if_unreadable(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except UNREADABLE as error:
+            self.add(name, error)
+
+    def notes(self) -> list[str]:
+        if not self.reasons:
+            return []
+        more = len(self.reasons) - _MOST_NAMED
+        named = "; ".join(self.reasons[:_MOST_NAMED]) + (f"; and {more:,} more" if more > 0 else "")
+        return [f"Skipped {counted(len(self.reasons), self.noun)}: {named}."]
+
+
+@contextmanager
+def importing_real_data(home: Home) -> Iterator[None]:
+    """Imports take turns, since each builds on what is stored."""
+    if home.synthetic:
+        raise ForecastError("This home belongs to the sandbox, and real data stays out of it. Set FORECAST_HOME.")
+    _ = home.store
+    with FileLock(home.data / ".import.lock"):
+        yield
+
+
+def text_in(record: Any, name: str) -> str:
+    """A field that must hold some text."""
+    if not isinstance(value := record[name], str) or not value.strip():
+        raise ValueError(f"its {name} is {value!r}")
+    return value
+
+
+def probability_of(value: Any, what: str) -> float:
+    if isinstance(value, bool) or not 0 <= float(value) <= 1:
+        raise ValueError(f"{what} is {value!r}, which is not a probability")
+    return float(value)
+
+
+def mark_ladder(wordings: Sequence[dict[str, Any]]) -> str:
+    """Give an event's rows of `markets` their rungs, if they form a ladder, and return the event's kind."""
+    unknown: dict[str, Any] = {"key": "", "event_key": "", "event_title": "", "rules": None, "quote": Quote(None)}
+    rungs = rungs_of(
+        [Listing(question=w["question"], close_at=w["close_at"], is_open=True, **unknown) for w in wordings]
+    )
+    for wording, rung in zip(wordings, rungs or (), strict=False):
+        wording["rung"] = rung
+    return "ladder" if rungs else "non_exclusive"
