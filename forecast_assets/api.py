@@ -49,6 +49,7 @@ def backtest(
     budget_usd: float | None = None,
     retry_failed: bool = False,
     upgrade: bool = False,
+    batch: bool = False,
     home: str | Path | None = None,
 ) -> Results:
     """Forecast what is missing, evaluate, and return the tables. It may be called while an event loop is running.
@@ -56,7 +57,8 @@ def backtest(
     `strategies` are names or functions, and `models` are names; unset, they are those of forecast.toml. Either may
     also be a mapping from a name to what its table in that file would hold. `limit` counts events, and `where` is a
     SQL condition on `cases`. `experiment` names a paper's preset or an `[experiments]` table, to which `strategies`
-    are added. `home` defaults to FORECAST_HOME, or else the current folder.
+    are added. `batch` uses the Batch API: call again later to collect.
+    `home` defaults to FORECAST_HOME, or else the current folder.
     """
     if limit is not None and not (isinstance(limit, int) and limit >= 1):
         raise ForecastError(f"`limit` is a number of events, 1 or more, not {limit!r}.")
@@ -65,7 +67,7 @@ def backtest(
     strategy_names, tables = _strategy_tables(strategies)
     model_names = [models] if isinstance(models, str) else list(models)
     opened = _home_with(home, tables, models if isinstance(models, Mapping) else {})
-    request = BacktestRequest((), where, limit, retry_failed, upgrade, budget_usd)
+    request = BacktestRequest((), where, limit, retry_failed, upgrade, budget_usd, batch=batch)
     planned: Iterable[Backtest]
     if experiment is None:
         request = replace(request, forecasters=forecaster_names(opened, model_names, strategy_names))
@@ -86,6 +88,8 @@ def backtest(
     finally:
         opened.ledger.close()
     for run in runs:
+        if run["waiting"]:
+            notice(f"{run['forecaster']}: {run['waiting']:,} waiting for a batch. Call again later to collect it.")
         if why := run["stopped"] or run["first_failure"]:
             notice(f"{run['forecaster']}: {run['failed']:,} failed, {run['left']:,} left: {why[:300]!r}")
     return _results(asked[0], pd.DataFrame(runs))

@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import replace
 
+from forecast_assets.backtesting import roster
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.errors import ForecastError
@@ -59,11 +60,12 @@ def collect_batches(home: Home) -> dict[str, RunSummary]:
 
 
 def _go_on(home: Home, name: str, batch: OpenBatch) -> RunSummary:
-    request = BacktestRequest(**{**batch.origin, "forecasters": tuple(batch.origin["forecasters"])})
-    if request.budget_usd is None:
-        # The daily loop sent it, and its shares of that day's cap do not bind another day.
-        request = replace(request, scope=secrets.token_hex(8))
+    sent = BacktestRequest(**{**batch.origin, "forecasters": tuple(batch.origin["forecasters"])})
+    # The daily loop's shares of one day's cap do not bind another day.
+    scope = secrets.token_hex(8) if sent.budget_usd is None else sent.scope
     try:
-        return Backtest(home, replace(request, unattended=True)).run(name)
+        summary = Backtest(home, replace(sent, scope=scope, unattended=True)).run(name)
     except ForecastError as error:
-        return RunSummary(stopped=str(error))
+        summary = RunSummary(stopped=str(error))
+    roster.record_status(home, name, replace(sent, unattended=sent.budget_usd is None), summary.stopped)
+    return summary

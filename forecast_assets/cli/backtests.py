@@ -6,8 +6,9 @@ from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.backtesting.learning import unexplained
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.cli.output import plain, print_table, say
+from forecast_assets.llm.presets import reports_its_cost, shutdown_warning
 from forecast_assets.runs import Runs
-from forecast_assets.utils.phrases import listed
+from forecast_assets.utils.phrases import counted, listed
 from forecast_assets.utils.progress import notice
 
 # A sweep may have hundreds of forecasters. Past this many, only trouble is reported one by one.
@@ -24,7 +25,7 @@ def run_forecasters(runs: Runs, backtest: Backtest) -> None:
         for name, done in runs.forecasters(backtest):
             if backtest.forecasters[name].model:
                 asked.append(done)
-                if len(asked) <= _MOST_LINES or done.stopped or done.failed:
+                if len(asked) <= _MOST_LINES or done.stopped or done.failed or done.waiting:
                     _print_summary(name, done)
             elif done.stopped:
                 notice(f"{name} waits: {done.stopped}.")
@@ -41,6 +42,13 @@ def _print_summary(name: str, done: RunSummary) -> None:
         f"{name}: {done.answered:,} answered, {done.failed:,} failed, {done.skipped:,} skipped; "
         f"{done.paid_calls:,} model calls, {done.cached_calls:,} from the cache, ${done.cost_usd:.4f}."
     )
+    if done.unconfirmed_usd:
+        notice(f"  Calls that got no reply may have cost up to ${done.unconfirmed_usd:.4f} more. The cap counts that.")
+    if done.waiting:
+        notice(
+            f"  Waiting for a batch, which can take a day: {counted(done.waiting, 'case')}. "
+            "To collect it, run the same command again, or leave `forecast ui` running."
+        )
     if done.first_failure:
         notice(f"  First failure: {plain(done.first_failure)[:200]}")
     if done.stopped:
@@ -72,7 +80,11 @@ def print_plan(
         calls = sum(expected.usage.calls for expected in estimates.values())
         say(f"In all {calls:,.0f} calls, estimated at ${total:,.2f} against a budget of ${budget:,.2f}.")
         say("Cached replies cost nothing, and hidden reasoning tokens cost extra. The cap holds either way.")
-    if unpriced := [name for name, expected in estimates.items() if expected.cost_usd is None]:
+    models = {name: f.model for name, f in backtest.forecasters.items() if f.model}
+    for warning in sorted(filter(None, set(map(shutdown_warning, models.values())))):
+        say(warning)
+    reporting = {name for name, model in models.items() if reports_its_cost(model)}
+    if unpriced := [name for name, own in estimates.items() if own.cost_usd is None and name not in reporting]:
         say(f"{listed(unpriced)}: the model has no price, so its spend is not capped.")
     for name in backtest.forecasters:
         if name in estimates and (training := estimates[name].training.calls):

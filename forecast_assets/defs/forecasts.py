@@ -27,6 +27,7 @@ class Choices(dg.Config):
     limit: int | None = Field(0, ge=0, description="Take only this many whole events. 0 sets no limit.")
     retry_failed: bool = Field(False, description="Draw a new sample for each failed case.")
     upgrade: bool = Field(False, description="Run a forecaster whose prompt this release has changed.")
+    batch: bool = Field(False, description="Use the Batch API, at half price. The sensor ended_batches collects it.")
     budget_usd: float | None = Field(None, ge=0, description="The cap. Unset, [backtest] budget_usd.")
     forecasters: list[str] = Field([], description="All who share the cases and the cap. Unset, the backfill's.")
     scope: str | None = Field(None, description="Runs with one scope share the cap. Unset, the backfill's id.")

@@ -21,8 +21,6 @@ class ModelSettings(Section):
     api_key_env: Variable | None = None
     released: date | None = None
     cutoff: date | None = None
-    # The model's size. Only the conversation paper's analysis across models reads it.
-    parameters_billions: float | None = Field(None, gt=0)
     web_search: bool = False
 
     reasoning_effort: str | None = None

@@ -7,6 +7,7 @@ import dagster as dg
 import pytest
 
 from forecast_assets.definitions import definitions
+from forecast_assets.defs.batches import ended_batches
 from forecast_assets.defs.daily_backtest import due_forecasters, new_settlements
 from forecast_assets.defs.forecasts import configured_forecasters
 from forecast_assets.defs.housekeeping import DEAD_TAG
@@ -213,3 +214,15 @@ def test_an_optional_import_that_nobody_asked_for_blocks_nothing(home, synthetic
     )
     reason = result.asset_materializations_for_node("forecastbench")[0].metadata["nothing to do"].value
     assert ("sandbox" if synthetic else "optional") in reason and result.asset_materializations_for_node("cases")
+
+
+def test_the_sensor_collects_a_batch_once_it_has_ended(configured, instance, api):
+    home, api.batch.held = configured(), True
+    assert run(home, instance, "m/direct", batch=True).success
+    tick = Ticks(ended_batches, home, instance)
+    assert tick() == []
+    api.batch.end()
+    (request,) = tick()
+    made = launch(home, instance, "collect_batches", request).get_asset_materialization_events()
+    assert [event.partition for event in made if event.asset_key.path == ["forecasts"]] == ["m/direct"]
+    assert (column(home, "SELECT count(*) FROM scores"), api.requests, tick()) == ([EVENTS], [], [])

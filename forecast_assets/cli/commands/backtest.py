@@ -26,6 +26,7 @@ def backtest(
     ] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Ask again about cases that failed.")] = False,
     upgrade: Annotated[bool, typer.Option("--upgrade", help="Rerun forecasters that this release changed.")] = False,
+    batch: Annotated[bool, typer.Option("--batch", help="Use the Batch API: half price, within a day.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the calls and cost, and make no call.")] = False,
     every: EveryForecaster = False,
 ) -> None:
@@ -40,12 +41,12 @@ def backtest(
 
     home = open_home()
     if experiment is not None:
-        asked = BacktestRequest((), where, limit, retry_failed, upgrade, budget)
+        asked = BacktestRequest((), where, limit, retry_failed, upgrade, budget, batch=batch)
         chosen = Experiment(home, experiment, asked, model or (), strategy or ())
         (print_experiment_plan if dry_run else run_experiment)(chosen, every)
         return
     names = forecaster_names(home, model or (), strategy or ())
-    planned = Backtest(home, BacktestRequest(names, where, limit, retry_failed, upgrade, budget))
+    planned = Backtest(home, BacktestRequest(names, where, limit, retry_failed, upgrade, budget, batch=batch))
     if dry_run:
         print_plan(planned, every=every)
         return

@@ -39,7 +39,7 @@ _ALIASES = {
 # Words too common to be taken for a parameter's name unless they are quoted.
 _PLAIN_WORDS = {"text", "reasoning", "include", "provider", "store"}
 _DROPPABLE = {
-    "temperature": "its own temperature is used",
+    "temperature": "its own is used, and forecasters that differ only in temperature are the same",
     "response_format": "JSON is asked for in the prompt alone",
     "text": "JSON is asked for in the prompt alone",
     "tool_choice": "it decides for itself whether to search or call a tool",
