@@ -120,6 +120,11 @@ def _add_forecasts(home: Home, size: Size) -> None:
 
 
 def add_settled_cases(home: Home, count: int, label: str = "new") -> None:
+    add_settled_questions(home, count, label)
+    refresh_cases(home)
+
+
+def add_settled_questions(home: Home, count: int, label: str) -> None:
     """Priced, settled and matured questions with rules of a usual length, in events of four."""
     questions = f"""(
         SELECT 'asked' AS source, 'asked:{label}-' || i AS market_id, 'asked:{label}-event-' || i // 4 AS event_id,
@@ -139,7 +144,6 @@ def add_settled_cases(home: Home, count: int, label: str = "new") -> None:
     }
     for table, columns in selects.items():
         _append(home, table, f"SELECT {columns}, {ORIGIN} FROM {questions}")
-    refresh_cases(home)
 
 
 def configure_model(path: Path, url: str, concurrency: int) -> None:

@@ -1,20 +1,21 @@
-"""What 100 new cases cost on top of a large archive, before and after the stored replies grow.
+"""What 100 new cases cost on top of a large archive, beside a home that holds almost nothing.
 
-python benchmarks/increments.py [--forecasts N] [--replies N]
+    python benchmarks/increments.py [--forecasts N] [--replies N] [--runs N]
+
+The cases arrive as records, and `forecast backtest` builds, forecasts and evaluates them. The small home has had one
+such round already, so that neither side pays for setting up a home. The large one is measured again once it also holds
+many stored replies.
 """
 
 import argparse
-import statistics
 import tempfile
-import time
 from pathlib import Path
 
 import httpx
-from archive import Size, add_settled_cases, build, configure_model
+from archive import Size, add_settled_questions, build, configure_model
 from gateway import fill
-from measure import FORECAST, run
+from measure import FORECAST, Measured, run, typical
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.forecasters import forecaster_named
 from forecast_assets.home import Home
 from forecast_assets.sandbox.model_api import in_own_process
@@ -47,41 +48,44 @@ def store_replies(home: Home, replies: int) -> None:
         home.store.append(CALLS, home.store.query(calls, [first, min(first + ROWS_PER_FILE, replies)]))
 
 
-def seconds_to_find(home: Home) -> float:
-    start = time.perf_counter()
-    found = Backtest(home, BacktestRequest((NAME,))).missing(NAME).num_rows
-    if found != NEW_CASES:
-        raise SystemExit(f"Found {found} missing cases, not {NEW_CASES}.")
-    return time.perf_counter() - start
-
-
-def increment(home: Home, url: str, label: str) -> float:
+def increment(home: Home, url: str) -> Measured:
     def answered() -> int:
         return httpx.get(url.removesuffix("/v1") + "/stats").json()["answered"]
 
-    add_settled_cases(home, NEW_CASES, label)
-    finding, before = statistics.median(seconds_to_find(home) for _ in range(5)), answered()
-    whole = run(home.path, *FORECAST, "backtest")
-    print(f"{label:<20} finding {finding:.2f} s, {answered() - before} calls, whole command {whole}")
-    return finding
+    before = answered()
+    add_settled_questions(home, NEW_CASES, label=f"after-{before}")
+    measured = run(home.path, *FORECAST, "backtest")
+    if answered() - before != NEW_CASES:
+        raise SystemExit(f"It made {answered() - before} calls, not {NEW_CASES}.")
+    return measured
 
 
 def main(folder: Path, url: str, options: argparse.Namespace) -> None:
-    configure_model(folder, url, 64)
-    home = build(folder, Size(forecasts=options.forecasts, prices=0))
-    answer_every_case(home)
-    run(folder, *FORECAST, "backtest")
-    print(f"{home.store.value('SELECT count(*) FROM forecasts'):,} stored forecasts")
-    few = increment(home, url, "no replies")
-    store_replies(home, options.replies)
-    many = increment(home, url, f"{options.replies:,} replies")
-    print(f"finding takes {many / few:.2f} times as long with the replies (aim: 1)")
+    for name in ("small", "large"):
+        (folder / name).mkdir()
+        configure_model(folder / name, url, 64)
+    small, large = Home(folder / "small"), build(folder / "large", Size(forecasts=options.forecasts, prices=0))
+    answer_every_case(large)
+    for home in (small, large):
+        increment(home, url)
+        home.compact()
+    print(f"{large.store.value('SELECT count(*) FROM forecasts'):,} stored forecasts")
+    pairs = [(increment(small, url), increment(large, url)) for _ in range(options.runs)]
+    base, found = typical([pair[0] for pair in pairs]), {"the large home": typical([pair[1] for pair in pairs])}
+    if options.replies:
+        store_replies(large, options.replies)
+        found[f"with {options.replies:,} replies"] = increment(large, url)
+    print(f"{'the small home':<24}{base}")
+    for label, it in found.items():
+        ratios = f"{it.seconds / base.seconds:.2f} times as long, {it.cpu_seconds / base.cpu_seconds:.2f} in CPU"
+        print(f"{label:<24}{it}  {ratios} (aim: 2)")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--forecasts", type=int, default=1_000_000)
     parser.add_argument("--replies", type=int, default=1_000_000)
+    parser.add_argument("--runs", type=int, default=3)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch, in_own_process() as url:
         main(Path(scratch), url, options)

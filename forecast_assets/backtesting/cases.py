@@ -2,8 +2,6 @@
 
 from datetime import datetime
 
-import pyarrow as pa
-
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import scan
@@ -25,9 +23,31 @@ _INPUTS = {
 
 CASE_ID_SQL = "market_id || '@' || replace(strftime(as_of, '%Y-%m-%dT%H:%M:%S.%fZ'), '.000000', '')"
 
-# Siblings share an as_of, so an instant's cases are always built together.
+# A case's hash covers its siblings, so an event's cases at one instant are always built together. `touched` has the
+# markets and events that new rows are about. A market counts for every event that any of its wordings has named.
+_AFFECTED = """
+    WITH touched AS ({touched}),
+    members AS MATERIALIZED (SELECT DISTINCT market_id, event_id FROM markets_history),
+    since AS (
+        SELECT event_id, min(since) AS since FROM (
+            SELECT event_id, since FROM touched
+            UNION ALL SELECT m.event_id, since FROM touched JOIN members m USING (market_id)
+        ) GROUP BY ALL
+    )
+    SELECT DISTINCT event_id, as_of FROM case_times_history JOIN members USING (market_id) JOIN since USING (event_id)
+    WHERE as_of BETWEEN since AND $now ORDER BY as_of
+"""
+_UNBUILT = """
+    SELECT market_id, NULL::VARCHAR AS event_id, as_of AS since
+    FROM case_times ANTI JOIN cases USING (market_id, as_of) WHERE as_of <= $now
+"""
+
 _BUILD = f"""
-    WITH asked AS (SELECT market_id, as_of, origin FROM case_times SEMI JOIN instants USING (as_of)),
+    WITH asked AS MATERIALIZED (
+        SELECT market_id, as_of, origin FROM case_times SEMI JOIN (
+            SELECT market_id, as_of FROM markets_history JOIN affected USING (event_id)
+        ) USING (market_id, as_of)
+    ),
     wordings AS MATERIALIZED (
         SELECT market_id, event_id, source, domain, close_at, opened_at, rung, known_at AS worded_at,
             md5(concat(question, chr(31), rules, chr(31), background)) AS wording
@@ -37,7 +57,7 @@ _BUILD = f"""
         SELECT * FROM (
             SELECT market_id, as_of, origin, max(worded_at) AS worded_at
             FROM asked JOIN wordings USING (market_id) WHERE worded_at <= as_of GROUP BY ALL
-        ) JOIN wordings USING (market_id, worded_at)
+        ) JOIN wordings USING (market_id, worded_at) SEMI JOIN affected USING (event_id, as_of)
     ),
     quotes AS (
         SELECT market_id, as_of, arg_max({{
@@ -92,20 +112,20 @@ def refresh_cases(home: Home) -> int:
     new = {table: [name for name in store.files.of(table) if name not in seen] for table in (*_INPUTS, BATCHES)}
 
     added = 0
-    instants = _affected_instants(store, new, now)
-    if instants.num_rows:
+    affected = store.query(_AFFECTED.format(touched=_touched(store, new)), {"now": now})
+    if affected.num_rows:
         parameters = {
-            "first": instants["as_of"][0].as_py(),
+            "first": affected["as_of"][0].as_py(),
             "price_age": settings.max_price_age,
             "snapshot_age": settings.max_snapshot_age,
         }
-        built = store.query(_BUILD, parameters, instants=instants)
+        built = store.query(_BUILD, parameters, affected=affected)
         gone = store.query(
             """
             SELECT * EXCLUDE (recorded_at, batch_id) REPLACE (false AS active)
-            FROM cases SEMI JOIN instants USING (as_of) ANTI JOIN built USING (case_id)
+            FROM cases SEMI JOIN affected USING (event_id, as_of) ANTI JOIN built USING (case_id)
             """,
-            instants=instants,
+            affected=affected,
             built=built,
         )
         added = store.add(CASES, built) + store.append(CASES, gone)
@@ -113,18 +133,14 @@ def refresh_cases(home: Home) -> int:
     return added
 
 
-def _affected_instants(store: Store, new: dict[Table, list[str]], now: datetime) -> pa.Table:
-    if new[BATCHES]:
-        # An import that finishes or is undone changes what files that were read before now mean.
-        parts = ["SELECT as_of FROM case_times", "SELECT as_of FROM cases"]
-    else:
-        parts = ["SELECT as_of FROM case_times ANTI JOIN cases USING (market_id, as_of)"] + [
-            f"""
-            SELECT as_of FROM cases JOIN (
-                SELECT {subject}, min({since}) AS since FROM {scan(store.files, table, new[table])} GROUP BY ALL
-            ) USING ({subject}) WHERE since <= as_of
-            """
-            for table, (subject, since) in _INPUTS.items()
-            if new[table]
-        ]
-    return store.query(f"SELECT DISTINCT as_of FROM ({' UNION ALL '.join(parts)}) WHERE as_of <= ? ORDER BY 1", [now])
+def _touched(store: Store, new: dict[Table, list[str]]) -> str:
+    """SQL for the market or event, and the first instant, of whatever may have changed since the last refresh."""
+    parts = [_UNBUILT]
+    for table, (subject, since) in _INPUTS.items():
+        rows = [scan(store.files, table, new[table])] if new[table] else []
+        if new[BATCHES]:
+            # An import that finishes or is undone changes what files that were read before now mean.
+            changed = f"SELECT batch FROM {scan(store.files, BATCHES, new[BATCHES])}"
+            rows.append(f"{table.name}_history WHERE batch_id IN ({changed})")
+        parts += [f"SELECT {subject}, min({since}) AS since FROM {source} GROUP BY ALL" for source in rows]
+    return " UNION ALL BY NAME ".join(parts)

@@ -1,4 +1,4 @@
-"""Runs the forecasters that make no call. They are computed afresh, so a corrected outcome reaches them at once."""
+"""Runs the forecasters that make no call. A corrected case or outcome reaches their answers at the next run."""
 
 import numpy as np
 import pandas as pd
@@ -11,33 +11,40 @@ from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.strategies.base import Computed
 
+_CASES = """
+    WITH wanted AS (
+        SELECT case_id FROM selected UNION ALL SELECT case_id FROM forecasts_history WHERE forecaster = $forecaster
+    ),
+    stored AS (
+        SELECT case_id, input_hash, probability FROM forecast_versions
+        WHERE forecaster = $forecaster AND version = $version
+    )
+    SELECT case_id, market_id, source, as_of, price, c.input_hash,
+        if(s.input_hash = c.input_hash, s.probability, NULL) AS stored
+    FROM cases c SEMI JOIN wanted USING (case_id) LEFT JOIN stored s USING (case_id)
+    WHERE $every OR s.input_hash IS DISTINCT FROM c.input_hash
+"""
+_HISTORY = """
+    SELECT case_id, source, outcome, learnable_at FROM case_outcomes WHERE excluded IS NULL AND learnable_at IS NOT NULL
+"""
+
 
 def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunSummary:
     """Answer the selected cases, and bring the answers that are stored already up to date."""
-    assert isinstance(forecaster.strategy, Computed)
-    cases = home.store.frame(
-        """
-        SELECT case_id, market_id, source, as_of, price, input_hash FROM cases SEMI JOIN (
-            SELECT case_id FROM selected UNION ALL SELECT case_id FROM forecasts_history WHERE forecaster = ?
-        ) USING (case_id)
-        """,
-        [forecaster.name],
-        selected=selected.select(["case_id"]),
-    )
-    history = home.store.frame(
-        "SELECT case_id, source, outcome, learnable_at FROM case_outcomes "
-        "WHERE excluded IS NULL AND learnable_at IS NOT NULL"
-    )
-    answers = forecaster.strategy.compute(cases, history)
+    strategy, who = forecaster.strategy, {"forecaster": forecaster.name, "version": forecaster.version}
+    assert isinstance(strategy, Computed)
+    cases = home.store.frame(_CASES, who | {"every": strategy.reads_history}, selected=selected.select(["case_id"]))
+    if cases.empty:
+        return RunSummary()
+    answers = strategy.compute(cases, home.store.frame(_HISTORY) if strategy.reads_history else pd.DataFrame())
     rows = cases[["case_id", "market_id", "input_hash"]].assign(
-        forecaster=forecaster.name,
-        version=forecaster.version,
+        **who,
         probability=answers["probability"],
         status=np.where(answers["skipped"].isna(), "ok", "skipped"),
         error_kind=answers["skipped"],
         cost_usd=0.0,
     )
-    return store_changes(home.store, rows)
+    return store_changes(home.store, rows[rows["probability"] != cases["stored"]])
 
 
 def store_changes(store: Store, rows: pd.DataFrame) -> RunSummary:

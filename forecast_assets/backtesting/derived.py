@@ -11,6 +11,7 @@ from forecast_assets.backtesting.computed import store_changes
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.home import Home
+from forecast_assets.store.sql import literal
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.derived import Derived
@@ -20,8 +21,8 @@ from forecast_assets.utils.hashing import digest
 _ANSWERS = """
     WITH given AS (
         SELECT f.* FROM forecast_versions f
-        SEMI JOIN (FROM attempts WHERE current AND list_contains($members, forecaster))
-            USING (case_id, forecaster, version)
+        SEMI JOIN (FROM attempts WHERE current AND forecaster IN ({members})) USING (case_id, forecaster, version)
+        WHERE forecaster IN ({members})
     ),
     wanted AS (
         SELECT case_id FROM selected
@@ -53,7 +54,9 @@ def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunSu
         return RunSummary(stopped=f"its member `{absent[0]}` has no forecasts yet")
     who = _inheriting(forecaster, members)
     about = {"members": names, "forecaster": forecaster.name, "version": who["version"], "since": who["starts_at"]}
-    given = store.frame(_ANSWERS, about, selected=selected.select(["case_id"]))
+    # Spelled out, so that the scans skip every other forecaster's rows.
+    sql = _ANSWERS.format(members=", ".join(map(literal, names)))
+    given = store.frame(sql, about, selected=selected.select(["case_id"]))
     cases = given.drop_duplicates("case_id").set_index("case_id", drop=False).rename_axis(None)
     answers = given.pivot(index="case_id", columns="member", values="probability").reindex(columns=names).dropna()
 

@@ -1,6 +1,7 @@
 """Which cases a backtest takes, in which order, and which of them a forecaster has yet to answer."""
 
 from datetime import datetime
+from functools import partial
 
 import pyarrow as pa
 
@@ -18,14 +19,16 @@ def select_cases(home: Home, where: str | None, limit: int | None, since: dateti
 
     `limit` counts events, and `since` keeps it to cases that every model in the run may take.
     """
-    inputs, matching = {}, ""
+    # Each forecaster's run in one command asks for the same list.
+    query, matching = home.store.remembered, ""
     if where:
         # On its own against `cases`, so that a filter cannot name an outcome by accident.
         sql = f"SELECT case_id FROM cases WHERE (\n{where}\n)"
         with explained("--where is not a condition on `cases`"):
             require_one_query(sql)
-            inputs, matching = {"matching": home.store.query(sql)}, "SEMI JOIN matching USING (case_id)"
-    return home.store.query(
+            query = partial(home.store.query, matching=home.store.query(sql))
+        matching = "SEMI JOIN matching USING (case_id)"
+    return query(
         f"""
         WITH pool AS (
             SELECT case_id, market_id, event_id, source, as_of, price, input_hash, context_hash,
@@ -40,7 +43,6 @@ def select_cases(home: Home, where: str | None, limit: int | None, since: dateti
         FROM ranked WHERE coalesce(event_rank <= $limit, true) ORDER BY place
         """,
         {"since": since and zoneless(since), "seed": f"{home.settings.backtest.seed}:", "limit": limit},
-        **inputs,
     )
 
 
@@ -85,7 +87,7 @@ def require_a_future(store: Store, forecaster: Forecaster) -> None:
 
     def cases_from(start: datetime | None) -> int:
         sql = "SELECT count(*) FROM case_outcomes WHERE excluded IS NULL AND coalesce(as_of >= ?, true)"
-        return store.value(sql, [start and zoneless(start)])
+        return store.remembered(sql, [start and zoneless(start)])[0][0].as_py()
 
     if starts_at and cases_from(starts_at):
         return

@@ -15,7 +15,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.store import sources
 from forecast_assets.store.files import Files, write_whole
 from forecast_assets.store.remote import RemoteReader
-from forecast_assets.store.schema import Result, View
+from forecast_assets.store.schema import Result, Table, View
 from forecast_assets.store.sql import all_views, hidden_batches, literal, needed, quoted, scan
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.common import BATCHES
@@ -48,6 +48,7 @@ class Database:
         self._created: set[str] = set()
         self._macros: sources.Macros = {}
         self._hidden: tuple[list[str], list[str]] = ([], [])
+        self._remembered: dict[str, tuple[str, pa.Table]] = {}
 
     def query(self, sql: str, parameters: Parameters = None, **inputs: Any) -> "pa.Table":
         """The result as Arrow. Keyword arguments are Arrow tables or DataFrames that the query can name."""
@@ -63,6 +64,14 @@ class Database:
         """The first column of the first row, or None if there is no row."""
         row = self.in_session(sql, lambda session: session.execute(sql, parameters).fetchone(), inputs)
         return row[0] if row else None
+
+    def remembered(self, sql: str, parameters: Parameters = None) -> "pa.Table":
+        """As `query`, for one that is asked repeatedly. Its result is kept until a table that it reads gains a file."""
+        key, tables = f"{sql} {parameters!r}", self._tables_of(self._views_in(sql))
+        state = digest([self.files.of(table) for table in (*tables, BATCHES)])
+        if (kept := self._remembered.get(key)) is None or kept[0] != state:
+            kept = self._remembered[key] = state, self.query(sql, parameters)
+        return kept[1]
 
     def in_session(
         self, mentioning: str, read: Callable[[duckdb.DuckDBPyConnection], T], inputs: Mapping[str, Any]
@@ -82,7 +91,7 @@ class Database:
         try:
             with self._lock:
                 self._shared = self._shared or self._open()
-                self._prepare(self._shared, needed(self.views, re.findall(r"\w+", mentioning.lower())))
+                self._prepare(self._shared, self._views_in(mentioning))
                 session = self._shared.cursor()
             with session:
                 for name, rows in inputs.items():
@@ -137,9 +146,15 @@ class Database:
         each = [sources.pattern_macros(self.files, table) for table in all_tables().values()]
         return ";".join(map(sources.definitions, [*each, sources.pattern_batches()]))
 
+    def _views_in(self, sql: str) -> list[View]:
+        return needed(self.views, re.findall(r"\w+", sql.lower()))
+
+    def _tables_of(self, views: list[View]) -> list[Table]:
+        return list(dict.fromkeys(self._table_of[view.name] for view in views if view.name in self._table_of))
+
     def _prepare(self, shared: duckdb.DuckDBPyConnection, views: list[View]) -> None:
         """Point the macros at the files that exist now, and create the views that are missing."""
-        tables = {self._table_of[view.name] for view in views if view.name in self._table_of}
+        tables = self._tables_of(views)
         macros: sources.Macros = {}
         for table in tables:
             macros |= sources.listed_macros(self.files, table, self.files.of(table))

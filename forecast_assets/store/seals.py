@@ -9,6 +9,7 @@ from forecast_assets.store.files import SEED_FILE, Files
 from forecast_assets.store.manifests import FileListing, Manifest, hash_in, sha256
 from forecast_assets.store.verification import Problem, Verification, verify
 from forecast_assets.utils.clock import utc_now
+from forecast_assets.utils.unicode import valid_text
 
 __all__ = ["Problem", "Report", "Verification", "seal", "verify"]
 
@@ -64,7 +65,7 @@ def _base(name: str) -> str:
 
 
 def _fingerprint(names: list[str]) -> str:
-    return sha256("\n".join(names).encode(errors="replace"))
+    return sha256(valid_text("\n".join(names)).encode())
 
 
 def _hash_of(files: Files, name: str) -> str:

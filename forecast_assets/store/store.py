@@ -1,6 +1,5 @@
 """Writing records. Rows are only ever added, and adding what is already there adds nothing."""
 
-import math
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -10,6 +9,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
@@ -58,7 +58,7 @@ class Store(Database):
         """Make the rows the table's newest edition, unless they equal it. Returns whether they were new."""
         edition = conform(table, rows, self.now())
         listed = f"SELECT {quoted(c.name for c in table.columns)} FROM {{}} ORDER BY {quoted(table.key)}"
-        if _same(self.rows(listed.format("edition"), edition=edition), self.rows(listed.format(table.current))):
+        if _same(self.query(listed.format("edition"), edition=edition), self.query(listed.format(table.current))):
             return False
         self._put(table, edition)
         return True
@@ -160,12 +160,9 @@ def _new_id(moment: datetime) -> str:
     return f"{moment:{_STAMP}}-{secrets.token_hex(4)}"
 
 
-def _same(one: Any, other: Any) -> bool:
+def _same(one: pa.Table, other: pa.Table) -> bool:
     # Parallel sums differ in their last digits from run to run, which is no reason for a new edition.
-    if isinstance(one, float) and isinstance(other, float):
-        return math.isclose(one, other, rel_tol=1e-9, abs_tol=1e-12)
-    if isinstance(one, list) and isinstance(other, list):
-        return len(one) == len(other) and all(map(_same, one, other))
-    if isinstance(one, dict):
-        return all(_same(value, other[name]) for name, value in one.items())
-    return one == other
+    return one.num_rows == other.num_rows and all(
+        np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True) if pa.types.is_floating(a.type) else a.equals(b)
+        for a, b in zip(one.columns, other.columns, strict=True)
+    )

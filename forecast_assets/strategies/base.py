@@ -137,10 +137,12 @@ class Strategy(ABC):
 
 
 class Computed(ABC):
-    """Answers many cases at once and makes no call, so it is simply computed again on every run."""
+    """Answers many cases at once and makes no call."""
 
     kind: ClassVar[str]
     revision: ClassVar[int] = 1
+    # If so, every answer is computed again on each run. If not, an answer lasts as long as its case is unchanged.
+    reads_history: ClassVar[bool] = True
 
     @abstractmethod
     def compute(self, cases: "pd.DataFrame", history: "pd.DataFrame") -> "pd.DataFrame":

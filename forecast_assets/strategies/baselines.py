@@ -10,6 +10,7 @@ class MarketPrice(Computed):
     """The case's own price."""
 
     kind = "market"
+    reads_history = False
 
     def compute(self, cases: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame(
@@ -36,6 +37,7 @@ class Coin(Computed):
     """Always 0.5."""
 
     kind = "coin"
+    reads_history = False
 
     def compute(self, cases: pd.DataFrame, history: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame({"probability": 0.5, "skipped": None}, cases.index)

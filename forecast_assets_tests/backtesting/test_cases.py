@@ -1,5 +1,8 @@
 from datetime import timedelta
 
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
 from forecast_assets.backtesting.cases import case_id, refresh_cases
 from forecast_assets.home import Home
 from forecast_assets.settings import Settings
@@ -63,6 +66,46 @@ def test_an_undone_import_takes_its_cases_and_corrections_with_it(home):
     home.store.withdraw(batch.id)
     refresh_cases(home)
     assert prices(home) == {"test:a": 0.4}
+
+
+changes = st.tuples(
+    st.sampled_from(["reword", "quote", "ask", "drop"]),
+    st.sampled_from(["add", "import", "undo"]),
+    st.sampled_from("abc"),
+    st.sampled_from("xy"),
+    st.integers(0, 2),
+)
+
+
+@settings(max_examples=6, phases=[Phase.generate])
+@given(st.lists(changes, min_size=5, max_size=5))
+def test_refreshing_only_what_was_touched_equals_building_everything(tmp_path_factory, steps):
+    home = Home(tmp_path_factory.mktemp("home"))
+    add_questions(home, [question(name, event=event, as_of=day(1)) for name, event in ("ax", "bx", "cy")])
+    for number, (what, how, market, event, when) in enumerate(steps):
+        asked = {"market_id": f"test:{market}", "as_of": day(when), "origin": "user", "active": what == "ask"}
+        table, row = {
+            "reword": (MARKETS, question(market, event=event, as_of=day(when), rules=str(number))["market"]),
+            "quote": (PRICES, quote(market, day(when), number / 10)),
+        }.get(what, (CASE_TIMES, asked))
+        with home.store.batch("test", "test") as batch:
+            (home.store if how == "add" else batch).append(table, [row])
+        refresh_cases(home)
+        if how == "undo":
+            home.store.withdraw(batch.id)
+            refresh_cases(home)
+    # Other limits make every file new again.
+    assert refresh_cases(Home(home.path, Settings(backtest={"max_snapshot_age_days": 99}))) == 0
+
+
+def test_a_market_that_moves_changes_the_cases_of_both_events_and_no_other(home, monkeypatch):
+    add_questions(home, [question(name, event=event) for name, event in ("ax", "bx", "cy", "dz")])
+    with home.store.batch("test", "test") as batch:
+        batch.add(MARKETS, [question("a", event="y")["market"]])
+    built, add = [], home.store.add
+    monkeypatch.setattr(home.store, "add", lambda table, rows: built.append(rows.num_rows) or add(table, rows))
+    assert refresh_cases(home) == 3 and built == [3]
+    assert home.store.value("SELECT list(event_markets ORDER BY market_id) FROM cases") == [2, 1, 2, 1]
 
 
 def test_case_ids_agree_between_python_and_sql(home):
