@@ -67,13 +67,18 @@ def _lexical(texts: list[str]) -> np.ndarray:
 LEXICAL = Embedder("lexical", _lexical)
 
 
-@cache
-def _load(settings: EmbeddingSettings) -> Embedder:
+def load_embedder(settings: EmbeddingSettings) -> Embedder:
+    """The configured embedder. It raises if that cannot be had."""
     kind = settings.kind or ("endpoint" if settings.base_url else "local")
     if kind == "lexical":
         return LEXICAL
+    return _endpoint(settings) if kind == "endpoint" else _local(settings.model)
+
+
+@cache
+def _load(settings: EmbeddingSettings) -> Embedder:
     try:
-        chosen = _endpoint(settings) if kind == "endpoint" else _local(settings.model)
+        chosen = load_embedder(settings)
         chosen(["ready"])
     # The hub, the tokenizer and ONNX Runtime share no base exception, and a failure must not stop snapshots.
     except Exception as error:

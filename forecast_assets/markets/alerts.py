@@ -19,16 +19,22 @@ def report_failure(home: Home, job: str, run_id: str, error: str) -> bool:
 
 def post_alert(home: Home, text: str, **fields: Any) -> bool:
     """POST a message and further JSON fields to the webhook, if there is one. Returns whether it was delivered."""
-    alerts = home.settings.alerts
     text = f"forecast-assets{' (synthetic)' if home.synthetic else ''}: {text}"[:1500]
     # Chat services show `text`, and would read <!channel> in an exchange's error as a mention.
     body = {"text": html.escape(text, quote=False), **fields}
-    return _send("webhook", alerts.webhook_url or _from_environment(home, alerts.webhook_url_env), body)
+    return _send("webhook", webhook_url(home), body)
 
 
 def send_heartbeat(home: Home) -> bool:
-    alerts = home.settings.alerts
-    return _send("heartbeat", alerts.heartbeat_url or _from_environment(home, alerts.heartbeat_url_env))
+    return _send("heartbeat", heartbeat_url(home))
+
+
+def webhook_url(home: Home) -> str | None:
+    return home.settings.alerts.webhook_url or _from_environment(home, home.settings.alerts.webhook_url_env)
+
+
+def heartbeat_url(home: Home) -> str | None:
+    return home.settings.alerts.heartbeat_url or _from_environment(home, home.settings.alerts.heartbeat_url_env)
 
 
 def _from_environment(home: Home, variable: str) -> str | None:

@@ -13,6 +13,7 @@ import httpx
 from forecast_assets.markets.exchange import ExchangeError
 from forecast_assets.settings.capture import SourceSettings
 from forecast_assets.utils.rate_limit import RateLimit
+from forecast_assets.utils.reply_log import log_reply
 from forecast_assets.utils.retries import TemporaryError, backoffs, is_temporary, retry_after, retrying
 from forecast_assets.utils.unicode import parse_json
 
@@ -115,6 +116,7 @@ class Client:
             kind = _NoAnswer if isinstance(error, httpx.ConnectError | httpx.TimeoutException) else TemporaryError
             raise kind(f"{type(error).__name__}: {self._excerpt(str(error))}") from None
         status = response.status_code
+        log_reply(status, content)
         if not response.is_success:
             message = f"HTTP {status} {self._excerpt(content.decode(errors='replace'))}".rstrip()
             if is_temporary(status):

@@ -53,7 +53,7 @@ class ExchangeSession:
     def open_markets(self) -> Iterator[Reading]:
         """The open list. It raises where it breaks, so that the caller keeps what came before."""
         for page in self.exchange.pages():
-            yield from self._read(page)
+            yield from self.read(page)
 
     def look_up(self, market_ids: Sequence[str]) -> Iterator[Reading]:
         """The named markets as they are now. A batch that fails goes to `unanswered`, and the rest are still asked."""
@@ -68,7 +68,7 @@ class ExchangeSession:
                 else:
                     failures = 0
                     # One record can answer for several markets, which then need no request of their own.
-                    for reading in self._read(records):
+                    for reading in self.read(records):
                         if reading.market_id in waiting:
                             waiting.remove(reading.market_id)
                             yield reading
@@ -83,7 +83,7 @@ class ExchangeSession:
                 f"could not be read ({self.rejects[0]['reason']}). They are in the view `rejects`."
             )
 
-    def _read(self, records: Iterable[Any]) -> Iterator[Reading]:
+    def read(self, records: Iterable[Any]) -> Iterator[Reading]:
         read_at = self.home.now()
         for record in records:
             try:

@@ -16,6 +16,7 @@ from google.protobuf.wrappers_pb2 import StringValue
 
 from forecast_assets.settings.context import SafeBrowsingSettings
 from forecast_assets.utils.progress import notice
+from forecast_assets.utils.reply_log import log_reply
 
 Safety = Literal["safe", "unsafe", "unchecked"]
 
@@ -58,6 +59,7 @@ class SafeBrowsing:
                     self._address, params={"urls": urls}, headers=headers, allow_redirects=False
                 ) as response,
             ):
+                log_reply(response.status, await response.read())
                 if response.status != 200:
                     return self._failed(f"status {response.status}")
                 threats, seconds = parse_answer(await response.read())

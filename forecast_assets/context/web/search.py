@@ -13,6 +13,7 @@ import aiohttp
 from forecast_assets.context.web.errors import SearchFailed
 from forecast_assets.settings.context import SearchSettings
 from forecast_assets.utils.rate_limit import RateLimit
+from forecast_assets.utils.reply_log import log_reply
 from forecast_assets.utils.retries import retry_after, retrying_async
 from forecast_assets.utils.unicode import valid_text
 
@@ -100,6 +101,7 @@ class Searxng:
                 asyncio.timeout(self._settings.timeout_seconds),
                 self._session.get(f"{self._settings.base_url}/search", params=parameters) as response,
             ):
+                log_reply(response.status, await response.read())
                 if response.status != 200:
                     hint = ". Is `json` among search.formats in its settings.yml?" if response.status == 403 else ""
                     raise SearchFailed(f"SearXNG answered {response.status}{hint}", retry_after(response.headers))

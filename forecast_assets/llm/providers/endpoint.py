@@ -17,6 +17,7 @@ from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.presets import runs_on_this_machine
 from forecast_assets.llm.providers.base import TimedOut, Unreachable
 from forecast_assets.settings.models import ModelSettings
+from forecast_assets.utils.reply_log import log_reply
 from forecast_assets.utils.retries import TemporaryError
 
 REPLY_BYTES = 2_000_000
@@ -31,6 +32,9 @@ class ServerAnswer:
     status: int
     headers: Mapping[str, str]
     content: bytes
+
+    def __post_init__(self) -> None:
+        log_reply(self.status, self.content)
 
 
 class _ThirdPartyClient(openai.AsyncOpenAI):

@@ -1,0 +1,1 @@
+"""`forecast doctor`: small real requests that show whether each configured model and service works."""
