@@ -58,7 +58,7 @@ def main() -> None:
     brier, terms, market = sample(arguments.rows)
 
     def closed_form() -> Any:
-        return fit_mixed(brier, terms, market, "closed-form")
+        return fit_mixed(brier, terms, market)
 
     def statsmodels() -> Any:
         with warnings.catch_warnings():

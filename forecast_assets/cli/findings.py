@@ -19,6 +19,8 @@ _COLUMNS = {
     "snapshot_model": "term estimate low high p_value paper_p_value",
     "granularity_contrasts": f"model event_level market_level {_EFFECT} verdict",
     "context_ensemble": f"forecaster against {_PAIRED}",
+    "ensemble_domains": f"forecaster domain market_brier brier {_PAIRED}",
+    "price_in_prompt": f"forecaster against {_PAIRED}",
     "staleness_trend": f"forecaster n dates {_EFFECT} skill_slope",
     "convergence": f"stage forecaster against delta_weight {_PAIRED}",
     "shrinkage": "forecaster split weight train_n n brier shrunk_brier base_rate_brier",
@@ -27,15 +29,18 @@ _COLUMNS = {
     "round_trend": f"forecaster first_round last_round {_EFFECT} plateau",
     "sweeps": f"model option value against_value {_PAIRED}",
     "dialogue_scores": "forecaster forecasts score diversity repetition stagnation embeddings",
+    "model_associations": "split x y models spearman p_holm verdict",
     "final_prompts": f"learner final_number n initial_brier final_brier {_EFFECT} verdict",
+    "prompt_calibration": "learner number n brier ece mean_probability yes_rate",
     "reflection_controls": f"forecaster against {_PAIRED}",
     "reflection_ranking": f"forecaster against {_PAIRED}",
     "prompt_length": "term estimate paper_p_value r_squared n",
 }
 _UNITS = {
-    "snapshot_model": "p_value and the interval are clustered by event. paper_p_value is the mixed model's own.",
+    "snapshot_model": "p_value and the interval allow for events, weeks and long shots. paper_p_value is the mixed model's own.",
     "staleness_trend": "The gain is per 30 days.",
     "round_trend": "The gain is per round.",
+    "prompt_calibration": "The row with no number is all versions together.",
 }
 
 
@@ -69,7 +74,7 @@ def print_findings(experiment: Experiment, forecasters: Sequence[str]) -> None:
 
 def _concerns(row: Row, experiment: Experiment, names: set[str], models: set[str]) -> bool:
     if named := {row.get(column) for column in ("forecaster", "learner", "against")} - {None}:
-        return named <= names
+        return named - {"market"} <= names
     if not (experiment.preset or experiment.settings.analyses):
         return False
     in_pipeline = not experiment.preset or row.get("pipeline") in (None, experiment.pipeline)
@@ -103,6 +108,8 @@ def _print_view(view: str, rows: list[Row]) -> None:
     if "verdict" not in columns and any(row["reason"] for row in shown):
         columns.append("reason")
     print_table(columns, ([_cell(column, row[column]) for column in columns] for row in shown))
+    if "verdict" not in columns and (caveat := next(filter(None, (row.get("caveat") for row in shown)), None)):
+        paragraph(f"Too few weeks: {caveat}.")
     if len(rows) > len(shown):
         say(f'And {len(rows) - len(shown):,} more: forecast sql "SELECT * FROM {view}"')
 

@@ -1,31 +1,27 @@
 """Linear models with or without one random intercept, and clustered tests of their effects.
 
-The papers' mixed models have a random intercept per market, and so take markets as independent. Each effect here
-carries that test, and beside it a sandwich test that is clustered by event like every other comparison.
+The papers' mixed models have a random intercept per market, and so take markets as independent. Each effect carries
+that test, and beside it the paired test's own: the widest of the errors by event, by week and for long shots.
 """
 
 import math
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, stdtr
 
-from forecast_assets.evaluation.jackknife import Cells, variances
-from forecast_assets.evaluation.paired import DEFAULTS, NEGLIGIBLE, PairedTest, from_variances, paired_test
+from forecast_assets.evaluation.jackknife import Cells, variances, weeks
+from forecast_assets.evaluation.paired import DEFAULTS, NEGLIGIBLE, PairedTest, from_variances
 from forecast_assets.settings.evaluation import EvaluationSettings
 
-# statsmodels loops over groups in Python at every step of its optimiser.
-MOST_GROUPS_FOR_STATSMODELS = 150
 MIN_GROUPS = 5
 # A sandwich error is far too small for an effect that a handful of clusters decide, such as that of a rare domain.
 MIN_DECIDING_EVENTS = 10
 _LOG_RATIOS = np.linspace(-14, 20, 35)
 _RANK_TOLERANCE = 1e-9
 
-Engine = Literal["statsmodels", "closed-form"]
 Terms = Mapping[str, np.ndarray]
 
 
@@ -86,14 +82,14 @@ class Fit:
     covariance: np.ndarray
     residual_variance: float
     group_variance: float
-    engine: Engine | None
+    mixed: bool
     response: np.ndarray
     groups: np.ndarray
 
     @property
     def singular(self) -> bool:
         """Whether the group variance is estimated at its bound of 0, which leaves ordinary least squares."""
-        return self.engine is not None and self.group_variance == 0
+        return self.mixed and self.group_variance == 0
 
     @property
     def r_squared(self) -> float:
@@ -107,17 +103,47 @@ class Fit:
             return Effect(reason="singular design: the stored forecasts cannot separate this term from the others")
         estimate, error = float(contrast @ self.coefficients), math.sqrt(contrast @ self.covariance @ contrast)
         statistic, freedom = -abs(estimate) / error, len(self.response) - len(contrast)
-        return Effect(estimate, error, 2 * float(ndtr(statistic) if self.engine else stdtr(freedom, statistic)))
+        return Effect(estimate, error, 2 * float(ndtr(statistic) if self.mixed else stdtr(freedom, statistic)))
+
+
+class OutcomeRisk(NamedTuple):
+    """Per row of a fit: what YES instead of NO adds to its response, the chance of YES, and its market's number."""
+
+    step: np.ndarray
+    chance: np.ndarray
+    market: np.ndarray
+
+    @classmethod
+    def of_brier(cls, probability: np.ndarray, market: np.ndarray) -> "OutcomeRisk":
+        return cls(1 - 2 * probability, probability, market)
+
+    def floor(self, weights: np.ndarray) -> float:
+        """The variance of a weighted sum of responses, if each market's true chance were the mean of its rows'."""
+        size = np.abs(weights)
+        chance = np.bincount(self.market, size * self.chance) / np.maximum(np.bincount(self.market, size), 1e-300)
+        return float(np.square(np.bincount(self.market, weights * self.step)) @ (chance * (1 - chance)).clip(0))
 
 
 class Sandwich:
-    """Tests a fit's effects with errors clustered by event, and by date where that is wider."""
+    """Tests a fit's effects as the paired test does a mean difference. Events are whole numbers, one per row.
+
+    A group of rows counts by its share of an effect's leverage, so an effect that two weeks decide has two dates,
+    however many weeks the fit covers.
+    """
 
     def __init__(
-        self, fit: Fit, events: np.ndarray, dates: np.ndarray | None = None, settings: EvaluationSettings = DEFAULTS
+        self,
+        fit: Fit,
+        events: np.ndarray,
+        as_of: np.ndarray | None = None,
+        settings: EvaluationSettings = DEFAULTS,
+        risk: OutcomeRisk | None = None,
     ) -> None:
-        self.fit, self.dates, self.settings = fit, dates, settings
-        self.events = np.unique(events, return_inverse=True)[1]
+        self.fit, self.settings, self.risk = fit, settings, risk
+        self._days = None if as_of is None else len(np.unique(as_of.astype("datetime64[D]")))
+        week = np.zeros_like(events) if as_of is None else weeks(as_of)
+        keys, cell = np.unique(events * (week.max() + 1) + week, return_inverse=True)
+        self._cells = Cells(cell, *np.divmod(keys, week.max() + 1))
         self._sizes = np.bincount(fit.groups)
         # Taking this share of its group's mean from every row turns generalised least squares into ordinary.
         self._share = 1 - (1 + self._sizes * fit.group_variance / fit.residual_variance) ** -0.5
@@ -131,27 +157,16 @@ class Sandwich:
         if effect.estimate is None or contrast is None:
             return effect
         leverage = self._whitened(self.fit.design.matrix @ np.linalg.solve(self._information, contrast))
-        shares = np.bincount(self.events, leverage**2)
-        deciding = shares.sum() ** 2 / np.square(shares).sum()
-        if deciding < np.clip(len(shares) / 3, 2, MIN_DECIDING_EVENTS):
+        # Rounding error must not pass for a share, or events that the effect does not rest on would be counted.
+        leverage[np.abs(leverage) < _RANK_TOLERANCE * np.abs(leverage).max()] = 0
+        share, influence = (np.bincount(self._cells.of_case, leverage * other) for other in (leverage, self._residuals))
+        (found,) = variances(self._cells, np.arange(len(share)), share / share.sum(), influence)
+        deciding = found.by_event.effective
+        if deciding < np.clip(found.by_event.groups / 3, 2, MIN_DECIDING_EVENTS):
             return replace(effect, reason=f"no clustered test: in effect it rests on {deciding:.0f} of the events")
-        # The estimate is the mean of these, and each row's share of its error is its distance from that mean.
-        influence = leverage * self._residuals
-        values = effect.estimate + len(influence) * (influence - influence.mean())
-        test = paired_test(values, self.events, self.dates, self.settings)
+        floor = self.risk.floor(self._whitened(leverage)) if self.risk else 0.0
+        test = from_variances(len(leverage), effect.estimate, found, floor, self._days, None, self.settings)
         return replace(effect, clustered=test, reason=test.untestable and f"no clustered test: {test.untestable}")
-
-    def band(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The fitted value at each row of terms, and the half-width of its interval, in one pass over the data."""
-        blocks = np.zeros_like(self.events) if self.dates is None else np.unique(self.dates, return_inverse=True)[1]
-        (event, block), cell = np.unique([self.events, blocks], axis=1, return_inverse=True)
-        cells, share = Cells(cell, event, block), np.bincount(cell) / len(cell)
-        scores = np.column_stack([self._whitened(column) * self._residuals for column in self.fit.design.matrix.T])
-        margins = np.zeros(len(points))
-        for place, influence in enumerate((_sums(scores, cell) @ np.linalg.solve(self._information, points.T)).T):
-            found = variances(cells, np.arange(len(share)), share, influence)[0]
-            margins[place] = from_variances(len(cell), 0.0, found, 0.0, None, None, self.settings).high or 0
-        return points @ self.fit.coefficients, margins
 
     def _whitened(self, values: np.ndarray) -> np.ndarray:
         groups = self.fit.groups
@@ -166,25 +181,18 @@ def fit_least_squares(response: np.ndarray, terms: Terms) -> Fit:
     variance = float(np.square(response - design.matrix @ coefficients).sum() / (len(response) - len(inverse)))
     if variance <= NEGLIGIBLE:
         raise Unestimable("singular fit: the terms explain every value exactly, so no error can be estimated")
-    return Fit(design, coefficients, variance * inverse, variance, 0.0, None, response, np.arange(len(response)))
+    return Fit(design, coefficients, variance * inverse, variance, 0.0, False, response, np.arange(len(response)))
 
 
-def fit_mixed(response: np.ndarray, terms: Terms, markets: np.ndarray, engine: Engine | None = None) -> Fit:
-    """`response ~ terms + (1 | market)` by REML. Raises `Unestimable`.
-
-    Unless `engine` says otherwise, statsmodels fits small samples and the closed form fits large ones. The closed form
-    always runs first, since it tells a singular fit for certain, where statsmodels may warn, raise or return NaN.
-    """
+def fit_mixed(response: np.ndarray, terms: Terms, markets: np.ndarray) -> Fit:
+    """`response ~ terms + (1 | market)` by REML. Raises `Unestimable`."""
     groups = np.unique(markets, return_inverse=True)[1]
     count = int(groups.max(initial=-1)) + 1
     if count < MIN_GROUPS:
         raise Unestimable(f"too little data: {count} markets, and a mixed model needs {MIN_GROUPS}")
     if count == len(response):
         raise Unestimable("too little data: no market has two forecasts, so the market's own effect is unknown")
-    fit = _closed_form(Design.of(terms), response, groups)
-    if engine == "closed-form" or fit.singular or (engine is None and count > MOST_GROUPS_FOR_STATSMODELS):
-        return fit
-    return _by_statsmodels(fit) or fit
+    return _closed_form(Design.of(terms), response, groups)
 
 
 def _closed_form(design: Design, response: np.ndarray, groups: np.ndarray) -> Fit:
@@ -223,29 +231,7 @@ def _closed_form(design: Design, response: np.ndarray, groups: np.ndarray) -> Fi
         raise Unestimable("singular fit: the terms cannot be told apart from the markets' own effects") from None
     if best == len(_LOG_RATIOS) - 1 or variance <= 10 * NEGLIGIBLE:
         raise Unestimable("singular fit: nothing varies within a market beyond what the terms explain")
-    return Fit(design, coefficients, covariance, variance, ratio * variance, "closed-form", response, groups)
-
-
-def _by_statsmodels(fit: Fit) -> Fit | None:
-    """The same model as statsmodels fits it, or None if its optimiser does not reach the maximum."""
-    from statsmodels.regression.mixed_linear_model import MixedLM
-
-    with warnings.catch_warnings():
-        # It warns of a boundary whenever a variance is under 0.01, which on the scale of Brier scores is usual.
-        warnings.simplefilter("ignore")
-        try:
-            result = MixedLM(fit.response, fit.design.matrix, fit.groups).fit(method=["bfgs", "powell"], gtol=1e-7)
-        except (np.linalg.LinAlgError, ValueError):
-            return None
-        terms = len(fit.coefficients)
-        covariance, group_variance = result.cov_params()[:terms, :terms], float(result.cov_re[0, 0])
-    if not (math.isclose(group_variance, fit.group_variance, rel_tol=1e-3) and np.isfinite(covariance).all()):
-        return None
-    if np.linalg.eigvalsh(covariance)[0] <= 0:
-        return None
-    return Fit(
-        fit.design, result.fe_params, covariance, result.scale, group_variance, "statsmodels", fit.response, fit.groups
-    )
+    return Fit(design, coefficients, covariance, variance, ratio * variance, True, response, groups)
 
 
 def _sums(matrix: np.ndarray, groups: np.ndarray) -> np.ndarray:

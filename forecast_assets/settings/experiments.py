@@ -30,6 +30,8 @@ class ExperimentSettings(Section):
     pipeline: Literal["none", "rag", "grounded", "news", "extractive", "imported"] | None = None
     snapshots: Count = 4
     max_event_markets: Count = 6
+    # False leaves out the conditions that show the market's price.
+    price_in_prompt: bool = True
 
     # 0 leaves the extended conversation out.
     extended_rounds: int = Field(10, ge=0)
@@ -38,6 +40,8 @@ class ExperimentSettings(Section):
         "temperature": (0.3, 0.5, 0.7),
         "arguments": (4, 6, 8),
     }
+    # Per model, for the analysis across models. A size in the model's id needs no entry.
+    parameters_billions: dict[str, Annotated[float, Field(gt=0, allow_inf_nan=False)]] = {}
 
     batch_sizes: tuple[Count, ...] = Field((5, 10), min_length=1)
     training_cases: Count = 90

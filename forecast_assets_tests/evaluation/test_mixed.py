@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 
-from forecast_assets.evaluation.mixed import Sandwich, Unestimable, fit_least_squares, fit_mixed
+from forecast_assets.evaluation.mixed import OutcomeRisk, Sandwich, Unestimable, fit_least_squares, fit_mixed
+from forecast_assets.evaluation.paired import long_shot_floor, paired_test
 
 
 def sample(seed, markets=60, event_effect=0.0):
@@ -19,7 +20,7 @@ def sample(seed, markets=60, event_effect=0.0):
 @pytest.mark.parametrize("seed", range(4))
 def test_closed_form_agrees_with_statsmodels(seed):
     response, terms, market, _ = sample(seed)
-    ours = fit_mixed(response, terms, market, "closed-form")
+    ours = fit_mixed(response, terms, market)
     theirs = sm.MixedLM(response, np.column_stack(list(terms.values())), market).fit(gtol=1e-8)
     assert ours.coefficients == pytest.approx(theirs.fe_params, abs=1e-6)
     assert np.sqrt(ours.covariance.diagonal()) == pytest.approx(theirs.bse_fe, abs=1e-4)
@@ -27,27 +28,59 @@ def test_closed_form_agrees_with_statsmodels(seed):
     assert ours.residual_variance == pytest.approx(theirs.scale, rel=1e-4)
 
 
-def test_statsmodels_fits_small_samples_and_the_closed_form_large_ones():
-    assert fit_mixed(*sample(0)[:3]).engine == "statsmodels"
-    assert fit_mixed(*sample(0, markets=400)[:3]).engine == "closed-form"
-
-
 def test_least_squares_and_its_clustered_errors_agree_with_statsmodels():
     response, terms, _, event = sample(1, markets=200)
     model = sm.OLS(response, np.column_stack(list(terms.values())))
     plain, robust = model.fit(), model.fit(cov_type="cluster", cov_kwds={"groups": event, "use_correction": False})
     fit = fit_least_squares(response, terms)
-    sandwich = Sandwich(fit, event)
-    effect = sandwich.effect({"days": 1})
+    effect = Sandwich(fit, event).effect({"days": 1})
     assert (effect.estimate, effect.standard_error, effect.p_value, fit.r_squared) == pytest.approx(
         (plain.params[2], plain.bse[2], plain.pvalues[2], plain.rsquared)
     )
     # The jackknife is CR1 where events are of one size, and these nearly are.
-    assert effect.clustered.standard_error == pytest.approx(robust.bse[2] * np.sqrt(50 / 49), rel=0.002)
+    # The jackknife also allows for each event's leverage, so it is somewhat larger.
+    assert 1 < effect.clustered.standard_error / robust.bse[2] < 1.1
 
-    at_ten_days = sandwich.effect({"intercept": 1, "days": 10}).clustered
-    (fitted,), (margin,) = sandwich.band(np.array([[1, 0, 10]]))
-    assert (fitted - margin, fitted + margin) == pytest.approx((at_ten_days.low, at_ten_days.high))
+
+def weekly(week):
+    return np.datetime64("2025-01-06") + 7 * week.astype("timedelta64[D]")
+
+
+@pytest.mark.parametrize(("weeks", "spread"), [(2, 0.3), (5, 0.3), (12, 0.3), (12, 0.0)])
+def test_the_contrast_of_two_forecasters_is_their_paired_test(weeks, spread):
+    rng = np.random.default_rng(weeks)
+    market = np.arange(120)
+    event, as_of = market // 3, weekly(rng.integers(weeks, size=120))
+    # With no spread they are long shots that never come in, where the floor decides.
+    a, b = rng.uniform(0.02, 0.03 + spread, 120), rng.uniform(0, 0.01 + spread, 120)
+    outcome = rng.random(120) < spread
+    said, twice = np.append(a, b), lambda values: np.tile(values, 2)
+    brier, terms = (said - twice(outcome)) ** 2, {"intercept": np.ones(240), "a": np.arange(240) < 120}
+    fit = fit_mixed(brier, terms, twice(market))
+    risk = OutcomeRisk.of_brier(said, twice(market))
+    ours = Sandwich(fit, twice(event), twice(as_of), risk=risk).effect({"a": 1}).clustered
+    paired = paired_test((a - outcome) ** 2 - (b - outcome) ** 2, event, as_of, floor=long_shot_floor(a, b))
+    figures = ("difference", "low", "high", "p_value", "p_on_dates", "dates", "events", "few_dates", "clustered_by")
+    assert [getattr(ours, name) for name in figures] == pytest.approx([getattr(paired, name) for name in figures])
+    assert spread or ours.clustered_by == "floor"
+
+
+@pytest.mark.parametrize("weeks", [3, 5, 10, 20])
+def test_luck_that_a_week_shares_makes_no_effect_and_no_trend(weeks):
+    """Neither term has a true effect, but each week has luck of its own in both."""
+    rng, false = np.random.default_rng(0), {"treated": 0, "week": 0}
+    market = np.repeat(np.arange(120), 2)
+    week, treated = market % weeks, np.tile([0, 1], 120)
+    terms = {"intercept": np.ones(240), "treated": treated, "week": week}
+    for _ in range(200):
+        response = (
+            rng.normal(0, 0.1, 120)[market] + rng.normal(0, 0.05, 240) + rng.normal(0, 0.05, (weeks, 2))[week, treated]
+        )
+        sandwich = Sandwich(fit_mixed(response, terms, market), market, weekly(week))
+        for term in false:
+            test = sandwich.effect({term: 1}).clustered
+            false[term] += test.p_value < 0.05 and not test.few_dates
+    assert max(false.values()) <= 0.075 * 200
 
 
 def test_clustered_intervals_cover_where_the_papers_own_do_not():
@@ -63,8 +96,8 @@ def test_clustered_intervals_cover_where_the_papers_own_do_not():
 
 def test_terms_that_cannot_be_told_apart_get_a_reason_and_their_sum_an_estimate():
     response, terms, market, _ = sample(0)
-    alone = fit_mixed(response, terms, market, "closed-form").effect({"treated": 1})
-    fit = fit_mixed(response, terms | {"twin": terms["treated"], "never": response * 0}, market, "closed-form")
+    alone = fit_mixed(response, terms, market).effect({"treated": 1})
+    fit = fit_mixed(response, terms | {"twin": terms["treated"], "never": response * 0}, market)
     for name in ("treated", "twin", "never"):
         assert fit.effect({name: 1}).estimate is None
         assert "singular design" in fit.effect({name: 1}).reason

@@ -108,6 +108,9 @@ class Crowd:
         self.add("small/control", "arguments", self.noisy(0.2), 0.02, samples=164)
         self.add("small/conversation", "conversation", rounds[:, -1], 0.02, details)
         self.add("small/conversation[agents=5]", "conversation", self.noisy(0.25), 0.005, agents=5)
+        self.add("large/yes-no", "yes-no", self.noisy(0.3), 0.001)
+        self.add("large/conversation", "conversation", self.noisy(0.25), 0.04, details)
+        self.add("large/priced", "event", self.noisy(0.2), 0.002, show_price=True)
 
     def reflection(self):
         for model in ("small", "large"):

@@ -7,7 +7,14 @@ from importlib.metadata import version
 from forecast_assets.evaluation.panel import read_panel
 from forecast_assets.evaluation.scoring import Row
 from forecast_assets.home import Home
-from forecast_assets.papers.analyses import conversation, prompt_vocabulary, reflection, snapshots
+from forecast_assets.papers.analyses import (
+    across_models,
+    context_effects,
+    conversation,
+    prompt_vocabulary,
+    reflection,
+    snapshots,
+)
 from forecast_assets.papers.analyses.dialogues import dialogue_scores
 from forecast_assets.papers.analyses.rounds import rounds
 from forecast_assets.papers.analyses.staleness import staleness
@@ -35,7 +42,9 @@ def _snapshots(study: Study) -> Results:
     return {
         tables.SNAPSHOT_MODEL: terms,
         tables.GRANULARITY_CONTRASTS: contrasts,
-        tables.CONTEXT_ENSEMBLE: snapshots.context_ensemble(study),
+        tables.CONTEXT_ENSEMBLE: context_effects.context_ensemble(study),
+        tables.ENSEMBLE_DOMAINS: context_effects.ensemble_domains(study),
+        tables.PRICE_IN_PROMPT: context_effects.price_in_prompt(study),
         tables.STALENESS_TREND: trends,
         tables.STALENESS_POINTS: points,
     }
@@ -43,23 +52,30 @@ def _snapshots(study: Study) -> Results:
 
 def _conversation(study: Study) -> Results:
     scores, trends = rounds(study)
+    converged, dialogues = conversation.convergence(study), dialogue_scores(study)
+    models = across_models.conversation_models(study, converged, dialogues)
     return {
-        tables.CONVERGENCE: conversation.convergence(study),
+        tables.CONVERGENCE: converged,
         tables.SHRINKAGE: conversation.shrinkage(study),
         tables.CONVERSATION_TOPICS: conversation.topics(study),
         tables.CONVERSATION_ROUNDS: scores,
         tables.ROUND_TREND: trends,
         tables.SWEEPS: sweeps(study),
-        tables.DIALOGUE_SCORES: dialogue_scores(study),
+        tables.DIALOGUE_SCORES: dialogues,
+        tables.CONVERSATION_MODELS: models,
+        tables.MODEL_ASSOCIATIONS: across_models.associations(models, study.settings.alpha),
     }
 
 
 def _reflection(study: Study) -> Results:
     learned = reflection.lineages(study)
     finals, versions = reflection.version_effects(study, learned)
+    calibration, reliability = reflection.calibration_by_version(learned)
     return {
         tables.FINAL_PROMPTS: finals,
         tables.PROMPT_VERSIONS: versions,
+        tables.PROMPT_CALIBRATION: calibration,
+        tables.PROMPT_RELIABILITY: reliability,
         tables.REFLECTION_CONTROLS: reflection.controls(study, learned),
         tables.REFLECTION_RANKING: reflection.ranking(study, learned),
         tables.PROMPT_LENGTH: prompt_vocabulary.prompt_length(learned),
@@ -79,12 +95,18 @@ _NEEDS = {
     tables.SNAPSHOT_MODEL: ("`event` and `direct`, or one of them with and without context", "snapshots"),
     tables.GRANULARITY_CONTRASTS: ("a model run as both `event` and `direct`", "snapshots"),
     tables.CONTEXT_ENSEMBLE: ("`event` or `direct` with context", "context-ensemble"),
+    tables.ENSEMBLE_DOMAINS: ("`event` or `direct` with several snapshots and with fewer", "context-ensemble"),
+    tables.PRICE_IN_PROMPT: ("`event` or `direct` with `show_price`", "snapshots"),
     tables.STALENESS_TREND: ("`event` or `direct`", "staleness"),
     tables.STALENESS_POINTS: ("`event` or `direct`", "staleness"),
     **dict.fromkeys(tables.BY_PAPER["conversation"], ("`conversation`", "conversation")),
     tables.CONVERSATION_TOPICS: ("`conversation` and `yes-no`", "conversation"),
+    tables.CONVERSATION_MODELS: ("`conversation` and `yes-no`", "conversation"),
+    tables.MODEL_ASSOCIATIONS: ("`conversation` and `yes-no` on several models", "conversation"),
     tables.SWEEPS: ("conversations that differ in one option", "conversation-sweeps"),
     **dict.fromkeys(tables.BY_PAPER["reflection"], ("`reflection` or `evolution`", "self-reflection")),
+    tables.PROMPT_CALIBRATION: ("a learner's prompts, each run on its own", "self-reflection"),
+    tables.PROMPT_RELIABILITY: ("a learner's prompts, each run on its own", "self-reflection"),
     tables.REFLECTION_CONTROLS: ("a learner, and its starting prompt with more samples", "self-reflection"),
     tables.REFLECTION_RANKING: ("the prompts of two learners", "self-reflection"),
     tables.PROMPT_TERMS: ("a learner that has changed its prompt's words", "self-reflection"),
@@ -141,6 +163,7 @@ def _fingerprints(home: Home, studied: dict[PaperAnalyses, list[Setup]]) -> dict
         [store.files.of(table) for table in all_tables().values() if {table.name, table.current} & read],
         [section.model_dump(mode="json") for section in (settings.evaluation, settings.context.embeddings)],
         (settings.backtest.include_early, settings.backtest.seed, version("forecast-assets")),
+        across_models.stated_sizes(settings),
     )
     sql = "SELECT forecaster, [count(*), epoch_us(max(recorded_at))] AS written FROM forecasts_history GROUP BY ALL"
     written = {row["forecaster"]: row["written"] for row in store.rows(sql)}

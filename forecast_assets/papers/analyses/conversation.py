@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from forecast_assets.evaluation.scoring import Row
-from forecast_assets.papers.analyses.findings import Finding, compared, corrected, untested
+from forecast_assets.papers.analyses.findings import Finding, by_domain, compared, corrected, untested
 from forecast_assets.papers.analyses.shrinkage import SPLITS, TIME_BLIND, shrunk
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, shared
 
@@ -52,13 +52,13 @@ def convergence(study: Study) -> list[Row]:
 
 
 def topics(study: Study) -> list[Row]:
-    findings, domain = [], study.cases.domain
-    for talk in _talks(study):
-        for basic in (other for other in _simpler(study, talk) if method(other) == "basic"):
-            at = shared(talk, basic)
-            for code in np.unique(domain.codes[at]):
-                finding = compared(talk.on(at[domain.codes[at] == code]), basic, study.settings)
-                findings.append(finding.labelled(model=talk.model, domain=domain.names[code]))
+    findings = [
+        finding.labelled(model=talk.model)
+        for talk in _talks(study)
+        for basic in _simpler(study, talk)
+        if method(basic) == "basic"
+        for finding, _ in by_domain(study, talk, basic)
+    ]
     return corrected(findings, study.settings)
 
 

@@ -1,17 +1,19 @@
 """Turns tests into rows: the columns that the analyses share, Holm's correction over a family, and verdicts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
 from scipy.special import stdtr
 
 from forecast_assets.evaluation.comparisons import pairs
 from forecast_assets.evaluation.leaderboard import too_many_failures
 from forecast_assets.evaluation.mixed import Effect
 from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, holm, verdict
+from forecast_assets.evaluation.panel import Answers
 from forecast_assets.evaluation.scoring import Row
-from forecast_assets.papers.analyses.study import StudiedForecaster
+from forecast_assets.papers.analyses.study import StudiedForecaster, Study, shared
 from forecast_assets.settings.evaluation import EvaluationSettings
 
 _CLUSTERED = ("low", "high", "p_value", "detectable", "clustered_by")
@@ -19,7 +21,7 @@ _CLUSTERED = ("low", "high", "p_value", "detectable", "clustered_by")
 
 @dataclass(frozen=True)
 class Finding:
-    """A row that awaits its family's correction. `sides` names who wins if the estimate is negative, and if not."""
+    """A row before Holm's correction. The first of `sides` wins if the estimate is negative, and else the second."""
 
     row: Row
     test: PairedTest | None = None
@@ -40,6 +42,7 @@ def compared(one: StudiedForecaster, other: StudiedForecaster, settings: Evaluat
         "forecaster": one.name,
         "against": other.name,
         **{name: getattr(test, name) for name in ("n", "events", "difference", "cohens_d", *_CLUSTERED)},
+        **time_columns(test),
         "brier": pair.brier_a,
         "against_brier": pair.brier_b,
         "reason": test.untestable,
@@ -51,6 +54,23 @@ def compared(one: StudiedForecaster, other: StudiedForecaster, settings: Evaluat
     else:
         row["reason"] = test.untestable or f"{other.name} scores 0, so there is no relative improvement"
     return Finding(row, test, (one.name, other.name), caveats([one, other], pair.caveat))
+
+
+def against_market(one: StudiedForecaster, settings: EvaluationSettings) -> Finding:
+    """The paired test against the price, on the forecaster's own priced cases."""
+    cases = one.answers.cases
+    at = one.answers.where(cases.priced).at
+    about = one.about | {"forecaster": "market", "kind": "market", "released": None}
+    market = replace(one.entrant, about=about, scored=Answers(cases, at, cases.price[at]), failed=0)
+    return compared(one, StudiedForecaster(about, market), settings)
+
+
+def by_domain(study: Study, one: StudiedForecaster, other: StudiedForecaster) -> Iterator[tuple[Finding, np.ndarray]]:
+    """The paired test within each domain, with the cases that it rests on."""
+    both, domain = shared(one, other), study.cases.domain
+    for code in np.unique(domain.codes[both]):
+        at = both[domain.codes[both] == code]
+        yield compared(one.on(at), other, study.settings).labelled(domain=domain.names[code]), at
 
 
 def untested(one: StudiedForecaster, against: str | None, reason: str) -> Finding:
@@ -68,10 +88,18 @@ def doubts(subjects: Sequence[StudiedForecaster], settings: EvaluationSettings) 
     return [f"{subject.name} {why}" for subject in subjects if (why := too_many_failures(subject.entrant, settings))]
 
 
+def time_columns(test: PairedTest | None) -> Row:
+    if test is None or test.low is None:
+        return {"weeks": test and test.dates, "caveat": None}
+    caveat = "the intervals and p-values hold for these cases' dates, and may not carry over to others"
+    return {"weeks": test.dates, "caveat": caveat if test.few_dates else None}
+
+
 def effect_row(effect: Effect) -> Row:
     return {
         "estimate": effect.estimate,
         **{name: getattr(effect.clustered, name, None) for name in ("standard_error", *_CLUSTERED)},
+        **time_columns(effect.clustered),
         "paper_standard_error": effect.standard_error,
         "paper_p_value": effect.p_value,
         "reason": effect.reason,
@@ -82,12 +110,15 @@ def corrected(family: Sequence[Finding], settings: EvaluationSettings) -> list[R
     """The rows with Holm's correction over all of them, and a verdict for each that has two sides."""
     own = holm([finding.row.get("p_value") for finding in family])
     papers = holm([finding.row.get("paper_p_value") if "estimate" in finding.row else None for finding in family])
+    on_dates = holm([finding.test and finding.test.p_on_dates for finding in family])
     rows = []
-    for finding, p, paper_p in zip(family, own, papers, strict=True):
+    for finding, p, paper_p, p_on_dates in zip(family, own, papers, on_dates, strict=True):
         row = finding.row | {"p_holm": p} | ({} if paper_p is None else {"paper_p_holm": paper_p})
         if finding.sides:
             words = (
-                verdict(*finding.sides, finding.test, p, settings) if finding.test else f"undecided: {row['reason']}"
+                verdict(*finding.sides, finding.test, p, settings, p_on_dates=p_on_dates)
+                if finding.test
+                else f"undecided: {row['reason']}"
             )
             row["verdict"] = f"{words} ({finding.caveat})" if finding.caveat else words
         rows.append(row)

@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_mixed
+from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_mixed
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import Row, mean
+from forecast_assets.evaluation.scoring import Row, calibration, mean, reliability_bins
 from forecast_assets.papers.analyses.findings import Finding, caveats, compared, corrected, doubts, effect_row
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, shared, size_of
 
@@ -99,6 +99,26 @@ def ranking(study: Study, learned: Sequence[Lineage]) -> list[Row]:
     return corrected(findings, study.settings)
 
 
+def calibration_by_version(learned: Sequence[Lineage]) -> tuple[list[Row], list[Row]]:
+    """The rows of `prompt_calibration` and of `prompt_reliability`, on the cases that all tested versions answered."""
+    figures, bins = [], []
+    for lineage in (lineage for lineage in learned if lineage.tested):
+        at = shared(*lineage.tested.values())
+        if not len(at):
+            continue
+        versions = {number: subject.on(at).answers for number, subject in lineage.tested.items()}
+        # Last, all versions together, as the thesis draws them.
+        for number, parts in [*((n, [answers]) for n, answers in versions.items()), (None, list(versions.values()))]:
+            said = np.concatenate([answers.probability for answers in parts])
+            outcome = np.concatenate([answers.outcome for answers in parts])
+            found, labels = calibration(said, outcome), lineage.labels | {"number": number}
+            row = {name: found[name] for name in ("ece", "murphy_reliability", "murphy_resolution")}
+            row |= {"mean_probability": mean(said), "yes_rate": mean(outcome), "brier": mean((said - outcome) ** 2)}
+            figures.append(labels | size_of(parts[0]) | row)
+            bins += [labels | row for row in reliability_bins(said, outcome)]
+    return figures, bins
+
+
 def largest_errors(study: Study) -> list[Row]:
     rows = []
     for subject in (s for s in study.subjects if len(s.answers) and "prompt_id" not in s.options):
@@ -145,10 +165,10 @@ def _effects(study: Study, tested: dict[int, StudiedForecaster], measure: str) -
     values = np.concatenate([getattr(subject.answers, measure) for subject in tested.values()])
     terms = {"intercept": np.ones(len(at))} | {str(number): version == number for number in later}
     try:
-        fit = fit_mixed(values, terms, study.market[at])
+        fit = fit_mixed(values, terms, study.cases.market[at])
     except Unestimable as error:
         return dict.fromkeys(later, Effect(reason=str(error)))
-    sandwich = Sandwich(fit, study.cases.event[at], study.cases.week[at], study.settings)
+    sandwich = study.sandwich(fit, [subject.answers for subject in tested.values()], of_brier=measure == "brier")
     return {number: sandwich.effect({str(number): 1}) for number in later}
 
 
@@ -174,7 +194,7 @@ def _final(study: Study, lineage: Lineage) -> Finding:
     sides = ("the final prompt", "the initial prompt")
     last = max(lineage.tested, default=0)
     if not last or 0 not in lineage.tested:
-        reason = "one level: the starting prompt and a learned one must each be tested, as self-reflection does"
+        reason = "the starting prompt and a learned one must each be tested, as self-reflection does"
         return Finding(lineage.labels | {"n": 0, "events": 0} | effect_row(Effect(reason=reason)), sides=sides)
     at = shared(lineage.tested[0], lineage.tested[last])
     initial, final = lineage.tested[0].on(at), lineage.tested[last].on(at)

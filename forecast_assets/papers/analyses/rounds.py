@@ -4,11 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_least_squares
+from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_least_squares
 from forecast_assets.evaluation.pairs import paired_answers
 from forecast_assets.evaluation.panel import Answers
 from forecast_assets.evaluation.scoring import Row
-from forecast_assets.papers.analyses.findings import Finding, corrected, effect_row
+from forecast_assets.papers.analyses.findings import Finding, corrected, effect_row, time_columns
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, size_of
 
 PAPER_ROUNDS = 4
@@ -56,6 +56,7 @@ def _scores(study: Study, after: list[Answers]) -> Iterator[Row]:
             "change": test.difference,
             "low": test.low,
             "high": test.high,
+            **time_columns(test),
             "reason": test.untestable if number else "the other rounds are compared with this one",
         }
 
@@ -69,7 +70,7 @@ def _trend(study: Study, after: list[Answers]) -> Row:
         fit = fit_least_squares(np.concatenate([answers.brier for answers in after]), terms)
     except Unestimable as error:
         return effect_row(Effect(reason=str(error)))
-    return effect_row(Sandwich(fit, study.cases.event[at], study.cases.week[at], study.settings).effect({"round": 1}))
+    return effect_row(study.sandwich(fit, after).effect({"round": 1}))
 
 
 def _plateau(briers: list[float], tolerance: float) -> Row:

@@ -1,4 +1,4 @@
-"""The snapshot paper: what granularity, context and the number of snapshots do to the Brier score."""
+"""The snapshot paper: a mixed model of what granularity, context and domain do to the Brier score."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -11,11 +11,9 @@ from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.findings import (
     Finding,
     caveats,
-    compared,
     corrected,
     doubts,
     effect_row,
-    untested,
 )
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped
 
@@ -32,31 +30,6 @@ def studied(setups: Sequence[Setup]) -> list[Setup]:
 
 def snapshots_shown(setup: Setup) -> int:
     return 0 if setup.context == "none" else setup.options.get("snapshots", PAPER_SNAPSHOTS)
-
-
-def context_ensemble(study: Study) -> list[Row]:
-    """Each forecaster with context against its twin with the fewest snapshots, and its twin with none."""
-    findings = []
-    alike = grouped(study.subjects, lambda s: (s.model, s.kind, s.apart_from("context", "snapshots")))
-    for twins in alike.values():
-        without = [twin for twin in twins if twin.context == "none"][:1]
-        for subject in (twin for twin in twins if twin.context != "none"):
-            fewest = min((twin for twin in twins if twin.context == subject.context), key=snapshots_shown)
-            labels = {
-                "model": subject.model,
-                "pipeline": subject.context,
-                "granularity": GRANULARITY[subject.kind],
-                "snapshots": snapshots_shown(subject),
-            }
-            others = without if fewest is subject else [fewest, *without]
-            findings += [
-                compared(subject, other, study.settings).labelled(**labels, against_snapshots=snapshots_shown(other))
-                for other in others
-            ]
-            if len(twins) == 1:
-                alone = untested(subject, None, "it has not been run with fewer snapshots or with none")
-                findings.append(alone.labelled(**labels, against_snapshots=0))
-    return corrected(findings, study.settings)
 
 
 def mixed_models(study: Study) -> tuple[list[Row], list[Row]]:
@@ -116,8 +89,8 @@ class _Model:
         self.sandwich: Sandwich | None = None
         self.failure: str | None = None
         try:
-            fit = fit_mixed(np.concatenate([cell.answers.brier for cell in cells]), terms, study.market[self.at])
-            self.sandwich = Sandwich(fit, study.cases.event[self.at], study.cases.week[self.at], study.settings)
+            fit = fit_mixed(np.concatenate([cell.answers.brier for cell in cells]), terms, study.cases.market[self.at])
+            self.sandwich = study.sandwich(fit, [cell.answers for cell in cells])
         except Unestimable as error:
             self.failure = str(error)
 
@@ -128,9 +101,9 @@ class _Model:
             "pipeline": self.pipeline,
             "reference": f"{self.models[0]}, {granularity}-level, {context}, {self.domains[0]}",
             "n": len(self.at),
-            "markets": len(np.unique(self.study.market[self.at])),
+            "markets": len(np.unique(self.study.cases.market[self.at])),
             "events": len(np.unique(self.study.cases.event[self.at])),
-            "engine": self.sandwich and self.sandwich.fit.engine,
+            "engine": self.sandwich and "closed-form",
         }
         rows = [{"term": name, **effect_row(self._effect({name: 1}))} for name in self.names]
         rows += [*self._variances(), *self._absent_terms()]

@@ -1,7 +1,7 @@
 """The forecasters that an analysis is about, with their options and their scored answers."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -11,11 +11,12 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from forecast_assets.evaluation.mixed import Fit, OutcomeRisk, Sandwich
 from forecast_assets.evaluation.panel import Answers, Entrant, Panel
 from forecast_assets.evaluation.scoring import Row
 from forecast_assets.home import Home
 
-CASE_COLUMNS = ("case_id", "market_id", "event_id", "resolved_at", "learnable_at")
+CASE_COLUMNS = ("case_id", "event_id", "resolved_at", "learnable_at")
 
 Item = TypeVar("Item")
 Key = TypeVar("Key", bound=Hashable)
@@ -65,7 +66,7 @@ class StudiedForecaster(Setup):
         return replace(self, entrant=replace(self.entrant, scored=answers))
 
     def on(self, places: np.ndarray) -> "StudiedForecaster":
-        """The same forecaster on those of its cases that are among the places."""
+        """The same forecaster on those of its cases that are among `places`, their positions in the panel."""
         return self.with_answers(self.answers[np.isin(self.answers.at, places)])
 
 
@@ -82,10 +83,11 @@ class Study:
         twins = grouped(subjects, lambda subject: (subject.model, subject.kind, subject.apart_from()))
         self.subjects = [max(same, key=lambda subject: len(subject.answers)) for same in twins.values()]
 
-    @cached_property
-    def market(self) -> np.ndarray:
-        """A number per case, shared by the cases of one market."""
-        return self.columns["market_id"].combine_chunks().dictionary_encode().indices.to_numpy()
+    def sandwich(self, fit: Fit, parts: Sequence[Answers], of_brier: bool = True) -> Sandwich:
+        """The clustered tests of a fit to these answers, laid end to end. Brier scores get the floor for long shots."""
+        at, said = np.concatenate([part.at for part in parts]), np.concatenate([part.probability for part in parts])
+        risk = OutcomeRisk.of_brier(said, self.cases.market[at]) if of_brier else None
+        return Sandwich(fit, self.cases.event[at], self.cases.as_of[at], self.settings, risk)
 
     def column(self, name: str, at: np.ndarray) -> np.ndarray:
         return self.columns[name].take(at).to_numpy()

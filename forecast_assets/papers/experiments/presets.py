@@ -28,7 +28,11 @@ class ExperimentPreset:
 
 def _granularity_and_context(conditions: Conditions) -> list[str]:
     kinds = ("event", "direct")
-    return [*map(conditions.with_context, kinds), *(conditions.named(kind, context="none") for kind in kinds)]
+    strategies = [*map(conditions.with_context, kinds), *(conditions.named(kind, context="none") for kind in kinds)]
+    if conditions.settings.price_in_prompt:
+        strategies.append(conditions.with_context("event", show_price=True))
+        strategies.append(conditions.named("event", context="none", show_price=True))
+    return strategies
 
 
 def _one_or_several_snapshots(conditions: Conditions) -> list[str]:
@@ -47,7 +51,7 @@ def _methods(conditions: Conditions) -> list[str]:
     if settings.extended_rounds:
         strategies.append(conditions.named("conversation", rounds=settings.extended_rounds))
     if settings.control:
-        # Agents that never meet. Sampling `yes-no` instead would read the same log-probabilities every time.
+        # The control samples `arguments`, since sampling `yes-no` would read the same log-probabilities every time.
         samples = conditions.calls(talk) / max(conditions.calls(conditions.named("arguments", samples=1)), 1)
         strategies.append(conditions.named("arguments", samples=min(max(round(samples), 2), MOST_SAMPLES)))
     return strategies
@@ -76,16 +80,16 @@ def _learners(conditions: Conditions) -> list[str]:
 
 PRESETS = {
     "snapshots": ExperimentPreset(
-        "Is it better to ask about a whole event or one market at a time, and what does frozen context add?",
+        "Is it better to ask about a whole event or one market at a time, and what do context and the price add?",
         _granularity_and_context,
-        (tables.SNAPSHOT_MODEL, tables.GRANULARITY_CONTRASTS, tables.CONTEXT_ENSEMBLE),
+        (tables.SNAPSHOT_MODEL, tables.GRANULARITY_CONTRASTS, tables.CONTEXT_ENSEMBLE, tables.PRICE_IN_PROMPT),
         sample="snapshot paper",
         context="required",
     ),
     "context-ensemble": ExperimentPreset(
         "Do several snapshots in one prompt beat one?",
         _one_or_several_snapshots,
-        (tables.CONTEXT_ENSEMBLE,),
+        (tables.CONTEXT_ENSEMBLE, tables.ENSEMBLE_DOMAINS),
         sample="snapshot paper",
         context="required",
         least_snapshots=2,

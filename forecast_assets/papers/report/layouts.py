@@ -32,8 +32,8 @@ class PaperSection:
     analyses: tuple[Analysis, ...]
 
 
-_PAIRED = "verdict difference interval p_holm paper_p_value brier against_brier n events detectable"
-_EFFECT = "estimate interval p_holm paper_p_value n events"
+_PAIRED = "verdict difference interval p_holm paper_p_value brier against_brier n events weeks detectable"
+_EFFECT = "estimate interval p_holm paper_p_value n events weeks"
 _STALENESS = """
     SELECT p.*, t.estimate AS slope, t.low AS slope_low, t.high AS slope_high, t.p_holm
     FROM staleness_points p JOIN staleness_trend t USING (forecaster) ORDER BY forecaster, day
@@ -58,7 +58,7 @@ _SNAPSHOTS = (
         "snapshot_model",
         "What moves the Brier score",
         "A mixed model of model, granularity, context, domain and time to resolution, with an intercept per market.",
-        "term pipeline estimate interval p_value paper_p_value engine",
+        "term pipeline estimate interval p_value paper_p_value",
         plots.snapshot_model,
     ),
     Analysis(
@@ -74,6 +74,20 @@ _SNAPSHOTS = (
         "Each forecaster that reads snapshots, against itself with fewer or none.",
         f"forecaster against {_PAIRED}",
         plots.context_ensemble,
+    ),
+    Analysis(
+        "ensemble_domains",
+        "Several snapshots against one, by domain",
+        "The same comparison within each domain, beside the market's Brier score on those cases.",
+        f"forecaster domain {_PAIRED} market_brier",
+        plots.by_domain,
+    ),
+    Analysis(
+        "price_in_prompt",
+        "Does seeing the price help?",
+        "Each forecaster that is shown the market's price, against itself without it, and against the price alone.",
+        f"forecaster against {_PAIRED}",
+        plots.price_in_prompt,
     ),
     Analysis(
         "staleness_trend",
@@ -98,8 +112,8 @@ _CONVERSATION = (
     Analysis(
         "shrinkage",
         "Shrinkage by method",
-        "The hollow point is the Brier score as answered, and the solid one after shrinking towards 50% by the "
-        "weight. The upright line is a coin.",
+        "The hollow point is the lead over a coin as answered, and the solid one after shrinking towards 50% by the "
+        "weight.",
         "forecaster method split weight brier shrunk_brier base_rate_brier shrunk_resolution train_n n",
         plots.shrinkage,
     ),
@@ -108,7 +122,7 @@ _CONVERSATION = (
         "By topic",
         "Conversation against the basic method, within each domain.",
         f"forecaster domain {_PAIRED}",
-        plots.conversation_topics,
+        plots.by_domain,
     ),
     Analysis(
         "conversation_rounds",
@@ -137,6 +151,21 @@ _CONVERSATION = (
         "Higher is more varied. The CORE-style formula is this project's own, and cannot be compared with the paper's.",
         "forecaster score diversity repetition stagnation zipf_exponent heaps_exponent utterances embeddings",
     ),
+    Analysis(
+        "conversation_models",
+        "Model by model",
+        "Each point is a model. The paper advises conversation only where it lowers the shrinkage that a model needs.",
+        "model split improvement delta_weight score parameters_billions",
+        plots.conversation_models,
+    ),
+    Analysis(
+        "model_associations",
+        "Associations across models",
+        "Rank correlations over those points. The gain and the change in shrinkage come from the same forecasts, so "
+        "they share their luck. Fewer than five models can show no association.",
+        "term split verdict models spearman p_value p_holm",
+        query="SELECT *, replace(y || ' against ' || x, '_', ' ') AS term FROM model_associations ORDER BY split, x",
+    ),
 )
 
 _REFLECTION = (
@@ -153,6 +182,22 @@ _REFLECTION = (
         "Each version's gain in Brier and its change in the mean probability, against the starting prompt.",
         f"learner measure number mean {_EFFECT}",
         plots.prompt_versions,
+    ),
+    Analysis(
+        "prompt_calibration",
+        "Calibration, version by version",
+        "Expected calibration error on the same cases. It has no interval, and runs high on few cases.",
+        "learner number ece murphy_reliability murphy_resolution mean_probability yes_rate brier n",
+        plots.prompt_calibration,
+        query="FROM prompt_calibration WHERE number IS NOT NULL ORDER BY learner, number",
+    ),
+    Analysis(
+        "prompt_reliability",
+        "Reliability over all versions",
+        "Each learner's forecasts from all its tested prompts together. A calibrated one follows the diagonal.",
+        "learner mean_probability yes_rate forecasts",
+        plots.prompt_reliability,
+        query="SELECT *, n AS forecasts FROM prompt_reliability WHERE number IS NULL ORDER BY learner, bin",
     ),
     Analysis(
         "reflection_controls",

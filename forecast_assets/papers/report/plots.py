@@ -1,22 +1,33 @@
 """The figure of each of the papers' analyses, made from the rows of its view."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from statistics import linear_regression
 
+from forecast_assets.papers.tables.analyses import ASSOCIATION_WORDS, ASSOCIATIONS
 from forecast_assets.rendering.blocks import Row, grouped, number, p_value, span
 from forecast_assets.rendering.canvas import Plot
-from forecast_assets.rendering.charts import Plane, Point, line_plot
+from forecast_assets.rendering.charts import Plane, Point, line_plot, reliability_plot
 from forecast_assets.rendering.intervals import Estimate, Scale, Tone, interval_plot, limits_of
 
 Rows = Sequence[Row]
 _VERDICTS: dict[Tone, str] = {
     "better": "better",
     "worse": "worse",
+    "better on dates": "better on these dates only",
+    "worse on dates": "worse on these dates only",
     "plain": "undecided",
-    "weak": "few events or no interval",
+    "weak": "few events or dates, or no interval",
 }
 _STAGES = {"raw": "as answered", "walk-forward": "shrunk, walking forward", "time-blind": "shrunk, TIME-BLIND"}
+_AXES = {
+    "improvement": "Gain, %",
+    "delta_weight": "Change in shrinkage, %",
+    "score": "Dialogue score, %",
+    "parameters_billions": "log10 of billions of parameters",
+}
 _TERMS = {
     "market_level": "asked one market at a time",
     "no_context": "no context",
@@ -46,6 +57,10 @@ def context_ensemble(rows: Rows) -> Iterator[Plot]:
     return _differences(rows, "More snapshots against fewer, with their numbers", label.format_map)
 
 
+def price_in_prompt(rows: Rows) -> Iterator[Plot]:
+    return _differences(rows, "{forecaster}", "against {against}".format_map)
+
+
 def staleness(points: Rows) -> Iterator[Plot]:
     lines = {
         name: [
@@ -69,12 +84,14 @@ def convergence(rows: Rows) -> Iterator[Plot]:
 
 def shrinkage(rows: Rows) -> Iterator[Plot]:
     for split, methods in grouped((row for row in rows if row["shrunk_brier"] is not None), "split").items():
-        estimates = [Estimate(row["forecaster"], row["shrunk_brier"], before=row["brier"]) for row in methods]
-        scale = Scale("Brier on held-out cases. Left is better.", reference=0.25, style=".3f")
+        estimates = [
+            Estimate(row["forecaster"], 0.25 - row["shrunk_brier"], before=0.25 - row["brier"]) for row in methods
+        ]
+        scale = Scale("Lead over a coin on held-out cases. Right is better.")
         yield interval_plot(f"As answered, and {_STAGES[split]}", estimates, scale)
 
 
-def conversation_topics(rows: Rows) -> Iterator[Plot]:
+def by_domain(rows: Rows) -> Iterator[Plot]:
     return _differences(rows, "{forecaster} against {against}", "{domain}".format_map)
 
 
@@ -90,6 +107,37 @@ def conversation_rounds(rows: Rows) -> Iterator[Plot]:
 
 def sweeps(rows: Rows) -> Iterator[Plot]:
     return _differences(rows, "{option}, against {against_value:g} in {against}", "{value:g}".format_map)
+
+
+def conversation_models(rows: Rows) -> Iterator[Plot]:
+    for split, models in grouped(rows, "split").items():
+        for x, y in ASSOCIATIONS:
+            known = sorted((row for row in models if None not in (row[x], row[y])), key=lambda row: row[x])
+            by_split = "delta_weight" in (x, y)
+            # Size and score are the same in both splits, and are drawn once.
+            if len({row[x] for row in known}) < 2 or (not by_split and models[0]["time_blind"]):
+                continue
+            across = [math.log10(row[x]) if x == "parameters_billions" else 100 * row[x] for row in known]
+            slope, intercept = linear_regression(across, [100 * row[y] for row in known])
+            points = [
+                Point(at, 100 * row[y], fitted=intercept + slope * at) for at, row in zip(across, known, strict=True)
+            ]
+            title = f"{ASSOCIATION_WORDS[y].capitalize()} against {ASSOCIATION_WORDS[x]}" + f" ({split})" * by_split
+            caption = f"From left to right: {', '.join(row['model'] for row in known)}."
+            yield line_plot(title, points, Plane(_AXES[x], _AXES[y]), caption)
+
+
+def prompt_calibration(rows: Rows) -> Iterator[Plot]:
+    lines = {
+        _learner(learner, versions): [Point(row["number"], row["ece"]) for row in versions]
+        for learner, versions in grouped(rows, "learner").items()
+    }
+    return _lines(lines, Plane("Version of the prompt", "ECE. Down is better."))
+
+
+def prompt_reliability(rows: Rows) -> Iterator[Plot]:
+    for learner, bins in grouped(rows, "learner").items():
+        yield reliability_plot(_learner(learner, bins), bins, f"{sum(row['n'] for row in bins):,} forecasts.")
 
 
 def final_prompts(rows: Rows) -> Iterator[Plot]:
@@ -117,9 +165,17 @@ def prompt_length(prompts: Rows) -> Iterator[Plot]:
     return _lines(lines, Plane("Version of the prompt", "Characters"))
 
 
+def _tone(row: Row) -> Tone:
+    if " is better" in row["verdict"]:
+        return "better" if row["gain"] > 0 else "worse"
+    if " did better on " in row["verdict"]:
+        return "better on dates" if row["gain"] > 0 else "worse on dates"
+    return _firmness(row)
+
+
 def _firmness(row: Row) -> Tone:
     """An estimate with no interval would otherwise look like a very exact one."""
-    return "weak" if row["low"] is None or row["few_events"] else "plain"
+    return "weak" if row["low"] is None or row["few_events"] or row["caveat"] else "plain"
 
 
 def _slope(row: Row) -> str:
@@ -142,10 +198,7 @@ def _differences(rows: Rows, title: str, label: Callable[[Row], str]) -> Iterato
     panels: dict[str, list[Estimate]] = {}
     for row in rows:
         if (value := row["gain"]) is not None:
-            tone: Tone = (
-                _firmness(row) if row["verdict"].startswith("undecided") else "better" if value > 0 else "worse"
-            )
-            estimate = Estimate(label(row), value, row["low"], row["high"], tone)
+            estimate = Estimate(label(row), value, row["low"], row["high"], _tone(row))
             panels.setdefault(title.format_map(row), []).append(estimate)
     limits = limits_of([estimate for estimates in panels.values() for estimate in estimates])
     scale = Scale("Gain in Brier. Right is better.", limits=limits, legend=_VERDICTS)

@@ -42,10 +42,17 @@ _HEADERS = {
     "delta_weight": "Difference in weight",
     "changed_share": "Share of versions that differ",
     "number": "Version",
+    "ece": "ECE",
+    "yes_rate": "YES rate",
+    "parameters_billions": "Parameters (billions)",
     "r_squared": "R²",
 }
 _STYLES = dict.fromkeys(("gain", "estimate", "skill_slope"), "+z.4f") | {
     "value": "g",
+    "weeks": ".1f",
+    "improvement": "+z.1%",
+    "spearman": "+z.2f",
+    "parameters_billions": "g",
     "against_value": "g",
     "weight": ".2f",
     "delta_weight": "+z.2f",
@@ -114,7 +121,8 @@ def _analysis(results: "Results", analysis: Analysis) -> Iterator[Block]:
     yield analysis.reading
     yield Plots(plots[:MOST_PLOTS])
     cut = [f"The plots show {MOST_PLOTS} of {len(plots)}. The table has the rest."] * (len(plots) > MOST_PLOTS)
-    yield Notes(cut)
+    caveats = dict.fromkeys(f"Where there are under 2.5 weeks, {row['caveat']}." for row in rows if row.get("caveat"))
+    yield Notes([*cut, *caveats])
     reasons = list(_reasons(rows))
     yield Notes(reasons, f"{len(reasons)} reasons why figures are missing" if len(reasons) > 3 else "")
     columns = [
@@ -144,7 +152,7 @@ def _lacks(row: Row) -> str | None:
     # The first of a series is its reference, and a variance is never tested.
     if 0 in (row.get("number"), row.get("round")) or row.get("term", "").endswith("_variance"):
         return None
-    if all(row.get(column) is None for column in ("gain", "estimate", "shrunk_brier", "score")):
+    if all(row.get(column) is None for column in ("gain", "estimate", "shrunk_brier", "score", "improvement")):
         return "result"
     return "interval" if "low" in row and row["low"] is None else None
 

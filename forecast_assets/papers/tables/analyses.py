@@ -19,7 +19,11 @@ def _text(name: str, doc: str) -> Column:
 _MODEL = Column("model", TEXT, "The model's name in the settings.")
 _REASON = _text("reason", "Why figures in this row are null. Null if all were estimated.")
 _TIME_BLIND = Column("time_blind", BOOL, "True if it rests on a paper's split that ignores time.")
-_CLUSTERED_BY = _text("clustered_by", "event, or as_of where that gave the wider interval.")
+_CLUSTERED_BY = _text("clustered_by", "Which error gave the widest interval: event, as_of (weeks) or floor.")
+_TIME = (
+    _figure("weeks", "The effective number of calendar weeks that its test rests on."),
+    _text("caveat", "Set if the weeks are too few, so that the interval and p-value hold only for the cases' dates."),
+)
 _SIZE = (Column("n", INT, "The scored cases that it rests on."), Column("events", INT, "Their events."))
 _PIPELINE = Column("pipeline", TEXT, "The snapshot pipeline that the forecasters with context read.")
 _LEARNER = Column("learner", TEXT, "The forecaster that learned the prompts.")
@@ -42,6 +46,7 @@ def _paired(family: str) -> tuple[Column, ...]:
         _figure("cohens_d", "The difference over the standard deviation of the cases' differences."),
         _figure("detectable", "The smallest true difference that this test would find (80% power)."),
         _CLUSTERED_BY,
+        *_TIME,
         Column("verdict", TEXT, "The result in words, by p_holm."),
         _REASON,
     )
@@ -60,6 +65,7 @@ def _effect(estimate: str, family: str | None = None) -> tuple[Column, ...]:
         _figure("p_value", "Two-sided and clustered. Prefer it to paper_p_value."),
         _figure("detectable", "The smallest true effect that the clustered test would find (80% power)."),
         _CLUSTERED_BY,
+        *_TIME,
         _figure("paper_standard_error", "The paper's own standard error, which takes markets as independent."),
         _figure("paper_p_value", "The paper's own two-sided test, from paper_standard_error."),
         *(holm if family else ()),
@@ -93,7 +99,7 @@ SNAPSHOT_MODEL = Result(
         Column("n", INT, "The forecasts in the fit."),
         Column("markets", INT, "Their markets, each with a random intercept."),
         Column("events", INT, "Their events."),
-        _text("engine", "statsmodels, or closed-form."),
+        _text("engine", "How it was fitted: closed-form. Results from the first release may say statsmodels."),
         _REASON,
     ),
 )
@@ -114,18 +120,39 @@ GRANULARITY_CONTRASTS = Result(
     ),
 )
 
+_GRANULARITY = Column("granularity", TEXT, "event or market.")
+_SNAPSHOTS_SHOWN = (
+    _MODEL,
+    _PIPELINE,
+    _GRANULARITY,
+    Column("snapshots", INT, "The most snapshots that the forecaster is shown."),
+    Column("against_snapshots", INT, "The most that the other is shown. 0 is no context."),
+)
+
 CONTEXT_ENSEMBLE = Result(
     "context_ensemble",
     doc="A forecaster with snapshots in its prompt, against the same forecaster with fewer or none.",
     key=("forecaster", "against"),
+    columns=(*_SNAPSHOTS_SHOWN, *_paired("this view")),
+)
+
+ENSEMBLE_DOMAINS = Result(
+    "ensemble_domains",
+    doc="A forecaster with several snapshots in its prompt against the same one with fewer, within one domain.",
+    key=("forecaster", "against", "domain"),
     columns=(
-        _MODEL,
-        _PIPELINE,
-        Column("granularity", TEXT, "event or market."),
-        Column("snapshots", INT, "The most snapshots that the forecaster is shown."),
-        Column("against_snapshots", INT, "The most that the other is shown. 0 is no context."),
+        *_SNAPSHOTS_SHOWN,
+        Column("domain", TEXT, "The topic."),
         *_paired("this view"),
+        _figure("market_brier", "The market's mean Brier on the same cases. Null unless all have a price."),
     ),
+)
+
+PRICE_IN_PROMPT = Result(
+    "price_in_prompt",
+    doc="A forecaster that is shown the market's price, against the same one without it, and against the market.",
+    key=("forecaster", "against"),
+    columns=(_MODEL, Column("context", TEXT, "none, or the snapshot pipeline."), _GRANULARITY, *_paired("this view")),
 )
 
 STALENESS_TREND = Result(
@@ -135,7 +162,7 @@ STALENESS_TREND = Result(
     columns=(
         FORECASTER,
         _MODEL,
-        Column("granularity", TEXT, "event or market."),
+        _GRANULARITY,
         Column("context", TEXT, "none, or the snapshot pipeline."),
         *_SIZE,
         Column("dates", INT, "The days that the cases lie on."),
@@ -221,6 +248,7 @@ CONVERSATION_ROUNDS = Result(
         _figure("change", "brier minus that of the first round listed."),
         _figure("low", "The lower end of the change's clustered interval (95% by default)."),
         _figure("high", "The upper end of that interval."),
+        *_TIME,
         _REASON,
     ),
 )
@@ -279,6 +307,51 @@ DIALOGUE_SCORES = Result(
     ),
 )
 
+_SPLIT = Column("split", TEXT, "How the shrinkage weights were fitted: walk-forward or time-blind.")
+# The figures of `conversation_models`, as sentences and axes name them.
+ASSOCIATION_WORDS = {
+    "improvement": "the gain from conversation",
+    "delta_weight": "the change in shrinkage",
+    "score": "the dialogue score",
+    "parameters_billions": "model size",
+}
+ASSOCIATIONS = (("delta_weight", "improvement"), ("parameters_billions", "score"), ("score", "delta_weight"))
+
+CONVERSATION_MODELS = Result(
+    "conversation_models",
+    doc="One model's gain from conversation, change in shrinkage, dialogue score and size.",
+    key=("split", "model"),
+    columns=(
+        _MODEL,
+        FORECASTER,
+        _SPLIT,
+        _TIME_BLIND,
+        _figure("improvement", "(basic Brier - conversation Brier) / basic Brier, before shrinking."),
+        _figure("delta_weight", "The conversation's shrinkage weight minus the basic method's."),
+        _figure("score", "The CORE-style score of its dialogues."),
+        _figure("parameters_billions", "The model's size: from that setting, or else the size in its id."),
+        _REASON,
+    ),
+)
+
+MODEL_ASSOCIATIONS = Result(
+    "model_associations",
+    doc="Whether two figures of conversation_models go together across the models.",
+    key=("split", "x", "y"),
+    columns=(
+        _SPLIT,
+        _TIME_BLIND,
+        Column("x", TEXT, "A column of conversation_models."),
+        Column("y", TEXT, "Another."),
+        Column("models", INT, "The models that have both."),
+        _figure("spearman", "Their rank correlation."),
+        _figure("p_value", "Two-sided, by permuting the models. Exact up to seven of them."),
+        _figure("p_holm", "The same after Holm's correction over the split's rows."),
+        Column("verdict", TEXT, "The result in words, by p_holm. It describes these models on these cases."),
+        _REASON,
+    ),
+)
+
 FINAL_PROMPTS = Result(
     "final_prompts",
     doc="A learner's last tested prompt against its first: brier ~ is_final + (1 | market).",
@@ -315,6 +388,37 @@ PROMPT_VERSIONS = Result(
         _figure("mean", "The measure's mean over those cases."),
         *_effect("The version's effect on the measure.", "the learner's versions"),
         _REASON,
+    ),
+)
+
+_VERSION = (_LEARNER, _MODEL, _TIME_BLIND, _count("number", "The prompt's version. Null for all versions together."))
+
+PROMPT_CALIBRATION = Result(
+    "prompt_calibration",
+    doc="How well calibrated one learned prompt is, on the cases that all of the learner's tested prompts answered.",
+    key=("learner", "number"),
+    columns=(
+        *_VERSION,
+        *_SIZE,
+        Column("brier", FLOAT, "Its mean Brier."),
+        Column("ece", FLOAT, "Expected calibration error over ten bins. Lower is better."),
+        Column("murphy_reliability", FLOAT, "The part of the Brier score that miscalibration adds."),
+        Column("murphy_resolution", FLOAT, "The part that telling outcomes apart takes off."),
+        Column("mean_probability", FLOAT, "Its mean probability."),
+        Column("yes_rate", FLOAT, "The share of those cases that resolved YES."),
+    ),
+)
+
+PROMPT_RELIABILITY = Result(
+    "prompt_reliability",
+    doc="One bin of the reliability curve behind a row of prompt_calibration.",
+    key=("learner", "number", "bin"),
+    columns=(
+        *_VERSION,
+        Column("bin", INT, "0 holds probabilities below 0.1, and 9 those from 0.9."),
+        Column("n", INT, "The forecasts in the bin."),
+        Column("mean_probability", FLOAT, "Their mean probability."),
+        Column("yes_rate", FLOAT, "The share of them that resolved YES."),
     ),
 )
 
@@ -381,13 +485,16 @@ LARGEST_ERRORS = Result(
 )
 
 BY_PAPER = {
-    "snapshots": (SNAPSHOT_MODEL, GRANULARITY_CONTRASTS, CONTEXT_ENSEMBLE, STALENESS_TREND, STALENESS_POINTS),
+    "snapshots": (
+        *(SNAPSHOT_MODEL, GRANULARITY_CONTRASTS, CONTEXT_ENSEMBLE, ENSEMBLE_DOMAINS, PRICE_IN_PROMPT),
+        *(STALENESS_TREND, STALENESS_POINTS),
+    ),
     "conversation": (
         *(CONVERGENCE, SHRINKAGE, CONVERSATION_TOPICS, CONVERSATION_ROUNDS),
-        *(ROUND_TREND, SWEEPS, DIALOGUE_SCORES),
+        *(ROUND_TREND, SWEEPS, DIALOGUE_SCORES, CONVERSATION_MODELS, MODEL_ASSOCIATIONS),
     ),
     "reflection": (
-        *(FINAL_PROMPTS, PROMPT_VERSIONS, REFLECTION_CONTROLS, REFLECTION_RANKING),
-        *(PROMPT_LENGTH, PROMPT_TERMS, LARGEST_ERRORS),
+        *(FINAL_PROMPTS, PROMPT_VERSIONS, PROMPT_CALIBRATION, PROMPT_RELIABILITY),
+        *(REFLECTION_CONTROLS, REFLECTION_RANKING, PROMPT_LENGTH, PROMPT_TERMS, LARGEST_ERRORS),
     ),
 }

@@ -14,13 +14,13 @@ DOMAINS = ("Sports", "Politics", "Finance")
 
 
 class Planted:
-    """Events of two markets over 100 days, and forecasters whose answers the test dictates."""
+    """Events of two markets over some days, and forecasters whose answers the test dictates."""
 
-    def __init__(self, home, events):
+    def __init__(self, home, events, days):
         self.home, self.rng = home, np.random.default_rng(0)
         self.size = 2 * events
         event = np.arange(self.size) // 2
-        self.day = event * 100 // events
+        self.day = event * days // events
         self.domain = np.array(DOMAINS)[event % 3]
         self.days_to_resolution = self.rng.integers(1, 11, events)[event]
         self.chance = self.rng.uniform(0.1, 0.9, self.size)
@@ -45,10 +45,12 @@ class Planted:
         brier = np.clip(self.difficulty + effect + self.rng.normal(0, noise, self.size), 0, 1)
         return np.abs(self.outcome - np.sqrt(brier))
 
-    def add(self, name, kind, probabilities, details=None, time_blind=False, only=None, **options):
+    def add(self, name, kind, probabilities, details=None, time_blind=False, only=None, model_id=None, **options):
         who = {"forecaster": name, "version": "v1"}
         about = {"model": name.partition("/")[0], "kind": kind, "options": json.dumps({"kind": kind} | options)}
-        self.home.store.add(FORECASTERS, [who | about | {"verified": True, "time_blind": time_blind}])
+        self.home.store.add(
+            FORECASTERS, [who | about | {"model_id": model_id, "verified": True, "time_blind": time_blind}]
+        )
         rows = [
             who
             | {"case_id": case, "market_id": case.rpartition("@")[0], "probability": float(p), "status": "ok"}
@@ -76,4 +78,4 @@ class Planted:
 @pytest.fixture
 def planted(home_path):
     (home_path / "forecast.toml").write_text('[context.embeddings]\nkind = "lexical"\n')
-    return lambda events=150: Planted(Home(home_path), events)
+    return lambda events=150, days=100: Planted(Home(home_path), events, days)

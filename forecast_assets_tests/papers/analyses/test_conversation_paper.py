@@ -2,8 +2,9 @@ import math
 
 import numpy as np
 import pytest
-from scipy.stats import ttest_rel
+from scipy.stats import spearmanr, ttest_rel
 
+from forecast_assets.home import Home
 from forecast_assets.papers.analyses import dialogues
 from forecast_assets.papers.analyses.dialogues import core_style
 
@@ -59,6 +60,42 @@ def test_walking_forward_fits_only_on_outcomes_known_before_the_case(planted):
     assert splits["walk-forward"]["weight"] == 0
     assert splits["walk-forward"]["shrunk_brier"] == splits["walk-forward"]["brier"] > 0
     assert splits["time-blind"]["weight"] > 0
+
+
+def test_across_models_the_gain_follows_the_fall_in_shrinkage(planted):
+    world = planted(200)
+    basic = np.where(world.chance > 0.5, 0.99, 0.01)
+    for n, size in enumerate(("135M", "0.5b", "3b", "8B", "32b", "8x7b")):
+        # The later the model, the softer its confidence and the more varied its talk.
+        said = [{"utterances": [f"a{u} b{u} c{u}" if u <= n else "all agree here" for u in range(8)]}]
+        details = [{"dialogues": said if i < 2 else []} for i in range(world.size)]
+        world.add(f"m{n}/yes-no", "yes-no", basic)
+        for name in (f"m{n}", "alias")[: 1 + (n == 0)]:
+            world.add(
+                f"{name}/talk",
+                "conversation",
+                0.5 + (1 - 0.08 * (n + 1)) * (basic - 0.5),
+                details,
+                model_id=f"x-{size}-it",
+            )
+    world.add("alias/yes-no", "yes-no", basic)
+    world.add("m0/short", "conversation", basic, rounds=1)
+    world.analyse()
+
+    models = [row for row in world.rows("conversation_models") if row["split"] == "walk-forward"]
+    assert [row["parameters_billions"] for row in models] == [0.135, 0.5, 3, 8, 32, None]
+    rows = {row["x"]: row for row in world.rows("model_associations") if row["split"] == "walk-forward"}
+    shrinkage, size = rows["delta_weight"], rows["parameters_billions"]
+    assert (shrinkage["spearman"], shrinkage["p_value"]) == pytest.approx((-1, 2 / math.factorial(6)))
+    assert shrinkage["verdict"] == "the gain from conversation falls with the change in shrinkage across these 6 models"
+    expected = spearmanr(*zip(*((row["parameters_billions"], row["score"]) for row in models[:5]), strict=True))
+    assert (size["models"], size["spearman"]) == (5, pytest.approx(expected.statistic))
+
+    with (world.home.path / "forecast.toml").open("a") as settings:
+        settings.write("[experiments.conversation]\nparameters_billions = { m5 = 47 }\n")
+    world.home = Home(world.home.path)
+    world.analyse()
+    assert world.rows("conversation_models", by="model")["m5"]["parameters_billions"] == 47
 
 
 def test_rounds_show_their_trend_and_plateau(planted):

@@ -51,6 +51,46 @@ def test_more_snapshots_are_compared_with_fewer_and_with_none(planted):
     assert world.rows("snapshot_model")[0]["n"] == 2 * world.size
 
 
+def test_a_gain_from_more_snapshots_is_placed_in_its_domain(planted):
+    world = planted(300)
+    world.add("a/none", "event", world.scoring())
+    world.add("a/one", "event", world.scoring(), context="rag", snapshots=1)
+    world.add("a/four", "event", world.scoring(-0.05 * (world.domain == "Politics")), context="rag")
+    world.analyse()
+    rows = world.rows("ensemble_domains", by="domain")
+    assert {(row["against"], row["n"], row["market_brier"]) for row in world.rows("ensemble_domains")} == {
+        ("a/one", 200, 0.25)
+    }
+    assert rows["Politics"]["difference"] == pytest.approx(-0.05, abs=0.005)
+    assert [name for name, row in rows.items() if row["verdict"] == "a/four is better"] == ["Politics"]
+
+
+def test_the_price_in_the_prompt_is_set_against_no_price_and_against_the_market(planted):
+    world = planted()
+    world.add("a/blind", "event", world.scoring(0.05))
+    world.add("a/other", "direct", world.scoring())
+    world.add("a/priced", "event", np.full(world.size, 0.5), show_price=True)
+    world.analyse()
+    rows = world.rows("price_in_prompt", by="against")
+    assert rows.keys() == {"a/blind", "market"}
+    assert rows["a/blind"]["verdict"] == "a/priced is better"
+    assert rows["market"]["verdict"] == "undecided: identical scores on every shared case"
+
+
+def test_a_few_days_establish_no_effect_and_no_trend(planted):
+    world = planted(days=4)
+    for kind, context in product(("event", "direct"), ("rag", "none")):
+        effect = 0.04 * (kind == "direct") + 0.04 * (context == "none") + 0.02 * world.day
+        world.add(f"a/{kind}-{context}", kind, world.scoring(effect), context=context)
+    world.analyse()
+    verdicts = [row["verdict"] for view in ("granularity_contrasts", "context_ensemble") for row in world.rows(view)]
+    assert len(verdicts) == 3 and all("did better on these 4 dates; that may not carry over" in v for v in verdicts)
+    term = world.rows("snapshot_model", by="term")["market_level"]
+    assert term["weeks"] == pytest.approx(2, abs=0.01) and "these cases' dates" in term["caveat"]
+    assert all(row["p_value"] is None and "too few weeks" in row["reason"] for row in world.rows("staleness_trend"))
+    assert all(row["low"] is None for row in world.rows("staleness_points"))
+
+
 def test_staleness_is_found_only_where_it_was_planted(planted):
     world = planted()
     world.add("a/stale", "direct", world.scoring(0.03 * world.day / 30))
@@ -75,7 +115,7 @@ def test_missing_levels_are_named(planted):
     terms = world.rows("snapshot_model", by="term")
     assert terms["no_context"]["reason"].startswith("one level")
     assert terms["model"]["reason"].startswith("one level")
-    assert terms["market_level"]["engine"] == "statsmodels"
+    assert terms["market_level"]["engine"] == "closed-form"
     contrasts = world.rows("granularity_contrasts", by="model")
     assert contrasts["a"]["estimate"] is not None
     assert contrasts["b"]["reason"] == "left out of the fit: it was not run in every condition that a was"

@@ -49,6 +49,17 @@ def test_drift_is_recovered_version_by_version(planted):
     assert [row["estimate"] for row in drift] == [None, pytest.approx(0.05, abs=0.004), pytest.approx(0.1, abs=0.004)]
 
 
+def test_calibration_is_given_for_each_version_and_for_all_together(planted):
+    world = planted(90)
+    rate = world.outcome.mean()
+    learn(world, "a", [np.full(world.size, said) for said in (rate, 0.95)])
+    world.analyse()
+    errors = {number: row["ece"] for number, row in world.rows("prompt_calibration", by="number").items()}
+    assert errors == pytest.approx({0: 0, 1: 0.95 - rate, None: (0.95 - rate) / 2})
+    pooled = [row for row in world.rows("prompt_reliability") if row["number"] is None]
+    assert [(row["n"], row["yes_rate"]) for row in pooled] == [(world.size, pytest.approx(rate))] * 2
+
+
 def test_length_and_vocabulary_need_no_tested_prompt(planted):
     world = planted(5)
     for model, start, word in (("a", 300, "baseline"), ("b", 600, "recency")):

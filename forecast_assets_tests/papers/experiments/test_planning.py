@@ -31,7 +31,15 @@ def test_each_of_the_snapshot_papers_filters_is_counted(configure, stock):
     experiment = planned(home, "snapshots")
     assert [count for count, _ in experiment.funnel] == [31, 30, 29, 22, 21, 20]
     assert experiment.backtest.cases.num_rows == 20
-    assert strategies(experiment) == ["event[context=imported]", "direct[context=imported]", "event", "direct"]
+    assert strategies(experiment) == [
+        "event[context=imported]",
+        "direct[context=imported]",
+        "event",
+        "direct",
+        "event[context=imported,show_price=true]",
+        "event[show_price=true]",
+    ]
+    assert len(strategies(planned(configure("[experiments.snapshots]\nprice_in_prompt = false"), "snapshots"))) == 4
 
 
 def test_each_market_is_asked_once_among_the_cases_that_match(configure, stock):

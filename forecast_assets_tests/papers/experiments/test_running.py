@@ -34,16 +34,17 @@ def test_the_snapshot_papers_presets_share_their_calls(configure, stock, forecas
     home = configure()
     stock(home)
     plan = forecast("backtest", "--experiment", "snapshots", "--dry-run")
-    assert "In all 60 calls" in plan.out
+    assert "In all 80 calls" in plan.out
     assert not api.requests
 
     ran = forecast("backtest", "--experiment", "snapshots")
-    assert len(api.requests) == 60
+    assert len(api.requests) == 80
     assert "has_context:days" in ran.out
+    assert re.search(r"mine/event\[show_price=true\] +market ", ran.out)
     assert "TIME-BLIND" not in ran.out
     assert "mine/event[context=imported,snapshots=1]" in forecast("backtest", "--experiment", "context-ensemble").out
     assert "staleness_trend:" in forecast("backtest", "--experiment", "staleness").out
-    assert len(api.requests) == 70
+    assert len(api.requests) == 90
     for row in home.store.rows("SELECT * FROM experiments"):
         assert set(row["analyses"]) <= filled(home)
         assert "event_markets <= 6" in row["filter"]
