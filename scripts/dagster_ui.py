@@ -47,14 +47,9 @@ class DagsterUi:
         self._ask(f"mutation($id: String) {{ stopSensor(id: $id) {{ {_ERROR} }} }}", id=sensor["id"])
         return False
 
-    def add_forecasters(self, names: list[str]) -> None:
-        query = f"""mutation($r: RepositorySelector!, $name: String!) {{
-            addDynamicPartition(repositorySelector: $r, partitionsDefName: "forecaster", partitionKey: $name) {{
-                {_ERROR}
-            }}
-        }}"""
-        for name in names:
-            self._ask(query, r=_CODE, name=name)
+    def start_sensor(self, name: str) -> None:
+        query = f"mutation($s: SensorSelector!) {{ startSensor(sensorSelector: $s) {{ {_ERROR} }} }}"
+        self._ask(query, s=_CODE | {"sensorName": name})
 
     def backfill(self, forecasters: list[str]) -> str:
         query = f"""mutation($p: LaunchBackfillParams!) {{

@@ -1,4 +1,4 @@
-"""Runs a backfill on two Celery workers over PostgreSQL, Redis and S3, kills one, and compares with one process.
+"""Runs a backfill and the daily backtest on two Celery workers, kills one, and compares with one process.
 
     python scripts/scale_out.py [--keep]
 
@@ -14,12 +14,13 @@ import sys
 import tempfile
 import time
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import httpx
 from dagster_ui import DagsterUi, Run
-from scenario import CASES, CONCURRENCY, FORECASTERS, MODELS, Provider, settings, write_questions
+from scenario import CASES, CONCURRENCY, FORECASTERS, LATER_CASES, MODELS, Provider, settings, write_questions
 from servers import Failed, Processes, Servers
 
 from forecast_assets.errors import ForecastError
@@ -29,10 +30,12 @@ from forecast_assets.sandbox.home import set_clock
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.world import World
 from forecast_assets.settings.storage import with_password
+from forecast_assets.spending import daily_cap
 from forecast_assets.utils.clock import utc_now
 
 ROOT = Path(__file__).parents[1]
 SMALL_BUDGET_USD = 0.01
+LOOP_SENSORS = ("new_settlements", "follow_dependencies")
 _STARTED = time.monotonic()
 
 
@@ -59,6 +62,7 @@ class Trial:
             self.compare_with_one_process(backfill)
             self.check_budget()
             self.check_termination()
+            self.check_daily_backtest()
             self.check_other_settings_are_refused(survivor)
         self.wait_for("the backfill's end", lambda: self.ui.backfill_status(backfill) != "REQUESTED")
         check(self.ui.backfill_status(backfill) == "COMPLETED_SUCCESS", "Dagster counts the backfill as a success")
@@ -82,9 +86,10 @@ class Trial:
         say("PostgreSQL, Redis and SeaweedFS are up")
         self.start("daemon", "daemon", "ui", "--port", self.servers.ui_port)
         self.forecast("alone", "import", "questions", "questions.csv", "--no-evaluate")
-        # It would start a backtest of its own as soon as there are cases.
+        # They would start a backtest and evaluations of their own as soon as there are cases.
         not_up_yet = (httpx.TransportError, Failed)
-        self.wait_for("the sensor to stop", lambda: self.ui.stop_sensor("new_settlements"), not_up_yet)
+        for sensor in LOOP_SENSORS:
+            self.wait_for(f"{sensor} to stop", partial(self.ui.stop_sensor, sensor), not_up_yet)
         for name in ("one", "two"):
             self.start(name, name, "worker", "--name", name)
         self.forecast("daemon", "import", "questions", "questions.csv", "--no-evaluate")
@@ -155,7 +160,6 @@ class Trial:
         self.provider.hold()
         names, before = [f"{model}/other" for model in MODELS[:2]], self.provider.billed.total()
         choices = {"forecasts": {"forecasters": names, "scope": "small", "budget_usd": SMALL_BUDGET_USD}}
-        self.ui.add_forecasters(names)
         launched = [self.ui.launch("backtest", name, choices) for name in names]
         self.wait_for(
             "both to have calls in flight",
@@ -165,7 +169,10 @@ class Trial:
             ),
         )
         self.provider.released.set()
-        self.require_none_failed([self.ended(run) for run in launched])
+        unfinished = [
+            self.ended(run).status == "FAILURE" and "is unfinished" in self.ui.messages(run) for run in launched
+        ]
+        check(all(unfinished), "both runs say that they are unfinished")
         count, cost = self.home.store.rows(
             "SELECT count(*) AS n, sum(cost_usd) AS usd FROM forecasts WHERE strategy = 'other'"
         )[0].values()
@@ -176,17 +183,45 @@ class Trial:
 
     def check_termination(self) -> None:
         self.provider.hold()
-        self.ui.add_forecasters([name := f"{MODELS[2]}/other"])
-        run = self.ui.launch("backtest", name, {})
+        run = self.ui.launch("backtest", f"{MODELS[2]}/other", {})
         self.wait_for("calls in flight", lambda: self.provider.held or self.ui.runs(runIds=[run])[0].finished)
         self.ui.terminate(run)
         check(self.ended(run).status == "CANCELED", "a run on a worker can be terminated")
         self.provider.released.set()
 
+    def check_daily_backtest(self) -> None:
+        """New settlements, and nothing launched by hand."""
+        self.provider.hold()
+        first_day = daily_cap(self.home).scope
+        write_questions(self.folder / "questions.csv", CASES + LATER_CASES)
+        self.forecast("daemon", "import", "questions", "questions.csv", "--no-evaluate")
+        for sensor in LOOP_SENSORS:
+            self.ui.start_sensor(sensor)
+
+        def runs() -> list[Run]:
+            found = self.ui.runs(tags=[{"key": "forecast/daily_backtest", "value": "true"}])
+            self.require_none_failed(found)
+            return found
+
+        self.wait_for(
+            "the daily backtest to have two forecasters' calls in flight",
+            lambda: runs() and len({model for model, _ in set(self.provider.held)}) == 2,
+        )
+        busy = sorted(run.worker for run in runs() if run.status == "STARTED")
+        check(busy == ["one", "two"], "the daily backtest runs on the workers, two forecasters at once", busy)
+        self.provider.released.set()
+        scored = "SELECT count(*) FROM leaderboard WHERE list_contains(?, forecaster) AND n = ?"
+        self.wait_for(
+            "the leaderboard to follow",
+            lambda: runs() and self.home.store.value(scored, [FORECASTERS, CASES + LATER_CASES]) == len(MODELS),
+        )
+        spent = sum(self.home.ledger.spent(scope) for scope in {first_day, daily_cap(self.home).scope})
+        check(spent > 0, "it spends under the daily cap, and the leaderboard follows by itself")
+
     def check_other_settings_are_refused(self, worker: str) -> None:
         self.processes.kill("one")
         file = self.folder / worker / "forecast.toml"
-        file.write_text(file.read_text().replace("budget_usd = 5", "budget_usd = 500"))
+        file.write_text(file.read_text().replace(" budget_usd = 5", " budget_usd = 500"))
         run = self.ended(self.ui.launch("backtest", FORECASTERS[0], {}))
         refused = run.status == "FAILURE" and "[backtest] differ" in self.ui.messages(run.id)
         # Dagster adds this tag a moment after the run has ended.

@@ -11,7 +11,7 @@ from forecast_assets.sandbox.model_api import ModelApi, Scripted, default_answer
 
 MODELS = ("alder", "birch", "cedar")
 FORECASTERS = [f"{model}/direct" for model in MODELS]
-CASES, CONCURRENCY, HELD_AFTER = 120, 8, 40
+CASES, LATER_CASES, CONCURRENCY, HELD_AFTER = 120, 20, 8, 40
 
 
 class Provider:
@@ -59,6 +59,7 @@ def settings(api: ModelApi, exchanges: Exchanges) -> str:
         kind = "yes-no"
         [backtest]
         budget_usd = 5
+        daily_budget_usd = 1
         [context]
         enabled = false
         [sources.manifold]
@@ -68,9 +69,9 @@ def settings(api: ModelApi, exchanges: Exchanges) -> str:
     """
 
 
-def write_questions(file: Path) -> None:
+def write_questions(file: Path, count: int = CASES) -> None:
     chance, rows = random.Random(0), ["id,question,as_of,outcome,resolved_at,price"]
-    for number in range(CASES):
+    for number in range(count):
         price = chance.randint(5, 95) / 100
         rows.append(f"q{number},Will lot {number} sell?,2025-03-01,{int(chance.random() < price)},2025-03-09,{price}")
     file.write_text("\n".join(rows))
