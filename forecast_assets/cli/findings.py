@@ -37,7 +37,7 @@ _COLUMNS = {
     "prompt_length": "term estimate paper_p_value r_squared n",
 }
 _UNITS = {
-    "snapshot_model": "p_value and the interval allow for events, weeks and long shots. paper_p_value is the mixed model's own.",
+    "snapshot_model": "The interval allows for events, weeks and long shots. paper_p_value is the mixed model's.",
     "staleness_trend": "The gain is per 30 days.",
     "round_trend": "The gain is per round.",
     "prompt_calibration": "The row with no number is all versions together.",

@@ -110,7 +110,7 @@ def corrected(family: Sequence[Finding], settings: EvaluationSettings) -> list[R
     """The rows with Holm's correction over all of them, and a verdict for each that has two sides."""
     own = holm([finding.row.get("p_value") for finding in family])
     papers = holm([finding.row.get("paper_p_value") if "estimate" in finding.row else None for finding in family])
-    on_dates = holm([finding.test and finding.test.p_on_dates for finding in family])
+    on_dates = holm([finding.test.p_on_dates if finding.test else None for finding in family])
     rows = []
     for finding, p, paper_p, p_on_dates in zip(family, own, papers, on_dates, strict=True):
         row = finding.row | {"p_holm": p} | ({} if paper_p is None else {"paper_p_holm": paper_p})
