@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from forecast_assets.evaluation.results import RankGroup, Results, Row, is_users
+from forecast_assets.evaluation.temperatures import with_refused_temperature
 from forecast_assets.utils.phrases import counted, listed
 
 TESTS = {
@@ -21,6 +22,11 @@ def caveats(results: Results, shown: Iterable[str]) -> Iterator[str]:
     yield from provenance(rows)
     yield from _unranked(rows)
     yield from _halves(rows)
+    if refused := with_refused_temperature(results.home) & {row["forecaster"] for row in rows}:
+        yield (
+            f"Run at the model's own temperature, since it refused theirs: {listed(sorted(refused), 3)}. "
+            "A gap between two that differ only in temperature is chance."
+        )
     if share := results.unjudged_share:
         yield (
             f"Read by no model judge, and so not cleared of leaks: {max(share, 0.01):.0%} of the context that these "

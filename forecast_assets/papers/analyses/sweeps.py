@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from forecast_assets.evaluation.scoring import Row
-from forecast_assets.papers.analyses.findings import Finding, compared, corrected
+from forecast_assets.evaluation.temperatures import with_refused_temperature
+from forecast_assets.papers.analyses.findings import Finding, compared, corrected, untested
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared
 
 PAPER_VALUES = {"agents": 20, "temperature": 0.7, "arguments": 4, "rounds": 4, "exchanges": 6}
+_ALL_THE_SAME = "the model refused the temperature and used its own, so these differ only by chance"
 
 
 def sweeps(study: Study) -> list[Row]:
@@ -17,6 +19,7 @@ def sweeps(study: Study) -> list[Row]:
 
 
 def _of(study: Study, conversations: Sequence[StudiedForecaster], option: str) -> Iterator[Finding]:
+    refused = with_refused_temperature(study.home) if option == "temperature" and conversations else set()
     for alike in grouped(conversations, lambda subject: (subject.model, subject.apart_from(option))).values():
         # An unset temperature is the model's own, if it has one.
         unset = getattr(study.home.settings.models.get(alike[0].model), option, None)
@@ -25,10 +28,11 @@ def _of(study: Study, conversations: Sequence[StudiedForecaster], option: str) -
         reference = PAPER_VALUES[option] if PAPER_VALUES[option] in by_value else max(by_value)
         if len(by_value) < 2:
             continue
-        tuned, later = _tuned(study, list(by_value.values()))
+        same = any(subject.name in refused for subject in alike)
+        tuned, later = (None, {}) if same else _tuned(study, list(by_value.values()))
         for value in sorted(by_value.keys() - {reference}):
             subject, other = by_value[value], by_value[reference]
-            finding = compared(subject, other, study.settings)
+            finding = untested(subject, other.name, _ALL_THE_SAME) if same else compared(subject, other, study.settings)
             yield finding.labelled(
                 model=subject.model,
                 option=option,
