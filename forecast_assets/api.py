@@ -25,7 +25,7 @@ Function = Callable[..., Any]
 
 
 @dataclass(frozen=True)
-class Results:
+class BacktestResults:
     """`leaderboard` and `comparisons` cover the whole archive. The rest cover this backtest's forecasters and cases."""
 
     leaderboard: pd.DataFrame
@@ -51,7 +51,7 @@ def backtest(
     upgrade: bool = False,
     batch: bool = False,
     home: str | Path | None = None,
-) -> Results:
+) -> BacktestResults:
     """Forecast what is missing, evaluate, and return the tables. It may be called while an event loop is running.
 
     `strategies` are names or functions, and `models` are names; unset, they are those of forecast.toml. Either may
@@ -120,7 +120,7 @@ def _home_with(path: str | Path | None, strategies: dict[str, Any], models: Mapp
     return Home(path, settings.model_copy(update={"models": known, "strategies": settings.strategies | strategies}))
 
 
-def _results(planned: Backtest, runs: pd.DataFrame) -> Results:
+def _results(planned: Backtest, runs: pd.DataFrame) -> BacktestResults:
     store = planned.home.store
 
     def own(view: str) -> pd.DataFrame:
@@ -130,6 +130,6 @@ def _results(planned: Backtest, runs: pd.DataFrame) -> Results:
         """
         return store.frame(sql, [runs["forecaster"].tolist()], selected=planned.cases.select(["case_id"]))
 
-    return Results(
+    return BacktestResults(
         store.frame("FROM leaderboard"), store.frame("FROM comparisons"), own("scores"), own("forecasts"), runs
     )

@@ -12,7 +12,7 @@ from forecast_assets.cli.output import say
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.credits import LICENCES
-from forecast_assets.imports.downloads import BadDownload, Unreachable
+from forecast_assets.imports.downloads import BadDownload, DownloadFailed
 from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION
 from forecast_assets.runs import Runs
 from forecast_assets.sandbox.tour import played
@@ -81,7 +81,7 @@ def _imported(origin: str, run: Callable[[], list[str]]) -> bool:
     """A failed download stops nothing. A bad local copy does, since the user asked for that file."""
     try:
         summary, *notes = run()
-    except (Unreachable, BadDownload) as error:
+    except (DownloadFailed, BadDownload) as error:
         notice(f"{error} Going on without it.")
         return False
     paragraph(" ".join([summary, LICENCES[origin], *notes]))

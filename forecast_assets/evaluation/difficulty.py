@@ -14,7 +14,7 @@ import numpy as np
 from forecast_assets.evaluation.jackknife import variances
 from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, from_variances
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, Member, RankGroup, losses_by_week
+from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, LinkedGroup, Member, losses_by_week
 from forecast_assets.evaluation.scoring import Row, places
 from forecast_assets.settings.evaluation import EvaluationSettings
 
@@ -23,7 +23,7 @@ from forecast_assets.settings.evaluation import EvaluationSettings
 class Difficulty:
     """How hard one group's cases are. The first two arrays cover every case, and mean nothing outside the group."""
 
-    group: RankGroup
+    group: LinkedGroup
     of_case: np.ndarray
     # The price, or else the mean forecast.
     consensus: np.ndarray
@@ -31,7 +31,7 @@ class Difficulty:
     feedback: np.ndarray | None = None
 
     @classmethod
-    def of(cls, group: RankGroup) -> "Difficulty":
+    def of(cls, group: LinkedGroup) -> "Difficulty":
         cases = group.members[0].answers.cases
         return cls(group, cases.market_brier, cases.price) if group.kind == PRICED else _fit(group)
 
@@ -74,7 +74,7 @@ def broadest(rows: Sequence[Row], settings: EvaluationSettings) -> dict[str, Row
     return {row["forecaster"]: row for row in best_last}
 
 
-def _fit(group: RankGroup) -> Difficulty:
+def _fit(group: LinkedGroup) -> Difficulty:
     """With the case effects eliminated, the normal equations have only a row per forecaster."""
     members = [member.answers for member in group.members]
     # Baselines say little about difficulty, so they are fitted only where there is nobody else.

@@ -31,7 +31,7 @@ class Member:
 
 
 @dataclass(frozen=True)
-class RankGroup:
+class LinkedGroup:
     """Linked forecasters and the baselines, in order of name. `at` holds the places of the cases that they answered."""
 
     kind: str
@@ -39,7 +39,7 @@ class RankGroup:
     at: np.ndarray
 
 
-def rank_groups(panel: Panel, settings: EvaluationSettings) -> list[RankGroup]:
+def rank_groups(panel: Panel, settings: EvaluationSettings) -> list[LinkedGroup]:
     """The user's own groups come first, and of those the priced ones. A forecaster is in at most one of each kind."""
     kinds = case_kinds(panel.cases)
     found = [group for kind, wanted in kinds.items() for group in _groups(panel, kind, wanted, settings)]
@@ -85,7 +85,7 @@ def _renumbered(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.flatnonzero(present), (np.cumsum(present) - 1)[numbers]
 
 
-def _groups(panel: Panel, kind: str, wanted: np.ndarray, settings: EvaluationSettings) -> Iterator[RankGroup]:
+def _groups(panel: Panel, kind: str, wanted: np.ndarray, settings: EvaluationSettings) -> Iterator[LinkedGroup]:
     def members(entrants: Sequence[Entrant], mask: np.ndarray) -> list[Member]:
         answered = [(entrant, answers) for entrant in entrants if len(answers := entrant.scored.where(mask))]
         return [Member(entrant, answers, _unranked(entrant, answers, kind, settings)) for entrant, answers in answered]
@@ -97,12 +97,12 @@ def _groups(panel: Panel, kind: str, wanted: np.ndarray, settings: EvaluationSet
     for rival_set in sets:
         pool = _answered(panel, rival_set)
         everyone = sorted([*rival_set, *members(baselines, pool)], key=lambda member: member.name)
-        yield RankGroup(kind, everyone, np.flatnonzero(pool))
+        yield LinkedGroup(kind, everyone, np.flatnonzero(pool))
     # Until somebody else has a rank, the baselines are ranked among themselves on all their cases.
     if all(rival.unranked for rival in rivals) and (alone := members(baselines, wanted)):
         pool = _answered(panel, alone)
         if not rivals or (pool & ~_answered(panel, rivals)).any():
-            yield RankGroup(kind, alone, np.flatnonzero(pool))
+            yield LinkedGroup(kind, alone, np.flatnonzero(pool))
 
 
 def _answered(panel: Panel, members: Sequence[Member]) -> np.ndarray:
@@ -124,7 +124,7 @@ def too_many_failures(entrant: Entrant, settings: EvaluationSettings) -> str | N
     return f"failed on {entrant.failed:,} of {tried:,} cases, over {100 * settings.max_failure_rate:g}%"
 
 
-def _order(group: RankGroup) -> tuple[int, bool, bool, int, datetime]:
+def _order(group: LinkedGroup) -> tuple[int, bool, bool, int, datetime]:
     rivals = [member for member in group.members if not member.is_baseline] or group.members
     return (
         min(ROLES.index(member.entrant.role) for member in rivals),

@@ -11,7 +11,7 @@ from forecast_assets.store.files import write_whole
 from forecast_assets.utils.retries import TemporaryError, backoffs, is_temporary, retry_after, retrying
 
 
-class Unreachable(ForecastError):
+class DownloadFailed(ForecastError):
     """A download failed, and the same command may succeed later."""
 
 
@@ -19,18 +19,18 @@ class BadDownload(ForecastError):
     """What was downloaded is damaged, or is not the file that was expected."""
 
 
-class NotFound(Exception):
+class NotOnServer(Exception):
     """The server has no such file."""
 
 
 @contextmanager
 def downloading(what: str, url: str) -> Iterator[httpx.Client]:
-    """A client for `fetch`. Any failure of the network or the server inside the block becomes `Unreachable`."""
+    """A client for `fetch`. Any failure of the network or the server inside the block becomes `DownloadFailed`."""
     try:
         with httpx.Client(timeout=httpx.Timeout(60, connect=10), follow_redirects=True) as client:
             yield client
-    except (TemporaryError, NotFound, httpx.HTTPError, httpx.InvalidURL) as error:
-        raise Unreachable(f"Cannot download {what} from {url} ({error}).") from None
+    except (TemporaryError, NotOnServer, httpx.HTTPError, httpx.InvalidURL) as error:
+        raise DownloadFailed(f"Cannot download {what} from {url} ({error}).") from None
 
 
 def fetch(client: httpx.Client, url: str, file: Path, check: Callable[[Path], object]) -> None:
@@ -54,7 +54,7 @@ def _fetch_once(client: httpx.Client, url: str, file: Path, draft: Path, check: 
             if is_temporary(status):
                 raise TemporaryError(f"HTTP {status}", retry_after(response.headers))
             if status != 200:
-                raise (NotFound if status == 404 else httpx.HTTPError)(f"HTTP {status}")
+                raise (NotOnServer if status == 404 else httpx.HTTPError)(f"HTTP {status}")
             with draft.open("wb") as out:
                 out.writelines(response.iter_bytes())
     except httpx.TransportError as error:

@@ -7,7 +7,7 @@ import pytest
 from forecast_assets.backtesting.backtest import run_unattended
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.downloads import Unreachable
+from forecast_assets.imports.downloads import DownloadFailed
 from forecast_assets.imports.forecastbench.download import download
 from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE
 from forecast_assets.imports.forecastbench.load import import_forecastbench
@@ -209,7 +209,7 @@ def test_the_command_downloads_from_the_configured_address(forecast, home_path, 
 def test_an_unreachable_download_says_so(tmp_path):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        with pytest.raises(Unreachable, match=r"Cannot download ForecastBench from http://127\.0\.0\.1"):
+        with pytest.raises(DownloadFailed, match=r"Cannot download ForecastBench from http://127\.0\.0\.1"):
             download(f"http://127.0.0.1:{closed.getsockname()[1]}", tmp_path, date(2025, 12, 1))
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import httpx
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.downloads import BadDownload, NotFound, Unreachable, downloading, fetch
+from forecast_assets.imports.downloads import BadDownload, DownloadFailed, NotOnServer, downloading, fetch
 from forecast_assets.imports.forecastbench.archive import read_json_files
 from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE, is_lfs_pointer
 from forecast_assets.store.files import write_whole
@@ -28,7 +28,7 @@ _SPANS = (
 _COMMIT_WITH_FORECASTS = "c06d4d7f"
 
 
-class _LfsPointer(NotFound):
+class _LfsPointer(NotOnServer):
     pass
 
 
@@ -40,7 +40,7 @@ def download(url: str, folder: Path, today: date) -> None:
         names += [f"question_sets/{due}-llm.json", f"resolution_sets/{due}_resolution_set.json"]
     try:
         _fetch_all(url.rstrip("/"), names, folder / "datasets")
-    except Unreachable as error:
+    except DownloadFailed as error:
         if not finished.exists():
             raise
         notice(f"{error} Using the files that were downloaded before.")
@@ -55,7 +55,7 @@ def download_forecast_sets(url: str, folder: Path) -> Path | None:
     try:
         with downloading("ForecastBench's forecast sets", url) as client:
             fetch(client, url, file, _require_forecast_sets)
-    except Unreachable as error:
+    except DownloadFailed as error:
         notice(f"{error} {'Using the earlier download.' if file.exists() else 'Going on without the entrants.'}")
     except ForecastError as error:
         raise BadDownload(f"Nothing was imported from {url}: {error}") from None
@@ -76,13 +76,13 @@ def _fetch_all(url: str, names: list[str], datasets: Path) -> None:
         for _ in pool.map(lambda name: _fetch_if_there(client, f"{url}/{name}", datasets / name), names):
             advance()
         if not any(datasets.glob("question_sets/*.json")):
-            raise NotFound("no question set is there")
+            raise NotOnServer("no question set is there")
 
 
 def _fetch_if_there(client: httpx.Client, url: str, file: Path) -> None:
     if file.exists() and file.parent.name != "resolution_sets":
         return
-    with suppress(NotFound):
+    with suppress(NotOnServer):
         try:
             fetch(client, url, file, _require_json)
         except _LfsPointer:
