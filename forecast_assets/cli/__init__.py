@@ -5,6 +5,7 @@ import errno
 import gc
 import signal
 import sys
+import traceback
 
 from forecast_assets.cli.app import app
 from forecast_assets.errors import ForecastError
@@ -18,6 +19,8 @@ def main() -> None:
     atexit.register(gc.freeze)
     # A script's background job starts with SIGINT ignored, and Dagster would then ignore SIGTERM as well.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # A traceback may quote a file or a reply.
+    sys.excepthook = lambda *raised: notice("".join(traceback.format_exception(*raised)).rstrip())
     modules_in("forecast_assets.cli.commands")
     try:
         app(prog_name="forecast")

@@ -5,12 +5,13 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+from forecast_assets.utils.safe_text import terminal_safe
+
 _NUMBER = re.compile(r"[-+$]?[\d.,]*(e[-+]\d+)?%?")
 
 
 def plain(text: str) -> str:
-    return _CONTROL.sub("", text)
+    return terminal_safe(text)
 
 
 def say(text: str = "") -> None:

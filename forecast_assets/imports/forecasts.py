@@ -13,17 +13,14 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.change import Change, refuse_conflicts
 from forecast_assets.imports.columns import Matcher, describes_a_question, listed
-from forecast_assets.imports.forecastbench.entrants import AskedCases, answers_of
-from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION, IMPORTED_VERSION, read_forecast_set
-from forecast_assets.imports.forecastbench.format import day_of, reading
+from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION, IMPORTED_VERSION
 from forecast_assets.imports.options import ImportOptions, counted
-from forecast_assets.imports.public_data import Skipped
 from forecast_assets.imports.readers.grid import Grid
 from forecast_assets.imports.sheet import Sheet
+from forecast_assets.imports.submissions import read_submission
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.baselines import BASELINES
-from forecast_assets.utils.clock import start_of, zoneless
 
 # Each way of naming a case: by the file's own id, by market_id and by case_id, with and without its instant or day.
 _MATCH = f"""
@@ -60,20 +57,7 @@ def plan_forecasts(home: Home, grid: Grid, matcher: Matcher, options: ImportOpti
 
 def plan_forecast_set(home: Home, path: Path, options: ImportOptions) -> Change:
     """A ForecastBench forecast set. It may answer questions that were not imported, and those are counted."""
-    faults = Skipped()
-    with reading(path) as content:
-        due = day_of(content["forecast_due_date"])
-        markets = home.store.query("SELECT market_id FROM case_times WHERE as_of = ?", [zoneless(start_of(due))])[0]
-        asked = AskedCases({(due, market) for market in markets.to_pylist()})
-        found = read_forecast_set(content, asked.by_round[due], "the file", faults)
-        name = " ".join(filter(None, (content.get("organization"), content.get("model")))) or path.stem
-    if faults.reasons:
-        raise ForecastError(f"{counted(len(faults.reasons), 'row')} cannot be read, such as {faults.reasons[0]}.")
-    if not found.probabilities:
-        raise ForecastError(f"no question of its round, {due}, is here. Run `forecast import forecastbench`.")
-    rows = asked.forecasts(answers_of(found), options.prefix + (options.forecaster or name), IMPORTED_VERSION)
-    skipped = {"combination forecast": found.combinations, "question that is not here": found.not_asked}
-    return _change(home, rows, [f"Left out ({what}): {count:,}." for what, count in skipped.items() if count])
+    return _change(home, *read_submission(home.store, path, options))
 
 
 def _per_forecaster(grid: Grid, matcher: Matcher, options: ImportOptions) -> list[Sheet]:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Protocol
 
+from forecast_assets.utils.safe_text import terminal_safe
+
 # In a log, the pause between lines doubles from the first of these to the second.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 30, 480
 
@@ -15,7 +17,7 @@ class Advance(Protocol):
 
 
 def notice(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    print(terminal_safe(message), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -39,8 +41,8 @@ def _bar(label: str, total: int | None) -> Iterator[Advance]:
         console=Console(stderr=True),
         refresh_per_second=4,
     ) as progress:
-        task = progress.add_task(label, total=total, note="")
-        yield lambda steps=1, note="": progress.update(task, advance=steps, note=note)
+        task = progress.add_task(terminal_safe(label), total=total, note="")
+        yield lambda steps=1, note="": progress.update(task, advance=steps, note=terminal_safe(note))
 
 
 @contextmanager

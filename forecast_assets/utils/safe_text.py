@@ -4,6 +4,18 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from forecast_assets.errors import TERMINAL_CONTROL
+
+
+def terminal_safe(text: str) -> str:
+    """The text without the characters that a terminal would obey."""
+    return TERMINAL_CONTROL.sub("", text)
+
+
+def terminal_safe_json(text: str) -> str:
+    """The same JSON, with those characters written as escapes. Encoders leave some of them as they are."""
+    return TERMINAL_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
+
 
 def spreadsheet_safe(value: Any) -> Any:
     """A CSV cell that no spreadsheet runs as a formula. Anything but text passes unchanged."""

@@ -88,7 +88,25 @@ def test_a_forecastbench_forecast_set(bring, ask):
     content = {"organization": "Lab", "model": "bot", "forecast_due_date": "2025-03-02", "forecasts": answers}
     done = bring("forecasts", json.dumps(content), name="set.json")
     assert ask("SELECT forecaster, probability, verified FROM scores") == [("Lab bot", 0.7, False)]
-    assert done.notes == ["Left out (question that is not here): 1."]
+    assert done.notes == ["Unknown ids, which the round of 2025-03-02 does not ask: 1 forecast, such as 'manifold:m2'."]
+
+
+def test_a_submission_names_its_question_set_and_no_due_date(bring, ask):
+    def submit(question_set, name):
+        answers = [{"id": name, "source": "manifold", "forecast": 0.7, "resolution_date": None, "reasoning": None}]
+        content = {"organization": "Lab", "model": "bot", "question_set": question_set, "forecasts": answers}
+        return bring("forecasts", json.dumps(content), name="set.json")
+
+    bring("questions", "id,question,as_of,outcome\nm1,Q,2025-03-02,1", source="manifold")
+    for question_set, name, message in (
+        ("2025-03-02-llm.json", "m2", "Unknown ids.*'manifold:m2'"),
+        ("2025-03-16-llm.json", "m1", "no question of its round, 2025-03-16"),
+        ("latest-llm.json", "m1", "which round"),
+    ):
+        with pytest.raises(ForecastError, match=message):
+            submit(question_set, name)
+    submit("2025-03-02-llm.json", "m1")
+    assert ask("SELECT forecaster, probability FROM scores") == [("Lab bot", 0.7)]
 
 
 def test_a_spreadsheet_reaches_the_report_with_the_brier_scores_that_pandas_gives(forecast, tmp_path):

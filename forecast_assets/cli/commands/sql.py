@@ -27,14 +27,16 @@ def sql(
     import orjson
 
     from forecast_assets.store.user_sql import run_query
-    from forecast_assets.utils.safe_text import spreadsheet_safe
+    from forecast_assets.utils.safe_text import spreadsheet_safe, terminal_safe, terminal_safe_json
 
     headers, rows = run_query(open_home(only_views=True).database, query)
     if output is Format.json:
         objects = [dict(zip(headers, row, strict=True)) for row in rows]
-        sys.stdout.buffer.write(orjson.dumps(objects, default=_json_value, option=orjson.OPT_NON_STR_KEYS) + b"\n")
+        text = orjson.dumps(objects, default=_json_value, option=orjson.OPT_NON_STR_KEYS).decode()
+        sys.stdout.buffer.write(terminal_safe_json(text).encode() + b"\n")
     elif output is Format.csv:
-        csv.writer(sys.stdout, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in (headers, *rows))
+        shown = ((terminal_safe(cell) if isinstance(cell, str) else cell for cell in row) for row in (headers, *rows))
+        csv.writer(sys.stdout, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in shown)
     else:
         print_table(headers, rows)
 

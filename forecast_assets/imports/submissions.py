@@ -1,0 +1,65 @@
+"""A ForecastBench submission or forecast set, given as a user's file of forecasts."""
+
+import re
+from datetime import date
+from pathlib import Path
+
+import pyarrow as pa
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports.forecastbench.entrants import AskedCases, answers_of
+from forecast_assets.imports.forecastbench.forecast_set import IMPORTED_VERSION, read_forecast_set
+from forecast_assets.imports.forecastbench.format import (
+    Record,
+    day_of,
+    is_combination,
+    market_among,
+    question_id,
+    reading,
+)
+from forecast_assets.imports.options import ImportOptions
+from forecast_assets.imports.public_data import Skipped
+from forecast_assets.store.store import Store
+from forecast_assets.utils.clock import start_of, zoneless
+from forecast_assets.utils.phrases import counted
+from forecast_assets.utils.unicode import valid_text
+
+
+def read_submission(store: Store, path: Path, options: ImportOptions) -> tuple[pa.Table, list[str]]:
+    """Rows of `forecasts`, and notes. Forecasts of questions that are not in the round are counted and left out."""
+    faults = Skipped()
+    with reading(path) as content:
+        due = _round_of(content, path)
+        markets = store.query("SELECT market_id FROM case_times WHERE as_of = ?", [zoneless(start_of(due))])[0]
+        if not len(markets):
+            raise ForecastError(f"no question of its round, {due}, is here. Run `forecast import forecastbench`.")
+        asked = AskedCases({(due, market) for market in markets.to_pylist()})
+        found = read_forecast_set({**content, "forecast_due_date": str(due)}, asked.by_round[due], "the file", faults)
+        name = " ".join(filter(None, (content.get("organization"), content.get("model")))) or path.stem
+        if faults.reasons:
+            raise ForecastError(f"{counted(len(faults.reasons), 'row')} cannot be read, such as {faults.reasons[0]}.")
+        notes = [_unknown(content, asked.by_round[due], due, found.not_asked)] if found.not_asked else []
+    if not found.probabilities:
+        raise ForecastError(" ".join([f"it has no forecast of a question in the round of {due}.", *notes]))
+    left_out = {"A combination of questions": found.combinations, "Empty or imputed": found.imputed}
+    notes += [f"{why}, so left out: {counted(count, 'forecast')}." for why, count in left_out.items() if count]
+    forecaster = options.prefix + valid_text(options.forecaster or name)
+    return asked.forecasts(answers_of(found), forecaster, IMPORTED_VERSION), notes
+
+
+def _round_of(content: Record, path: Path) -> date:
+    """A submission names its question set, such as 2026-03-01-llm.json. Only a processed set states the due date."""
+    for text in (content.get("forecast_due_date"), content.get("question_set"), path.name):
+        if found := re.search(r"\d{4}-\d\d-\d\d", str(text)):
+            return day_of(found[0])
+    raise ForecastError('it does not say which round it answers. Set "question_set", such as "2026-03-01-llm.json".')
+
+
+def _unknown(content: Record, asked: dict[str, int], due: date, count: int) -> str:
+    rows = (row for row in content["forecasts"] if not is_combination(row))
+    row = next(row for row in rows if market_among(asked, row, due) not in asked)
+    dated = f" for {row['resolution_date']}" if row.get("resolution_date") else ""
+    return (
+        f"Unknown ids, which the round of {due} does not ask: {counted(count, 'forecast')}, "
+        f"such as {question_id(row)[:80]!r}{dated}."
+    )
