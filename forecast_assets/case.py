@@ -1,14 +1,24 @@
 """What a forecaster is given, and what it gives back."""
 
-from collections.abc import Mapping
+import hashlib
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from forecast_assets.scale import Scale, as_number
+
+QUESTION_TYPES = ("binary", "choice", "numeric", "date")
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Market:
-    """One yes/no question, worded and priced as it was at a case's `as_of`."""
+    """One question, worded and priced as it was at a case's `as_of`.
+
+    A `choice` has `options`, of which exactly one comes true. A `numeric` or `date` question has a range, which is
+    logarithmic if it has a `zero_point`, and whose open bounds the outcome may pass. Only a `binary` question has a
+    `price`. The others have `crowd`: a probability per option, or a CDF at 201 even steps over the range.
+    """
 
     market_id: str
     question: str
@@ -17,6 +27,45 @@ class Market:
     close_at: datetime | None = None
     price: float | None = None
     price_age_days: float | None = None
+    question_type: str = "binary"
+    options: tuple[str, ...] = ()
+    range_min: float | datetime | None = None
+    range_max: float | datetime | None = None
+    open_lower: bool = True
+    open_upper: bool = True
+    zero_point: float | datetime | None = None
+    unit: str = ""
+    crowd: tuple[float, ...] | None = None
+
+    def __post_init__(self) -> None:
+        if self.question_type not in QUESTION_TYPES:
+            raise ValueError(f"a question's type is one of {', '.join(QUESTION_TYPES)}, not {self.question_type!r}")
+        if self.question_type == "choice":
+            if len(self.options) < 2 or len(set(self.options)) < len(self.options) or not all(self.options):
+                raise ValueError("a choice question needs two or more options, all different and none empty")
+        elif self.question_type != "binary":
+            _ = self.scale
+
+    @property
+    def scale(self) -> Scale:
+        """The range as numbers, with dates in seconds since 1970."""
+        if self.range_min is None or self.range_max is None:
+            raise ValueError(f"a {self.question_type} question needs range_min and range_max")
+        zero = None if self.zero_point is None else as_number(self.zero_point)
+        return Scale(as_number(self.range_min), as_number(self.range_max), self.open_lower, self.open_upper, zero)
+
+    @property
+    def answer_form(self) -> str | None:
+        """A hash of what a stored answer's numbers refer to: the options in order, or the range."""
+        if self.question_type == "binary":
+            return None
+        if self.question_type == "choice":
+            parts = self.options
+        else:
+            scale = self.scale
+            parts = tuple(map(repr, (scale.low, scale.high, scale.open_lower, scale.open_upper, scale.zero_point)))
+        # MD5, since the case builder makes the same hash in SQL for an exclusive event's options.
+        return hashlib.md5("\x1f".join((self.question_type, *parts)).encode(), usedforsecurity=False).hexdigest()[:16]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -33,7 +82,8 @@ class Snapshot:
 class Case:
     """One market at one UTC instant: everything a forecaster may see. The outcome lives elsewhere.
 
-    `markets` holds all of the event's markets that are asked at this instant, this one included, ordered by id.
+    `markets` holds all of the event's binary markets that are asked at this instant, this one included, ordered by id.
+    A question of another type stands alone there.
     `snapshots` holds those that the forecaster's `context` and `snapshots` options select, newest day first.
     """
 
@@ -79,6 +129,26 @@ class Case:
         return self.market.price
 
     @property
+    def question_type(self) -> str:
+        return self.market.question_type
+
+    @property
+    def options(self) -> tuple[str, ...]:
+        return self.market.options
+
+    @property
+    def range_min(self) -> float | datetime | None:
+        return self.market.range_min
+
+    @property
+    def range_max(self) -> float | datetime | None:
+        return self.market.range_max
+
+    @property
+    def unit(self) -> str:
+        return self.market.unit
+
+    @property
     def siblings(self) -> tuple[Market, ...]:
         """The event's other markets."""
         return tuple(market for market in self.markets if market.market_id != self.market_id)
@@ -86,18 +156,34 @@ class Case:
 
 @dataclass(frozen=True, slots=True)
 class Forecast:
-    """A probability of YES, with the reasoning behind it.
+    """An answer, with the reasoning behind it.
+
+    A binary question takes the `probability` of YES, and a choice the `probabilities` of its options. A numeric or date
+    question takes `quantiles`, such as {0.1: 12, 0.5: 20, 0.9: 35}, or else a `cdf` at 201 even steps over its range.
 
     `details` is stored as JSON in `forecasts.details`. `prompt_id` names the learned prompt that was used, if any.
     `cost_share` is this forecast's part of its calls' cost: below 1 when one call answers several cases.
     """
 
-    probability: float
+    probability: float | None = None
     reasoning: str | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
     prompt_id: str | None = None
     cost_share: float = 1.0
+    probabilities: Mapping[str, float] | None = None
+    quantiles: Mapping[float, float | datetime] | None = None
+    cdf: Sequence[float] | None = None
 
     def __post_init__(self) -> None:
-        if isinstance(self.probability, bool) or not 0 <= self.probability <= 1:
+        if self.probability is None:
+            if self.probabilities is None and self.quantiles is None and self.cdf is None:
+                raise ValueError("a forecast needs a probability, probabilities, quantiles or a cdf")
+        elif isinstance(self.probability, bool) or not 0 <= self.probability <= 1:
             raise ValueError(f"a probability lies between 0 and 1, not {self.probability!r}")
+
+    @property
+    def yes(self) -> float:
+        """`probability`, for code that handles only binary questions."""
+        if self.probability is None:
+            raise ValueError("a binary question needs `probability`")
+        return self.probability

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from forecast_assets.backtesting import choice_cases
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import scan
@@ -50,7 +51,11 @@ _BUILD = f"""
     ),
     wordings AS MATERIALIZED (
         SELECT market_id, event_id, source, domain, close_at, opened_at, rung, known_at AS worded_at,
-            md5(concat(question, chr(31), rules, chr(31), background)) AS wording
+            md5(concat(question, chr(31), rules, chr(31), background, answer_form, unit)) AS wording,
+            nullif(question_type, 'binary') AS question_type, options, range_min, range_max, open_lower, open_upper,
+            zero_point, unit, answer_form,
+            -- Only binary markets are shown each other.
+            if(answer_form IS NULL, '', market_id) AS apart
         FROM market_wordings SEMI JOIN asked USING (market_id)
     ),
     worded AS (
@@ -62,10 +67,11 @@ _BUILD = f"""
     quotes AS (
         SELECT market_id, as_of, arg_max({{
             price: price, bid: bid, ask: ask, price_flag: flag,
-            price_age_days: if(price IS NULL, NULL, epoch(as_of - quoted_at) / 86400)
+            price_age_days: if(price IS NULL AND crowd IS NULL, NULL, epoch(as_of - quoted_at) / 86400), crowd: crowd
         }}, quoted_at) AS quote
-        FROM asked JOIN (SELECT * FROM prices WHERE quoted_at >= $first - $price_age) USING (market_id)
-        WHERE quoted_at BETWEEN as_of - $price_age AND as_of GROUP BY ALL
+        FROM worded w JOIN (SELECT * FROM prices WHERE quoted_at >= $first - $price_age) p USING (market_id)
+        WHERE quoted_at BETWEEN as_of - $price_age AND as_of AND p.answer_form IS NOT DISTINCT FROM w.answer_form
+        GROUP BY ALL
     ),
     described AS (
         SELECT event_id, as_of, arg_max_null(title, known_at) AS event_title, arg_max(kind, known_at) AS event_kind
@@ -77,23 +83,24 @@ _BUILD = f"""
         FROM worded LEFT JOIN quotes USING (market_id, as_of) LEFT JOIN described USING (event_id, as_of)
     ),
     together AS (
-        SELECT event_id, as_of, count(*) AS event_markets, md5(string_agg(
+        SELECT event_id, as_of, apart, count(*) AS event_markets, md5(string_agg(
             concat_ws('|', market_id, wording, domain, event_title, event_kind, epoch_us(close_at),
-                round(quote.price * 1e9)::BIGINT, round(quote.price_age_days * 86400)::BIGINT),
+                round(quote.price * 1e9)::BIGINT, round(quote.price_age_days * 86400)::BIGINT,
+                list_transform(quote.crowd, lambda share: round(share * 1e9)::BIGINT)::VARCHAR),
             '' ORDER BY market_id
         ))[:16] AS input_hash
         FROM joined GROUP BY ALL
     ),
     evidence AS (
         SELECT t.event_id, t.as_of, count(*) AS snapshots, string_agg(snapshot_id, '' ORDER BY snapshot_id) AS ids
-        FROM together t JOIN snapshot_texts s
+        FROM (SELECT DISTINCT event_id, as_of FROM together) t JOIN snapshot_texts s
             ON s.event_id = t.event_id AND s.captured_at BETWEEN t.as_of - $snapshot_age AND t.as_of
         GROUP BY ALL
     )
-    SELECT {CASE_ID_SQL} AS case_id, joined.* EXCLUDE (wording, quote), quote.*, event_markets, input_hash,
+    SELECT {CASE_ID_SQL} AS case_id, joined.* EXCLUDE (wording, apart, quote), quote.*, event_markets, input_hash,
         coalesce(snapshots, 0) AS snapshots, md5(concat(input_hash, ids))[:16] AS context_hash,
         true AS active, as_of AS known_at
-    FROM joined JOIN together USING (event_id, as_of) LEFT JOIN evidence USING (event_id, as_of)
+    FROM joined JOIN together USING (event_id, as_of, apart) LEFT JOIN evidence USING (event_id, as_of)
     ORDER BY as_of, market_id
 """
 
@@ -106,7 +113,8 @@ def case_id(market_id: str, as_of: datetime) -> str:
 def refresh_cases(home: Home) -> int:
     """Store the cases that have arisen, and those that an import has changed. Returns the number of rows added."""
     store, settings, now = home.store, home.settings.backtest, zoneless(home.now())
-    limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g}"
+    choices = choice_cases.wanted(home)
+    limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g}{choice_cases.MARK * choices}"
     # Listed before anything is read, so that a file which arrives meanwhile is still new next time.
     seen = {row["file"] for row in store.rows("SELECT file FROM case_inputs WHERE limits = ?", [limits])}
     new = {table: [name for name in store.files.of(table) if name not in seen] for table in (*_INPUTS, BATCHES)}
@@ -120,6 +128,8 @@ def refresh_cases(home: Home) -> int:
             "snapshot_age": settings.max_snapshot_age,
         }
         built = store.query(_BUILD, parameters, affected=affected)
+        if choices:
+            built = choice_cases.with_choice_cases(home, built, CASE_ID_SQL)
         gone = store.query(
             """
             SELECT * EXCLUDE (recorded_at, batch_id) REPLACE (false AS active)

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from forecast_assets.case import Case, Market, Snapshot
 from forecast_assets.home import Home
+from forecast_assets.store.typed_columns import question_fields
 from forecast_assets.utils.clock import as_utc
 
 Moment = tuple[str, datetime]
@@ -20,30 +21,34 @@ def load_cases(home: Home, wanted: pa.Table, context: str = "none", snapshots: i
         """
         WITH asked AS (SELECT * FROM cases SEMI JOIN wanted USING (event_id, as_of))
         SELECT c.case_id, c.market_id, c.event_id, c.as_of, c.source, c.domain, c.close_at, c.price, c.price_age_days,
-            c.event_title, c.event_kind, m.question, m.rules, m.background
-        FROM asked c JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
+            c.event_title, c.event_kind, coalesce(m.question, c.event_title) AS question, m.rules, m.background,
+            c.question_type, c.options, c.range_min, c.range_max, c.open_lower, c.open_upper, c.zero_point, c.unit,
+            c.crowd, c.option_markets
+        FROM asked c LEFT JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
         ORDER BY c.market_id
         """,
         wanted=wanted,
     )
     together: defaultdict[Moment, dict[str, Market]] = defaultdict(dict)
     for row in rows:
-        together[row["event_id"], row["as_of"]][row["market_id"]] = _market(row)
+        if row["question_type"] == "binary":
+            together[row["event_id"], row["as_of"]][row["market_id"]] = _market(row)
     markets = {moment: tuple(found.values()) for moment, found in together.items()}
     evidence = _snapshots(home, wanted, context, snapshots) if context != "none" else {}
 
     def case(row: dict[str, Any]) -> Case:
         moment = row["event_id"], row["as_of"]
+        binary = row["question_type"] == "binary"
         return Case(
             case_id=row["case_id"],
             as_of=as_utc(row["as_of"]),
-            market=together[moment][row["market_id"]],
+            market=together[moment][row["market_id"]] if binary else _typed_market(row, together[moment]),
             event_id=row["event_id"],
             source=row["source"],
             domain=row["domain"],
             event_title=row["event_title"] or "",
             event_kind=row["event_kind"],
-            markets=markets[moment],
+            markets=markets[moment] if binary else (),
             snapshots=tuple(evidence.get(moment, ())),
         )
 
@@ -60,7 +65,20 @@ def _market(row: dict[str, Any]) -> Market:
         close_at=row["close_at"] and as_utc(row["close_at"]),
         price=row["price"],
         price_age_days=row["price_age_days"],
+        **question_fields(row),
     )
+
+
+def _typed_market(row: dict[str, Any], binary: dict[str, Market]) -> Market:
+    """A choice that is made of an exclusive event has its markets' rules, with each paragraph once."""
+    if not row["option_markets"]:
+        return _market(row)
+
+    def merged(part: str) -> str:
+        texts = (getattr(binary[market_id], part) for market_id in row["option_markets"])
+        return "\n\n".join(dict.fromkeys(paragraph for text in texts for paragraph in text.split("\n\n")))
+
+    return _market(row | {"rules": merged("rules"), "background": merged("background")})
 
 
 def _snapshots(home: Home, wanted: pa.Table, pipeline: str, most: int) -> dict[Moment, list[Snapshot]]:

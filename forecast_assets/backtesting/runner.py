@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+from forecast_assets.answers import InvalidAnswer, checked_answer
 from forecast_assets.backtesting.case_throttle import CaseThrottle
 from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.forecasters import Forecaster
@@ -26,6 +27,7 @@ from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import price_of
 from forecast_assets.spending import batch_call_rows, call_rows, open_gateway, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
+from forecast_assets.store.typed_columns import answer_columns
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.custom import Custom
 from forecast_assets.utils.progress import track
@@ -182,7 +184,7 @@ class Runner:
             with self._stalls.during(case.case_id):
                 async with time_limited(model, self._seconds) as timed:
                     forecast = await strategy.answer(case, timed)
-            answer = _answered(forecast, model) | _paid(model, forecast.cost_share)
+            answer = _answered(case, forecast, model) | _paid(model, forecast.cost_share)
         except (BudgetExhausted, ForecastError):
             raise
         except Exception as error:
@@ -207,13 +209,17 @@ class Runner:
             self.home.store.add(FORECASTERS, [self.forecaster.row()])
 
 
-def _answered(forecast: Forecast, model: Model) -> dict[str, Any]:
+def _answered(case: Case, forecast: Forecast, model: Model) -> dict[str, Any]:
+    try:
+        forecast = checked_answer(case.market, forecast)
+    except InvalidAnswer as error:
+        raise CallFailure("unreadable", str(error)) from None
     details = forecast.details
     if any(call.reply.temperature_refused for call in model.calls):
         details = {**(details or {}), "temperature_refused": True}
     return {
         "status": "ok",
-        "probability": float(forecast.probability),
+        **answer_columns(case.market, forecast),
         "reasoning": forecast.reasoning,
         "details": orjson.dumps(details, str, _JSON).decode() if details else None,
     }

@@ -27,6 +27,7 @@ _UNEVEN_COUNTS = """
         SELECT forecaster, count(*) AS n FROM (
             SELECT forecaster FROM exclusions
             UNION ALL SELECT forecaster FROM attempts WHERE current AND status <> 'skipped'
+            UNION ALL SELECT forecaster FROM typed_attempts WHERE current AND status <> 'skipped'
         ) GROUP BY ALL
     )
     SELECT forecaster, (SELECT count(*) FROM cases) AS cases,

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 TEXT = "string"
 TEXTS = "list<string>"
 FLOAT = "double"
+FLOATS = "list<double>"
 INT = "int64"
 BOOL = "bool"
 DATE = "date32"
@@ -21,6 +22,7 @@ _SQL_TYPES = {
     TEXT: "VARCHAR",
     TEXTS: "VARCHAR[]",
     FLOAT: "DOUBLE",
+    FLOATS: "DOUBLE[]",
     INT: "BIGINT",
     BOOL: "BOOLEAN",
     DATE: "DATE",
@@ -37,6 +39,8 @@ class Column:
     nullable: bool = False
     bounds: tuple[float, float] | None = None
     choices: tuple[str, ...] | None = None
+    # The text that the latest-row view shows where null is stored.
+    default: str | None = None
 
     @cached_property
     def type(self) -> "pa.DataType":
@@ -44,7 +48,9 @@ class Column:
 
         if not isinstance(self.type_name, str):
             return self.type_name
-        return pa.list_(pa.string()) if self.type_name == TEXTS else pa.type_for_alias(self.type_name)
+        if self.type_name in (TEXTS, FLOATS):
+            return pa.list_(pa.string() if self.type_name == TEXTS else pa.float64())
+        return pa.type_for_alias(self.type_name)
 
     @cached_property
     def sql_type(self) -> str:

@@ -94,9 +94,11 @@ def _views_of(table: Table) -> Iterator[View]:
         about, columns = f"Every edition of {table.name}.", {}
     else:
         hidden = "false" if table is BATCHES else "is_hidden(batch_id)"
+        defaults = [f"coalesce(r.{c.name}, {literal(c.default)}) AS {c.name}" for c in table.columns if c.default]
+        replaced = f"REPLACE ({', '.join(defaults)})" if defaults else ""
         # Few keys are ever superseded. Finding those and streaming the rest is several times quicker than a window.
         current = f"""
-            SELECT r.* FROM {rows} r LEFT JOIN (
+            SELECT r.* {replaced} FROM {rows} r LEFT JOIN (
                 SELECT {quoted(table.key)}, max(recorded_at) AS newest
                 FROM {rows} WHERE NOT {hidden} GROUP BY ALL HAVING count(*) > 1
             ) USING ({quoted(table.key)})

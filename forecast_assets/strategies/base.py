@@ -9,6 +9,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from forecast_assets.answers import answer_as_json, checked_answer, pooled
 from forecast_assets.case import Case, Forecast, Market
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
@@ -58,6 +59,7 @@ class Strategy(ABC):
     usual_temperature: ClassVar[float | None] = None
     # Whether an event's cases share their calls.
     per_event: ClassVar[bool] = False
+    question_types: tuple[str, ...] = ("binary",)
 
     def __init__(self, options: Options, folder: Path) -> None:
         self.options = options
@@ -76,17 +78,24 @@ class Strategy(ABC):
         if self.options.samples == 1:
             return await self.forecast(case, model)
         draws = (self.forecast(case, model.for_sample("sample", i)) for i in range(self.options.samples))
-        return self.mean_of(await most_of(draws))
+        found = await most_of(draws)
+        if case.question_type == "binary":
+            return self.mean_of(found)
+        answers = [checked_answer(case.market, draw) for draw in found if draw]
+        samples = [draw and answer_as_json(checked_answer(case.market, draw)) for draw in found]
+        return replace(pooled(case.market, answers), details={**answers[0].details, "samples": samples})
 
     def mean_of(self, draws: Sequence[Forecast | None]) -> Forecast:
         good = [draw for draw in draws if draw]
-        details = {**good[0].details, "samples": [draw and float(draw.probability) for draw in draws]}
-        return replace(good[0], probability=fmean(draw.probability for draw in good), details=details)
+        details = {**good[0].details, "samples": [draw and float(draw.yes) for draw in draws]}
+        return replace(good[0], probability=fmean(draw.yes for draw in good), details=details)
 
     def expected(self, cases: Sequence[Case], window: int | None = None) -> Usage:
         """What answering the cases should use, for `--dry-run` and for the budget."""
         total = Usage()
         for case in cases:
+            if case.question_type not in self.question_types:
+                continue
             with suppress(CallFailure):  # A case whose prompt cannot be made fails without a call.
                 total += self.usage(case, window)
         return total * self.options.samples
@@ -118,9 +127,11 @@ class Strategy(ABC):
 
     def cannot_take(self, case: Case) -> str | None:
         """The reason for excluding the case, if it lacks something that the options require."""
+        if case.question_type not in self.question_types:
+            return f"cannot_answer_{case.question_type}"
         if self.options.context != "none" and not case.snapshots:
             return "no_snapshots"
-        if self.options.show_price and case.price is None:
+        if self.options.show_price and case.price is None and case.market.crowd is None:
             return "no_price"
         return None
 

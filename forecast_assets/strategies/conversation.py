@@ -144,7 +144,7 @@ class Conversation(Arguments):
         return min(moves)[1] if moves else 0
 
     async def _belief(self, case: Case, model: Model, bank: list[str], step: str = "forecast") -> float:
-        return (await self.verdict(case, model, step, arguments=bank)).probability
+        return (await self.verdict(case, model, step, arguments=bank)).yes
 
     def _group_forecast(self, agents: list[Agent]) -> float:
         known = [agent.probability for agent in agents if agent.probability is not None]

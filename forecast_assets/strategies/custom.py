@@ -158,7 +158,7 @@ def _as_forecast(returned: Any) -> Forecast:
     if isinstance(returned, Forecast):
         if not isinstance(returned.reasoning, str | None) or not 0 <= returned.cost_share <= 1:
             raise CallFailure("exception", "a Forecast's reasoning must be text, and its cost_share from 0 to 1")
-        return replace(returned, probability=float(returned.probability), prompt_id=None)
+        return replace(returned, probability=float(returned.yes), prompt_id=None)
     if isinstance(returned, bool) or not isinstance(returned, numbers.Real) or not 0 <= float(returned) <= 1:
         if inspect.iscoroutine(returned):
             returned.close()

@@ -99,4 +99,4 @@ class Evolution(Learner):
     async def _fitness(self, text: str, batch: Sequence[Lesson], model: Model) -> float:
         """The Brier score. A failure counts as the worst forecast, or a prompt could win by dodging hard cases."""
         results = zip(await self.practise(text, batch, model), batch, strict=True)
-        return fmean((r.probability - lesson.outcome) ** 2 if isinstance(r, Forecast) else 1 for r, lesson in results)
+        return fmean((r.yes - lesson.outcome) ** 2 if isinstance(r, Forecast) else 1 for r, lesson in results)

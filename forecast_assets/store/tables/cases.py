@@ -1,7 +1,18 @@
 """Which market is asked at which instant, and what was known then."""
 
-from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TIME, Column, Table
-from forecast_assets.store.tables.common import CASE_ID, DOMAIN, EVENT_ID, MARKET_ID, ORIGIN, SOURCE
+from dataclasses import replace
+
+from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TEXTS, TIME, Column, Table
+from forecast_assets.store.tables.common import (
+    CASE_ID,
+    CROWD,
+    DOMAIN,
+    EVENT_ID,
+    MARKET_ID,
+    ORIGIN,
+    QUESTION_FORM,
+    SOURCE,
+)
 
 AS_OF = Column("as_of", TIME, "The instant at which the forecast is made (UTC).")
 ACTIVE = Column("active", BOOL, "False once a correction or an undone import has removed the case.")
@@ -43,6 +54,12 @@ CASES = Table(
         Column("context_hash", TEXT, "The same, together with its snapshots."),
         ORIGIN,
         ACTIVE,
+        replace(QUESTION_FORM[0], default="binary"),
+        *QUESTION_FORM[1:],
+        CROWD,
+        Column(
+            "option_markets", TEXTS, "For a choice made of an exclusive event, each option's market.", nullable=True
+        ),
     ),
 )
 

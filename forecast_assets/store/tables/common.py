@@ -1,6 +1,7 @@
 """Columns that several tables share, and the table of batches."""
 
-from forecast_assets.store.schema import TEXT, Column, Table
+from forecast_assets.case import QUESTION_TYPES
+from forecast_assets.store.schema import BOOL, FLOAT, FLOATS, TEXT, TEXTS, Column, Table
 
 MARKET_ID = Column("market_id", TEXT, "The market: its source, a colon, and the source's own id.")
 EVENT_ID = Column("event_id", TEXT, "The event: a group of markets that move together, and the unit of clustering.")
@@ -10,6 +11,23 @@ DOMAIN = Column("domain", TEXT, "The subject area, such as Politics or Sports.")
 ORIGIN = Column("origin", TEXT, "How the row arrived: capture, sandbox, forecastbench, prophet-arena, user or pack.")
 FORECASTER = Column("forecaster", TEXT, "model/strategy, or a baseline's or an import's own name.")
 VERSION = Column("version", TEXT, "A hash of everything about the forecaster that can change an answer.")
+
+ANSWER_FORM = Column(
+    "answer_form", TEXT, "A hash of the options or range that the numbers refer to. Null if binary.", nullable=True
+)
+CROWD = Column("crowd", FLOATS, "The crowd's probability per option, or its CDF. Null if binary.", nullable=True)
+# What sort of answer a question takes. In `markets`, all are null for a binary one.
+QUESTION_FORM = (
+    Column("question_type", TEXT, "binary, choice, numeric or date.", nullable=True, choices=QUESTION_TYPES),
+    Column("options", TEXTS, "A choice's options, of which exactly one comes true.", nullable=True),
+    Column("range_min", FLOAT, "The range's lower bound. A date is in seconds since 1970.", nullable=True),
+    Column("range_max", FLOAT, "The range's upper bound.", nullable=True),
+    Column("open_lower", BOOL, "Whether the outcome may lie below the range.", nullable=True),
+    Column("open_upper", BOOL, "Whether the outcome may lie above the range.", nullable=True),
+    Column("zero_point", FLOAT, "If set, the range is logarithmic in the distance to this value.", nullable=True),
+    Column("unit", TEXT, "The unit of a numeric question.", nullable=True),
+    ANSWER_FORM,
+)
 
 BATCHES = Table(
     "batches",

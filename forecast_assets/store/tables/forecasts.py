@@ -1,7 +1,7 @@
 """Forecasters, their answers and the model calls behind them."""
 
-from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TEXTS, TIME, Column, Table
-from forecast_assets.store.tables.common import CASE_ID, FORECASTER, MARKET_ID, VERSION
+from forecast_assets.store.schema import BOOL, FLOAT, FLOATS, INT, TEXT, TEXTS, TIME, Column, Table
+from forecast_assets.store.tables.common import ANSWER_FORM, CASE_ID, FORECASTER, MARKET_ID, VERSION
 
 FORECASTERS = Table(
     "forecasters",
@@ -34,7 +34,9 @@ FORECASTS = Table(
         MARKET_ID,
         FORECASTER,
         VERSION,
-        Column("probability", FLOAT, "The probability of YES. Null unless ok.", nullable=True, bounds=(0, 1)),
+        Column(
+            "probability", FLOAT, "The probability of YES. Null unless ok and binary.", nullable=True, bounds=(0, 1)
+        ),
         Column(
             "status",
             TEXT,
@@ -50,6 +52,11 @@ FORECASTS = Table(
         Column("call_ids", TEXTS, "Its calls, in order: joins to calls.call_id.", nullable=True),
         Column("attempt", INT, "How many times --retry-failed has drawn a new sample.", nullable=True),
         Column("input_hash", TEXT, "The case's hash when it was answered. Null for imports.", nullable=True),
+        Column("probabilities", FLOATS, "For a choice, in the order of the case's options.", nullable=True),
+        Column("cdf", FLOATS, "For a number or date, the CDF at 201 even steps over the case's range.", nullable=True),
+        Column("quantiles", FLOATS, "The quantiles that the CDF was made from, such as 0.05.", nullable=True),
+        Column("quantile_values", FLOATS, "Their values. A date is in seconds since 1970.", nullable=True),
+        ANSWER_FORM,
     ),
 )
 

@@ -1,7 +1,16 @@
 """What exchanges and imports say: events, markets, prices and resolutions."""
 
 from forecast_assets.store.schema import FLOAT, INT, TEXT, TIME, Column, Table
-from forecast_assets.store.tables.common import DOMAIN, EVENT_ID, MARKET_ID, ORIGIN, SOURCE
+from forecast_assets.store.tables.common import (
+    ANSWER_FORM,
+    CROWD,
+    DOMAIN,
+    EVENT_ID,
+    MARKET_ID,
+    ORIGIN,
+    QUESTION_FORM,
+    SOURCE,
+)
 
 EVENTS = Table(
     "events",
@@ -32,7 +41,7 @@ MARKETS = Table(
         MARKET_ID,
         EVENT_ID,
         SOURCE,
-        Column("question", TEXT, "The yes/no question, complete without its event's title."),
+        Column("question", TEXT, "The question, complete without its event's title."),
         Column("rules", TEXT, "How the market resolves.", nullable=True),
         Column("background", TEXT, "The source's other notes, and a data series' latest reading.", nullable=True),
         DOMAIN,
@@ -43,6 +52,7 @@ MARKETS = Table(
         ),
         Column("rung", FLOAT, "Place in a ladder: YES on a higher rung implies YES on every lower one.", nullable=True),
         ORIGIN,
+        *QUESTION_FORM,
     ),
 )
 
@@ -61,6 +71,8 @@ PRICES = Table(
         Column("traders", INT, "Traders or forecasters so far.", nullable=True),
         Column("flag", TEXT, "Why the quote is doubtful, such as an empty book. Null if sound.", nullable=True),
         ORIGIN,
+        CROWD,
+        ANSWER_FORM,
     ),
 )
 
@@ -74,13 +86,18 @@ RESOLUTIONS = Table(
         Column(
             "status",
             TEXT,
-            "yes or no; void, partial or scalar (settled, not scored); disputed or pending (not settled).",
-            choices=("yes", "no", "void", "partial", "scalar", "disputed", "pending"),
+            "yes or no; option, number, below_range or above_range (other types of question); "
+            "void, partial or scalar (settled, not scored); disputed or pending (not settled).",
+            choices=(
+                *("yes", "no", "option", "number", "below_range", "above_range"),
+                *("void", "partial", "scalar", "disputed", "pending"),
+            ),
         ),
-        Column("value", FLOAT, "What a partial or scalar settlement paid.", nullable=True),
+        Column("value", FLOAT, "The number, a date's seconds since 1970, or what a partial paid.", nullable=True),
         Column("resolved_at", TIME, "When it settled; a bare date's end. If null, never learned from.", nullable=True),
         Column("earliest_at", TIME, "When the result may first have been public, if earlier.", nullable=True),
         ORIGIN,
+        Column("option", TEXT, "The option that came true.", nullable=True),
     ),
 )
 

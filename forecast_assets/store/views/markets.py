@@ -21,7 +21,7 @@ RESOLUTIONS = View(
     "resolutions",
     doc="A settled market. One that is missing here is pending.",
     like=(tables.RESOLUTIONS,),
-    columns={"outcome": "1 for YES, 0 for NO, null for a void, partial or scalar settlement."},
+    columns={"outcome": "1 for YES, 0 for NO, null for any other settlement."},
     sql="""
         SELECT market_id, CASE status WHEN 'yes' THEN 1 WHEN 'no' THEN 0 END AS outcome, * EXCLUDE (market_id)
         FROM resolution_states
