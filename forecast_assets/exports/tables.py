@@ -1,4 +1,4 @@
-"""One view or query as CSV, Parquet or xlsx. Text that looks like a formula stays text."""
+"""One view or query as CSV, Parquet, xlsx, Markdown or LaTeX. Text that looks like a formula or markup stays text."""
 
 import csv
 import math
@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ import pyarrow.parquet as pq
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.target import drafting
+from forecast_assets.exports.typeset import typeset_table
 from forecast_assets.home import Home
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.user_sql import explained, require_one_query
@@ -24,6 +26,7 @@ from forecast_assets.utils.safe_text import spreadsheet_safe
 
 _BATCH_ROWS = 50_000
 SHEET_ROWS = 1_048_575
+TYPESET_ROWS = 100_000
 CELL_CHARACTERS = 32_767
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
@@ -55,7 +58,7 @@ def write_parquet(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatc
     return count
 
 
-def _write_csv(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+def write_csv(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
     count = 0
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
@@ -104,6 +107,16 @@ def _write_xlsx(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
     return count
 
 
+def _write_typeset(form: str, path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+    rows: list[tuple[Any, ...]] = []
+    for batch in batches:
+        if len(rows) + batch.num_rows > TYPESET_ROWS:
+            raise ForecastError(f"A table to read holds at most {TYPESET_ROWS:,} rows. Add a LIMIT, or use CSV.")
+        rows += _rows(batch, lambda value: value)
+    path.write_bytes(typeset_table(form, schema.names, rows).encode())
+    return len(rows)
+
+
 def _rows(batch: pa.RecordBatch, cell: Callable[[Any], Any]) -> Iterator[tuple[Any, ...]]:
     return zip(*(map(cell, map(_scalar, column.to_pylist())) for column in batch.columns), strict=True)
 
@@ -116,4 +129,10 @@ def _scalar(value: Any) -> Any:
     return orjson.dumps(value, default=str).decode() if isinstance(value, list | dict) else str(value)
 
 
-_WRITERS = {"csv": _write_csv, "parquet": write_parquet, "xlsx": _write_xlsx}
+_WRITERS: dict[str, Callable[[Path, pa.Schema, Iterator[pa.RecordBatch]], int]] = {
+    "csv": write_csv,
+    "parquet": write_parquet,
+    "xlsx": _write_xlsx,
+    "markdown": partial(_write_typeset, "markdown"),
+    "latex": partial(_write_typeset, "latex"),
+}

@@ -4,9 +4,10 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib.style
 from matplotlib.axes import Axes
@@ -14,6 +15,8 @@ from matplotlib.figure import Figure
 
 # A phone's column, and the page's.
 NARROW, WIDE = 340, 760
+# Scaled to a paper's text width of six inches, its labels are about 9 points.
+_PRINTED = 580
 FONT, LINE = 12, 15
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour-blindness.
@@ -43,12 +46,13 @@ CHARACTER = 0.58 * FONT
 
 @dataclass(frozen=True)
 class Plot:
-    """`draw` makes the figure for a width. `alt` says in words what it shows."""
+    """`draw` makes the figure for a width. `alt` says in words what it shows, and `data` in rows, for export."""
 
     title: str
     alt: str
     draw: Callable[[int], Figure]
     caption: str = ""
+    data: Sequence[Mapping[str, Any]] = ()
 
 
 def frame(
@@ -87,6 +91,16 @@ def png(plot: Plot, footnote: str, scale: float = 2) -> bytes:
         figure.text(0, 1.03, "\n".join(wrapped(plot.title, WIDE * 0.7)), va="bottom", size=15, weight="bold")
         figure.text(0, -0.04, "\n".join(wrapped(footnote, WIDE * 1.3)), va="top", size=10, color=GREY, linespacing=1.4)
         figure.savefig(drawn, format="png", dpi=scale * _POINTS_PER_INCH, bbox_inches="tight", pad_inches=0.2)
+    return drawn.getvalue()
+
+
+def figure_file(plot: Plot, form: str) -> bytes:
+    """An SVG, PDF or PNG file with no title or caption, for a paper to supply. The same plot gives the same bytes."""
+    drawn = io.BytesIO()
+    undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
+    # Publishers refuse Type 3 fonts, which are matplotlib's default.
+    with _styled(form), matplotlib.rc_context({"pdf.fonttype": 42}):
+        plot.draw(_PRINTED).savefig(drawn, format=form, dpi=300, bbox_inches="tight", metadata=undated)
     return drawn.getvalue()
 
 

@@ -18,7 +18,10 @@ from forecast_assets.rendering.intervals import Limits
 
 @dataclass(frozen=True)
 class Point:
-    """`fitted` is a line's value here, and `low` and `high` are then its band. A `weak` point is drawn hollow."""
+    """`fitted` is a line's value here, and `low` and `high` are then its band. A `weak` point is drawn hollow.
+
+    `name` is what a `label` of one letter stands for.
+    """
 
     x: Any
     y: float
@@ -27,6 +30,7 @@ class Point:
     fitted: float | None = None
     weak: bool = False
     label: str = ""
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,7 @@ def line_plot(title: str, points: Sequence[Point], plane: Plane, caption: str = 
         f"{title}. {plane.y_label} goes from {first.y:.4g} at {first.x} to {last.y:.4g} at {last.x}, "
         f"and lies between {min(values):.4g} and {max(values):.4g}."
     )
-    return Plot(title, alt, draw, caption)
+    return Plot(title, alt, draw, caption, _data(points, plane))
 
 
 def reliability_plot(title: str, bins: Sequence[dict[str, Any]], caption: str) -> Plot:
@@ -75,10 +79,11 @@ def reliability_plot(title: str, bins: Sequence[dict[str, Any]], caption: str) -
         axes.scatter(said, happened, areas, color=BLUE, edgecolors="white", linewidths=0.6, zorder=3)
         return figure
 
+    data = [{name: row[name] for name in ("mean_probability", "yes_rate", "n")} for row in bins]
     bins_in_words = (
         f"{p:.0%} came true {y:.0%} of {n:,} times" for p, y, n in zip(said, happened, counts, strict=True)
     )
-    return Plot(title, f"Reliability of {title}: {'; '.join(bins_in_words)}.", draw, caption)
+    return Plot(title, f"Reliability of {title}: {'; '.join(bins_in_words)}.", draw, caption, data)
 
 
 def cost_plot(title: str, points: Sequence[Point], plane: Plane) -> Plot:
@@ -98,7 +103,7 @@ def cost_plot(title: str, points: Sequence[Point], plane: Plane) -> Plot:
         return figure
 
     said = "; ".join(f"{point.label}: {point.y:.3f} for ${point.x:.3g}" for point in points)
-    return Plot(title, f"{plane.y_label} against {plane.x_label}. {said}.", draw)
+    return Plot(title, f"{plane.y_label} against {plane.x_label}. {said}.", draw, data=_data(points, plane))
 
 
 def funnel_plot(title: str, steps: Sequence[tuple[str, int]]) -> Plot:
@@ -114,7 +119,17 @@ def funnel_plot(title: str, steps: Sequence[tuple[str, int]]) -> Plot:
             axes.text(steps[0][1], place + 0.38, f"{left:,}", ha="right")
         return figure
 
-    return Plot(title, f"{title}. {'; '.join(f'{label}: {left:,}' for label, left in steps)}.", draw)
+    alt = f"{title}. {'; '.join(f'{label}: {left:,}' for label, left in steps)}."
+    return Plot(title, alt, draw, data=[{"step": label, "cases_left": left} for label, left in steps])
+
+
+def _data(points: Sequence[Point], plane: Plane) -> list[dict[str, Any]]:
+    return [
+        {"label": point.label or None, "name": point.name or None, plane.x_label or "x": point.x}
+        | {plane.y_label or "y": point.y, "low": point.low, "high": point.high, "fitted": point.fitted}
+        | {"hollow": point.weak}
+        for point in points
+    ]
 
 
 def _plane(width: int, plane: Plane, height: int | None = None) -> tuple[Figure, Axes]:

@@ -53,7 +53,12 @@ class Scale:
 
 def interval_plot(title: str, estimates: Sequence[Estimate], scale: Scale, caption: str = "") -> Plot:
     said = "; ".join(_in_words(estimate, scale) for estimate in estimates)
-    return Plot(title, f"{title}. {scale.label} {said}.", partial(_draw, estimates, scale), caption)
+    data = [
+        {"label": one.label, "value": one.value, "low": one.low, "high": one.high, "before": one.before}
+        | {"mark": (scale.legend or {}).get(one.tone)}
+        for one in estimates
+    ]
+    return Plot(title, f"{title}. {scale.label} {said}.", partial(_draw, estimates, scale), caption, data)
 
 
 def limits_of(estimates: Sequence[Estimate], reference: float = 0) -> Limits:

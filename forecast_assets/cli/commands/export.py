@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from forecast_assets.home import Home
 
 _FORMAT_OF = {".csv": "csv", ".parquet": "parquet", ".xlsx": "xlsx", ".duckdb": "duckdb", ".zip": "pack"}
+_FORMAT_OF |= {".md": "markdown", ".tex": "latex"}
 
 
 @app.command()
@@ -21,7 +22,7 @@ def export(
     what: Annotated[str | None, typer.Argument(help="A view, a query, `pack` or `dictionary`.")] = None,
     out: Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Where to write.")] = None,
     form: Annotated[
-        Literal["csv", "parquet", "xlsx", "duckdb", "pack"] | None,
+        Literal["csv", "parquet", "xlsx", "markdown", "latex", "duckdb", "pack"] | None,
         typer.Option("--format", help="Default: the extension of --out, or else csv."),
     ] = None,
     forecasts: Annotated[bool, typer.Option(help="In a pack, include the forecasts.")] = True,
@@ -50,7 +51,8 @@ def export(
         out = out or Path("forecast-export.duckdb")
         say(f"Wrote {out}: {export_database(home, out, [what] if what else []):,} tables.")
     elif what:
-        out = out or Path(f"{what if re.fullmatch(r'[a-z_]+', what) else 'query'}.{chosen}")
+        ending = next(ending for ending, named in _FORMAT_OF.items() if named == chosen)
+        out = out or Path(f"{what if re.fullmatch(r'[a-z_]+', what) else 'query'}{ending}")
         say(f"Wrote {out}: {export_table(home, what, out, chosen):,} rows.")
 
 

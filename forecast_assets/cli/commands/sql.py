@@ -16,6 +16,8 @@ class Format(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
+    markdown = "markdown"
+    latex = "latex"
 
 
 @app.command()
@@ -37,6 +39,10 @@ def sql(
     elif output is Format.csv:
         shown = ((terminal_safe(cell) if isinstance(cell, str) else cell for cell in row) for row in (headers, *rows))
         csv.writer(sys.stdout, lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in shown)
+    elif output is not Format.table:
+        from forecast_assets.exports.typeset import typeset_table
+
+        sys.stdout.buffer.write(typeset_table(output, headers, rows).encode())
     else:
         print_table(headers, rows)
 
