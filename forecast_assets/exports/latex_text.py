@@ -54,7 +54,7 @@ def latex_text(text: str) -> str:
 def _character(character: str) -> str:
     if character in _REPLACEMENTS or character.isascii():
         return _REPLACEMENTS.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
+    letter, *marks = list(unicodedata.normalize("NFD", character))
     if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return f"\\{_ACCENTS[marks[0]]}{{{letter}}}"
     return f"\\unicodechar{{{character * character.isprintable()}}}{{{ord(character):04X}}}"
