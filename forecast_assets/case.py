@@ -4,11 +4,13 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol
 
 from forecast_assets.scale import Scale, as_number
 
 QUESTION_TYPES = ("binary", "choice", "numeric", "date")
+LONGEST_QUERY = 2000
+MOST_HITS = 50
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -79,6 +81,50 @@ class Snapshot:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Hit:
+    """A document that a search found, with its passage that best matches the query.
+
+    `proven` is false where `captured_at` is only a publication date, which the user chose to accept.
+    """
+
+    document_id: str
+    title: str
+    url: str
+    captured_at: datetime
+    snippet: str
+    score: float
+    proven: bool = True
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Document:
+    """A text as it stood when it was captured."""
+
+    document_id: str
+    title: str
+    url: str
+    captured_at: datetime
+    text: str
+    proven: bool = True
+
+
+class SearchError(ValueError):
+    """A query, limit or document id that cannot be used. The message is fit to show to a model."""
+
+
+class Corpus(Protocol):
+    """The documents captured by one instant. No argument moves that instant, and any thread may call."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes whenever a reply could."""
+
+    def search(self, query: str, limit: int = 10) -> list[Hit]: ...
+
+    def read(self, document_id: str) -> Document: ...
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Case:
     """One market at one UTC instant: everything a forecaster may see. The outcome lives elsewhere.
 
@@ -97,6 +143,8 @@ class Case:
     event_kind: str = "non_exclusive"
     markets: tuple[Market, ...] = ()
     snapshots: tuple[Snapshot, ...] = ()
+    # What `search` and `read` ask. It is no part of the case's data: leave it out when you serialise one.
+    corpus: Corpus | None = field(default=None, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.as_of.tzinfo is None:
@@ -152,6 +200,16 @@ class Case:
     def siblings(self) -> tuple[Market, ...]:
         """The event's other markets."""
         return tuple(market for market in self.markets if market.market_id != self.market_id)
+
+    def search(self, query: str, limit: int = 10) -> list[Hit]:
+        """Search the news and web pages available on the forecast date. Give keywords. The best hits come first."""
+        return self.corpus.search(query, limit) if self.corpus else []
+
+    def read(self, document_id: str) -> Document:
+        """Read the whole of a document that a search found."""
+        if self.corpus is None:
+            raise SearchError("This case has no documents.")
+        return self.corpus.read(document_id)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from forecast_assets.case import Case, Market, Snapshot
+from forecast_assets.corpus.search import Corpora
 from forecast_assets.home import Home
 from forecast_assets.store.typed_columns import question_fields
 from forecast_assets.utils.clock import as_utc
@@ -35,6 +36,7 @@ def load_cases(home: Home, wanted: pa.Table, context: str = "none", snapshots: i
             together[row["event_id"], row["as_of"]][row["market_id"]] = _market(row)
     markets = {moment: tuple(found.values()) for moment, found in together.items()}
     evidence = _snapshots(home, wanted, context, snapshots) if context != "none" else {}
+    corpora = Corpora(home)
 
     def case(row: dict[str, Any]) -> Case:
         moment = row["event_id"], row["as_of"]
@@ -50,6 +52,7 @@ def load_cases(home: Home, wanted: pa.Table, context: str = "none", snapshots: i
             event_kind=row["event_kind"],
             markets=markets[moment] if binary else (),
             snapshots=tuple(evidence.get(moment, ())),
+            corpus=corpora.at(row["as_of"]),
         )
 
     by_id = {row["case_id"]: row for row in rows}

@@ -14,7 +14,7 @@ from forecast_assets.context.web.errors import PageDropped
 from forecast_assets.context.web.extraction import Extractor
 from forecast_assets.context.web.fetcher import Fetcher
 from forecast_assets.context.web.safe_browsing import SafeBrowsing, Safety
-from forecast_assets.context.web.search import Ddgs, Hit, Kind, PoliteSearch, SearchEngine, Searxng
+from forecast_assets.context.web.search import Ddgs, Kind, PoliteSearch, SearchEngine, Searxng, WebResult
 from forecast_assets.settings.context import ContextSettings
 
 # Shorter texts are mostly notices about cookies or JavaScript, and longer ones are seldom articles.
@@ -63,7 +63,7 @@ class WebReader:
             task.cancel()
         await asyncio.gather(*self._recent.values(), return_exceptions=True)
 
-    async def _page_for(self, hit: Hit, safety: Safety) -> Page:
+    async def _page_for(self, hit: WebResult, safety: Safety) -> Page:
         page = Page(url=hit.url) if safety == "unsafe" else await self._read_once(hit.url)
         if page.final_url and safety != "unsafe":
             landed = (await self.safe_browsing.screen([page.final_url]))[page.final_url]

@@ -27,7 +27,7 @@ _DDGS_WEB_ENGINES = ("brave", "duckduckgo", "mojeek", "startpage", "yahoo")
 
 
 @dataclass(frozen=True, slots=True)
-class Hit:
+class WebResult:
     url: str
     title: str = ""
     blurb: str = ""
@@ -37,7 +37,7 @@ class Hit:
 class SearchEngine(Protocol):
     name: str
 
-    async def search(self, query: str, kind: Kind, limit: int) -> list[Hit]:
+    async def search(self, query: str, kind: Kind, limit: int) -> list[WebResult]:
         """Pages from the past year, or news from the past month, best first. Raises `SearchFailed`."""
         ...
 
@@ -49,10 +49,10 @@ class Ddgs:
         self._settings = settings
         self._proxy = proxy
 
-    async def search(self, query: str, kind: Kind, limit: int) -> list[Hit]:
+    async def search(self, query: str, kind: Kind, limit: int) -> list[WebResult]:
         return await asyncio.to_thread(self._search, query, kind, limit)
 
-    def _search(self, query: str, kind: Kind, limit: int) -> list[Hit]:
+    def _search(self, query: str, kind: Kind, limit: int) -> list[WebResult]:
         import ddgs
 
         options: dict[str, Any] = {"region": self._settings.region, "max_results": limit}
@@ -77,7 +77,7 @@ class Searxng:
         self._settings = settings
         self._session = session
 
-    async def search(self, query: str, kind: Kind, limit: int) -> list[Hit]:
+    async def search(self, query: str, kind: Kind, limit: int) -> list[WebResult]:
         language = self._settings.region.rpartition("-")[2]
         answer = await self._ask(
             {
@@ -128,12 +128,12 @@ class PoliteSearch:
         self._failures_in_a_row: Counter[Kind] = Counter()
         self._last_failure: dict[Kind, str] = {}
 
-    async def search(self, query: str, kind: Kind, limit: int) -> list[Hit]:
+    async def search(self, query: str, kind: Kind, limit: int) -> list[WebResult]:
         async with self._slots:
             if self._failures_in_a_row[kind] >= _FAILURES_BEFORE_GIVING_UP:
                 raise SearchFailed(self._last_failure[kind])
             try:
-                hits: list[Hit] = await retrying_async(self._waits)(self._search_once, query, kind, limit)
+                hits: list[WebResult] = await retrying_async(self._waits)(self._search_once, query, kind, limit)
             except SearchFailed as failure:
                 self._failures_in_a_row[kind] += 1
                 self._last_failure[kind] = str(failure)
@@ -141,7 +141,7 @@ class PoliteSearch:
             self._failures_in_a_row[kind] = 0
             return hits[:limit]
 
-    async def _search_once(self, query: str, kind: Kind, limit: int) -> list[Hit]:
+    async def _search_once(self, query: str, kind: Kind, limit: int) -> list[WebResult]:
         await self._limit.wait_async()
         return await self._engine.search(query, kind, limit)
 
@@ -151,13 +151,13 @@ def _only_from_encyclopedias(row: Any) -> bool:
     return isinstance(engines, list) and set(map(str, engines)) <= _ENCYCLOPEDIAS
 
 
-def _hits(rows: Iterable[Any], url: str, blurb: str, date: str = "") -> list[Hit]:
-    hits: dict[str, Hit] = {}
+def _hits(rows: Iterable[Any], url: str, blurb: str, date: str = "") -> list[WebResult]:
+    hits: dict[str, WebResult] = {}
     for row in rows:
         if isinstance(row, dict) and (address := _text(row.get(url)).partition("#")[0]):
             day = re.match(r"\d{4}-\d\d-\d\d", _text(row.get(date)))
             title, said = _text(row.get("title"))[:300], _text(row.get(blurb))[:1000]
-            hits.setdefault(address, Hit(address, title, said, day[0] if day else None))
+            hits.setdefault(address, WebResult(address, title, said, day[0] if day else None))
     return list(hits.values())
 
 

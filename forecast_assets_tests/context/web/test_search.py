@@ -6,7 +6,7 @@ import pytest
 from ddgs.exceptions import DDGSException
 
 from forecast_assets.context.web.errors import SearchFailed
-from forecast_assets.context.web.search import Ddgs, Hit, PoliteSearch, Searxng
+from forecast_assets.context.web.search import Ddgs, PoliteSearch, Searxng, WebResult
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.settings.context import SearchSettings
 
@@ -35,7 +35,7 @@ def test_searxng_results_are_tidied_and_each_address_counts_once(site):
     ]
     site.pages["/search"] = HttpResponse.json({"results": rows, "unresponsive_engines": [["brave", "CAPTCHA"]]})
     assert searxng(site, "!!g ferry :de", kind="news") == [
-        [Hit("https://a.test/1", "One line", "Blurb", "2026-01-02"), Hit("https://a.test/2")]
+        [WebResult("https://a.test/1", "One line", "Blurb", "2026-01-02"), WebResult("https://a.test/2")]
     ]
     assert [site.requests[0].param(name) for name in ("q", "format", "categories")] == ["g ferry de", "json", "news"]
 
@@ -66,7 +66,7 @@ def test_being_blocked_is_an_error(site, answer, said):
 
 def test_a_passing_block_is_retried(site):
     site.pages["/search"] = lambda _: FOUND if len(site.requests) > 2 else HttpResponse(429)
-    assert searxng(site, "ferry", retries=2) == [[Hit("https://a.test/")]]
+    assert searxng(site, "ferry", retries=2) == [[WebResult("https://a.test/")]]
 
 
 def test_a_lasting_block_ends_the_asking(site):
@@ -93,7 +93,7 @@ class FakeDdgs:
 def test_ddgs_gives_pages_and_news_and_its_no_results_is_an_error(monkeypatch):
     monkeypatch.setattr(ddgs, "DDGS", FakeDdgs)
     engine = Ddgs(SearchSettings())
-    assert asyncio.run(engine.search("ferry", "web", 10)) == [Hit("https://a.test/", "us-en y 10", "ferry")]
-    assert asyncio.run(engine.search("ferry", "news", 10)) == [Hit("https://b.test/", "News", "ferry")]
+    assert asyncio.run(engine.search("ferry", "web", 10)) == [WebResult("https://a.test/", "us-en y 10", "ferry")]
+    assert asyncio.run(engine.search("ferry", "news", 10)) == [WebResult("https://b.test/", "News", "ferry")]
     with pytest.raises(SearchFailed, match="blocked or found nothing"):
         asyncio.run(engine.search("blocked", "web", 10))
