@@ -51,9 +51,14 @@ class BacktestRequest:
 
 
 class Backtest:
+    # True for a `Prediction`.
+    live = False
+
     def __init__(self, home: Home, request: BacktestRequest) -> None:
         self.home, self.request = home, request
-        self.forecasters = {name: forecaster_named(home, name, request.upgrade) for name in request.forecasters}
+        self.forecasters = {
+            name: forecaster_named(home, name, request.upgrade, self.live) for name in request.forecasters
+        }
         if request.batch:
             self.forecasters = {name: _batched(forecaster) for name, forecaster in self.forecasters.items()}
         self._curricula: dict[str, Curriculum | None] = {}

@@ -13,32 +13,42 @@ from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.home import Home
 from forecast_assets.store.sql import literal
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
+from forecast_assets.store.tables.forecasts import FINAL, FORECASTERS, FORECASTS
 from forecast_assets.strategies.derived import Derived
+from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.hashing import digest
 
 # A row for each case and member. `wanted` cases get an answer; the rest only train the calibration.
 _ANSWERS = """
-    WITH given AS (
+    WITH predicted AS (SELECT case_id FROM selected WHERE $live),
+    given AS (
         SELECT f.* FROM forecast_versions f
-        SEMI JOIN (FROM attempts WHERE current AND forecaster IN ({members})) USING (case_id, forecaster, version)
+        SEMI JOIN (
+            SELECT case_id, forecaster, version FROM attempts WHERE current AND forecaster IN ({members})
+            UNION ALL SELECT case_id, forecaster, version FROM predicted, current_forecasters
+            WHERE forecaster IN ({members})
+        ) USING (case_id, forecaster, version)
         WHERE forecaster IN ({members})
     ),
+    own AS (
+        SELECT case_id, {final} AS final FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
+    ),
     wanted AS (
-        SELECT case_id FROM selected
-        UNION SELECT case_id FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
+        SELECT case_id FROM selected UNION SELECT case_id FROM own WHERE NOT $live
+        EXCEPT SELECT case_id FROM own WHERE final
     )
     SELECT c.case_id, c.market_id, c.event_id, c.as_of, c.price, c.outcome, c.learnable_at,
         w.case_id IS NOT NULL AS wanted,
         -- The wider hash if a member has it, so that this answer goes stale when the member's does.
         if(bool_or(g.input_hash <> c.input_hash) OVER (PARTITION BY c.case_id), c.context_hash, c.input_hash)
             AS input_hash,
+        coalesce(bool_or(g.live_only) OVER (PARTITION BY c.case_id), false) AS live_only,
         m.member, coalesce(g.status, 'missing') AS status, g.probability, g.error_kind
     FROM case_outcomes c
     LEFT JOIN wanted w USING (case_id)
     CROSS JOIN (SELECT unnest($members) AS member) m
     LEFT JOIN given g ON g.case_id = c.case_id AND g.forecaster = m.member
-    WHERE c.excluded IS NULL AND coalesce(c.as_of >= $since, true)
+    WHERE (c.excluded IS NULL AND coalesce(c.as_of >= $since, true) OR c.case_id IN (FROM predicted))
         AND (w.case_id IS NOT NULL OR c.case_id IN (SELECT case_id FROM given))
     ORDER BY c.case_id, m.member
 """
@@ -55,8 +65,8 @@ def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunSu
     who = _inheriting(forecaster, members)
     about = {"members": names, "forecaster": forecaster.name, "version": who["version"], "since": who["starts_at"]}
     # Spelled out, so that the scans skip every other forecaster's rows.
-    sql = _ANSWERS.format(members=", ".join(map(literal, names)))
-    given = store.frame(sql, about, selected=selected.select(["case_id"]))
+    sql = _ANSWERS.format(members=", ".join(map(literal, names)), final=FINAL)
+    given = store.frame(sql, about | {"live": forecaster.live}, selected=selected.select(["case_id"]))
     cases = given.drop_duplicates("case_id").set_index("case_id", drop=False).rename_axis(None)
     answers = given.pivot(index="case_id", columns="member", values="probability").reindex(columns=names).dropna()
 
@@ -66,6 +76,11 @@ def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunSu
         status = computed["skipped"].isna().map({True: "ok", False: "skipped"})
         rows = pd.concat([rows, computed.rename(columns={"skipped": "error_kind"}).assign(status=status)])
     rows = cases.loc[cases["wanted"], ["case_id", "market_id", "input_hash"]].join(rows)
+    if forecaster.live:
+        ok = rows["status"] == "ok"
+        marks = {"predicted_at": zoneless(home.now()), "live_only": cases["live_only"]}
+        rows = rows.join(pd.DataFrame(marks)[ok.reindex(cases.index, fill_value=False)])
+        rows["input_hash"] = rows["input_hash"].mask(ok, None)
     summary = store_changes(store, rows.assign(forecaster=forecaster.name, version=who["version"], cost_usd=0.0))
     store.add(FORECASTERS, [who])
     return summary

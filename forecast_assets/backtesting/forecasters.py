@@ -27,12 +27,16 @@ from forecast_assets.utils.hashing import digest
 
 @dataclass(frozen=True)
 class Forecaster:
-    """`model` is set only for one that makes calls, and `members` only for one that is derived from others."""
+    """`model` is set only for one that makes calls, and `members` only for one that is derived from others.
+
+    One that is `live` answers open cases. It may search the web and needs no release date, and its answers are final.
+    """
 
     name: str
     strategy: Strategy | Computed | Derived
     model: ModelSettings | None = None
     members: tuple[str, ...] = ()
+    live: bool = False
 
     @property
     def model_name(self) -> str:
@@ -50,6 +54,11 @@ class Forecaster:
     def starts_at(self) -> datetime | None:
         """The first instant at which it may be tested."""
         return _start(self.model.cutoff or self.model.released) if self.model else None
+
+    @property
+    def live_only(self) -> bool:
+        """Whether it may know what happened after a case's as_of, so that only a live forecast can be trusted."""
+        return bool(self.model and (presets.searches_the_web(self.model) or not self.starts_at))
 
     def row(self) -> dict[str, Any]:
         """Its row in `forecasters`."""
@@ -88,9 +97,11 @@ def refresh_start_dates(home: Home) -> None:
     home.store.add(FORECASTERS, rows)
 
 
-def forecaster_named(home: Home, name: str, upgrade: bool = False) -> Forecaster:
+def forecaster_named(home: Home, name: str, upgrade: bool = False, live: bool = False) -> Forecaster:
     """A learner that was last run on the earliest outcomes keeps that method, and so its answers, until `upgrade`."""
-    forecaster = _ForecasterBuilder(home).named(name)
+    forecaster = _ForecasterBuilder(home, live).named(name)
+    if live:
+        forecaster = _made_live(forecaster)
     if isinstance(forecaster.strategy, Learner) and not upgrade:
         earlier = replace(forecaster, strategy=forecaster.strategy.with_earliest_lessons())
         stored = home.store.value("SELECT version FROM current_forecasters WHERE forecaster = ?", [name])
@@ -99,15 +110,27 @@ def forecaster_named(home: Home, name: str, upgrade: bool = False) -> Forecaster
     return forecaster
 
 
-def forecaster_names(home: Home, models: Sequence[str] = (), strategies: Sequence[str] = ()) -> tuple[str, ...]:
+def _made_live(forecaster: Forecaster) -> Forecaster:
+    model = forecaster.model
+    if model and isinstance(forecaster.strategy, Learner) and presets.searches_the_web(model):
+        raise ForecastError(f"`{forecaster.name}` would train on settled cases, whose outcomes its model can look up.")
+    # A batch can take a day, by when the answer would not be live.
+    return replace(forecaster, model=model and model.model_copy(update={"batch": False}), live=True)
+
+
+def forecaster_names(
+    home: Home, models: Sequence[str] = (), strategies: Sequence[str] = (), *, live: bool = False
+) -> tuple[str, ...]:
     """The baselines, then each model with each strategy. Where none are named, those of `[backtest]`.
 
     Sweeps are expanded, and a derived forecaster comes after its members, which are added.
     """
-    settings, roster = home.settings, _ForecasterBuilder(home)
+    settings, roster = home.settings, _ForecasterBuilder(home, live)
     if not models:
         usable = (m for m in settings.models if not presets.searches_the_web(presets.resolve(m, settings.models)))
-        models = tuple(usable) if settings.backtest.models is None else settings.backtest.models
+        models = (
+            tuple(settings.models if live else usable) if settings.backtest.models is None else settings.backtest.models
+        )
     for model in models:
         presets.resolve(model, settings.models)
     wanted = [name for given in strategies or settings.backtest.strategies for name in roster.expanded(given)]
@@ -115,12 +138,12 @@ def forecaster_names(home: Home, models: Sequence[str] = (), strategies: Sequenc
     if strategies and not models and len(alone) < len(wanted):
         raise ForecastError("A strategy needs a model. Name one with --model, or add one: see `forecast init`.")
     pairs = [f"{model}/{name}" for model in models for name in wanted if name not in alone]
-    return with_members(home, [*BASELINES, *pairs, *alone])
+    return with_members(home, [*BASELINES, *pairs, *alone], live)
 
 
-def with_members(home: Home, names: Sequence[str]) -> tuple[str, ...]:
+def with_members(home: Home, names: Sequence[str], live: bool = False) -> tuple[str, ...]:
     """The forecasters, each after those of its members that can be run."""
-    roster = _ForecasterBuilder(home)
+    roster = _ForecasterBuilder(home, live)
 
     def family(name: str, member: bool) -> Iterator[str]:
         try:
@@ -137,8 +160,8 @@ def with_members(home: Home, names: Sequence[str]) -> tuple[str, ...]:
 
 
 class _ForecasterBuilder:
-    def __init__(self, home: Home) -> None:
-        self.home, self.registry = home, Registry(home.settings, home.path)
+    def __init__(self, home: Home, live: bool = False) -> None:
+        self.home, self.live, self.registry = home, live, Registry(home.settings, home.path)
 
     def named(self, name: str, within: tuple[str, ...] = ()) -> Forecaster:
         if name in BASELINES:
@@ -199,9 +222,10 @@ class _ForecasterBuilder:
 
     def _model(self, name: str) -> ModelSettings:
         model = presets.resolve(name, self.home.settings.models)
-        if presets.searches_the_web(model):
+        if presets.searches_the_web(model) and not self.live:
             raise ForecastError(
-                f"The model `{name}` searches the web, where the outcomes are, so it cannot be a forecaster."
+                f"The model `{name}` searches the web, where the outcomes are, so it cannot be a forecaster "
+                "in a backtest. `forecast predict` can run it on open questions."
             )
         return model
 

@@ -51,7 +51,7 @@ def due_forecasters(home: Home) -> tuple[list[str], dict[str, str]]:
     waiting = problems_with(home, names)
     planned = Backtest(home, BacktestRequest(tuple(name for name in names if name not in waiting), unattended=True))
     for name, forecaster in planned.forecasters.items():
-        if reason := _without_a_future(home, forecaster) or planned.held_back(name) or _unfunded(home, forecaster):
+        if reason := _without_a_future(home, forecaster) or planned.held_back(name) or unfunded(home, forecaster):
             waiting[name] = reason
     home.store.add(BACKTEST_STATUS, [_status(name, planned.request, reason) for name, reason in waiting.items()])
     return [name for name in names if name not in waiting], waiting
@@ -102,7 +102,7 @@ def _without_a_future(home: Home, forecaster: Forecaster) -> str | None:
     return None
 
 
-def _unfunded(home: Home, forecaster: Forecaster) -> str | None:
+def unfunded(home: Home, forecaster: Forecaster) -> str | None:
     if forecaster.model and not home.settings.backtest.daily_budget_usd and presets.price_of(forecaster.model, 1, 1):
         return "Nothing is spent unattended until [backtest] daily_budget_usd is set."
     return None

@@ -172,6 +172,8 @@ class Runner:
             return None
         finally:
             self._calls += call_rows(model, "forecast", self.forecaster.name, case.case_id)
+        if self.forecaster.live:
+            answer["live_only"] = self.forecaster.live_only or any(call.request.web_search for call in model.calls)
         self._forecasts.append(row | self._who | {"market_id": case.market_id} | answer)
         self.summary.left -= 1
         return answer
@@ -204,6 +206,10 @@ class Runner:
     def _write(self, calls: list[dict[str, Any]], forecasts: list[dict[str, Any]]) -> None:
         # Calls first: a stored forecast is never asked for again, so its calls would have no second chance.
         record_calls(self.home.store, calls)
+        if self.forecaster.live:
+            now = self.home.now()
+            forecasts = [row | {"predicted_at": now} for row in forecasts]
+            forecasts = [row | {"input_hash": None} if row["status"] == "ok" else row for row in forecasts]
         if self.home.store.append(FORECASTS, forecasts):
             # Only now, so that a version with no answer, as from a mistyped model id, does not become the current one.
             self.home.store.add(FORECASTERS, [self.forecaster.row()])

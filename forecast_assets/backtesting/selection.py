@@ -10,6 +10,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.catalogue import STATED_CUTOFFS
 from forecast_assets.store.store import Store
+from forecast_assets.store.tables.forecasts import FINAL
 from forecast_assets.store.user_sql import explained, require_one_query
 from forecast_assets.utils.clock import start_of, zoneless
 
@@ -57,14 +58,14 @@ def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retr
     return store.query(
         f"""
         WITH stored AS (
-            SELECT case_id, input_hash, prompt_id, attempt, error_kind = 'transport' AS unanswered,
+            SELECT case_id, input_hash, prompt_id, attempt, error_kind = 'transport' AS unanswered, {FINAL} AS final,
                 $retry AND status = 'failed' AND error_kind <> 'transport' AS redrawn
             FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
         )
         SELECT s.case_id, s.market_id, s.event_id, s.as_of, s.place, {current_hash} AS input_hash,
             {prompt} AS prompt_id, coalesce(f.attempt, 0) + coalesce(f.redrawn, false)::INT AS attempt
         FROM selected s LEFT JOIN stored f USING (case_id)
-        WHERE coalesce(s.as_of >= $since, true)
+        WHERE coalesce(s.as_of >= $since, true) AND f.final IS NOT true
             AND (f.input_hash IS DISTINCT FROM {current_hash} OR f.unanswered OR f.redrawn
                 OR f.prompt_id IS DISTINCT FROM {prompt})
         ORDER BY s.place
@@ -73,7 +74,7 @@ def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retr
             "forecaster": forecaster.name,
             "version": forecaster.version,
             "retry": retry_failed,
-            "since": forecaster.starts_at and zoneless(forecaster.starts_at),
+            "since": None if forecaster.live else forecaster.starts_at and zoneless(forecaster.starts_at),
         },
         selected=selected,
     )
@@ -82,7 +83,7 @@ def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retr
 def require_a_future(store: Store, forecaster: Forecaster) -> None:
     """Refuse a model whose training data may hold the answers, or that has nothing to be tested on."""
     model, starts_at = forecaster.model, forecaster.starts_at
-    if model is None:
+    if model is None or forecaster.live:
         return
 
     def cases_from(start: datetime | None) -> int:

@@ -74,7 +74,7 @@ class Table:
     """Append-only records. The view `current` keeps the latest row per key, and `<name>_history` keeps every row.
 
     `view` names the latest-row view where a hand-written view takes the table's own name. `where` hides keys whose
-    latest row fails a condition.
+    latest row fails a condition. Once a row meets the condition `final`, the store takes no other with its key.
     """
 
     name: str
@@ -84,6 +84,7 @@ class Table:
     columns: tuple[Column, ...]
     view: str | None = None
     where: str | None = None
+    final: str | None = None
 
     @property
     def current(self) -> str:

@@ -101,10 +101,23 @@ class Store(Database):
         return incoming.take(places["place"])
 
     def write(self, table: Table, conformed: pa.Table, batch_id: str | None = None) -> int:
-        """Store rows that `changed` or `conform` returned."""
+        """Store rows that `changed` or `conform` returned, except those that would replace a final one."""
+        if conformed.num_rows and table.final and self.files.of(table):
+            conformed = self._unless_final(table, conformed)
         if conformed.num_rows:
             self._put(table, conformed, batch_id)
         return conformed.num_rows
+
+    def _unless_final(self, table: Table, rows: pa.Table) -> pa.Table:
+        places = self.query(
+            f"""
+            SELECT place FROM incoming SEMI JOIN (
+                FROM {scan(self.files, table)} WHERE {table.final} AND {visible(self.files, table)}
+            ) USING ({quoted(table.key)})
+            """,
+            incoming=rows.select(table.key).append_column("place", pa.arange(0, rows.num_rows)),
+        )
+        return rows.filter(~np.isin(np.arange(rows.num_rows), places["place"])) if places.num_rows else rows
 
     def _put(self, table: Table, rows: pa.Table, batch_id: str | None = None) -> None:
         recorded_at = self._next_instant(table)
@@ -152,8 +165,9 @@ class Batch:
     def _write(self, table: Table, rows: pa.Table) -> int:
         if rows.num_rows and not self.added.total():
             self.store._mark(self.id, "open", self.kind, self.label)
-        self.added[table.name] += self.store.write(table, rows, self.id)
-        return rows.num_rows
+        stored = self.store.write(table, rows, self.id)
+        self.added[table.name] += stored
+        return stored
 
 
 def _new_id(moment: datetime) -> str:

@@ -24,11 +24,15 @@ FORECASTERS = Table(
     ),
 )
 
+# An answer of `forecast predict` is never replaced. It has no input_hash, so no change to its case makes it stale.
+FINAL = "(predicted_at IS NOT NULL AND status = 'ok')"
+
 FORECASTS = Table(
     "forecasts",
     view="forecast_versions",
     doc="The latest answer of one version of a forecaster to one case.",
     key=("case_id", "forecaster", "version"),
+    final=FINAL,
     columns=(
         CASE_ID,
         MARKET_ID,
@@ -51,12 +55,14 @@ FORECASTS = Table(
         Column("cost_usd", FLOAT, "What its calls cost when first paid for. Null if unpriced.", nullable=True),
         Column("call_ids", TEXTS, "Its calls, in order: joins to calls.call_id.", nullable=True),
         Column("attempt", INT, "How many times --retry-failed has drawn a new sample.", nullable=True),
-        Column("input_hash", TEXT, "The case's hash when it was answered. Null for imports.", nullable=True),
+        Column("input_hash", TEXT, "The case's hash when it was answered. Null if imported or final.", nullable=True),
         Column("probabilities", FLOATS, "For a choice, in the order of the case's options.", nullable=True),
         Column("cdf", FLOATS, "For a number or date, the CDF at 201 even steps over the case's range.", nullable=True),
         Column("quantiles", FLOATS, "The quantiles that the CDF was made from, such as 0.05.", nullable=True),
         Column("quantile_values", FLOATS, "Their values. A date is in seconds since 1970.", nullable=True),
         ANSWER_FORM,
+        Column("predicted_at", TIME, "When a prediction stored it. Null for backtests and imports.", nullable=True),
+        Column("live_only", BOOL, "True if it may know later events, so it is scored only if live.", nullable=True),
     ),
 )
 
