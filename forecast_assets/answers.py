@@ -28,7 +28,7 @@ _WRONG_UNIT_FACTOR = 20
 _NUMBER = r"[-+]?(?:(?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(?:[eE][-+]?\d+)?"
 _AMOUNT = re.compile(rf"(?P<sign>-?)(?P<before>[$€£¥]?)\s*(?P<number>{_NUMBER})\s*(?P<after>[^\d\s.,].*)?")
 _LEVEL = re.compile(
-    r"(?P<before>p|q|percentile)?[ _]?(?P<number>\d*\.?\d+)\s*(?P<after>%|(?:st|nd|rd|th)?(?: percentile)?)"
+    r"(?P<before>p|q|percentile|quantile)?[ _]?(?P<number>\d*\.?\d+)\s*(?P<after>%|(?:st|nd|rd|th)?(?: percentile)?)"
 )
 _UNIT_WORDS = {"%": "percent", "pct": "percent", "$": "usd", "dollar": "usd", "€": "eur", "euro": "eur", "£": "gbp"}
 
@@ -146,7 +146,7 @@ def _levels(given: Sequence[Any]) -> list[float]:
         if number is None or not 0 <= number <= 100:
             raise InvalidAnswer(f"{_quoted(level)} is not a quantile, such as 0.05")
         numbers.append(number)
-        marked.append(bool(found and found["after"]))
+        marked.append(bool(found and (found["after"] or found["before"] == "percentile")))
     percent = max(numbers) > 1
     return [round(n / 100, 12) if percent or mark else n for n, mark in zip(numbers, marked, strict=True)]
 

@@ -4,9 +4,10 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Protocol
 
-from forecast_assets.scale import Scale, as_number
+from forecast_assets.scale import Scale, as_date, as_number
 
 QUESTION_TYPES = ("binary", "choice", "numeric", "date")
 LONGEST_QUERY = 2000
@@ -68,6 +69,21 @@ class Market:
             parts = tuple(map(repr, (scale.low, scale.high, scale.open_lower, scale.open_upper, scale.zero_point)))
         # MD5, since the case builder makes the same hash in SQL for an exclusive event's options.
         return hashlib.md5("\x1f".join((self.question_type, *parts)).encode(), usedforsecurity=False).hexdigest()[:16]
+
+    def forecast_of(self, shares: Sequence[float]) -> "Forecast":
+        """The answer that has these probabilities of the options, or this CDF."""
+        if self.question_type == "choice":
+            return Forecast(probabilities=dict(zip(self.options, shares, strict=True)))
+        return Forecast(cdf=shares)
+
+    def written(self, value: float, digits: int = 12) -> str:
+        """A value on the question's scale as text: a date, or a number with no exponent."""
+        if self.question_type == "date":
+            days = (self.scale.high - self.scale.low) / 86_400
+            return f"{as_date(value):%Y-%m-%d}" if days > 7 else f"{as_date(value):%Y-%m-%d %H:%M} UTC"
+        # A narrow range far from zero needs more digits to tell its values apart.
+        digits += len(str(int(min(abs(value) / (self.scale.high - self.scale.low), 1e4)))) - 1
+        return f"{Decimal(f'{value:.{min(digits, 15)}g}'):f}"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -163,6 +163,10 @@ class Computed(ABC):
         case may use only the rows whose learnable_at precedes its as_of.
         """
 
+    def typed(self, market: Market) -> Forecast | str:
+        """The answer to a question that is not binary, or else the reason for skipping it."""
+        return f"cannot_answer_{market.question_type}"
+
     def chosen(self) -> dict[str, Any]:
         return {"kind": self.kind}
 

@@ -1,14 +1,18 @@
 """Strategies that are arithmetic on other forecasters' stored answers: ensembles, calibration and the market blend."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
+import numpy as np
 import orjson
 import pandas as pd
 from pydantic import Field, field_validator
 
+from forecast_assets.case import Forecast, Market
 from forecast_assets.strategies.calibration import calibrated, from_log_odds, log_odds
 from forecast_assets.strategies.options import Adjustments
+from forecast_assets.strategies.typed_pooling import combined
 
 
 class EnsembleOptions(Adjustments):
@@ -57,6 +61,14 @@ class Derived:
             },
             cases.index,
         )
+
+    def typed(self, market: Market, answers: Sequence[Sequence[float]]) -> Forecast | str:
+        """From each member's probabilities or CDF, the answer to a question that is not binary, or why not."""
+        if self.options.calibrate != "none":
+            return f"cannot_answer_{market.question_type}"
+        if self.options.market_weight and not market.crowd:
+            return "no_price"
+        return combined(market, np.array(answers), self.options.combine, self.options.market_weight)
 
     def chosen(self) -> dict[str, Any]:
         return {"kind": self.kind, **self.options.model_dump(mode="json", exclude_defaults=True)}

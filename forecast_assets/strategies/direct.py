@@ -1,11 +1,16 @@
 """`direct`: one call that returns a short rationale and a probability, as JSON."""
 
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
-from forecast_assets.case import Case, Forecast
+from forecast_assets.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.llm.model import Model
-from forecast_assets.llm.parsing import read_probability, read_reasoning
+from forecast_assets.llm.parsing import read_answer
+from forecast_assets.strategies.answer_format import answer_schema, answer_tokens
 from forecast_assets.strategies.base import Strategy, Usage
+from forecast_assets.strategies.options import Options
+from forecast_assets.strategies.templates import Template, typed_template
 
 ANSWER_SCHEMA: dict[str, Any] = {
     "type": "object",
@@ -23,10 +28,21 @@ class Direct(Strategy):
     kind = "direct"
     template_names = ("direct",)
 
+    def __init__(self, options: Options, folder: Path) -> None:
+        super().__init__(options, folder)
+        self._typed = typed_template(self.templates["direct"], "direct")
+        if self._typed:
+            self.question_types = QUESTION_TYPES
+
     async def forecast(self, case: Case, model: Model) -> Forecast:
-        prompt = self.templates["direct"].render(case, model.context_tokens, MAX_REPLY_TOKENS)
-        reply = await model.ask(prompt.text, schema=ANSWER_SCHEMA, max_tokens=MAX_REPLY_TOKENS)
-        return Forecast(read_probability(reply), read_reasoning(reply), prompt.details)
+        most = MAX_REPLY_TOKENS + answer_tokens(case)
+        prompt = self._template(case).render(case, model.context_tokens, most)
+        schema = ANSWER_SCHEMA if case.question_type == "binary" else answer_schema(case)
+        reply = await model.ask(prompt.text, schema=schema, max_tokens=most)
+        return replace(read_answer(reply, case), details=prompt.details)
 
     def usage(self, case: Case, window: int | None) -> Usage:
-        return Usage(1, self.templates["direct"].tokens(case), USUAL_REPLY_TOKENS)
+        return Usage(1, self._template(case).tokens(case), USUAL_REPLY_TOKENS + answer_tokens(case))
+
+    def _template(self, case: Case) -> Template:
+        return self._typed if self._typed and case.question_type != "binary" else self.templates["direct"]

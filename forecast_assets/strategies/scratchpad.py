@@ -1,20 +1,22 @@
 """`scratchpad`: instructions for reasoning step by step, inside a fixed frame that holds the question and format."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
-from forecast_assets.case import Case, Forecast
+from forecast_assets.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.model import Model
-from forecast_assets.llm.parsing import read_probability, read_reasoning
+from forecast_assets.llm.parsing import read_answer
+from forecast_assets.strategies.answer_format import answer_tokens
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.options import Options
-from forecast_assets.strategies.templates import read_own
+from forecast_assets.strategies.templates import Template, read_own, typed_template
 from forecast_assets.utils.hashing import digest
 
 MAX_REPLY_TOKENS = 2500
@@ -56,6 +58,10 @@ class Scratchpad(Strategy):
         self.text = self.starting_text
         self.learned_from: datetime | None = None
         self.split: Split | None = None
+        # Learned instructions were learned on binary questions.
+        self._typed = typed_template(self.templates["scratchpad"], "scratchpad")
+        if self._typed and self.kind == "scratchpad" and not options.prompt_id:
+            self.question_types = QUESTION_TYPES
 
     def following(self, text: str, learned_from: datetime | None = None, split: Split | None = None) -> Self:
         """The same strategy with other instructions. It takes only cases that were not used to learn them."""
@@ -64,13 +70,21 @@ class Scratchpad(Strategy):
         return other
 
     async def forecast(self, case: Case, model: Model) -> Forecast:
-        most = reply_room(model, MAX_REPLY_TOKENS)
-        prompt = self.templates["scratchpad"].render(case, model.context_tokens, most, instructions=self.text)
+        most = reply_room(model, MAX_REPLY_TOKENS + answer_tokens(case))
+        template, instructions = self._asking(case)
+        prompt = template.render(case, model.context_tokens, most, instructions=instructions)
         reply = await model.ask(prompt.text, max_tokens=most)
-        return Forecast(read_probability(reply), read_reasoning(reply), prompt.details)
+        return replace(read_answer(reply, case), details=prompt.details)
 
     def usage(self, case: Case, window: int | None) -> Usage:
-        return Usage(1, self.templates["scratchpad"].tokens(case, instructions=self.text), USUAL_REPLY_TOKENS)
+        template, instructions = self._asking(case)
+        return Usage(1, template.tokens(case, instructions=instructions), USUAL_REPLY_TOKENS + answer_tokens(case))
+
+    def _asking(self, case: Case) -> tuple[Template, str]:
+        """The template and its instructions. The seven steps speak of YES and NO, so other types have their own."""
+        if case.question_type == "binary" or not self._typed:
+            return self.templates["scratchpad"], self.text
+        return self._typed, self.text if self.options.instructions else _typed_steps()
 
     def cannot_take(self, case: Case) -> str | None:
         if self.split and not self.split.holds_out(case.event_id):
@@ -89,3 +103,8 @@ class Scratchpad(Strategy):
 def reply_room(model: Model, wanted: int) -> int:
     """A cap for a long reply that leaves most of a small window to the prompt."""
     return min(wanted, model.context_tokens // 3) if model.context_tokens else wanted
+
+
+@cache
+def _typed_steps() -> str:
+    return read_own(_SEVEN_STEPS.with_stem("seven-steps-typed")).strip()

@@ -15,6 +15,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.tokens import estimate_tokens, fits
 from forecast_assets.settings.section import nearest
+from forecast_assets.strategies.answer_format import answer_format
 from forecast_assets.strategies.options import Options
 
 _SHORTEST_USEFUL_TEXT = 200
@@ -29,7 +30,7 @@ class Prompt:
 
 
 class Template:
-    """A template sees `case` and `show_price`, and whatever else its strategy passes."""
+    """A template sees `case`, `show_price` and `answer_format`, and whatever else its strategy passes."""
 
     def __init__(self, name: str, options: Options, path: Path | None = None) -> None:
         self.options, self.label = options, path.name if path else name
@@ -37,6 +38,8 @@ class Template:
         source = self.own if self.own is not None else _source(name)
         try:
             self._compiled = _environment().from_string(source)
+            # Only a template that shows this can ask a question that is not binary.
+            self.asks_any_type = "answer_format" in meta.find_undeclared_variables(_environment().parse(source))
             # Part of the forecaster's version: the text of each of the project's templates that is used.
             self.shipped = _included_by(source) | ({} if self.own is not None else {name: source})
         except jinja2.TemplateError as error:
@@ -46,6 +49,8 @@ class Template:
         """The prompt. If it leaves no room for the reply, the longest texts are cut first, and the question never."""
         if self.options.detail_chars is not None:
             case = _with_details_cut(case, self.options.detail_chars)
+        if self.asks_any_type:
+            values["answer_format"] = answer_format(case, self.options.show_price)
         text = self.fill(case=case, **values)
         if window is None or fits(text, window - reply_tokens):
             return Prompt(text, {})
@@ -88,6 +93,13 @@ class Template:
         except Exception as error:
             # Such as formatting a price that this one case lacks.
             raise CallFailure("exception", f"the template {self.label} raised {error!r}") from None
+
+
+def typed_template(main: Template, name: str) -> Template | None:
+    """The template for questions that are not binary. A user's own is never replaced by the project's."""
+    if main.own is None:
+        return Template(f"{name}-typed.jinja", main.options)
+    return main if main.asks_any_type else None
 
 
 def templates_for(names: Sequence[str], options: Options, folder: Path) -> dict[str, Template]:

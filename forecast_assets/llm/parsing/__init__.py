@@ -1,5 +1,6 @@
 """Strict readers of model replies."""
 
+from forecast_assets.llm.parsing.distribution import read_answer
 from forecast_assets.llm.parsing.readers import (
     read_json,
     read_probability,
@@ -9,4 +10,12 @@ from forecast_assets.llm.parsing.readers import (
     to_probability,
 )
 
-__all__ = ["read_json", "read_probability", "read_reasoning", "read_text", "read_yes_no", "to_probability"]
+__all__ = [
+    "read_answer",
+    "read_json",
+    "read_probability",
+    "read_reasoning",
+    "read_text",
+    "read_yes_no",
+    "to_probability",
+]

@@ -43,7 +43,7 @@ def read_probability(reply: Reply | str) -> float:
     try:
         return stated_probability(text)
     except CallFailure as failure:
-        raise _declined(text) or failure from None
+        raise declined(text) or failure from None
 
 
 def to_probability(value: object) -> float:
@@ -60,7 +60,7 @@ def read_json(reply: Reply | str) -> Any:
     # "[1]" after an object is a footnote, unless it has a line to itself.
     last = [span for span in spans if not span.flat or text[span.start - 1] == "\n"][-1:] or spans
     if not last:
-        raise _declined(text) or CallFailure("unreadable", "the reply holds no JSON")
+        raise declined(text) or CallFailure("unreadable", "the reply holds no JSON")
     if not last[-1].closed:
         raise CallFailure("cut_off", "the reply's JSON is not closed")
     if any(span.value is None or span.value != last[-1].value for span in last):
@@ -97,7 +97,7 @@ def read_yes_no(reply: Reply) -> float:
     token, alternatives = _answer_token(reply)
     yes, no = (_mass(alternatives, words) for words in (_YES, _NO))
     if yes + no == 0 or (yes + no < _LEAST_MASS and _word(token) not in _YES + _NO):
-        raise _declined(reply.text) or CallFailure("unreadable", f"the answer starts with {token!r}, not Yes or No")
+        raise declined(reply.text) or CallFailure("unreadable", f"the answer starts with {token!r}, not Yes or No")
     if len(alternatives) == 1 and yes + no < 1 - _LEAST_MASS:
         raise CallFailure("no_logprobs", "the server sent no alternatives to the token that it chose")
     return yes / (yes + no)
@@ -143,5 +143,5 @@ def _check_not_refused(reply: Reply) -> None:
         raise CallFailure("refused", f"the model refused: {(reply.refusal or 'content filter')[:200]}")
 
 
-def _declined(text: str) -> CallFailure | None:
+def declined(text: str) -> CallFailure | None:
     return CallFailure("refused", f"the model declined: {text[:200]}") if _DECLINES.match(text) else None
