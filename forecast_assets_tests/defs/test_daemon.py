@@ -1,23 +1,41 @@
-"""The real daemon against the sandbox. It takes minutes, so it runs only where FORECAST_TEST_DAEMON is set."""
+"""The real daemon and UI against the sandbox. It takes minutes, so it runs only where FORECAST_TEST_DAEMON is set.
+
+The tests share one `forecast ui`, and run in the order in which they stand.
+"""
 
 import os
+import re
 import socket
 import subprocess
 import sys
 import time
+import tomllib
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote
 
 import dagster as dg
 import httpx
 import psutil
 import pytest
+from playwright.sync_api import expect
 
+from forecast_assets.defs.housekeeping import ACTIVE
 from forecast_assets.defs.instance import open_instance
-from forecast_assets.sandbox.home import advance, sandbox_in, serving
+from forecast_assets.home import Home
+from forecast_assets.sandbox.home import Sandbox, advance, as_toml, sandbox_in, serving
+from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.world import World
+from forecast_assets_tests.browser import chromium
 from forecast_assets_tests.exchanges import column
 
-pytestmark = pytest.mark.skipif(not os.environ.get("FORECAST_TEST_DAEMON"), reason="set FORECAST_TEST_DAEMON=1")
+pytestmark = [
+    pytest.mark.skipif(not os.environ.get("FORECAST_TEST_DAEMON"), reason="set FORECAST_TEST_DAEMON=1"),
+    pytest.mark.timeout(1500),
+]
+
+PATIENCE_MS = 180_000
 
 _BACKFILL = """
 mutation { launchPartitionBackfill(backfillParams: {
@@ -46,44 +64,141 @@ def ui(home, log):
 
 
 def until(condition):
-    while not condition():
+    while not (result := condition()):
         time.sleep(2)
+    return result
 
 
-@pytest.mark.timeout(1500)
-def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(home, tmp_path):
-    world, log = World(events_per_day=1, sources=("kalshi",)), tmp_path / "ui.log"
-    with (
-        serving(sandbox_in(home), world) as sandbox,
-        open_instance(sandbox.home) as instance,
-        ui(sandbox.home, log) as url,
-    ):
-        home = sandbox.home
+@dataclass
+class Running:
+    sandbox: Sandbox
+    instance: dg.DagsterInstance
+    url: str
+    log: Path
 
-        def runs(job, status):
-            return instance.get_runs(dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus[status]]))
+    def runs(self, job, status):
+        return self.instance.get_runs(dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus[status]]))
 
-        def sensor_ticks():
-            state = next(s for s in instance.all_instigator_state() if s.instigator_name == "new_settlements")
-            return len(instance.get_ticks(state.instigator_origin_id, state.selector_id))
 
-        until(lambda: runs("daily", "SUCCESS") and runs("resolve", "SUCCESS"))
-        assert f"capture will contact: kalshi (127.0.0.1:{sandbox.exchanges.port})" in log.read_text()
-        assert column(home, "SELECT count(*) > 0 FROM snapshots") == [True]
+def edit_settings(home, change):
+    file = home.path / "forecast.toml"
+    settings = tomllib.loads(file.read_text())
+    file.write_text(as_toml(settings | change(settings)))
 
-        httpx.post(f"{url}/graphql", json={"query": _BACKFILL}, timeout=120, trust_env=False).raise_for_status()
-        advance(home.path, 25)
-        until(
-            lambda: (
-                runs("__ASSET_JOB", "FAILURE") and column(home, "FROM leaderboard WHERE forecaster LIKE 'synthetic%'")
-            )
-        )
-        ticks = sensor_ticks()
-        until(lambda: sensor_ticks() >= ticks + 2 and not runs("backtest_due", "STARTED"))
 
-        assert len(instance.get_runs(dg.RunsFilter(job_name="backtest_due"))) == 1
-        asked = column(home, "SELECT count(*) FROM forecasts WHERE forecaster LIKE 'synthetic%'")
-        assert [len(sandbox.models.requests)] == asked != [0]
-        (failed,) = runs("__ASSET_JOB", "FAILURE")
-        reasons = instance.all_logs(failed.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
-        assert "the past is not captured again" in reasons[0].dagster_event.step_failure_data.error.to_string()
+@pytest.fixture(scope="module")
+def running(tmp_path_factory):
+    folder, world = tmp_path_factory.mktemp("daemon"), World(events_per_day=1, sources=("kalshi",))
+    with serving(sandbox_in(Home(folder)), world) as sandbox:
+        # Each forecaster is a process of its own, and one model shows as much as five.
+        kept = "synthetic-oracle"
+        edit_settings(sandbox.home, lambda settings: {"models": {kept: settings["models"][kept]}, "strategies": {}})
+        with open_instance(sandbox.home) as instance, ui(sandbox.home, folder / "ui.log") as url:
+            yield Running(sandbox, instance, url, folder / "ui.log")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as opened:
+        yield opened
+
+
+@pytest.fixture
+def page(running, browser):
+    with browser.new_context(base_url=running.url, viewport={"width": 1600, "height": 1000}) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
+        yield context.new_page()
+
+
+def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(running):
+    sandbox, instance, runs, home = running.sandbox, running.instance, running.runs, running.sandbox.home
+
+    def sensor_ticks():
+        state = next(s for s in instance.all_instigator_state() if s.instigator_name == "new_settlements")
+        return len(instance.get_ticks(state.instigator_origin_id, state.selector_id))
+
+    until(lambda: runs("daily", "SUCCESS") and runs("resolve", "SUCCESS"))
+    assert f"capture will contact: kalshi (127.0.0.1:{sandbox.exchanges.port})" in running.log.read_text()
+    assert column(home, "SELECT count(*) > 0 FROM snapshots") == [True]
+
+    httpx.post(f"{running.url}/graphql", json={"query": _BACKFILL}, timeout=120, trust_env=False).raise_for_status()
+    advance(home.path, 25)
+    until(lambda: runs("__ASSET_JOB", "FAILURE"))
+    until(lambda: column(home, "FROM leaderboard WHERE forecaster LIKE 'synthetic%'"))
+    ticks = sensor_ticks()
+    until(lambda: sensor_ticks() >= ticks + 2 and not instance.get_runs(dg.RunsFilter(statuses=ACTIVE)))
+
+    assert len(instance.get_runs(dg.RunsFilter(job_name="backtest_due"))) == 1
+    asked = column(home, "SELECT count(*) FROM forecasts WHERE forecaster LIKE 'synthetic%'")
+    assert [len(sandbox.models.requests)] == asked != [0]
+    (failed,) = runs("__ASSET_JOB", "FAILURE")
+    reasons = instance.all_logs(failed.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
+    assert "the past is not captured again" in reasons[0].dagster_event.step_failure_data.error.to_string()
+
+
+def materialize(page, address):
+    page.goto(address)
+    page.get_by_role("button", name="Materialize").first.click()
+    return page.get_by_role("dialog").last
+
+
+def choose_forecaster(dialog, name):
+    dialog.get_by_text("Select a partition").click()
+    dialog.page.get_by_text(name, exact=True).last.click()
+    dialog.get_by_text("Launch runs").click()
+
+
+def backfill_succeeds(running, dialog):
+    """Launches it and waits. Returns the assets that it materialised."""
+    instance, page = running.instance, dialog.page
+    before = {backfill.backfill_id for backfill in instance.get_backfills()}
+    dialog.get_by_role("button", name="Launch backfill").click()
+    (launched,) = until(lambda: {backfill.backfill_id for backfill in instance.get_backfills()} - before)
+    page.goto("about:blank")
+    until(lambda: instance.get_backfill(launched).status.name != "REQUESTED")
+    assert instance.get_backfill(launched).status.name == "COMPLETED_SUCCESS"
+    page.goto(f"/runs/b/{launched}")
+    expect(page.get_by_text("Completed", exact=True).first).to_be_visible(timeout=PATIENCE_MS)
+    done = instance.get_backfill(launched).asset_backfill_data
+    assert not set(done.failed_and_downstream_subset.asset_keys)
+    return {key.to_user_string() for key in done.materialized_subset.asset_keys}
+
+
+def test_materialize_all_succeeds(running, page):
+    dialog = materialize(page, "/asset-groups")
+    dialog.get_by_text("Latest", exact=True).click()
+    assert backfill_succeeds(running, dialog) >= {"prices", "forecastbench", "forecasts", "leaderboard", "report"}
+
+
+def test_a_backfill_of_forecasts_and_all_that_follows_succeeds_with_nothing_to_analyse(running, page):
+    dialog = materialize(page, f"""/asset-groups~{quote('key:"forecasts"+')}/""")
+    choose_forecaster(dialog, "synthetic-oracle/direct")
+    assert backfill_succeeds(running, dialog) >= {"forecasts", "leaderboard", "staleness_trend", "report"}
+
+
+@pytest.mark.parametrize(
+    ("name", "price", "shown"),
+    [
+        ("dear", 1, r"dear/direct is unfinished: 0 answered.*raise \[backtest\] budget_usd"),
+        ("locked", 0, "wants a key"),
+    ],
+)
+def test_the_page_of_a_failed_run_says_what_to_change(running, page, name, price, shown):
+    instance, forecaster = running.instance, f"{name}/direct"
+    with ModelApi(key="unknown") as api:
+        model = {"base_url": api.base_url, "released": "2025-01-01"}
+        model |= {"usd_per_million_input": price, "usd_per_million_output": price}
+        chosen = {"budget_usd": 0, "models": ["synthetic-oracle"]}
+        edit_settings(running.sandbox.home, lambda old: {"models": old["models"] | {name: model}, "backtest": chosen})
+        # As the sensor would, up to a minute later.
+        instance.add_dynamic_partitions("forecaster", [forecaster])
+        dialog = materialize(page, "/assets/forecasts")
+        choose_forecaster(dialog, forecaster)
+        dialog.get_by_role("button", name="Launch 1 run").click()
+        its_runs = dg.RunsFilter(tags={"dagster/partition": forecaster})
+        (run,) = until(lambda: [run for run in instance.get_runs(its_runs) if run.is_finished])
+    assert run.is_failure
+    page.goto(f"/runs/{run.run_id}")
+    expect(page.get_by_text(re.compile(shown)).first).to_be_visible(timeout=PATIENCE_MS)
+    assert "The above exception was caused by" not in page.locator("body").inner_text()

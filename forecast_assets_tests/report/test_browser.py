@@ -1,7 +1,6 @@
-import shutil
-
 import pytest
-from playwright.sync_api import sync_playwright
+
+from forecast_assets_tests.browser import chromium
 
 PHONE, DESKTOP = 375, 1200
 # For each visible piece of text in a plot: its size on the screen, and whether it lies within its plot.
@@ -25,11 +24,7 @@ POINTS = """[...document.querySelectorAll('svg g[clip-path] > use:not([style*=op
 @pytest.fixture(scope="module")
 def opened(crowded):
     """The page with everything unfolded, the addresses that it asked for, and what it logged."""
-    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if not found:
-        pytest.skip("no Chromium or Chrome is on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=found)
+    with chromium() as browser:
         page, requests, logged = browser.new_page(offline=True), [], []
         page.on("request", lambda request: requests.append(request.url))
         page.on("console", lambda message: logged.append(message.text))
@@ -37,7 +32,6 @@ def opened(crowded):
         page.goto(crowded.path.as_uri())
         page.evaluate("document.querySelectorAll('details').forEach(folded => folded.open = true)")
         yield page, requests, logged
-        browser.close()
 
 
 def test_it_opens_with_no_request_and_no_error(crowded, opened):
