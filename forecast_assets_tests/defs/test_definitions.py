@@ -5,7 +5,6 @@ from pathlib import Path
 
 import dagster as dg
 import pytest
-from dagster_duckdb import DuckDBResource
 
 import forecast_assets
 from forecast_assets.definitions import definitions
@@ -80,15 +79,12 @@ def test_only_the_worker_launcher_imports_a_private_part_of_dagster():
     assert found == {"workers"}
 
 
-def test_a_users_own_asset_queries_the_views(home):
-    @dg.asset(deps=["cases"])
-    def busiest_source(duckdb: DuckDBResource) -> dg.MaterializeResult:
-        with duckdb.get_connection() as connection:
-            (cases,) = connection.execute("SELECT count(*) FROM case_outcomes").fetchone()
-        return dg.MaterializeResult(metadata={"cases": cases})
+def test_the_manuals_own_asset_queries_the_views(home):
+    page = (Path(__file__).parents[2] / "docs/operations.md").read_text()
+    names = {}
+    exec(page.split("```python\n")[1].split("```")[0], names)
 
     add_questions(home, [question("a"), question("b")])
-    merged = dg.Definitions.merge(definitions(), dg.Definitions(assets=[busiest_source]))
-    job = merged.resolve_implicit_global_asset_job_def()
-    (made,) = job.execute_in_process(asset_selection=[busiest_source.key]).get_asset_materialization_events()
+    job = names["defs"].resolve_implicit_global_asset_job_def()
+    (made,) = job.execute_in_process(asset_selection=[names["settled_cases"].key]).get_asset_materialization_events()
     assert made.materialization.metadata["cases"].value == 2
