@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Protocol
 
+from forecast_assets.case import Market
 from forecast_assets.errors import ForecastError
 from forecast_assets.markets.quotes import Quote
 
@@ -33,7 +34,7 @@ PENDING = Settlement()
 
 @dataclass(slots=True, kw_only=True)
 class Listing:
-    """One yes/no market as an exchange shows it now. Keys are the exchange's own ids."""
+    """One market as an exchange shows it now. Keys are the exchange's own ids."""
 
     key: str
     event_key: str
@@ -56,6 +57,8 @@ class Listing:
     volume: float | None = None
     traders: int | None = None
     settlement: Settlement = PENDING
+    # The type and range of a question that is not binary.
+    form: Market | None = None
 
 
 class Exchange(Protocol):

@@ -53,11 +53,11 @@ def market_counts(home: Home) -> list[dict[str, Any]]:
         SELECT source, count(*) AS markets,
             count(*) FILTER (event_id IN (SELECT event_id FROM followed)) AS followed,
             count(*) FILTER (status IS NULL) AS pending,
-            count(outcome) AS settled,
-            count(*) FILTER (status IS NOT NULL AND outcome IS NULL) AS unscored
+            count(*) FILTER (scored) AS settled,
+            count(*) FILTER (NOT scored) AS unscored
         FROM (SELECT market_id, any_value(source) AS source, any_value(event_id) AS event_id
               FROM markets_history WHERE NOT withdrawn GROUP BY market_id)
-        LEFT JOIN resolutions USING (market_id)
+        LEFT JOIN (SELECT *, status NOT IN ('void', 'partial', 'scalar') AS scored FROM resolutions) USING (market_id)
         GROUP BY source ORDER BY source
         """
     )

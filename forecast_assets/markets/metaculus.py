@@ -4,10 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from forecast_assets.case import Market
+from forecast_assets.markets import metaculus_ranges as ranges
 from forecast_assets.markets.client import Client, list_in, refuse_repeat
 from forecast_assets.markets.exchange import PENDING, Listing, Settlement
-from forecast_assets.markets.field_types import Count, IsoTime, Record, Share, Words, paragraphs
+from forecast_assets.markets.field_types import Count, IsoTime, Record, Words, paragraphs
 from forecast_assets.markets.quotes import from_probability
+from forecast_assets.scale import as_date
 from forecast_assets.utils.hashing import digest
 
 _OTHER_POSTS = ("group_of_questions", "conditional", "notebook")
@@ -15,7 +18,8 @@ _LIST = "/posts/"
 
 
 class _Crowd(Record):
-    centers: tuple[Share | None, ...] | None = None
+    centers: tuple[float | None, ...] | None = None
+    forecast_values: tuple[float | None, ...] | None = None
 
 
 class _Aggregation(Record):
@@ -32,6 +36,10 @@ class _Question(Record):
     options: tuple[str, ...] | None = None
     all_options_ever: tuple[str, ...] | None = None
     options_history: tuple[tuple[IsoTime, tuple[str, ...]], ...] | None = None
+    scaling: ranges.Scaling | None = None
+    open_lower_bound: bool | None = None
+    open_upper_bound: bool | None = None
+    unit: str | None = None
     open_time: IsoTime = None
     scheduled_close_time: IsoTime = None
     actual_resolve_time: IsoTime = None
@@ -40,10 +48,17 @@ class _Question(Record):
     default_aggregation_method: str | None = None
     aggregations: dict[str, _Aggregation | None] | None = None
 
-    def crowd(self, place: int) -> float | None:
+    @property
+    def latest(self) -> _Crowd:
         aggregation = (self.aggregations or {}).get(self.default_aggregation_method or "recency_weighted")
-        centers = aggregation.latest.centers if aggregation and aggregation.latest else None
-        return centers[place] if centers and place < len(centers) else None
+        return (aggregation and aggregation.latest) or _Crowd()
+
+    def crowd(self, place: int) -> float | None:
+        centers = self.latest.centers
+        center = centers[place] if centers and place < len(centers) else None
+        if center is not None and not 0 <= center <= 1:
+            raise ValueError("centers should be numbers from 0 to 1")
+        return center
 
 
 class _Category(Record):
@@ -66,9 +81,9 @@ class _Post(Record):
 class Metaculus:
     batch_size = 1
 
-    def __init__(self, client: Client, multiple_choice: bool = False) -> None:
+    def __init__(self, client: Client, multiple_choice: bool = False, numeric: bool = False) -> None:
         self.client = client
-        self.kinds = ("binary", "multiple_choice") if multiple_choice else ("binary",)
+        self.kinds = ("binary", *("multiple_choice",) * multiple_choice, *ranges.KINDS * numeric)
 
     def pages(self) -> Iterator[list[Any]]:
         for kind in self.kinds:
@@ -84,6 +99,10 @@ class Metaculus:
         post = _Post.model_validate(record)
         question = post.question
         title, is_open = (question.title or post.title or "").strip(), (question.status or post.status) == "open"
+        ranged = question.type in ranges.KINDS
+        # A settlement is read whatever the settings now say, so that no captured question stays pending.
+        if ranged and is_open and question.type not in self.kinds:
+            return []
         if is_open and not title:
             raise ValueError("title is missing")
         whole = Listing(
@@ -99,10 +118,12 @@ class Metaculus:
             # `actual_close_time` is filled in even while a question is open, and moves when it resolves early.
             close_at=question.scheduled_close_time,
             is_open=is_open,
-            quote=from_probability(question.crowd(0), "withheld"),
+            quote=from_probability(None if ranged else question.crowd(0), "withheld"),
             traders=post.nr_forecasters,
             settlement=_settlement(question, {"yes": "yes", "no": "no"}),
         )
+        if ranged:
+            return [_with_range(question, whole)]
         return [whole] if question.type == "binary" else list(_options(question, whole))
 
     def _posts(self, kind: str) -> Iterator[list[Any]]:
@@ -114,6 +135,32 @@ class Metaculus:
             refuse_repeat(str([post.get("id") if isinstance(post, dict) else post for post in page]), seen, _LIST)
             yield [post for post in page if _type_of(post) in (kind, None)]
             query["offset"] += len(page)
+
+
+def _with_range(question: _Question, whole: Listing) -> Listing:
+    scaling, date = question.scaling or ranges.Scaling(), question.type == "date"
+    try:
+        bounds: dict[str, Any] = {
+            name: as_date(value) if date and value is not None else value for name, value in scaling
+        }
+    except OverflowError:
+        raise ValueError("scaling should be in seconds since 1970") from None
+    form = Market(
+        market_id=whole.key,
+        question=whole.question,
+        question_type="date" if date else "numeric",
+        open_lower=bool(question.open_lower_bound),
+        open_upper=bool(question.open_upper_bound),
+        unit=(question.unit or "").strip(),
+        **bounds,
+    )
+    settlement = _settlement(question, {})
+    if question.resolution and settlement.status != "void":
+        resolved_at = question.actual_resolve_time or question.resolution_set_time
+        settlement = ranges.outcome(form, question.resolution, resolved_at)
+    return replace(
+        whole, form=form, quote=ranges.crowd_quote(form, question.latest.forecast_values), settlement=settlement
+    )
 
 
 def _options(question: _Question, whole: Listing) -> Iterator[Listing]:
@@ -158,9 +205,8 @@ def _type_of(post: Any) -> Any:
 
 
 def _is_of_another_kind(post: Any) -> bool:
-    # Decided before validation, since a numeric question's `centers` is no probability.
     if kind := _type_of(post):
-        return kind not in ("binary", "multiple_choice")
+        return kind not in ("binary", "multiple_choice", *ranges.KINDS)
     return isinstance(post, dict) and any(post.get(name) for name in _OTHER_POSTS)
 
 

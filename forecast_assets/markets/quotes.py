@@ -1,5 +1,6 @@
 """From an order book to a probability, or to the reason why there is none."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 WIDE_SPREAD = 0.2
@@ -15,6 +16,8 @@ class Quote(NamedTuple):
     ask: float | None = None
     last: float | None = None
     flag: str | None = None
+    # The CDF of a numeric or date question.
+    crowd: Sequence[float] | None = None
 
 
 def from_book(bid: float | None, ask: float | None, last: float | None) -> Quote:

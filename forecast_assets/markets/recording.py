@@ -15,6 +15,7 @@ from forecast_assets.markets.sources import Reading, origin_of
 from forecast_assets.store.rows import conform
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
+from forecast_assets.store.typed_columns import question_columns
 from forecast_assets.utils.clock import start_of, zoneless
 
 # Per column, the attribute of a `Reading` that fills it.
@@ -23,7 +24,7 @@ _EVENT = _OWN | {"title": "listing.event_title"}
 _MARKET = _OWN | {"market_id": "market_id"}
 _MARKET |= {name: f"listing.{name}" for name in ("question", "rules", "background", "url", "opened_at", "close_at")}
 _PRICE = {"market_id": "market_id", "quoted_at": "read_at", "volume": "listing.volume", "traders": "listing.traders"}
-_PRICE |= {name: f"listing.quote.{name}" for name in ("price", "bid", "ask", "last", "flag")}
+_PRICE |= {name: f"listing.quote.{name}" for name in ("price", "bid", "ask", "last", "flag", "crowd")}
 
 
 class StoredDetails(NamedTuple):
@@ -65,6 +66,7 @@ def save_wordings(home: Home, source: str, events: Iterable[Event]) -> None:
     common = {"source": source, "origin": origin_of(home)}
     home.store.add(EVENTS, pa.table(_columns(EVENTS, firsts, _EVENT, common) | {"kind": kinds}), per=("event_id",))
     markets = _columns(MARKETS, readings, _MARKET, common) | {"rung": pa.array(rungs, pa.float64())}
+    markets |= _forms(readings)
     # Exchanges pull the close forward when the outcome is known. So it may be put off, and never brought forward.
     markets["close_at"] = pc.max_element_wise(markets["close_at"], _stored_closes(home, markets["market_id"]))
     home.store.add(MARKETS, pa.table(markets), per=("market_id",))
@@ -75,6 +77,7 @@ def save_quotes(home: Home, readings: Sequence[Reading], unless_same_since: date
     if not readings:
         return 0
     columns = _columns(PRICES, readings, _PRICE, {"origin": origin_of(home)})
+    columns |= {name: values for name, values in _forms(readings).items() if name == "answer_form"}
     quotes = conform(PRICES, pa.table(columns | {"known_at": columns["quoted_at"]}), home.now())
     since = zoneless(start_of(pc.min(quotes["quoted_at"]).as_py().date()))
     fresh = home.store.query(
@@ -87,6 +90,7 @@ def save_quotes(home: Home, readings: Sequence[Reading], unless_same_since: date
             ON s.market_id = q.market_id AND s.quoted_at::DATE = q.quoted_at::DATE
             AND [s.price, s.bid, s.ask, s.last, s.volume, s.traders]
                 IS NOT DISTINCT FROM [q.price, q.bid, q.ask, q.last, q.volume, q.traders]
+            AND s.crowd IS NOT DISTINCT FROM q.crowd AND s.answer_form IS NOT DISTINCT FROM q.answer_form
         ORDER BY q.market_id
         """,
         {"since": max(since, unless_same_since or since)},
@@ -103,6 +107,12 @@ def _columns(
         name: pa.array(list(map(attrgetter(attribute), readings)), table.schema.field(name).type)
         for name, attribute in attributes.items()
     } | {name: pa.repeat(value, len(readings)) for name, value in constants.items()}
+
+
+def _forms(readings: Sequence[Reading]) -> dict[str, Any]:
+    """The columns for types and ranges. There are none if every market is binary."""
+    forms = [question_columns(reading.listing.form) if reading.listing.form else {} for reading in readings]
+    return {name: pa.array([form.get(name) for form in forms]) for name in set().union(*forms)}
 
 
 def _stored_closes(home: Home, market_ids: pa.Array) -> pa.ChunkedArray:

@@ -127,7 +127,7 @@ def open_source(home: Home, name: str) -> Iterator[ExchangeSession]:
             "kalshi": Kalshi(client),
             "manifold": Manifold(client, sources.manifold.multiple_choice),
             "polymarket": Polymarket(client),
-            "metaculus": Metaculus(client, sources.metaculus.multiple_choice),
+            "metaculus": Metaculus(client, sources.metaculus.multiple_choice, sources.metaculus.numeric),
         }
         yield ExchangeSession(home, name, exchanges[name])
 

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from forecast_assets.sandbox.quantities import WorldQuantity
 from forecast_assets.sandbox.world import WorldMarket
+from forecast_assets.scale import as_date
 
 Json = dict[str, Any]
 SETTLED = ("yes", "no", "void", "partial")
@@ -178,6 +180,30 @@ def metaculus_post(shown: Shown) -> Json:
         "projects": {"category": [{"name": event.domain}]},
         "question": question,
     }
+
+
+def metaculus_quantity(quantity: WorldQuantity, now: datetime) -> Json:
+    """Its event's post, with the range, the crowd's CDF and the resolution of a numeric or date question."""
+    event, form, scale, outcome = quantity.event, quantity.form, quantity.form.scale, quantity.outcome
+    resolution = _iso(as_date(round(outcome))) if form.question_type == "date" else str(outcome)
+    if not scale.low <= outcome <= scale.high:
+        resolution = "below_lower_bound" if outcome < scale.low else "above_upper_bound"
+    settled = now >= quantity.settled_at
+    state = "yes" if settled else "open" if now < event.close_at else "closed"
+    post = metaculus_post(Shown(event.markets[0], state, now, quantity.settled_at))
+    question = post["question"] | {
+        "id": int(quantity.key) - 500,
+        "type": form.question_type,
+        "title": form.question,
+        "resolution_criteria": f"Resolves to what the official {event.subject} bulletin says. It is synthetic.",
+        "unit": form.unit,
+        "scaling": {"range_min": scale.low, "range_max": scale.high, "zero_point": scale.zero_point},
+        "open_lower_bound": scale.open_lower,
+        "open_upper_bound": scale.open_upper,
+        "resolution": ("annulled" if event.void else resolution) if settled else None,
+        "aggregations": {"recency_weighted": {"latest": {"forecast_values": quantity.crowd(now)}, "history": []}},
+    }
+    return post | {"id": int(quantity.key), "title": form.question, "question": question}
 
 
 def milliseconds(moment: datetime) -> int:

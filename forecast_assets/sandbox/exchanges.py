@@ -11,6 +11,7 @@ from typing import Any
 from forecast_assets.markets.client import SANDBOX_HEADER
 from forecast_assets.sandbox import exchange_replies as replies
 from forecast_assets.sandbox.exchange_replies import Shown
+from forecast_assets.sandbox.quantities import quantity_named, quantity_of
 from forecast_assets.sandbox.server import HttpRequest, HttpResponse, LoopbackServer
 from forecast_assets.sandbox.world import World, WorldEvent, WorldMarket
 
@@ -136,11 +137,19 @@ class Exchanges(LoopbackServer):
         return {"markets": [replies.polymarket_market(shown) for shown in page]} | more
 
     def _metaculus_posts(self, request: HttpRequest, now: datetime) -> Any:
-        listed = self._listed("metaculus", now) if request.param("forecast_type") == "binary" else []
-        page = listed[::-1][int(request.param("offset", "0")) :][: self._limit(request, 100)]
-        return {"next": f"{self.url}/never-null", "previous": None, "results": list(map(replies.metaculus_post, page))}
+        kind, first = request.param("forecast_type"), int(request.param("offset", "0"))
+        page = slice(first, first + self._limit(request, 100))
+        if kind == "binary":
+            posts = list(map(replies.metaculus_post, self._listed("metaculus", now)[::-1][page]))
+        else:
+            events = (event for event in self.world.events(now) if event.source == "metaculus" and now < event.close_at)
+            found = [q for event in events if (q := quantity_of(self.world, event)).form.question_type == kind]
+            posts = [replies.metaculus_quantity(quantity, now) for quantity in found[::-1][page]]
+        return {"next": f"{self.url}/never-null", "previous": None, "results": posts}
 
     def _metaculus_post(self, _: HttpRequest, now: datetime, key: str) -> Any:
+        if (quantity := quantity_named(self.world, f"metaculus:{key}")) and now >= quantity.event.opened_at:
+            return replies.metaculus_quantity(quantity, now)
         return next(map(replies.metaculus_post, self._named("metaculus", [key], now)), None)
 
     def _limit(self, request: HttpRequest, most: int) -> int:

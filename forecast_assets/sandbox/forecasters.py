@@ -11,6 +11,7 @@ import orjson
 
 from forecast_assets.sandbox.model_replies import Scripted, default_answer, prompt_of
 from forecast_assets.sandbox.pages import reported_chance
+from forecast_assets.sandbox.typed_replies import skilled_answer
 from forecast_assets.sandbox.world import World, WorldMarket
 
 # Per model: how far it stretches the true probit, and the noise that it adds. The market's own noise is 0.25.
@@ -31,9 +32,13 @@ def answer(world: World, body: Mapping[str, Any]) -> Scripted:
     """A model's reply to `direct` or `event`. Any other prompt gets a well-formed reply with no skill in it."""
     prompt, model = prompt_of(body), body.get("model", "")
     now, markets = _NOW.search(prompt), [market for found in _ID.findall(prompt) if (market := world.market(found))]
+    rationale = f"A synthetic answer by {model}."
+    if now and not markets and model in SKILLS and (asked := _ID.search(prompt)):
+        day, chance = datetime.fromisoformat(now[1]).replace(tzinfo=UTC), random.Random(f"{model} {now[1]} {asked[1]}")
+        if typed := skilled_answer(world, asked[1], prompt, day, SKILLS[model], chance):
+            return Scripted(text=orjson.dumps({"rationale": rationale} | typed).decode())
     if not now or not markets or model not in (*SKILLS, READER):
         return default_answer(body)
-    rationale = f"A synthetic answer by {model}."
     entries = [
         {
             "id": market.market_id,

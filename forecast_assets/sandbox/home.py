@@ -97,10 +97,13 @@ def as_toml(tables: Mapping[str, Any], name: str = "") -> str:
 def _settings(exchanges: Exchanges, web: ImitationWeb, models: ModelApi) -> dict[str, Any]:
     served = {"base_url": models.base_url, "released": "2025-01-01"}
     free = {"usd_per_million_input": 0, "usd_per_million_output": 0}
+    sources = exchanges.source_settings
+    if "metaculus" in sources:
+        sources["metaculus"]["numeric"] = True
     return {
         "models": {name: {"model": name} | served | free for name in (*SKILLS, READER)},
         "strategies": {WITH_SNAPSHOTS: {"kind": "direct", "context": "extractive"}},
-        "sources": {"manifold": {"enabled": False}} | exchanges.source_settings,
+        "sources": {"manifold": {"enabled": False}} | sources,
         "context": web.context_settings,
     }
 

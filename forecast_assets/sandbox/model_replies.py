@@ -13,6 +13,7 @@ import orjson
 
 from forecast_assets.llm.model import ToolCall
 from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.sandbox.typed_replies import unskilled_answer
 
 _DIMENSIONS = 64
 _SENTENCES = (
@@ -105,7 +106,9 @@ def default_answer(body: Mapping[str, Any]) -> Scripted:
         return Scripted(text="Yes" if probability >= 0.5 else "No", token_probabilities=tokens)
     asked = body.get("response_format", {}).get("json_schema") or body.get("text", {}).get("format") or {}
     citations = [{"url": f"https://news.example/{chance.randrange(10**6)}", "title": sentence}] * _searches(body)
-    if schema := asked.get("schema"):
+    if typed := unskilled_answer(prompt, chance):
+        text = orjson.dumps({"rationale": sentence} | typed).decode()
+    elif schema := asked.get("schema"):
         text = orjson.dumps(_instance(schema, schema, chance)).decode()
     elif "<probability>" in prompt:
         text = f"<reasoning>{sentence}</reasoning>\n<probability>{probability}</probability>"

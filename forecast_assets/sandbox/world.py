@@ -50,13 +50,15 @@ class Walk:
         steps, draw = math.ceil((self.end - self.start) / timedelta(days=1)), random.Random(self.seed)
         return [0.0, *accumulate(draw.gauss(0, steps**-0.5) for _ in range(steps))]
 
-    def chance_between(self, low: float, high: float, at: datetime) -> float:
+    def ahead(self, at: datetime) -> NormalDist:
+        """The distribution of its end, given its steps by then."""
         steps = len(self._positions) - 1
-        if at >= self.end:
-            return float(low <= self._positions[-1] < high)
-        taken = max(0, (at - self.start).days)
-        ahead = NormalDist(self._positions[taken], math.sqrt(1 - taken / steps))
-        return ahead.cdf(high) - ahead.cdf(low)
+        taken = steps if at >= self.end else max(0, (at - self.start).days)
+        return NormalDist(self._positions[taken], math.sqrt(1 - taken / steps))
+
+    def chance_between(self, low: float, high: float, at: datetime) -> float:
+        ahead = self.ahead(at)
+        return float(low <= ahead.mean < high) if at >= self.end else ahead.cdf(high) - ahead.cdf(low)
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,8 @@ class MetaculusSettings(SourceSettings):
     requests_per_second: float = Field(1, ge=0)
     token_env: str = Field("METACULUS_TOKEN", pattern=r"^[A-Za-z_]\w*$")
     multiple_choice: bool = False
+    # Numeric, discrete and date questions.
+    numeric: bool = False
 
 
 class SourcesSettings(Section):
