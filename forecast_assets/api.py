@@ -11,6 +11,9 @@ from pydantic import ValidationError
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.forecasters import forecaster_names
 from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.against_previous import Edit, edit_in_words, edits
+from forecast_assets.evaluation.filtered import results_of_run
+from forecast_assets.evaluation.results import Results
 from forecast_assets.home import Home
 from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.papers.experiments.stages import stages
@@ -26,7 +29,10 @@ Function = Callable[..., Any]
 
 @dataclass(frozen=True)
 class BacktestResults:
-    """`leaderboard` and `comparisons` cover the whole archive. The rest cover this backtest's forecasters and cases."""
+    """`leaderboard` and `comparisons` cover the whole archive. The rest cover this backtest's forecasters and cases.
+
+    With `split`, those two also cover only this backtest, and are not stored.
+    """
 
     leaderboard: pd.DataFrame
     comparisons: pd.DataFrame
@@ -34,9 +40,14 @@ class BacktestResults:
     forecasts: pd.DataFrame
     # Per forecaster, what this call did: answers, failures, calls, cost, and why it stopped, if it did.
     runs: pd.DataFrame
+    # Each forecaster that was edited, as `a`, against its previous version on the same cases.
+    against_previous: pd.DataFrame
+    # What the command would say first: how the edits did, and what holds for a side of the split.
+    notes: tuple[str, ...]
 
     def __repr__(self) -> str:
-        return self.leaderboard[["rank", "forecaster", "n", "failed", "brier", "skill"]].to_string(index=False)
+        table = self.leaderboard[["rank", "forecaster", "n", "failed", "brier", "skill"]].to_string(index=False)
+        return "\n".join([*self.notes, table])
 
 
 def backtest(
@@ -46,6 +57,8 @@ def backtest(
     experiment: str | None = None,
     where: str | None = None,
     limit: int | None = None,
+    split: str | None = None,
+    label: str | None = None,
     budget_usd: float | None = None,
     retry_failed: bool = False,
     upgrade: bool = False,
@@ -58,6 +71,7 @@ def backtest(
     also be a mapping from a name to what its table in that file would hold. `limit` counts events, and `where` is a
     SQL condition on `cases`. `experiment` names a paper's preset or an `[experiments]` table, to which `strategies`
     are added. `batch` uses the Batch API: call again later to collect.
+    `split` is dev or test, and `label` is a note on the versions that are run.
     `home` defaults to FORECAST_HOME, or else the current folder.
     """
     if limit is not None and not (isinstance(limit, int) and limit >= 1):
@@ -67,7 +81,9 @@ def backtest(
     strategy_names, tables = _strategy_tables(strategies)
     model_names = [models] if isinstance(models, str) else list(models)
     opened = _home_with(home, tables, models if isinstance(models, Mapping) else {})
-    request = BacktestRequest((), where, limit, retry_failed, upgrade, budget_usd, batch=batch)
+    request = BacktestRequest(
+        (), where, limit, retry_failed, upgrade, budget_usd, batch=batch, split=split, label=label
+    )
     planned: Iterable[Backtest]
     if experiment is None:
         request = replace(request, forecasters=forecaster_names(opened, model_names, strategy_names))
@@ -77,14 +93,17 @@ def backtest(
         request, planned = chosen.asked, stages(chosen)
     asked: list[Backtest] = []
     runs: list[dict[str, Any]] = []
+    edited: list[Edit] = []
 
     def ask(stage: Backtest) -> None:
         asked.append(stage)
-        runs.extend({"forecaster": name, **asdict(done)} for name, done in dagster.forecasters(stage))
+        summaries = dict(dagster.forecasters(stage))
+        runs.extend({"forecaster": name, **asdict(done)} for name, done in summaries.items())
+        edited.extend(edits(opened, stage.worth_comparing(summaries), stage.cases, split))
 
     try:
         with Runs(opened) as dagster:
-            dagster.backtest(request.cap(opened), planned, ask)
+            dagster.backtest(request.cap(opened), planned, ask, None if split else "evaluate")
     finally:
         opened.ledger.close()
     for run in runs:
@@ -92,7 +111,9 @@ def backtest(
             notice(f"{run['forecaster']}: {run['waiting']:,} waiting for a batch. Call again later to collect it.")
         if why := run["stopped"] or run["first_failure"]:
             notice(f"{run['forecaster']}: {run['failed']:,} failed, {run['left']:,} left: {why[:300]!r}")
-    return _results(asked[0], pd.DataFrame(runs))
+        for line in run["why_skipped"].splitlines():
+            notice(f"{run['forecaster']}: {line}")
+    return _results(asked[0], pd.DataFrame(runs), edited)
 
 
 def _strategy_tables(given: Any) -> tuple[list[str], dict[str, dict[str, Any]]]:
@@ -120,8 +141,8 @@ def _home_with(path: str | Path | None, strategies: dict[str, Any], models: Mapp
     return Home(path, settings.model_copy(update={"models": known, "strategies": settings.strategies | strategies}))
 
 
-def _results(planned: Backtest, runs: pd.DataFrame) -> BacktestResults:
-    store = planned.home.store
+def _results(planned: Backtest, runs: pd.DataFrame, edited: list[Edit]) -> BacktestResults:
+    home, store, request = planned.home, planned.home.store, planned.request
 
     def own(view: str) -> pd.DataFrame:
         sql = f"""
@@ -130,6 +151,10 @@ def _results(planned: Backtest, runs: pd.DataFrame) -> BacktestResults:
         """
         return store.frame(sql, [runs["forecaster"].tolist()], selected=planned.cases.select(["case_id"]))
 
-    return BacktestResults(
-        store.frame("FROM leaderboard"), store.frame("FROM comparisons"), own("scores"), own("forecasts"), runs
-    )
+    results, notes = Results(home), [text for edit in edited for text in edit_in_words(home, edit)]
+    if request.split:
+        results = results_of_run(home, runs["forecaster"].tolist(), planned.cases, request.where, request.split)
+        notes += [results.sample.label + " ".join(results.sample.notes())] if results.sample else []
+    tables = results.frame("leaderboard"), results.frame("comparisons"), own("scores"), own("forecasts"), runs
+    pairs = pd.DataFrame([edit.pair for edit in edited if edit.pair]).drop(columns="other_kind", errors="ignore")
+    return BacktestResults(*tables, pairs, tuple(notes))

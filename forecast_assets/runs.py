@@ -92,7 +92,7 @@ class Runs:
             yield name, RunSummary(**{field.name: done[field.name] for field in fields(RunSummary)})
 
     def backtest(
-        self, cap: Cap, stages: Iterable[Backtest], ask: Callable[[Backtest], object], last: str = "evaluate"
+        self, cap: Cap, stages: Iterable[Backtest], ask: Callable[[Backtest], object], last: str | None = "evaluate"
     ) -> Made:
         """A whole backtest: what `forecasts` depends on, `ask` for each stage, then the job `last`, whose result it is.
 
@@ -101,4 +101,4 @@ class Runs:
         self.prepare_cases(cap)
         for stage in stages:
             ask(stage)
-        return self.job(last)
+        return self.job(last) if last else {}

@@ -1,6 +1,7 @@
 """One backtest: a set of forecasters on one list of cases, under one cap."""
 
 import secrets
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 
@@ -10,10 +11,20 @@ from forecast_assets.backtesting.budgets import CostEstimate, estimate, split
 from forecast_assets.backtesting.computed import run_computed
 from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.derived import retract, run_derived, stored_dependants
-from forecast_assets.backtesting.forecasters import Forecaster, forecaster_named, forecaster_names, refresh_start_dates
+from forecast_assets.backtesting.forecasters import (
+    Forecaster,
+    forecaster_named,
+    forecaster_names,
+    record_label,
+    record_source,
+    refresh_start_dates,
+)
 from forecast_assets.backtesting.learning import learning_usage, retire_outdated, unexplained
 from forecast_assets.backtesting.runner import Runner, RunSummary
 from forecast_assets.backtesting.selection import missing_cases, require_a_future, select_cases
+from forecast_assets.backtesting.skips import why_skipped
+from forecast_assets.choosing import split as splits
+from forecast_assets.choosing.names import checked_label
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
@@ -43,6 +54,12 @@ class BacktestRequest:
     scope: str = field(default_factory=lambda: secrets.token_hex(8))
     unattended: bool = False
     batch: bool = False
+    split: str | None = None
+    label: str | None = None
+
+    def __post_init__(self) -> None:
+        splits.require_a_side(self.split)
+        object.__setattr__(self, "label", checked_label(self.label))
 
     def cap(self, home: Home) -> Cap:
         if self.unattended:
@@ -67,8 +84,10 @@ class Backtest:
     def cases(self) -> pa.Table:
         """The selected cases, in the order that every forecaster takes them."""
         starts = [forecaster.starts_at for forecaster in self.forecasters.values() if forecaster.starts_at]
-        since = max(starts, default=None) if self.request.limit else None
-        return select_cases(self.home, self.request.where, self.request.limit, since)
+        request, since = self.request, max(starts, default=None)
+        if request.split:
+            splits.fix_cut(self.home.store, since)
+        return select_cases(self.home, request.where, request.limit, since if request.limit else None, request.split)
 
     @cached_property
     def cap(self) -> Cap:
@@ -79,6 +98,11 @@ class Backtest:
         refresh_start_dates(self.home)
         for forecaster in {f.model_name: f for f in self.forecasters.values() if f.model}.values():
             require_a_future(self.home.store, forecaster)
+        if (side := self.request.split) and not self.cases.num_rows:
+            raise ForecastError(
+                f"No settled {side} case that these forecasters may take{' matches --where' * bool(self.request.where)}"
+                f". {splits.sides_in_words(splits.split_status(self.home.store))} `forecast split --cut` moves it."
+            )
         if self.request.where and not self.cases.num_rows:
             raise ForecastError("No settled case that these forecasters may take matches --where.")
 
@@ -109,7 +133,7 @@ class Backtest:
     def held_back(self, name: str) -> str | None:
         """Why the forecaster waits for `upgrade`, if this release has changed it while its settings have not."""
         forecaster = self.forecasters[name]
-        if self.request.upgrade or not forecaster.model:
+        if self.request.upgrade or not forecaster.model or forecaster.pinned_as:
             return None
         sql = "SELECT version FROM current_forecasters WHERE forecaster = ? AND choices_hash = ?"
         if self.home.store.value(sql, [name, forecaster.choices_hash]) in (None, forecaster.version):
@@ -121,7 +145,26 @@ class Backtest:
 
         So a backfill may run members and ensembles in any order. A second run of one forecaster waits its turn.
         """
-        return self._run(self.forecasters[name], self.cases)
+        forecaster, cases = self.forecasters[name], self.cases
+        if isinstance(forecaster.strategy, Computed):
+            return self._run(forecaster, cases)
+        before = self._current_version(forecaster)
+        summary = self._run(forecaster, cases)
+        after = self._current_version(forecaster)
+        if version := forecaster.version if forecaster.model else after:
+            summary.why_skipped = "\n".join(why_skipped(self.home, forecaster, version, cases))
+            if self.request.label and not forecaster.pinned_as:
+                record_label(self.home, forecaster.name, version, self.request.label)
+        summary.new_version = before not in (None, after)
+        return summary
+
+    def worth_comparing(self, done: Mapping[str, RunSummary]) -> list[str]:
+        """Those to show against their previous version: the ones that were just edited, or are being worked on."""
+        working = self.request.split or self.request.label or any(f.pinned_as for f in self.forecasters.values())
+        return [name for name, summary in done.items() if summary.new_version or working]
+
+    def _current_version(self, forecaster: Forecaster) -> str | None:
+        return self.home.store.value("SELECT version FROM current_forecasters WHERE forecaster = ?", [forecaster.name])
 
     def _run(self, forecaster: Forecaster, cases: pa.Table) -> RunSummary:
         files = len(self.home.store.written)
@@ -132,7 +175,7 @@ class Backtest:
             else:
                 summary = self._ask(forecaster) if forecaster.model else run_derived(self.home, forecaster, cases)
         if len(self.home.store.written) > files:
-            self.refresh_dependants(forecaster.name)
+            self.refresh_dependants(forecaster.called)
         return summary
 
     def refresh_dependants(self, member: str) -> None:
@@ -155,12 +198,15 @@ class Backtest:
         return self.home.store.query("SELECT DISTINCT case_id FROM forecast_versions WHERE forecaster = ?", [name])
 
     def _ask(self, forecaster: Forecaster) -> RunSummary:
-        name = forecaster.name
+        name = forecaster.called
         missing = self.missing(name)
         if forecaster.starts_at is None or not missing.num_rows:
             require_a_future(self.home.store, forecaster)
         if reason := self.held_back(name):
             return RunSummary(stopped=reason)
+        record_source(self.home, forecaster)
+        if self.request.split == splits.TEST:
+            splits.open_test(self.home.store, [forecaster.row()], "backtest")
         if (curriculum := self.curriculum(name)) and missing.num_rows and (markets := unexplained(curriculum)):
             from forecast_assets.context.explanations import explain
 
@@ -176,7 +222,8 @@ class Backtest:
                     f"`{name}` learns only from the earliest outcomes. --upgrade pays to spread its lessons over time."
                 )
         if not missing.num_rows:
-            self.home.store.add(FORECASTERS, [forecaster.row()])
+            if not forecaster.pinned_as:
+                self.home.store.add(FORECASTERS, [forecaster.row()])
             return RunSummary()
         caps, origin = self._caps_for(forecaster), self.request
         if not origin.unattended:
@@ -187,20 +234,20 @@ class Backtest:
 
     def _caps_for(self, forecaster: Forecaster) -> list[Cap]:
         prices = {name: price_of(f.model, 1, 1) for name, f in self.forecasters.items() if f.model}
-        if prices[forecaster.name] is None and not (forecaster.model and reports_its_cost(forecaster.model)):
+        if prices[forecaster.called] is None and not (forecaster.model and reports_its_cost(forecaster.model)):
             notice(
                 f"`{forecaster.model_name}` has no price, so its spend is not capped. To cap it, set "
                 f"usd_per_million_input and usd_per_million_output under [models.{forecaster.model_name}]."
             )
-        if not prices[forecaster.name] or sum(map(bool, prices.values())) == 1:
+        if not prices[forecaster.called] or sum(map(bool, prices.values())) == 1:
             return [self.cap]
         # The first run to get here fixes the shares: later ones would see less work left.
         ledger, scope = self.home.ledger, self.request.scope
         available = max(0.0, self.cap.limit_usd - ledger.spent(self.cap.scope))
         shares = ledger.allot(scope, {}) or ledger.allot(scope, split(available, self.estimates()))
-        if forecaster.name not in shares:
+        if forecaster.called not in shares:
             return [self.cap]
-        return [self.cap, Cap(f"{scope}/{forecaster.name}", shares[forecaster.name])]
+        return [self.cap, Cap(f"{scope}/{forecaster.called}", shares[forecaster.called])]
 
 
 def _batched(forecaster: Forecaster) -> Forecaster:

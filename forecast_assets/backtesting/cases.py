@@ -40,7 +40,7 @@ _AFFECTED = """
 """
 _UNBUILT = """
     SELECT market_id, NULL::VARCHAR AS event_id, as_of AS since
-    FROM case_times ANTI JOIN cases USING (market_id, as_of) WHERE as_of <= $now
+    FROM case_times ANTI JOIN built_cases USING (market_id, as_of) WHERE as_of <= $now
 """
 
 _BUILD = f"""
@@ -133,7 +133,7 @@ def refresh_cases(home: Home) -> int:
         gone = store.query(
             """
             SELECT * EXCLUDE (recorded_at, batch_id) REPLACE (false AS active)
-            FROM cases SEMI JOIN affected USING (event_id, as_of) ANTI JOIN built USING (case_id)
+            FROM built_cases SEMI JOIN affected USING (event_id, as_of) ANTI JOIN built USING (case_id)
             """,
             affected=affected,
             built=built,

@@ -21,7 +21,7 @@ _CASES = """
     )
     SELECT case_id, market_id, source, as_of, price, c.input_hash,
         if(s.input_hash = c.input_hash, s.probability, NULL) AS stored
-    FROM cases c SEMI JOIN wanted USING (case_id) LEFT JOIN stored s USING (case_id)
+    FROM built_cases c SEMI JOIN wanted USING (case_id) LEFT JOIN stored s USING (case_id)
     WHERE $every OR s.input_hash IS DISTINCT FROM c.input_hash
 """
 _HISTORY = """

@@ -10,6 +10,7 @@ import pyarrow as pa
 from forecast_assets.backtesting.computed import store_changes
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.choosing.names import stored_versions
 from forecast_assets.home import Home
 from forecast_assets.store.sql import literal
 from forecast_assets.store.store import Store
@@ -22,11 +23,10 @@ from forecast_assets.utils.hashing import digest
 _ANSWERS = """
     WITH predicted AS (SELECT case_id FROM selected WHERE $live),
     given AS (
-        SELECT f.* FROM forecast_versions f
+        SELECT f.*, member FROM forecast_versions f JOIN versions USING (forecaster, version)
         SEMI JOIN (
-            SELECT case_id, forecaster, version FROM attempts WHERE current AND forecaster IN ({members})
-            UNION ALL SELECT case_id, forecaster, version FROM predicted, current_forecasters
-            WHERE forecaster IN ({members})
+            SELECT case_id, forecaster, version FROM attempts WHERE forecaster IN ({members})
+            UNION ALL SELECT case_id, forecaster, version FROM predicted, versions
         ) USING (case_id, forecaster, version)
         WHERE forecaster IN ({members})
     ),
@@ -47,7 +47,7 @@ _ANSWERS = """
     FROM case_outcomes c
     LEFT JOIN wanted w USING (case_id)
     CROSS JOIN (SELECT unnest($members) AS member) m
-    LEFT JOIN given g ON g.case_id = c.case_id AND g.forecaster = m.member
+    LEFT JOIN given g ON g.case_id = c.case_id AND g.member = m.member
     WHERE (c.excluded IS NULL AND coalesce(c.as_of >= $since, true) OR c.case_id IN (FROM predicted))
         AND (w.case_id IS NOT NULL OR c.case_id IN (SELECT case_id FROM given))
     ORDER BY c.case_id, m.member
@@ -58,15 +58,18 @@ def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunSu
     """Answer the selected cases, and bring the answers that are stored already up to date."""
     assert isinstance(forecaster.strategy, Derived)
     store, names = home.store, list(forecaster.members)
-    members = store.rows("SELECT * FROM current_forecasters WHERE list_contains(?, forecaster) ORDER BY ALL", [names])
-    if absent := sorted(set(names) - {member["forecaster"] for member in members}):
+    stored = stored_versions(store, names)
+    members = sorted(stored.values(), key=lambda member: (member["forecaster"], member["version"]))
+    if absent := sorted(set(names) - stored.keys()):
         retract(store, forecaster.name)
         return RunSummary(stopped=f"its member `{absent[0]}` has no forecasts yet")
     who = _inheriting(forecaster, members)
     about = {"members": names, "forecaster": forecaster.name, "version": who["version"], "since": who["starts_at"]}
     # Spelled out, so that the scans skip every other forecaster's rows.
-    sql = _ANSWERS.format(members=", ".join(map(literal, names)), final=FINAL)
-    given = store.frame(sql, about | {"live": forecaster.live}, selected=selected.select(["case_id"]))
+    sql = _ANSWERS.format(members=", ".join(literal(member["forecaster"]) for member in members), final=FINAL)
+    versions = [{"member": name, "forecaster": r["forecaster"], "version": r["version"]} for name, r in stored.items()]
+    inputs = {"selected": selected.select(["case_id"]), "versions": pa.Table.from_pylist(versions)}
+    given = store.frame(sql, about | {"live": forecaster.live}, **inputs)
     cases = given.drop_duplicates("case_id").set_index("case_id", drop=False).rename_axis(None)
     answers = given.pivot(index="case_id", columns="member", values="probability").reindex(columns=names).dropna()
 

@@ -8,17 +8,21 @@ from typing import Any
 
 import orjson
 
+from forecast_assets.backtesting.version_sources import as_stored_before, rebuilt, source_row
+from forecast_assets.choosing.names import PREVIOUS, stored_versions, versions_named
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm import presets
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.tables.forecasts import FORECASTERS
+from forecast_assets.store.tables.versions import VERSION_LABELS, VERSION_SOURCES
 from forecast_assets.strategies.base import Computed, Strategy
 from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.custom import Custom
 from forecast_assets.strategies.derived import Derived
 from forecast_assets.strategies.learner import Learner
-from forecast_assets.strategies.names import model_and_strategy, parse
+from forecast_assets.strategies.names import model_and_strategy, parse, without_version
 from forecast_assets.strategies.registry import Registry
 from forecast_assets.strategies.scratchpad import Scratchpad, Split
 from forecast_assets.utils.clock import as_utc, start_of
@@ -37,6 +41,12 @@ class Forecaster:
     model: ModelSettings | None = None
     members: tuple[str, ...] = ()
     live: bool = False
+    # name@version, for a stored version that is run again. It does not become the current one.
+    pinned_as: str | None = None
+
+    @property
+    def called(self) -> str:
+        return self.pinned_as or self.name
 
     @property
     def model_name(self) -> str:
@@ -97,12 +107,23 @@ def refresh_start_dates(home: Home) -> None:
     home.store.add(FORECASTERS, rows)
 
 
+def record_source(home: Home, forecaster: Forecaster) -> None:
+    """Keep the prompts or code of a version that is about to be asked."""
+    if isinstance(forecaster.strategy, Strategy) and not forecaster.pinned_as:
+        key = {"forecaster": forecaster.name, "version": forecaster.version}
+        home.store.add(VERSION_SOURCES, [key | source_row(home, forecaster.strategy, forecaster.model)])
+
+
+def record_label(home: Home, name: str, version: str, label: str) -> None:
+    home.store.add(VERSION_LABELS, [{"forecaster": name, "version": version, "label": label}])
+
+
 def forecaster_named(home: Home, name: str, upgrade: bool = False, live: bool = False) -> Forecaster:
     """A learner that was last run on the earliest outcomes keeps that method, and so its answers, until `upgrade`."""
     forecaster = _ForecasterBuilder(home, live).named(name)
     if live:
         forecaster = _made_live(forecaster)
-    if isinstance(forecaster.strategy, Learner) and not upgrade:
+    if isinstance(forecaster.strategy, Learner) and not upgrade and not forecaster.pinned_as:
         earlier = replace(forecaster, strategy=forecaster.strategy.with_earliest_lessons())
         stored = home.store.value("SELECT version FROM current_forecasters WHERE forecaster = ?", [name])
         if stored == earlier.version != forecaster.version:
@@ -137,7 +158,7 @@ def forecaster_names(
     alone = [name for name in wanted if not roster.needs_model(name)]
     if strategies and not models and len(alone) < len(wanted):
         raise ForecastError("A strategy needs a model. Name one with --model, or add one: see `forecast init`.")
-    pairs = [f"{model}/{name}" for model in models for name in wanted if name not in alone]
+    pairs = [roster.with_hash(f"{model}/{name}") for model in models for name in wanted if name not in alone]
     return with_members(home, [*BASELINES, *pairs, *alone], live)
 
 
@@ -169,6 +190,8 @@ class _ForecasterBuilder:
         if name in within:
             raise CircularEnsemble(f"The ensemble `{name}` is among its own members.")
         model_name, strategy_name = model_and_strategy(name)
+        if model_name is not None and without_version(name)[1] is not None:
+            return self._pinned(name, model_name)
         if model_name is None and self.needs_model(name):
             raise ForecastError(f"`{name}` is neither a baseline nor model/strategy. {nearest(name, BASELINES)}")
         model = self._model(model_name) if model_name is not None else None
@@ -179,7 +202,40 @@ class _ForecasterBuilder:
             return Forecaster(name, strategy, members=self._members(strategy, model_name, (*within, name)))
         if isinstance(strategy, Scratchpad) and strategy.options.prompt_id:
             strategy = self._with_stored_prompt(strategy)
-        return Forecaster(name, strategy, model)
+        forecaster = Forecaster(name, strategy, model)
+        if isinstance(strategy, Custom):
+            for same_code, version in as_stored_before(self.home, name, strategy):
+                if (known := replace(forecaster, strategy=same_code)).version == version:
+                    return known
+        return forecaster
+
+    def with_hash(self, name: str) -> str:
+        """name@version with the whole hash, which keeps its meaning while versions are added. Others are unchanged."""
+        plain, wanted = without_version(name)
+        if wanted is None:
+            return name
+        stored, current = versions_named(self.home.store, [plain])[0], None
+        with suppress(ForecastError):
+            current = forecaster_named(self.home, plain, live=self.live)
+        # An edit that has yet to be run is about to make the stored version the previous one.
+        if not (wanted == PREVIOUS and current and current.model and current.version != stored["version"]):
+            stored = versions_named(self.home.store, [name])[0]
+        if current and current.version == stored["version"]:
+            return plain
+        return f"{stored['forecaster']}@{stored['version']}"
+
+    def _pinned(self, name: str, model_name: str) -> Forecaster:
+        (stored,) = versions_named(self.home.store, [name])
+        plain, version, settings = stored["forecaster"], stored["version"], self._model(model_name)
+        try:
+            strategy, model = rebuilt(self.home, plain, version, settings)
+            if isinstance(strategy, Scratchpad) and strategy.options.prompt_id:
+                strategy = self._with_stored_prompt(strategy)
+            if (forecaster := Forecaster(plain, strategy, model, pinned_as=name)).version != version:
+                raise ForecastError("it had another model, or a built-in prompt or method that has changed since")
+        except ForecastError as error:
+            raise ForecastError(f"`{name}` cannot be run again: {str(error).removesuffix('.')}.") from None
+        return forecaster
 
     def expanded(self, strategy: str) -> list[str]:
         with suppress(ForecastError):
@@ -200,7 +256,7 @@ class _ForecasterBuilder:
 
     def _is_relative(self, member: str, within: tuple[str, ...] = ()) -> bool:
         with suppress(ForecastError):
-            return parse(member)[0] in self.registry.names and self.needs_model(member, within)
+            return parse(without_version(member)[0])[0] in self.registry.names and self.needs_model(member, within)
         return False
 
     def _members(self, derived: Derived, model_name: str | None, within: tuple[str, ...]) -> tuple[str, ...]:
@@ -208,13 +264,15 @@ class _ForecasterBuilder:
         for member in derived.options.members:
             model, strategy = (model_name, member) if self._is_relative(member) else model_and_strategy(member)
             members += [f"{model}/{name}" if model else name for name in self.expanded(strategy)]
-        for member in members:
+        for place, member in enumerate(members):
             try:
+                if "/" in member:
+                    members[place] = member = self.with_hash(member)
                 self.named(member, within)
             except CircularEnsemble:
                 raise
             except ForecastError as error:
-                if not self.home.store.value("SELECT 1 FROM current_forecasters WHERE forecaster = ?", [member]):
+                if not stored_versions(self.home.store, [member]):
                     raise ForecastError(
                         f"`{within[-1]}` has a member that is neither stored nor runnable: {error}"
                     ) from None

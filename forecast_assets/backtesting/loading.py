@@ -20,7 +20,7 @@ def load_cases(home: Home, wanted: pa.Table, context: str = "none", snapshots: i
     wanted = wanted.select(["case_id", "event_id", "as_of"])
     rows = home.store.rows(
         """
-        WITH asked AS (SELECT * FROM cases SEMI JOIN wanted USING (event_id, as_of))
+        WITH asked AS (SELECT * FROM built_cases SEMI JOIN wanted USING (event_id, as_of))
         SELECT c.case_id, c.market_id, c.event_id, c.as_of, c.source, c.domain, c.close_at, c.price, c.price_age_days,
             c.event_title, c.event_kind, coalesce(m.question, c.event_title) AS question, m.rules, m.background,
             c.question_type, c.options, c.range_min, c.range_max, c.open_lower, c.open_upper, c.zero_point, c.unit,

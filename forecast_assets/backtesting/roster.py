@@ -1,17 +1,19 @@
 """Which forecasters can be run from the UI, which the daily loop runs, and where each one's last run left it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.forecasters import Forecaster, forecaster_named, forecaster_names
 from forecast_assets.backtesting.selection import require_a_future
+from forecast_assets.choosing.hiding import set_hidden
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm import presets
 from forecast_assets.store.tables.backtests import BACKTEST_STATUS
 from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.names import without_version
 
 TRIAL_EVENTS = 10
 
@@ -63,7 +65,7 @@ def nothing_to_ask(home: Home, forecaster: Forecaster) -> str | None:
 
 
 def record_status(home: Home, name: str, request: BacktestRequest, stopped: str | None) -> None:
-    if name not in BASELINES:
+    if name not in BASELINES and without_version(name)[1] is None:
         home.store.add(BACKTEST_STATUS, [_status(name, request, stopped)])
 
 
@@ -80,18 +82,30 @@ def kept_to_its_trial(home: Home, name: str, request: BacktestRequest, among_man
     """
     if name in forecaster_names(home):
         return request
-    sql = (
-        'SELECT filter AS "where", event_limit AS "limit" FROM backtest_status WHERE forecaster = ? AND NOT unattended'
-    )
+    sql = """
+        SELECT filter AS "where", event_limit AS "limit", split FROM backtest_status
+        WHERE forecaster = ? AND NOT unattended
+    """
     last = home.store.rows(sql, [name])
     selection = last[0] if last else {"limit": TRIAL_EVENTS if among_many else None}
     # Alone, since the others' release dates would change which events a limit takes.
     return replace(request, forecasters=(name,), **selection) if any(selection.values()) else request
 
 
+def hide_forecasters(home: Home, names: Sequence[str], undo: bool = False) -> list[str]:
+    """Leave them out of the next evaluation, or bring them back. Returns what to tell the user."""
+    said = set_hidden(home.store, names, not undo)
+    with suppress(ForecastError):
+        enrolled = [] if undo else [name for name in forecaster_names(home) if name in names]
+        said += [
+            f"{name} is still run, and paid for, until [backtest] in forecast.toml leaves it out." for name in enrolled
+        ]
+    return said
+
+
 def _status(name: str, request: BacktestRequest, stopped: str | None) -> dict[str, object]:
     chosen = {"unattended": request.unattended, "filter": request.where, "event_limit": request.limit}
-    return {"forecaster": name, **chosen, "stopped": stopped or None}
+    return {"forecaster": name, **chosen, "split": request.split, "stopped": stopped or None}
 
 
 def _without_a_future(home: Home, forecaster: Forecaster) -> str | None:

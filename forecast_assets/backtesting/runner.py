@@ -58,6 +58,10 @@ class RunSummary:
     unconfirmed_usd: float = 0.0
     stopped: str = ""
     first_failure: str = ""
+    # A line for each reason why selected cases are skipped, also by earlier runs, with what to do.
+    why_skipped: str = ""
+    # Whether it replaced another version as the current one.
+    new_version: bool = False
 
 
 class Runner:
@@ -210,7 +214,7 @@ class Runner:
             now = self.home.now()
             forecasts = [row | {"predicted_at": now} for row in forecasts]
             forecasts = [row | {"input_hash": None} if row["status"] == "ok" else row for row in forecasts]
-        if self.home.store.append(FORECASTS, forecasts):
+        if self.home.store.append(FORECASTS, forecasts) and not self.forecaster.pinned_as:
             # Only now, so that a version with no answer, as from a mistyped model id, does not become the current one.
             self.home.store.add(FORECASTERS, [self.forecaster.row()])
 

@@ -6,28 +6,26 @@ from functools import partial
 import pyarrow as pa
 
 from forecast_assets.backtesting.forecasters import Forecaster
+from forecast_assets.choosing.cases import matching_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.catalogue import STATED_CUTOFFS
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FINAL
-from forecast_assets.store.user_sql import explained, require_one_query
 from forecast_assets.utils.clock import start_of, zoneless
 
 
-def select_cases(home: Home, where: str | None, limit: int | None, since: datetime | None) -> pa.Table:
+def select_cases(
+    home: Home, where: str | None, limit: int | None, since: datetime | None, split: str | None = None
+) -> pa.Table:
     """Eligible cases, whole event after whole event: matured and priced events first, then by a seeded hash.
 
     `limit` counts events, and `since` keeps it to cases that every model in the run may take.
     """
     # Each forecaster's run in one command asks for the same list.
     query, matching = home.store.remembered, ""
-    if where:
-        # On its own against `cases`, so that a filter cannot name an outcome by accident.
-        sql = f"SELECT case_id FROM cases WHERE (\n{where}\n)"
-        with explained("--where is not a condition on `cases`"):
-            require_one_query(sql)
-            query = partial(home.store.query, matching=home.store.query(sql))
+    if (chosen := matching_cases(home.store, where, split)) is not None:
+        query = partial(home.store.query, matching=chosen)
         matching = "SEMI JOIN matching USING (case_id)"
     return query(
         f"""

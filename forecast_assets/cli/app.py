@@ -25,6 +25,15 @@ app.add_typer(import_app, name="import")
 EveryForecaster = Annotated[
     bool, typer.Option("--all", help="List every forecaster, not only the leaders, the baselines and your own.")
 ]
+Where = Annotated[str | None, typer.Option("--where", metavar="SQL", help="A condition on the view `cases`.")]
+Side = Annotated[
+    str | None,
+    typer.Option("--split", metavar="dev|test", help="Only the events to tune on, or those that test your choice."),
+]
+Forecasters = Annotated[
+    list[str] | None,
+    typer.Option("--forecaster", metavar="NAME", help="Only this one, or name@version, and the baselines. Repeatable."),
+]
 
 
 def open_home(path: Path | None = None, *, only_views: bool = False) -> "Home":

@@ -5,6 +5,7 @@ from forecast_assets.backtesting.budgets import CostEstimate
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.backtesting.learning import unexplained
 from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.choosing.names import stored_versions
 from forecast_assets.cli.output import plain, print_table, say
 from forecast_assets.llm.presets import reports_its_cost, shutdown_warning
 from forecast_assets.runs import Runs
@@ -19,22 +20,58 @@ def run_backtest(runs: Runs, backtest: Backtest) -> None:
     runs.backtest(backtest.cap, [backtest], lambda stage: run_forecasters(runs, stage))
 
 
-def run_forecasters(runs: Runs, backtest: Backtest) -> None:
+def run_and_print(runs: Runs, backtest: Backtest, every: bool) -> None:
+    """On a side of the split, only the run's own results are computed, and the stored ones stay as they are."""
+    from forecast_assets.cli.leaderboard import paragraph, print_leaderboard, print_results
+    from forecast_assets.evaluation.against_previous import edit_in_words, edits
+    from forecast_assets.evaluation.filtered import results_of_run
+
+    home, request = backtest.home, backtest.request
+
+    def ask(stage: Backtest) -> None:
+        done = run_forecasters(runs, stage)
+        for edit in edits(home, stage.worth_comparing(done), stage.cases, request.split):
+            for text in edit_in_words(home, edit):
+                paragraph(text)
+            say()
+
+    runs.backtest(backtest.cap, [backtest], ask, None if request.split else "evaluate")
+    if request.split:
+        results = results_of_run(home, request.forecasters, backtest.cases, request.where, request.split)
+        print_results(results, every=every, including=request.forecasters)
+        return
+    print_leaderboard(home, every=every, including=request.forecasters)
+    if hidden := [name for name, row in stored_versions(home.store, request.forecasters).items() if row["hidden"]]:
+        paragraph(f"Hidden, and so not shown: {listed(hidden)}. `forecast hide NAME --undo` brings one back.")
+
+
+def run_forecasters(runs: Runs, backtest: Backtest) -> dict[str, RunSummary]:
     asked: list[RunSummary] = []
+    summaries = {}
     try:
         for name, done in runs.forecasters(backtest):
+            summaries[name] = done
             if backtest.forecasters[name].model:
                 asked.append(done)
-                if len(asked) <= _MOST_LINES or done.stopped or done.failed or done.waiting:
+                if (
+                    len(asked) <= _MOST_LINES
+                    or done.stopped
+                    or done.failed
+                    or done.waiting
+                    or (done.skipped and not done.answered)
+                ):
                     _print_summary(name, done)
             elif done.stopped:
                 notice(f"{name} waits: {done.stopped}.")
+            elif done.why_skipped and len(backtest.forecasters) <= _MOST_LINES:
+                notice("\n".join(f"{name}: {line}" for line in done.why_skipped.splitlines()))
     except KeyboardInterrupt:
         notice("Interrupted. What was paid for is kept: run the same command to go on.")
         raise
     if len(asked) > _MOST_LINES:
         answered, cost = sum(done.answered for done in asked), sum(done.cost_usd for done in asked)
         notice(f"All {len(asked):,} forecasters: {answered:,} answered, ${cost:.4f}.")
+    return summaries
 
 
 def _print_summary(name: str, done: RunSummary) -> None:
@@ -42,6 +79,8 @@ def _print_summary(name: str, done: RunSummary) -> None:
         f"{name}: {done.answered:,} answered, {done.failed:,} failed, {done.skipped:,} skipped; "
         f"{done.paid_calls:,} model calls, {done.cached_calls:,} from the cache, ${done.cost_usd:.4f}."
     )
+    for line in done.why_skipped.splitlines():
+        notice(f"  {line}")
     if done.unconfirmed_usd:
         notice(f"  Calls that got no reply may have cost up to ${done.unconfirmed_usd:.4f} more. The cap counts that.")
     if done.waiting:

@@ -4,8 +4,9 @@ from forecast_assets.backtesting.backtest import Backtest
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.cli.backtests import print_plan, run_forecasters
 from forecast_assets.cli.findings import print_findings
-from forecast_assets.cli.leaderboard import paragraph, print_leaderboard
+from forecast_assets.cli.leaderboard import paragraph, print_leaderboard, print_results
 from forecast_assets.cli.output import say
+from forecast_assets.evaluation.filtered import results_of_run
 from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.papers.experiments.stages import prompt_tests, stages
 from forecast_assets.runs import Runs
@@ -24,6 +25,7 @@ def print_experiment_plan(experiment: Experiment, every: bool = False) -> None:
 def run_experiment(experiment: Experiment, every: bool = False) -> None:
     home = experiment.home
     forecasters: list[str] = []
+    split = experiment.asked.split
 
     def ask(stage: Backtest) -> None:
         if not forecasters:
@@ -32,7 +34,11 @@ def run_experiment(experiment: Experiment, every: bool = False) -> None:
         forecasters.extend(stage.forecasters)
 
     with Runs(home) as runs:
-        runs.backtest(experiment.asked.cap(home), stages(experiment), ask)
+        runs.backtest(experiment.asked.cap(home), stages(experiment), ask, None if split else "evaluate")
+    if split:
+        print_results(results_of_run(home, forecasters, experiment.backtest.cases, None, split), every=every)
+        paragraph("The paper's analyses are of all stored forecasts. `forecast report` brings them up to date.")
+        return
     print_leaderboard(home, every=every, including=forecasters)
     print_findings(experiment, forecasters)
     if experiment.time_blind:

@@ -54,7 +54,8 @@ def print_results(
     for note in filter(None, notes):
         paragraph(note)
     if len(shown) < sum(len(group.rows) for group in results.groups):
-        say(f"`forecast evaluate --all` prints every table in full, with {counted(len(results.scored), 'forecaster')}.")
+        command = "--all" if results.sample else "`forecast evaluate --all`"
+        say(f"{command} prints every table in full, with {counted(len(results.scored), 'forecaster')}.")
 
 
 def print_pair(home: "Home", a: str, b: str) -> None:

@@ -31,14 +31,14 @@ class Spending(dg.Config):
     deps=["forecastbench", "prophet_arena", "user_files", "events", "markets", "prices", "snapshots"],
     # What is captured becomes a case only as the clock passes midnight, which the sensor new_settlements looks for.
     automation_condition=follows(dg.AssetSelection.groups("imports")),
-    metadata=columns_of(CASES),
+    metadata=columns_of(CASES) | {"dagster/table_name": CASES.name},
     kinds={"duckdb"},
 )
 @step
 def cases(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
     """What forecasters are asked: each market at an instant, with the wording, price and snapshots known by then."""
     refresh_cases(home)
-    return recorded(context, home, **{"dagster/row_count": home.store.value("SELECT count(*) FROM cases")})
+    return recorded(context, home, **{"dagster/row_count": home.store.value("SELECT count(*) FROM built_cases")})
 
 
 prepare_cases = dg.define_asset_job(

@@ -14,11 +14,11 @@ _EVERY_SUNDAY: Any = dg.AutomationCondition.cron_tick_passed("0 3 * * 0")
 
 _LATER_INPUTS = """
     SELECT case_id, if(worded_at > as_of, 'its wording', 'its price') AS too_late
-    FROM cases WHERE worded_at > as_of OR price_age_days < 0
+    FROM built_cases WHERE worded_at > as_of OR price_age_days < 0
     UNION ALL
     SELECT case_id, 'a snapshot' FROM (
         SELECT case_id, any_value(c.snapshots) AS shown, count(s.captured_at) AS captured
-        FROM cases c LEFT JOIN snapshot_texts s ON s.event_id = c.event_id AND s.captured_at <= c.as_of
+        FROM built_cases c LEFT JOIN snapshot_texts s ON s.event_id = c.event_id AND s.captured_at <= c.as_of
         WHERE c.snapshots > 0 GROUP BY case_id
     ) WHERE shown > captured
 """
@@ -30,7 +30,7 @@ _UNEVEN_COUNTS = """
             UNION ALL SELECT forecaster FROM typed_attempts WHERE current AND status <> 'skipped'
         ) GROUP BY ALL
     )
-    SELECT forecaster, (SELECT count(*) FROM cases) AS cases,
+    SELECT forecaster, (SELECT count(*) FROM built_cases) AS cases,
         coalesce(n, 0) + coalesce((SELECT n FROM counted WHERE forecaster IS NULL), 0) AS accounted_for
     FROM current_forecasters LEFT JOIN counted USING (forecaster) WHERE accounted_for <> cases
 """

@@ -12,7 +12,7 @@ from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
 from forecast_assets.defs.records import HomeResource, columns_of, recorded
 from forecast_assets.defs.resources import unreadable_settings
-from forecast_assets.defs.steps import BACKFILL_TAG, is_unattended, step
+from forecast_assets.defs.steps import BACKFILL_TAG, is_in_process, is_unattended, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.store.tables.backtests import BACKTEST_STATUS
@@ -25,6 +25,8 @@ class Choices(dg.Config):
     # The Launchpad hides a field whose default is None.
     where: str | None = Field("", description="A SQL condition on `cases`, such as source = 'kalshi'.")
     limit: int | None = Field(0, ge=0, description="Take only this many whole events. 0 sets no limit.")
+    split: str | None = Field("", description="dev for the events to tune on, or test. Opening the test is recorded.")
+    label: str | None = Field("", description="A note on this version, such as what was changed.")
     retry_failed: bool = Field(False, description="Draw a new sample for each failed case.")
     upgrade: bool = Field(False, description="Run a forecaster whose prompt this release has changed.")
     batch: bool = Field(False, description="Use the Batch API, at half price. The sensor ended_batches collects it.")
@@ -78,7 +80,10 @@ def forecasts(context: dg.AssetExecutionContext, config: Choices, home: HomeReso
         _report_stop(context, home, request, summary.stopped)
         raise Unfinished(_why_unfinished(planned, name, summary), asdict(summary))
     roster.record_status(home, name, request, None)
-    return recorded(context, home, **asdict(summary), selection={"where": request.where, "limit": request.limit})
+    selection = {"where": request.where, "limit": request.limit, "split": request.split}
+    # A command prints this itself, once all its forecasters have run.
+    edited = {} if is_in_process(context) else _against_previous(planned, name, summary)
+    return recorded(context, home, **edited, **asdict(summary), selection=selection)
 
 
 @dg.sensor(
@@ -121,10 +126,11 @@ def _request(context: dg.AssetExecutionContext, config: Choices, home: Home) -> 
         "scope": config.scope or backfill_id or first_run or context.run.run_id,
         "where": (config.where or "").strip() or None,
         "limit": config.limit or None,
+        "split": (config.split or "").strip() or None,
         "unattended": config.unattended or is_unattended(context),
     }
     request = BacktestRequest(**chosen)
-    if config.scope or request.where or request.limit:
+    if config.scope or request.where or request.limit or request.split:
         return request
     kept = roster.kept_to_its_trial(home, name, request, among_many=bool(backfill_id))
     if kept is not request:
@@ -132,6 +138,13 @@ def _request(context: dg.AssetExecutionContext, config: Choices, home: Home) -> 
             f"{name} is not listed under [backtest], so this is a trial. For all cases, set where: 'true'."
         )
     return kept
+
+
+def _against_previous(planned: Backtest, name: str, summary: RunSummary) -> dict[str, str]:
+    from forecast_assets.evaluation.against_previous import edit_in_words, edits
+
+    found = edits(planned.home, planned.worth_comparing({name: summary}), planned.cases, planned.request.split)
+    return {"against previous": " ".join(edit_in_words(planned.home, found[0]))} if found else {}
 
 
 def _partitions_of(instance: dg.DagsterInstance, backfill_id: str) -> list[str]:

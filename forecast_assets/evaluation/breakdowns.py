@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from forecast_assets.evaluation import scoring
-from forecast_assets.evaluation.panel import Cases, Entrant, Labels, Panel
+from forecast_assets.evaluation.panel import NOT_CHOSEN, Cases, Entrant, Labels, Panel
 from forecast_assets.evaluation.scoring import Row
 from forecast_assets.settings.evaluation import EvaluationSettings
 
@@ -35,7 +35,7 @@ def reliability(panel: Panel) -> list[Row]:
 
 def funnel(panel: Panel) -> list[Row]:
     cases = panel.cases
-    common = _in_order(cases.excluded.counts(~cases.eligible))
+    common = sorted(_in_order(cases.excluded.counts(~cases.eligible)), key=lambda step: step[0] != NOT_CHOSEN)
     rows = list(_steps(None, common, 1, cases.size))
     for entrant in panel.entrants:
         steps = _in_order(entrant.left_out)

@@ -1,34 +1,41 @@
-"""The test of one declared pair of forecasters, which is corrected for no other pair."""
+"""The test of one declared pair of forecasters. It is corrected only for other finalists on the test events."""
 
 from dataclasses import replace
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.comparisons import FIXED, SEQUENTIAL, Look, Pair, corrected
-from forecast_assets.evaluation.panel import read_panel
 from forecast_assets.evaluation.rank_groups import case_kinds
+from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.evaluation.scoring import Row
 from forecast_assets.home import Home
-from forecast_assets.settings.section import nearest
 
 
-def compare(home: Home, a: str, b: str) -> Row:
+def compare(home: Home, a: str, b: str, where: str | None = None, split: str | None = None) -> Row:
     """A row like those of `comparisons`, from the records as they are now. Each name may be `name@version`.
 
     It is that of the priced cases, unless too few of them are shared. `other_kind` holds the other row, or None.
     The test is the fixed one, unless the settings ask for the sequential one everywhere.
     """
-    known = home.store.rows("SELECT * FROM forecasters ORDER BY forecaster, recorded_at")
-    chosen = [_find(name, known) for name in (a, b)]
-    if chosen[0] is chosen[1]:
+    return compare_in(home, pair_sample(home, a, b, where, split), a, b)
+
+
+def pair_sample(home: Home, a: str, b: str, where: str | None, split: str | None) -> Sample:
+    """The two versions, under the names as given, and the chosen cases."""
+    sample = ResultFilter.of(where, split, (a, b)).applied(home, "compare", baselines=False)
+    if len(sample.versions) < 2:
         raise ForecastError(f"`{a}` and `{b}` are the same forecaster. Name two, or two versions as name@version.")
-    panel, settings = read_panel(home, chosen), home.settings.evaluation
+    return replace(sample, versions=dict(zip((a, b), sample.versions.values(), strict=True)))
+
+
+def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
+    """As `compare`, for two of a sample's versions. On the test, it allows for each other version that has seen it."""
+    sample = replace(sample, versions={name: sample.versions[name] for name in (a, b)})
+    panel, settings = sample.panel(home), home.settings.evaluation
     settings = settings.model_copy(update={"test": SEQUENTIAL if settings.test == SEQUENTIAL else FIXED})
-    entrants = one, other = [
-        replace(entrant, about=entrant.about | {"forecaster": name})
-        for entrant, name in zip(panel.entrants, (a, b), strict=True)
-    ]
+    entrants = one, other = sorted(panel.entrants, key=lambda entrant: entrant.name != a)
     rows: list[Row] = [
-        corrected([Look.at(pair, None, settings)], 0, settings, None)[0] | {"case_kind": kind}
+        sample.labelled(corrected([Look.at(pair, None, settings)], sample.others_seen, settings, None)[0])
+        | {"case_kind": kind}
         for kind, wanted in case_kinds(panel.cases).items()
         if (pair := Pair.of(one, other, one.scored.where(wanted), other.scored, settings))
     ]
@@ -36,29 +43,10 @@ def compare(home: Home, a: str, b: str) -> Row:
         counts = " and ".join(f"{len(entrant.scored):,}" for entrant in entrants)
         waiting = " Early cases wait until they mature, unless backtest.include_early is set."
         early = not home.settings.backtest.include_early and all(len(entrant.early) for entrant in entrants)
+        among = " among those chosen" * (sample.cases is not None)
         raise ForecastError(
-            f"`{a}` and `{b}` share no scored case (they have {counts}), so they cannot be compared.{waiting * early}"
+            f"`{a}` and `{b}` share no scored case{among} (they have {counts}), "
+            f"so they cannot be compared.{waiting * early}"
         )
     main, *rest = sorted(rows, key=lambda row: -min(row["events"], settings.min_events))
     return main | {"other_kind": rest[0] if rest else None}
-
-
-def _find(name: str, known: list[Row]) -> Row:
-    if not known:
-        raise ForecastError("There are no forecasters to compare yet. Run `forecast backtest`.")
-    # A name may itself hold an @, so the whole of it is tried first.
-    for row in known:
-        if row["forecaster"] == name and row["current"]:
-            return row
-    forecaster, _, version = name.rpartition("@")
-    versions = [row for row in known if row["forecaster"] == forecaster]
-    if not versions:
-        missing = forecaster or name
-        raise ForecastError(f"There is no forecaster `{missing}`. {nearest(missing, {r['forecaster'] for r in known})}")
-    exact = [row for row in versions if row["version"] == version]
-    matches = exact or [row for row in versions if version and row["version"].startswith(version)]
-    if len(matches) != 1:
-        listed = ", ".join(row["version"] + " (current)" * row["current"] for row in versions)
-        problem = "several versions that start with" if matches else "no version"
-        raise ForecastError(f"`{forecaster}` has {problem} `{version}`. Its versions, oldest first: {listed}.")
-    return matches[0]

@@ -16,7 +16,14 @@ MOST_NAMES = 3
 
 def headline(results: Results, groups: Sequence[RankGroup] | None = None) -> list[str]:
     """Short paragraphs, of which the first is the answer. By default on the first priced and first unpriced group."""
-    groups = groups or results.first_groups
+    answer, *details = _paragraphs(results, groups or results.first_groups)
+    if not (sample := results.sample):
+        return [answer, *details]
+    unshown = "These verdicts do not allow for every version that has seen the test. `forecast compare` does."
+    return [sample.label + answer, *details, *sample.notes(), *[unshown] * bool(sample.others_seen)]
+
+
+def _paragraphs(results: Results, groups: Sequence[RankGroup]) -> list[str]:
     if not groups:
         outdated = "These results were computed by an earlier release. Run `forecast evaluate`."
         return [outdated if results.scored else "There are no scored forecasts yet."]
@@ -51,7 +58,7 @@ def what_would_settle(results: Results, lead: Lead) -> str:
     pair, settings = lead.pair, results.settings
     if pair["events"] < settings.min_events:
         return f"A verdict needs {settings.min_events} events."
-    if lead.established or pair["p_value"] is None:
+    if lead.established or pair["p_value"] is None or (lead.direction and results.exploratory):
         return ""
     if lead.few_dates:
         return (
@@ -71,6 +78,8 @@ def what_would_settle(results: Results, lead: Lead) -> str:
 
 def _how_sure(results: Results, lead: Lead) -> str:
     pair = lead.pair
+    if lead.direction and results.exploratory:
+        return f"it did {lead.direction} on these development cases"
     if lead.direction:
         return f"it is {lead.direction}" if lead.established else f"it did {lead.direction} on {lead.these_dates}"
     if pair["p_value"] is None:

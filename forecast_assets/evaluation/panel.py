@@ -23,15 +23,18 @@ from forecast_assets.store.tables.forecasts import FORECASTS
 BASELINES = ("market", "base-rate", "coin")
 # Run here, imported from the user's files, published by others, and the baselines. Earlier ones are shown first.
 ROLES = ("own", "imported", "entrant", "baseline")
-CURRENT = "SELECT * FROM current_forecasters WHERE NOT time_blind ORDER BY forecaster"
+CURRENT = "SELECT * FROM shown_forecasters WHERE NOT time_blind ORDER BY forecaster"
 
 _NUMBER_CASES = """
     CREATE TEMP TABLE numbered AS
     SELECT (row_number() OVER (ORDER BY event_id, as_of, case_id) - 1)::INT AS place, case_id, event_id, source, domain,
         market_id, as_of, close_at, outcome, price, price_age_days, bid, ask, price_flag, event_kind, rung, matured,
-        quotes_odds, excluded, input_hash, context_hash{more}
+        quotes_odds, {excluded} AS excluded, input_hash, context_hash{more}
     FROM case_outcomes
 """
+# Such a case stays among the cases, so that the funnel counts it and its siblings do not pass for a whole event.
+NOT_CHOSEN = "not_chosen"
+_UNLESS_CHOSEN = f"if(case_id IN (SELECT case_id FROM chosen), excluded, '{NOT_CHOSEN}')"
 _CASES = """
     SELECT coalesce(event_id <> lag(event_id) OVER (ORDER BY place), false) AS new_event, market_id, source, domain,
         as_of, epoch(close_at - as_of) / 86400 AS horizon_days, outcome::DOUBLE AS outcome, price, price_age_days,
@@ -48,7 +51,7 @@ _FORECASTS = """
     FROM {forecasts} f
     JOIN who ON who.forecaster = f.forecaster AND who.version = f.version
     JOIN numbered c ON c.case_id = f.case_id
-    WHERE {visible}
+    WHERE {visible}{chosen}
 """
 
 
@@ -188,8 +191,16 @@ class Panel:
     extra: pa.Table | None = None
 
 
-def read_panel(home: Home, forecasters: Sequence[dict[str, Any]] | None = None, extra: Sequence[str] = ()) -> Panel:
-    """The answers of the given rows of `forecasters`, or else of every current one that is not time-blind."""
+def read_panel(
+    home: Home,
+    forecasters: Sequence[dict[str, Any]] | None = None,
+    extra: Sequence[str] = (),
+    chosen: pa.Table | None = None,
+) -> Panel:
+    """The answers of the given rows of `forecasters`, or else of every current one that is not hidden or time-blind.
+
+    Given `chosen`, a case whose case_id it lacks is excluded.
+    """
     about = home.store.rows(CURRENT) if forecasters is None else forecasters
     who = pa.table(
         {
@@ -198,9 +209,15 @@ def read_panel(home: Home, forecasters: Sequence[dict[str, Any]] | None = None, 
         }
     )
     files = home.store.files
-    forecasts = _FORECASTS.format(forecasts=scan(files, FORECASTS, large=True), visible=visible(files, FORECASTS))
-    with home.store.session(_NUMBER_CASES, who=who) as session:
-        session.execute(_NUMBER_CASES.format(more="".join(f", {name} AS extra_{name}" for name in extra)))
+    forecasts = _FORECASTS.format(
+        forecasts=scan(files, FORECASTS, large=True),
+        visible=visible(files, FORECASTS),
+        chosen="" if chosen is None else f" AND c.excluded IS DISTINCT FROM '{NOT_CHOSEN}'",
+    )
+    excluded, inputs = ("excluded", {}) if chosen is None else (_UNLESS_CHOSEN, {"chosen": chosen})
+    with home.store.session("case_outcomes", who=who, **inputs) as session:
+        more_columns = "".join(f", {name} AS extra_{name}" for name in extra)
+        session.execute(_NUMBER_CASES.format(excluded=excluded, more=more_columns))
         listed = ", ".join(f"extra_{name} AS {name}" for name in extra)
         more = session.sql(f"SELECT {listed} FROM numbered ORDER BY place").to_arrow_table() if extra else None
         cases = Cases(session.sql(_CASES).to_arrow_table(), home.settings.backtest.include_early)

@@ -8,6 +8,9 @@ from typing import TYPE_CHECKING, Any
 from forecast_assets.evaluation.lead import Lead
 
 if TYPE_CHECKING:
+    import pandas as pd
+
+    from forecast_assets.evaluation.result_filter import Sample
     from forecast_assets.home import Home
     from forecast_assets.store.rows import Rows
 
@@ -64,10 +67,15 @@ class RankGroup:
 
 
 class Results:
-    """The stored results, or else `tables` as an evaluation returns them. Only the rows asked for are read."""
+    """The stored results, or else `tables` as an evaluation returns them. Only the rows asked for are read.
 
-    def __init__(self, home: "Home", tables: "Mapping[str, Rows] | None" = None) -> None:
-        self.home, self._tables = home, tables or {}
+    `sample` is set if they are about chosen cases or forecasters. Whoever reads past the tables must then keep to it.
+    """
+
+    def __init__(
+        self, home: "Home", tables: "Mapping[str, Rows] | None" = None, sample: "Sample | None" = None
+    ) -> None:
+        self.home, self._tables, self.sample = home, tables or {}, sample
         self.settings = home.settings.evaluation
         self.confidence = f"{100 * (1 - self.settings.alpha):g}%"
         self._leads: dict[tuple[int, str], dict[str, Lead]] = {}
@@ -79,6 +87,11 @@ class Results:
         query = f"SELECT * FROM {'given' if given else view} WHERE {where}" + (f" ORDER BY {order}" if order else "")
         return self.home.store.rows(query, list(values), **given)
 
+    def frame(self, view: str) -> "pd.DataFrame":
+        if view in self._tables:
+            return self.home.store.frame("SELECT * EXCLUDE (known_at) FROM given", given=self._given[view])
+        return self.home.store.frame(f"FROM {view}")
+
     def featured_rows(self, view: str, order: str) -> list[Row]:
         """A view's rows for the featured forecasters, in the leaderboard's order and then by `order`."""
         if view not in self._featured_rows:
@@ -86,6 +99,23 @@ class Results:
             rows = self.rows(view, order, "list_contains(?::VARCHAR[], forecaster)", names)
             self._featured_rows[view] = sorted(rows, key=lambda row: names.index(row["forecaster"]))
         return self._featured_rows[view]
+
+    def records(self, view: str, names: Collection[str]) -> tuple[str, dict[str, Any]]:
+        """A FROM item and its inputs: the rows of `attempts` or `forecast_versions` behind these forecasters' results.
+
+        Its column `name` is the forecaster as the results call it, which may be name@version.
+        """
+        import pyarrow as pa
+
+        versions = self.sample.versions if self.sample else self.by_name
+        who = {"name": list(names)} | {
+            key: [versions[name][key] for name in names] for key in ("forecaster", "version")
+        }
+        inputs = {"named": pa.table(who, pa.schema(dict.fromkeys(who, pa.string())))}
+        if self.sample and self.sample.cases is not None:
+            inputs["sampled"] = self.sample.cases
+        within = " SEMI JOIN sampled USING (case_id)" * ("sampled" in inputs)
+        return f"(FROM {view} JOIN named USING (forecaster, version){within})", inputs
 
     @cached_property
     def _given(self) -> dict[str, Any]:
@@ -105,6 +135,10 @@ class Results:
     @property
     def scored(self) -> list[Row]:
         return [row for row in self.board if row["n"]]
+
+    @property
+    def exploratory(self) -> bool:
+        return bool(self.sample and self.sample.exploratory)
 
     @property
     def include_early(self) -> bool:
@@ -170,4 +204,4 @@ class Results:
         from forecast_assets.context.audit.coverage import unjudged_share
 
         run_here = [row["forecaster"] for row in self.scored if row["role"] == "own"]
-        return unjudged_share(self.home, run_here) if run_here else None
+        return unjudged_share(self.home, run_here, self.sample and self.sample.cases) if run_here else None

@@ -23,6 +23,10 @@ _LOCAL = {
     "experiments",
     "judge_checks",
     "backtest_status",
+    "version_sources",
+    "split_cuts",
+    "test_openings",
+    "hidden_forecasters",
 }
 _BACKTEST_KEYS = {"include_early", "max_price_age_days", "max_snapshot_age_days", "seed"}
 

@@ -7,6 +7,7 @@ from forecast_assets.report.standings import NAME
 
 # A short name and a meaning. A reason that is not here is shown as it is stored.
 _REASONS = {
+    "not_chosen": ("Not chosen", "this report's --where or --split leaves it out"),
     "resolved_before_as_of": ("Already resolved", "the market had resolved before the forecast was due"),
     "snapshot_states_outcome": ("Leaked by a snapshot", "evidence captured by then states the result"),
     "rules_state_outcome": ("Leaked by the question", "its rules or background state the result"),

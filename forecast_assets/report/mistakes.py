@@ -18,22 +18,22 @@ MOST_CHARACTERS = 2000
 # A bounded heap per forecaster, in place of a sort of every score. The spare ones stand in for repeated events.
 _WORST = """
     WITH worst AS (
-        SELECT forecaster, max({'brier': brier, 'case_id': case_id, 'event_id': event_id}, 50) AS answers
-        FROM scores WHERE list_contains($names, forecaster) AND (matured OR $include_early) AND brier > 0.25
-        GROUP BY forecaster
+        SELECT name, forecaster, version,
+            max({{'brier': brier, 'case_id': case_id, 'event_id': event_id}}, 50) AS answers
+        FROM {attempts} WHERE (matured OR $include_early) AND brier > 0.25 GROUP BY ALL
     )
-    FROM (SELECT forecaster, unnest(answers, recursive := true) FROM worst) ORDER BY brier DESC, case_id, forecaster
+    FROM (SELECT * EXCLUDE (answers), unnest(answers, recursive := true) FROM worst) ORDER BY brier DESC, case_id, name
 """
 _DETAILS = """
-    SELECT forecaster, case_id, f.probability, f.reasoning, who.options,
+    SELECT chosen.name AS forecaster, case_id, f.probability, f.reasoning, who.options,
         coalesce(f.input_hash = c.input_hash AND len(f.call_ids) > 0, false) AS unaided,
         c.event_id, c.as_of, c.source, c.domain, c.price, c.price_age_days, c.outcome, m.question, m.rules, m.url
     FROM chosen
-    JOIN forecasts f USING (forecaster, case_id)
-    JOIN current_forecasters who USING (forecaster)
+    JOIN forecast_versions f USING (forecaster, version, case_id)
+    JOIN forecasters who USING (forecaster, version)
     JOIN case_outcomes c USING (case_id)
     JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
-    ORDER BY chosen.brier DESC, case_id, forecaster
+    ORDER BY chosen.brier DESC, case_id, chosen.name
 """
 _PAGES = """
     SELECT DISTINCT snapshot_id, url, title FROM snapshot_sources
@@ -82,10 +82,13 @@ def _each(names: list[str]) -> int:
 
 def _worst(results: Results, names: list[str]) -> list[Row]:
     chosen: dict[str, Row] = {}
-    for row in results.home.store.rows(_WORST, {"names": names, "include_early": results.include_early}):
-        if sum(other["forecaster"] == row["forecaster"] for other in chosen.values()) < _each(names):
+    attempts, inputs = results.records("attempts", [name for name in names if name in results.by_name])
+    for row in results.home.store.rows(
+        _WORST.format(attempts=attempts), {"include_early": results.include_early}, **inputs
+    ):
+        if sum(other["name"] == row["name"] for other in chosen.values()) < _each(names):
             chosen.setdefault(row["event_id"], row)
-    return [{key: row[key] for key in ("forecaster", "case_id", "brier")} for row in chosen.values()][:MOST_ERRORS]
+    return list(chosen.values())[:MOST_ERRORS]
 
 
 def _evidence(results: Results, rows: list[Row]) -> dict[tuple[str, str], list[Row]]:

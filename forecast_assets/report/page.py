@@ -12,6 +12,7 @@ from markupsafe import Markup, escape
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.caveats import provenance
 from forecast_assets.evaluation.headline import headline
+from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.evaluation.results import Results, Row
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
@@ -28,13 +29,14 @@ _KEY_SECTIONS = ("leaderboard", "reliability", "trend")
 _SOURCES = """
     SELECT source, origin, count(*) AS cases, count(DISTINCT event_id) AS events, count(price) AS priced,
         avg(price_age_days) AS price_age_days, min(as_of)::DATE AS first, max(as_of)::DATE AS last
-    FROM cases GROUP BY ALL ORDER BY cases DESC, source, origin
+    FROM built_cases {within} GROUP BY ALL ORDER BY cases DESC, source, origin
 """
 
 
-def destination(home: Home, out: Path | None = None) -> Path:
+def destination(home: Home, out: Path | None = None, chosen: ResultFilter | None = None) -> Path:
     """Where the report goes. Its ending decides between the whole page and a picture of the leaderboard."""
-    path = (out or home.path / "report.html").expanduser().resolve()
+    usual = f"report-{chosen.split or 'filtered'}.html" if chosen else "report.html"
+    path = (out or home.path / usual).expanduser().resolve()
     if path.suffix.lower() not in (".html", ".htm", ".png") or path.is_dir():
         raise ForecastError(f"--out must name an .html file, or a .png for the leaderboard's plot alone, not {path}.")
     return path
@@ -45,7 +47,10 @@ class Report:
 
     def __init__(self, home: Home, results: Results | None = None) -> None:
         self.home, self.results = home, results or Results(home)
-        self.sources = home.store.rows(_SOURCES)
+        self.sample = self.results.sample
+        chosen = {"chosen": self.sample.cases} if self.sample and self.sample.cases is not None else {}
+        within = "SEMI JOIN chosen USING (case_id)" * bool(chosen)
+        self.sources = home.store.rows(_SOURCES.format(within=within), None, **chosen)
         paragraphs = headline(self.results)
         self.headline = paragraphs[0]
         self.sections = [verdicts.verdicts(self.results, paragraphs), *_details(self.results, self.sources)]
@@ -53,7 +58,7 @@ class Report:
         self.credits = [credit for origin, credit in CREDITS.items() if origin in origins]
 
     def write(self, out: Path | None = None) -> Path:
-        path = destination(self.home, out)
+        path = destination(self.home, out, self.sample.asked if self.sample else None)
         content = self._leaderboard_picture() if path.suffix.lower() == ".png" else self.html().encode()
         with drafting(self.home, path) as draft:
             draft.write_bytes(content)
@@ -93,6 +98,7 @@ class Report:
             "SYNTHETIC: invented markets and forecasters." * self.home.synthetic,
             plot.caption,
             f"On {self.results.cases}.",
+            *((self.sample.label, *self.sample.notes()) if self.sample else ()),
             *provenance(named),
             *(f"Data: {credit}" for credit in self.credits),
         )
@@ -110,7 +116,8 @@ def _details(results: Results, sources: list[Row]) -> Iterator[PageSection]:
         yield verdicts.head_to_head(results)
         yield from (part(results) for part in (breakdowns.calibration, breakdowns.slices, breakdowns.trend))
         yield standings.cost(results)
-    yield from experiments(results)
+    # The papers' analyses are stored ones, of all cases.
+    yield from () if results.sample else experiments(results)
     if sources:
         yield funnel(results, sources)
     if results.scored:

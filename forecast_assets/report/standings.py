@@ -172,8 +172,9 @@ def _cost_per_thousand(results: Results) -> dict[str, float]:
     # Per forecast, since the total grows with the number of cases that a forecaster happened to be given.
     if not (paid := [row["forecaster"] for row in results.scored if row["cost_usd"]]):
         return {}
-    means = "SELECT forecaster, avg(cost_usd) AS cost FROM forecasts WHERE list_contains(?, forecaster) GROUP BY ALL"
-    return {row["forecaster"]: 1000 * row["cost"] for row in results.home.store.rows(means, [paid]) if row["cost"]}
+    answers, inputs = results.records("forecast_versions", paid)
+    means = f"SELECT name, avg(cost_usd) AS cost FROM {answers} SEMI JOIN built_cases USING (case_id) GROUP BY ALL"
+    return {row["name"]: 1000 * row["cost"] for row in results.home.store.rows(means, **inputs) if row["cost"]}
 
 
 def _costs(results: Results, group: RankGroup, paid: list[Row]) -> Iterator[Block]:

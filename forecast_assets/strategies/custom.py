@@ -23,7 +23,7 @@ from forecast_assets.settings.section import explain
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.names import PLAIN_NAME
 from forecast_assets.strategies.options import Options
-from forecast_assets.strategies.source_hash import source_hash
+from forecast_assets.strategies.source_hash import FunctionCode
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -62,7 +62,9 @@ class Custom(Strategy):
     def __init__(self, options: Options, folder: Path) -> None:
         super().__init__(options, folder)
         self._own = {name: value for name, value in options if name not in Options.model_fields}
-        self._source = source_hash(type(self).function)
+        self.code = FunctionCode(type(self).function)
+        # A home may know the same code under the hash of an earlier file, and then puts that here.
+        self.source = self.code.module_hash
 
     async def forecast(self, case: Case, model: Model) -> Forecast:
         function, watch = type(self).function, _Watch(model.backend)
@@ -91,7 +93,7 @@ class Custom(Strategy):
         # Defaults given to the decorator are part of the version too.
         common = Options(**self.options.model_dump(include=set(Options.model_fields)))
         defaults = common.model_dump(include={"context", "snapshots", "show_price", "samples"}, exclude_defaults=True)
-        return defaults | super().chosen() | {"source": self._source}
+        return defaults | super().chosen() | {"source": self.source}
 
 
 @dataclass

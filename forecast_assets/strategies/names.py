@@ -37,3 +37,9 @@ def model_and_strategy(forecaster: str) -> tuple[str | None, str]:
     """Splits a forecaster's name into model and strategy. A slash within brackets belongs to an option."""
     model, slash, strategy = forecaster.partition("/")
     return (model, strategy) if slash and "[" not in model else (None, forecaster)
+
+
+def without_version(name: str) -> tuple[str, str | None]:
+    """Splits name@version. An @ within brackets belongs to an option."""
+    parts = re.fullmatch(r"([^\[@]*(?:\[[^\]]*\])?)@(.*)", name, re.DOTALL)
+    return (parts[1], parts[2]) if parts else (name, None)

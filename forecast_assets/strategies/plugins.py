@@ -67,11 +67,11 @@ def _kinds_in(path: Path) -> list[type[Strategy]]:
         source = decode_source(path.read_bytes())
     except (OSError, ValueError, SyntaxError) as error:
         raise ForecastError(f"Cannot read the strategy file {path}: {error}") from None
-    return _run(path, source)
+    return run_file(path, source)
 
 
 @cache
-def _run(path: Path, source: str) -> list[type[Strategy]]:
+def run_file(path: Path, source: str) -> list[type[Strategy]]:
     """Runs a file again only when its text changes, so that a long-lived process sees an edit."""
     module = ModuleType(f"forecast_strategies_{digest(str(path), source)}")
     vars(module).update({"__file__": str(path), SOURCE: source})

@@ -1,35 +1,92 @@
-"""A hash of the code behind a user's function, which makes its version."""
+"""Hashes of the code behind a user's function, which make its version."""
 
 import ast
 import dis
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cached_property
+from itertools import islice
 from types import CodeType
 from typing import Any
 
+from forecast_assets.strategies.used_code import UsedCode, used_code, without_unused_parts
 from forecast_assets.utils.hashing import digest
 
 # Set on a strategy file's module, so that the hash is of the code that was loaded.
 SOURCE = "__forecast_source__"
+_FEWEST_WORDS = 5
+_MOST_GUESSES = 300
 
 
-def source_hash(function: Callable[..., Any]) -> str:
-    """Covers the whole module, apart from comments and layout, and the constants that the function reads.
+class FunctionCode:
+    """The code behind a function, as it is when this is made.
 
-    A notebook has no module to read, so there it covers the function, and the functions and plain values that it names.
+    A notebook has no module to read, so there both hashes cover the function, and the functions and plain values that
+    it names.
     """
-    function = inspect.unwrap(function)
-    functions = _reachable(function, [])
-    values = [value for found in functions for value in _read_by(found)]
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._function = function = inspect.unwrap(function)
+        self._functions = _reachable(function, [])
+        values = [value for found in self._functions for value in _read_by(found)]
+        self._module = _module_source(function)
+        # A script may set a constant from its arguments. A list or a dict is more likely the function's own state.
+        containers = (tuple,) if self._module else (tuple, list, dict)
+        self._values = [repr(value) for value in values if _is_plain(value, containers)]
+        self._texts = [value for value in values if isinstance(value, str)]
+        # Only a strategy file can be loaded again without running a whole program.
+        self.file: str | None = function.__globals__["__file__"] if SOURCE in function.__globals__ else None
+
+    @cached_property
+    def module_hash(self) -> str:
+        """Covers the whole module, apart from comments and layout, and the constants that the function reads."""
+        if self._module:
+            return self._hash(ast.unparse(ast.parse(self._module)))
+        codes = [_bytecode(code) for found in self._functions for code in _codes(found.__code__)]
+        return digest(codes, self._values, length=12)
+
+    @property
+    def used_hash(self) -> str:
+        """The same, for only the parts of the module that the function depends on."""
+        return self._hash(self._used.normal) if self._used else self.module_hash
+
+    @property
+    def text(self) -> str | None:
+        """Those parts, as they were written."""
+        with suppress(OSError, TypeError):
+            return self._used.text if self._used else "\n".join(map(inspect.getsource, self._functions))
+        return None
+
+    @property
+    def outside_texts(self) -> list[str]:
+        """Prose that it reads but does not spell out, such as a prompt from a file. A key is too few words for it."""
+        parts = ast.walk(ast.parse(self._module or ""))
+        spelled = {part.value for part in parts if isinstance(part, ast.Constant)}
+        return [text for text in self._texts if len(text.split()) >= _FEWEST_WORDS and text not in spelled]
+
+    def earlier_module_hashes(self) -> Iterator[str]:
+        """What `module_hash` would have been before a run of unrelated statements was added."""
+        if self._module:
+            forms = without_unused_parts(self._module, self._function.__code__.co_firstlineno)
+            yield from map(self._hash, islice(forms, _MOST_GUESSES))
+
+    @property
+    def _used(self) -> UsedCode | None:
+        is_script = self._function.__globals__.get("__name__") == "__main__"
+        return used_code(self._module, self._function.__code__.co_firstlineno, is_script) if self._module else None
+
+    def _hash(self, normal: str) -> str:
+        return digest(self._function.__qualname__, normal, self._values, length=12)
+
+
+def _module_source(function: Any) -> str | None:
     with suppress(OSError, TypeError, SyntaxError):
         module: Any = inspect.getmodule(function)
         source = function.__globals__.get(SOURCE) or inspect.getsource(module)
-        # A script may set a constant from its arguments. A list or a dict is more likely the function's own state.
-        constants = [repr(value) for value in values if _is_plain(value, (tuple,))]
-        return digest(function.__qualname__, ast.unparse(ast.parse(source)), constants, length=12)
-    plain = [repr(value) for value in values if _is_plain(value, (tuple, list, dict))]
-    return digest([_bytecode(code) for found in functions for code in _codes(found.__code__)], plain, length=12)
+        ast.parse(source)
+        return source
+    return None
 
 
 def _reachable(function: Any, found: list[Any]) -> list[Any]:

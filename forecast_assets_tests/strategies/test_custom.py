@@ -15,7 +15,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.store.seals import seal
 from forecast_assets.strategies import plugins
-from forecast_assets.strategies.source_hash import source_hash
+from forecast_assets.strategies.source_hash import FunctionCode
 from forecast_assets_tests.archives import add_questions, question
 from forecast_assets_tests.strategies.scripts import Script, a_case, named
 
@@ -150,14 +150,14 @@ def test_the_version_follows_the_code_and_not_its_comments(lab):
             log.append(case)
             return weight
 
-        return source_hash(mine)
+        return FunctionCode(mine).module_hash
 
     assert in_a_script(0.1, []) == in_a_script(0.1, ["seen"]) != in_a_script(0.2, [])
 
     def in_a_notebook(cell):
         names = {}
         exec(f"{cell}\ndef mine(case, model):\n    return helper()", names)
-        return source_hash(names["mine"])
+        return FunctionCode(names["mine"]).module_hash
 
     cells = ["P = 1\ndef helper(): return P", "P = 2\ndef helper(): return P", "P = 1\ndef helper(): return -P"]
     assert len(set(map(in_a_notebook, cells))) == 3

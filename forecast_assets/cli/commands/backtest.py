@@ -4,13 +4,13 @@ from typing import Annotated
 
 import typer
 
-from forecast_assets.cli.app import EveryForecaster, app, open_home
+from forecast_assets.cli.app import EveryForecaster, Side, app, open_home
 
 
 @app.command()
 def backtest(
     model: Annotated[list[str] | None, typer.Option(help="A model's name. Repeat it for several.")] = None,
-    strategy: Annotated[list[str] | None, typer.Option(help="A strategy's name. Repeat it for several.")] = None,
+    strategy: Annotated[list[str] | None, typer.Option(help="A strategy's name, or name@previous. Repeatable.")] = None,
     experiment: Annotated[
         str | None,
         typer.Option(
@@ -21,6 +21,8 @@ def backtest(
     ] = None,
     where: Annotated[str | None, typer.Option(metavar="SQL", help="A condition on the view `cases`.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, metavar="N", help="Use only N events.")] = None,
+    split: Side = None,
+    label: Annotated[str | None, typer.Option(metavar="TEXT", help="A note on this version.")] = None,
     budget: Annotated[
         float | None, typer.Option(min=0, metavar="USD", help="Spending cap. Default: budget_usd.")
     ] = None,
@@ -33,23 +35,23 @@ def backtest(
     """Forecast what is missing, evaluate, and print the leaderboard."""
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.backtesting.forecasters import forecaster_names
-    from forecast_assets.cli.backtests import print_plan, run_backtest
+    from forecast_assets.cli.backtests import print_plan, run_and_print
     from forecast_assets.cli.experiments import print_experiment_plan, run_experiment
-    from forecast_assets.cli.leaderboard import print_leaderboard
     from forecast_assets.papers.experiments.experiment import Experiment
     from forecast_assets.runs import Runs
 
     home = open_home()
     if experiment is not None:
-        asked = BacktestRequest((), where, limit, retry_failed, upgrade, budget, batch=batch)
+        asked = BacktestRequest((), where, limit, retry_failed, upgrade, budget, batch=batch, split=split, label=label)
         chosen = Experiment(home, experiment, asked, model or (), strategy or ())
         (print_experiment_plan if dry_run else run_experiment)(chosen, every)
         return
     names = forecaster_names(home, model or (), strategy or ())
-    planned = Backtest(home, BacktestRequest(names, where, limit, retry_failed, upgrade, budget, batch=batch))
+    planned = Backtest(
+        home, BacktestRequest(names, where, limit, retry_failed, upgrade, budget, batch=batch, split=split, label=label)
+    )
     if dry_run:
         print_plan(planned, every=every)
         return
     with Runs(home) as runs:
-        run_backtest(runs, planned)
-    print_leaderboard(home, every=every, including=names)
+        run_and_print(runs, planned, every)

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import pyarrow as pa
+
 from forecast_assets.home import Home
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.strategies.options import Options
@@ -15,7 +17,7 @@ _READERS = """
 _UNJUDGED_SHARE = """
     SELECT avg((NOT judged)::INT) FROM (
         SELECT DISTINCT snapshot_id, judged
-        FROM (SELECT DISTINCT event_id, as_of, pipeline, most FROM scores JOIN readers USING (forecaster)) asked
+        FROM (SELECT DISTINCT event_id, as_of, pipeline, most FROM {scores} JOIN readers USING (forecaster)) asked
         JOIN snapshots s USING (event_id, pipeline)
         WHERE s.captured_at BETWEEN as_of - $age AND as_of
         QUALIFY most >= row_number() OVER (
@@ -25,10 +27,10 @@ _UNJUDGED_SHARE = """
 """
 
 
-def unjudged_share(home: Home, forecasters: Sequence[str] | None = None) -> float | None:
+def unjudged_share(home: Home, forecasters: Sequence[str] | None = None, cases: pa.Table | None = None) -> float | None:
     """Of the snapshots that scored forecasts were shown, the share that no model judge has read.
 
-    None if none of the forecasters, by default all of them, was shown any.
+    None if none of the forecasters, by default all of them, was shown any. `cases` keeps it to those case_ids.
     """
     if not home.store.files.of(SNAPSHOTS):
         return None
@@ -37,4 +39,7 @@ def unjudged_share(home: Home, forecasters: Sequence[str] | None = None) -> floa
     if not readers.num_rows:
         return None
     age = home.settings.backtest.max_snapshot_age
-    return home.store.query(_UNJUDGED_SHARE, {"age": age}, readers=readers)[0][0].as_py()
+    scores, chosen = ("scores", {}) if cases is None else ("scores SEMI JOIN chosen USING (case_id)", {"chosen": cases})
+    return home.store.query(_UNJUDGED_SHARE.format(scores=scores), {"age": age}, readers=readers, **chosen)[0][
+        0
+    ].as_py()

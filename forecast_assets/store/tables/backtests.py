@@ -13,6 +13,7 @@ BACKTEST_STATUS = Table(
         Column("filter", TEXT, "The run's SQL condition on cases.", nullable=True),
         Column("event_limit", INT, "The most events that it was to take.", nullable=True),
         Column("stopped", TEXT, "Why it is unfinished. Null if it reached the end.", nullable=True),
+        Column("split", TEXT, "dev or test, if the run kept to one side of the split.", nullable=True),
     ),
 )
 

@@ -27,7 +27,8 @@ CASE_TIMES = Table(
 
 CASES = Table(
     "cases",
-    doc="One market at one instant, as known at that instant. It holds no outcome.",
+    view="built_cases",
+    doc="A case as it is stored. The view `cases` adds its question and its side of the split.",
     key=("case_id",),
     where="active",
     columns=(

@@ -41,11 +41,11 @@ LEAKS = View(
         UNION ALL
         -- The whole event, since a prompt may show the rules of its other markets.
         SELECT c.event_id, NULL, min(c.as_of), 'rules_state_outcome', arg_min(a.evidence, (c.as_of, a.evidence))
-        FROM rules_audits a JOIN cases c USING (market_id, worded_at) WHERE a.states_outcome GROUP BY c.event_id
+        FROM rules_audits a JOIN built_cases c USING (market_id, worded_at) WHERE a.states_outcome GROUP BY c.event_id
         UNION ALL
         SELECT c.event_id, c.market_id, min(c.as_of), 'outcome_known_before_close', arg_min(t.reasoning, c.as_of)
         FROM result_times t
-        JOIN cases c ON c.market_id = t.market_id AND c.worded_at = t.worded_at AND c.as_of >= t.public_at
+        JOIN built_cases c ON c.market_id = t.market_id AND c.worded_at = t.worded_at AND c.as_of >= t.public_at
         GROUP BY c.event_id, c.market_id
     """,
 )

@@ -9,7 +9,7 @@ _OUTCOMES = """
     WITH checked AS (SELECT origin, source, max(checked_at) AS checked_at FROM resolution_checks GROUP BY ALL),
     leaked AS (
         SELECT c.case_id, arg_min(l.reason, (l.since, l.reason)) AS reason
-        FROM cases c JOIN leaks l ON l.event_id = c.event_id AND l.since <= c.as_of
+        FROM built_cases c JOIN leaks l ON l.event_id = c.event_id AND l.since <= c.as_of
         WHERE {leak_applies}
         GROUP BY c.case_id
     ),
@@ -26,7 +26,7 @@ _OUTCOMES = """
             WHEN r.status IS NULL THEN 'pending'
             {unscored}
         END AS excluded
-    FROM cases c
+    FROM built_cases c
     LEFT JOIN {settlement}
     LEFT JOIN checked ON checked.origin = c.origin AND checked.source = c.source
     LEFT JOIN leaked ON leaked.case_id = c.case_id
@@ -62,7 +62,7 @@ TYPED_SETTLEMENTS = View(
     columns={"status": "As in resolutions, or several_winners or no_winner for an exclusive event."},
     sql="""
         WITH typed AS MATERIALIZED (
-            SELECT case_id, market_id, options, option_markets FROM cases WHERE question_type <> 'binary'
+            SELECT case_id, market_id, options, option_markets FROM built_cases WHERE question_type <> 'binary'
         ),
         events AS (
             SELECT case_id, any_value(last_option) AS last_option, count(*) FILTER (status = 'yes') AS winners,

@@ -34,7 +34,7 @@ CURRENT_FORECASTS = View(
             {STALE.format(form="c.answer_form")} AS stale
         FROM forecast_versions f
         JOIN current_forecasters who ON who.forecaster = f.forecaster AND who.version = f.version
-        JOIN cases c ON c.case_id = f.case_id
+        JOIN built_cases c ON c.case_id = f.case_id
         WHERE f.status <> 'skipped'
     """,
 )

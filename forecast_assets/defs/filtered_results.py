@@ -1,0 +1,102 @@
+"""Jobs that show results for chosen cases and forecasters. They store no result, so they are ops and not assets."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+from pydantic import Field
+
+from forecast_assets.backtesting.forecasters import refresh_start_dates
+from forecast_assets.defs.previews import leaderboard_preview
+from forecast_assets.defs.resources import HomeResource
+from forecast_assets.defs.steps import step
+from forecast_assets.home import Home
+from forecast_assets.utils.safe_text import markdown_table, markdown_text
+
+if TYPE_CHECKING:
+    from forecast_assets.evaluation.results import Results
+
+
+class CaseChoices(dg.Config):
+    where: str | None = Field("", description="A SQL condition on `cases`, such as source = 'kalshi'.")
+    split: str | None = Field("", description="dev for the events to tune on, or test. Opening the test is recorded.")
+
+
+class FilterChoices(CaseChoices):
+    forecasters: list[str] = Field([], description="Only these and the baselines. Each may be name@version.")
+
+
+class FilteredReportChoices(FilterChoices):
+    out: str | None = Field("", description="The file to write. Unset, one in the home that is named after the split.")
+
+
+class PairChoices(CaseChoices):
+    a: str = Field(description="A forecaster, or a version of one: name@previous or name@VERSION.")
+    b: str = Field(description="The forecaster to test it against.")
+
+
+@dg.op
+@step
+def show_filtered_results(config: FilterChoices, home: HomeResource) -> dg.Output[None]:
+    """Computes the leaderboard of the chosen cases and forecasters, and shows it in this step's output."""
+    return shown(leaderboard_preview(_results(home, config, "evaluate"), with_plot=True))
+
+
+@dg.op
+@step
+def write_filtered_report(config: FilteredReportChoices, home: HomeResource) -> dg.Output[None]:
+    """Writes a report on the chosen cases and forecasters."""
+    from forecast_assets.report.page import Report
+
+    report = Report(home, _results(home, config, "report"))
+    path = report.write(Path(config.out) if config.out else None)
+    return shown({"verdict": report.headline, "path": dg.MetadataValue.path(path)})
+
+
+@dg.op
+@step
+def show_comparison(config: PairChoices, home: HomeResource) -> dg.Output[None]:
+    """Tests one pair, and shows the verdict and figures in this step's output."""
+    from forecast_assets.evaluation.compare import compare_in, pair_sample
+    from forecast_assets.evaluation.pair_words import pair_figures, pair_notes, pair_verdicts
+    from forecast_assets.evaluation.results import Results
+
+    sample = pair_sample(home, config.a, config.b, config.where, config.split)
+    results = Results(home, sample=sample)
+    verdicts = pair_verdicts(results, compare_in(home, sample, config.a, config.b))
+    parts = [
+        f"**{markdown_text(verdict)}**\n\n{markdown_table(('Figure', 'Value'), pair_figures(results, lead))}"
+        for verdict, lead in verdicts
+    ]
+    parts += map(markdown_text, pair_notes(results, [lead for _, lead in verdicts]))
+    return shown({"verdict": verdicts[0][0], "figures": dg.MetadataValue.md("\n\n".join(parts))})
+
+
+@dg.job(
+    description="Shows the leaderboard for a condition, a side of the split or some forecasters. It stores nothing."
+)
+def filtered_results() -> None:
+    show_filtered_results()
+
+
+@dg.job(description="Writes a report for a condition, a side of the split or some forecasters, beside report.html.")
+def filtered_report() -> None:
+    write_filtered_report()
+
+
+@dg.job(description="Tests one pair of forecasters, or two versions of one, on the cases that both answered.")
+def compare() -> None:
+    show_comparison()
+
+
+def shown(metadata: dict[str, Any]) -> dg.Output[None]:
+    """An op's result, which the run's page shows."""
+    return dg.Output(None, metadata=metadata)
+
+
+def _results(home: Home, config: FilterChoices, opened_by: str) -> "Results":
+    from forecast_assets.evaluation.filtered import filtered_results as computed
+    from forecast_assets.evaluation.result_filter import ResultFilter
+
+    refresh_start_dates(home)
+    return computed(home, ResultFilter.of(config.where, config.split, config.forecasters).applied(home, opened_by))

@@ -1,0 +1,134 @@
+"""Which cases and forecasters a result is about. Everything that computes or shows results takes one of these."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import pyarrow as pa
+
+from forecast_assets.choosing import split as splits
+from forecast_assets.choosing.cases import matching_cases
+from forecast_assets.choosing.names import Row, shown_name, versions_named
+from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.panel import BASELINES, CURRENT, Panel, read_panel
+from forecast_assets.home import Home
+
+
+@dataclass(frozen=True)
+class ResultFilter:
+    """What the user asked for. An empty one is false, and stands for the stored results.
+
+    `where` is a SQL condition on `cases`, `split` is dev or test, and a forecaster may be name@version.
+    """
+
+    where: str | None = None
+    split: str | None = None
+    forecasters: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, where: str | None, split: str | None, forecasters: str | Sequence[str] | None = ()) -> "ResultFilter":
+        """From options as a command, the Launchpad or a notebook gives them, where blank means unset."""
+        splits.require_a_side(split := (split or "").strip().lower() or None)
+        names = (forecasters,) if isinstance(forecasters, str) else tuple(forecasters or ())
+        return cls((where or "").strip() or None, split, names)
+
+    def __bool__(self) -> bool:
+        return bool(self.where or self.split or self.forecasters)
+
+    def applied(self, home: Home, opened_by: str, baselines: bool = True) -> "Sample":
+        """Find the cases and versions. With `split`, this stores a first cut, and records an opening of the test."""
+        store = home.store
+        shown = store.rows(CURRENT)
+        named = versions_named(store, self.forecasters) if self.forecasters else []
+        cut = splits.fix_cut(store) if self.split else None
+        cases = matching_cases(store, self.where, self.split)
+        if cases is not None and not cases.num_rows:
+            raise ForecastError(self.why_empty(home))
+        if self.split == splits.TEST:
+            # An import that was not asked for by name is nobody's finalist.
+            splits.open_test(store, named or _run_here_on(home, cases), opened_by)
+        if named:
+            shown = [*named, *(row for row in shown if baselines and row["kind"] in BASELINES)]
+        versions = {shown_name({"current": True} | row): row for row in shown}
+        seen = splits.seen_by(store, cut) if cut and self.split == splits.TEST else []
+        return Sample(self, cases, versions, cut, frozenset((row["forecaster"], row["version"]) for row in seen))
+
+    def why_empty(self, home: Home) -> str:
+        if not self.split:
+            return "No case matches --where."
+        sides = splits.sides_in_words(splits.split_status(home.store))
+        return f"No {self.split} case{' matches --where' * bool(self.where)}. {sides} `forecast split --cut` moves it."
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A filter, applied. `cases` has their case_id, or is None for all. `versions` are by the name to show."""
+
+    asked: ResultFilter
+    cases: pa.Table | None
+    versions: dict[str, Row]
+    cut: datetime | None
+    # For the test: each forecaster and version that has seen it.
+    seen: frozenset[tuple[str, str]]
+
+    @property
+    def exploratory(self) -> bool:
+        return self.asked.split == splits.DEV
+
+    @property
+    def label(self) -> str:
+        """What goes before the first words of a result."""
+        by_split = {splits.DEV: "EXPLORATORY (dev cases): ", splits.TEST: "TEST: "}
+        return by_split.get(self.asked.split or "", "FILTERED: " * bool(self.asked.where))
+
+    @property
+    def others_seen(self) -> int:
+        """How many versions besides its own have seen the test."""
+        return len(self.seen - {(row["forecaster"], row["version"]) for row in self.versions.values()})
+
+    def labelled(self, pair: Row) -> Row:
+        """A row of `comparisons`. Development cases establish nothing, since versions are tuned on them."""
+        if not (self.exploratory and pair["did_better"]):
+            return pair
+        verdict = f"{pair['did_better']} did better on the development cases (exploratory)"
+        return pair | {"verdict": verdict, "winner": None, "established": False, "established_at": None}
+
+    def within(self, cases: pa.Table) -> "Sample":
+        """Only those of its cases that are given, such as the ones that a run's --limit took."""
+        return replace(self, cases=cases.select(["case_id"]))
+
+    def panel(self, home: Home, extra: Sequence[str] = ()) -> Panel:
+        names = sorted(self.versions)
+        panel = read_panel(home, [self.versions[name] for name in names], extra, self.cases)
+        entrants = [
+            replace(entrant, about=entrant.about | {"forecaster": name})
+            for name, entrant in zip(names, panel.entrants, strict=True)
+        ]
+        return replace(panel, entrants=entrants)
+
+    def notes(self) -> list[str]:
+        """What was chosen, and what the reader may conclude from it."""
+        asked, notes = self.asked, []
+        if self.cut and self.exploratory:
+            notes.append(
+                f"Development events ended before {splits.in_words(self.cut)}. A version that was tuned on them looks "
+                "better than it is, so confirm your choice once with --split test."
+            )
+        elif self.cut:
+            seen = splits.seen_in_words([f"{name}@{version}" for name, version in sorted(self.seen)])
+            notes.append(
+                f"Test events were first asked from {splits.in_words(self.cut)} on. {seen} "
+                "To test a later edit, `forecast split --renew` moves the cut past these events."
+            )
+        if asked.where:
+            notes.append(f"Only cases where {' '.join(asked.where.split())}.")
+        return notes
+
+
+def _run_here_on(home: Home, cases: pa.Table | None) -> list[Row]:
+    sql = """
+        FROM shown_forecasters SEMI JOIN (
+            FROM forecasts_history SEMI JOIN chosen USING (case_id) WHERE status = 'ok'
+        ) USING (forecaster, version) WHERE kind <> 'imported' AND NOT time_blind
+    """
+    return home.store.rows(sql, chosen=cases)

@@ -1,0 +1,166 @@
+"""The parts of a Python file that one of its functions depends on. In doubt, a statement is counted in."""
+
+import ast
+import copy
+import symtable
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+# Code that names one of these can reach anything in its file.
+_DYNAMIC = frozenset({"globals", "vars", "eval", "exec", "__import__", "import_module", "modules", "__globals__"})
+# A script's own calls to this package come after the function is complete.
+_RUNNERS = frozenset({"backtest", "predict"})
+_DEFINITIONS = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
+_IMPORTS = ast.Import | ast.ImportFrom
+
+
+@dataclass(frozen=True)
+class UsedCode:
+    """`text` is as it was written, and `normal` has no comments, layout or unused imported names."""
+
+    text: str
+    normal: str
+
+
+class _Statement:
+    def __init__(self, node: ast.stmt) -> None:
+        self.node = node
+        self.first_line = min(part.lineno for part in (node, *getattr(node, "decorator_list", ())))
+        self.binds, self.reads = _names(node)
+        # What runs when the file is loaded. A function's body does not.
+        if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
+            at_load: list[ast.AST] = [*node.decorator_list]
+        else:
+            at_load = [*node.decorator_list, *node.bases] if isinstance(node, ast.ClassDef) else [node]
+        inert = _sets_only_names(node) and not any(isinstance(part, ast.Call) for part in ast.walk(node))
+        parts = (part for top in at_load for part in ast.walk(top) if not inert)
+        self.may_change = {part.id for part in parts if isinstance(part, ast.Name)}
+
+    @property
+    def runs_for_its_effect(self) -> bool:
+        """Such as `random.seed(1)`, which changes answers although it shares no name with the function."""
+        node = self.node
+        if isinstance(node, ast.Expr):
+            return not isinstance(node.value, ast.Constant) and "print" not in self.reads
+        if isinstance(node, ast.ImportFrom):
+            return node.module == "__future__" or node.names[0].name == "*"
+        return not (isinstance(node, _DEFINITIONS | ast.Import) or _sets_only_names(node))
+
+
+@cache
+def used_code(source: str, line: int, is_script: bool = False) -> UsedCode:
+    """For the function that starts on `line`. Only in a script does the block under `__name__ == "__main__"` run."""
+    module = ast.parse(source)
+    statements = [_Statement(node) for node in _top_level(module, is_script)]
+    kept = _needed(statements, line)
+    if not kept or _DYNAMIC & _words(kept) or any("__doc__" in statement.reads for statement in kept):
+        return UsedCode(source, ast.unparse(module))
+    read = set().union(*(statement.reads for statement in kept))
+    normal = [ast.unparse(node) for statement in kept for node in _one_name_each(statement.node, read)]
+    lines, text, last = source.split("\n"), "", None
+    for statement in kept:
+        node = statement.node
+        shared = any(other.first_line == node.end_lineno for other in statements if other is not statement)
+        whole_lines = not node.col_offset and not shared
+        own = "\n".join(lines[statement.first_line - 1 : node.end_lineno]) if whole_lines else ast.unparse(node)
+        apart = last is not None and (isinstance(node, _DEFINITIONS) or isinstance(last, _DEFINITIONS))
+        text, last = text + "\n" * apart + own + "\n", node
+    return UsedCode(text, "\n".join(normal))
+
+
+def without_unused_parts(source: str, line: int) -> Iterator[str]:
+    """The normal form of the file, less each run of statements that the function does not need. Short runs first."""
+    body = ast.parse(source).body
+    statements = [_Statement(node) for node in body]
+    needed = _needed(statements, line)
+    for length in range(1, len(body)):
+        starts = [i for i in range(len(body) - length + 1) if not any(s in needed for s in statements[i : i + length])]
+        for start in starts:
+            yield ast.unparse(ast.Module([*body[:start], *body[start + length :]], []))
+
+
+def _needed(statements: list[_Statement], line: int) -> list[_Statement]:
+    runners = [statement for statement in statements if _is_runner(statement.node)]
+    run_from = runners[0].first_line if runners else float("inf")
+    kept = {s for s in statements if s.first_line <= line <= (s.node.end_lineno or 0)}
+    if not kept:
+        return []
+    own = set().union(*(statement.binds for statement in kept))
+    kept |= {s for s in statements if s.runs_for_its_effect and s.first_line < run_from}
+    changes = {statement: _through_functions(statement.may_change, statements) for statement in statements}
+    defined_here = set().union(*(s.binds for s in statements if not isinstance(s.node, _IMPORTS)))
+    while True:
+        names = own.union(*(statement.reads for statement in kept))
+        # A function that assigns to a needed name matters wherever it is called from.
+        changeable = (names & defined_here).union(*(s.binds for s in kept if not isinstance(s.node, _IMPORTS)))
+        more = {s for s in statements if s.binds & names or (changes[s] & changeable and s not in runners)}
+        if more <= kept:
+            return [statement for statement in statements if statement in kept]
+        kept |= more
+
+
+def _through_functions(names: set[str], statements: list[_Statement]) -> set[str]:
+    """With what the named functions read in turn, as when a decorator adds to a table that the strategy uses."""
+    definitions = [statement for statement in statements if isinstance(statement.node, _DEFINITIONS)]
+    while more := set().union(*(own.reads for own in definitions if own.binds & names)) - names:
+        names = names | more
+    return names
+
+
+def _top_level(module: ast.Module, is_script: bool) -> Iterator[ast.stmt]:
+    for node in module.body:
+        if isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'" and not node.orelse:
+            yield from node.body if is_script else ()
+        else:
+            yield node
+
+
+def _names(node: ast.stmt) -> tuple[set[str], set[str]]:
+    """The module's names that a statement binds, and those that it reads. A function's locals are neither."""
+    binds, reads = set(), set()
+    top = symtable.symtable(ast.unparse(node), "", "exec")
+    tables = [top]
+    while tables:
+        table = tables.pop()
+        tables += table.get_children()
+        for symbol in table.get_symbols():
+            # In a class's body, `limit = limit` reads the module's.
+            if symbol.is_referenced() and (symbol.is_global() or table.get_type() != "function"):
+                reads.add(symbol.get_name())
+            if (symbol.is_assigned() or symbol.is_imported()) and (table is top or symbol.is_declared_global()):
+                binds.add(symbol.get_name())
+    for part in ast.walk(node):
+        # An option's type may be written as text, and is then looked up by name.
+        if isinstance(part, ast.arg) and isinstance(part.annotation, ast.Constant):
+            reads.update(str(part.annotation.value).replace("[", " ").replace("]", " ").split())
+    return binds, reads
+
+
+def _sets_only_names(node: ast.stmt) -> bool:
+    if not isinstance(node, ast.Assign | ast.AnnAssign):
+        return False
+    targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+    return not any(isinstance(part, ast.Attribute | ast.Subscript) for target in targets for part in ast.walk(target))
+
+
+def _is_runner(node: ast.stmt) -> bool:
+    called = (part.func for part in ast.walk(node) if isinstance(part, ast.Call))
+    names = (getattr(function, "id", None) or getattr(function, "attr", None) for function in called)
+    return not isinstance(node, _DEFINITIONS) and not _RUNNERS.isdisjoint(names)
+
+
+def _words(statements: list[_Statement]) -> set[str]:
+    parts = (part for statement in statements for part in ast.walk(statement.node))
+    return {getattr(part, "id", None) or getattr(part, "attr", "") for part in parts}
+
+
+def _one_name_each(node: ast.stmt, read: set[str]) -> Iterator[ast.stmt]:
+    if not isinstance(node, _IMPORTS) or getattr(node, "module", None) == "__future__":
+        yield node
+        return
+    for alias in sorted(node.names, key=lambda alias: alias.name):
+        if alias.name == "*" or (alias.asname or alias.name.partition(".")[0]) in read:
+            single = copy.copy(node)
+            single.names = [alias]
+            yield single
