@@ -54,7 +54,7 @@ class Curriculum:
         self.time_blind = learner.split is not None
         self.updates = [Update(0, digest(forecaster.name, forecaster.version))]
         options, start = learner.options, forecaster.starts_at
-        self._takes: Row = {"context": options.context != "none", "priced": options.show_price}
+        self._takes: Row = {"context": options.needs_snapshots, "priced": options.show_price}
         self._takes |= {"since": start and zoneless(start)}
         about = {"seed": f"{options.seed}:", "explained": learner.reads_explanations}
         settled = home.store.query(_SETTLED, self._takes | about)
@@ -151,7 +151,11 @@ class Curriculum:
                 row = rows[case.case_id]
                 if not (row[one_per] in seen or pupil.cannot_take(case) or (split and split.holds_out(case.event_id))):
                     seen.add(row[one_per])
-                    yield Lesson(case, row["outcome"]), row
+                    briefed = pupil.briefed(case)
+                    # So that an import which changes a lesson's passages changes the updates that follow from it.
+                    passages = () if briefed is case else briefed.snapshots
+                    shown = {"hash": digest(row["hash"], passages)} if passages else {}
+                    yield Lesson(briefed, row["outcome"]), row | shown
 
     def _explanations(self, market_ids: list[str]) -> list[Row]:
         if not (self.learner.reads_explanations and market_ids):

@@ -1,5 +1,6 @@
 """The two sorts of strategy: those that ask a model about one case, and those computed from stored numbers."""
 
+import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
@@ -16,6 +17,7 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.strategies.concurrency import most_of
 from forecast_assets.strategies.options import Adjustments, Options
+from forecast_assets.strategies.passages import CORPUS, with_passages
 from forecast_assets.strategies.templates import templates_for
 
 if TYPE_CHECKING:
@@ -75,6 +77,8 @@ class Strategy(ABC):
 
     async def answer(self, case: Case, model: Model) -> Forecast:
         """The forecast, or the mean of as many as `samples` asks for."""
+        if self.options.context == CORPUS:
+            case = await asyncio.to_thread(self.briefed, case)
         if self.options.samples == 1:
             return await self.forecast(case, model)
         draws = (self.forecast(case, model.for_sample("sample", i)) for i in range(self.options.samples))
@@ -84,6 +88,12 @@ class Strategy(ABC):
         answers = [checked_answer(case.market, draw) for draw in found if draw]
         samples = [draw and answer_as_json(checked_answer(case.market, draw)) for draw in found]
         return replace(pooled(case.market, answers), details={**answers[0].details, "samples": samples})
+
+    def briefed(self, case: Case) -> Case:
+        """The case with its passages, where the options ask for them and it has none yet."""
+        if self.options.context != CORPUS or case.snapshots:
+            return case
+        return with_passages(case, self.options.snapshots, whole_event=self.per_event)
 
     def mean_of(self, draws: Sequence[Forecast | None]) -> Forecast:
         good = [draw for draw in draws if draw]
@@ -97,7 +107,7 @@ class Strategy(ABC):
             if case.question_type not in self.question_types:
                 continue
             with suppress(CallFailure):  # A case whose prompt cannot be made fails without a call.
-                total += self.usage(case, window)
+                total += self.usage(self.briefed(case), window)
         return total * self.options.samples
 
     @property
@@ -129,7 +139,7 @@ class Strategy(ABC):
         """The reason for excluding the case, if it lacks something that the options require."""
         if case.question_type not in self.question_types:
             return f"cannot_answer_{case.question_type}"
-        if self.options.context != "none" and not case.snapshots:
+        if self.options.needs_snapshots and not case.snapshots:
             return "no_snapshots"
         if self.options.show_price and case.price is None and case.market.crowd is None:
             return "no_price"

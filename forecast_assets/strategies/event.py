@@ -73,7 +73,7 @@ class Event(Strategy):
             longest = estimate_tokens(max((m.market_id + m.question for m in markets), key=len))
             room = window - _INSTRUCTION_TOKENS - _SPARE_REPLY_TOKENS
             # Evidence gets at least a third of the room.
-            room = room * 2 // 3 if case.snapshots else room
+            room = room if self.options.context == "none" else room * 2 // 3
             most = max(1, min(most, room // (longest + _LEAST_DETAIL_TOKENS + _MAX_TOKENS_PER_MARKET)))
         parts = -(-len(markets) // most)
         own = [market.market_id for market in markets].index(case.market_id) * parts // len(markets)

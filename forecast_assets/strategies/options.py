@@ -22,13 +22,18 @@ class Adjustments(Section):
 class Options(Adjustments):
     """What `[strategies.NAME]` may set for any kind that asks a model."""
 
-    context: Literal["none", "rag", "grounded", "news", "extractive", "imported"] = Field(
-        "none", description="The pipeline whose snapshots are shown."
+    context: Literal["none", "rag", "grounded", "news", "extractive", "imported", "corpus"] = Field(
+        "none", description="The pipeline whose snapshots are shown, or corpus for a search's best passages."
     )
-    snapshots: int = Field(4, ge=1, description="The most snapshots that are shown.")
+    snapshots: int = Field(4, ge=1, description="The most snapshots or passages that are shown.")
     show_price: bool = Field(False, description="Show the market's price.")
     samples: int = Field(1, ge=1, le=1000, description="Answer with the mean of this many independent runs.")
     temperature: float | None = Field(None, ge=0, le=2, description="Unset, the model's setting or else the kind's.")
     detail_chars: int | None = Field(None, ge=0, description="The most characters of rules and background to show.")
     prompt: str | None = Field(None, description="A template file, in place of the one that asks for the forecast.")
     templates: dict[str, str] = Field({}, description="Template files, in place of any of the kind's own.")
+
+    @property
+    def needs_snapshots(self) -> bool:
+        """Whether stored snapshots are shown. Passages are searched for as a case is answered."""
+        return self.context not in ("none", "corpus")

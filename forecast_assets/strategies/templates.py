@@ -17,6 +17,7 @@ from forecast_assets.llm.tokens import estimate_tokens, fits
 from forecast_assets.settings.section import nearest
 from forecast_assets.strategies.answer_format import answer_format
 from forecast_assets.strategies.options import Options
+from forecast_assets.strategies.passages import CORPUS, LONGEST_PASSAGE
 
 _SHORTEST_USEFUL_TEXT = 200
 _LONGEST_QUOTED_TEXT = 4000
@@ -59,7 +60,9 @@ class Template:
         texts = [s.text for s in case.snapshots] + [m.rules + m.background for m in case.markets]
         limit, snapshots = max(map(len, texts)), case.snapshots
         while not fits(text, window - reply_tokens):
-            if limit <= _SHORTEST_USEFUL_TEXT and len(snapshots) > 1:
+            # Passages are short already, and ranked, so the worst is dropped before any is cut.
+            shortest = LONGEST_PASSAGE / 0.85 if self.options.context == CORPUS else _SHORTEST_USEFUL_TEXT
+            if limit <= shortest and len(snapshots) > 1:
                 snapshots = snapshots[:-1]
             elif limit > (_SHORTEST_USEFUL_TEXT if snapshots else 0):
                 limit = int(limit * 0.85)
