@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def import_table(kind: str, file: Path, mappings: Sequence[str] | None, evaluate: bool, **flags: Any) -> None:
     every = flags.pop("every", False)
     home, path = open_home(), file.expanduser().absolute()
-    options = ImportOptions(columns=_columns(mappings or ()), **flags)
+    options = ImportOptions(columns=mapped_columns(mappings or ()), **flags)
     if options.dry_run:
         from forecast_assets.imports.user_files import import_file
 
@@ -66,7 +66,7 @@ def print_imported(done: Imported, dry_run: bool = False) -> None:
         say(f"  {note}")
 
 
-def _columns(mappings: Sequence[str]) -> dict[str, str]:
+def mapped_columns(mappings: Sequence[str]) -> dict[str, str]:
     pairs = [mapping.partition("=") for mapping in mappings]
     for ours, sign, _ in pairs:
         if not sign:

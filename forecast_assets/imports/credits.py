@@ -10,6 +10,10 @@ CREDITS = {
         "Prophet Arena Subset 1200, by Prophet Arena, from Kalshi's markets, "
         "https://huggingface.co/datasets/prophetarena/Prophet-Arena-Subset-1200, licensed MIT by its dataset card."
     ),
+    "wikipedia": (
+        "Wikipedia's Current events pages, by Wikipedia's editors, "
+        "https://en.wikipedia.org/wiki/Portal:Current_events, licensed CC BY-SA 4.0."
+    ),
 }
 # The same, where there is room for only a few words.
 LICENCES = {

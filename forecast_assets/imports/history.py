@@ -7,7 +7,7 @@ from forecast_assets.home import Home
 from forecast_assets.imports.options import Imported, counted
 from forecast_assets.store.store import Store
 
-KINDS = ("questions", "forecasts", "snapshots", "pack", "forecastbench", "prophet-arena")
+KINDS = ("questions", "forecasts", "snapshots", "pack", "forecastbench", "prophet-arena", "documents", "wikipedia")
 
 _WITHOUT_A_QUESTION = """
     SELECT count(*) FROM forecast_versions f JOIN current_forecasters USING (forecaster, version)

@@ -20,6 +20,8 @@ class ImportSettings(Section):
         "c94b6f450d7fe3b03688799cce1c8b29838b5d96/subset_data_1200.csv"
     )
     prophet_arena_sha256: str = "1e34a5970e515cd06a2e57a955074561308cb8734c8c5712adb1452b977b3984"
+    wikipedia_url: str = "https://en.wikipedia.org/w/api.php"
+    wikipedia_gap_seconds: float = Field(0.35, ge=0)
     # Relative to the home.
     inbox: str = Field("inbox", pattern=r"[^./\\\s]")
     # Compiled here, since pydantic's own engine takes a twentieth of a second over it at every start.

@@ -69,7 +69,7 @@ class Store(Database):
         batch = Batch(self, kind, label)
         yield batch
         if batch.added.total():
-            self._mark(batch.id, "committed", kind, label)
+            batch.commit()
 
     def withdraw(self, batch_id: str) -> None:
         """Hide a batch's rows from every view but the histories. The rows that they superseded return."""
@@ -161,6 +161,10 @@ class Batch:
     def append(self, table: Table, rows: Rows) -> int:
         """As `Store.append`."""
         return self._write(table, conform(table, rows, self.store.now()))
+
+    def commit(self) -> None:
+        """Make the rows visible. For a long import that is resumed, or kept in part, and so has no one block."""
+        self.store._mark(self.id, "committed", self.kind, self.label)
 
     def _write(self, table: Table, rows: pa.Table) -> int:
         if rows.num_rows and not self.added.total():

@@ -1,6 +1,6 @@
 """When and where each imported document was captured. The texts are in `documents`."""
 
-from forecast_assets.store.schema import BOOL, TEXT, TIME, Column, Table
+from forecast_assets.store.schema import BOOL, DATE, INT, TEXT, TIME, Column, Table
 
 DOCUMENT_CAPTURES = Table(
     "document_captures",
@@ -16,5 +16,17 @@ DOCUMENT_CAPTURES = Table(
         Column("language", TEXT, "Its language, such as en, where it states one.", nullable=True),
         Column("proven", BOOL, "False if captured_at is only a publication date that the user accepted."),
         Column("origin", TEXT, "table, warc or wikipedia; capture for a page that a snapshot fetched."),
+    ),
+)
+
+WIKIPEDIA_REVISIONS = Table(
+    "wikipedia_revisions",
+    doc="Which revision one of Wikipedia's Current events pages had at one instant. It spares asking again.",
+    key=("day", "asked_at"),
+    columns=(
+        Column("day", DATE, "The day that the page is about."),
+        Column("asked_at", TIME, "The instant that was asked about: a case's as_of."),
+        Column("revision_id", INT, "Wikipedia's number for it. Null if the page did not exist yet.", nullable=True),
+        Column("revised_at", TIME, "When that revision was saved.", nullable=True),
     ),
 )

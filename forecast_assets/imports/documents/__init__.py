@@ -1,0 +1,1 @@
+"""Imports documents into the corpus: from tables, WARC files and Wikipedia."""

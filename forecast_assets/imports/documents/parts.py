@@ -1,0 +1,98 @@
+"""What the readers of documents share: their options, the filters, and the part of a file that is stored at once."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+from datetime import date, datetime
+from functools import cache
+from typing import Any
+
+from pydantic import ValidationError
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports.options import ImportOptions
+from forecast_assets.settings.section import explain
+
+LONGEST_DOCUMENT = 100_000
+LONGEST_TITLE = 300
+LONGEST_URL = 2000
+OTHER_LANGUAGE = "in other languages"
+_CHARACTERS_FOR_DETECTION = 1000
+
+
+class DocumentOptions(ImportOptions, frozen=True):
+    """The flags of `forecast import documents`. `since` and `until` are days of capture, and both are included."""
+
+    languages: tuple[str, ...] = ()
+    since: date | None = None
+    until: date | None = None
+    accept_published_dates: bool = False
+
+    @classmethod
+    def from_json(cls, text: str) -> "DocumentOptions":
+        try:
+            return cls.model_validate_json(text)
+        except ValidationError as error:
+            raise ForecastError(f"An option cannot be read: {explain(error)}") from None
+
+    def checked(self) -> "DocumentOptions":
+        languages = sorted({language_code(name) or name for names in self.languages for name in names.split(",")})
+        if unknown := [name for name in languages if name not in _known_languages()]:
+            raise ForecastError(f"--language takes two-letter codes such as en or de, and not {unknown[0]!r}.")
+        if self.since and self.until and self.since > self.until:
+            raise ForecastError(f"--since {self.since} is after --until {self.until}.")
+        return self.model_copy(update={"languages": tuple(languages)})
+
+
+@dataclass
+class DocumentPart:
+    """Rows for `add_documents`, and where in the file to go on after them."""
+
+    options: DocumentOptions
+    position: int = 0
+    fraction_read: float = 0
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
+    shortened: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def takes_date(self, captured_at: datetime) -> bool:
+        """Whether the time passes the filter. Counts it if not."""
+        wanted = (self.options.since or date.min) <= captured_at.date() <= (self.options.until or date.max)
+        self.skipped["outside the dates"] += not wanted
+        return wanted
+
+    def add(self, row: dict[str, Any]) -> None:
+        """Keep the row, within the limits on size, or count why not."""
+        text, language = row["text"], language_code(row.get("language"))
+        if not text:
+            self.skipped["without text"] += 1
+            return
+        if self.options.languages:
+            language = language or _detected(text)
+            if language not in self.options.languages:
+                self.skipped[OTHER_LANGUAGE] += 1
+                return
+        self.shortened += len(text) > LONGEST_DOCUMENT
+        title, url = " ".join((row.get("title") or "").split())[:LONGEST_TITLE], (row.get("url") or "")[:LONGEST_URL]
+        cut = {"text": text[:LONGEST_DOCUMENT], "title": title or None, "url": url or None, "language": language}
+        self.rows.append(row | cut)
+
+
+def language_code(stated: str | None) -> str | None:
+    """`en` for en, EN and en-GB. None for other spellings, such as English, so that the text decides."""
+    found = re.fullmatch(r"([a-z]{2})(?:[-_][\w-]+)?", (stated or "").strip().lower())
+    return found[1] if found else None
+
+
+def _detected(text: str) -> str:
+    import py3langid
+
+    return py3langid.classify(text[:_CHARACTERS_FOR_DETECTION])[0]
+
+
+@cache
+def _known_languages() -> set[str]:
+    import py3langid
+
+    return {language for language, _ in py3langid.rank("")}

@@ -1,0 +1,149 @@
+"""Documents from a table. A large or gzipped file is cut into pieces, each read as a small file would be."""
+
+import gzip
+import re
+import tempfile
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime, time, timedelta
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports import limits
+from forecast_assets.imports.columns import Layout, Matcher
+from forecast_assets.imports.documents.parts import DocumentOptions, DocumentPart
+from forecast_assets.imports.readers import read_grid
+from forecast_assets.imports.sheet import Sheet
+from forecast_assets.store.schema import TIME
+
+PIECE_BYTES = 32 * limits.MB
+# `date` and `timestamp` prove nothing, so they are not read as a capture time.
+_LAYOUT = Layout(
+    "documents",
+    required={
+        "text": "content body maintext article article_text plain_text",
+        "captured_at": "captured captured_on capture_date capture_time fetched_at fetch_time retrieved_at crawled_at "
+        "crawl_date crawl_time scraped_at downloaded_at date_download warc_date",
+    },
+    optional={
+        "url": "link uri requested_url",
+        "title": "headline",
+        "published_at": "published published_on published_date publish_date publication_date date_publish pub_date "
+        "date timestamp",
+        "language": "lang",
+    },
+)
+_UNPROVEN = (
+    "Pages are edited after they are published, so a publication date can admit text that was written after a "
+    "forecast's date. Name a column that says when each text was fetched with --map captured_at=COLUMN, or give "
+    "--accept-published-dates, and every result that rests on these documents is marked."
+)
+
+
+def table_parts(path: Path, options: DocumentOptions, start: int, now: datetime) -> Iterator[DocumentPart]:
+    """A part's position is the number of pieces read. The first `start` pieces are passed over."""
+    matcher = Matcher(_LAYOUT, options.columns, spared=("captured_at",))
+    with tempfile.TemporaryDirectory(prefix="forecast-") as folder:
+        for place, (piece, rows_before, fraction) in enumerate(_pieces(path, Path(folder)), 1):
+            if place > start:
+                try:
+                    grid = read_grid(piece, matcher, options)
+                except ForecastError as error:
+                    counting = f"counting from row {rows_before + 1:,}, " if rows_before else ""
+                    raise ForecastError(f"{counting}{error}") from None
+                sheet = Sheet.matched(replace(grid, numbers=pc.add(grid.numbers, rows_before)), matcher, options)
+                yield _filled(DocumentPart(options, place, fraction), sheet, now)
+
+
+def _filled(part: DocumentPart, sheet: Sheet, now: datetime) -> DocumentPart:
+    # A day with no time means that day's end, which is the cautious reading.
+    captured, published = sheet.instants("captured_at", time.max)[0], _published(sheet)
+    mapped_from_publication = "publi" in sheet.headers.get("captured_at", "").lower()
+    proven = pc.and_(captured.is_valid(), not mapped_from_publication)
+    if part.options.accept_published_dates:
+        captured = pc.coalesce(captured, sheet.instants("published_at", time.max)[0])
+    elif mapped_from_publication or ("captured_at" not in sheet and "published_at" in sheet):
+        raise ForecastError(f"it has publication dates, but no time of capture. {_UNPROVEN}")
+    column = next((name for name in ("captured_at", "published_at") if name in sheet), None)
+    if column is None:
+        raise ForecastError("it has no column for captured_at. Name it with --map captured_at=COLUMN.")
+    texts = sheet.text("text")
+    advice = f". {_UNPROVEN[:-1]}" if "published_at" in sheet and not part.options.accept_published_dates else ""
+    sheet.refuse(column, pc.and_(captured.is_null(), texts.is_valid()), f"leaves the document without a time{advice}")
+    sheet.refuse(column, pc.greater(captured, now + timedelta(days=1)).fill_null(False), "lies in the future")
+    columns = {name: sheet.text(name) for name in ("text", "url", "title", "language")}
+    for row in pa.table(columns | {"captured_at": captured, "published_at": published, "proven": proven}).to_pylist():
+        if not row["text"] or part.takes_date(row["captured_at"]):
+            part.add(row | {"origin": "table"})
+    part.notes = sheet.notes
+    return part
+
+
+def _published(sheet: Sheet) -> pa.Array:
+    try:
+        return sheet.instants("published_at", time.min)[0]
+    except ForecastError as error:
+        # Scraped dates are often unreadable, and nothing rests on them.
+        sheet.notes.append(f"Left out the publication dates: {error}")
+        return pa.nulls(len(sheet), TIME)
+
+
+def _pieces(path: Path, folder: Path) -> Iterator[tuple[Path, int, float]]:
+    """Files that together hold the table, each with the number of rows before it and the fraction read after it."""
+    with path.open("rb") as file:
+        start = file.read(4096)
+    try:
+        if start.startswith(b"\x1f\x8b"):
+            yield from _text_pieces(path, folder / (path.stem if path.suffix == ".gz" else "piece"), packed=True)
+        elif start.startswith(b"PAR1"):
+            yield from _parquet_pieces(path, folder / "piece")
+        # A workbook, a JSON array and UTF-16 cannot be cut at the end of a line.
+        elif path.stat().st_size <= PIECE_BYTES or not _is_by_lines(start):
+            yield path, 0, 1
+        else:
+            yield from _text_pieces(path, folder / path.name, packed=False)
+    except (EOFError, zlib.error, gzip.BadGzipFile, pa.ArrowException) as error:
+        raise ForecastError(f"it is damaged or cut off: {str(error).splitlines()[0]}.") from None
+
+
+def _is_by_lines(start: bytes) -> bool:
+    return b"\0" not in start and not re.match(rb"PK\x03\x04|(\xef\xbb\xbf)?\s*(\[|\{\s*\n)", start)
+
+
+def _text_pieces(path: Path, piece: Path, packed: bool) -> Iterator[tuple[Path, int, float]]:
+    with path.open("rb") as raw, gzip.GzipFile(fileobj=raw) if packed else raw as file:
+        first = file.readline(limits.JSON_BYTES)
+        is_json = first.removeprefix(b"\xef\xbb\xbf").lstrip().startswith(b"{")
+        header, cuttable = b"" if is_json else first, _is_by_lines(first)
+        lines, size, rows, rows_before, in_quotes = [first], len(first), int(is_json), 0, False
+        while line := file.readline(limits.JSON_BYTES):
+            if size >= PIECE_BYTES and cuttable and not in_quotes:
+                piece.write_bytes(b"".join(lines))
+                yield piece, rows_before, raw.tell() / path.stat().st_size
+                lines, size, rows_before = [header], 0, rows
+            lines.append(line)
+            size += len(line)
+            limits.require_size(size, limits.JSON_BYTES, "a part that cannot be cut", "Save it as JSON Lines.")
+            in_quotes ^= not is_json and line.count(b'"') % 2 == 1
+            rows += not in_quotes
+        piece.write_bytes(b"".join(lines))
+        yield piece, rows_before, 1
+
+
+def _parquet_pieces(path: Path, piece: Path) -> Iterator[tuple[Path, int, float]]:
+    with pq.ParquetFile(path, buffer_size=limits.MB) as file:
+        total, batches, size, rows, rows_before = file.metadata.num_rows, [], 0, 0, 0
+        for batch in file.iter_batches(batch_size=256):
+            batches.append(batch)
+            size, rows = size + batch.nbytes, rows + batch.num_rows
+            if size >= PIECE_BYTES or rows == total:
+                pq.write_table(pa.Table.from_batches(batches), piece, compression="none")
+                yield piece, rows_before, rows / total
+                batches, size, rows_before = [], 0, rows
+    if not total:
+        yield path, 0, 1

@@ -1,0 +1,134 @@
+"""Imports Wikipedia's Current events pages as they stood before each case. A revision's time proves its text."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+from typing import Any
+
+import httpx
+
+from forecast_assets.corpus.adding import add_documents
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.imports.documents.current_events import news_items, page_title
+from forecast_assets.imports.documents.load import ImportedDocuments, require_real_home
+from forecast_assets.imports.documents.parts import DocumentOptions, DocumentPart
+from forecast_assets.imports.downloads import DownloadFailed, downloading
+from forecast_assets.markets.client import USER_AGENT
+from forecast_assets.store.store import Batch
+from forecast_assets.store.tables.corpus import WIKIPEDIA_REVISIONS
+from forecast_assets.store.user_sql import explained, require_one_query
+from forecast_assets.utils.clock import zoneless
+from forecast_assets.utils.phrases import counted
+from forecast_assets.utils.progress import track
+from forecast_assets.utils.rate_limit import RateLimit
+from forecast_assets.utils.retries import TemporaryError, backoffs, is_temporary, retry_after, retrying
+from forecast_assets.utils.unicode import parse_json
+
+MOST_DAYS = 366
+_PAGES_PER_WRITE = 100
+_TEMPORARY_CODES = ("maxlag", "ratelimited", "readonly", "internal_api_error")
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A page as it stood at `asked_at`. The other fields are None if it did not exist yet."""
+
+    day: date
+    asked_at: datetime
+    revision_id: int | None = None
+    revised_at: datetime | None = None
+
+    def covers(self, moment: datetime) -> bool:
+        """Whether the page stood the same at that instant."""
+        return moment <= self.asked_at and (self.revised_at is None or self.revised_at <= moment)
+
+
+def import_current_events(home: Home, days: int = 14, where: str | None = None) -> ImportedDocuments:
+    """The pages of each case's day and the `days` before it. What was fetched is kept, however the import ends."""
+    require_real_home(home)
+    if not 0 <= days <= MOST_DAYS:
+        raise ForecastError(f"--days takes a number from 0 to {MOST_DAYS}.")
+    wanted = [(at.date() - timedelta(days=back), at) for at in _instants(home, where) for back in range(days + 1)]
+    known: defaultdict[date, list[Revision]] = defaultdict(list)
+    for row in home.store.rows("SELECT day, asked_at, revision_id, revised_at FROM wikipedia_revisions"):
+        known[row["day"]].append(Revision(**row))
+    settings, done, batch = home.settings.imports, ImportedDocuments(), Batch(home.store, "wikipedia", "Current events")
+    pace, fetched, requests = RateLimit(settings.wikipedia_gap_seconds), [], 0
+    try:
+        with downloading("Wikipedia", settings.wikipedia_url) as client, track("Pages", len(wanted)) as advance:
+            for day, at in wanted:
+                if not any(revision.covers(at) for revision in known[day]):
+                    fetched.append(retrying(backoffs(5, 0.5))(_fetch, client, settings.wikipedia_url, pace, day, at))
+                    known[day].append(fetched[-1][0])
+                    requests += 1
+                if len(fetched) == _PAGES_PER_WRITE:
+                    full, fetched = fetched, []
+                    _store(home, full, batch, done)
+                advance()
+    except DownloadFailed as error:
+        raise DownloadFailed(f"{error} Kept {counted(requests, 'page')}. Run it again to go on.") from None
+    finally:
+        _store(home, fetched, batch, done)
+    done.notes.append(f"Asked Wikipedia for {counted(requests, 'page')}.")
+    return done
+
+
+def _instants(home: Home, where: str | None) -> list[datetime]:
+    """Latest first, since a page that had stopped changing then serves the earlier instants too."""
+    sql = f"SELECT DISTINCT date_trunc('second', as_of) AS at FROM cases WHERE (\n{where or 'true'}\n) ORDER BY 1 DESC"
+    with explained("--where is not a condition on `cases`"):
+        require_one_query(sql)
+        found = home.store.query(sql)[0].to_pylist()
+    if not found:
+        advice = "None matches --where." if where else "Import some first, as with `forecast import forecastbench`."
+        raise ForecastError(f"There are no cases to fetch pages for. {advice}")
+    return found
+
+
+def _fetch(client: httpx.Client, url: str, pace: RateLimit, day: date, at: datetime) -> tuple[Revision, str | None]:
+    """The revision and its wikitext."""
+    query = {"action": "query", "prop": "revisions", "titles": page_title(day), "format": "json", "formatversion": "2"}
+    query |= {"rvstart": f"{at:%Y-%m-%dT%H:%M:%SZ}", "rvdir": "older", "rvlimit": "1"}
+    query |= {"rvprop": "ids|timestamp|content", "rvslots": "main"}
+    pace.wait()
+    try:
+        response = client.get(url, params=query, headers={"User-Agent": USER_AGENT})
+    except httpx.TransportError as error:
+        raise TemporaryError(str(error) or type(error).__name__) from None
+    if is_temporary(response.status_code):
+        raise TemporaryError(f"HTTP {response.status_code}", retry_after(response.headers))
+    if response.status_code != 200:
+        raise httpx.HTTPError(f"HTTP {response.status_code}")
+    try:
+        return _read(parse_json(response.content), day, at, retry_after(response.headers))
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        raise httpx.HTTPError("its reply is not that of MediaWiki's API") from None
+
+
+def _read(reply: Any, day: date, at: datetime, pause: float) -> tuple[Revision, str | None]:
+    if error := reply.get("error"):
+        cause = f"{error['code']}: {str(error.get('info'))[:200]}"
+        raise TemporaryError(cause, pause) if error["code"].startswith(_TEMPORARY_CODES) else httpx.HTTPError(cause)
+    for found in reply["query"]["pages"][0].get("revisions", ()):
+        revised_at = zoneless(datetime.fromisoformat(found["timestamp"]))
+        return Revision(day, at, int(found["revid"]), revised_at), found["slots"]["main"].get("content")
+    return Revision(day, at), None
+
+
+def _store(home: Home, fetched: list[tuple[Revision, str | None]], batch: Batch, done: ImportedDocuments) -> None:
+    part = DocumentPart(DocumentOptions())
+    for revision, wikitext in fetched:
+        if wikitext is None:
+            part.skipped["pages whose text is hidden" if revision.revision_id else "pages not written yet"] += 1
+        page = {"url": f"https://en.wikipedia.org/wiki/{page_title(revision.day)}", "origin": "wikipedia"}
+        page_times = {"captured_at": revision.revised_at, "published_at": datetime.combine(revision.day, time.min)}
+        for item in news_items(wikitext or ""):
+            # The item does not say which day it is about, and may have been captured weeks later.
+            title = f"{revision.day}: {', '.join(reversed(item.topics)) or 'Current events'}"
+            part.add(page | page_times | {"text": item.text, "title": title, "language": "en"})
+    done.new_texts += add_documents(home, part.rows, batch)
+    done.documents += len(part.rows)
+    done.skipped += part.skipped
+    if batch.append(WIKIPEDIA_REVISIONS, [vars(revision) for revision, _ in fetched]):
+        batch.commit()
