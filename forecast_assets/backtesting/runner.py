@@ -16,6 +16,7 @@ from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.learning import learn
 from forecast_assets.backtesting.loading import load_cases
+from forecast_assets.backtesting.trails import ResearchTally, trail_rows
 from forecast_assets.backtesting.watchdog import StallNotices, time_limited
 from forecast_assets.case import Case, Forecast
 from forecast_assets.errors import ForecastError
@@ -27,10 +28,12 @@ from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import price_of
 from forecast_assets.spending import batch_call_rows, call_rows, open_gateway, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
+from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 from forecast_assets.store.typed_columns import answer_columns
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.custom import Custom
-from forecast_assets.utils.progress import track
+from forecast_assets.strategies.trail import recording
+from forecast_assets.utils.progress import notice, track
 
 _CASES_PER_LOAD = 5000
 _CARRIED_OVER = ["case_id", "input_hash", "attempt", "prompt_id"]
@@ -83,7 +86,9 @@ class Runner:
         self._by_prompt: dict[str, Strategy] = {}
         self._forecasts: list[dict[str, Any]] = []
         self._calls: list[dict[str, Any]] = []
+        self._tool_calls: list[dict[str, Any]] = []
         self._written_at = time.monotonic()
+        self._research = ResearchTally()
         self._stalls = StallNotices(forecaster.name)
         self._seconds = home.settings.backtest.case_timeout_seconds if isinstance(self.strategy, Custom) else None
 
@@ -105,6 +110,8 @@ class Runner:
             self._write(*self._take_rows())
         self.summary.cost_usd, self.summary.unconfirmed_usd = gateway.spent_usd, gateway.unconfirmed_usd
         self.summary.paid_calls, self.summary.cached_calls = gateway.paid_calls, gateway.cached_calls
+        if warning := self._research.warning(self.strategy.kind == "agent"):
+            notice(f"{name} {warning}")
         return self.summary
 
     async def _learn(self, model: Model) -> None:
@@ -144,7 +151,7 @@ class Runner:
                 if self.summary.stopped and not self.settings.batch:
                     break
                 tasks.create_task(answer(case, row, width, expected_usd))
-                waiting = len(self._forecasts) + len(self._calls)
+                waiting = len(self._forecasts) + len(self._calls) + len(self._tool_calls)
                 if waiting >= _ROWS_PER_WRITE or time.monotonic() - self._written_at > _SECONDS_PER_WRITE:
                     await asyncio.to_thread(self._write, *self._take_rows())
 
@@ -166,6 +173,7 @@ class Runner:
     async def _answer(self, case: Case, row: dict[str, Any], model: Model) -> dict[str, Any] | None:
         """Returns the answer, failure or skip that is to be stored, unless the budget ran out or a batch is due."""
         model = (model.for_sample("retry", row["attempt"]) if row["attempt"] else model).with_own_log()
+        case = recording(case, model.tool_uses)
         try:
             answer = await self._attempt(self._by_prompt.get(row["prompt_id"], self.strategy), case, model)
         except BatchPending:
@@ -178,7 +186,11 @@ class Runner:
             self._calls += call_rows(model, "forecast", self.forecaster.name, case.case_id)
         if self.forecaster.live:
             answer["live_only"] = self.forecaster.live_only or any(call.request.web_search for call in model.calls)
-        self._forecasts.append(row | self._who | {"market_id": case.market_id} | answer)
+        trail_id, steps = trail_rows(case.case_id, model.tool_uses)
+        self._tool_calls += steps
+        if answer["status"] == "ok":
+            self._research.add(model.tool_uses)
+        self._forecasts.append(row | self._who | {"market_id": case.market_id, "trail_id": trail_id} | answer)
         self.summary.left -= 1
         return answer
 
@@ -202,14 +214,15 @@ class Runner:
         self.summary.answered += 1
         return answer
 
-    def _take_rows(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
-        taken = self._calls, self._forecasts
-        self._calls, self._forecasts, self._written_at = [], [], time.monotonic()
+    def _take_rows(self) -> tuple[list[dict[str, Any]], ...]:
+        taken = self._calls, self._tool_calls, self._forecasts
+        self._calls, self._tool_calls, self._forecasts, self._written_at = [], [], [], time.monotonic()
         return taken
 
-    def _write(self, calls: list[dict[str, Any]], forecasts: list[dict[str, Any]]) -> None:
+    def _write(self, calls: list[dict[str, Any]], steps: list[dict[str, Any]], forecasts: list[dict[str, Any]]) -> None:
         # Calls first: a stored forecast is never asked for again, so its calls would have no second chance.
         record_calls(self.home.store, calls)
+        self.home.store.append(TOOL_CALLS, steps)
         if self.forecaster.live:
             now = self.home.now()
             forecasts = [row | {"predicted_at": now} for row in forecasts]

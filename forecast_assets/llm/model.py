@@ -1,12 +1,14 @@
 """The handle through which strategies and snapshot pipelines talk to a model."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, Protocol, Self
 
 import orjson
+
+from forecast_assets.utils.async_runner import in_thread
 
 # In the form of Chat Completions, whichever API carries it.
 Message = Mapping[str, Any]
@@ -112,13 +114,27 @@ class Call:
     reply: Reply
 
 
+@dataclass(slots=True)
+class ToolUse:
+    """One call of a tool, with its result as text. Only a case's own searches and reads have the two hashes."""
+
+    tool: str
+    arguments: str
+    result: str
+    failed: bool = False
+    result_hash: str | None = None
+    corpus_hash: str | None = None
+    caller: Literal["model", "code"] = "code"
+    sample: tuple[int | str, ...] = ()
+
+
 class Backend(Protocol):
     async def complete(self, request: Request) -> Reply: ...
 
 
 @dataclass(frozen=True, slots=True)
 class Model:
-    """A language model behind the cache and the budget. Every call made through it is added to `calls`."""
+    """A language model behind the cache and the budget. `calls` and `tool_uses` log what is done through it."""
 
     name: str
     backend: Backend
@@ -126,6 +142,7 @@ class Model:
     temperature: float | None = None
     index: tuple[int | str, ...] = ()
     calls: list[Call] = field(default_factory=list)
+    tool_uses: list[ToolUse] = field(default_factory=list)
 
     async def ask(
         self,
@@ -136,12 +153,17 @@ class Model:
         schema: Mapping[str, Any] | None = None,
         logprobs: bool = False,
         web_search: bool = False,
+        tools: Sequence[Callable[..., Any]] = (),
+        max_steps: int = 8,
         step: str = "forecast",
     ) -> Reply:
         """Send a prompt, or a list of chat messages, and return the reply.
 
         `max_tokens` bounds the visible answer. `schema` asks for JSON of that shape, where the server can enforce one.
         `step` labels the call in the `calls` view. The same request gives the same reply: see `for_sample`.
+
+        `tools` are functions that the model may call, such as `case.search`. It sees their names, docstrings and
+        annotations. They are run and their results sent back until it answers, which it must do in `max_steps` calls.
         """
         request = Request(
             messages=({"role": "user", "content": prompt},) if isinstance(prompt, str) else tuple(prompt),
@@ -152,7 +174,11 @@ class Model:
             web_search=web_search,
             sample=self.index,
         )
-        return await self._complete(request, step)
+        if tools:
+            from forecast_assets.llm.tool_loop import answer_with_tools
+
+            return await answer_with_tools(self, request, tools, max_steps, step)
+        return await self.complete(request, step)
 
     async def chat(
         self,
@@ -179,9 +205,13 @@ class Model:
             tool_choice=tool_choice if tools else "auto",
             sample=self.index,
         )
-        return await self._complete(request, step)
+        return await self.complete(request, step)
 
-    async def _complete(self, request: Request, step: str) -> Reply:
+    async def run_blocking(self, work: Callable[[], Any]) -> Any:
+        """Run a tool that is no coroutine, without holding up the other cases."""
+        return await in_thread(work)
+
+    async def complete(self, request: Request, step: str) -> Reply:
         reply = await self.backend.complete(request)
         self.calls.append(Call(step, request, reply))
         return reply
@@ -195,5 +225,5 @@ class Model:
         return replace(self, temperature=temperature)
 
     def with_own_log(self) -> Self:
-        """The same model with an empty `calls`, for one case's or one event's work."""
-        return replace(self, calls=[])
+        """The same model with empty logs, for one case's or one event's work."""
+        return replace(self, calls=[], tool_uses=[])

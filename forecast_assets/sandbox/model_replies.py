@@ -16,6 +16,8 @@ from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.sandbox.typed_replies import unskilled_answer
 
 _DIMENSIONS = 64
+_QUESTION = re.compile(r"^Question: (.+)$", re.MULTILINE)
+_HIT = re.compile(r'"document_id":"(\w+)".*?"captured_at":"([^"]+)"')
 _SENTENCES = (
     "Events of this kind usually take longer than planned.",
     "The latest reports point both ways.",
@@ -96,8 +98,23 @@ def _tool_calls(body: Mapping[str, Any], answer: Scripted) -> list[ToolCall]:
     ]
 
 
+def research(body: Mapping[str, Any]) -> Scripted | None:
+    """Given a case's tools, it searches for the question and reads the newest hit. None once it is to answer."""
+    offered = {tool.get("function", tool).get("name") for tool in body.get("tools", ())}
+    if "search" not in offered or body.get("tool_choice") == "none":
+        return None
+    if not (results := tool_results(body)):
+        asked = _QUESTION.search(prompt := prompt_of(body))
+        return Scripted(tool_calls=[("search", {"query": (asked[1] if asked else prompt)[:200], "limit": 5})])
+    if len(results) == 1 and "read" in offered and (hits := _HIT.findall(results[0])):
+        return Scripted(tool_calls=[("read", {"document_id": max(hits, key=lambda hit: hit[1])[0]})])
+    return None
+
+
 def default_answer(body: Mapping[str, Any]) -> Scripted:
     """An answer that depends only on the model's name and the prompt, in the form that the request asks for."""
+    if calls := research(body):
+        return calls
     prompt = prompt_of(body)
     chance = random.Random(hashlib.sha256(f"{body.get('model')}\n{prompt}".encode()).digest())
     probability, sentence = chance.randint(2, 98) / 100, chance.choice(_SENTENCES)

@@ -3,10 +3,8 @@
 import asyncio
 import inspect
 import numbers
-import threading
 import traceback
 from collections.abc import Callable, Mapping
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,9 +19,11 @@ from forecast_assets.llm.model import Backend, Model, Reply, Request
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.settings.section import explain
 from forecast_assets.strategies.base import Strategy, Usage
+from forecast_assets.strategies.blocking_model import BlockingModel
 from forecast_assets.strategies.names import PLAIN_NAME
 from forecast_assets.strategies.options import Options
 from forecast_assets.strategies.source_hash import FunctionCode
+from forecast_assets.utils.async_runner import in_thread
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -72,8 +72,8 @@ class Custom(Strategy):
         try:
             if inspect.iscoroutinefunction(function):
                 return _as_forecast(await function(case, model, **self._own))
-            blocking = _BlockingModel.of(model, asyncio.get_running_loop())
-            return _as_forecast(await _in_thread(lambda: function(case, blocking, **self._own)))
+            blocking = BlockingModel.of(model, asyncio.get_running_loop())
+            return _as_forecast(await in_thread(lambda: function(case, blocking, **self._own)))
         except CallFailure:
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -117,43 +117,6 @@ class _Watch:
         except (BudgetExhausted, ForecastError, TransportFailure) as error:
             self.interruption = self.interruption or error
             raise
-
-
-@dataclass(frozen=True, slots=True)
-class _BlockingModel(Model):
-    """For a plain function on its own thread: `ask` and `chat` return the reply itself."""
-
-    loop: asyncio.AbstractEventLoop | None = None
-
-    @classmethod
-    def of(cls, model: Model, loop: asyncio.AbstractEventLoop) -> "_BlockingModel":
-        return cls(model.name, model.backend, model.context_tokens, model.temperature, model.index, model.calls, loop)
-
-    def ask(self, *arguments: Any, **options: Any) -> Reply:  # type: ignore[override]
-        assert self.loop
-        return asyncio.run_coroutine_threadsafe(Model.ask(self, *arguments, **options), self.loop).result()
-
-    def chat(self, *arguments: Any, **options: Any) -> Reply:  # type: ignore[override]
-        assert self.loop
-        return asyncio.run_coroutine_threadsafe(Model.chat(self, *arguments, **options), self.loop).result()
-
-
-async def _in_thread(work: Callable[[], Any]) -> Any:
-    """A thread each, since a pool would cap the calls in flight, and a daemon, so that Ctrl-C does not wait for it."""
-    result: Future[tuple[Any, BaseException | None]] = Future()
-
-    def run() -> None:
-        if result.set_running_or_notify_cancel():
-            try:
-                result.set_result((work(), None))
-            except BaseException as error:
-                result.set_result((None, error))
-
-    threading.Thread(target=run, daemon=True).start()
-    value, error = await asyncio.wrap_future(result)
-    if error:
-        raise error
-    return value
 
 
 def _as_forecast(returned: Any) -> Forecast:

@@ -15,6 +15,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.settings import FILE_NAME, Settings
 from forecast_assets.settings.section import explain, nearest
 from forecast_assets.strategies import names
+from forecast_assets.strategies.agent import SearchAgent
 from forecast_assets.strategies.arguments import Arguments
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.conversation import Conversation
@@ -32,7 +33,17 @@ from forecast_assets.strategies.yes_no import YesNo
 Kind = type[Strategy] | type[Derived]
 Table = dict[str, Any]
 
-_ASKING: tuple[type[Strategy], ...] = (Direct, Event, YesNo, Arguments, Conversation, Scratchpad, Reflection, Evolution)
+_ASKING: tuple[type[Strategy], ...] = (
+    Direct,
+    Event,
+    YesNo,
+    Arguments,
+    Conversation,
+    Scratchpad,
+    Reflection,
+    Evolution,
+    SearchAgent,
+)
 KINDS: dict[str, Kind] = {**{kind.kind: kind for kind in _ASKING}, "ensemble": Derived}
 _LARGEST_SWEEP = 1000
 

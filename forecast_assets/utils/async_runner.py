@@ -1,8 +1,8 @@
-"""Runs asynchronous work from ordinary code."""
+"""Runs asynchronous work from ordinary code, and the reverse."""
 
 import asyncio
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, TypeVar
@@ -43,3 +43,21 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
         ended.wait()
         raise
     return result.result()
+
+
+async def in_thread(work: Callable[[], Any]) -> Any:
+    """A thread each, since a pool would cap the calls in flight, and a daemon, so that Ctrl-C does not wait for it."""
+    result: Future[tuple[Any, BaseException | None]] = Future()
+
+    def run() -> None:
+        if result.set_running_or_notify_cancel():
+            try:
+                result.set_result((work(), None))
+            except BaseException as error:
+                result.set_result((None, error))
+
+    threading.Thread(target=run, daemon=True).start()
+    value, error = await asyncio.wrap_future(result)
+    if error:
+        raise error
+    return value

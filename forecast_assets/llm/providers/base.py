@@ -29,6 +29,11 @@ class Unsupported(Exception):
     """The model cannot serve this kind of request, such as one for log-probabilities. Other kinds may work."""
 
 
+def without_tools(cause: str) -> Unsupported:
+    advice = 'Use a model and a server that can, or give it the best passages instead: context = "corpus".'
+    return Unsupported(f"it cannot call tools ({cause}). {advice}")
+
+
 @dataclass(frozen=True, slots=True)
 class PreparedCall:
     """A request as it is sent to a server. `cap` is the token cap in its body, and `most_usd` its worst case."""

@@ -14,7 +14,7 @@ import psutil
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.model import Reply, Request
-from forecast_assets.llm.providers.base import AttemptBill, Unsupported
+from forecast_assets.llm.providers.base import AttemptBill, Unsupported, without_tools
 from forecast_assets.llm.providers.response_bodies import merge_alternatives
 from forecast_assets.llm.providers.weights import fetch_weights
 from forecast_assets.settings.models import ModelSettings
@@ -46,7 +46,7 @@ class EmbeddedProvider:
         if request.web_search:
             raise Unsupported("an embedded model cannot search the web.")
         if request.tools:
-            raise Unsupported("an embedded model cannot call tools. Serve it with llama.cpp, Ollama or vLLM.")
+            raise without_tools("an embedded model has to be served with llama.cpp, Ollama or vLLM for that")
         return await _in_background(lambda: self._generate(request))
 
     def _generate(self, request: Request) -> Reply:

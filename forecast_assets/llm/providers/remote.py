@@ -19,6 +19,7 @@ from forecast_assets.llm.providers.base import (
     Unreachable,
     Unsupported,
     kind_of,
+    without_tools,
 )
 from forecast_assets.llm.providers.endpoint import REPLY_BYTES, Endpoint, ServerAnswer
 from forecast_assets.llm.providers.request_builder import CHAT, MOST_SEARCHES, RequestBuilder, RequestForm
@@ -45,6 +46,10 @@ _NO_MODEL = re.compile(
     r"model_not_found|model_decommissioned|not a valid model|(unknown|invalid|no such) model|"
     r"\bmodel\b.{0,100}(not found|does not exist|(has been|was|is) (deprecated|retired|decommissioned|shut down))",
     re.I,
+)
+# As Ollama, OpenRouter (with a 404), llama.cpp (with a 500) and vLLM say it.
+_NO_TOOLS = re.compile(
+    r"(not|no endpoints found that) support tool(s| use)|tools param requires|requires --enable-auto-tool-choice", re.I
 )
 _CAP_TOO_HIGH = re.compile(
     r"max_(completion_|output_)?tokens.{0,60}(too (large|high)|at most|less than|<=|exceed|\d > \d)|"
@@ -164,6 +169,8 @@ class RemoteProvider:
         """What to raise for an error in answer to a call: about its prompt, its parameters, or the whole service."""
         request, status, words, said = call.request, error.status, _words(error), self.quoted(error)
         builder, bad_request = self._builder(request), error.status in (400, 422)
+        if request.tools and _NO_TOOLS.search(words):
+            return without_tools(said)
         # A rate limit can speak of tokens and windows too.
         if status not in (401, 402, 429):
             cap_too_high = _CAP_TOO_HIGH.search(words)

@@ -8,7 +8,7 @@ from typing import Any
 from forecast_assets.llm.catalogue import OPENAI_MODELS
 from forecast_assets.llm.model import Message, Request, tool_calls_in
 from forecast_assets.llm.presets import PRESETS, price_of, reports_its_cost, window_of
-from forecast_assets.llm.providers.base import Unsupported
+from forecast_assets.llm.providers.base import Unsupported, without_tools
 from forecast_assets.llm.tokens import estimate_input_tokens, input_texts
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.utils.hashing import digest
@@ -157,6 +157,8 @@ class RequestBuilder:
             form.cap_name, form.cap_renamed = _CAP_NAMES[refused == "max_tokens"], True
         elif refused in self._settings.extra_body:
             raise Unsupported(f"it refuses `{refused}` in `extra_body`: {message}")
+        elif refused == "tools" and request.tools:
+            raise without_tools(message)
         elif refused in _DROPPABLE:
             form.dropped.append(refused)
             notice(f"The model `{self._name}` refuses `{refused}`, so {_DROPPABLE[refused]}.")

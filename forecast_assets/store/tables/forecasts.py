@@ -63,6 +63,7 @@ FORECASTS = Table(
         ANSWER_FORM,
         Column("predicted_at", TIME, "When a prediction stored it. Null for backtests and imports.", nullable=True),
         Column("live_only", BOOL, "True if it may know later events, so it is scored only if live.", nullable=True),
+        Column("trail_id", TEXT, "Its searches, reads and other tool calls: joins to trails.", nullable=True),
     ),
 )
 

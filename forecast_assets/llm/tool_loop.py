@@ -1,0 +1,112 @@
+"""The conversation behind `model.ask(tools=...)`: runs the tools that the model calls, until it answers."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import orjson
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.llm.errors import BudgetExhausted, CallFailure
+from forecast_assets.llm.model import Message, Model, Reply, Request, ToolCall, ToolUse
+from forecast_assets.llm.tokens import estimate_input_tokens
+from forecast_assets.llm.tools import BadToolCall, Tool, as_text, error_text
+from forecast_assets.utils.hashing import digest
+
+MOST_CALLS_PER_TURN = 8
+LONGEST_RESULT = 16_000
+_SHORTEST_USEFUL_RESULT = 400
+_USUAL_REPLY_TOKENS = 800
+# `estimate_input_tokens` counts four characters to a token. JSON with ids, dates and addresses takes about three.
+_DENSITY, _CHARACTERS_PER_TOKEN = 4 / 3, 3
+_LAST_TURN: Message = {"role": "user", "content": "You can call no more tools. Give your answer now, as first asked."}
+
+
+async def answer_with_tools(
+    model: Model, request: Request, functions: Sequence[Callable[..., Any]], max_steps: int, step: str
+) -> Reply:
+    """The model's first reply that calls no tool. It gets `max_steps` turns, and fewer if its window fills up."""
+    if max_steps < 1:
+        raise ValueError(f"max_steps must be 1 or more, not {max_steps}")
+    if request.web_search:
+        raise ValueError("a call takes tools or web_search, not both")
+    tools = {tool.schema["name"]: tool for tool in map(Tool.of, functions)}
+    if len(tools) < len(functions):
+        raise ValueError("two tools have the same name")
+    request = replace(request, tools=tuple(tool.schema for tool in tools.values()))
+
+    for turn in range(max_steps - 1):
+        if turn and _room(model, request) < 2 * _SHORTEST_USEFUL_RESULT:
+            break
+        reply = await model.complete(request, step)
+        if not (calls := reply.tool_calls):
+            return reply
+        request = _continued(request, _resendable(reply.message))
+        for number, call in enumerate(calls):
+            # Half of the room is kept for later turns.
+            most = max(_SHORTEST_USEFUL_RESULT, min(LONGEST_RESULT, _room(model, request) // 2))
+            allowed = number < MOST_CALLS_PER_TURN
+            request = _continued(request, call.result(await _run(model, tools, call, most, allowed)))
+
+    reply = await model.complete(replace(_continued(request, _LAST_TURN), tool_choice="none"), step)
+    if reply.tool_calls:
+        raise CallFailure("out_of_steps", "the model still called a tool when it had to answer")
+    return reply
+
+
+async def _run(model: Model, tools: dict[str, Tool], call: ToolCall, most: int, allowed: bool) -> str:
+    """Runs and logs one call. Returns what the model is told, in about `most` characters at most."""
+    failed = False
+    try:
+        if not allowed:
+            raise BadToolCall(f"Not run: a turn may make {MOST_CALLS_PER_TURN} calls.")
+        if call.name not in tools:
+            raise BadToolCall(f"There is no tool `{call.name[:64]}`. There are: {', '.join(tools)}.")
+        work = tools[call.name].bound_to(call.arguments)
+        result = work() if inspect.iscoroutinefunction(work) else await model.run_blocking(work)
+        result = await result if inspect.isawaitable(result) else result
+        whole = as_text(result)
+        shown = whole if len(whole) <= most else as_text(result, most)
+    except (BudgetExhausted, CallFailure, ForecastError):
+        raise  # Not the call's fault, and nothing that the model could put right.
+    except Exception as error:
+        whole = shown = error_text(error)
+        failed = True
+    _log(model, call, shown, digest(whole), failed)
+    return shown
+
+
+def _log(model: Model, call: ToolCall, shown: str, result_hash: str, failed: bool) -> None:
+    # A case logs its own searches and reads, whoever makes them. Such an entry is completed, not repeated.
+    wanted = ("code", call.name, result_hash)
+    use = next((u for u in reversed(model.tool_uses) if (u.caller, u.tool, u.result_hash) == wanted), None)
+    if use is None:
+        model.tool_uses.append(use := ToolUse(call.name, call.arguments, shown, failed))
+    use.caller, use.result, use.sample = "model", shown, model.index
+
+
+def _continued(request: Request, message: Message) -> Request:
+    return replace(request, messages=(*request.messages, message))
+
+
+def _room(model: Model, request: Request) -> int:
+    """The characters of tool results that still fit in the window, beside the reply."""
+    if model.context_tokens is None:
+        return 2 * LONGEST_RESULT
+    used = estimate_input_tokens(request) * _DENSITY + (request.max_tokens or _USUAL_REPLY_TOKENS)
+    return int((model.context_tokens - used) * _CHARACTERS_PER_TOKEN)
+
+
+def _resendable(message: Message) -> Message:
+    """The message with `{}` for arguments that are no JSON object. llama.cpp and vLLM refuse a history with those."""
+
+    def repaired(call: dict[str, Any]) -> dict[str, Any]:
+        try:
+            if isinstance(orjson.loads(ToolCall.from_json(call).arguments), dict):
+                return call
+        except orjson.JSONDecodeError:
+            pass
+        return call | {"function": call["function"] | {"arguments": "{}"}}
+
+    return {**message, "tool_calls": [repaired(call) for call in message["tool_calls"]]}
