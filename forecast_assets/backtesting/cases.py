@@ -2,6 +2,8 @@
 
 from datetime import datetime
 
+import pyarrow as pa
+
 from forecast_assets.backtesting import choice_cases
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Table
@@ -11,6 +13,7 @@ from forecast_assets.store.tables.cases import CASE_INPUTS, CASE_TIMES, CASES
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
+from forecast_assets.store.views.splits import WORDED_CASES
 from forecast_assets.utils.clock import as_utc, zoneless
 
 # Per table that cases are built from: what a row is about, and from when it counts.
@@ -122,14 +125,7 @@ def refresh_cases(home: Home) -> int:
     added = 0
     affected = store.query(_AFFECTED.format(touched=_touched(store, new)), {"now": now})
     if affected.num_rows:
-        parameters = {
-            "first": affected["as_of"][0].as_py(),
-            "price_age": settings.max_price_age,
-            "snapshot_age": settings.max_snapshot_age,
-        }
-        built = store.query(_BUILD, parameters, affected=affected)
-        if choices:
-            built = choice_cases.with_choice_cases(home, built, CASE_ID_SQL)
+        built = _build(home, affected, choices)
         gone = store.query(
             """
             SELECT * EXCLUDE (recorded_at, batch_id) REPLACE (false AS active)
@@ -141,6 +137,25 @@ def refresh_cases(home: Home) -> int:
         added = store.add(CASES, built) + store.append(CASES, gone)
     store.append(CASE_INPUTS, [{"file": name, "limits": limits} for names in new.values() for name in names])
     return added
+
+
+def preview_cases(home: Home, times: pa.Table) -> pa.Table:
+    """The rows that `cases` would gain from these rows of `case_times`, each with its event_id. Nothing is stored."""
+    affected = home.store.query("SELECT DISTINCT event_id, as_of FROM times ORDER BY as_of", times=times)
+    # An input takes the place of the view that has its name.
+    built = _build(home, affected, choice_cases.wanted(home), case_times=times.drop_columns("event_id"))
+    complete = "(FROM (FROM built_cases LIMIT 0) UNION ALL BY NAME FROM built)"
+    sql = WORDED_CASES.sql.replace("FROM built_cases c", f"FROM {complete} c")
+    return home.store.query(
+        f"SELECT * REPLACE (coalesce(question_type, 'binary') AS question_type) FROM ({sql})", built=built
+    )
+
+
+def _build(home: Home, affected: pa.Table, choices: bool, **inputs: pa.Table) -> pa.Table:
+    settings = home.settings.backtest
+    ages = {"price_age": settings.max_price_age, "snapshot_age": settings.max_snapshot_age}
+    built = home.store.query(_BUILD, ages | {"first": affected["as_of"][0].as_py()}, affected=affected, **inputs)
+    return choice_cases.with_choice_cases(home, built, CASE_ID_SQL) if choices else built
 
 
 def _touched(store: Store, new: dict[Table, list[str]]) -> str:

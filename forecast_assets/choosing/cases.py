@@ -8,8 +8,13 @@ from forecast_assets.store.sql import literal
 from forecast_assets.store.user_sql import explained, require_one_query
 
 
-def matching_cases(store: Database, where: str | None, split: str | None = None) -> pa.Table | None:
-    """Their `case_id`, or None if nothing is asked for. Whoever passes `split` calls `fix_cut` first."""
+def matching_cases(
+    store: Database, where: str | None, split: str | None = None, among: pa.Table | None = None
+) -> pa.Table | None:
+    """Their `case_id`, or None if nothing is asked for. Whoever passes `split` calls `fix_cut` first.
+
+    `among` holds rows of `cases` that are not stored yet, to choose from instead.
+    """
     require_a_side(split)
     if not where and not split:
         return None
@@ -20,4 +25,4 @@ def matching_cases(store: Database, where: str | None, split: str | None = None)
     sql = f"SELECT case_id FROM (FROM cases WHERE {side}) cases WHERE (\n{where}\n)"
     with explained("--where is not a condition on `cases`"):
         require_one_query(sql)
-        return store.query(sql)
+        return store.query(sql) if among is None else store.query(sql, cases=among)

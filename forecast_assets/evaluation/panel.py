@@ -19,6 +19,7 @@ from forecast_assets.evaluation.jackknife import Cells, run_starts, weeks
 from forecast_assets.home import Home
 from forecast_assets.store.sql import scan, visible
 from forecast_assets.store.tables.forecasts import FORECASTS
+from forecast_assets.store.views.scores import LIVE, NOT_LIVE
 
 BASELINES = ("market", "base-rate", "coin")
 # Run here, imported from the user's files, published by others, and the baselines. Earlier ones are shown first.
@@ -29,7 +30,7 @@ _NUMBER_CASES = """
     CREATE TEMP TABLE numbered AS
     SELECT (row_number() OVER (ORDER BY event_id, as_of, case_id) - 1)::INT AS place, case_id, event_id, source, domain,
         market_id, as_of, close_at, outcome, price, price_age_days, bid, ask, price_flag, event_kind, rung, matured,
-        quotes_odds, {excluded} AS excluded, input_hash, context_hash{more}
+        quotes_odds, {excluded} AS excluded, input_hash, context_hash, live_until{more}
     FROM case_outcomes
 """
 # Such a case stays among the cases, so that the funnel counts it and its siblings do not pass for a whole event.
@@ -42,16 +43,17 @@ _CASES = """
         CASE WHEN event_kind = 'ladder' THEN rung END AS rung, matured, quotes_odds, excluded
     FROM numbered ORDER BY place
 """
-_FORECASTS = """
-    SELECT who.number, c.place, f.recorded_at, f.probability, f.cost_usd, CASE
+_FORECASTS = f"""
+    SELECT who.number, c.place, f.recorded_at, f.probability, f.cost_usd, {LIVE} AS live, CASE
+        WHEN {NOT_LIVE} THEN 'not_live'
         WHEN f.input_hash NOT IN (c.input_hash, c.context_hash) THEN 'stale'
         WHEN f.status = 'skipped' THEN coalesce(f.error_kind, 'skipped')
         WHEN f.status = 'failed' THEN 'failed'
     END AS unscored
-    FROM {forecasts} f
+    FROM {{forecasts}} f
     JOIN who ON who.forecaster = f.forecaster AND who.version = f.version
     JOIN numbered c ON c.case_id = f.case_id
-    WHERE {visible}{chosen}
+    WHERE {{visible}}{{chosen}}
 """
 
 
@@ -162,6 +164,8 @@ class Entrant:
     awaiting: bool
     # How many of those are unsettled although their scheduled close has passed.
     overdue: int = 0
+    # The places of the cases that it answered live, for which its model's dates do not matter.
+    live: Sequence[int] = ()
 
     @property
     def name(self) -> str:
@@ -180,7 +184,7 @@ class Entrant:
     @cached_property
     def before_release(self) -> np.ndarray:
         """A mask over all cases."""
-        return _before(self.scored.cases, self.about["released"])
+        return _before(self.scored.cases, self.about["released"], self.live)
 
 
 @dataclass(frozen=True)
@@ -247,7 +251,8 @@ def _entrant(cases: Cases, about: dict[str, Any], history: pa.Table) -> Entrant:
     ok = unscored.codes < 0
     failed = pc.equal(latest["unscored"], "failed").fill_null(False).to_numpy()
 
-    too_soon = _before(cases, about["starts_at"])
+    live = at[latest["live"].to_numpy()].tolist()
+    too_soon = _before(cases, about["starts_at"], live)
     takeable = cases.eligible & ~too_soon
     imported = about["kind"] == "imported"
     left_out = unscored.counts(takeable[at])
@@ -267,11 +272,14 @@ def _entrant(cases: Cases, about: dict[str, Any], history: pa.Table) -> Entrant:
         cost_usd=0.0 if about["kind"] in BASELINES else _cost(latest["cost_usd"].to_numpy(), ok),
         awaiting=bool(cases.unsettled[may_score].any()),
         overdue=int(np.count_nonzero(cases.overdue[may_score])),
+        live=live,
     )
 
 
-def _before(cases: Cases, instant: datetime | None) -> np.ndarray:
-    return cases.as_of < np.datetime64(instant, "us") if instant else np.zeros(cases.size, dtype=bool)
+def _before(cases: Cases, instant: datetime | None, unless: Sequence[int] = ()) -> np.ndarray:
+    before = cases.as_of < np.datetime64(instant, "us") if instant else np.zeros(cases.size, dtype=bool)
+    before[list(unless)] = False
+    return before
 
 
 def _cost(costs: np.ndarray, ok: np.ndarray) -> float | None:

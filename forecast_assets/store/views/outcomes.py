@@ -1,20 +1,25 @@
 """Where cases meet outcomes, and whether they can be scored. No forecaster reads these."""
 
+from datetime import timedelta
+
 from forecast_assets.store.schema import View
 from forecast_assets.store.tables.cases import CASES
 from forecast_assets.store.views.markets import RESOLUTIONS
 
+# How soon after its as_of a forecast must be stored to be live. No setting, so that `live` has one meaning everywhere.
+LIVE_WINDOW = timedelta(hours=24)
+
 # The same rules for every type of question. `r` is the case's settlement, and `unscored` its reason for exclusion.
-_OUTCOMES = """
+_OUTCOMES = f"""
     WITH checked AS (SELECT origin, source, max(checked_at) AS checked_at FROM resolution_checks GROUP BY ALL),
     leaked AS (
-        SELECT c.case_id, arg_min(l.reason, (l.since, l.reason)) AS reason
-        FROM built_cases c JOIN leaks l ON l.event_id = c.event_id AND l.since <= c.as_of
-        WHERE {leak_applies}
+        SELECT c.case_id, arg_min(l.reason, (l.since, l.reason)) AS reason, min(l.since) AS since
+        FROM built_cases c JOIN leaks l ON l.event_id = c.event_id
+        WHERE {{leak_applies}}
         GROUP BY c.case_id
     ),
     odds AS (SELECT event_id, min(captured_at) AS since FROM snapshots WHERE quotes_odds GROUP BY event_id)
-    SELECT c.* EXCLUDE (active, known_at, recorded_at, batch_id{unused}), {outcome}, r.resolved_at,
+    SELECT c.* EXCLUDE (active, known_at, recorded_at, batch_id{{unused}}), {{outcome}}, r.resolved_at,
         c.close_at IS NULL OR coalesce(c.close_at <= checked.checked_at, false) AS matured,
         if(r.resolved_at IS NULL, NULL, greatest(r.resolved_at, r.known_at, c.close_at)) AS learnable_at,
         coalesce(odds.since <= c.as_of, false) AS quotes_odds,
@@ -22,16 +27,21 @@ _OUTCOMES = """
             WHEN coalesce(r.earliest_at, r.resolved_at) <= c.as_of THEN 'resolved_before_as_of'
             -- Capture saw its markets still trading, whatever their stated close. A pack holds captured ones.
             WHEN c.close_at < c.as_of AND c.origin NOT IN ('capture', 'sandbox', 'pack') THEN 'closed_before_as_of'
-            WHEN leaked.reason IS NOT NULL THEN leaked.reason
+            WHEN leaked.since <= c.as_of THEN leaked.reason
             WHEN r.status IS NULL THEN 'pending'
-            {unscored}
-        END AS excluded
+            {{unscored}}
+        END AS excluded,
+        least(
+            c.as_of + INTERVAL {LIVE_WINDOW // timedelta(hours=1)} HOUR, c.close_at, leaked.since, due.public_at,
+            coalesce(r.earliest_at, r.resolved_at), r.known_at
+        ) AS live_until
     FROM built_cases c
-    LEFT JOIN {settlement}
+    LEFT JOIN {{settlement}}
     LEFT JOIN checked ON checked.origin = c.origin AND checked.source = c.source
     LEFT JOIN leaked ON leaked.case_id = c.case_id
+    LEFT JOIN result_times due ON due.market_id = c.market_id AND due.worded_at = c.worded_at
     LEFT JOIN odds ON odds.event_id = c.event_id
-    WHERE {which}
+    WHERE {{which}}
 """
 
 CASE_OUTCOMES = View(
@@ -43,6 +53,7 @@ CASE_OUTCOMES = View(
         "learnable_at": "Learners may use it for cases after this instant. Null means never.",
         "quotes_odds": "Whether a snapshot of its event captured by as_of quotes odds or a market's price.",
         "excluded": "Why no forecaster is scored on it. Null if it is eligible.",
+        "live_until": "A day after as_of, or sooner if it closed or its outcome could be known. See forecasts.live.",
     },
     sql=_OUTCOMES.format(
         which="c.question_type = 'binary'",

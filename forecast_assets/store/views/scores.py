@@ -9,6 +9,12 @@ LOG_SCORE_CLIP = 0.001
 # Whether the case `c` has changed since the answer `f`. An import has no input_hash, but has an answer_form.
 STALE = """(coalesce(f.input_hash NOT IN (c.input_hash, c.context_hash), false)
                 OR (f.status = 'ok' AND f.answer_form IS DISTINCT FROM {form}))"""
+# Whether the answer `f` is live, whether it had to be and is not, and whether its forecaster `who` may be scored on it.
+LIVE = "coalesce(f.predicted_at < c.live_until, false)"
+NOT_LIVE = f"(f.live_only IS true AND NOT {LIVE})"
+IN_TIME = f"({LIVE} OR f.live_only IS NOT true AND coalesce(c.as_of >= who.starts_at, true))"
+BEFORE_RELEASE = f"coalesce(c.as_of < who.released, false) AND NOT {LIVE}"
+_LIVE_DOC = "True if `forecast predict` stored it within 24 hours of as_of, and before the outcome could be known."
 
 FORECASTER_VERSIONS = View(
     "forecasters",
@@ -27,14 +33,17 @@ CURRENT_FORECASTS = View(
     "forecasts",
     doc="The answer of a forecaster's current version to one case.",
     like=(FORECASTS, FORECASTERS),
-    columns={"stale": "True if an import has changed the case since. It is not scored until it is answered again."},
+    columns={
+        "stale": "True if an import has changed the case since. It is not scored until it is answered again.",
+        "live": _LIVE_DOC,
+    },
     sql=f"""
         SELECT f.case_id, f.market_id, f.forecaster, who.model, who.strategy,
             f.* EXCLUDE (case_id, market_id, forecaster), who.verified,
-            {STALE.format(form="c.answer_form")} AS stale
+            {STALE.format(form="c.answer_form")} AS stale, {LIVE} AS live
         FROM forecast_versions f
         JOIN current_forecasters who ON who.forecaster = f.forecaster AND who.version = f.version
-        JOIN built_cases c ON c.case_id = f.case_id
+        JOIN all_outcomes c ON c.case_id = f.case_id
         WHERE f.status <> 'skipped'
     """,
 )
@@ -48,6 +57,7 @@ ATTEMPTS = View(
         "log_score": f"Minus the log of the probability given to the outcome, clipped at {LOG_SCORE_CLIP}.",
         "market_brier": "The Brier score of the case's price. Null if it has none.",
         "before_release": "True if the case lies between the model's stated cutoff and its release.",
+        "live": _LIVE_DOC,
     },
     sql=f"""
         SELECT c.case_id, c.market_id, c.event_id, c.source, c.domain, c.as_of, f.forecaster, f.probability, c.outcome,
@@ -56,15 +66,15 @@ ATTEMPTS = View(
                 -ln(least(greatest(abs(1 - c.outcome - f.probability), {LOG_SCORE_CLIP}), 1 - {LOG_SCORE_CLIP}))
             END AS log_score,
             (c.price - c.outcome) ** 2 AS market_brier,
-            c.matured, coalesce(c.as_of < who.released, false) AS before_release, c.quotes_odds,
+            c.matured, {BEFORE_RELEASE} AS before_release, c.quotes_odds,
             c.price, c.price_age_days, c.price_flag, c.bid, c.ask, c.close_at, c.resolved_at, c.event_kind, c.rung,
             c.origin, who.model, who.strategy, who.kind, f.version, who.verified, who.time_blind, f.prompt_id,
-            f.cost_usd, f.status, f.error_kind, who.current
+            f.cost_usd, f.status, f.error_kind, who.current, {LIVE} AS live, f.predicted_at
         FROM forecast_versions f
         JOIN forecasters who ON who.forecaster = f.forecaster AND who.version = f.version
         JOIN case_outcomes c ON c.case_id = f.case_id
         WHERE c.excluded IS NULL
-            AND coalesce(c.as_of >= who.starts_at, true)
+            AND {IN_TIME}
             AND NOT {STALE.format(form="NULL")}
     """,
 )
@@ -89,9 +99,10 @@ EXCLUSIONS = View(
         UNION ALL
         SELECT * FROM (
             SELECT c.case_id, who.forecaster, CASE
-                WHEN c.as_of < who.starts_at
+                WHEN c.as_of < who.starts_at AND NOT {LIVE}
                     THEN CASE WHEN who.starts_at = who.released THEN 'before_release' ELSE 'before_cutoff' END
                 WHEN f.status IS NULL THEN CASE who.kind WHEN 'imported' THEN 'not_answered' ELSE 'not_run' END
+                WHEN {NOT_LIVE} THEN 'not_live'
                 WHEN {STALE.format(form="c.answer_form")} THEN 'stale'
                 WHEN f.status = 'skipped' THEN f.error_kind
             END AS reason

@@ -3,12 +3,12 @@
 from forecast_assets.scale import BINS, TAIL
 from forecast_assets.store.schema import View
 from forecast_assets.store.views.outcomes import TYPED_OUTCOMES
-from forecast_assets.store.views.scores import ATTEMPTS, LOG_SCORE_CLIP, STALE
+from forecast_assets.store.views.scores import ATTEMPTS, BEFORE_RELEASE, IN_TIME, LIVE, LOG_SCORE_CLIP, STALE
 
 # Where in a tail the PIT falls: seeded by the case, so that it is the same in every query.
 TAIL_DRAW = "md5_number_lower(case_id) / 2 ** 64"
 _ABOUT = """matured, before_release, quotes_odds, close_at, resolved_at, origin, model, strategy, kind, version,
-            verified, time_blind, cost_usd"""
+            verified, time_blind, cost_usd, live"""
 
 TYPED_ATTEMPTS = View(
     "typed_attempts",
@@ -18,13 +18,14 @@ TYPED_ATTEMPTS = View(
         SELECT c.case_id, c.market_id, c.event_id, c.source, c.domain, c.as_of, c.question_type, f.forecaster,
             c.options, f.probabilities, c.outcome_option, f.cdf, f.quantiles, f.quantile_values, c.outcome_value,
             c.position, c.open_lower, c.open_upper, c.matured, c.quotes_odds,
-            coalesce(c.as_of < who.released, false) AS before_release,
+            {BEFORE_RELEASE} AS before_release,
             c.close_at, c.resolved_at, c.origin, who.model, who.strategy, who.kind, f.version,
-            who.verified, who.time_blind, f.cost_usd, f.status, f.error_kind, who.current
+            who.verified, who.time_blind, f.cost_usd, f.status, f.error_kind, who.current,
+            c.crowd, {LIVE} AS live, f.predicted_at
         FROM forecast_versions f
         JOIN forecasters who ON who.forecaster = f.forecaster AND who.version = f.version
         JOIN typed_outcomes c ON c.case_id = f.case_id
-        WHERE c.excluded IS NULL AND coalesce(c.as_of >= who.starts_at, true)
+        WHERE c.excluded IS NULL AND {IN_TIME}
             AND NOT {STALE.format(form="c.answer_form")}
     """,
 )
