@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from forecast_assets.analysis import connect
     from forecast_assets.api import backtest
     from forecast_assets.case import Case, Forecast
+    from forecast_assets.corpus_api import import_documents, import_wikipedia, search
     from forecast_assets.errors import ForecastError
     from forecast_assets.llm.errors import CallFailure
     from forecast_assets.llm.model import Model, Reply
@@ -22,11 +23,14 @@ __all__ = [
     "Reply",
     "backtest",
     "connect",
+    "import_documents",
+    "import_wikipedia",
     "read_json",
     "read_probability",
     "read_reasoning",
     "read_text",
     "read_yes_no",
+    "search",
     "strategy",
 ]
 
@@ -35,6 +39,7 @@ _NAMES_BY_MODULE = {
     "analysis": ("connect",),
     "api": ("backtest",),
     "case": ("Case", "Forecast"),
+    "corpus_api": ("import_documents", "import_wikipedia", "search"),
     "errors": ("ForecastError",),
     "llm.errors": ("CallFailure",),
     "llm.model": ("Model", "Reply"),

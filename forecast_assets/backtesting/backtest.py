@@ -21,7 +21,7 @@ from forecast_assets.backtesting.forecasters import (
 )
 from forecast_assets.backtesting.learning import learning_usage, retire_outdated, unexplained
 from forecast_assets.backtesting.runner import Runner, RunSummary
-from forecast_assets.backtesting.selection import missing_cases, require_a_future, select_cases
+from forecast_assets.backtesting.selection import missing_cases, require_a_future, require_documents, select_cases
 from forecast_assets.backtesting.skips import why_skipped
 from forecast_assets.choosing import split as splits
 from forecast_assets.choosing.names import checked_label
@@ -98,6 +98,8 @@ class Backtest:
         refresh_start_dates(self.home)
         for forecaster in {f.model_name: f for f in self.forecasters.values() if f.model}.values():
             require_a_future(self.home.store, forecaster)
+        for forecaster in self.forecasters.values():
+            require_documents(self.home.store, forecaster)
         if (side := self.request.split) and not self.cases.num_rows:
             raise ForecastError(
                 f"No settled {side} case that these forecasters may take{' matches --where' * bool(self.request.where)}"

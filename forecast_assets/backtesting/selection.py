@@ -12,6 +12,7 @@ from forecast_assets.home import Home
 from forecast_assets.llm.catalogue import STATED_CUTOFFS
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FINAL
+from forecast_assets.strategies.passages import CORPUS
 from forecast_assets.utils.clock import start_of, zoneless
 
 
@@ -52,7 +53,7 @@ def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retr
     """
     prompt = "s.prompt_id" if "prompt_id" in selected.column_names else "NULL::VARCHAR"
     options = getattr(forecaster.strategy, "options", None)
-    current_hash = "s.context_hash" if getattr(options, "context", "none") != "none" else "s.input_hash"
+    current_hash = "s.context_hash" if getattr(options, "needs_snapshots", False) else "s.input_hash"
     return store.query(
         f"""
         WITH stored AS (
@@ -76,6 +77,16 @@ def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retr
         },
         selected=selected,
     )
+
+
+def require_documents(store: Store, forecaster: Forecaster) -> None:
+    """Refuse to pay for a forecaster that is to be shown passages, when there can be none."""
+    options = getattr(forecaster.strategy, "options", None)
+    if getattr(options, "context", None) == CORPUS and not store.value("SELECT 1 FROM corpus_captures LIMIT 1"):
+        raise ForecastError(
+            f'`{forecaster.name}` has context = "corpus", and there are no documents to search. '
+            "Add some with `forecast import wikipedia` or `forecast import documents`."
+        )
 
 
 def require_a_future(store: Store, forecaster: Forecaster) -> None:

@@ -143,7 +143,9 @@ def _apply_changes(store: Database, index: tantivy.Index, entries: Path) -> None
         ).fetchall()
         if not (gone or count):
             return
-        with index.writer(_WRITER_BYTES) as writer, track("Indexing documents", count) as advance:
+        # Not in a `with` block, which would commit half of an interrupted update.
+        writer = index.writer(_WRITER_BYTES)
+        with track("Indexing documents", count) as advance:
             for (document_id,) in gone:
                 writer.delete_documents_by_term("document_id", document_id)
             # The time spares a daily update from reading the texts of older files.
@@ -158,6 +160,8 @@ def _apply_changes(store: Database, index: tantivy.Index, entries: Path) -> None
                 for row in rows:
                     writer.add_document(_indexed(row))
                 advance(len(rows))
+        writer.commit()
+        writer.wait_merging_threads()
         listed = session.sql("SELECT document_id, captured_at, entry FROM wanted ORDER BY captured_at").to_arrow_table()
     pq.write_table(listed, entries)
 

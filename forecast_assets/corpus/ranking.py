@@ -10,8 +10,8 @@ from forecast_assets.corpus.words import terms_in
 
 LONGEST_SNIPPET = 600
 _K1, _B = 1.2, 0.75
-# Two texts at one address that share this fraction of their terms are versions of one page.
-_SAME_PAGE = 0.6
+# A text is an earlier version of a page if a later text at its address has this fraction of its terms.
+_SAME_PAGE = 0.8
 # A sentence, or else as many whole words as a snippet holds, or else as many characters.
 _SENTENCE = re.compile(
     rf"\S.{{0,{LONGEST_SNIPPET - 2}}}?(?:[.!?](?=\s)|$)|\S.{{0,{LONGEST_SNIPPET - 1}}}(?=\s)|\S{{1,{LONGEST_SNIPPET}}}",
@@ -22,7 +22,8 @@ _SENTENCE = re.compile(
 def best_hits(candidates: Sequence[Document], weights: Mapping[str, float], limit: int) -> list[Hit]:
     """Ties go to the later capture, then to the lower id."""
     newest_first = sorted(candidates, key=lambda found: (-found.captured_at.timestamp(), found.document_id))
-    counted = _newest_versions([(found, Counter(terms_in(f"{found.title}\n{found.text}"))) for found in newest_first])
+    versions = _newest_versions([(found, Counter(terms_in(found.text))) for found in newest_first])
+    counted = [(found, terms + Counter(terms_in(found.title))) for found, terms in versions]
     usual_length = fmean(terms.total() for _, terms in counted) if counted else 0
     scored = [(_bm25(terms, weights, usual_length), found) for found, terms in counted]
     return [
@@ -45,7 +46,7 @@ def _newest_versions(newest_first: list[tuple[Document, Counter[str]]]) -> list[
     for found, terms in newest_first:
         others = at_address.setdefault(found.url, []) if found.url else []
         later = (theirs.keys() for other, theirs in others if other.captured_at > found.captured_at)
-        if not any(len(theirs & terms.keys()) >= _SAME_PAGE * len(theirs | terms.keys()) for theirs in later):
+        if not any(len(theirs & terms.keys()) >= _SAME_PAGE * len(terms) for theirs in later):
             kept.append((found, terms))
         others.append((found, terms))
     return kept

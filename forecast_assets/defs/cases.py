@@ -28,7 +28,17 @@ class Spending(dg.Config):
 
 @dg.asset(
     group_name="cases",
-    deps=["forecastbench", "prophet_arena", "user_files", "events", "markets", "prices", "snapshots"],
+    deps=[
+        "forecastbench",
+        "prophet_arena",
+        "user_files",
+        "documents",
+        "wikipedia",
+        "events",
+        "markets",
+        "prices",
+        "snapshots",
+    ],
     # What is captured becomes a case only as the clock passes midnight, which the sensor new_settlements looks for.
     automation_condition=follows(dg.AssetSelection.groups("imports")),
     metadata=columns_of(CASES) | {"dagster/table_name": CASES.name},
