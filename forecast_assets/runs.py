@@ -101,4 +101,8 @@ class Runs:
         self.prepare_cases(cap)
         for stage in stages:
             ask(stage)
-        return self.job(last) if last else {}
+        audit = {"passage_audits": {"scope": cap.scope, "budget_usd": cap.limit_usd}}
+        if last:
+            return self.job(last, config=audit)
+        self.job("audit_passages", config=audit)
+        return {}

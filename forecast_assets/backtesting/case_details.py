@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from forecast_assets.backtesting.trails import TrailStep, stored_trails
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.store import Store
 
@@ -16,6 +17,7 @@ class CaseDetails:
     forecasts: list[Row]
     calls: dict[str, Row]
     prompts: dict[str, Row]
+    trails: dict[str, list[TrailStep]]
 
     def lineage(self, prompt_id: str | None) -> list[Row]:
         """The prompt and all that it descends from, oldest first."""
@@ -56,5 +58,10 @@ def details_of(store: Store, name: str, forecaster: str | None = None) -> CaseDe
         [[forecast["prompt_id"] for forecast in forecasts]],
     )
     return CaseDetails(
-        found[0], exclusions, forecasts, {c["call_id"]: c for c in calls}, {p["prompt_id"]: p for p in prompts}
+        found[0],
+        exclusions,
+        forecasts,
+        {c["call_id"]: c for c in calls},
+        {p["prompt_id"]: p for p in prompts},
+        stored_trails(store, (forecast["trail_id"] for forecast in forecasts)),
     )

@@ -33,7 +33,7 @@ _TRAILS = f"""
     FROM (SELECT trail_id, case_id, starts_with(input_hash, '{MARK}') AS marked FROM ({_ANSWERS}) GROUP BY ALL) f
     JOIN (SELECT trail_id, max(corpus_hash) AS corpus_hash FROM trails WHERE corpus_hash IS NOT NULL GROUP BY ALL) t
         USING (trail_id)
-    JOIN cases c USING (case_id) LEFT JOIN trail_checks k USING (trail_id)
+    JOIN built_cases c USING (case_id) LEFT JOIN trail_checks k USING (trail_id)
 """
 _LOOKUPS = """
     SELECT * FROM trails SEMI JOIN due USING (trail_id) WHERE result_hash IS NOT NULL ORDER BY trail_id, step

@@ -34,6 +34,7 @@ _COLUMNS = {
     "prompt_calibration": "learner number n brier ece mean_probability yes_rate",
     "reflection_controls": f"forecaster against {_PAIRED}",
     "reflection_ranking": f"forecaster against {_PAIRED}",
+    "search_effects": f"forecaster against {_PAIRED}",
     "prompt_length": "term estimate paper_p_value r_squared n",
 }
 _UNITS = {
@@ -105,6 +106,8 @@ def _print_view(view: str, rows: list[Row]) -> None:
         paragraph(
             f"The intercept is: {rows[0]['reference']}. {rows[0]['n']:,} forecasts in {rows[0]['events']:,} events."
         )
+    if view == "search_effects":
+        _print_costs(rows)
     if "verdict" not in columns and any(row["reason"] for row in shown):
         columns.append("reason")
     print_table(columns, ([_cell(column, row[column]) for column in columns] for row in shown))
@@ -112,6 +115,22 @@ def _print_view(view: str, rows: list[Row]) -> None:
         paragraph(f"Too few weeks: {caveat}.")
     if len(rows) > len(shown):
         say(f'And {len(rows) - len(shown):,} more: forecast sql "SELECT * FROM {view}"')
+
+
+def _print_costs(rows: list[Row]) -> None:
+    sides = [
+        side
+        for row in rows
+        for side in (
+            (row["against"], row["n"], row["against_brier"], row["against_usd_per_1000"]),
+            (row["forecaster"], row["n"], row["brier"], row["usd_per_1000"]),
+        )
+    ]
+    cells = (
+        (name, n, _cell("brier", brier), "no price" if usd is None else f"${usd:,.2f}") for name, n, brier, usd in sides
+    )
+    print_table(["forecaster", "n", "Brier", "cost per 1,000 cases"], list(dict.fromkeys(cells))[:MOST_ROWS])
+    say()
 
 
 def _cell(column: str, value: Any) -> Any:

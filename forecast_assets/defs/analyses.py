@@ -31,6 +31,7 @@ _PURPOSES = {
     "prompt_length": "Do learned prompts grow longer with each version?",
     "prompt_terms": "Which words does a learner add and remove as it rewrites its prompt?",
     "largest_errors": "The worst answers of scratchpads and learned prompts, to be read.",
+    "search_effects": "Do the best passages, or an agent's own searches, beat no context, and what does each cost?",
 }
 
 

@@ -1,17 +1,20 @@
-"""The leak audit. It is in the group of the cases, so it runs before any backtest."""
+"""The leak audit: before any backtest, and afterwards for what the forecasters looked up."""
 
 from dataclasses import asdict
 
 import dagster as dg
 from pydantic import Field
 
+from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.context.audit.run import audit, forget_models
+from forecast_assets.defs.automation import follows
 from forecast_assets.defs.cases import AFTER_CASES, Spending
 from forecast_assets.defs.records import HomeResource, columns_of, recorded
 from forecast_assets.defs.steps import is_unattended, step
 from forecast_assets.llm.budget import Cap
 from forecast_assets.spending import daily_cap
-from forecast_assets.store.tables.audits import AUDITS, RESULT_TIMES
+from forecast_assets.store.tables.audits import AUDITS, PASSAGE_AUDITS, RESULT_TIMES
+from forecast_assets.store.tables.tool_calls import TOOL_CALLS, TRAIL_CHECKS
 
 
 class AuditChoices(Spending):
@@ -30,8 +33,34 @@ class AuditChoices(Spending):
 def audits(context: dg.AssetExecutionContext, config: AuditChoices, home: HomeResource) -> dg.MaterializeResult:
     """Keeps leaks out of the scores: finds snapshots that state a result or quote odds, and results due early."""
     forgotten = forget_models(home) if config.forget else 0
-    caps = [Cap(f"audit:{context.run.run_id}", home.settings.audit.budget_usd), *config.command_caps()]
-    if is_unattended(context):
-        caps.append(daily_cap(home))
-    done = audit(home, caps, config.retry_failed, config.keyless)
+    done = audit(home, _caps(context, config, home), config.retry_failed, config.keyless)
     return recorded(context, home, **asdict(done) | {"stopped": "\n".join(done.stopped), "forgotten": forgotten})
+
+
+@dg.asset(
+    group_name="evaluation",
+    deps=["forecasts", "backtest_status", "due_forecasts", "audits"],
+    automation_condition=follows(),
+    metadata=columns_of(PASSAGE_AUDITS, TRAIL_CHECKS),
+    kinds={"parquet"},
+)
+@step
+def passage_audits(context: dg.AssetExecutionContext, config: Spending, home: HomeResource) -> dg.MaterializeResult:
+    """Checks what forecasters searched and read before they are scored: for leaks, and for changes by an import."""
+    if not home.store.files.of(TOOL_CALLS):
+        return recorded(context, home, **{"nothing to do": "No forecaster has searched or read a document."})
+    remarked = mark_changed_searches(home)
+    # Only a backtest or the daily loop pays for the judge. Asking for the results again is free.
+    keyless = config.keyless or not (config.scope or is_unattended(context))
+    done = audit(home, _caps(context, config, home), keyless=keyless)
+    return recorded(context, home, **asdict(done) | {"stopped": "\n".join(done.stopped), "remarked": remarked})
+
+
+audit_passages = dg.define_asset_job(
+    "audit_passages", [passage_audits], description="Checks what forecasters searched and read, and scores nothing."
+)
+
+
+def _caps(context: dg.AssetExecutionContext, config: Spending, home: HomeResource) -> list[Cap]:
+    caps = [Cap(f"audit:{context.run.run_id}", home.settings.audit.budget_usd), *config.command_caps()]
+    return [*caps, daily_cap(home)] if is_unattended(context) else caps

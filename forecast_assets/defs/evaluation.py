@@ -33,7 +33,7 @@ def result_spec(table: Table, group: str, purposes: Mapping[str, str]) -> dg.Ass
         table.name,
         description=purposes.get(table.name, table.doc),
         group_name=group,
-        deps=["forecasts", "backtest_status", "due_forecasts", "audits"],
+        deps=["forecasts", "backtest_status", "due_forecasts", "audits", "passage_audits"],
         automation_condition=follows(),
         metadata=columns_of(table),
         kinds={"duckdb"},

@@ -35,8 +35,9 @@ RESTRICTED_SOURCES = ("kalshi", "metaculus", "polymarket")
 _SEPARABLE = {
     *("events", "markets", "prices", "case_times", "cases", "resolutions", "resolution_checks"),
     *("snapshots", "audits", "rules_audits", "result_times", "explanations", "forecasters", "forecasts"),
+    "passage_audits",
 }
-_OF_FORECASTERS = {"forecaster", "prompt_id"}
+_OF_FORECASTERS = {"forecaster", "prompt_id", "trail_id"}
 
 _ASKED = """
     WITH asked AS (
@@ -147,6 +148,8 @@ class _Selection:
                 SELECT * REPLACE (NULL AS evidence, NULL AS odds_evidence, NULL AS error)
                 FROM audits SEMI JOIN quoting USING (snapshot_id)
             )"""
+        if table.name == "passage_audits" and not self.choices.verbatim:
+            return "(SELECT * REPLACE (NULL AS evidence, NULL AS odds_evidence, NULL AS error) FROM passage_audits)"
         return table.current
 
     def _condition(self, table: Table) -> str:

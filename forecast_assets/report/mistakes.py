@@ -1,15 +1,16 @@
 """The largest errors, each with the forecaster's reasoning and the evidence that it was shown."""
 
-from urllib.parse import urlsplit
-
 import orjson
 import pyarrow as pa
 
 from forecast_assets.backtesting.loading import load_cases
+from forecast_assets.backtesting.trails import stored_trails
 from forecast_assets.case import Snapshot
 from forecast_assets.evaluation.results import MARKET, Results, is_users
 from forecast_assets.rendering.blocks import MacroBlock, PageSection, Row, grouped
+from forecast_assets.report.trails import shown_trail
 from forecast_assets.strategies.options import Options
+from forecast_assets.utils.safe_text import web_address
 
 MOST_ERRORS = 10
 MOST_EACH = 3
@@ -25,7 +26,7 @@ _WORST = """
     FROM (SELECT * EXCLUDE (answers), unnest(answers, recursive := true) FROM worst) ORDER BY brier DESC, case_id, name
 """
 _DETAILS = """
-    SELECT chosen.name AS forecaster, case_id, f.probability, f.reasoning, who.options,
+    SELECT chosen.name AS forecaster, case_id, f.probability, f.reasoning, f.trail_id, who.options,
         coalesce(f.input_hash = c.input_hash AND len(f.call_ids) > 0, false) AS unaided,
         c.event_id, c.as_of, c.source, c.domain, c.price, c.price_age_days, c.outcome, m.question, m.rules, m.url
     FROM chosen
@@ -50,11 +51,13 @@ def mistakes(results: Results) -> PageSection:
         return PageSection("errors", "Largest errors", [reason])
     rows = results.home.store.rows(_DETAILS, chosen=pa.Table.from_pylist(chosen))
     evidence = _evidence(results, rows)
+    trails = stored_trails(results.home.store, (row["trail_id"] for row in rows))
     cards = [
         row
         | {"url": web_address(row["url"])}
         | {"reasoning": _shortened(row["reasoning"]), "rules": _shortened(row["rules"])}
         | {"evidence": evidence.get((row["forecaster"], row["case_id"]), [])}
+        | {"trail": shown_trail(trails.get(row["trail_id"], []))}
         for row in rows
     ]
     share = f" and at most {_each(names)} to a forecaster" if len(names) > 1 else ""
@@ -64,16 +67,6 @@ def mistakes(results: Results) -> PageSection:
         "`forecast show CASE_ID` gives the full prompts and replies."
     )
     return PageSection("errors", "Largest errors", [reading, MacroBlock("errors", cards)])
-
-
-def web_address(url: str | None) -> str | None:
-    """The address if it is safe to link to: http or https, and with no password in it."""
-    try:
-        parts = urlsplit(url or "")
-    except ValueError:
-        return None
-    plain = url and url.lower().startswith(("http://", "https://"))
-    return url if plain and parts.hostname and "@" not in parts.netloc else None
 
 
 def _each(names: list[str]) -> int:

@@ -23,6 +23,7 @@ from forecast_assets.rendering.canvas import NARROW, WIDE, Plot, png, svg
 from forecast_assets.report import breakdowns, standings, verdicts
 from forecast_assets.report.funnel import funnel
 from forecast_assets.report.mistakes import mistakes
+from forecast_assets.report.trails import searches
 
 # The sections whose first plot can stand alone, without a key or a table.
 _KEY_SECTIONS = ("leaderboard", "reliability", "trend")
@@ -116,6 +117,7 @@ def _details(results: Results, sources: list[Row]) -> Iterator[PageSection]:
         yield verdicts.head_to_head(results)
         yield from (part(results) for part in (breakdowns.calibration, breakdowns.slices, breakdowns.trend))
         yield standings.cost(results)
+        yield from searches(results)
     # The papers' analyses are stored ones, of all cases.
     yield from () if results.sample else experiments(results)
     if sources:

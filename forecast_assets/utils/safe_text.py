@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
+from urllib.parse import urlsplit
 
 from forecast_assets.errors import TERMINAL_CONTROL
 
@@ -33,3 +34,13 @@ def markdown_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str
 
     lines = [map(cell, headers), ["---"] * len(headers), *(map(cell, row) for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def web_address(url: str | None) -> str | None:
+    """The address if it is safe to link to: http or https, and with no password in it."""
+    try:
+        parts = urlsplit(url or "")
+    except ValueError:
+        return None
+    plain = url and url.lower().startswith(("http://", "https://"))
+    return url if plain and parts.hostname and "@" not in parts.netloc else None

@@ -17,6 +17,15 @@ _TOTALS = """
         count(*) FILTER (snapshot_id NOT IN (SELECT snapshot_id FROM audits)) AS waiting
     FROM snapshots
 """
+_PASSAGES = """
+    SELECT count(*) AS passages, count(*) FILTER (leaking) AS leaking, count(*) FILTER (odds) AS odds,
+        count(*) FILTER (NOT judged) AS unjudged
+    FROM (
+        SELECT bool_or(states_outcome) AS leaking, bool_or(quotes_odds) AS odds,
+            bool_or(screen = 'judge' AND states_outcome IS NOT NULL) AS judged
+        FROM passage_audits GROUP BY event_id, as_of, passage_id
+    )
+"""
 _EXCLUDED = """
     SELECT count(*) FROM cases c SEMI JOIN leaks l
         ON l.event_id = c.event_id AND l.since <= c.as_of AND coalesce(l.market_id, c.market_id) = c.market_id
@@ -41,7 +50,7 @@ def audit(
     judge: Annotated[str | None, typer.Option(help="With --check: a model to measure, in place of [audit]'s.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="With --check: read only this many passages.")] = None,
 ) -> None:
-    """Screen snapshots and rules for leaked outcomes."""
+    """Screen snapshots, rules and what forecasters read for leaked outcomes."""
     from forecast_assets.cli.runs import Runs
 
     if check and (retry_failed or forget):
@@ -80,6 +89,11 @@ def _print_totals(home: "Home") -> None:
         say(f"For {totals['unknown']:,}, no screen could tell whether they state the outcome.")
     if totals["waiting"]:
         say(f"{totals['waiting']:,} cannot be screened until their event has a question.")
+    if (read := home.store.rows(_PASSAGES)[0])["passages"]:
+        say(
+            "Of {passages:,} passages that forecasters found or read, {leaking:,} state the outcome and {odds:,} quote "
+            "odds. No model judge has read {unjudged:,}.".format(**read)
+        )
     say(f"Cases excluded for a leak: {home.store.value(_EXCLUDED):,}.")
     if latest := home.store.rows(_LATEST):
         say()

@@ -7,6 +7,7 @@ import typer
 
 from forecast_assets.cli.app import EveryForecaster, app, open_home
 from forecast_assets.cli.output import say
+from forecast_assets.cli.trails import print_trail
 from forecast_assets.utils.phrases import listed
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def show(
     all_calls: Annotated[bool, typer.Option("--all-calls", help="Print every call, however many there are.")] = False,
     every: EveryForecaster = False,
 ) -> None:
-    """Print one case with its forecasts, prompts and replies."""
+    """Print one case with its forecasts, searches, prompts and replies."""
     from forecast_assets.backtesting.case_details import details_of
 
     home = open_home()
@@ -83,6 +84,8 @@ def _print_forecast(forecast: dict[str, Any], details: "CaseDetails") -> None:
         say(f"Details: {json.dumps(recorded, ensure_ascii=False)}")
     if lineage := details.lineage(forecast["prompt_id"]):
         _print_lineage(lineage)
+    if trail := details.trails.get(forecast["trail_id"]):
+        print_trail(trail)
 
 
 def _print_conversation(dialogues: list[dict[str, Any]], rounds: list[float]) -> None:
@@ -118,6 +121,10 @@ def _print_calls(forecast: dict[str, Any], details: "CaseDetails", every: bool) 
     calls = list(filter(None, map(details.calls.get, forecast["call_ids"] or ())))
     shown = calls if every or len(calls) <= _MOST_CALLS else list({call["step"]: call for call in calls}.values())
     for call in shown:
-        say(f"\n--- prompt ({call['step']})\n{call['prompt']}\n--- reply\n{call['reply']}")
+        if forecast["trail_id"] and "\n[tool]\n" in call["prompt"] and not every:
+            # Its prompt repeats the conversation so far, which the trail has given.
+            say(f"--- next reply\n{call['reply']}")
+        else:
+            say(f"\n--- prompt ({call['step']})\n{call['prompt']}\n--- reply\n{call['reply']}")
     if len(shown) < len(calls):
         say(f"\nThat is the last call of each step. --all-calls prints all {len(calls):,}.")

@@ -9,7 +9,7 @@ import pyarrow as pa
 from forecast_assets.context.audit.texts import AuditText, MarketWording
 from forecast_assets.store.store import Store
 
-_BATCH = 5000
+BATCH = 5000
 
 # An event's markets and title as they stood after each change. `which` names the events.
 _VERSIONS = """
@@ -98,8 +98,8 @@ class Backlog:
 def unread_snapshots(store: Store, screen: str, revision: str, retry: bool = False) -> Backlog:
     """The snapshots that this revision of a screen has not read beside their event's wording."""
     unread = store.query(_UNREAD_SNAPSHOTS, {"screen": screen, "revision": revision, "retry": retry})
-    starts = range(0, unread.num_rows, _BATCH)
-    return Backlog(unread.num_rows, (_snapshots(store, unread.slice(start, _BATCH), screen) for start in starts))
+    starts = range(0, unread.num_rows, BATCH)
+    return Backlog(unread.num_rows, (_snapshots(store, unread.slice(start, BATCH), screen) for start in starts))
 
 
 def unread_rules(store: Store, screen: str, revision: str, retry: bool = False) -> Backlog:
@@ -143,4 +143,4 @@ def _wordings(unread: pa.Table, **key: str) -> Backlog:
         failed_call = row.pop("failed_call")
         return UnreadText(row | key, given, failed_call)
 
-    return Backlog(unread.num_rows, (list(map(one, batch.to_pylist())) for batch in unread.to_batches(_BATCH)))
+    return Backlog(unread.num_rows, (list(map(one, batch.to_pylist())) for batch in unread.to_batches(BATCH)))

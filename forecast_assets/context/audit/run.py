@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from forecast_assets.context.audit import pending
+from forecast_assets.context.audit import passages, pending
 from forecast_assets.context.audit.texts import AuditText, LeakFlags
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -13,17 +13,19 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.store.files import write_whole
 from forecast_assets.store.schema import Table
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.audits import AUDITS, RESULT_TIMES, RULES_AUDITS
+from forecast_assets.store.tables.audits import AUDITS, PASSAGE_AUDITS, RESULT_TIMES, RULES_AUDITS
 from forecast_assets.store.tables.cases import CASES
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS
+from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice, track
 
 # Raise it with any change to what the keyless screen flags. Every text is then screened again.
 SCREEN_REVISION = "4"
-_INPUTS, _OUTPUTS = (SNAPSHOTS, MARKETS, EVENTS, CASES, BATCHES), (AUDITS, RULES_AUDITS, RESULT_TIMES)
+_INPUTS = (SNAPSHOTS, MARKETS, EVENTS, CASES, BATCHES, TOOL_CALLS)
+_OUTPUTS = (AUDITS, RULES_AUDITS, RESULT_TIMES, PASSAGE_AUDITS)
 
 
 @dataclass
@@ -32,6 +34,7 @@ class Audited:
 
     screened: int = 0
     rules_screened: int = 0
+    passages_screened: int = 0
     judged: int = 0
     unjudged: int = 0
     left: int = 0
@@ -68,6 +71,8 @@ def forget_models(home: Home) -> int:
     blank = "'forgotten' AS revision FROM {} WHERE model IS NOT NULL"
     if not settings.judge:
         forgotten += store.add(AUDITS, store.query(f"SELECT snapshot_id, screen, {blank.format('audits')}"))
+        rows = store.query(f"SELECT {passages.BLANK_VERDICT}, {blank.format('passage_audits')}")
+        forgotten += store.add(PASSAGE_AUDITS, rows)
     if not (settings.judge and settings.judge_rules):
         rows = store.query(f"SELECT market_id, worded_at, screen, event_id, {blank.format('rules_audits')}")
         forgotten += store.add(RULES_AUDITS, rows)
@@ -91,6 +96,9 @@ def _screen_new(home: Home, done: Audited) -> None:
         done.screened = _screen(store, snapshots, screen, AUDITS, "Screening snapshots")
     rules = pending.unread_rules(store, "keyless", SCREEN_REVISION)
     done.rules_screened = _screen(store, rules, screen_rules, RULES_AUDITS, "Screening rules")
+    passages.forget_withdrawn(store)
+    read = passages.unread_passages(store, "keyless", SCREEN_REVISION)
+    done.passages_screened = _screen(store, read, screen, PASSAGE_AUDITS, "Screening what forecasters read")
 
 
 def _screen(
@@ -128,6 +136,7 @@ def _ask_models(home: Home, caps: Sequence[Cap], retry: bool, done: Audited) -> 
         ),
         (settings.judge, judge_text, partial(pending.unread_snapshots, store, "judge"), AUDITS, "snapshots"),
         (rules_judge, judge_text, partial(pending.unread_rules, store, "judge"), RULES_AUDITS, "rules"),
+        (settings.judge, judge_text, partial(passages.unread_passages, store, "judge"), PASSAGE_AUDITS, "passages"),
     )
     with home.ledger.lease("audit"):
         for name, question, unread, table, what in steps:

@@ -13,6 +13,7 @@ from forecast_assets.papers.analyses import (
     conversation,
     prompt_vocabulary,
     reflection,
+    search,
     snapshots,
 )
 from forecast_assets.papers.analyses.dialogues import dialogue_scores
@@ -88,6 +89,7 @@ PAPERS = (
     PaperAnalyses("snapshots", snapshots.studied, _snapshots),
     PaperAnalyses("conversation", conversation.studied, _conversation),
     PaperAnalyses("reflection", reflection.studied, _reflection),
+    PaperAnalyses("search", search.studied, lambda study: {tables.SEARCH_EFFECTS: search.search_effects(study)}),
 )
 
 # What a view without rows lacks, and the preset that supplies it.
@@ -110,6 +112,7 @@ _NEEDS = {
     tables.REFLECTION_CONTROLS: ("a learner, and its starting prompt with more samples", "self-reflection"),
     tables.REFLECTION_RANKING: ("the prompts of two learners", "self-reflection"),
     tables.PROMPT_TERMS: ("a learner that has changed its prompt's words", "self-reflection"),
+    tables.SEARCH_EFFECTS: ("`direct`, and `agent` or `direct` with the context corpus", "search"),
 }
 
 

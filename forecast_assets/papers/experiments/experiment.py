@@ -83,6 +83,8 @@ class Experiment:
         filters.append(sample.asked_since(start))
         if settings.paper_filters and preset.sample == "snapshot paper":
             filters += sample.snapshot_papers(start, settings.max_event_markets, self.table)
+        if preset.sample == "with documents":
+            filters.append(sample.with_documents(home))
         if self.pipeline != "none":
             age = home.settings.backtest.max_snapshot_age
             strict = self._wants_all_snapshots and not self._snapshots_are_scarce

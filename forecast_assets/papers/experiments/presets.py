@@ -19,7 +19,7 @@ class ExperimentPreset:
     description: str
     strategies: Callable[[Conditions], list[str]]
     analyses: tuple[Result, ...]
-    sample: Literal["snapshot paper", "each market once"]
+    sample: Literal["snapshot paper", "each market once", "with documents"]
     context: Literal["required", "if any", "never"]
     time_blind: str | None = None
     tests_every_prompt: bool = False
@@ -78,6 +78,11 @@ def _learners(conditions: Conditions) -> list[str]:
     ]
 
 
+def _search(conditions: Conditions) -> list[str]:
+    fixed = conditions.named("direct", context="corpus", snapshots=conditions.settings.snapshots)
+    return [conditions.named("direct", context="none"), fixed, conditions.named("agent", context="none")]
+
+
 PRESETS = {
     "snapshots": ExperimentPreset(
         "Is it better to ask about a whole event or one market at a time, and what do context and the price add?",
@@ -127,5 +132,12 @@ PRESETS = {
         "later than the cases that test it. None of these forecasters is on the leaderboard. For one that walks "
         "forward, run --strategy reflection.",
         tests_every_prompt=True,
+    ),
+    "search": ExperimentPreset(
+        "Does a model forecast better with the best passages, or by searching for itself, and what does each cost?",
+        _search,
+        (tables.SEARCH_EFFECTS,),
+        sample="with documents",
+        context="never",
     ),
 }

@@ -8,7 +8,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.store.sql import literal
 from forecast_assets.store.user_sql import explained, require_one_query
-from forecast_assets.utils.clock import zoneless
+from forecast_assets.utils.clock import as_utc, zoneless
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,18 @@ def with_snapshots(pipeline: str, least: int, age: timedelta, table: str) -> Fil
     )
     remedy = f"Take more with `forecast snapshot`, or change `snapshots` or `pipeline` under {table}."
     return Filter(f"have {least} or more {pipeline} snapshots", sql, remedy)
+
+
+def with_documents(home: Home) -> Filter:
+    first = home.store.value("SELECT min(captured_at) FROM corpus_captures")
+    remedy = "Add some with `forecast import documents` or `forecast import wikipedia`."
+    if first is None:
+        raise ForecastError(f"There are no documents to search. {remedy}")
+    return Filter(
+        f"were asked after the first document was captured ({first:%Y-%m-%d})",
+        f"as_of >= {_instant(as_utc(first))}",
+        remedy,
+    )
 
 
 def first_of_each_market(earlier: Sequence[Filter]) -> Filter:

@@ -23,11 +23,11 @@ class Analysis:
 
 @dataclass(frozen=True)
 class PaperSection:
-    """`name` is its name in the view `analyses`."""
+    """`name` is its name in the view `analyses`, and `source` the paper that it follows, if any."""
 
     name: str
     title: str
-    source: str
+    source: str | None
     preset: str
     analyses: tuple[Analysis, ...]
 
@@ -237,6 +237,16 @@ _REFLECTION = (
     ),
 )
 
+_SEARCH = (
+    Analysis(
+        "search_effects",
+        "Does searching help, and at what cost?",
+        "One model with no context, with the best passages, and as an agent, on the cases that all three answered.",
+        "forecaster against verdict difference interval p_holm brier against_brier usd_per_1000 against_usd_per_1000 n",
+        plots.search_effects,
+    ),
+)
+
 PAPERS = (
     PaperSection(
         "snapshots",
@@ -259,4 +269,5 @@ PAPERS = (
         "self-reflection",
         _REFLECTION,
     ),
+    PaperSection("search", "Search", None, "search", _SEARCH),
 )

@@ -61,6 +61,10 @@ def price_in_prompt(rows: Rows) -> Iterator[Plot]:
     return _differences(rows, "{forecaster}", "against {against}".format_map)
 
 
+def search_effects(rows: Rows) -> Iterator[Plot]:
+    return _differences(rows, "{model}", "{condition} against {against_condition}".format_map)
+
+
 def staleness(points: Rows) -> Iterator[Plot]:
     lines = {
         name: [

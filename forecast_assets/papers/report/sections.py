@@ -46,10 +46,14 @@ _HEADERS = {
     "yes_rate": "YES rate",
     "parameters_billions": "Parameters (billions)",
     "r_squared": "R²",
+    "usd_per_1000": "$ per 1,000 cases",
+    "against_usd_per_1000": "Other's $",
 }
 _STYLES = dict.fromkeys(("gain", "estimate", "skill_slope"), "+z.4f") | {
     "value": "g",
     "weeks": ".1f",
+    "usd_per_1000": ",.2f",
+    "against_usd_per_1000": ",.2f",
     "improvement": "+z.1%",
     "spearman": "+z.2f",
     "parameters_billions": "g",
@@ -94,7 +98,7 @@ def _run(run: Row) -> Iterator[Block]:
 
 
 def _paper(results: "Results", paper: PaperSection, status: dict[str, Row]) -> PageSection:
-    blocks: list[Block] = [f"The analyses of “{paper.source}”, on this archive."]
+    blocks: list[Block] = [f"The analyses of “{paper.source}”, on this archive."] if paper.source else []
     missing = []
     for analysis in paper.analyses:
         about = status.get(analysis.view, {"rows": 0, "reason": "Run `forecast evaluate`."})

@@ -78,7 +78,7 @@ ANALYSES = Result(
     key=("position",),
     columns=(
         Column("position", INT, "The order in which to show them."),
-        Column("paper", TEXT, "snapshots, conversation or reflection."),
+        Column("paper", TEXT, "snapshots, conversation, reflection or search."),
         Column("analysis", TEXT, "The view that holds its results."),
         Column("rows", INT, "How many rows that view has."),
         _text("reason", "Why it has no rows, and what to run. Null if it has some."),
@@ -484,6 +484,20 @@ LARGEST_ERRORS = Result(
     ),
 )
 
+SEARCH_EFFECTS = Result(
+    "search_effects",
+    doc="An agent or fixed passages against the same model with less, on the cases that all three answered.",
+    key=("model", "forecaster", "against"),
+    columns=(
+        _MODEL,
+        Column("condition", TEXT, "agent, or passages for `direct` with the context corpus."),
+        Column("against_condition", TEXT, "passages, or none for `direct` with no context."),
+        *_paired("the whole view"),
+        _figure("usd_per_1000", "What the forecaster's answers to those cases cost, per 1,000. Null if unpriced."),
+        _figure("against_usd_per_1000", "The same for the other."),
+    ),
+)
+
 BY_PAPER = {
     "snapshots": (
         *(SNAPSHOT_MODEL, GRANULARITY_CONTRASTS, CONTEXT_ENSEMBLE, ENSEMBLE_DOMAINS, PRICE_IN_PROMPT),
@@ -497,4 +511,5 @@ BY_PAPER = {
         *(FINAL_PROMPTS, PROMPT_VERSIONS, PROMPT_CALIBRATION, PROMPT_RELIABILITY),
         *(REFLECTION_CONTROLS, REFLECTION_RANKING, PROMPT_LENGTH, PROMPT_TERMS, LARGEST_ERRORS),
     ),
+    "search": (SEARCH_EFFECTS,),
 }

@@ -37,6 +37,20 @@ RULES_AUDITS = Table(
     columns=(MARKET_ID, WORDED_AT, EVENT_ID, *_VERDICT),
 )
 
+PASSAGE_AUDITS = Table(
+    "passage_audits",
+    doc="One screen's latest verdict on a passage that a forecaster read, for one event's cases at one instant.",
+    key=("event_id", "as_of", "passage_id", "screen"),
+    columns=(
+        EVENT_ID,
+        Column("as_of", TIME, "The instant of the cases for which it was read. It is judged beside their questions."),
+        Column("passage_id", TEXT, "The passage: joins to passages_read."),
+        Column("document_id", TEXT, "The document that it comes from."),
+        Column("captured_at", TIME, "When that document was captured."),
+        *_VERDICT,
+    ),
+)
+
 RESULT_TIMES = Table(
     "result_times",
     doc="When a market's result was due to be public, as a model reads its rules. Later cases are excluded.",

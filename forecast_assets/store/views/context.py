@@ -29,7 +29,8 @@ LEAKS = View(
     columns={
         "market_id": "The market concerned. Null means all of the event's markets.",
         "since": "The first instant that is affected.",
-        "reason": "snapshot_states_outcome, rules_state_outcome or outcome_known_before_close, as in exclusions.",
+        "reason": "As in exclusions: snapshot_states_outcome, document_states_outcome, rules_state_outcome or "
+        "outcome_known_before_close.",
         "evidence": "The passage that gives the result, or the reason why the result was due by then.",
     },
     # A verdict on a wording starts at the first case that has that wording. A later edit, such as a date added once
@@ -38,6 +39,12 @@ LEAKS = View(
         SELECT event_id, NULL::VARCHAR AS market_id, min(captured_at) AS since, 'snapshot_states_outcome' AS reason,
             arg_min(evidence, (captured_at, snapshot_id)) AS evidence
         FROM snapshots WHERE states_outcome GROUP BY event_id
+        UNION ALL
+        -- Only the markets that were asked then: a data series keeps its event from one round to the next.
+        SELECT c.event_id, c.market_id, min(greatest(a.captured_at, c.worded_at)), 'document_states_outcome',
+            arg_min(a.evidence, (a.captured_at, a.passage_id))
+        FROM passage_audits a JOIN built_cases c USING (event_id, as_of) WHERE a.states_outcome
+        GROUP BY c.event_id, c.market_id
         UNION ALL
         -- The whole event, since a prompt may show the rules of its other markets.
         SELECT c.event_id, NULL, min(c.as_of), 'rules_state_outcome', arg_min(a.evidence, (c.as_of, a.evidence))
