@@ -5,6 +5,7 @@ from datetime import datetime
 import pyarrow as pa
 
 from forecast_assets.backtesting import choice_cases
+from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import scan
@@ -114,7 +115,10 @@ def case_id(market_id: str, as_of: datetime) -> str:
 
 
 def refresh_cases(home: Home) -> int:
-    """Store the cases that have arisen, and those that an import has changed. Returns the number of rows added."""
+    """Store the cases that have arisen, and those that an import has changed. Returns the number of rows added.
+
+    It also marks as stale the forecasts whose searches an import has changed.
+    """
     store, settings, now = home.store, home.settings.backtest, zoneless(home.now())
     choices = choice_cases.wanted(home)
     limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g}{choice_cases.MARK * choices}"
@@ -136,6 +140,7 @@ def refresh_cases(home: Home) -> int:
         )
         added = store.add(CASES, built) + store.append(CASES, gone)
     store.append(CASE_INPUTS, [{"file": name, "limits": limits} for names in new.values() for name in names])
+    mark_changed_searches(home)
     return added
 
 

@@ -18,7 +18,12 @@ _OUTCOMES = f"""
         WHERE {{leak_applies}}
         GROUP BY c.case_id
     ),
-    odds AS (SELECT event_id, min(captured_at) AS since FROM snapshots WHERE quotes_odds GROUP BY event_id)
+    odds AS (
+        SELECT event_id, min(captured_at) AS since FROM (
+            SELECT event_id, captured_at FROM snapshots WHERE quotes_odds
+            UNION ALL SELECT event_id, as_of FROM passage_audits WHERE quotes_odds
+        ) GROUP BY event_id
+    )
     SELECT c.* EXCLUDE (active, known_at, recorded_at, batch_id{{unused}}), {{outcome}}, r.resolved_at,
         c.close_at IS NULL OR coalesce(c.close_at <= checked.checked_at, false) AS matured,
         if(r.resolved_at IS NULL, NULL, greatest(r.resolved_at, r.known_at, c.close_at)) AS learnable_at,
@@ -51,7 +56,7 @@ CASE_OUTCOMES = View(
     columns={
         "matured": "Whether its scheduled close had passed when its source's resolutions were last checked.",
         "learnable_at": "Learners may use it for cases after this instant. Null means never.",
-        "quotes_odds": "Whether a snapshot of its event captured by as_of quotes odds or a market's price.",
+        "quotes_odds": "Whether a snapshot of its event, or a passage read for it, had quoted odds by as_of.",
         "excluded": "Why no forecaster is scored on it. Null if it is eligible.",
         "live_until": "A day after as_of, or sooner if it closed or its outcome could be known. See forecasts.live.",
     },

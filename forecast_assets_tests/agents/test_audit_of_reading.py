@@ -1,0 +1,47 @@
+import json
+
+from forecast_assets.context.audit.coverage import unjudged_share
+from forecast_assets.context.audit.run import audit
+from forecast_assets.corpus.adding import add_documents
+from forecast_assets.sandbox.model_api import prompt_of
+from forecast_assets_tests.agents.conftest import page
+from forecast_assets_tests.archives import add_questions, day, question
+
+LEAK = 'The question "Ferry sailings resume" resolved YES.'
+EXCLUDED = "SELECT list(market_id || ' ' || excluded) FROM case_outcomes WHERE excluded IS NOT NULL"
+
+
+def test_a_leak_that_an_agent_read_excludes_the_case_for_all_until_its_import_is_undone(lab):
+    store = lab.home.store
+    with store.batch("documents", "test") as batch:
+        add_documents(lab.home, [page(f"Harbour news. {LEAK}", -1)], batch)
+    lab.run("agent")
+    # The next round of the same series asks something else.
+    add_questions(lab.home, [question("later", event="ferry", as_of=day(7), outcome=0)])
+
+    assert audit(lab.home).passages_screened == store.value("SELECT count(DISTINCT passage_id) FROM passages_read") > 3
+    assert store.value(EXCLUDED) == ["test:ferry document_states_outcome"]
+    assert store.rows("SELECT since, evidence FROM leaks") == [{"since": day(0).replace(tzinfo=None), "evidence": LEAK}]
+    assert audit(lab.home).passages_screened == 0
+
+    store.withdraw(batch.id)
+    audit(lab.home)
+    assert store.value(EXCLUDED) is None
+
+
+def test_the_judge_reads_what_agents_read_and_the_rest_counts_as_unjudged(lab):
+    lab.run("agent")
+    audit(lab.home)
+    assert (unjudged_share(lab.home), unjudged_share(lab.home, ["m/direct"])) == (1, None)
+
+    def judge(body):
+        if "hull" in prompt_of(body):
+            return "No idea."
+        odds = "Sailings may resume in spring." * ("spring" in prompt_of(body))
+        return json.dumps({"states_outcome": False, "quotes_odds": bool(odds), "odds_evidence": odds})
+
+    lab.configure('[audit]\njudge = "m"')
+    lab.api.answer = judge
+    done = audit(lab.home)
+    assert (done.judged, done.unjudged, unjudged_share(lab.home)) == (2, 1, 1 / 3)
+    assert lab.home.store.value("SELECT list(market_id) FROM scores WHERE quotes_odds") == ["test:ferry"]
