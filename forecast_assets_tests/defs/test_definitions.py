@@ -84,7 +84,7 @@ def test_the_manuals_own_asset_queries_the_views(home):
     names = {}
     exec(page.split("```python\n")[1].split("```")[0], names)
 
-    add_questions(home, [question("a"), question("b")])
+    add_questions(home, [question("a", outcome=1), question("b", outcome=0), question("open")])
     job = names["defs"].resolve_implicit_global_asset_job_def()
     (made,) = job.execute_in_process(asset_selection=[names["settled_cases"].key]).get_asset_materialization_events()
     assert made.materialization.metadata["cases"].value == 2
