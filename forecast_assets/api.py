@@ -18,10 +18,12 @@ from forecast_assets.home import Home
 from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.papers.experiments.stages import stages
 from forecast_assets.runs import Runs
+from forecast_assets.settings.bots import BotSettings
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import explain
 from forecast_assets.strategies.custom import kind_of
 from forecast_assets.strategies.registry import KINDS, presets
+from forecast_assets.utils.phrases import abridged
 from forecast_assets.utils.progress import notice
 
 Function = Callable[..., Any]
@@ -54,6 +56,7 @@ def backtest(
     strategies: str | Function | Iterable[str | Function] | Mapping[str, Function | Mapping[str, Any]] = (),
     models: str | Iterable[str] | Mapping[str, Mapping[str, Any]] = (),
     *,
+    bots: str | Iterable[str] | Mapping[str, Mapping[str, Any]] = (),
     experiment: str | None = None,
     where: str | None = None,
     limit: int | None = None,
@@ -61,16 +64,17 @@ def backtest(
     label: str | None = None,
     budget_usd: float | None = None,
     retry_failed: bool = False,
+    rerun: bool = False,
     upgrade: bool = False,
     batch: bool = False,
     home: str | Path | None = None,
 ) -> BacktestResults:
     """Forecast what is missing, evaluate, and return the tables. It may be called while an event loop is running.
 
-    `strategies` are names or functions, and `models` are names; unset, they are those of forecast.toml. Either may
-    also be a mapping from a name to what its table in that file would hold. `limit` counts events, and `where` is a
-    SQL condition on `cases`. `experiment` names a paper's preset or an `[experiments]` table, to which `strategies`
-    are added. `batch` uses the Batch API: call again later to collect.
+    `strategies` are names or functions, and `models` and `bots` are names; unset, they are those of forecast.toml.
+    Each may also be a mapping from a name to what its table in that file would hold. `limit` counts events, and `where`
+    is a SQL condition on `cases`. `experiment` names a paper's preset or an `[experiments]` table, to which
+    `strategies` are added. `batch` uses the Batch API: call again later to collect. `rerun` asks every case again.
     `split` is dev or test, and `label` is a note on the versions that are run.
     `home` defaults to FORECAST_HOME, or else the current folder.
     """
@@ -80,13 +84,16 @@ def backtest(
         raise ForecastError(f"`budget_usd` is a number of dollars, 0 or more, not {budget_usd!r}.")
     strategy_names, tables = _strategy_tables(strategies)
     model_names = [models] if isinstance(models, str) else list(models)
-    opened = _home_with(home, tables, models if isinstance(models, Mapping) else {})
+    bot_names = [bots] if isinstance(bots, str) else list(bots)
+    if bot_names and experiment is not None:
+        raise ForecastError("An experiment varies a model's conditions, so it takes no bot. Run the bot on its own.")
+    opened = _home_with(home, tables, models, bots)
     request = BacktestRequest(
-        (), where, limit, retry_failed, upgrade, budget_usd, batch=batch, split=split, label=label
+        (), where, limit, retry_failed, upgrade, budget_usd, batch=batch, split=split, label=label, rerun=rerun
     )
     planned: Iterable[Backtest]
     if experiment is None:
-        request = replace(request, forecasters=forecaster_names(opened, model_names, strategy_names))
+        request = replace(request, forecasters=forecaster_names(opened, model_names, strategy_names, bot_names))
         planned = [Backtest(opened, request)]
     else:
         chosen = Experiment(opened, experiment, request, model_names, strategy_names)
@@ -110,7 +117,7 @@ def backtest(
         if run["waiting"]:
             notice(f"{run['forecaster']}: {run['waiting']:,} waiting for a batch. Call again later to collect it.")
         if why := run["stopped"] or run["first_failure"]:
-            notice(f"{run['forecaster']}: {run['failed']:,} failed, {run['left']:,} left: {why[:300]!r}")
+            notice(f"{run['forecaster']}: {run['failed']:,} failed, {run['left']:,} left: {abridged(why, 300)!r}")
         for line in run["why_skipped"].splitlines():
             notice(f"{run['forecaster']}: {line}")
     return _results(asked[0], pd.DataFrame(runs), edited)
@@ -130,15 +137,18 @@ def _strategy_tables(given: Any) -> tuple[list[str], dict[str, dict[str, Any]]]:
     return names, tables
 
 
-def _home_with(path: str | Path | None, strategies: dict[str, Any], models: Mapping[str, Mapping[str, Any]]) -> Home:
+def _home_with(path: str | Path | None, strategies: dict[str, Any], models: Any, bots: Any = ()) -> Home:
+    """The home, with these tables added to its settings. `models` and `bots` add some only if they are mappings."""
     settings = Home(path).settings
-    known = dict(settings.models)
-    for name, table in models.items():
-        try:
-            known[name] = ModelSettings.model_validate(dict(table))
-        except ValidationError as error:
-            raise ForecastError(explain(error, "models", name)) from None
-    return Home(path, settings.model_copy(update={"models": known, "strategies": settings.strategies | strategies}))
+    tables: dict[str, Any] = {"strategies": settings.strategies | strategies}
+    for heading, section, given in (("models", ModelSettings, models), ("bots", BotSettings, bots)):
+        tables[heading] = dict(getattr(settings, heading))
+        for name, table in given.items() if isinstance(given, Mapping) else ():
+            try:
+                tables[heading][name] = section.model_validate(dict(table))
+            except ValidationError as error:
+                raise ForecastError(explain(error, heading, name)) from None
+    return Home(path, settings.model_copy(update=tables))
 
 
 def _results(planned: Backtest, runs: pd.DataFrame, edited: list[Edit]) -> BacktestResults:

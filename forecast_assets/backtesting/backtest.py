@@ -20,9 +20,11 @@ from forecast_assets.backtesting.forecasters import (
     refresh_start_dates,
 )
 from forecast_assets.backtesting.learning import learning_usage, retire_outdated, unexplained
+from forecast_assets.backtesting.reruns import mark_unreached
 from forecast_assets.backtesting.runner import Runner, RunSummary
 from forecast_assets.backtesting.selection import missing_cases, require_a_future, require_documents, select_cases
 from forecast_assets.backtesting.skips import why_skipped
+from forecast_assets.bots.strategy import Bot
 from forecast_assets.choosing import split as splits
 from forecast_assets.choosing.names import checked_label
 from forecast_assets.errors import ForecastError
@@ -56,6 +58,7 @@ class BacktestRequest:
     batch: bool = False
     split: str | None = None
     label: str | None = None
+    rerun: bool = False
 
     def __post_init__(self) -> None:
         splits.require_a_side(self.split)
@@ -96,7 +99,7 @@ class Backtest:
     def check(self) -> None:
         """Refuse, before anything is spent, a backtest that cannot be run as asked."""
         refresh_start_dates(self.home)
-        for forecaster in {f.model_name: f for f in self.forecasters.values() if f.model}.values():
+        for forecaster in {f.table: f for f in self.forecasters.values() if f.model}.values():
             require_a_future(self.home.store, forecaster)
         for forecaster in self.forecasters.values():
             require_documents(self.home.store, forecaster)
@@ -119,7 +122,7 @@ class Backtest:
             cases = cases.append_column("prompt_id", curriculum.prompt_ids(cases))
         elif isinstance(forecaster.strategy, Scratchpad) and (prompt_id := forecaster.strategy.options.prompt_id):
             cases = cases.append_column("prompt_id", pa.repeat(prompt_id, cases.num_rows))
-        return missing_cases(self.home.store, cases, forecaster, self.request.retry_failed)
+        return missing_cases(self.home.store, cases, forecaster, self.request.retry_failed, self.request.rerun)
 
     def estimates(self) -> dict[str, CostEstimate]:
         """Per forecaster that asks a model, what its missing cases should take."""
@@ -227,12 +230,17 @@ class Backtest:
             if not forecaster.pinned_as:
                 self.home.store.add(FORECASTERS, [forecaster.row()])
             return RunSummary()
-        caps, origin = self._caps_for(forecaster), self.request
+        caps, origin = self._caps_for(forecaster), replace(self.request, rerun=False)
         if not origin.unattended:
             origin = replace(origin, budget_usd=self.cap.limit_usd)
         elif origin.budget_usd is not None:
             caps.append(Cap(origin.scope, origin.budget_usd))
-        return run_to_end(Runner(self.home, forecaster, missing, caps, curriculum, asdict(origin)).run())
+        runner = Runner(self.home, forecaster, missing, caps, curriculum, asdict(origin))
+        try:
+            return run_to_end(runner.run())
+        finally:
+            if self.request.rerun:
+                mark_unreached(self.home.store, forecaster, missing, batched=bool(runner.summary.waiting))
 
     def _caps_for(self, forecaster: Forecaster) -> list[Cap]:
         prices = {name: price_of(f.model, 1, 1) for name, f in self.forecasters.items() if f.model}
@@ -253,11 +261,11 @@ class Backtest:
 
 
 def _batched(forecaster: Forecaster) -> Forecaster:
-    """The forecaster on the Batch API. A free model with none is left as it is."""
+    """The forecaster on the Batch API. A bot, or a free model with none, is left as it is."""
     model = forecaster.model
     if model and has_batch_api(model):
         return replace(forecaster, model=model.model_copy(update={"batch": True}))
-    if model and price_of(model, 1, 1) != 0:
+    if model and price_of(model, 1, 1) != 0 and not isinstance(forecaster.strategy, Bot):
         raise ForecastError(f"The provider of `{forecaster.model_name}` has no Batch API. Run it without --batch.")
     return forecaster
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.loading import load_cases
+from forecast_assets.bots.strategy import Bot
 from forecast_assets.home import Home
 from forecast_assets.llm.presets import price_of
 from forecast_assets.strategies.base import Strategy, Usage
@@ -38,6 +39,8 @@ def estimate(home: Home, forecaster: Forecaster, missing: pa.Table, training: Us
     taken = [case for case in cases if not strategy.cannot_take(case)]
     usage = strategy.expected(taken, forecaster.model.context_tokens) * (1 / share) + training
     cost = price_of(forecaster.model, round(usage.input_tokens), round(usage.output_tokens))
+    if isinstance(strategy, Bot) and cost:
+        cost *= usage.calls
     return CostEstimate(round(len(taken) * missing.num_rows / sample.num_rows), usage, cost, training)
 
 

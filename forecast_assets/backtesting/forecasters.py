@@ -1,4 +1,4 @@
-"""A forecaster: a model with a strategy, or a baseline. Its name says who it is, and its version what it does."""
+"""A forecaster: a model with a strategy, a bot or a baseline. Its name says who it is, and its version what it does."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,6 +9,7 @@ from typing import Any
 import orjson
 
 from forecast_assets.backtesting.version_sources import as_stored_before, rebuilt, source_row
+from forecast_assets.bots.strategy import Bot
 from forecast_assets.choosing.names import PREVIOUS, stored_versions, versions_named
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -22,7 +23,7 @@ from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.custom import Custom
 from forecast_assets.strategies.derived import Derived
 from forecast_assets.strategies.learner import Learner
-from forecast_assets.strategies.names import model_and_strategy, parse, without_version
+from forecast_assets.strategies.names import PLAIN_NAME, model_and_strategy, parse, without_version
 from forecast_assets.strategies.registry import Registry
 from forecast_assets.strategies.scratchpad import Scratchpad, Split
 from forecast_assets.utils.clock import as_utc, start_of
@@ -51,6 +52,11 @@ class Forecaster:
     @property
     def model_name(self) -> str:
         return self.name.partition("/")[0]
+
+    @property
+    def table(self) -> str:
+        """The heading in forecast.toml under which its dates and prices are."""
+        return f"[{'bots' if isinstance(self.strategy, Bot) else 'models'}.{self.model_name}]"
 
     @property
     def choices_hash(self) -> str:
@@ -84,7 +90,7 @@ class Forecaster:
             "choices_hash": self.choices_hash,
             "released": _start(self.model.released) if self.model else None,
             "starts_at": self.starts_at,
-            "verified": True,
+            "verified": not isinstance(self.strategy, Bot),
             "time_blind": isinstance(self.strategy, Scratchpad) and self.strategy.split is not None,
         }
 
@@ -100,7 +106,10 @@ def refresh_start_dates(home: Home) -> None:
     """
     rows = []
     for row in home.store.rows("SELECT * EXCLUDE (known_at, recorded_at, batch_id) FROM current_forecasters"):
-        if row["model"] in home.settings.models:
+        if row["kind"] == Bot.kind and (bot := home.settings.bots.get(row["forecaster"])):
+            if start := bot.cutoff or bot.released:
+                rows.append(row | {"released": _start(bot.released), "starts_at": _start(start)})
+        elif row["model"] in home.settings.models:
             model = presets.resolve(row["model"], home.settings.models)
             if (start := model.cutoff or model.released) and row["model_id"] == (model.model or model.local):
                 rows.append(row | {"released": _start(model.released), "starts_at": _start(start)})
@@ -140,13 +149,23 @@ def _made_live(forecaster: Forecaster) -> Forecaster:
 
 
 def forecaster_names(
-    home: Home, models: Sequence[str] = (), strategies: Sequence[str] = (), *, live: bool = False
+    home: Home,
+    models: Sequence[str] = (),
+    strategies: Sequence[str] = (),
+    bots: Sequence[str] = (),
+    *,
+    live: bool = False,
 ) -> tuple[str, ...]:
-    """The baselines, then each model with each strategy. Where none are named, those of `[backtest]`.
+    """The baselines, then each model with each strategy, then the bots. Where none are named, those of `[backtest]`.
 
     Sweeps are expanded, and a derived forecaster comes after its members, which are added.
     """
     settings, roster = home.settings, _ForecasterBuilder(home, live)
+    if bots and not (models or strategies):
+        return (*BASELINES, *roster.checked_bots(bots))
+    if not (models or strategies):
+        offline = [name for name, bot in settings.bots.items() if live or not bot.web_search]
+        bots = offline if settings.backtest.bots is None else settings.backtest.bots
     if not models:
         usable = (m for m in settings.models if not presets.searches_the_web(presets.resolve(m, settings.models)))
         models = (
@@ -159,7 +178,7 @@ def forecaster_names(
     if strategies and not models and len(alone) < len(wanted):
         raise ForecastError("A strategy needs a model. Name one with --model, or add one: see `forecast init`.")
     pairs = [roster.with_hash(f"{model}/{name}") for model in models for name in wanted if name not in alone]
-    return with_members(home, [*BASELINES, *pairs, *alone], live)
+    return with_members(home, [*BASELINES, *pairs, *roster.checked_bots(bots), *alone], live)
 
 
 def with_members(home: Home, names: Sequence[str], live: bool = False) -> tuple[str, ...]:
@@ -187,13 +206,18 @@ class _ForecasterBuilder:
     def named(self, name: str, within: tuple[str, ...] = ()) -> Forecaster:
         if name in BASELINES:
             return Forecaster(name, BASELINES[name])
+        if name in self.home.settings.bots:
+            return self._bot(name)
         if name in within:
             raise CircularEnsemble(f"The ensemble `{name}` is among its own members.")
         model_name, strategy_name = model_and_strategy(name)
         if model_name is not None and without_version(name)[1] is not None:
             return self._pinned(name, model_name)
         if model_name is None and self.needs_model(name):
-            raise ForecastError(f"`{name}` is neither a baseline nor model/strategy. {nearest(name, BASELINES)}")
+            choices = [*BASELINES, *self.home.settings.bots]
+            raise ForecastError(
+                f"`{name}` is neither a baseline nor model/strategy nor a bot. {nearest(name, choices)}"
+            )
         model = self._model(model_name) if model_name is not None else None
         strategy = self.registry.strategy(strategy_name)
         if isinstance(strategy, Derived):
@@ -208,6 +232,31 @@ class _ForecasterBuilder:
                 if (known := replace(forecaster, strategy=same_code)).version == version:
                     return known
         return forecaster
+
+    def checked_bots(self, names: Sequence[str]) -> list[str]:
+        known = self.home.settings.bots
+        for name in names:
+            if name not in known and without_version(name)[0] in known:
+                raise ForecastError(f"`{name}` cannot be run again, since a bot's files are not kept. Restore them.")
+            if name not in known:
+                raise ForecastError(f"There is no bot `{name}`. {nearest(name, known)} Each needs a [bots.NAME] table.")
+            if not PLAIN_NAME.fullmatch(name):
+                raise ForecastError(f"The bot `{name}` needs a plain name, with no / | @ or brackets.")
+            if not self.needs_model(name):
+                raise ForecastError(f"Another forecaster is named `{name}`. Give the bot a name of its own.")
+        return list(dict.fromkeys(names))
+
+    def _bot(self, name: str) -> Forecaster:
+        self.checked_bots([name])
+        sql = "SELECT kind FROM current_forecasters WHERE forecaster = ? AND kind <> ?"
+        if kind := self.home.store.value(sql, [name, Bot.kind]):
+            raise ForecastError(f"Another forecaster ({kind}) is named `{name}`. Give the bot a name of its own.")
+        bot = Bot(name, self.home.settings.bots[name], self.home.path)
+        if bot.settings.web_search and not self.live:
+            raise ForecastError(
+                f"The bot `{name}` searches the web, where the outcomes are, so only `forecast predict` can run it."
+            )
+        return Forecaster(name, bot, bot.as_model())
 
     def with_hash(self, name: str) -> str:
         """name@version with the whole hash, which keeps its meaning while versions are added. Others are unchanged."""

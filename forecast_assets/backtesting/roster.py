@@ -7,6 +7,7 @@ from dataclasses import replace
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.forecasters import Forecaster, forecaster_named, forecaster_names
 from forecast_assets.backtesting.selection import require_a_future
+from forecast_assets.bots.strategy import Bot
 from forecast_assets.choosing.hiding import set_hidden
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -36,7 +37,7 @@ def runnable(home: Home, names: Iterable[str]) -> list[str]:
 
 
 def offered(home: Home) -> list[str]:
-    """The enrolled forecasters, every other pair of a model and a `[strategies]` table, and those tried before."""
+    """The enrolled forecasters, the bots, each pair of a model and a `[strategies]` table, and those tried."""
     settings, names = home.settings, list(BASELINES)
     with suppress(ForecastError):
         names += forecaster_names(home)
@@ -44,7 +45,9 @@ def offered(home: Home) -> list[str]:
         for strategy in (*settings.backtest.strategies, *settings.strategies):
             with suppress(ForecastError):
                 names += forecaster_names(home, [model], [strategy])
-    return runnable(home, [*names, *home.store.query("SELECT forecaster FROM backtest_status")[0].to_pylist()])
+    return runnable(
+        home, [*names, *settings.bots, *home.store.query("SELECT forecaster FROM backtest_status")[0].to_pylist()]
+    )
 
 
 def due_forecasters(home: Home) -> tuple[list[str], dict[str, str]]:
@@ -117,6 +120,11 @@ def _without_a_future(home: Home, forecaster: Forecaster) -> str | None:
 
 
 def unfunded(home: Home, forecaster: Forecaster) -> str | None:
-    if forecaster.model and not home.settings.backtest.daily_budget_usd and presets.price_of(forecaster.model, 1, 1):
+    if not forecaster.model or home.settings.backtest.daily_budget_usd:
+        return None
+    price = presets.price_of(forecaster.model, 1, 1)
+    if price is None and isinstance(forecaster.strategy, Bot):
+        return f"It may cost money. Set [backtest] daily_budget_usd, or `usd_per_case = 0` under {forecaster.table}."
+    if price:
         return "Nothing is spent unattended until [backtest] daily_budget_usd is set."
     return None

@@ -46,10 +46,13 @@ def select_cases(
     )
 
 
-def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retry_failed: bool = False) -> pa.Table:
+def missing_cases(
+    store: Store, selected: pa.Table, forecaster: Forecaster, retry_failed: bool = False, rerun: bool = False
+) -> pa.Table:
     """The selected cases with no lasting answer, in order, each with the `attempt` and `input_hash` to store.
 
     Where `selected` has a `prompt_id`, an answer from any other prompt does not last.
+    With `rerun`, only a live answer does.
     """
     prompt = "s.prompt_id" if "prompt_id" in selected.column_names else "NULL::VARCHAR"
     options = getattr(forecaster.strategy, "options", None)
@@ -58,7 +61,7 @@ def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retr
         f"""
         WITH stored AS (
             SELECT case_id, input_hash, prompt_id, attempt, error_kind = 'transport' AS unanswered, {FINAL} AS final,
-                $retry AND status = 'failed' AND error_kind <> 'transport' AS redrawn
+                $rerun OR ($retry AND status = 'failed' AND error_kind <> 'transport') AS redrawn
             FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
         )
         SELECT s.case_id, s.market_id, s.event_id, s.as_of, s.place, {current_hash} AS input_hash,
@@ -73,6 +76,7 @@ def missing_cases(store: Store, selected: pa.Table, forecaster: Forecaster, retr
             "forecaster": forecaster.name,
             "version": forecaster.version,
             "retry": retry_failed,
+            "rerun": rerun,
             "since": None if forecaster.live else forecaster.starts_at and zoneless(forecaster.starts_at),
         },
         selected=selected,
@@ -102,7 +106,7 @@ def require_a_future(store: Store, forecaster: Forecaster) -> None:
     if starts_at and cases_from(starts_at):
         return
     first, last = store.rows("SELECT min(as_of) a, max(as_of) b FROM case_outcomes WHERE excluded IS NULL")[0].values()
-    name, table = forecaster.model_name, f"[models.{forecaster.model_name}]"
+    name, table = forecaster.model_name, forecaster.table
     if first is None:
         raise ForecastError(f"There are no settled cases for `{name}` yet. Try `forecast import forecastbench`.")
     if starts_at is None:

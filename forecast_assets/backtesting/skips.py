@@ -53,7 +53,7 @@ def _too_early(forecaster: Forecaster) -> str:
         return f" (before_cutoff). The model may know what happened before {start}, so only later cases can test it."
     return (
         f" (before_release). The model may know what happened before {start}. If you trust an earlier knowledge "
-        f"cutoff, add `cutoff = YYYY-MM-DD` under [models.{forecaster.model_name}]."
+        f"cutoff, add `cutoff = YYYY-MM-DD` under {forecaster.table}."
     )
 
 

@@ -5,11 +5,12 @@ from forecast_assets.backtesting.budgets import CostEstimate
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.backtesting.learning import unexplained
 from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.bots.strategy import Bot
 from forecast_assets.choosing.names import stored_versions
 from forecast_assets.cli.output import plain, print_table, say
 from forecast_assets.llm.presets import reports_its_cost, shutdown_warning
 from forecast_assets.runs import Runs
-from forecast_assets.utils.phrases import counted, listed
+from forecast_assets.utils.phrases import abridged, counted, listed
 from forecast_assets.utils.progress import notice
 
 # A sweep may have hundreds of forecasters. Past this many, only trouble is reported one by one.
@@ -66,11 +67,14 @@ def run_forecasters(runs: Runs, backtest: Backtest) -> dict[str, RunSummary]:
             elif done.why_skipped and len(backtest.forecasters) <= _MOST_LINES:
                 notice("\n".join(f"{name}: {line}" for line in done.why_skipped.splitlines()))
     except KeyboardInterrupt:
-        notice("Interrupted. What was paid for is kept: run the same command to go on.")
+        command = "the same command" + " without --rerun" * backtest.request.rerun
+        notice(f"Interrupted. What was paid for is kept: run {command} to go on.")
         raise
     if len(asked) > _MOST_LINES:
         answered, cost = sum(done.answered for done in asked), sum(done.cost_usd for done in asked)
         notice(f"All {len(asked):,} forecasters: {answered:,} answered, ${cost:.4f}.")
+    if backtest.request.rerun and any(done.left for done in asked):
+        notice("To finish this rerun, leave out --rerun. With it, every case is asked once more.")
     return summaries
 
 
@@ -89,7 +93,7 @@ def _print_summary(name: str, done: RunSummary) -> None:
             "To collect it, run the same command again, or leave `forecast ui` running."
         )
     if done.first_failure:
-        notice(f"  First failure: {plain(done.first_failure)[:200]}")
+        notice(f"  First failure: {abridged(plain(done.first_failure), 300)}")
     if done.stopped:
         notice(f"  Stopped{f' with {done.left:,} cases left' if done.left else ''}: {done.stopped}")
 
@@ -130,6 +134,10 @@ def print_plan(
             say(f"{name}: {training:,.0f} of its calls are training, which is paid for first.")
         if (curriculum := backtest.curriculum(name)) and (markets := unexplained(curriculum)):
             say(f"{name}: the explanation model is also asked about {len(markets):,} markets, under the same cap.")
+        if isinstance(bot := backtest.forecasters[name].strategy, Bot):
+            files = listed(bot.files) or "no file, so list its code under `files`, or use --rerun after a change"
+            capped = "only what it reports" if bot.settings.usd_per_case is None else "usd_per_case or what it reports"
+            say(f"{name} is a bot, and the cap counts {capped}. Its version follows {files}.")
         if members := backtest.forecasters[name].members:
             say(f"{name} makes no call: it is computed from {', '.join(members)}.")
         if reason := backtest.held_back(name):

@@ -70,7 +70,9 @@ def new_settlements(context: dg.SensorEvaluationContext, home: HomeResource) -> 
         return dg.SkipReason("Waiting for the run under way.")
     if (batch := due_fingerprint(home)) is None:
         return dg.SkipReason("There are no cases yet.")
-    chance = digest(today(home), home.settings.model_dump(mode="json", include={"backtest", "models", "strategies"}))
+    chance = digest(
+        today(home), home.settings.model_dump(mode="json", include={"backtest", "bots", "models", "strategies"})
+    )
     # The first release's cursor is the batch alone.
     last = json.loads(context.cursor if context.cursor and context.cursor.startswith("{") else "{}")
     if batch == last.get("batch"):

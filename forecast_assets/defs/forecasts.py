@@ -28,6 +28,7 @@ class Choices(dg.Config):
     split: str | None = Field("", description="dev for the events to tune on, or test. Opening the test is recorded.")
     label: str | None = Field("", description="A note on this version, such as what was changed.")
     retry_failed: bool = Field(False, description="Draw a new sample for each failed case.")
+    rerun: bool = Field(False, description="Ask again about every case, as after a change that no version shows.")
     upgrade: bool = Field(False, description="Run a forecaster whose prompt this release has changed.")
     batch: bool = Field(False, description="Use the Batch API, at half price. The sensor ended_batches collects it.")
     budget_usd: float | None = Field(None, ge=0, description="The cap. Unset, [backtest] budget_usd.")
@@ -127,6 +128,7 @@ def _request(context: dg.AssetExecutionContext, config: Choices, home: Home) -> 
         "where": (config.where or "").strip() or None,
         "limit": config.limit or None,
         "split": (config.split or "").strip() or None,
+        "rerun": config.rerun and not first_run,
         "unattended": config.unattended or is_unattended(context),
     }
     request = BacktestRequest(**chosen)

@@ -46,8 +46,11 @@ def provenance(rows: Sequence[Row]) -> Iterator[str]:
     """How the forecasts that were made elsewhere differ from those made here."""
     if any(row["role"] == "entrant" for row in rows):
         yield "ForecastBench's entrants could use the live web and the due date's news. A backtested model cannot."
-    if unverified := [row for row in rows if not row["verified"]]:
-        yield f"Imported and unverified, since they cannot be checked for leaks: {_names(unverified)}."
+    unverified = [row for row in rows if not row["verified"]]
+    if imported := [row for row in unverified if row["role"] == "imported"]:
+        yield f"Imported and unverified, since they cannot be checked for leaks: {_names(imported)}."
+    if outside := [row for row in unverified if row["role"] != "imported"]:
+        yield f"Unverified, since they rest on outside programs or files, which may use the web: {_names(outside)}."
 
 
 def tests_used(results: Results, groups: Sequence[RankGroup]) -> Iterator[str]:

@@ -187,6 +187,6 @@ def _caveats(entrant: Entrant, shared: np.ndarray, settings: EvaluationSettings)
     if entrant.about["released"] and (before := np.count_nonzero(entrant.before_release[shared])):
         yield f"{entrant.name} was released after {before:,} of these cases"
     if not entrant.about["verified"]:
-        yield f"{entrant.name} is imported and unverified"
+        yield f"{entrant.name} is {'imported and ' * (entrant.role == 'imported')}unverified"
     if entrant.about["time_blind"]:
         yield f"{entrant.name} learned from a split that ignores time"

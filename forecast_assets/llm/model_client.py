@@ -14,8 +14,16 @@ from forecast_assets.llm.ledger import Payment
 from forecast_assets.llm.ledger.batcher import LedgerBatcher
 from forecast_assets.llm.ledger.batches import OpenBatch
 from forecast_assets.llm.model import Reply, Request
-from forecast_assets.llm.presets import identity, price_of, reports_its_cost, runs_on_this_machine, shutdown_warning
+from forecast_assets.llm.presets import (
+    identity,
+    price_advice,
+    price_of,
+    reports_its_cost,
+    runs_on_this_machine,
+    shutdown_warning,
+)
 from forecast_assets.llm.providers.base import AttemptBill, Provider, Rephrase, Unsupported, kind_of
+from forecast_assets.settings.bots import BotModel
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.hashing import digest
@@ -188,8 +196,8 @@ class ModelClient:
         no_budget = any(cap.limit_usd <= 0 for cap in self._ledger.caps)
         if self._unpriced and no_budget and not runs_on_this_machine(self.settings):
             raise BudgetExhausted(
-                f"The budget is $0 and the model `{self.name}` has no prices, so a call might cost money. "
-                "If it is free, set `usd_per_million_input` and `usd_per_million_output` to 0."
+                f"The budget is $0 and `{self.name}` has no prices, so a call might cost money. "
+                f"If it is free, set {price_advice(self.settings)} to 0."
             )
         self._provider = _provider_for(self.name, self.settings)
         if warning := shutdown_warning(self.settings):
@@ -275,6 +283,8 @@ def _content(request: Request) -> dict[str, object]:
 
 
 def _provider_for(name: str, settings: ModelSettings) -> Provider:
+    if isinstance(settings, BotModel):
+        return settings.open_provider()
     # Imported here, since a run that is answered from the cache should not wait for either library.
     if settings.local:
         from forecast_assets.llm.providers.embedded import EmbeddedProvider

@@ -17,6 +17,7 @@ from forecast_assets.llm.catalogue import (
     RETIRED_OPENAI_MODELS,
 )
 from forecast_assets.llm.list_prices import BilledUsage, ListedModel, find_listed
+from forecast_assets.settings.bots import BotModel
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest
 from forecast_assets.utils.clock import utc_now
@@ -145,7 +146,12 @@ def window_of(settings: ModelSettings) -> int | None:
 
 
 def price_of(settings: ModelSettings, input_tokens: int, output_tokens: int, searches: int = 0) -> float | None:
-    """Dollars for this many tokens over any number of calls: 0 for a free model, and None for one with no prices."""
+    """Dollars for this many tokens over any number of calls: 0 for a free model, and None for one with no prices.
+
+    A bot has no tokens, so its price is that of one case.
+    """
+    if isinstance(settings, BotModel):
+        return settings.usd_per_case
     if (per_input := cost_of(settings, _THOUSAND_IN)) is None:
         return None
     # Priced by the thousand, since one call with so many tokens would fall into a dearer tier.
@@ -176,12 +182,18 @@ def cost_of(settings: ModelSettings, usage: BilledUsage, reported_usd: float | N
 
 def has_batch_api(settings: ModelSettings) -> bool:
     """True for OpenAI, and for a server known only by its address, which has to be tried."""
-    return not settings.local and settings.provider in (None, "openai")
+    return not (settings.local or isinstance(settings, BotModel)) and settings.provider in (None, "openai")
 
 
 def reports_its_cost(settings: ModelSettings) -> bool:
     """Whether each reply says what it cost, so that spend is capped even with no price."""
-    return settings.provider == "openrouter"
+    return settings.provider == "openrouter" or isinstance(settings, BotModel)
+
+
+def price_advice(settings: ModelSettings) -> str:
+    """The settings that state a price."""
+    bot = isinstance(settings, BotModel)
+    return "`usd_per_case`" if bot else "`usd_per_million_input` and `usd_per_million_output`"
 
 
 def shutdown_warning(settings: ModelSettings, day: date | None = None) -> str | None:

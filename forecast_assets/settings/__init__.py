@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from forecast_assets.errors import ForecastError
 from forecast_assets.settings.audit import AuditSettings
 from forecast_assets.settings.backtest import BacktestSettings
+from forecast_assets.settings.bots import BotSettings
 from forecast_assets.settings.capture import AlertSettings, CaptureSettings, SourcesSettings
 from forecast_assets.settings.context import ContextSettings
 from forecast_assets.settings.evaluation import EvaluationSettings
@@ -41,6 +42,7 @@ class Settings(Section):
     models: dict[str, ModelSettings] = {}
     # Each kind of strategy has its own options, so `strategies.registry` checks these.
     strategies: dict[str, dict[str, Any]] = {}
+    bots: dict[str, BotSettings] = {}
     backtest: BacktestSettings = BacktestSettings()
     sources: SourcesSettings = SourcesSettings()
     capture: CaptureSettings = CaptureSettings()

@@ -11,6 +11,8 @@ class BacktestSettings(Section):
     # None: every model under [models] that can be a forecaster.
     models: tuple[str, ...] | None = None
     strategies: tuple[str, ...] = ("direct",)
+    # None: every bot under [bots] that does not search the web.
+    bots: tuple[str, ...] | None = None
     # Python files, relative to the home, that define strategies.
     strategy_files: tuple[str, ...] = ()
     budget_usd: float = Field(20, ge=0)

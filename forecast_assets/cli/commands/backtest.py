@@ -1,16 +1,19 @@
 """`forecast backtest`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import typer
 
 from forecast_assets.cli.app import EveryForecaster, Side, app, open_home
+from forecast_assets.errors import ForecastError
 
 
 @app.command()
 def backtest(
     model: Annotated[list[str] | None, typer.Option(help="A model's name. Repeat it for several.")] = None,
     strategy: Annotated[list[str] | None, typer.Option(help="A strategy's name, or name@previous. Repeatable.")] = None,
+    bot: Annotated[list[str] | None, typer.Option(help="A bot's name. Repeat it for several.")] = None,
     experiment: Annotated[
         str | None,
         typer.Option(
@@ -27,6 +30,7 @@ def backtest(
         float | None, typer.Option(min=0, metavar="USD", help="Spending cap. Default: budget_usd.")
     ] = None,
     retry_failed: Annotated[bool, typer.Option("--retry-failed", help="Ask again about cases that failed.")] = False,
+    rerun: Annotated[bool, typer.Option("--rerun", help="Ask again about every case, and pay again.")] = False,
     upgrade: Annotated[bool, typer.Option("--upgrade", help="Rerun forecasters that this release changed.")] = False,
     batch: Annotated[bool, typer.Option("--batch", help="Use the Batch API: half price, within a day.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the calls and cost, and make no call.")] = False,
@@ -41,15 +45,16 @@ def backtest(
     from forecast_assets.runs import Runs
 
     home = open_home()
+    asked = BacktestRequest(
+        (), where, limit, retry_failed, upgrade, budget, batch=batch, split=split, label=label, rerun=rerun
+    )
     if experiment is not None:
-        asked = BacktestRequest((), where, limit, retry_failed, upgrade, budget, batch=batch, split=split, label=label)
+        if bot:
+            raise ForecastError("An experiment varies a model's conditions, so it takes no --bot. Run that on its own.")
         chosen = Experiment(home, experiment, asked, model or (), strategy or ())
         (print_experiment_plan if dry_run else run_experiment)(chosen, every)
         return
-    names = forecaster_names(home, model or (), strategy or ())
-    planned = Backtest(
-        home, BacktestRequest(names, where, limit, retry_failed, upgrade, budget, batch=batch, split=split, label=label)
-    )
+    planned = Backtest(home, replace(asked, forecasters=forecaster_names(home, model or (), strategy or (), bot or ())))
     if dry_run:
         print_plan(planned, every=every)
         return

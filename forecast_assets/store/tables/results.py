@@ -75,7 +75,7 @@ LEADERBOARD = Result(
         Column("early", INT, "Answered cases that settled before their scheduled close."),
         Column("include_early", BOOL, "Whether those count in n. If not, they wait until they mature."),
         Column("before_release", INT, "Cases in n that lie between the model's stated cutoff and its release."),
-        Column("verified", BOOL, "False for imported forecasts, which cannot be checked for leaks."),
+        Column("verified", BOOL, "False for imports, bots and MCP clients, which cannot be checked for leaks."),
         *_ADJUSTED,
         _figure("event_brier", "Brier averaged within each event, then across events."),
         _figure("balanced_brier", "The mean of the Brier on YES cases and that on NO cases. Null without both."),

@@ -1,0 +1,170 @@
+"""Asks a bot for the gateway: starts its command, or posts to its URL."""
+
+import asyncio
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import aiohttp
+import orjson
+
+from forecast_assets.answers import InvalidAnswer
+from forecast_assets.bots.files import file_hashes
+from forecast_assets.bots.messages import MOST_ANSWER_BYTES, answer_in, reported_cost
+from forecast_assets.bots.process import run_command
+from forecast_assets.bots.search_server import SearchServer
+from forecast_assets.bots.strategy import BotRequest, output_end
+from forecast_assets.llm.errors import CallFailure, ModelUnavailable
+from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.providers.base import AttemptBill, Unreachable
+from forecast_assets.settings.bots import BotSettings
+from forecast_assets.settings.storage import secret
+from forecast_assets.utils.retries import TemporaryError, retry_after
+
+_TIME_OUTS_IN_A_ROW = 20
+# Unlike other server errors, these say nothing about the case.
+_BUSY = (429, 502, 503)
+_SECRET_VARIABLE = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_SHORTEST_SECRET = 8
+
+
+class BotProvider:
+    """A reply's `text` is the bot's output, its `reasoning` the end of its stderr, and its tool calls the searches."""
+
+    def __init__(self, name: str, bot: BotSettings, folder: Path, files: Mapping[str, str]) -> None:
+        self._name, self._bot, self._folder, self._files = name, bot, folder, files
+        self._key = secret(bot.api_key_env, f"bots.{name}.api_key_env")
+        self._secrets = [self._key or "", *(v for k, v in os.environ.items() if _SECRET_VARIABLE.search(k))]
+        self._search = SearchServer(bot.search_host)
+        self._session: aiohttp.ClientSession | None = None
+        self._most_usd = bot.usd_per_case or 0.0
+        self._time_outs = 0
+
+    def most_usd(self, request: Request) -> float:
+        """The stated cost of a case, or the highest reported so far."""
+        return self._most_usd
+
+    async def send(self, request: Request, bill: AttemptBill) -> Reply:
+        assert isinstance(request, BotRequest)
+        self._require_same_files()
+        async with self._search.serving(request.case) as served:
+            line = orjson.dumps(orjson.loads(request.messages[0]["content"]) | served.urls) + b"\n"
+            text, stderr = await (self._run if self._bot.command else self._post)(line, bill)
+        self._time_outs = 0
+        return Reply(
+            text=text,
+            reasoning=stderr or None,
+            cost_usd=self._cost_of(text),
+            whole_message={"role": "assistant", "tool_calls": [call.to_json() for call in served.lookups]},
+        )
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+        await self._search.close()
+
+    def _require_same_files(self) -> None:
+        """Otherwise the answers of edited code would be stored under the version that the run began with."""
+        now = file_hashes(self._name, self._bot, self._folder)
+        if changed := sorted(name for name, _ in now.items() ^ self._files.items()):
+            raise ModelUnavailable(
+                f"`{changed[0]}` changed while the bot `{self._name}` was running, which makes a new version. Run it "
+                "again. If the bot writes that file itself, keep it out of `command` and `files`, or end it in .log."
+            )
+
+    async def _run(self, line: bytes, bill: AttemptBill) -> tuple[str, str]:
+        command, bill.possible = self._bot.command or (), True
+        try:
+            ended = await run_command(command, self._folder, line, self._bot.timeout_seconds)
+        except (OSError, ValueError) as error:
+            bill.possible = False
+            raise ModelUnavailable(
+                f"The bot `{self._name}` cannot be started in {self._folder}: {error}. Check bots.{self._name}.command."
+            ) from None
+        stdout, stderr = self._text(ended.stdout), self._text(ended.stderr)
+        if len(ended.stdout) > MOST_ANSWER_BYTES:
+            raise _too_long(stderr)
+        if ended.code is None:
+            raise self._timed_out(stderr)
+        if ended.code:
+            how = f"exited with status {ended.code}" if ended.code > 0 else f"was ended by signal {-ended.code}"
+            raise self._crashed(f"{how}{output_end('stderr', stderr)}", "stdout", stdout, bill)
+        return stdout, stderr
+
+    async def _post(self, line: bytes, bill: AttemptBill) -> tuple[str, str]:
+        # With no limit of its own, since the gateway keeps to `concurrency`.
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True), timeout=aiohttp.ClientTimeout()
+        )
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
+        url, body, bill.possible = self._bot.url or "", b"", True
+        try:
+            async with (
+                asyncio.timeout(self._bot.timeout_seconds),
+                self._session.post(url, data=line, headers=headers, allow_redirects=False) as response,
+            ):
+                async for chunk in response.content.iter_any():
+                    if len(body := body + chunk) > MOST_ANSWER_BYTES:
+                        raise _too_long("")
+        except aiohttp.ClientConnectorError as error:
+            bill.possible = False
+            raise Unreachable(f"no connection to {urlsplit(url).netloc} ({error.strerror})") from None
+        except TimeoutError:
+            raise self._timed_out("") from None
+        except aiohttp.ClientError as error:
+            raise TemporaryError(f"the connection to the bot broke ({type(error).__name__})") from None
+        status, text = response.status, self._text(body)
+        if status in _BUSY:
+            bill.possible = status == 502
+            raise TemporaryError(f"HTTP {status}{output_end('reply', text)}", retry_after(response.headers))
+        if 300 <= status < 400 or status in (401, 403, 404, 405, 501):
+            bill.possible = False
+            raise ModelUnavailable(
+                f"The bot `{self._name}` takes no POST at that address. Check `url` and `api_key_env` under "
+                f"[bots.{self._name}]. HTTP {status}{output_end('reply', text)}"
+            )
+        if status >= 400:
+            raise self._crashed(f"answered HTTP {status}", "reply", text, bill)
+        return text, ""
+
+    def _crashed(self, how: str, label: str, output: str, bill: AttemptBill) -> CallFailure:
+        self._time_outs = 0
+        if (cost := self._reported_in(output)) is not None:
+            bill.unused_reply = Reply(text=output, cost_usd=cost)
+        return CallFailure("exception", f"the bot {how}{output_end(label, output)}")
+
+    def _timed_out(self, stderr: str) -> Exception:
+        self._time_outs += 1
+        advice = f"To allow more, raise bots.{self._name}.timeout_seconds{output_end('stderr', stderr)}"
+        if self._time_outs >= max(_TIME_OUTS_IN_A_ROW, 2 * self._bot.concurrency):
+            return ModelUnavailable(
+                f"The bot `{self._name}` ran out of time {self._time_outs} times in a row. {advice}"
+            )
+        return CallFailure("timeout", f"the bot gave no answer in {self._bot.timeout_seconds:g} s. {advice}")
+
+    def _cost_of(self, output: str) -> float | None:
+        reported = self._reported_in(output)
+        return self._bot.usd_per_case if reported is None else reported
+
+    def _reported_in(self, output: str) -> float | None:
+        cost = None
+        with suppress(InvalidAnswer):
+            cost = reported_cost(answer_in(output))
+        self._most_usd = max(self._most_usd, cost or 0)
+        return cost
+
+    def _text(self, output: bytes) -> str:
+        """A bot has this process's environment, and a traceback may quote a key from it."""
+        text = output.decode(errors="replace")
+        for value in self._secrets:
+            # A short value or a number, such as MAX_TOKENS, is no key, and may be part of the answer.
+            if len(value) >= _SHORTEST_SECRET and not value.replace(".", "").isdigit():
+                text = text.replace(value, "[key]")
+        return text
+
+
+def _too_long(stderr: str) -> CallFailure:
+    return CallFailure("cut_off", f"the bot wrote more than {MOST_ANSWER_BYTES:,} bytes{output_end('stderr', stderr)}")

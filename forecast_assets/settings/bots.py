@@ -1,0 +1,67 @@
+"""`[bots.NAME]`: a forecaster that is another program, in any language."""
+
+from collections.abc import Callable
+from datetime import date
+from typing import Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, field_validator, model_validator
+
+from forecast_assets.settings.models import ModelSettings
+from forecast_assets.settings.section import Section, Variable, WebAddress
+
+QuestionType = Literal["binary", "choice", "numeric", "date"]
+
+
+class BotSettings(Section):
+    command: tuple[str, ...] | None = None
+    url: WebAddress | None = None
+    api_key_env: Variable | None = None
+    released: date | None = None
+    cutoff: date | None = None
+    web_search: bool = False
+
+    # Files and folders whose content is part of its version, besides those that the command names.
+    files: tuple[str, ...] = ()
+    # Any text, for a change that no file shows.
+    version: str | int | None = None
+    # None: every type.
+    question_types: tuple[QuestionType, ...] | None = Field(None, min_length=1)
+    context: str = "none"
+    snapshots: int = Field(4, ge=1)
+    hide_price: bool = False
+
+    usd_per_case: float | None = Field(None, ge=0)
+    concurrency: int = Field(4, ge=1, le=256)
+    timeout_seconds: float = Field(600, gt=0, le=10**7)
+    retries: int = Field(3, ge=0)
+    search_host: str = Field("127.0.0.1", min_length=1)
+
+    @field_validator("command", mode="before")
+    @classmethod
+    def _check_command(cls, command: Any) -> Any:
+        if isinstance(command, str) or (isinstance(command, list | tuple) and not (command and command[0])):
+            raise ValueError('must list the program and each argument, such as ["node", "bot.js"]. No shell reads it')
+        return command
+
+    @field_validator("url")
+    @classmethod
+    def _check_url(cls, url: str | None) -> str | None:
+        if url and (urlsplit(url).username or urlsplit(url).password):
+            raise ValueError("must hold no password. Name a key's variable in `api_key_env`")
+        return url
+
+    @model_validator(mode="after")
+    def _check_together(self) -> Self:
+        if (self.command is None) == (self.url is None):
+            raise ValueError("needs either `command` or `url`, and not both")
+        if self.cutoff and self.released and self.cutoff > self.released:
+            raise ValueError(f"`cutoff` ({self.cutoff}) cannot be later than `released` ({self.released})")
+        return self
+
+
+class BotModel(ModelSettings):
+    """A bot as the gateway takes it, so that its calls are cached, capped and counted as a model's are."""
+
+    usd_per_case: float | None = None
+    open_provider: Callable[..., Any] = Field(exclude=True)
