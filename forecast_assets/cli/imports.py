@@ -7,35 +7,46 @@ from typing import TYPE_CHECKING, Any
 from forecast_assets.cli.app import open_home
 from forecast_assets.cli.output import say
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.options import Imported, ImportOptions, counted
+from forecast_assets.imports.options import Imported, ImportOptions, counted, raise_if_refused
 
 if TYPE_CHECKING:
     from forecast_assets.cli.runs import Runs
 
 
-def import_table(kind: str, file: Path, mappings: Sequence[str] | None, evaluate: bool, **flags: Any) -> None:
+def import_table(
+    kind: str, files: Sequence[Path], mappings: Sequence[str] | None, evaluate: bool, **flags: Any
+) -> None:
     every = flags.pop("every", False)
-    home, path = open_home(), file.expanduser().absolute()
+    home, paths = open_home(), [file.expanduser().absolute() for file in files]
     options = ImportOptions(columns=mapped_columns(mappings or ()), **flags)
     if options.dry_run:
-        from forecast_assets.imports.user_files import import_file
+        from forecast_assets.imports.user_files import import_paths
 
-        print_imported(import_file(home, kind, path, options), dry_run=True)
-        return
-    from forecast_assets.cli.leaderboard import print_leaderboard
-    from forecast_assets.cli.runs import Runs
+        _print_each(done := import_paths(home, kind, paths, options), dry_run=True)
+    else:
+        from forecast_assets.cli.leaderboard import print_leaderboard
+        from forecast_assets.cli.runs import Runs
 
-    with Runs(home) as runs:
-        print_imported(run_import(runs, kind, str(path), options))
-        refresh(runs, baselines=evaluate, evaluate=evaluate)
-    if evaluate and kind == "forecasts":
-        say()
-        print_leaderboard(home, every=every)
+        with Runs(home) as runs:
+            _print_each(done := run_import(runs, kind, paths, options), dry_run=False)
+            refresh(runs, baselines=evaluate, evaluate=evaluate)
+        if evaluate and kind == "forecasts":
+            say()
+            print_leaderboard(home, every=every)
+    raise_if_refused(done)
 
 
-def run_import(runs: "Runs", kind: str, target: str | None, options: ImportOptions | None = None) -> Imported:
-    config = {"kind": kind, "target": target, "options": (options or ImportOptions()).model_dump_json()}
-    return Imported(**runs.job("import_file", config={"user_files": config})["user_files"]["imported"])
+def run_import(
+    runs: "Runs", kind: str, targets: Sequence[str | Path], options: ImportOptions | None = None
+) -> list[Imported]:
+    config = {
+        "kind": kind,
+        "targets": list(map(str, targets)),
+        "options": (options or ImportOptions()).model_dump_json(),
+    }
+    return [
+        Imported(**file) for file in runs.job("import_file", config={"user_files": config})["user_files"]["each_file"]
+    ]
 
 
 def refresh(runs: "Runs", baselines: bool = True, evaluate: bool = True) -> None:
@@ -55,13 +66,20 @@ def refresh(runs: "Runs", baselines: bool = True, evaluate: bool = True) -> None
         runs.job("evaluate")
 
 
-def print_imported(done: Imported, dry_run: bool = False) -> None:
+def _print_each(done: Sequence[Imported], dry_run: bool) -> None:
+    for file in (file for file in done if not file.error):
+        print_imported(file, dry_run, named=len(done) > 1)
+
+
+def print_imported(done: Imported, dry_run: bool = False, named: bool = False) -> None:
+    start = f"{done.file}: " if named else ""
     if not done.changes:
-        say(f"Nothing to add: the archive has these {done.summary}.")
+        say(f"{start}Nothing to add: the archive has these {done.summary}.")
     elif dry_run:
-        say(f"Would import {done.summary} ({counted(done.changes, 'new or changed record')}). Nothing was stored.")
+        changes = counted(done.changes, "new or changed record")
+        say(f"{start}Would import {done.summary} ({changes}). Nothing was stored.")
     else:
-        say(f"Imported {done.summary}. `forecast import undo` withdraws it.")
+        say(f"{start}Imported {done.summary}.{'' if named else ' `forecast import undo` withdraws it.'}")
     for note in done.notes:
         say(f"  {note}")
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from forecast_assets.errors import ForecastError
 from forecast_assets.imports.options import Imported
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.rows import Rows
@@ -25,18 +25,20 @@ class Change:
     extras: dict[Table, Rows] = field(default_factory=dict)
     # Written before the rows, which then supersede them.
     first: list[tuple[Table, pa.Table]] = field(default_factory=list)
+    # How many of the file's rows were left out as invalid.
+    skipped: int = 0
 
     def apply(self, store: Store, kind: str, label: str, dry_run: bool) -> Imported:
         """Store every row or none. Nothing is stored if the archive says all of it already."""
         changes = sum(store.changed(table, rows).num_rows for table, rows in self.rows.items())
         changes += sum(rows.num_rows for _, rows in self.first)
         if dry_run or not changes:
-            return Imported(self.summary, changes, notes=self.notes)
+            return Imported(self.summary, changes, notes=self.notes, skipped=self.skipped)
         # Unchanged rows too: then no import depends on an earlier one, and each can be undone alone.
         with store.batch(kind, label) as batch:
             for table, rows in (*self.first, *self.rows.items(), *self.extras.items()):
                 batch.append(table, rows)
-        return Imported(self.summary, changes, batch.id, self.notes)
+        return Imported(self.summary, changes, batch.id, self.notes, skipped=self.skipped)
 
 
 def stored_labels(store: Store, column: str, source: str) -> list[str]:
@@ -50,7 +52,7 @@ def refuse_conflicts(
 ) -> None:
     """Refuses two rows with one key and different values. An empty cell conflicts with nothing.
 
-    `rows` has the sheet's rows in order, with their `place`.
+    `rows` have their `place` in the sheet. All rows with such a key are refused, since any may be the wrong one.
     """
     if not (columns := [name for name in columns if name in sheet]):
         return
@@ -58,22 +60,27 @@ def refuse_conflicts(
     repeated = f"FROM rows SEMI JOIN (SELECT {by} FROM rows GROUP BY ALL HAVING count(*) > 1) USING ({by})"
     rows = store.query(repeated, rows=rows.select(["place", *key, *columns]))
     for name in columns if rows.num_rows else ():
-        found = store.value(
+        found = store.query(
             f"""
-            SELECT list_sort([arg_min(place, ("{name}", place)), arg_max(place, ("{name}", -place))]) AS places
-            FROM rows WHERE "{name}" IS NOT NULL GROUP BY {by} HAVING min("{name}") <> max("{name}")
-            ORDER BY places LIMIT 1
+            SELECT list(place) AS places, list_sort([
+                arg_min(place, (given, place)) FILTER (given IS NOT NULL),
+                arg_max(place, (given, -place)) FILTER (given IS NOT NULL)
+            ]) AS pair
+            FROM (SELECT place, {by}, "{name}" AS given FROM rows)
+            GROUP BY {by} HAVING min(given) <> max(given) ORDER BY pair
             """,
             rows=rows,
         )
-        if found:
-            first, second = found
+        if found.num_rows:
+            first, second = found["pair"][0].as_py()
             subject = sheet.shown("event" if key[0] == "event_id" else "id", first)
             values = f"{sheet.shown(name, first)} and {sheet.shown(name, second)}"
-            raise ForecastError(
+            example = (
                 f"{sheet.where(first)} and {sheet.where(second)} are conflicting duplicates of {subject}: column "
-                f"`{sheet.headers[name]}` has {values}. {advice}".strip()
+                f"`{sheet.header(name, first)}` has {values}. {advice}".strip()
             )
+            places = pc.list_flatten(found["places"]).to_numpy()
+            sheet.refuse(name, places, "conflicts with a duplicate of this row", example)
 
 
 def corrected_batches(store: Store, kind: str, label: str, stored: pa.Table) -> list[str]:

@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 from forecast_assets.errors import ForecastError
 from forecast_assets.settings.section import nearest
 
-_ID = "question_id qid market_id ticker market_ticker question_number"
-_AS_OF = "as_of_date as_of_time forecast_date forecast_time date timestamp"
+_ID = "question_id qid ifp_id market_id ticker market_ticker question_number"
+# In a file of forecasts, these may name the case's as_of or say when the forecast was made.
+_EITHER_TIME = "forecast_date forecast_time date timestamp"
+_AS_OF = f"as_of_date as_of_time {_EITHER_TIME}"
 _EVENT = "event_id event_ticker event_name group"
 
 
@@ -29,7 +31,11 @@ class Layout:
 
 QUESTIONS = Layout(
     "questions",
-    required={"id": _ID, "question": "title question_text question_title text", "as_of": f"{_AS_OF} asked_at asked_on"},
+    required={
+        "id": _ID,
+        "question": "title question_text question_title text q_text",
+        "as_of": f"{_AS_OF} asked_at asked_on",
+    },
     optional={
         "outcome": "resolution result answer resolved_to actual",
         "resolved_at": "resolved_on resolved_date resolution_date resolution_time resolve_date resolve_time settled_at",
@@ -42,6 +48,14 @@ QUESTIONS = Layout(
         "url": "link",
         "event_title": "",
         "event_kind": "",
+        "type": "question_type q_type question_kind kind outcome_type answer_type forecast_type market_type format",
+        "options": "choices answer_options answer_choices question_options outcomes mc_options_all",
+        "range_min": "lower_bound min_value",
+        "range_max": "upper_bound max_value",
+        "open_lower": "open_lower_bound",
+        "open_upper": "open_upper_bound",
+        "zero_point": "",
+        "unit": "units unit_of_measure",
     },
 )
 FORECASTS = Layout(
@@ -51,7 +65,15 @@ FORECASTS = Layout(
         "forecaster": "forecaster_name forecaster_id name model bot user username user_id author team",
         "probability": "prob p p_yes prob_yes probability_yes forecast prediction estimate",
     },
-    optional={"as_of": _AS_OF, "reasoning": "rationale explanation reason comment"},
+    optional={
+        "as_of": _AS_OF,
+        "made_at": "made_on created_at created submitted_at predicted_at forecasted_at start_time",
+        "reasoning": "rationale explanation reason comment",
+        "cost_usd": "cost usd_cost total_cost",
+        "option": "answer_option option_name choice",
+        "quantile": "percentile",
+        "value": "quantile_value",
+    },
 )
 SNAPSHOTS = Layout(
     "snapshots",
@@ -65,9 +87,15 @@ LAYOUTS = {layout.kind: layout for layout in (QUESTIONS, SNAPSHOTS, FORECASTS)}
 
 
 class Matcher:
-    """Finds a layout's columns among a file's headers. `chosen` is `--map`. Columns in `spared` are optional."""
+    """Finds a layout's columns among a file's headers. `chosen` is `--map`. Columns in `spared` are optional.
 
-    def __init__(self, layout: Layout, chosen: Mapping[str, str], spared: Sequence[str] = ()) -> None:
+    With a `query`, the file itself need not have any of them.
+    """
+
+    def __init__(
+        self, layout: Layout, chosen: Mapping[str, str], spared: Sequence[str] = (), query: str | None = None
+    ) -> None:
+        self.query = query
         self.layout = layout
         self.aliases = layout.aliases
         self.required = [name for name in layout.required if name not in spared]
@@ -81,24 +109,42 @@ class Matcher:
 
     def score(self, headers: Sequence[str]) -> tuple[bool, int]:
         """How much a row looks like the header: whether it has every required column, and how many it has."""
-        found = {name for name, places in self._candidates(headers).items() if places}
-        return found.issuperset(self.required), len(found)
+        candidates = self._candidates(headers)
+        found = {name for name in candidates if self._has(candidates, name)}
+        if not self.query:
+            return found.issuperset(self.required), len(found)
+        names = {name.strip('"').lower() for name in re.findall(r"""'[^']*'|"[^"]*"|[^\W\d]\w*""", self.query)}
+        return found.issuperset(self.required), len(found) + len(names & {header.strip().lower() for header in headers})
+
+    def check(self, headers: Sequence[str]) -> None:
+        """Refuses a wrong header before its rows are read, unless a query is to change it."""
+        if not self.query:
+            self.match([name.strip() for name in headers])
+
+    def places_named(self, name: str, headers: Sequence[str]) -> list[int]:
+        """The places of all headers that could be that column."""
+        return [place for place, header in enumerate(headers) if _key(header) in {_key(name), *self.aliases[name]}]
 
     def match(self, headers: Sequence[str]) -> dict[str, int]:
         """The place of each of our columns that the file has."""
         candidates = self._candidates(headers)
         for name, places in candidates.items():
-            if len(places) > 1:
+            # Which column holds the type is decided by the columns' values.
+            if len(places) > 1 and name != "type":
                 first, second = (headers[place] for place in places[:2])
                 advice = "Rename one." if first == second else f'Choose with --map "{name}={first}".'
                 raise ForecastError(f"the columns `{first}` and `{second}` could both be {name}. {advice}")
             if not places and self.chosen.get(name):
                 raise ForecastError(f"it has no column `{self.chosen[name]}`. Its columns are {listed(headers)}.")
-        if missing := [name for name in self.required if not candidates[name]]:
+        if missing := [name for name in self.required if not self._has(candidates, name)]:
             advice = f"Name it with --map {missing[0]}=COLUMN"
             if "forecaster" in missing:
                 advice += ", or give --forecaster NAME, or --wide if each forecaster has a column"
-            raise ForecastError(f"it has no column for {', '.join(missing)}, only {listed(headers)}.\n{advice}.")
+            if not self.query:
+                example = f"SELECT *, a || ' ' || b AS {missing[0]} FROM file"
+                advice += f'. To build it from other columns, add a query, such as --query "{example}"'
+            subject = "the query's result" if self.query else "it"
+            raise ForecastError(f"{subject} has no column for {', '.join(missing)}, only {listed(headers)}.\n{advice}.")
         return {name: places[0] for name, places in candidates.items() if places}
 
     def hint(self, ignored: Sequence[str], found: Mapping[str, int]) -> str:
@@ -108,6 +154,11 @@ class Matcher:
             if close := difflib.get_close_matches(header.lower(), lacking, n=1, cutoff=0.75):
                 return f' If `{header}` is {close[0]}, add --map "{close[0]}={header}".'
         return ""
+
+    @staticmethod
+    def _has(candidates: Mapping[str, list[int]], name: str) -> bool:
+        # Beside an option or a quantile, `value` is the answer.
+        return bool(candidates[name] or (name == "probability" and candidates["value"]))
 
     def _candidates(self, headers: Sequence[str]) -> dict[str, list[int]]:
         keys = [_key(header) for header in headers]
@@ -127,12 +178,33 @@ class Matcher:
             exact = {"id", "questionid"} if (self.layout.kind, name) == ("forecasts", "id") else {_key(name)}
             tiers = ([place for place in places(names) if place not in taken] for names in (exact, self.aliases[name]))
             found[name] = next(filter(None, tiers), [])
+        if self.layout.kind == "forecasts":
+            if not found["option"] and not found["quantile"] and "value" not in self.chosen:
+                found["value"] = []
+            # Beside an as_of, a column such as created_at is as likely to say when a backtest was run.
+            if (found["as_of"] or "as_of" in self.chosen) and "made_at" not in self.chosen:
+                found["made_at"] = [place for place in places({"madeat"}) if place not in taken]
+            if (found["made_at"] or "made_at" in self.chosen) and "as_of" not in self.chosen:
+                found["as_of"] = [place for place in found["as_of"] if not may_be_made_at(headers[place], {})]
         return found
 
 
-def describes_a_question(header: str) -> bool:
+def describes_a_question(header: str, *columns: str) -> bool:
     """Whether a column of a wide sheet belongs to the question, and so is not a forecaster's."""
-    return any(_key(header) in {_key(name), *others} for name, others in QUESTIONS.aliases.items())
+    aliases = QUESTIONS.aliases
+    return any(_key(header) in {_key(name), *aliases[name]} for name in columns or aliases)
+
+
+def may_be_made_at(header: str, chosen: Mapping[str, str]) -> bool:
+    """Whether a column that was taken for as_of may instead say when each forecast was made. `chosen` is `--map`."""
+    return _key(header) in map(_key, _EITHER_TIME.split()) and "asof" not in map(_key, chosen)
+
+
+def names_things(header: str) -> bool:
+    """Whether a column holds ids or names, in which 1.10 is not 1.1 and NA is not empty."""
+    aliases = FORECASTS.aliases | QUESTIONS.aliases
+    named = any(_key(header) in {name, *aliases[name]} for name in ("id", "forecaster", "event", "option"))
+    return named or bool(re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", header))
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:
@@ -143,6 +215,8 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 def _key(header: str) -> str:
     # Only these units are dropped: "(EST)" or "(NO)" would change what the column means.
     bare = re.sub(
-        r"[(\[]\s*(%|percent|utc|0\s*-\s*1|yes\s*/\s*no|[01]\s*/\s*[01]|optional)\s*[)\]]", "", header[:200].lower()
+        r"[(\[]\s*(%|percent|¢|cents|\$|usd|utc|0\s*-\s*1|yes\s*/\s*no|[01]\s*/\s*[01]|optional)\s*[)\]]",
+        "",
+        header[:200].lower(),
     )
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", bare).casefold())

@@ -9,7 +9,7 @@ from dateutil.parser import parserinfo
 from forecast_assets.imports.values import MISSING, folded
 
 _TIME = re.compile(
-    r"(?:t|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,](?P<fraction>\d+))?)?"
+    r"(?:t|,? +(?:at )?)(?P<hour>\d{1,2}):(?P<minute>\d\d?)(?::(?P<second>\d\d?)(?:[.,](?P<fraction>\d+))?)?"
     r" ?(?P<half>[ap]\.?m\.?)? ?(?P<zone>.*)$"
 )
 _OFFSET = re.compile(r"(?:z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?)?(?: utc)?")
@@ -104,6 +104,8 @@ def _time_of_day(clock: re.Match[str]) -> time:
 
 
 def _offset(zone: str) -> timedelta:
+    if zone[:1].isdigit():
+        raise ValueError("has no valid time of day")
     if not (match := _OFFSET.fullmatch(zone)):
         raise ValueError("has a zone that is unknown or ambiguous. Write UTC or an offset, such as -05:00")
     offset = timedelta(hours=int(match["hours"] or 0), minutes=int(match["minutes"] or 0))

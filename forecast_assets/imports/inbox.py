@@ -3,14 +3,15 @@
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.columns import LAYOUTS, Matcher
+from forecast_assets.imports.columns import LAYOUTS
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers import read_grid
 from forecast_assets.imports.readers.json_rows import ForecastSetFound
-from forecast_assets.imports.user_files import import_file
+from forecast_assets.imports.user_files import import_file, matcher_for
 from forecast_assets.utils.clock import utc_now
 
 # Editors' lock files, downloads in progress, and what Windows leaves in folders.
@@ -41,19 +42,19 @@ def waiting(home: Home) -> list[Path]:
 
 def import_inbox(home: Home) -> list[Handled]:
     """Import each waiting file, questions first. A refused one is set aside with the reason, and stops no other."""
-    settings, inbox = home.settings.imports, inbox_of(home)
-    options = ImportOptions(source=settings.inbox_source, dates=settings.inbox_dates)
-    handled, kinds = [], {}
+    inbox = inbox_of(home)
+    handled, kinds, options = [], {}, {}
     for path in waiting(home):
         try:
-            kinds[path] = [path.parent.name] if path.parent != inbox else _kinds_of(path, options)
+            options[path] = _options_for(home, path)
+            kinds[path] = [path.parent.name] if path.parent != inbox else _kinds_of(path, options[path])
         except ForecastError as error:
             handled.append(_put_away(inbox, path, False, f"Nothing was imported from {path.name}: {error}"))
     for path in sorted(kinds, key=lambda path: list(LAYOUTS).index(kinds[path][0])):
         lines: list[str] = []
         try:
             for kind in kinds[path]:
-                done = import_file(home, kind, path, options)
+                done = import_file(home, kind, path, options[path])
                 lines += [f"{'Imported' if done.batch else 'Already here:'} {done.summary}.", *done.notes]
         except ForecastError as error:
             handled.append(_put_away(inbox, path, False, "\n".join([*lines, str(error)])))
@@ -62,12 +63,23 @@ def import_inbox(home: Home) -> list[Handled]:
     return handled
 
 
+def _options_for(home: Home, path: Path) -> ImportOptions:
+    """Those of every pattern in `inbox_options` that the file matches. A later pattern overrules an earlier one."""
+    settings = home.settings.imports
+    given: dict[str, Any] = {"source": settings.inbox_source, "dates": settings.inbox_dates}
+    for pattern, options in settings.inbox_options.items():
+        given |= options if pattern and path.relative_to(inbox_of(home)).match(pattern) else {}
+    if given.get("dry_run"):
+        raise ForecastError("the inbox has no dry run. Remove dry_run from [imports.inbox_options].")
+    return ImportOptions.of(given)
+
+
 def _kinds_of(path: Path, options: ImportOptions) -> list[str]:
     """The kinds of import that the file's columns fit. One sheet may hold both questions and forecasts."""
     kinds, faults = [], {}
-    for kind, layout in LAYOUTS.items():
-        matcher = Matcher(layout, {})
+    for kind in LAYOUTS:
         try:
+            matcher = matcher_for(kind, options)
             matcher.match(read_grid(path, matcher, options).headers)
             kinds.append(kind)
         except ForecastSetFound:

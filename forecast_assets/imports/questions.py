@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 from forecast_assets.imports import values
 from forecast_assets.imports.change import ORIGIN, Change, corrected_batches, refuse_conflicts, stored_labels
 from forecast_assets.imports.options import counted
+from forecast_assets.imports.question_forms import FORM_CELLS, FORM_COLUMNS, read_forms
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.schema import TEXT, TIME
 from forecast_assets.store.store import Store
@@ -17,6 +18,7 @@ from forecast_assets.utils.clock import zoneless
 
 _PER_CASE = ("question", "event", "rules", "background", "domain", "url", "close_at", "price")
 _PER_EVENT = ("event_title", "event_kind")
+_SCORED = ("yes", "no", "option", "number", "below_range", "above_range")
 
 # Exchanges overwrite the scheduled close when a market settles early. Such a close is the moment of settlement, or
 # shortly before it at an odd second that nobody would schedule. A bare date is stored as its last microsecond.
@@ -29,11 +31,11 @@ _IS_ACTUAL_CLOSE = """
 
 
 def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
-    rows = _read(store, sheet)
-    refuse_conflicts(store, sheet, rows, ("market_id", "as_of"), _PER_CASE)
-    refuse_conflicts(store, sheet, rows, ("market_id",), ("outcome", "resolved_at"))
-    refuse_conflicts(store, sheet, rows, ("event_id", "as_of"), _PER_EVENT)
-    merged = ", ".join(f"max({name}) AS {name}" for name in (*_PER_CASE, *_PER_EVENT))
+    with sheet.checking():
+        rows = _read(store, sheet)
+        _refuse_conflicts(store, sheet, sheet.valid(rows))
+    rows = sheet.valid(rows)
+    merged = ", ".join(f"max({name}) AS {name}" for name in (*_PER_CASE, *_PER_EVENT, *FORM_COLUMNS))
     asked = store.query(f"SELECT market_id, as_of, {merged} FROM rows GROUP BY ALL ORDER BY min(place)", rows=rows)
 
     plan = _Plan(store, sheet, asked, label)
@@ -47,7 +49,8 @@ def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
         RESOLUTIONS: resolutions,
     }
     plan.note_what_is_not_scored(markets, resolutions)
-    settled = pc.sum(pc.is_in(resolutions["status"], pa.array(["yes", "no"]))).as_py() or 0
+    settled = pc.sum(pc.is_in(resolutions["status"], pa.array(_SCORED))).as_py() or 0
+    _note_types(sheet, asked)
     return Change(
         f"{counted(len(asked['market_id'].unique()), 'question')} as {counted(asked.num_rows, 'case')}, "
         f"{settled:,} with an outcome",
@@ -58,27 +61,53 @@ def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
     )
 
 
+def _refuse_conflicts(store: Store, sheet: Sheet, rows: pa.Table) -> None:
+    per_market = store.query(
+        "SELECT place, market_id, type, resolved_at, outcome || concat(option, value) AS outcome FROM rows", rows=rows
+    )
+    cells = {name: sheet.text(name).take(rows["place"]) for name in FORM_CELLS}
+    forms = pa.table({name: rows[name] for name in ("place", "market_id", "as_of")} | cells)
+    refuse_conflicts(store, sheet, rows, ("market_id", "as_of"), _PER_CASE)
+    refuse_conflicts(store, sheet, forms, ("market_id", "as_of"), FORM_CELLS)
+    refuse_conflicts(store, sheet, per_market, ("market_id",), ("type", "outcome", "resolved_at"))
+    refuse_conflicts(store, sheet, rows, ("event_id", "as_of"), _PER_EVENT)
+
+
+def _note_types(sheet: Sheet, asked: pa.Table) -> None:
+    kinds = asked.group_by("question_type").aggregate([("market_id", "count_distinct")]).sort_by("question_type")
+    if asked["question_type"].null_count < asked.num_rows:
+        counts = (
+            f"{row['market_id_count_distinct']:,} {row['question_type'] or 'binary'}" for row in kinds.to_pylist()
+        )
+        sheet.notes.append(f"Questions by type: {', '.join(counts)}.")
+
+
 def _read(store: Store, sheet: Sheet) -> pa.Table:
     source = sheet.options.source
     market_id = sheet.qualified(sheet.identifier("id", required=True))
     event = sheet.qualified(sheet.label("event", known=stored_labels(store, "event_id", source)))
     resolved_at, only_a_day = sheet.instants("resolved_at", time.max)
+    as_of = sheet.instants("as_of", time.min, required=True)[0]
+    forms = read_forms(store, sheet, market_id, as_of)
+    is_binary = forms["question_type"].combine_chunks().is_null()
+    if priced := pc.and_not(sheet.text("price").is_valid(), is_binary).true_count:
+        sheet.notes.append(f"Only a yes/no question has a price, so it is ignored: {counted(priced, sheet.unit)}.")
     return pa.table(
         {
             "place": sheet.places,
             "market_id": market_id,
             "question": sheet.text("question", required=True),
-            "as_of": sheet.instants("as_of", time.min, required=True)[0],
+            "as_of": as_of,
             "event": event,
             "event_id": pc.coalesce(event, market_id),
             "event_kind": sheet.parsed("event_kind", values.event_kind, TEXT),
             "domain": sheet.label("domain", known=stored_labels(store, "domain", source)),
             "close_at": sheet.instants("close_at", time.max)[0],
-            "price": sheet.probability("price"),
-            "outcome": sheet.parsed("outcome", values.status, TEXT),
+            "price": sheet.probability("price", only=is_binary),
             "resolved_at": resolved_at,
             "earliest_at": pc.if_else(only_a_day, pc.floor_temporal(resolved_at, unit="day"), pa.scalar(None, TIME)),
             **{name: sheet.text(name) for name in ("rules", "background", "url", "event_title")},
+            **{name: forms[name] for name in forms.column_names},
         }
     )
 
@@ -109,6 +138,9 @@ class _Plan:
             drop = pc.is_in(others["batch_id"], corrected)
         else:
             drop = pa.repeat(self.sheet.options.replace, others.num_rows)
+        # A row that was skipped may be the very case that would be dropped.
+        skipped = self.sheet.qualified(self.sheet.text("id")).filter(self.sheet.invalid)
+        drop = pc.and_not(drop, pc.is_in(others["market_id"], skipped.cast(others["market_id"].type)))
         return others.filter(drop), others.filter(pc.invert(drop))
 
     def _query(self, sql: str, *parameters: object, **inputs: pa.Table) -> pa.Table:
@@ -135,6 +167,7 @@ class _Plan:
             ),
             worded AS (
                 SELECT a.market_id, a.as_of AS known_at, a.question, {texts}, ? AS source, old.opened_at, old.rung,
+                    {", ".join(f"a.{name}" for name in FORM_COLUMNS)},
                     coalesce({self._given("event", "event_id")}, a.market_id) AS event_id,
                     coalesce({self._given("domain")}, 'Other') AS domain
                 FROM asked a
@@ -222,24 +255,27 @@ class _Plan:
         )
 
     def resolutions(self, rows: pa.Table) -> pa.Table:
+        said = "a" if "outcome" in self.sheet else "old"
         # An empty outcome takes one back only in a file that speaks for all of the question's cases.
         found = self._query(
             f"""
             WITH given AS (
                 SELECT market_id, max(outcome) AS outcome, max(resolved_at) AS resolved_at,
-                    min(earliest_at) AS earliest_at
+                    min(earliest_at) AS earliest_at, max(option) AS option, max(value) AS value
                 FROM rows GROUP BY ALL
             ),
             merged AS (
                 SELECT market_id, {self._given("outcome", "status")} AS said, old.status AS before, old.origin,
                     {self._given("resolved_at")} AS resolved_at,
-                    {"a" if "resolved_at" in self.sheet else "old"}.earliest_at AS earliest_at
+                    {"a" if "resolved_at" in self.sheet else "old"}.earliest_at AS earliest_at,
+                    {said}.option AS option, {said}.value AS value
                 FROM given a LEFT JOIN resolution_states old USING (market_id)
             )
-            SELECT market_id, said AS status, resolved_at, earliest_at, resolved_at AS known_at, false AS taken_back
+            SELECT market_id, said AS status, resolved_at, earliest_at, resolved_at AS known_at, option, value,
+                false AS taken_back
             FROM merged WHERE said <> 'pending' AND ($2 OR origin = $1)
             UNION ALL
-            SELECT market_id, 'pending', NULL, NULL, NULL, before <> 'pending'
+            SELECT market_id, 'pending', NULL, NULL, NULL, NULL, NULL, before <> 'pending'
             FROM merged ANTI JOIN kept USING (market_id) WHERE said IS NULL AND origin = $1
             """,
             ORIGIN,
@@ -252,16 +288,16 @@ class _Plan:
 
     def note_what_is_not_scored(self, markets: pa.Table, resolutions: pa.Table) -> None:
         counts = self._query(
-            """
+            f"""
             SELECT count(*) FILTER (coalesce(earliest_at, resolved_at) <= as_of) AS resolved_first,
                 count(*) FILTER (close_at < as_of AND coalesce(earliest_at, resolved_at, $1) > as_of) AS closed_first,
-                count(*) FILTER (status IN ('yes', 'no') AND close_at IS NULL) AS unscheduled,
-                count(*) FILTER (status IN ('yes', 'no') AND resolved_at IS NULL) AS undated,
-                count(*) FILTER (status IN ('yes', 'no') AND close_at > $1) AS early,
+                count(*) FILTER (status IN {_SCORED} AND close_at IS NULL) AS unscheduled,
+                count(*) FILTER (status IN {_SCORED} AND resolved_at IS NULL) AS undated,
+                count(*) FILTER (status IN {_SCORED} AND close_at > $1) AS early,
                 count(*) FILTER (coalesce(earliest_at, resolved_at) > $1) AS resolved_later,
                 count(*) FILTER (as_of > $1) AS later,
-                count(*) FILTER (price IS NULL AND $2) AS unpriced
-            FROM (SELECT market_id, as_of, price FROM asked)
+                count(*) FILTER (price IS NULL AND $2 AND question_type IS NULL) AS unpriced
+            FROM (SELECT market_id, as_of, price, question_type FROM asked)
             JOIN (SELECT market_id, known_at AS as_of, close_at FROM worded) USING (market_id, as_of)
             LEFT JOIN given USING (market_id)
             """,

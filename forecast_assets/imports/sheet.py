@@ -1,47 +1,62 @@
 """A file's rows under our column names, read into typed columns. Every fault names its row, column and value."""
 
 import re
-import unicodedata
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import date, datetime, time
 from functools import cached_property, partial, reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import dates, limits, values
 from forecast_assets.imports.columns import Matcher, listed
+from forecast_assets.imports.faults import Fault, kind_of, report
 from forecast_assets.imports.options import ImportOptions, counted
-from forecast_assets.imports.readers.grid import Grid
+from forecast_assets.imports.readers.grid import Grid, cleaned
 from forecast_assets.store.schema import BOOL, FLOAT, TEXT, TIME
 
-_DATE_COLUMNS = ("as_of", "resolved_at", "close_at", "captured_at")
+_DATE_COLUMNS = ("as_of", "made_at", "resolved_at", "close_at", "captured_at", "range_min", "range_max")
+_NUMBER_COLUMNS = ("range_min", "range_max", "outcome", "value", "price", "probability", "quantile", "cost_usd")
 _PLAIN_FRACTION = r"^(0(\.\d+)?|1(\.0+)?|\d(\.\d+)?e-0*[1-9]\d?)$"
 _SPREADSHEET_ERROR = r"^#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|UNCALCULATED!)$"
 
 
 class Sheet:
-    """Empty cells are null. A column that the file lacks reads as all null."""
+    """Empty cells are null. A column that the file lacks reads as all null.
+
+    A fault raises a `ForecastError` at once, except inside `checking`, where its cell reads as null.
+    """
 
     def __init__(self, grid: Grid, places: dict[str, int], options: ImportOptions) -> None:
-        self.options, self.unit, self.notes = options, grid.unit, list(grid.notes)
+        self.grid, self.options, self.unit, self.notes = grid, options, grid.unit, list(grid.notes)
         self.headers = {name: grid.headers[place] for name, place in places.items()}
-        self.cells = {name: _cleaned(grid.columns[place]) for name, place in places.items()}
+        self.cells = {name: cleaned(grid.columns[place]) for name, place in places.items()}
         filled = reduce(pc.or_, (cells.is_valid() for cells in self.cells.values()))
         # Files that were joined end to end repeat their header.
         repeats = (pc.equal(cells, self.headers[name]).fill_null(False) for name, cells in self.cells.items())
         kept = pc.and_not(filled, reduce(pc.and_, repeats))
-        self.cells = {name: cells.filter(kept) for name, cells in self.cells.items()}
-        self.numbers = grid.numbers.combine_chunks().filter(kept)
+        self.numbers = grid.numbers.combine_chunks()
+        self.grid_places = np.flatnonzero(kept)
+        if len(self.grid_places) < len(kept):
+            self.cells = {name: cells.filter(kept) for name, cells in self.cells.items()}
+            self.numbers = self.numbers.filter(kept)
         if not len(self):
             raise ForecastError("it has a header but no rows.")
-        for name, cells in self.cells.items():
-            too_long = pc.greater(pc.utf8_length(cells), limits.FIELD_CHARACTERS)
-            self.refuse(name, too_long, f"is longer than the limit of {limits.FIELD_CHARACTERS:,} characters")
-            errors = pc.match_substring_regex(cells, _SPREADSHEET_ERROR)
-            self.refuse(name, errors, "is a formula with no result. Fix or recalculate it in the spreadsheet, and save")
+        self.faults: list[Fault] = []
+        self.invalid = np.isin(self.grid_places, list(grid.misshapen))
+        # A cell gets one fault at most, and those of a misshapen row get none, since they are out of place.
+        self._reported: defaultdict[str, np.ndarray] = defaultdict(self.invalid.copy().copy)
+        self._coded: dict[str, pa.DictionaryArray] = {}
+        self._collecting, self._skipped = False, 0
+        if len(misshapen := np.flatnonzero(self.invalid)):
+            problem = grid.misshapen[self.grid_places[misshapen[0]]]
+            example = f"{self.where(misshapen[0])} {problem}"
+            self.faults.append(Fault("It has more fields than the header.", example, self.grid_places[misshapen]))
 
     @classmethod
     def matched(cls, grid: Grid, matcher: Matcher, options: ImportOptions) -> "Sheet":
@@ -66,24 +81,71 @@ class Sheet:
     def where(self, place: int) -> str:
         return f"{self.unit} {self.numbers[place].as_py():,}"
 
+    def header(self, name: str, place: int) -> str:
+        if self.options.wide and name in ("probability", "value"):
+            return self.cells["forecaster"][place].as_py()
+        return self.headers[name]
+
     def shown(self, name: str, place: int) -> str:
         value = self.cells[name][place].as_py()
         return "an empty cell" if value is None else repr(value if len(value) <= 60 else f"{value[:57]}...")
 
-    def fault(self, name: str, place: int, problem: str, rows: int = 1) -> ForecastError:
-        more = f" ({counted(rows - 1, f'more {self.unit}')} of this column cannot be read either.)" if rows > 1 else ""
-        problem += "" if problem.endswith("?") else "."
-        return ForecastError(
-            f"{self.where(place)}, column `{self.headers[name]}`: {self.shown(name, place)} {problem}{more}"
-        )
+    @contextmanager
+    def checking(self) -> Iterator[None]:
+        """Collects the block's faults. It then raises one error for all of them, unless their rows may be skipped."""
+        self._collecting = True
+        yield
+        self._collecting = False
+        skippable = all(fault.skippable for fault in self.faults) and not self.invalid.all()
+        if self.faults and not (skippable and self.options.skip_invalid):
+            raise ForecastError(report(self.faults, self.grid, advise_skipping=skippable))
+        self._skipped = len(self.faults)
 
-    def refuse(self, name: str, wrong: pa.Array, problem: str) -> None:
-        if rows := pc.sum(wrong).as_py():
-            raise self.fault(name, pc.index(wrong, True).as_py(), problem, rows)
+    def valid(self, rows: pa.Table) -> pa.Table:
+        """Those of the rows, which have their `place`, that have no fault so far."""
+        return rows.filter(~self.invalid[rows["place"].to_numpy()]) if self.faults else rows
+
+    def refuse(self, name: str, wrong: Any, problem: str, example: str | None = None, skippable: bool = True) -> None:
+        """`wrong` is a mask of rows, or their places. `example` says more than `problem` about the first of them."""
+        found = np.asarray(wrong.fill_null(False) if isinstance(wrong, pa.Array | pa.ChunkedArray) else wrong)
+        places = np.flatnonzero(found) if found.dtype == bool else np.unique(found).astype(int)
+        faults = self.faults if self._collecting else self.faults[self._skipped :]
+        if len(places) and len(places := places[~self._reported[name][places]]):
+            self._reported[name][places] = self.invalid[places] = True
+            problem += "" if problem.endswith(("?", '"', "=")) else "."
+            cell = f"{self.where(places[0])}, column `{self.header(name, places[0])}`: {self.shown(name, places[0])}"
+            reason = f"Column `{self.headers[name]}` {problem}"
+            faults.append(Fault(reason, example or f"{cell} {problem}", self.grid_places[places], skippable))
+        if faults and not self._collecting:
+            raise ForecastError(report(faults, self.grid, advise_skipping=False))
+
+    def refuse_each(self, name: str, problems: Mapping[int, str]) -> None:
+        """Refuses the rows at these places, each for its own problem."""
+        kinds: defaultdict[str, list[int]] = defaultdict(list)
+        for place in sorted(problems):
+            kinds[kind_of(problems[place])].append(place)
+        for places in kinds.values():
+            self.refuse(name, places, problems[places[0]])
+
+    def rename(self, name: str, to: str) -> None:
+        """Reads a column as another of ours from now on."""
+        self.headers[to], self.cells[to] = self.headers.pop(name), self.cells.pop(name)
+        if name in self._coded:
+            self._coded[to], self._reported[to] = self._coded.pop(name), self._reported[name]
+
+    def share(self, name: str, also: str) -> None:
+        """Reads a column as a second one of ours too."""
+        self.headers[also], self.cells[also] = self.headers[name], self.cells[name]
+
+    def blank_missing(self, name: str) -> None:
+        """Empties the cells that say NA or the like. Call it before the column is read."""
+        cells = self.cells[name]
+        self.cells[name] = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(values.MISSING, cells.type)), None, cells)
 
     def text(self, name: str, required: bool = False) -> pa.Array:
         if name not in self:
             return pa.nulls(len(self), pa.large_string())
+        self._distinct(name)
         if required:
             self.refuse(name, self.cells[name].is_null(), f"is not allowed: every row needs its {name}")
         return self.cells[name]
@@ -91,11 +153,17 @@ class Sheet:
     def identifier(self, name: str, required: bool = False) -> pa.Array:
         cells = self.text(name, required)
         if name in self:
-            too_long = pc.greater(pc.utf8_length(cells), limits.NAME_CHARACTERS)
-            self.refuse(name, too_long, f"is longer than the limit of {limits.NAME_CHARACTERS} characters for a name")
-            self.refuse(name, pc.match_substring_regex(cells, r"\p{Cc}"), "holds a line break or a control character")
-            rounded = pc.match_substring_regex(cells, r"^\d([.,]\d+)?[eE]\+\d\d$")
-            self.refuse(name, rounded, "is a long number that a spreadsheet has rounded. Format the column as text")
+            distinct = self._distinct(name)
+            too_long = pc.greater(pc.utf8_length(distinct), limits.NAME_CHARACTERS)
+            self._refuse_texts(
+                name, too_long, f"is longer than the limit of {limits.NAME_CHARACTERS} characters for a name"
+            )
+            controls = pc.match_substring_regex(distinct, r"\p{Cc}")
+            self._refuse_texts(name, controls, "holds a line break or a control character")
+            rounded = pc.match_substring_regex(distinct, r"^\d([.,]\d+)?[eE]\+\d\d$")
+            self._refuse_texts(
+                name, rounded, "is a long number that a spreadsheet has rounded. Format the column as text"
+            )
         return cells
 
     def label(self, name: str, required: bool = False, known: Iterable[str] = ()) -> pa.Array:
@@ -115,22 +183,25 @@ class Sheet:
         self.notes.append(f"Merged {counted(len(changed), 'spelling')} in `{self.headers[name]}`: read {examples}.")
         return self.parsed(name, lambda text: changed.get(text, text), TEXT)
 
-    def qualified(self, ids: pa.Array) -> pa.Array:
-        """The ids as the archive has them: after their source and a colon."""
-        return pc.utf8_replace_slice(ids, 0, 0, f"{self.options.source}:")
-
-    def probability(self, name: str) -> pa.Array:
-        percent = self.options.percent
-        if not percent and re.search(r"%|percent", self.headers.get(name, "").lower()):
-            percent = any(map(values.is_above_one, self._distinct(name)))
+    def probability(self, name: str, only: pa.Array | None = None) -> pa.Array:
+        """With `only`, a mask, the other rows are not read."""
+        cells, percent = self._masked(name, only), self.options.percent
         # A program's output has a million distinct plain fractions, which Arrow can read by itself.
-        if not percent and pc.all(pc.match_substring_regex(self.text(name), _PLAIN_FRACTION)).as_py():
-            return self.text(name).cast(FLOAT)
-        return self.parsed(name, partial(values.probability, percent=percent), FLOAT)
+        plain = pc.match_substring_regex(cells, _PLAIN_FRACTION)
+        others = cells.filter(pc.invert(plain))
+        above_one = pa.array(filter(values.is_above_one, others.unique().to_pylist()), cells.type)
+        if percent or (len(above_one) and values.names_percent(self.headers[name])):
+            return self.parsed(name, partial(values.probability, percent=True), FLOAT, only)
+        if not len(others):
+            return cells.cast(FLOAT)
+        if 2 * pc.sum(pc.is_in(others, above_one)).as_py() >= len(cells) - cells.null_count > 2:
+            self.refuse(name, pc.is_in(cells, above_one), values.ABOVE_ONE, skippable=False)
+        unusual = self.parsed(name, values.probability, FLOAT, pc.invert(plain))
+        return pc.coalesce(pc.if_else(plain, cells, None).cast(FLOAT), unusual)
 
     def instants(self, name: str, bare: time, required: bool = False) -> tuple[pa.Array, pa.Array]:
         """Each cell's instant, with `bare` as the time of a date that has none, and whether it had none."""
-        found, indices = self._read(name, partial(dates.moment, order=self._date_order))
+        found, indices = self._read(name, partial(dates.moment, order=self.date_order))
         is_bare = [type(value) is date for value in found]
         instants = [datetime.combine(value, bare) if day else value for value, day in zip(found, is_bare, strict=True)]
         column = pa.array(instants, TIME).take(indices)
@@ -138,45 +209,77 @@ class Sheet:
             self.refuse(name, column.is_null(), f"is not allowed: every row needs its {name}")
         return column, pa.array(is_bare, BOOL).take(indices).fill_null(False)
 
-    def parsed(self, name: str, read: Callable[[str], Any], kind: pa.DataType | str) -> pa.Array:
-        found, indices = self._read(name, read)
+    def parsed(
+        self, name: str, read: Callable[[str], Any], kind: pa.DataType | str, only: pa.Array | None = None
+    ) -> pa.Array:
+        found, indices = self._read(name, read, only)
         return pa.array(found, kind).take(indices)
 
-    def _read(self, name: str, read: Callable[[str], Any]) -> tuple[list[Any], pa.Array]:
+    def amount(self, text: str, is_date: bool, unit: str = "") -> float | datetime | None:
+        """A bound, outcome or quantile of a numeric or date question, written as the rest of the file is."""
+        if not is_date:
+            return values.number(text, self.decimal_mark, unit)
+        found = dates.moment(text, self.date_order)
+        return datetime.combine(found, time.min) if type(found) is date else found  # type: ignore[return-value]
+
+    def qualified(self, ids: pa.Array) -> pa.Array:
+        """The ids as the archive has them: after their source and a colon."""
+        return pc.utf8_replace_slice(ids, 0, 0, f"{self.options.source}:")
+
+    @cached_property
+    def date_order(self) -> str | None:
+        return self.options.dates or dates.order_shown(self._texts(_DATE_COLUMNS))
+
+    @cached_property
+    def decimal_mark(self) -> str | None:
+        return values.decimal_mark_shown(self._texts(_NUMBER_COLUMNS))
+
+    def _texts(self, names: Iterable[str]) -> Iterator[str]:
+        return (text for name in names if name in self for text in self._distinct(name).to_pylist())
+
+    def _masked(self, name: str, only: pa.Array | None) -> pa.Array:
+        return self.text(name) if only is None else pc.if_else(only, self.text(name), None)
+
+    def _read(self, name: str, read: Callable[[str], Any], only: pa.Array | None = None) -> tuple[list[Any], pa.Array]:
         """Reads each distinct text once. Returns the values, and each row's place among them."""
-        coded = self.text(name).dictionary_encode()
+        cells = self._masked(name, only)
+        coded = self._coded[name] if name in self and only is None else cells.dictionary_encode()
         found: list[Any] = []
-        wrong, problem = [], ""
+        wrong: defaultdict[str, list[int]] = defaultdict(list)
         for index, text in enumerate(coded.dictionary.to_pylist()):
             try:
                 found.append(read(text))
             except ValueError as error:
-                wrong.append(index)
-                problem = problem or str(error)
-        if wrong:
-            self.refuse(name, pc.is_in(coded.indices, pa.array(wrong, coded.indices.type)), problem)
+                found.append(None)
+                wrong[str(error)].append(index)
+        for problem, indices in wrong.items():
+            rows = pc.is_in(coded.indices, pa.array(indices, coded.indices.type))
+            self.refuse(name, rows, problem.replace(values.COLUMN, _in_sql(self.headers[name])))
         return found, coded.indices
 
-    def _distinct(self, name: str) -> list[str]:
-        return self.text(name).unique().drop_null().to_pylist()
+    def _distinct(self, name: str) -> pa.Array:
+        """The column's different texts. On first use, it refuses those that no column may hold."""
+        if name not in self._coded:
+            self._coded[name] = self.cells[name].dictionary_encode()
+            texts = self._coded[name].dictionary
+            too_long = pc.greater(pc.utf8_length(texts), limits.FIELD_CHARACTERS)
+            self._refuse_texts(name, too_long, f"is longer than the limit of {limits.FIELD_CHARACTERS:,} characters")
+            errors = pc.match_substring_regex(texts, _SPREADSHEET_ERROR)
+            self._refuse_texts(
+                name, errors, "is a formula with no result. Fix or recalculate it in the spreadsheet, and save"
+            )
+        return self._coded[name].dictionary
 
-    @cached_property
-    def _date_order(self) -> str | None:
-        return self.options.dates or dates.order_shown(text for name in _DATE_COLUMNS for text in self._distinct(name))
+    def _refuse_texts(self, name: str, wrong: pa.Array, problem: str) -> None:
+        """`wrong` is a mask of the column's different texts."""
+        self.refuse(name, wrong.take(self._coded[name].indices) if wrong.true_count else [], problem)
 
 
-def _cleaned(column: pa.ChunkedArray) -> pa.Array:
-    """Removes invisible characters, normalises Unicode and line ends, and turns empty cells into nulls."""
-    cells = column.combine_chunks()
-    if pc.any(pc.match_substring_regex(cells, r"[^\t\n -~]")).as_py():
-        cells = pc.replace_substring_regex(cells, r"[\x00\x{feff}\x{200b}]", "")
-        cells = pc.replace_substring_regex(cells, r"\r\n?", "\n")
-        cells = pc.replace_substring_regex(cells, r"[\x{a0}\x{202f}]", " ")
-        coded = cells.dictionary_encode()
-        composed = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
-        cells = pa.array(composed, cells.type).take(coded.indices)
-    cells = pc.utf8_trim_whitespace(cells)
-    return pc.if_else(pc.equal(cells, ""), None, cells)
+def _in_sql(header: str) -> str:
+    """The header as a query in double quotes on a command line names it, or a stand-in if the shell would read it."""
+    if not re.fullmatch(r"[\w ./()%-]+", header):
+        return "the_column"
+    return header if header.isidentifier() else f'\\"{header}\\"'
 
 
 def _loosely(text: str) -> str:

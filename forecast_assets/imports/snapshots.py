@@ -36,11 +36,13 @@ _WITH_EVENTS = """
 
 
 def plan_snapshots(store: Store, sheet: Sheet, label: str) -> Change:
-    events = sheet.label("event", required=True, known=stored_labels(store, "event_id", sheet.options.source))
-    # With no time of day, the evidence may date from the day's last moment.
-    captured_at, _ = sheet.instants("captured_at", time.max, required=True)
-    given = {"place": sheet.places, "event": events, "given": sheet.qualified(events), "captured_at": captured_at}
-    rows = store.query(_WITH_EVENTS, [PIPELINE, ORIGIN], rows=pa.table(given | {"text": sheet.text("text", True)}))
+    with sheet.checking():
+        events = sheet.label("event", required=True, known=stored_labels(store, "event_id", sheet.options.source))
+        # With no time of day, the evidence may date from the day's last moment.
+        captured_at, _ = sheet.instants("captured_at", time.max, required=True)
+        given = {"place": sheet.places, "event": events, "given": sheet.qualified(events), "captured_at": captured_at}
+        rows = pa.table(given | {"text": sheet.text("text", required=True)})
+    rows = store.query(_WITH_EVENTS, [PIPELINE, ORIGIN], rows=sheet.valid(rows))
     parts = (rows[name].to_pylist() for name in ("event_id", "captured_at", "text"))
     ids = [snapshot_id(event, PIPELINE, moment, text) for event, moment, text in zip(*parts, strict=True)]
     if unknown := rows.filter(rows["unknown"])["event_id"].unique().to_pylist():

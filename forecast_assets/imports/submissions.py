@@ -7,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.imports.faults import kind_of
 from forecast_assets.imports.forecastbench.entrants import AskedCases, answers_of
 from forecast_assets.imports.forecastbench.forecast_set import IMPORTED_VERSION, read_forecast_set
 from forecast_assets.imports.forecastbench.format import (
@@ -36,15 +37,21 @@ def read_submission(store: Store, path: Path, options: ImportOptions) -> tuple[p
         asked = AskedCases({(due, market) for market in markets.to_pylist()})
         found = read_forecast_set({**content, "forecast_due_date": str(due)}, asked.by_round[due], "the file", faults)
         name = " ".join(filter(None, (content.get("organization"), content.get("model")))) or path.stem
-        if faults.reasons:
-            raise ForecastError(f"{counted(len(faults.reasons), 'row')} cannot be read, such as {faults.reasons[0]}.")
-        notes = [_unknown(content, asked.by_round[due], due, found.not_asked)] if found.not_asked else []
+        if faults.reasons and not options.skip_invalid:
+            listed = "; ".join({kind_of(reason.partition(" (")[2]): reason for reason in faults.reasons[::-1]}.values())
+            raise ForecastError(
+                f"{counted(len(faults.reasons), 'row')} cannot be read, such as {listed}.\n"
+                "To import the rest, add --skip-invalid."
+            )
+        notes = faults.notes() + (
+            [_unknown(content, asked.by_round[due], due, found.not_asked)] if found.not_asked else []
+        )
     if not found.probabilities:
         raise ForecastError(" ".join([f"it has no forecast of a question in the round of {due}.", *notes]))
     left_out = {"A combination of questions": found.combinations, "Empty or imputed": found.imputed}
     notes += [f"{why}, so left out: {counted(count, 'forecast')}." for why, count in left_out.items() if count]
-    forecaster = options.prefix + valid_text(options.forecaster or name)
-    return asked.forecasts(answers_of(found), forecaster, IMPORTED_VERSION), notes
+    forecaster = options.prefix + " ".join(valid_text(options.forecaster or name).split())
+    return asked.forecasts(answers_of(found), forecaster, IMPORTED_VERSION).drop_columns(["version", "status"]), notes
 
 
 def _round_of(content: Record, path: Path) -> date:
@@ -56,7 +63,8 @@ def _round_of(content: Record, path: Path) -> date:
 
 
 def _unknown(content: Record, asked: dict[str, int], due: date, count: int) -> str:
-    rows = (row for row in content["forecasts"] if not is_combination(row))
+    rows = (row for row in content["forecasts"] if isinstance(row, dict) and {"id", "source"} <= row.keys())
+    rows = (row for row in rows if not is_combination(row))
     row = next(row for row in rows if market_among(asked, row, due) not in asked)
     dated = f" for {row['resolution_date']}" if row.get("resolution_date") else ""
     return (

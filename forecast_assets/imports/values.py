@@ -1,15 +1,41 @@
-"""Reads one cell as a probability or an outcome. A `ValueError`'s message is printed after the value."""
+"""Reads one cell as a probability, a number or an outcome. A `ValueError`'s message is printed after the value."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
 from decimal import Decimal
+
+from forecast_assets.answers import same_unit
 
 # These mean "no value" in a column of numbers, dates or outcomes. In a column of text they are text.
 MISSING = frozenset(
     {"", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "-", "--", "\u2013", "\u2014", "\\n"}
 )
 
-_NUMBER = re.compile(r"([-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(%?)", re.ASCII)
+# In a message, this stands for the column's name in a query.
+COLUMN = "\0"
+ABOVE_ONE = "is out of range: a probability lies between 0 and 1. If the column holds percentages, add --percent"
+
+_SHARE = re.compile(
+    r"(?P<before>(?:us)?[$€£] ?)?(?P<digits>[-+]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?)"
+    r" ?(?:(?P<hundredths>%|¢|c|cents?)|(?P<after>[$€£]|usd))?",
+    re.ASCII,
+)
+_AMOUNT = re.compile(
+    r"(?P<sign>[-+]?)(?P<before>[$€£¥]?) ?(?P<digits>[-+]?[.,]?\d(?:[\d.,]|[ '\u2019_](?=\d{3}))*(?:e[-+]?\d{1,3})?)"
+    r" ?(?P<after>\D.*)?"
+)
+_TYPES = {
+    "binary": "binary yesno yesorno yn boolean bool truefalse",
+    "choice": "choice choices multiplechoice multichoice multiple multi mc mcq categorical multinomial multiclass "
+    "multioutcome ordinal",
+    "numeric": "numeric numerical number continuous discrete scalar quantity quantitative count integer range "
+    "pseudonumeric",
+    "date": "date datetime daterange",
+}
+_TYPE_OF = {word: kind for kind, words in _TYPES.items() for word in words.split()}
 _STATUSES = {
     "yes": "yes y true t wahr vrai verdadero vero ja oui si sí",
     "no": "no n false f falsch faux falso nein non",
@@ -25,44 +51,118 @@ def folded(text: str) -> str:
     return (text if text.isascii() else unicodedata.normalize("NFKC", text)).lower()
 
 
-def probability(text: str, percent: bool = False) -> float | None:
-    """With `percent`, a number with no sign is a percentage too."""
-    text = folded(text)
-    if text in MISSING:
-        return None
-    if not (match := _NUMBER.fullmatch(text)):
-        raise ValueError("is not a probability. Write 0.35 or 35%")
-    digits = match[1].replace(",", ".")
-    scaled = percent or bool(match[2])
+def share(text: str, percent: bool = False) -> float:
+    """The number on a probability's scale, even if out of range. With `percent`, one with no unit is a percentage."""
+    if not (match := _SHARE.fullmatch(folded(text))):
+        if text.startswith(("[", "{")):
+            example = f"SELECT * REPLACE ({COLUMN}->>0 AS {COLUMN}) FROM file"
+            raise ValueError(f'is not a probability. To take the first of a list, add --query "{example}"')
+        raise ValueError("is not a probability. Write 0.35, 35%, $0.35 or 35¢")
+    digits = match["digits"].replace(",", ".")
+    scaled = match["hundredths"] or (percent and not match["before"] and not match["after"])
     # Decimal, so that 35.1% is the very float that 0.351 is.
-    number = float(Decimal(digits).scaleb(-2)) if scaled else float(digits)
-    if 0 <= number <= 1:
-        return number + 0.0
-    if not scaled and 1 < number <= 100:
-        raise ValueError(
-            "is out of range: a probability lies between 0 and 1. If the column holds percentages, add --percent"
-        )
+    return (float(Decimal(digits).scaleb(-2)) if scaled else float(digits)) + 0.0
+
+
+def probability(text: str, percent: bool = False) -> float | None:
+    if folded(text) in MISSING:
+        return None
+    if 0 <= (found := share(text, percent)) <= 1:
+        return found
+    if not percent and found <= 100 and is_above_one(text):
+        raise ValueError(ABOVE_ONE)
     raise ValueError("is out of range: a probability lies between 0 and 1, or 0% and 100%")
 
 
 def is_above_one(text: str) -> bool:
-    """Whether the cell holds a number with no sign that can only be a percentage."""
-    match = _NUMBER.fullmatch(folded(text))
-    return bool(match and not match[2] and float(match[1].replace(",", ".")) > 1)
+    """Whether the cell holds a number with no unit that can only be a percentage."""
+    match = _SHARE.fullmatch(folded(text))
+    return bool(match and match[0] == match["digits"] and share(text) > 1)
+
+
+def names_percent(header: str) -> bool:
+    return bool(re.search(r"[%¢]|percent|(\b|_)(cents|pct)\b", header.lower()))
 
 
 def status(text: str) -> str | None:
-    """A resolution's status, or None while there is none."""
+    """A yes/no question's settlement, or None while there is none. A tie, written 0.5, is partial."""
     text = folded(text)
     if text in MISSING:
         return None
     if word := _STATUS_OF.get(text.rstrip(".")):
         return None if word == "pending" else word
-    if (match := _NUMBER.fullmatch(text)) and (not match[2] or match[1] in ("0", "100")):
-        number = float(match[1].replace(",", ".")) / (100 if match[2] else 1)
-        if number in (0, 1):
-            return "yes" if number else "no"
-    raise ValueError("is not an outcome. Write yes or 1, no or 0, void or partial, or leave it empty")
+    with suppress(ValueError, KeyError):
+        return {1: "yes", 0: "no", 0.5: "partial"}[share(text)]
+    example = f"SELECT * REPLACE (CASE {COLUMN} WHEN ... THEN 'yes' WHEN ... THEN 'no' END AS {COLUMN}) FROM file"
+    raise ValueError(
+        "is not an outcome of a yes/no question. Write yes or 1, no or 0, void or partial, or leave it empty. "
+        f'Give other questions a `type`. To translate codes, add --query "{example}"'
+    )
+
+
+def is_yes_or_no(text: str) -> bool:
+    with suppress(ValueError):
+        return status(text) in ("yes", "no")
+    return False
+
+
+def flag(text: str) -> bool | None:
+    if folded(text) in MISSING:
+        return None
+    if not is_yes_or_no(text):
+        raise ValueError("is not true or false")
+    return status(text) == "yes"
+
+
+def is_question_type(text: str) -> bool:
+    return _type_word(text) in _TYPE_OF
+
+
+def question_type(text: str) -> str | None:
+    if folded(text) in MISSING:
+        return None
+    if not is_question_type(text):
+        raise ValueError(
+            "is not a type of question. Write binary, choice, numeric or date. To ignore this column, add --map type="
+        )
+    return _TYPE_OF[_type_word(text)]
+
+
+def _type_word(text: str) -> str:
+    return re.sub(r"[\W_]+", "", folded(text)).removesuffix("question")
+
+
+def decimal_mark_shown(texts: Iterable[str]) -> str | None:
+    """Whether a file's numbers have a decimal point or comma, judged by the first unambiguous one."""
+    for text in texts:
+        if (match := _AMOUNT.fullmatch(folded(text))) and len(marks := _readings(match["digits"])) == 1:
+            return next(iter(marks))
+    return None
+
+
+def number(text: str, decimal_mark: str | None = None, unit: str = "") -> float | None:
+    """A number that may have thousands separators, and `unit` before or after it."""
+    text = folded(text).replace("\N{MINUS SIGN}", "-")
+    if text in MISSING:
+        return None
+    if not (match := _AMOUNT.fullmatch(text)) or not (readings := _readings(match["digits"])):
+        raise ValueError("is not a number")
+    if (written := f"{match['before']} {match['after'] or ''}".strip()) and not same_unit(written, unit):
+        raise ValueError("is not a plain number, nor one in the question's `unit`")
+    if len(set(readings.values())) > 1 and not decimal_mark and "," in match["digits"]:
+        raise ValueError("could have a decimal comma or a thousands separator. Write it without the comma")
+    found = readings.get(decimal_mark or ".", next(iter(readings.values())))
+    return -found if match["sign"] == "-" else found
+
+
+def _readings(digits: str) -> dict[str, float]:
+    """The number's value under each decimal mark with which it makes sense."""
+    found = {}
+    for mark, other in (".,", ",."):
+        whole = rf"\d*|[1-9]\d{{0,2}}(?:[{other} '\u2019_]\d{{3}})+"
+        if re.fullmatch(rf"[-+]?(?:{whole})(?:[{mark}]\d*)?(?:e[-+]?\d+)?", digits, re.ASCII):
+            found[mark] = float(re.sub(rf"[{other} '\u2019_]", "", digits).replace(",", "."))
+    return {mark: value for mark, value in found.items() if math.isfinite(value)}
 
 
 def event_kind(text: str) -> str | None:

@@ -1,7 +1,7 @@
 """`[imports]`: where imported history comes from."""
 
 import re
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
@@ -27,4 +27,6 @@ class ImportSettings(Section):
     # Compiled here, since pydantic's own engine takes a twentieth of a second over it at every start.
     inbox_source: str = Field("user", pattern=re.compile(r"\A\w[\w.-]{0,63}\Z"))
     inbox_dates: Literal["day-first", "month-first"] | None = None
+    # By a pattern such as "forecasts/*.csv", the command's flags for the files that match it.
+    inbox_options: dict[str, dict[str, Any]] = {}
     inbox_quiet_seconds: float = Field(10, ge=0)

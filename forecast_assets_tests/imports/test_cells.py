@@ -81,8 +81,8 @@ def test_outcomes():
     assert {status(text) for text in ("Yes", "TRUE", "1", "1.0", "y", "100%", "WAHR")} == {"yes"}
     assert {status(text) for text in ("no", "False", "0", "0,0", "N")} == {"no"}
     assert {status(text) for text in ("NA", "N/A", "pending", "nan")} == {None}
-    assert status("Annulled") == "void"
-    for text in ("0.5", "2", "1%", "maybe"):
+    assert (status("Annulled"), status("0.5")) == ("void", "partial")
+    for text in ("0.4", "2", "1%", "maybe"):
         with pytest.raises(ValueError, match="not an outcome"):
             status(text)
 

@@ -4,7 +4,9 @@ import dagster as dg
 
 from forecast_assets.cli.runs import Runs
 from forecast_assets.defs.user_imports import inbox
+from forecast_assets.home import Home
 from forecast_assets.imports.inbox import import_inbox, waiting
+from forecast_assets.settings import Settings
 
 
 def drop(home, name, text, finished=True):
@@ -45,3 +47,18 @@ def test_one_sheet_may_hold_questions_and_forecasts(home, ask):
     drop(home, "both.csv", "id,question,as_of,forecaster,probability\nq,Q,2025-03-01,Ann,0.9\nq,Q,2025-03-01,Bob,0.1")
     assert [file.imported for file in import_inbox(home)] == [True]
     assert (len(ask("FROM markets")), len(ask("FROM forecast_versions"))) == (1, 2)
+
+
+def test_files_take_the_options_of_their_pattern(home, ask):
+    options = {
+        "game*": {"query": "SELECT *, team AS id, team || '?' AS question FROM file", "skip_invalid": True},
+        "forecasts/*": {"wide": True, "map": {"id": "team"}},
+        "typo.csv": {"wyde": True},
+    }
+    drop(home, "games.csv", "team,date\nOwls,2025-03-01\nRams,soon")
+    drop(home, "forecasts/picks.csv", "team,Ann\nOwls,0.7")
+    drop(home, "typo.csv", "id")
+    handled = import_inbox(Home(home.path, Settings(imports={"inbox_options": options})))
+    assert {file.name: file.imported for file in handled} == {"typo.csv": False, "games.csv": True, "picks.csv": True}
+    assert "`wyde` is not an option" in handled[0].message
+    assert ask("SELECT market_id, forecaster, probability FROM forecast_versions") == [("user:Owls", "Ann", 0.7)]

@@ -106,7 +106,8 @@ def test_a_corrected_as_of_leaves_no_trace_of_the_old_one(bring, ask, as_of):
     corrected = QUESTIONS.replace("Will it rain?,2025-03-04,no,,,,0.6", f"Will it pour?,{as_of},no,,,,")
     bring("questions", corrected, name="v2.csv")
     found = ask(
-        "SELECT as_of::DATE::TEXT, price, question FROM cases JOIN markets USING (market_id) WHERE market_id = 'user:7'"
+        "SELECT as_of::DATE::TEXT, price, m.question FROM cases JOIN markets m USING (market_id) "
+        "WHERE market_id = 'user:7'"
     )
     assert found == [(as_of, None, "Will it pour?")]
     assert not bring("questions", corrected, name="v2.csv").changes

@@ -1,14 +1,24 @@
 """`forecast import questions`, `forecasts`, `snapshots`, `pack`, `list` and `undo`."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
 from forecast_assets.cli.app import EveryForecaster, import_app, open_home
 from forecast_assets.cli.output import print_table, say
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx.")]
+Paths = Annotated[
+    list[Path],
+    typer.Argument(metavar="FILE...", help="CSV, TSV, JSON, JSON Lines, Parquet or xlsx files, or folders of them."),
+]
+Query = Annotated[
+    str | None,
+    typer.Option(metavar="SQL", help='Reshape each file first, such as "SELECT *, home || away AS id FROM file".'),
+]
+SkipInvalid = Annotated[
+    bool, typer.Option("--skip-invalid", help="Import the valid rows, and list the others in data/skipped.")
+]
 Source = Annotated[str, typer.Option(metavar="NAME", help="A name for this collection of ids.")]
 Map = Annotated[
     list[str] | None,
@@ -32,9 +42,11 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the file and say 
 
 @import_app.command()
 def questions(
-    file: File,
+    files: Paths,
     source: Source = "user",
     columns: Map = None,
+    query: Query = None,
+    skip_invalid: SkipInvalid = False,
     sheet: SheetName = None,
     encoding: Encoding = None,
     dates: Dates = None,
@@ -46,19 +58,25 @@ def questions(
     """Import your own questions.
 
     Needs id, question and as_of. May have outcome, resolved_at, event, rules, domain, close_at and price.
+    One that is not yes or no has a type, and options or range_min and range_max.
     """
     from forecast_assets.cli.imports import import_table
 
-    reading = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
-    import_table("questions", file, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
+    reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
+    reading |= {"query": query, "skip_invalid": skip_invalid}
+    import_table("questions", files, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
 
 
 @import_app.command()
 def forecasts(
-    file: File,
+    files: Paths,
     source: Source = "user",
     columns: Map = None,
-    forecaster: Annotated[str | None, typer.Option(metavar="NAME", help="Who made all of them.")] = None,
+    query: Query = None,
+    skip_invalid: SkipInvalid = False,
+    forecaster: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Who made all of them. {file} is the file's name.")
+    ] = None,
     wide: Annotated[bool, typer.Option("--wide", help="Each forecaster has a column.")] = False,
     prefix: Annotated[str, typer.Option(metavar="TEXT", help="Put this before every forecaster's name.")] = "",
     sheet: SheetName = None,
@@ -71,20 +89,26 @@ def forecasts(
 ) -> None:
     """Import forecasts, and print the leaderboard.
 
-    Needs id, forecaster and probability. May have as_of and reasoning. A ForecastBench forecast set imports as it is.
+    Needs id, forecaster and probability. May have as_of or made_at, reasoning and cost_usd. A choice takes one row per
+    option, and a number or date one row per quantile with its value. A ForecastBench submission imports as it is.
     """
     from forecast_assets.cli.imports import import_table
 
-    reading = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
+    reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
+    reading |= {"query": query, "skip_invalid": skip_invalid}
     naming = {"forecaster": forecaster, "wide": wide, "prefix": prefix}
-    import_table("forecasts", file, columns, evaluate, every=every, source=source, dry_run=dry_run, **reading, **naming)
+    import_table(
+        "forecasts", files, columns, evaluate, every=every, source=source, dry_run=dry_run, **reading, **naming
+    )
 
 
 @import_app.command()
 def snapshots(
-    file: File,
+    files: Paths,
     source: Source = "user",
     columns: Map = None,
+    query: Query = None,
+    skip_invalid: SkipInvalid = False,
     sheet: SheetName = None,
     encoding: Encoding = None,
     dates: Dates = None,
@@ -98,8 +122,9 @@ def snapshots(
     """
     from forecast_assets.cli.imports import import_table
 
-    reading = {"sheet": sheet, "encoding": encoding, "dates": dates}
-    import_table("snapshots", file, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
+    reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "dates": dates}
+    reading |= {"query": query, "skip_invalid": skip_invalid}
+    import_table("snapshots", files, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
 
 
 @import_app.command()
@@ -119,7 +144,7 @@ def pack(
     from forecast_assets.cli.runs import Runs
 
     with Runs(home) as runs:
-        print_imported(run_import(runs, "pack", str(path)))
+        print_imported(run_import(runs, "pack", [path])[0])
         # The baselines' answers came with the pack if any did, and more of them would change its leaderboard.
         refresh(runs, baselines=not home.store.value("SELECT count(*) FROM current_forecasters"))
     say()
@@ -154,7 +179,7 @@ def undo(
     from forecast_assets.cli.runs import Runs
 
     with Runs(open_home()) as runs:
-        done = run_import(runs, "undo", which)
+        [done] = run_import(runs, "undo", [which] if which else [])
         say(f"Withdrew {done.summary}. Whatever it had superseded applies again.")
         for note in done.notes:
             say(f"  {note}")

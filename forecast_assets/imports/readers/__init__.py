@@ -1,16 +1,18 @@
 """Reads a table from a file. The format is detected from the content, since extensions are often wrong."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
-from forecast_assets.imports.columns import Matcher
+from forecast_assets.imports.columns import Matcher, listed
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers.delimited import read_delimited
 from forecast_assets.imports.readers.grid import Grid, empty_file
 from forecast_assets.imports.readers.json_rows import read_json
 from forecast_assets.imports.readers.parquet import read_parquet
+from forecast_assets.imports.readers.query import reshaped
 from forecast_assets.utils.encodings import encoding_of
 
 _UNREAD = {
@@ -27,6 +29,21 @@ _NAME_THE_ENCODING = "Save it as UTF-8, or name its encoding, such as --encoding
 
 
 def read_grid(path: Path, matcher: Matcher, options: ImportOptions) -> Grid:
+    """The file's rows, or what `options.query` makes of them."""
+    grid = _read_file(path, matcher, options)
+    if not options.query:
+        return grid
+    notes = []
+    if grid.misshapen:
+        numbers = [f"{grid.numbers[place].as_py():,}" for place in grid.misshapen]
+        if not options.skip_invalid:
+            problem = next(iter(grid.misshapen.values()))
+            raise ForecastError(f"row {numbers[0]} {problem}\nTo keep such rows from the query, add --skip-invalid.")
+        notes.append(f"Skipped, for having more fields than the header: rows {listed(numbers, 30)}.")
+    return reshaped(replace(grid, notes=grid.notes + notes), options.query)
+
+
+def _read_file(path: Path, matcher: Matcher, options: ImportOptions) -> Grid:
     if not path.is_file():
         raise ForecastError(
             "it is not a regular file." if path.exists() else f"there is no such file in {path.parent}."

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
@@ -29,12 +30,13 @@ def read_delimited(path: Path, encoding: str, start: str, matcher: Matcher) -> G
         raise empty_file()
     number, header = tops[separator][found[separator][1]]
     # Checked first, so that a wrong header is reported quickly and not as an error in some row.
-    matcher.match([name.strip() for name in header])
+    matcher.check(header)
 
     def read(quoted: bool) -> Grid:
         with path.open(encoding=encoding) as file:
             rows = islice(_rows(_lines(file), separator, quoted), number, None)
-            return grid_of(header, _fitting(rows, list(header), separator))
+            misshapen: dict[int, str] = {}
+            return replace(grid_of(header, _fitting(rows, list(header), separator, misshapen)), misshapen=misshapen)
 
     try:
         return read(quoted=True)
@@ -79,17 +81,14 @@ def _rows(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Row]:
         ) from None
 
 
-def _fitting(rows: Iterable[Row], header: list[str], separator: str) -> Iterator[Row]:
-    """Refuses a row that is too long, since its values would land under the wrong headers."""
+def _fitting(rows: Iterable[Row], header: list[str], separator: str, misshapen: dict[int, str]) -> Iterator[Row]:
+    """Notes in `misshapen` each row that is too long, since its values would land under the wrong headers."""
     width = len(header)
-    named = max(place for place, name in enumerate(header, 1) if name.strip())
-    for number, cells in rows:
-        if len(cells) > width:
-            if any(map(str.strip, cells[named:])):
-                raise ForecastError(
-                    f"row {number:,} has {len(cells):,} fields, and the header has {width:,}. "
-                    f"Put quotes around a value that holds {separator!r}."
-                )
-            yield number, cells[:width]
-        elif cells:
+    named = max((place for place, name in enumerate(header, 1) if name.strip()), default=width)
+    for place, (number, cells) in enumerate(row for row in rows if row[1]):
+        if len(cells) > width and any(map(str.strip, cells[named:])):
+            advice = f"Put quotes around a value that holds {separator!r}."
+            misshapen[place] = f"has {len(cells):,} fields, and the header has {width:,}. {advice}"
+            yield number, [*cells[: width - 1], separator.join(cells[width - 1 :])]
+        else:
             yield number, cells

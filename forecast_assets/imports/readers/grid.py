@@ -1,5 +1,6 @@
 """What every reader returns: columns of text, so that "007" and "NA" stay what they are."""
 
+import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
@@ -7,6 +8,7 @@ from itertools import islice, zip_longest
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
@@ -26,14 +28,16 @@ class Grid:
     numbers: pa.ChunkedArray
     unit: str = "row"
     notes: list[str] = field(default_factory=list)
+    # By place, the problem of each row that has more fields than the header. Its last cell holds the rest.
+    misshapen: dict[int, str] = field(default_factory=dict)
 
 
 def find_header(top: Sequence[Row], matcher: Matcher) -> tuple[tuple[bool, int, int], int]:
-    """The score and place of the row that looks most like the header. Failing all else, it is the fullest."""
+    """The score and place of the row that looks most like the header. Failing all else, it has the most words."""
 
     def score(cells: Sequence[str]) -> tuple[bool, int, int]:
         complete, found = matcher.score(cells)
-        return complete, found, 0 if found else sum(map(bool, cells))
+        return complete, found, 0 if found else sum(any(map(str.isalpha, cell)) for cell in cells)
 
     scores = [score(cells[: limits.COLUMNS]) for _, cells in top]
     best = max(scores, default=(False, 0, 0))
@@ -62,6 +66,20 @@ def grid_of(header: Sequence[str], rows: Iterable[Row]) -> Grid:
         [pa.chunked_array(part, pa.large_string()) for part in parts],
         pa.chunked_array(numbers, pa.int64()),
     )
+
+
+def cleaned(column: pa.ChunkedArray) -> pa.Array:
+    """Removes invisible characters, normalises Unicode and line ends, and turns empty cells into nulls."""
+    cells = column.combine_chunks()
+    if pc.any(pc.match_substring_regex(cells, r"[^\t\n -~]")).as_py():
+        cells = pc.replace_substring_regex(cells, r"[\x00\x{feff}\x{200b}]", "")
+        cells = pc.replace_substring_regex(cells, r"\r\n?", "\n")
+        cells = pc.replace_substring_regex(cells, r"[\x{a0}\x{202f}]", " ")
+        coded = cells.dictionary_encode()
+        composed = [unicodedata.normalize("NFC", text) for text in coded.dictionary.to_pylist()]
+        cells = pa.array(composed, cells.type).take(coded.indices)
+    cells = pc.utf8_trim_whitespace(cells)
+    return pc.if_else(pc.equal(cells, ""), None, cells)
 
 
 def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:

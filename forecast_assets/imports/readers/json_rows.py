@@ -78,13 +78,14 @@ def _records(document: Any, matcher: Matcher) -> list[Any]:
     """The rows of an array, of an object that wraps one, of pandas' object of columns, or of a single object."""
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
-    if "forecasts" in document and {"question_set", "forecast_due_date"} & document.keys():
+    if "forecasts" in document and {"question_set", "forecast_due_date"} & document.keys() and not matcher.query:
         raise ForecastSetFound
-    if matcher.score(list(document))[0]:
-        if all(isinstance(column, dict) for column in document.values()):
-            index = dict.fromkeys(row for column in document.values() for row in column)
-            limits.require_shape(len(index), len(document))
-            return [{name: column.get(row) for name, column in document.items()} for row in index]
+    complete, known = matcher.score(list(document))
+    if (complete or (known and matcher.query)) and all(isinstance(column, dict) for column in document.values()):
+        index = dict.fromkeys(row for column in document.values() for row in column)
+        limits.require_shape(len(index), len(document))
+        return [{name: column.get(row) for name, column in document.items()} for row in index]
+    if complete:
         return [document]
     lists = {name: rows for name, rows in document.items() if isinstance(rows, list) and rows}
     lists = {name: rows for name, rows in lists.items() if isinstance(rows[0], dict)}

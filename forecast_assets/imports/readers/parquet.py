@@ -1,5 +1,6 @@
 """Parquet. Its typed columns become the text that a clean CSV file would hold."""
 
+import json
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -13,7 +14,10 @@ from forecast_assets.imports.readers.grid import Grid
 
 
 def read_parquet(path: Path) -> Grid:
-    table = bounded_table(path, limits.UNPACKED_BYTES, limits.ROWS)
+    return grid_of_table(bounded_table(path, limits.UNPACKED_BYTES, limits.ROWS))
+
+
+def grid_of_table(table: pa.Table) -> Grid:
     limits.require_shape(table.num_rows, table.num_columns)
     while any(pa.types.is_struct(kind) for kind in table.schema.types):
         table = table.flatten()
@@ -62,4 +66,10 @@ def _texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
     try:
         return pa.chunked_array([column.cast(pa.large_string()).combine_chunks()])
     except pa.ArrowException:
-        return pa.chunked_array([[None if v is None else str(v) for v in column.to_pylist()]], pa.large_string())
+        return pa.chunked_array([list(map(_text, column.to_pylist()))], pa.large_string())
+
+
+def _text(value: object) -> str | None:
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False, default=str)
+    return None if value is None else str(value)

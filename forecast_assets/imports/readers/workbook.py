@@ -45,7 +45,7 @@ def _open(file: Any, values: bool) -> Any:
 
 def _read(path: Path, archive: zipfile.ZipFile, book: Any, matcher: Matcher, wanted: str | None) -> Grid:
     sheet, (number, header) = _choose(book, matcher, wanted)
-    matcher.match([name.strip() for name in header])
+    matcher.check(header)
     has_formulas, merged = _formulas_and_merges(archive, sheet._worksheet_path)
     rows = _shown_rows(path, sheet, len(header), has_formulas)
     grid = grid_of(header, _unmerged((row for row in rows if row[0] > number), merged))
