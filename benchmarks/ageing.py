@@ -128,8 +128,7 @@ def main(kept: Path, scratch: Path, options: argparse.Namespace) -> None:
                 found[label][days].append(measured)
     for label, runs in found.items():
         young, old = map(typical, runs.values())
-        ratios = f"{old.seconds / young.seconds:.2f} times as long, {old.cpu_seconds / young.cpu_seconds:.2f} in CPU"
-        print(f"{label:<28}{young}  |{old}  {ratios} (aim: 1.5)")
+        print(f"{label:<28}{young}  |{old}  {old.beside(young)}")
 
 
 if __name__ == "__main__":

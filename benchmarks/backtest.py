@@ -67,13 +67,13 @@ def main(folder: Path, url: str, options: argparse.Namespace) -> None:
     bare = run(folder, sys.executable, "-c", BARE, str(prompts), url, str(options.concurrency))
     print(f"{options.cases:,} cases, {options.concurrency} at a time, {options.delay} s a reply")
     print(f"bare AsyncOpenAI   {bare}")
-    print(f"forecast backtest  {ours}  {ours.seconds / bare.seconds:.2f} times bare (aim: 1.25)")
+    print(f"forecast backtest  {ours}  {ours.beside(bare)}")
     if options.inspect_python:
         ours, prompts = backtest(folder, options.cases // 5, url, options.concurrency)
         theirs = run(folder, options.inspect_python, "-c", INSPECT, str(prompts), url, str(options.concurrency))
         print(f"{options.cases // 5:,} cases")
         print(f"Inspect AI         {theirs}")
-        print(f"forecast backtest  {ours}  {theirs.seconds / ours.seconds:.2f} times faster (aim: 3)")
+        print(f"forecast backtest  {ours}  {theirs.seconds / ours.seconds:.2f} times faster")
 
 
 if __name__ == "__main__":

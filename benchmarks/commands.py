@@ -25,9 +25,9 @@ def main(home: Path) -> None:
     market = json.loads(found.output)[0]["m"]
     commands = {
         "bare DuckDB, one market's prices": (sys.executable, "-c", BARE, str(home), market),
-        "forecast --help (aim: 0.4 s)": (*FORECAST, "--help"),
-        "forecast sql, leaderboard (aim: 1 s)": (*FORECAST, "sql", "FROM leaderboard"),
-        "forecast sql, one market (aim: 1 s)": (*FORECAST, "sql", f"FROM prices WHERE market_id = '{market}'"),
+        "forecast --help": (*FORECAST, "--help"),
+        "forecast sql, leaderboard": (*FORECAST, "sql", "FROM leaderboard"),
+        "forecast sql, one market": (*FORECAST, "sql", f"FROM prices WHERE market_id = '{market}'"),
     }
     measured = {label: typical([run(home, *command) for _ in range(7)]) for label, command in commands.items()}
     bare = next(iter(measured.values()))

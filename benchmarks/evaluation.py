@@ -51,12 +51,12 @@ def main(folder: Path, size: Size, repeats: int, tenfold: bool) -> None:
     check_agreement(home, bare)
     print(f"{size.forecasts:,} forecasts by {size.forecasters} forecasters over {size.prices:,} prices")
     print(f"bare DuckDB        {bare}")
-    print(f"forecast evaluate  {ours}  {ours.seconds / bare.seconds:.2f} times bare (aim: 3 times, 2 GB)")
+    print(f"forecast evaluate  {ours}  {ours.beside(bare)}")
     if tenfold:
         # An evaluation reads no price file, so more prices would only slow the making of the archive.
         large = archive_in(folder, replace(size, forecasts=10 * size.forecasts))
         ten = typical([run(large, *FORECAST, "evaluate") for _ in range(repeats)])
-        print(f"ten times as many  {ten}  {ten.seconds / ours.seconds:.2f} times the above (aim: 12 times, 4 GB)")
+        print(f"ten times as many  {ten}  {ten.beside(ours)}")
 
 
 if __name__ == "__main__":

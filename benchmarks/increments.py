@@ -77,8 +77,7 @@ def main(folder: Path, url: str, options: argparse.Namespace) -> None:
         found[f"with {options.replies:,} replies"] = increment(large, url)
     print(f"{'the small home':<24}{base}")
     for label, it in found.items():
-        ratios = f"{it.seconds / base.seconds:.2f} times as long, {it.cpu_seconds / base.cpu_seconds:.2f} in CPU"
-        print(f"{label:<24}{it}  {ratios} (aim: 2)")
+        print(f"{label:<24}{it}  {it.beside(base)}")
 
 
 if __name__ == "__main__":

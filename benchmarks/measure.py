@@ -23,6 +23,10 @@ class Measured:
     def __str__(self) -> str:
         return f"{self.seconds:6.2f} s  {self.cpu_seconds:6.2f} s of CPU  {self.gigabytes:5.2f} GB"
 
+    def beside(self, other: "Measured") -> str:
+        """On a busy machine, the ratio of processor times is the steadier one."""
+        return f"{self.seconds / other.seconds:.2f} times as long, {self.cpu_seconds / other.cpu_seconds:.2f} in CPU"
+
 
 def run(home: Path, *command: str) -> Measured:
     start = time.perf_counter()

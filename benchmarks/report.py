@@ -1,4 +1,4 @@
-"""The report and the printed leaderboard with 50 and with 500 forecasters: their size, and the time to open the page.
+"""With 50 and with 500 forecasters: the time of `forecast evaluate`, what it prints, and the report's size and speed.
 
     python benchmarks/report.py [--forecasters N] [--cases N] [--keep FOLDER]
 
@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 
 from archive import Size
-from measure import FORECAST, archive_in, run
+from measure import FORECAST, archive_in, run, typical
 from playwright.sync_api import sync_playwright
 
 
@@ -37,17 +37,16 @@ def seconds_to_open(report: Path) -> float:
 
 
 def main(folder: Path, forecasters: int, cases: int) -> None:
-    print("forecasters  printed lines  report MB  seconds to open  `forecast report`, seconds of CPU")
-    opening = []
+    print("forecasters  printed lines  report MB  seconds to open  `forecast evaluate`")
+    evaluations = []
     for count in (forecasters // 10, forecasters):
         home = archive_in(folder, Size(forecasts=count * cases, forecasters=count, prices=cases))
         lines = run(home, *FORECAST, "backtest").output.count("\n")
-        made = run(home, *FORECAST, "report")
-        report = Path(made.output.strip())
-        opening.append(seconds_to_open(report))
+        evaluations.append(typical([run(home, *FORECAST, "evaluate") for _ in range(3)]))
+        report = Path(run(home, *FORECAST, "report").output.strip())
         megabytes = report.stat().st_size / 1e6
-        print(f"{count:11}  {lines:13}  {megabytes:9.2f}  {opening[-1]:15.2f}  {made.cpu_seconds:.1f}")
-    print(f"Ten times the forecasters take {opening[1] / opening[0]:.2f} times as long to open (aim: under 3 MB).")
+        print(f"{count:11}  {lines:13}  {megabytes:9.2f}  {seconds_to_open(report):15.2f}  {evaluations[-1]}")
+    print(f"Evaluating ten times the forecasters takes {evaluations[1].beside(evaluations[0])}.")
 
 
 if __name__ == "__main__":
