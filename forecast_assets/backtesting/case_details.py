@@ -4,10 +4,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from forecast_assets.backtesting.trails import TrailStep, stored_trails
+from forecast_assets.choosing.names import versions_named
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.store import Store
+from forecast_assets.store.views.scores import LIVE, STALE
 
 Row = dict[str, Any]
+
+_EARLIER_ANSWER = f"""
+    SELECT f.* REPLACE (forecaster || '@' || version AS forecaster), {STALE.format(form="c.answer_form")} AS stale,
+        {LIVE} AS live
+    FROM forecast_versions f JOIN all_outcomes c USING (case_id)
+    WHERE case_id = $case_id AND forecaster = $forecaster AND version = $version AND status <> 'skipped'
+"""
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,7 @@ class CaseDetails:
 
 
 def details_of(store: Store, name: str, forecaster: str | None = None) -> CaseDetails:
-    """`name` is a case's id, or the id of a market that has one case."""
+    """`name` is a case's id, or the id of a market that has one case. `forecaster` may be name@version."""
     found = store.rows(
         """
         SELECT c.*, m.question, m.rules, m.url
@@ -44,12 +53,17 @@ def details_of(store: Store, name: str, forecaster: str | None = None) -> CaseDe
         raise ForecastError(f'There is no case `{name}`. List some with: forecast sql "SELECT case_id FROM scores"')
     if len(found) > 1:
         raise ForecastError(f"`{name}` has {len(found)} cases, from {found[0]['case_id']} to {found[-1]['case_id']}.")
-    about = {"case_id": found[0]["case_id"], "forecaster": forecaster}
+    version = versions_named(store, [forecaster])[0] if forecaster else None
+    about = {"case_id": found[0]["case_id"], "forecaster": version and version["forecaster"]}
     chosen = "WHERE case_id = $case_id AND coalesce(forecaster = $forecaster, true) ORDER BY forecaster"
-    forecasts = store.rows(f"SELECT * FROM forecasts {chosen}", about)
+    if version and not version["current"]:
+        forecasts = store.rows(_EARLIER_ANSWER, about | {"version": version["version"]})
+        # `exclusions` is about current versions.
+        exclusions = store.rows("FROM exclusions WHERE case_id = ? AND forecaster IS NULL", [about["case_id"]])
+    else:
+        forecasts, exclusions = (store.rows(f"FROM {view} {chosen}", about) for view in ("forecasts", "exclusions"))
     call_ids = [call_id for forecast in forecasts for call_id in forecast["call_ids"] or ()]
     calls = store.rows("SELECT * FROM calls WHERE call_id IN (SELECT unnest(?::VARCHAR[]))", [call_ids])
-    exclusions = store.rows(f"SELECT * FROM exclusions {chosen}", about)
     prompts = store.rows(
         """
         SELECT * FROM prompts

@@ -21,7 +21,7 @@ _MOST_FORECASTS = 10
 @app.command()
 def show(
     case_id: Annotated[str, typer.Argument(help="From the view `cases`, or the id of a market with one case.")],
-    forecaster: Annotated[str | None, typer.Option(help="Show only this forecaster's answer.")] = None,
+    forecaster: Annotated[str | None, typer.Option(help="Show only its answer. It may be name@version.")] = None,
     all_calls: Annotated[bool, typer.Option("--all-calls", help="Print every call, however many there are.")] = False,
     every: EveryForecaster = False,
 ) -> None:
@@ -32,6 +32,8 @@ def show(
     details = details_of(home.store, case_id, forecaster)
     _print_case(details)
     shown = details.forecasts if every else _featured(home, details.forecasts)
+    if forecaster and not shown:
+        say(f"\n{forecaster} has not answered this case.")
     for forecast in shown:
         _print_forecast(forecast, details)
         _print_calls(forecast, details, all_calls)
@@ -42,6 +44,9 @@ def show(
 def _featured(home: "Home", forecasts: list[dict[str, Any]]) -> list[dict[str, Any]]:
     from forecast_assets.evaluation.results import Results, featured
 
+    if len(forecasts) > 1:
+        unhidden = set(home.store.query("SELECT forecaster FROM shown_forecasters")[0].to_pylist())
+        forecasts = [forecast for forecast in forecasts if forecast["forecaster"] in unhidden]
     if len(forecasts) <= _MOST_FORECASTS:
         return forecasts
     roles = {row["forecaster"]: row["role"] for row in Results(home).board}

@@ -118,7 +118,7 @@ _NEEDS = {
 
 def analyse(home: Home) -> dict[str, int]:
     """Publish what has changed. Returns the number of rows of each table that was computed, and of `analyses`."""
-    with_models = "SELECT * FROM current_forecasters WHERE model IS NOT NULL ORDER BY forecaster"
+    with_models = "SELECT * FROM shown_forecasters WHERE model IS NOT NULL ORDER BY forecaster"
     setups = [Setup(row) for row in home.store.rows(with_models)]
     studied = {paper: paper.studied(setups) for paper in PAPERS}
     inputs = _fingerprints(home, studied)
