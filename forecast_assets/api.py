@@ -1,4 +1,4 @@
-"""`forecast_assets.backtest`: what `forecast backtest` does, from a script or a notebook."""
+"""`backtest` and `predict`: what those commands do, from a script or a notebook."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +15,10 @@ from forecast_assets.evaluation.against_previous import Edit, edit_in_words, edi
 from forecast_assets.evaluation.filtered import results_of_run
 from forecast_assets.evaluation.results import Results
 from forecast_assets.home import Home
+from forecast_assets.live.answers import FIELDS, answers_of
+from forecast_assets.live.open_cases import open_cases
+from forecast_assets.live.prediction import predicting
+from forecast_assets.live.question import Question
 from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.papers.experiments.stages import stages
 from forecast_assets.runs import Runs
@@ -78,13 +82,9 @@ def backtest(
     `split` is dev or test, and `label` is a note on the versions that are run.
     `home` defaults to FORECAST_HOME, or else the current folder.
     """
-    if limit is not None and not (isinstance(limit, int) and limit >= 1):
-        raise ForecastError(f"`limit` is a number of events, 1 or more, not {limit!r}.")
-    if budget_usd is not None and not (isinstance(budget_usd, int | float) and 0 <= budget_usd < float("inf")):
-        raise ForecastError(f"`budget_usd` is a number of dollars, 0 or more, not {budget_usd!r}.")
+    _require_limits(limit, budget_usd)
     strategy_names, tables = _strategy_tables(strategies)
-    model_names = [models] if isinstance(models, str) else list(models)
-    bot_names = [bots] if isinstance(bots, str) else list(bots)
+    model_names, bot_names = _names(models), _names(bots)
     if bot_names and experiment is not None:
         raise ForecastError("An experiment varies a model's conditions, so it takes no bot. Run the bot on its own.")
     opened = _home_with(home, tables, models, bots)
@@ -113,6 +113,59 @@ def backtest(
             dagster.backtest(request.cap(opened), planned, ask, None if split else "evaluate")
     finally:
         opened.ledger.close()
+    _report_trouble(runs)
+    return _results(asked[0], pd.DataFrame(runs), edited)
+
+
+def predict(
+    strategies: str | Function | Iterable[str | Function] | Mapping[str, Function | Mapping[str, Any]] = (),
+    models: str | Iterable[str] | Mapping[str, Mapping[str, Any]] = (),
+    *,
+    bots: str | Iterable[str] | Mapping[str, Mapping[str, Any]] = (),
+    forecasters: str | Iterable[str] = (),
+    question: str | Question | None = None,
+    where: str | None = None,
+    limit: int | None = None,
+    markets: str | Iterable[str] = (),
+    now: bool = False,
+    budget_usd: float | None = None,
+    retry_failed: bool = False,
+    upgrade: bool = False,
+    home: str | Path | None = None,
+) -> pd.DataFrame:
+    """Forecast the open cases, or one `question`, and return a row per case and forecaster. The answers are final.
+
+    The arguments are those of `backtest`. `forecasters` are full names, and where nobody is named, those of [live]
+    answer. `markets` keeps to those ids. `now` asks imported questions as of now, if their own as_of is old.
+    """
+    _require_limits(limit, budget_usd)
+    strategy_names, tables = _strategy_tables(strategies)
+    opened = _home_with(home, tables, models, bots)
+    try:
+        names = predicting(opened, _names(models), strategy_names, _names(bots), _names(forecasters))
+        asked = Question(question) if isinstance(question, str) else question
+        chosen = open_cases(opened, asked, where, limit, _names(markets), now=now)
+        request = BacktestRequest(names, retry_failed=retry_failed, upgrade=upgrade, budget_usd=budget_usd)
+        with Runs(opened) as dagster:
+            done, summaries = dagster.predict(request, chosen)
+    finally:
+        opened.ledger.close()
+    _report_trouble([{"forecaster": name, **asdict(summary)} for name, summary in summaries.items()])
+    return pd.DataFrame(answers_of(done), columns=FIELDS)
+
+
+def _require_limits(limit: int | None, budget_usd: float | None) -> None:
+    if limit is not None and not (isinstance(limit, int) and limit >= 1):
+        raise ForecastError(f"`limit` is a number of events, 1 or more, not {limit!r}.")
+    if budget_usd is not None and not (isinstance(budget_usd, int | float) and 0 <= budget_usd < float("inf")):
+        raise ForecastError(f"`budget_usd` is a number of dollars, 0 or more, not {budget_usd!r}.")
+
+
+def _names(given: str | Iterable[str]) -> list[str]:
+    return [given] if isinstance(given, str) else list(given)
+
+
+def _report_trouble(runs: list[dict[str, Any]]) -> None:
     for run in runs:
         if run["waiting"]:
             notice(f"{run['forecaster']}: {run['waiting']:,} waiting for a batch. Call again later to collect it.")
@@ -120,7 +173,6 @@ def backtest(
             notice(f"{run['forecaster']}: {run['failed']:,} failed, {run['left']:,} left: {abridged(why, 300)!r}")
         for line in run["why_skipped"].splitlines():
             notice(f"{run['forecaster']}: {line}")
-    return _results(asked[0], pd.DataFrame(runs), edited)
 
 
 def _strategy_tables(given: Any) -> tuple[list[str], dict[str, dict[str, Any]]]:

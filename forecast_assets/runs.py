@@ -3,11 +3,12 @@
 import socket
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import fields
+from datetime import datetime
 from typing import Any, Self
 
 import dagster as dg
 
-from forecast_assets.backtesting.backtest import Backtest
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.definitions import definitions
 from forecast_assets.defs.forecasts import Unfinished
@@ -16,6 +17,8 @@ from forecast_assets.defs.instance import open_instance
 from forecast_assets.defs.steps import Error
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.live.open_cases import OpenCases
+from forecast_assets.live.prediction import Prediction
 from forecast_assets.llm.budget import Cap
 
 # Per asset, the metadata of its materialisation.
@@ -106,3 +109,17 @@ class Runs:
             return self.job(last, config=audit)
         self.job("audit_passages", config=audit)
         return {}
+
+    def predict(self, request: BacktestRequest, chosen: OpenCases) -> tuple[Prediction, dict[str, RunSummary]]:
+        """One run of `live_forecasts`: the prediction that it made, and what each forecaster did."""
+        config = {name: getattr(request, name) for name in ("retry_failed", "upgrade", "budget_usd")} | {
+            "forecasters": list(request.forecasters),
+            "where": chosen.where or "",
+            "limit": chosen.limit or 0,
+            "markets": list(chosen.markets),
+            "round": str(chosen.due or ""),
+            "now": chosen.now,
+        }
+        made = self.job("predict", config={"live_forecasts": config})["live_forecasts"]
+        done = Prediction(self.home, request, chosen, datetime.fromisoformat(made["selected_at"]))
+        return done, {name: RunSummary(**summary) for name, summary in made["runs"].items()}

@@ -31,7 +31,7 @@ _ADVICE = {
 
 def why_skipped(home: Home, forecaster: Forecaster, version: str, selected: pa.Table) -> list[str]:
     """A sentence or two for each reason."""
-    since = forecaster.starts_at and zoneless(forecaster.starts_at)
+    since = None if forecaster.live else forecaster.starts_at and zoneless(forecaster.starts_at)
     about = {"forecaster": forecaster.name, "version": version, "since": since}
     return [
         f"Skipped {counted(row['n'], 'case')}{_explained(home, forecaster, row['reason'], selected)}"

@@ -61,7 +61,7 @@ def run_forecasters(runs: Runs, backtest: Backtest) -> dict[str, RunSummary]:
                     or done.waiting
                     or (done.skipped and not done.answered)
                 ):
-                    _print_summary(name, done)
+                    print_summary(name, done)
             elif done.stopped:
                 notice(f"{name} waits: {done.stopped}.")
             elif done.why_skipped and len(backtest.forecasters) <= _MOST_LINES:
@@ -78,7 +78,7 @@ def run_forecasters(runs: Runs, backtest: Backtest) -> dict[str, RunSummary]:
     return summaries
 
 
-def _print_summary(name: str, done: RunSummary) -> None:
+def print_summary(name: str, done: RunSummary) -> None:
     notice(
         f"{name}: {done.answered:,} answered, {done.failed:,} failed, {done.skipped:,} skipped; "
         f"{done.paid_calls:,} model calls, {done.cached_calls:,} from the cache, ${done.cost_usd:.4f}."
@@ -108,7 +108,8 @@ def print_plan(
     backtest.check()
     estimates, budget = backtest.estimates() | (later or {}), backtest.cap.limit_usd
     events = len(backtest.cases["event_id"].unique())
-    say(f"{backtest.cases.num_rows:,} settled cases in {events:,} events are selected. The baselines make no call.")
+    state = "open" if backtest.live else "settled"
+    say(f"{backtest.cases.num_rows:,} {state} cases in {events:,} events are selected. The baselines make no call.")
     total = sum(expected.cost_usd or 0 for expected in estimates.values())
     affordable = min(1.0, budget / total) if total else 1.0
     if estimates:
@@ -142,6 +143,8 @@ def print_plan(
             say(f"{name} makes no call: it is computed from {', '.join(members)}.")
         if reason := backtest.held_back(name):
             say(f"{name} waits: {reason}.")
+    if backtest.live:
+        return
     bought = backtest.cases.slice(0, int(backtest.cases.num_rows * affordable))
     splits = [getattr(f.strategy, "split", None) for f in backtest.forecasters.values() if f.model]
     if splits and all(splits):

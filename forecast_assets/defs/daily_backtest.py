@@ -15,6 +15,7 @@ from forecast_assets.defs.cases import PREPARATION
 from forecast_assets.defs.days import today
 from forecast_assets.defs.forecasts import FORECASTER_PARTITIONS, backtest
 from forecast_assets.defs.housekeeping import ACTIVE, DEAD_TAG, has_run
+from forecast_assets.defs.live import live_forecasts
 from forecast_assets.defs.records import HomeResource, recorded
 from forecast_assets.defs.report import RESULTS_AND_REPORT
 from forecast_assets.defs.resources import unreadable_settings
@@ -28,7 +29,7 @@ _ENDED_BADLY = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 _LOOP = {"forecast/daily_backtest": "true"}
 
 
-@dg.asset(group_name="backtest", deps=["resolutions", "cases", "audits", "explanations"])
+@dg.asset(group_name="backtest", deps=["resolutions", "cases", "audits", "explanations", "live_forecasts"])
 @step
 def due_forecasts(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
     """Lists the forecasters of [backtest] that can run now. The sensor due_forecasters then starts `forecasts`."""
@@ -45,11 +46,11 @@ def due_forecasts(context: dg.AssetExecutionContext, home: HomeResource) -> dg.M
     return recorded(context, home, due=due, stopped=waiting)
 
 
-DUE = PREPARATION | dg.AssetSelection.assets(due_forecasts)
+DUE = PREPARATION | dg.AssetSelection.assets(live_forecasts, due_forecasts)
 backtest_due = dg.define_asset_job(
     "backtest_due",
     DUE | RESULTS_AND_REPORT,
-    description="The daily backtest: updates the cases, and has each forecaster of [backtest] run under the daily cap.",
+    description="The daily backtest: updates the cases, then runs [live] and [backtest] under the daily cap.",
 )
 
 

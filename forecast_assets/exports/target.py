@@ -1,5 +1,6 @@
 """The file or folder that an export writes."""
 
+import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,26 @@ from forecast_assets.home import Home
 @contextmanager
 def drafting(home: Home, out: Path) -> Iterator[Path]:
     """Yields a path to write. It takes the place of `out` only once it is whole."""
+    out = _outside_the_archive(home, out)
+    try:
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export-") as folder:
+            draft = Path(folder, f"draft{out.suffix}")
+            yield draft
+            draft.replace(out)
+    except OSError as error:
+        raise ForecastError(f"Cannot write {out}: {error.strerror or error}.") from None
+
+
+def require_writable(home: Home, out: Path) -> None:
+    """Raise now what `drafting` would raise once the work is done."""
+    out = _outside_the_archive(home, out)
+    folder = next(parent for parent in out.parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise ForecastError(f"Cannot write {out}: {folder} is not a folder that may be written to.")
+
+
+def _outside_the_archive(home: Home, out: Path) -> Path:
     out = out.expanduser().resolve()
     if (
         out.is_relative_to(home.data / "records")
@@ -21,11 +42,4 @@ def drafting(home: Home, out: Path) -> Iterator[Path]:
         raise ForecastError(f"{out} belongs to the archive itself. Give another --out.")
     if out.is_dir() or (out.exists() and not out.is_file()):
         raise ForecastError(f"{out} exists, and is not a file that could be replaced. Give another --out.")
-    try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".export-") as folder:
-            draft = Path(folder, f"draft{out.suffix}")
-            yield draft
-            draft.replace(out)
-    except OSError as error:
-        raise ForecastError(f"Cannot write {out}: {error.strerror or error}.") from None
+    return out

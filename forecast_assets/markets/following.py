@@ -101,11 +101,12 @@ class Following:
 
     def _recent_instants(self) -> dict[str, list[datetime]]:
         # Two are enough: tonight's, if this day was captured before, and the one before it.
+        # A case at another hour was made by a prediction, and must not put off the scheduled ones.
         rows = self.home.store.rows(
             """
             SELECT event_id, max(DISTINCT as_of, 2) AS instants
             FROM case_times t JOIN markets_history m USING (market_id, origin)
-            WHERE source = ? AND origin = ? GROUP BY event_id
+            WHERE source = ? AND origin = ? AND as_of = as_of::DATE GROUP BY event_id
             """,
             [self.source, origin_of(self.home)],
         )

@@ -17,6 +17,7 @@ from forecast_assets.settings.context import ContextSettings
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.settings.experiments import ExperimentSettings
 from forecast_assets.settings.imports import ImportSettings
+from forecast_assets.settings.live import LiveSettings
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import Section, explain
 from forecast_assets.settings.storage import StorageSettings
@@ -44,6 +45,7 @@ class Settings(Section):
     strategies: dict[str, dict[str, Any]] = {}
     bots: dict[str, BotSettings] = {}
     backtest: BacktestSettings = BacktestSettings()
+    live: LiveSettings = LiveSettings()
     sources: SourcesSettings = SourcesSettings()
     capture: CaptureSettings = CaptureSettings()
     alerts: AlertSettings = AlertSettings()

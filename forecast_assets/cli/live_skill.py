@@ -1,0 +1,37 @@
+"""Prints live skill beside backtest skill."""
+
+from collections.abc import Sequence
+
+from forecast_assets.cli.output import print_table, say
+from forecast_assets.evaluation.live_words import LEGEND, live_headline, sort_of_question
+from forecast_assets.evaluation.results import Results, Row
+
+
+def print_live_skill(results: Results, rows: Sequence[Row]) -> None:
+    from forecast_assets.cli.leaderboard import paragraph
+
+    say()
+    paragraph(live_headline(rows))
+    if not (scored := [row for row in rows if row["live_n"]]):
+        return
+    print_table(
+        ["forecaster", "questions", "live", "skill", "backtest", "skill", "gap", f"{results.confidence} interval", ""],
+        map(_cells, scored),
+    )
+    paragraph(LEGEND)
+
+
+def _cells(row: Row) -> list[str | None]:
+    def signed(name: str) -> str | None:
+        return None if row[name] is None else f"{row[name]:+z.4f}"
+
+    sides = [cell for side in ("live", "backtest") for cell in (f"{row[f'{side}_n']:,}", signed(f"{side}_skill"))]
+    span = signed("low") and f"{signed('low')} to {signed('high')}"
+    return [
+        row["forecaster"],
+        sort_of_question(row),
+        *sides,
+        signed("gap"),
+        span,
+        (row["finding"] or "").replace("_", " "),
+    ]

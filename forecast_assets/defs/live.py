@@ -1,0 +1,134 @@
+"""Live forecasts of open cases, and live skill beside backtest skill."""
+
+from dataclasses import asdict
+from datetime import date
+
+import dagster as dg
+from pydantic import Field
+
+from forecast_assets.backtesting.backtest import BacktestRequest
+from forecast_assets.defs.automation import follows
+from forecast_assets.defs.housekeeping import ACTIVE, has_run
+from forecast_assets.defs.records import HomeResource, columns_of, recorded
+from forecast_assets.defs.resources import unreadable_settings
+from forecast_assets.defs.steps import is_unattended, step
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.live.open_cases import open_cases
+from forecast_assets.live.prediction import Prediction, daily_prediction, predicting, unanswered_today
+from forecast_assets.store.tables.forecasts import CALLS, FORECASTS
+from forecast_assets.store.tables.live import LIVE_SKILL
+
+
+class PredictChoices(dg.Config):
+    """Left as it is, this does what the daily loop does, under daily_budget_usd."""
+
+    forecasters: list[str] = Field([], description="Each is model/strategy, a bot or an ensemble. Unset, [live]'s.")
+    # The Launchpad hides a field whose default is None.
+    where: str = Field("", description="A SQL condition on `cases`, such as source = 'kalshi'.")
+    limit: int = Field(0, ge=0, description="Take only this many whole events. 0 sets no limit.")
+    markets: list[str] = Field([], description="Only these markets, whether or not they are followed.")
+    round: str = Field("", description="The due date of a ForecastBench round, to take all of its questions.")
+    now: bool = Field(False, description="Ask imported questions as of now, if their own as_of is over a day old.")
+    retry_failed: bool = Field(False, description="Draw a new sample for each failed case.")
+    upgrade: bool = Field(False, description="Run a forecaster whose prompt this release has changed.")
+    budget_usd: float | None = Field(None, ge=0, description="The cap. Unset, [backtest] budget_usd.")
+
+
+@dg.asset(
+    group_name="live",
+    deps=["cases", "audits", "resolutions"],
+    metadata=columns_of(FORECASTS, CALLS),
+    kinds={"parquet"},
+)
+@step
+def live_forecasts(
+    context: dg.AssetExecutionContext, config: PredictChoices, home: HomeResource
+) -> dg.MaterializeResult:
+    """Asks the forecasters of [live] about the open cases. Their answers are final, and are scored on settlement."""
+    scope, problems = context.run.root_run_id or context.run.run_id, dict[str, str]()
+    if config.model_dump(exclude_defaults=True):
+        planned = _as_chosen(home, config, scope, is_unattended(context))
+    elif home.settings.live.forecasters:
+        planned, problems = daily_prediction(home, scope)
+    else:
+        return recorded(context, home, **{"nothing to do": "forecast.toml names no forecasters under [live]."})
+    runs = {name: asdict(done) for name, done in planned.run_all()} if planned.cases.num_rows else {}
+    # Not a failure, since the daily backtest comes next. The check `open_cases_answered` reports it.
+    stopped = problems | {name: done["stopped"] for name, done in runs.items() if done["stopped"]}
+    for name, reason in stopped.items():
+        context.log.warning("%s is unfinished: %s", name, reason)
+    about = {"cases": planned.cases.num_rows, "selected_at": planned.at.isoformat()}
+    return recorded(context, home, **about, runs=runs, stopped=stopped)
+
+
+@dg.asset_check(asset=live_forecasts)
+@step
+def open_cases_answered(home: HomeResource) -> dg.AssetCheckResult:
+    """Every forecaster of [live] has been asked about each open case of the last 24 hours."""
+    lacking = "; ".join(f"{name}: {what}" for name, what in unanswered_today(home).items())
+    return dg.AssetCheckResult(passed=not lacking, severity=dg.AssetCheckSeverity.WARN, description=lacking or None)
+
+
+@dg.multi_asset(
+    specs=[
+        dg.AssetSpec(
+            LIVE_SKILL.name,
+            description="Whether a backtest leaks or flatters: each forecaster's live skill beside its backtest skill.",
+            group_name="evaluation",
+            deps=["live_forecasts", "forecasts", "backtest_status", "due_forecasts", "audits"],
+            automation_condition=follows(),
+            metadata=columns_of(LIVE_SKILL),
+            kinds={"duckdb"},
+        )
+    ]
+)
+@step
+def compare_live(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
+    """Tests each gap between live and backtest skill."""
+    from forecast_assets.evaluation.live_skill import live_skill
+
+    home.store.publish(LIVE_SKILL, rows := live_skill(home))
+    flattered = [row["forecaster"] for row in rows if row["finding"] == "worse_live"]
+    about = {"worse live": sorted(set(flattered))} if rows else {"nothing to do": "There are no live forecasts yet."}
+    return recorded(context, home, **about, **{"dagster/row_count": len(rows)})
+
+
+predict_job = dg.define_asset_job(
+    "predict", [live_forecasts], description="Forecasts open questions. Unless told otherwise, as the daily loop does."
+)
+
+
+@dg.sensor(
+    job=predict_job,
+    minimum_interval_seconds=3600,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+    description="Hourly, goes on with live forecasts that the daily loop left undone, since they cannot be made later.",
+)
+def unanswered_cases(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.RunRequest | dg.SkipReason:
+    if problem := unreadable_settings(home):
+        return dg.SkipReason(problem)
+    if any(has_run(context.instance, statuses=ACTIVE, job_name=job) for job in (predict_job.name, "backtest_due")):
+        return dg.SkipReason("Waiting for the run under way.")
+    return (
+        dg.RunRequest() if unanswered_today(home, only_doable=True) else dg.SkipReason("No live forecast can be made.")
+    )
+
+
+def _as_chosen(home: Home, config: PredictChoices, scope: str, unattended: bool) -> Prediction:
+    try:
+        due: date | bool = date.fromisoformat(config.round) if config.round else False
+    except ValueError:
+        raise ForecastError(f"`round` is a due date, such as 2026-08-16, not {config.round!r}.") from None
+    chosen = open_cases(home, None, config.where, config.limit or None, config.markets, due, config.now)
+    request = BacktestRequest(
+        predicting(home, forecasters=config.forecasters),
+        retry_failed=config.retry_failed,
+        upgrade=config.upgrade,
+        budget_usd=config.budget_usd,
+        scope=scope,
+        unattended=unattended,
+    )
+    planned = Prediction.starting_now(home, request, chosen)
+    planned.check()
+    return planned

@@ -1,0 +1,104 @@
+"""A prediction is a backtest of open cases, whose answers are final."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.forecasters import forecaster_named, forecaster_names, with_members
+from forecast_assets.backtesting.roster import unfunded
+from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.live.open_cases import OpenCases
+from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.names import model_and_strategy
+
+
+class Prediction(Backtest):
+    """The request's forecasters, with their members and the baselines, on the cases that were open at `at`."""
+
+    live = True
+
+    def __init__(self, home: Home, request: BacktestRequest, chosen: OpenCases, at: datetime) -> None:
+        everyone = with_members(home, [*BASELINES, *request.forecasters], live=True)
+        super().__init__(home, replace(request, forecasters=everyone))
+        self.named, self.chosen, self.at = request.forecasters, chosen, at
+        self.cases = chosen.stored(home, at)
+
+    @classmethod
+    def starting_now(cls, home: Home, request: BacktestRequest, chosen: OpenCases) -> "Prediction":
+        """Makes the cases that it lacks, once every forecaster is known to exist."""
+        for name in request.forecasters:
+            forecaster_named(home, name, live=True)
+        chosen.ask_now(home, at := home.now())
+        return cls(home, request, chosen, at)
+
+    def check(self) -> None:
+        if self.cases.num_rows:
+            return
+        if self.chosen.where or self.chosen.markets:
+            raise ForecastError(f"No open case matches {'--where' if self.chosen.where else '--market'}.")
+        raise ForecastError(
+            "No question is open. Run `forecast capture`, import questions with no outcome yet, or give --question."
+        )
+
+    def run_all(self) -> Iterator[tuple[str, RunSummary]]:
+        """A forecaster that cannot go on stops alone, since the others' chance to be live will not come again."""
+        for name, forecaster in self.forecasters.items():
+            waits = self.request.unattended and unfunded(self.home, forecaster)
+            try:
+                yield name, RunSummary(left=self.missing(name).num_rows, stopped=waits) if waits else self.run(name)
+            except ForecastError as error:
+                if not self.request.unattended:
+                    raise
+                yield name, RunSummary(left=self.missing(name).num_rows, stopped=str(error))
+
+
+def predicting(
+    home: Home,
+    models: Sequence[str] = (),
+    strategies: Sequence[str] = (),
+    bots: Sequence[str] = (),
+    forecasters: Sequence[str] = (),
+) -> tuple[str, ...]:
+    """Whose answers were asked for. Where nobody is named, those of [live], or failing that of [backtest]."""
+    if not (models or strategies or bots) and (listed := forecasters or home.settings.live.forecasters):
+        return tuple(dict.fromkeys(listed))
+    names = forecaster_names(home, models, strategies, bots, live=True)
+    added = {*BASELINES, *(member for name in names for member in forecaster_named(home, name, live=True).members)}
+    wanted = strategies or home.settings.backtest.strategies
+    own = [name for name in names if name not in added or name in bots or model_and_strategy(name)[1] in wanted]
+    if not own:
+        raise ForecastError("There is no forecaster. Name one with --model or --bot, or add one: see `forecast init`.")
+    return tuple(dict.fromkeys([*own, *forecasters]))
+
+
+def daily_prediction(home: Home, scope: str) -> tuple[Prediction, dict[str, str]]:
+    """What the daily loop is to run, and for each forecaster of [live] that the settings cannot make, the reason."""
+    settings, problems = home.settings.live, {}
+    for name in settings.forecasters:
+        try:
+            forecaster_named(home, name, live=True)
+        except ForecastError as error:
+            problems[name] = str(error)
+    names = tuple(name for name in settings.forecasters if name not in problems)
+    request = BacktestRequest(names, scope=scope, unattended=True)
+    return Prediction(home, request, OpenCases(settings.where, only_live=True), home.now()), problems
+
+
+def unanswered_today(home: Home, only_doable: bool = False) -> dict[str, str]:
+    """For each forecaster of [live] that has yet to answer a case which is still live, what it lacks.
+
+    `only_doable` leaves out those that wait for a change to the settings.
+    """
+    if not home.settings.live.forecasters:
+        return {}
+    planned, problems = daily_prediction(home, "")
+    lacking = {} if only_doable else problems
+    for name, forecaster in planned.forecasters.items():
+        if forecaster.model and (left := planned.missing(name).num_rows):
+            waits = unfunded(home, forecaster) or planned.held_back(name)
+            if not (waits and only_doable):
+                lacking[name] = f"{left:,} of {planned.cases.num_rows:,} cases left. {waits or ''}".strip()
+    return lacking

@@ -1,0 +1,126 @@
+"""`forecast predict`, `predict()` and their files."""
+
+import csv
+import io
+import json
+from datetime import timedelta
+
+import pytest
+
+import forecast_assets
+from forecast_assets.imports.forecastbench.load import import_forecastbench
+from forecast_assets.imports.user_files import import_file
+from forecast_assets.live.formats import as_csv
+from forecast_assets.live.open_cases import open_cases
+from forecast_assets.live.question import Question
+from forecast_assets.live.submission import submission
+from forecast_assets.sandbox.model_api import Scripted, default_answer, prompt_of
+from forecast_assets.store.seals import verify
+from forecast_assets_tests.rounds import market_question, resolution, series_question, write_round
+
+HOSTILE = "=1+1 \x1b[2J'; DROP TABLE cases; -- will it?"
+
+
+def asked_for(question_set):
+    """Every source, id and resolution date, read from the file itself."""
+    return {
+        (question["source"], question["id"], day)
+        for question in json.loads(question_set.read_bytes())["questions"]
+        for day in (question["resolution_dates"] if isinstance(question["resolution_dates"], list) else [None])
+    }
+
+
+def given_in(content):
+    return sorted((row["source"], row["id"], row["resolution_date"] or "") for row in content["forecasts"])
+
+
+def test_one_question_is_printed_sealed_and_settled_by_a_file(desk, forecast, tmp_path):
+    ran = forecast("predict", "--model", "web", "--question", HOSTILE, "--out", out := tmp_path / "answers.csv")
+    (row,) = csv.DictReader(io.StringIO(out.read_text()))
+    assert f"{float(row['probability']):.3f}" in ran.out and "DROP TABLE" in ran.out and "Live: 1 forecast" in ran.err
+    assert row["question"].startswith("'=1+1") and "\x1b" not in ran.out + out.read_text()
+    assert not verify(desk.home.store).unsealed
+
+    settled = tmp_path / "settled.csv"
+    settled.write_text(f"id,question,as_of,outcome\n{row['market_id']},Will it?,{row['as_of']},yes\n")
+    import_file(desk.home, "questions", settled)
+    assert desk.pairs("SELECT live, outcome FROM scores WHERE forecaster = 'web/direct'") == {True: 1}
+    assert len(desk.api.requests) == 1
+    assert "has settled" in forecast("predict", "--model", "m", "--question", HOSTILE, fails=True).err
+
+
+def test_every_type_is_answered_in_its_own_form(desk):
+    questions = [Question("Which?", ["Red", "Blue"]), Question("How far?", range_min=0, range_max="50", unit="km")]
+    questions.append(Question("When?", range_min="2090-01-01", range_max="2091-01-01"))
+    choice, number, day = (desk.predict("m/direct", chosen=open_cases(desk.home, q))[0] for q in questions)
+    assert list(choice["probabilities"]) == ["Red", "Blue"] and sum(choice["probabilities"].values()) == pytest.approx(
+        1
+    )
+    assert 0 < number["quantiles"][0.5] < 50 and len(number["cdf"]) == 201 and day["quantiles"][0.5].year == 2090
+    rows = list(csv.DictReader(io.StringIO(as_csv([choice, number, day]))))
+    assert [row["question_type"] for row in rows] == ["choice"] * 2 + ["numeric"] * 7 + ["date"] * 7
+    assert {row["live"] for row in rows} == {"true"}
+
+
+def test_a_function_predicts_from_python(desk):
+    def hunch(case, model):
+        return 0.25
+
+    answers = forecast_assets.predict(hunch, "undated", question="Will it rain?")
+    assert answers[["forecaster", "question", "probability", "live"]].to_numpy().tolist() == [
+        ["undated/hunch", "Will it rain?", 0.25, True]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--model", "m", "--format", "forecastbench"], "No ForecastBench round"),
+        (["--format", "forecastbench"], "one forecaster's answers"),
+        (["--question", "Will it?", "--out", "answers.xlsx"], "--out takes"),
+        (["--question", "Will it?", "--out", "/dev/null/answers.csv"], "Cannot write"),
+        (["--question", "Will it?", "--where", "true"], "takes no --where"),
+        (["--option", "Red"], "describe a --question"),
+        (["--model", "n"], "`m`|Choose from"),
+        (["--model", "m", "--dry-run"], "No question is open"),
+    ],
+)
+def test_a_mistake_is_named_before_any_call(desk, forecast, arguments, message):
+    error = forecast("predict", *arguments, fails=True).err
+    assert any(part in error for part in message.split("|")) and not desk.api.requests
+
+
+@pytest.mark.parametrize("days_ahead", [-3, 3])
+def test_a_submission_has_the_whole_round_or_names_what_it_lacks(desk, forecast, tmp_path, days_ahead):
+    due = desk.home.now().date() + timedelta(days=days_ahead)
+    dates, closes = [str(due + timedelta(days=n)) for n in (7, 30)], str(due + timedelta(days=60))
+    questions = [market_question(name, 0.3, closes=closes) for name in ("a:b/c", "hard", "settled")]
+    settled = [resolution("settled", 1.0, "2025-11-01")] if days_ahead < 0 else None
+    write_round(tmp_path, "2025-10-26", [market_question("earlier", 0.5, closes=closes)])
+    write_round(tmp_path, str(due), [*questions, series_question("x/y", 4.5, dates)], settled)
+    import_forecastbench(desk.home, tmp_path)
+
+    desk.api.answer = lambda body: Scripted(text="No idea.") if "Will hard" in prompt_of(body) else default_answer(body)
+    ran = forecast("predict", "--model", "m", "--format", "forecastbench", "--out", tmp_path)
+    assert "4 of the 5" in ran.err and "manifold hard: unreadable" in ran.err
+    content = json.loads((tmp_path / f"{due}.Anonymous.1.json").read_bytes())
+    assert list(content) == ["organization", "model", "model_organization", "question_set", "forecasts"]
+    assert content["question_set"] == f"{due}-llm.json"
+    series = [("fred", "x/y", day) for day in dates]
+    assert given_in(content) == [*series, ("manifold", "a:b/c", ""), ("manifold", "settled", "")]
+    assert desk.pairs("SELECT live, count(*) FROM forecasts WHERE model = 'm' GROUP BY ALL") == {days_ahead > 0: 5}
+
+
+def test_a_submission_for_a_real_round_has_every_id_and_date_and_imports_back(desk, shared, tmp_path):
+    name = "question_sets/2026-08-16-llm.json"
+    (copy := tmp_path / name).parent.mkdir()
+    copy.write_bytes((shared / "data/forecastbench/datasets" / name).read_bytes())
+    import_forecastbench(desk.home, tmp_path)
+    chosen = open_cases(desk.home, due=True)
+    made = submission(desk.home, chosen.due, "coin", desk.predict("coin", chosen=chosen))
+    assert not made.unanswered and len(made.content["forecasts"]) == len(wanted := asked_for(copy))
+    assert {(row["source"], row["id"], row["resolution_date"]) for row in made.content["forecasts"]} == wanted
+
+    (file := tmp_path / made.file_name).write_text(json.dumps(made.content))
+    import_file(desk.home, "forecasts", file)
+    assert desk.home.store.value("SELECT count(*) FROM forecasts WHERE NOT verified") == len(wanted)

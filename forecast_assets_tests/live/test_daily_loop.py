@@ -1,0 +1,103 @@
+"""The daily loop's live forecasts, in the sandbox."""
+
+import re
+from datetime import timedelta
+
+import dagster as dg
+import pytest
+
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.defs.daily_backtest import new_settlements
+from forecast_assets.defs.live import unanswered_cases
+from forecast_assets.evaluation.live_skill import live_skill
+from forecast_assets.home import Home
+from forecast_assets.live.prediction import daily_prediction
+from forecast_assets.sandbox.forecasters import answer
+from forecast_assets.sandbox.model_api import ModelApi, Scripted, prompt_of
+from forecast_assets.settings.live import LiveSettings
+from forecast_assets_tests.archives import add_questions
+from forecast_assets_tests.defs.daemon import Ticks, launch
+from forecast_assets_tests.exchanges import column, sandboxed
+
+NAMES = ["cheater/direct", "honest/direct"]
+
+
+def planted(played):
+    """`cheater` answers as of the day on which it is asked, whatever the case's date. Live, that is honest."""
+
+    def reply(body):
+        prompt = prompt_of(body)
+        if body["model"] == "cheater":
+            prompt = re.sub(r"(?<=It is now )\d{4}-\d\d-\d\d", f"{played.home.now():%Y-%m-%d}", prompt)
+        return answer(played.world, {"model": "synthetic-oracle", "messages": [{"role": "user", "content": prompt}]})
+
+    return reply
+
+
+def test_live_forecasts_of_every_type_are_scored_for_free_and_expose_a_cheater(home_path):
+    with ModelApi() as api:
+        served = {"base_url": api.base_url, "released": "2025-01-01", "usd_per_million_input": 0}
+        models = {name: served | {"model": name, "usd_per_million_output": 0} for name in ("cheater", "honest")}
+        tables = {"models": models, "live": {"forecasters": NAMES}, "capture": {"follow": {"events_per_day": 100}}}
+        with sandboxed(home_path, events_per_day=7, **tables) as played:
+            home, api.answer = played.home, planted(played)
+            played.capture(0, 14)
+            played.go_to(15, hour=1)
+            refresh_cases(home)
+            assert not any(done.stopped for _, done in daily_prediction(home, "day")[0].run_all())
+            live = column(home, "SELECT case_id FROM forecasts WHERE forecaster = ? AND live", NAMES[0])
+            calls = len(api.requests)
+
+            played.resolve(40)
+            scored = "SELECT DISTINCT question_type FROM typed_attempts WHERE live AND status = 'ok'"
+            assert set(column(home, scored)) == {"choice", "numeric", "date"} and len(api.requests) == calls
+            backtest = Backtest(home, BacktestRequest(tuple(NAMES)))
+            assert set(backtest.missing(NAMES[0])["case_id"].to_pylist()).isdisjoint(live)
+            assert all(backtest.run(name).answered for name in NAMES)
+
+    rows = {(row["forecaster"], row["question_type"], row["reference"]): row for row in live_skill(home)}
+    assert rows[NAMES[0], "binary", "market"]["finding"] == "worse_live"
+    assert not any(row["finding"] for key, row in rows.items() if key[0] == NAMES[1])
+    for kind, view, loss in (
+        ("binary", "scores", "brier"),
+        ("choice", "choice_scores", "brier"),
+        ("numeric", "numeric_scores", "crps"),
+    ):
+        sql = f"""
+            SELECT avg(m.{loss} - f.{loss}) FROM {view} f JOIN {view} m USING (case_id)
+            WHERE f.forecaster = ? AND m.forecaster = 'market' AND f.live AND f.matured
+        """
+        assert rows[NAMES[1], kind, "market"]["live_skill"] == pytest.approx(home.store.value(sql, [NAMES[1]]))
+
+
+def test_the_loop_keeps_to_the_daily_budget_and_makes_up_for_an_outage(desk):
+    def configured(budget):
+        settings = desk.home.settings
+        live = LiveSettings(forecasters=("web/direct", "m/mistyped"))
+        backtest = settings.backtest.model_copy(update={"daily_budget_usd": budget})
+        sources = settings.sources.model_copy(
+            update={"manifold": settings.sources.manifold.model_copy(update={"enabled": False})}
+        )
+        return Home(
+            desk.home.path, settings.model_copy(update={"live": live, "backtest": backtest, "sources": sources})
+        )
+
+    add_questions(desk.home, [desk.open_question("a"), desk.open_question("old", 30)], desk.home.now() - timedelta(1))
+    with dg.DagsterInstance.ephemeral() as instance:
+        assert dict(daily_prediction(configured(0), "day")[0].run_all())["web/direct"].left == 1
+        assert Ticks(unanswered_cases, configured(0), instance)() == [] and not desk.api.requests
+
+        home, usual = configured(1), desk.api.answer
+        desk.api.answer = lambda _: Scripted(status=401)
+        (request,) = Ticks(new_settlements, home, instance)()
+        run = launch(home, instance, "backtest_due", request)
+        (check,) = (check for check in run.get_asset_check_evaluations() if not check.passed)
+        assert run.success and "web/direct: 1 of 1 cases left" in check.description and "mistyped" in check.description
+
+        desk.api.answer = usual
+        (request,) = Ticks(unanswered_cases, home, instance)()
+        assert launch(home, instance, "predict", request).success
+        assert desk.pairs("SELECT market_id, live FROM forecasts WHERE model = 'web'") == {"test:a": True}
+        assert home.ledger.spent(f"daily:{home.store.value('SELECT max(predicted_at) FROM forecasts'):%Y-%m-%d}") > 0
+        assert Ticks(unanswered_cases, home, instance)() == []
