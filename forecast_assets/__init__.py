@@ -11,7 +11,8 @@ if TYPE_CHECKING:
     from forecast_assets.errors import ForecastError
     from forecast_assets.llm.errors import CallFailure
     from forecast_assets.llm.model import Model, Reply
-    from forecast_assets.llm.parsing import read_json, read_probability, read_reasoning, read_text, read_yes_no
+    from forecast_assets.llm.parsing import read_answer, read_json, read_probability, read_reasoning, read_text, read_yes_no
+    from forecast_assets.strategies.answer_format import answer_format
     from forecast_assets.strategies.custom import strategy
 
 __all__ = [
@@ -21,10 +22,12 @@ __all__ = [
     "ForecastError",
     "Model",
     "Reply",
+    "answer_format",
     "backtest",
     "connect",
     "import_documents",
     "import_wikipedia",
+    "read_answer",
     "read_json",
     "read_probability",
     "read_reasoning",
@@ -43,7 +46,8 @@ _NAMES_BY_MODULE = {
     "errors": ("ForecastError",),
     "llm.errors": ("CallFailure",),
     "llm.model": ("Model", "Reply"),
-    "llm.parsing": ("read_json", "read_probability", "read_reasoning", "read_text", "read_yes_no"),
+    "llm.parsing": ("read_answer", "read_json", "read_probability", "read_reasoning", "read_text", "read_yes_no"),
+    "strategies.answer_format": ("answer_format",),
     "strategies.custom": ("strategy",),
 }
 

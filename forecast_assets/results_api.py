@@ -38,7 +38,7 @@ class Evaluation:
     _results: Results
 
     def table(self, view: str) -> pd.DataFrame:
-        """Any other table of the evaluation, such as `slices`, `reliability` or `funnel`."""
+        """Any other table of the evaluation, such as `slices`, `funnel`, `choice_leaderboard` or `numeric_leaderboard`."""
         return self._results.frame(view)
 
     def __repr__(self) -> str:
@@ -60,6 +60,7 @@ def compare(
     """The test of one pair, with the columns of `comparisons`, and `notes` on the chosen cases.
 
     If the two share both priced and unpriced cases, `other_kind` holds the test on the second kind.
+    `other_types` lists the tests on choice, numeric and date cases, if they share those too.
     """
     opened = Home(home)
     sample = pair_sample(opened, a, b, where, split)

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.backtesting.typed_answers import baseline_rows
 from forecast_assets.home import Home
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS
@@ -22,7 +23,7 @@ _CASES = """
     SELECT case_id, market_id, source, as_of, price, c.input_hash,
         if(s.input_hash = c.input_hash, s.probability, NULL) AS stored
     FROM built_cases c SEMI JOIN wanted USING (case_id) LEFT JOIN stored s USING (case_id)
-    WHERE $every OR s.input_hash IS DISTINCT FROM c.input_hash
+    WHERE question_type = 'binary' AND ($every OR s.input_hash IS DISTINCT FROM c.input_hash)
 """
 _HISTORY = """
     SELECT case_id, source, outcome, learnable_at FROM case_outcomes WHERE excluded IS NULL AND learnable_at IS NOT NULL
@@ -34,8 +35,9 @@ def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunS
     strategy, who = forecaster.strategy, {"forecaster": forecaster.name, "version": forecaster.version}
     assert isinstance(strategy, Computed)
     cases = home.store.frame(_CASES, who | {"every": strategy.reads_history}, selected=selected.select(["case_id"]))
+    typed = pd.DataFrame(baseline_rows(home.store, strategy, who, selected))
     if cases.empty:
-        return RunSummary()
+        return RunSummary() if typed.empty else store_changes(home.store, typed)
     answers = strategy.compute(cases, home.store.frame(_HISTORY) if strategy.reads_history else pd.DataFrame())
     rows = cases[["case_id", "market_id", "input_hash"]].assign(
         **who,
@@ -44,7 +46,7 @@ def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunS
         error_kind=answers["skipped"],
         cost_usd=0.0,
     )
-    return store_changes(home.store, rows[rows["probability"] != cases["stored"]])
+    return store_changes(home.store, pd.concat([rows[rows["probability"] != cases["stored"]], typed]))
 
 
 def store_changes(store: Store, rows: pd.DataFrame) -> RunSummary:

@@ -10,6 +10,7 @@ import pyarrow as pa
 from forecast_assets.backtesting.computed import store_changes
 from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.backtesting.typed_answers import ensemble_rows
 from forecast_assets.choosing.names import stored_versions
 from forecast_assets.home import Home
 from forecast_assets.store.sql import literal
@@ -26,6 +27,7 @@ _ANSWERS = """
         SELECT f.*, member FROM forecast_versions f JOIN versions USING (forecaster, version)
         SEMI JOIN (
             SELECT case_id, forecaster, version FROM attempts WHERE forecaster IN ({members})
+            UNION ALL SELECT case_id, forecaster, version FROM typed_attempts WHERE forecaster IN ({members})
             UNION ALL SELECT case_id, forecaster, version FROM predicted, versions
         ) USING (case_id, forecaster, version)
         WHERE forecaster IN ({members})
@@ -43,8 +45,9 @@ _ANSWERS = """
         if(bool_or(g.input_hash <> c.input_hash) OVER (PARTITION BY c.case_id), c.context_hash, c.input_hash)
             AS input_hash,
         coalesce(bool_or(g.live_only) OVER (PARTITION BY c.case_id), false) AS live_only,
-        m.member, coalesce(g.status, 'missing') AS status, g.probability, g.error_kind
-    FROM case_outcomes c
+        m.member, coalesce(g.status, 'missing') AS status, g.probability, g.error_kind,
+        coalesce(g.probabilities, g.cdf) AS shares
+    FROM all_outcomes c
     LEFT JOIN wanted w USING (case_id)
     CROSS JOIN (SELECT unnest($members) AS member) m
     LEFT JOIN given g ON g.case_id = c.case_id AND g.member = m.member
@@ -73,7 +76,7 @@ def run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> RunSu
     cases = given.drop_duplicates("case_id").set_index("case_id", drop=False).rename_axis(None)
     answers = given.pivot(index="case_id", columns="member", values="probability").reindex(columns=names).dropna()
 
-    rows = _unanswerable(given)
+    rows = pd.concat([_unanswerable(given), ensemble_rows(store, forecaster.strategy, given, len(names))])
     if len(answers):
         computed = forecaster.strategy.compute(cases.loc[answers.index], answers)
         status = computed["skipped"].isna().map({True: "ok", False: "skipped"})

@@ -3,13 +3,15 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 
 from forecast_assets.answers import checked_answer
 from forecast_assets.case import Forecast, Market
 from forecast_assets.store.store import Store
-from forecast_assets.store.typed_columns import answer_columns, question_fields
+from forecast_assets.store.typed_columns import answer_columns, market_of
 from forecast_assets.strategies.base import Computed
+from forecast_assets.strategies.derived import Derived
 
 Row = dict[str, Any]
 
@@ -18,7 +20,7 @@ _UNANSWERED = """
         SELECT case_id, input_hash FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
     ),
     wanted AS (SELECT case_id FROM selected UNION ALL SELECT case_id FROM stored)
-    FROM cases SEMI JOIN wanted USING (case_id) ANTI JOIN stored USING (case_id, input_hash)
+    FROM built_cases SEMI JOIN wanted USING (case_id) ANTI JOIN stored USING (case_id, input_hash)
     WHERE question_type <> 'binary'
 """
 
@@ -33,9 +35,18 @@ def baseline_rows(store: Store, baseline: Computed, who: Mapping[str, str], sele
     return rows
 
 
-def market_of(case: Row) -> Market:
-    """The form of a row of `cases`, without its wording."""
-    return Market(market_id=case["market_id"], question="", **question_fields(case))
+def ensemble_rows(store: Store, derived: Derived, given: pd.DataFrame, members: int) -> pd.DataFrame:
+    """By case_id, the answer to each case for which all members have `shares`: their probabilities or CDF."""
+    shares: dict[str, list[Any]] = {}
+    for case_id, answer in given.loc[given["shares"].notna(), ["case_id", "shares"]].itertuples(index=False):
+        shares.setdefault(case_id, []).append(answer)
+    complete = [case_id for case_id, answers in shares.items() if len(answers) == members]
+    sql = "FROM built_cases SEMI JOIN complete USING (case_id)"
+    rows = {}
+    for case in store.rows(sql, complete=pa.table({"case_id": complete})) if complete else ():
+        market = market_of(case)
+        rows[case["case_id"]] = answered_or_skipped(market, derived.typed(market, shares[case["case_id"]]))
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def answered_or_skipped(market: Market, answer: Forecast | str) -> Row:

@@ -4,11 +4,13 @@ import textwrap
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
-from forecast_assets.cli.output import print_table, say
-from forecast_assets.evaluation.caveats import caveats, left_out, skill_meaning, tests_used
+from forecast_assets.cli.output import dollars, figure, print_columns, say
+from forecast_assets.cli.typed_leaderboards import print_typed_tables
+from forecast_assets.evaluation.caveats import caveats, left_out, provenance, skill_meaning, tests_used, typed_caveats
 from forecast_assets.evaluation.headline import headline, lead_in_words, what_would_settle
 from forecast_assets.evaluation.lead import Lead
-from forecast_assets.evaluation.results import MOST_ROWS, QUESTIONS, RankGroup, Results, Row, featured
+from forecast_assets.evaluation.results import MOST_ROWS, RankGroup, Results, Row, featured, loss_of, questions_of
+from forecast_assets.evaluation.typed.results import typed_legend, typed_results
 from forecast_assets.utils.phrases import counted
 
 if TYPE_CHECKING:
@@ -46,16 +48,25 @@ def print_results(
         shown += [row["forecaster"] for row in rows]
         say(f"\n{results.title(group)}" + f" ({len(rows)} of {len(group.rows):,})" * (len(rows) < len(group.rows)))
         _print_group(results, group, rows)
+    typed = {own: print_typed_tables(own, every, including) for own in ([] if brief else typed_results(results))}
     say()
-    paragraph(_legend(results, groups, shown))
-    notes = list(caveats(results, shown))
+    paragraph(_legend(results, groups, shown, [group for own in typed for group in own.groups]))
+    # With no binary score at all, each forecaster would be listed as having none.
+    notes = list(caveats(results, shown)) if groups or not typed else []
+    if typed:
+        paragraph(typed_legend(list(typed)))
+    for own, names in typed.items():
+        said = [*tests_used(own, own.groups), *provenance(own.board)]
+        notes += [note for note in said if note not in (*notes, *tests_used(results, groups))]
+        notes += [f"{own.name}: {note[0].lower()}{note[1:]}" for note in typed_caveats(own, names)]
     if not brief:
         notes = [*tests_used(results, groups), *notes, left_out(results, groups)]
     for note in filter(None, notes):
         paragraph(note)
-    if len(shown) < sum(len(group.rows) for group in results.groups):
+    if any(len(names) < sum(len(group.rows) for group in own.groups) for own, names in {results: shown, **typed}.items()):
+        everyone = {row["forecaster"] for own in (results, *typed) for row in own.scored}
         command = "--all" if results.sample else "`forecast evaluate --all`"
-        say(f"{command} prints every table in full, with {counted(len(results.scored), 'forecaster')}.")
+        say(f"{command} prints every table in full, with {counted(len(everyone), 'forecaster')}.")
 
 
 def print_pair(home: "Home", a: str, b: str) -> None:
@@ -64,7 +75,7 @@ def print_pair(home: "Home", a: str, b: str) -> None:
 
     results, lead = Results(home), Lead(a, compare(home, a, b))
     paragraph(
-        f"On {QUESTIONS[lead.pair['case_kind']]}, {a} has a Brier of {lead.pair['brier_a']:.4f} and {b} of "
+        f"On {questions_of(lead.pair)}, {a} has a {loss_of(lead.pair)} of {lead.pair['brier_a']:.4f} and {b} of "
         f"{lead.pair['brier_b']:.4f}. The lead of the first is {lead_in_words(results, lead)}. "
         f"{what_would_settle(results, lead)}"
     )
@@ -82,37 +93,28 @@ def _print_group(results: Results, group: RankGroup, rows: list[Row]) -> None:
         "forecaster": [row["forecaster"] for row in rows],
         "cases": [f"{row['n']:,}" for row in rows],
         "events": [f"{row['events']:,}" for row in rows],
-        "brier": [_figure(row["brier"], ".4f") for row in rows],
+        "brier": [figure(row["brier"], ".4f") for row in rows],
     }
     if group.priced:
         leads = list(map(results.against_market(group).get, columns["forecaster"]))
-        columns["skill"] = [_figure(row["edge"], "+z.4f") for row in rows]
+        columns["skill"] = [figure(row["edge"], "+z.4f") for row in rows]
         columns[f"{results.confidence} interval"] = [lead and lead.span for lead in leads]
         columns["vs market (own test)"] = [lead and lead.short_verdict for lead in leads]
     else:
         indexes = results.indexes(group)
-        columns["index"] = [_figure(indexes.get(name, {}).get("brier_index"), ".1f") for name in columns["forecaster"]]
+        columns["index"] = [figure(indexes.get(name, {}).get("brier_index"), ".1f") for name in columns["forecaster"]]
     # These two cover all of a forecaster's cases, so they are printed once, in the group that ranks it.
     here = [row if row["rank_group"] == group.number else {} for row in board]
     columns["failed"] = [row.get("failed") or None for row in here]
-    columns["cost"] = [_dollars(row.get("cost_usd")) for row in here]
-    filled = {header: cells for header, cells in columns.items() if any(cells)}
-    print_table(list(filled), zip(*filled.values(), strict=True))
+    columns["cost"] = [dollars(row.get("cost_usd")) for row in here]
+    print_columns(columns)
 
 
-def _legend(results: Results, groups: Sequence[RankGroup], shown: list[str]) -> str:
+def _legend(results: Results, groups: Sequence[RankGroup], shown: list[str], typed: Sequence[RankGroup]) -> str:
     parts = (
         f"Scores are on {results.cases}, weighed equally.",
-        any(row["could_be_best"] for group in groups for row in group.rows) and "* could be best.",
+        any(row["could_be_best"] for group in (*groups, *typed) for row in group.rows) and "* could be best.",
         any(group.priced for group in groups) and skill_meaning(results, shown),
         not all(group.priced for group in groups) and "The Index allows for difficulty: 100 is perfect, 50 is a coin.",
     )
     return " ".join(part for part in parts if part)
-
-
-def _figure(value: float | None, style: str) -> str | None:
-    return None if value is None else format(value, style)
-
-
-def _dollars(cost: float | None) -> str | None:
-    return None if not cost else f"${cost:,.4f}" if cost < 0.1 else f"${cost:,.2f}"

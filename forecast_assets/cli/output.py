@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from forecast_assets.utils.safe_text import terminal_safe
@@ -27,6 +27,20 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     cells = [[_cell(value) for value in row] for row in rows]
     aligned = ["right" if all(map(_NUMBER.fullmatch, column)) else "left" for column in zip(*cells, strict=True)]
     say(tabulate.tabulate(cells, list(map(_cell, headers)), disable_numparse=True, colalign=aligned))
+
+
+def print_columns(columns: Mapping[str, Sequence[Any]]) -> None:
+    """A table of the columns that have something in them."""
+    filled = {header: cells for header, cells in columns.items() if any(cells)}
+    print_table(list(filled), zip(*filled.values(), strict=True))
+
+
+def figure(value: float | None, style: str) -> str | None:
+    return None if value is None else format(value, style)
+
+
+def dollars(cost: float | None) -> str | None:
+    return None if not cost else f"${cost:,.4f}" if cost < 0.1 else f"${cost:,.2f}"
 
 
 def _cell(value: Any) -> str:

@@ -9,11 +9,11 @@ import pyarrow as pa
 
 from forecast_assets.choosing.names import PREVIOUS, Row
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.compare import compare_in
+from forecast_assets.evaluation.compare import compare_in, tests_in
 from forecast_assets.evaluation.headline import lead_in_words
 from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
-from forecast_assets.evaluation.results import QUESTIONS, Results
+from forecast_assets.evaluation.results import loss_of, questions_of, Results
 from forecast_assets.home import Home
 from forecast_assets.strategies.baselines import BASELINES
 
@@ -62,11 +62,11 @@ def edit_in_words(home: Home, edit: Edit) -> Iterator[str]:
         yield f"{opening}: they share no scored case in this run.{remedy}"
         return
     results = Results(home, sample=edit.sample)
-    pairs = [pair for pair in (edit.pair, edit.pair["other_kind"]) if pair]
+    pairs = tests_in(edit.pair)
     for pair in pairs:
-        cases = f"{pair['n']:,} cases" + f" of {QUESTIONS[pair['case_kind']]}" * (len(pairs) > 1)
+        cases = f"{pair['n']:,} cases" + f" of {questions_of(pair)}" * (len(pairs) > 1 or "question_type" in pair)
         yield (
-            f"{opening if pair is edit.pair else 'Besides'}: Brier went from {pair['brier_b']:.4f} to "
+            f"{opening if pair is edit.pair else 'Besides'}: {loss_of(pair)} went from {pair['brier_b']:.4f} to "
             f"{pair['brier_a']:.4f} on the same {cases}. "
             f"The new version's lead is {lead_in_words(results, Lead(name, pair))}."
         )

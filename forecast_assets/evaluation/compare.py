@@ -4,9 +4,12 @@ from dataclasses import replace
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.comparisons import FIXED, SEQUENTIAL, Look, Pair, corrected
+from forecast_assets.evaluation.panel import Cases, Entrant
 from forecast_assets.evaluation.rank_groups import case_kinds
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.evaluation.scoring import Row
+from forecast_assets.evaluation.typed.panel import TypedCases
+from forecast_assets.evaluation.typed.tables import types_in
 from forecast_assets.home import Home
 
 
@@ -14,6 +17,7 @@ def compare(home: Home, a: str, b: str, where: str | None = None, split: str | N
     """A row like those of `comparisons`, from the records as they are now. Each name may be `name@version`.
 
     It is that of the priced cases, unless too few of them are shared. `other_kind` holds the other row, or None.
+    Choice, numeric and date cases have rows with a `question_type`, listed under `other_types` unless they come first.
     The test is the fixed one, unless the settings ask for the sequential one everywhere.
     """
     return compare_in(home, pair_sample(home, a, b, where, split), a, b)
@@ -30,23 +34,36 @@ def pair_sample(home: Home, a: str, b: str, where: str | None, split: str | None
 def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
     """As `compare`, for two of a sample's versions. On the test, it allows for each other version that has seen it."""
     sample = replace(sample, versions={name: sample.versions[name] for name in (a, b)})
-    panel, settings = sample.panel(home), home.settings.evaluation
+    settings = home.settings.evaluation
     settings = settings.model_copy(update={"test": SEQUENTIAL if settings.test == SEQUENTIAL else FIXED})
-    entrants = one, other = sorted(panel.entrants, key=lambda entrant: entrant.name != a)
-    rows: list[Row] = [
-        sample.labelled(corrected([Look.at(pair, None, settings)], sample.others_seen, settings, None)[0])
-        | {"case_kind": kind}
-        for kind, wanted in case_kinds(panel.cases).items()
-        if (pair := Pair.of(one, other, one.scored.where(wanted), other.scored, settings))
-    ]
+    rows: list[Row] = []
+    answered: list[Entrant] = []
+    for of_type in (Cases, *types_in(home)):
+        panel = sample.panel(home, kind=of_type)
+        one, other = sorted(panel.entrants, key=lambda entrant: entrant.name != a)
+        answered += one, other
+        rows += [
+            sample.labelled(corrected([Look.at(pair, None, settings)], sample.others_seen, settings, None)[0])
+            | {"case_kind": kind}
+            | ({"question_type": panel.cases.question_type} if isinstance(panel.cases, TypedCases) else {})
+            for kind, wanted in case_kinds(panel.cases).items()
+            if (pair := Pair.of(one, other, one.scored.where(wanted), other.scored, settings))
+        ]
     if not rows:
-        counts = " and ".join(f"{len(entrant.scored):,}" for entrant in entrants)
+        counts = " and ".join(f"{sum(len(own.scored) for own in answered if own.name == name):,}" for name in (a, b))
         waiting = " Early cases wait until they mature, unless backtest.include_early is set."
-        early = not home.settings.backtest.include_early and all(len(entrant.early) for entrant in entrants)
+        early = not home.settings.backtest.include_early and {own.name for own in answered if len(own.early)} == {a, b}
         among = " among those chosen" * (sample.cases is not None)
         raise ForecastError(
             f"`{a}` and `{b}` share no scored case{among} (they have {counts}), "
             f"so they cannot be compared.{waiting * early}"
         )
     main, *rest = sorted(rows, key=lambda row: -min(row["events"], settings.min_events))
-    return main | {"other_kind": rest[0] if rest else None}
+    alike = [row for row in rest if row.get("question_type") == main.get("question_type")]
+    other_types = [row for row in rest if row not in alike]
+    return main | {"other_kind": alike[0] if alike else None} | ({"other_types": other_types} if other_types else {})
+
+
+def tests_in(compared: Row) -> list[Row]:
+    """Each row in what `compare` returns, the main one first."""
+    return [row for row in (compared, compared["other_kind"], *compared.get("other_types", ())) if row]

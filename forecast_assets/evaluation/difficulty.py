@@ -21,19 +21,27 @@ from forecast_assets.settings.evaluation import EvaluationSettings
 
 @dataclass(frozen=True)
 class Difficulty:
-    """How hard one group's cases are. The first two arrays cover every case, and mean nothing outside the group."""
+    """How hard one group's cases are. Arrays cover every case, and mean nothing outside the group."""
 
     group: LinkedGroup
     of_case: np.ndarray
-    # The price, or else the mean forecast.
-    consensus: np.ndarray
     # How a change in one member's residuals (row) moves each member's score (column) by way of the fit.
     feedback: np.ndarray | None = None
 
     @classmethod
     def of(cls, group: LinkedGroup) -> "Difficulty":
         cases = group.members[0].answers.cases
-        return cls(group, cases.market_brier, cases.price) if group.kind == PRICED else _fit(group)
+        return cls(group, cases.market_brier) if group.kind == PRICED else _fit(group)
+
+    def consensus(self) -> np.ndarray:
+        """The price, or else the mean forecast."""
+        members = self.group.members
+        cases = members[0].answers.cases
+        if self.group.kind == PRICED:
+            return cases.price
+        fitted = [member.answers for member in members if not member.is_baseline] or [m.answers for m in members]
+        at, said = np.concatenate([own.at for own in fitted]), np.concatenate([own.probability for own in fitted])
+        return (np.bincount(at, said, cases.size) / np.maximum(np.bincount(at, minlength=cases.size), 1)).clip(0, 1)
 
     def edges(self) -> np.ndarray:
         """Per member, by how much its Brier is below the difficulty of its cases. On priced cases this is skill."""
@@ -103,7 +111,7 @@ def _fit(group: LinkedGroup) -> Difficulty:
     feedback = np.zeros((len(members), len(members)))
     feedback[is_fitted] = inverse @ (overlap / sizes[:, np.newaxis] - overall_weight).T
     of_case = case_means([answers.brier - effect for answers, effect in zip(fitted, effects, strict=True)])
-    return Difficulty(group, of_case, case_means([answers.probability for answers in fitted]).clip(0, 1), feedback)
+    return Difficulty(group, of_case, feedback)
 
 
 def _scores(difficulty: Difficulty) -> dict[str, _Score]:
@@ -128,7 +136,7 @@ def _scores(difficulty: Difficulty) -> dict[str, _Score]:
 
 def _floors(difficulty: Difficulty) -> Iterator[float]:
     """Each member's variance if the truth lay midway between its forecasts and the consensus."""
-    pool, consensus = difficulty.group.at, difficulty.consensus
+    pool, consensus = difficulty.group.at, difficulty.consensus()
     market = difficulty.group.members[0].answers.cases.market
     # A slope says how far the score moves if a case comes out YES instead of NO. Every case moves the group's level.
     level_slope = (1 - 2 * consensus) / len(pool)

@@ -10,17 +10,26 @@ from forecast_assets.evaluation.leaderboard import leaderboard, main_comparisons
 from forecast_assets.evaluation.pair_choice import choose_pairs
 from forecast_assets.evaluation.panel import Panel, read_panel
 from forecast_assets.evaluation.rank_groups import rank_groups
+from forecast_assets.evaluation.ranking import ranked_groups
 from forecast_assets.evaluation.scoring import Row, summary
 from forecast_assets.evaluation.standings import standings
+from forecast_assets.evaluation.typed.tables import typed_tables, types_in
 from forecast_assets.home import Home
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.tables import results
+from forecast_assets.store.tables.typed_results import TYPED_RESULTS
 
 
 def evaluate(home: Home) -> dict[str, list[Row]]:
     """Bring the result tables up to date, and return their rows by name. One that is unchanged is not written."""
     earlier = home.store.rows(f"SELECT {', '.join(REMEMBERED)} FROM comparisons_by_kind")
     tables = result_tables(read_panel(home), home.settings.evaluation, home.store.now(), earlier)
+    panels = (read_panel(home, kind=kind) for kind in types_in(home))
+    looks = f"SELECT {', '.join(REMEMBERED)} FROM typed_comparisons WHERE question_type = ?"
+    tables |= typed_tables(panels, home.settings.evaluation, home.store.now(), lambda of: home.store.rows(looks, [of]))
+    for table in reversed(TYPED_RESULTS):
+        if tables[table.name] or home.store.files.of(table):
+            home.store.publish(table, tables[table.name])
     # The leaderboard comes last, so that whoever sees a new one finds the tables behind it.
     for table in reversed(results.RESULTS):
         home.store.publish(table, tables[table.name])
@@ -35,13 +44,7 @@ def result_tables(
     `earlier` is `comparisons_by_kind` as of the last look at the same panel, and `now` dates any new winner.
     """
     difficulties = [Difficulty.of(group) for group in rank_groups(panel, settings)]
-    ranked: list[Row] = []
-    pairs: list[Row] = []
-    for number, difficulty in enumerate(difficulties, 1):
-        own_pairs, own_standings = _rank(difficulty, number, settings, now, earlier)
-        label = {"rank_group": number, "case_kind": difficulty.group.kind}
-        pairs += [label | row for row in own_pairs]
-        ranked += [label | row for row in own_standings]
+    ranked, pairs = ranked_groups(difficulties, settings, now, earlier)
     adjusted = adjusted_scores(difficulties, settings)
     wholes = {entrant.name: summary(entrant.scored, settings) for entrant in panel.entrants}
     return {
@@ -54,23 +57,3 @@ def result_tables(
         results.RELIABILITY.name: reliability(panel),
         results.FUNNEL.name: funnel(panel),
     }
-
-
-def _rank(
-    difficulty: Difficulty, number: int, settings: EvaluationSettings, now: datetime, earlier: Sequence[Row]
-) -> tuple[list[Row], list[Row]]:
-    """One group's comparisons and standings."""
-    members, edges = difficulty.group.members, difficulty.edges()
-    place = {member.name: position for position, member in enumerate(members)}
-    baselines = {member.name for member in members if member.is_baseline}
-    last_look = {
-        (row["a"], row["b"]): row
-        for row in earlier
-        if row["case_kind"] == difficulty.group.kind and row["a"] in place and row["b"] in place
-        # Two baselines meet in every group, each time on other cases.
-        if row["rank_group"] == number or not {row["a"], row["b"]} <= baselines
-    }
-    won = [(place[a], place[b]) for (a, b), row in last_look.items() if row["winner"]]
-    chosen, untested = choose_pairs(members, edges, won, settings)
-    pairs = comparisons(members, chosen, untested, last_look, settings, now)
-    return pairs, standings(members, edges, pairs, untested, settings)

@@ -9,7 +9,9 @@ from forecast_assets.evaluation.comparisons import FIXED
 from forecast_assets.evaluation.evaluate import result_tables
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.evaluation.results import Results
+from forecast_assets.evaluation.typed.tables import typed_tables, types_in
 from forecast_assets.home import Home
+from forecast_assets.store.tables import typed_results as typed
 from forecast_assets.store.tables.results import COMPARISONS, COMPARISONS_BY_KIND, LEADERBOARD
 
 
@@ -19,10 +21,13 @@ def filtered_results(home: Home, sample: Sample) -> Results:
         # A split's sample is fixed beforehand, and is meant to be looked at once.
         settings = settings.model_copy(update={"test": FIXED})
     tables = result_tables(sample.panel(home), settings, home.store.now())
+    panels = (sample.panel(home, kind=kind) for kind in types_in(home))
+    tables |= typed_tables(panels, settings, home.store.now(), lambda _: ())
     if sample.exploratory:
-        for table in (COMPARISONS, COMPARISONS_BY_KIND):
+        for table in (COMPARISONS, COMPARISONS_BY_KIND, typed.COMPARISONS):
             tables[table.name] = [sample.labelled(pair) for pair in tables[table.name]]
-        for row in tables[LEADERBOARD.name]:
+        boards = (LEADERBOARD, typed.CHOICE_LEADERBOARD, typed.NUMERIC_LEADERBOARD)
+        for row in (row for board in boards for row in tables[board.name]):
             row["market_verdict"] = row["market_verdict"] and f"{row['market_verdict']} (exploratory)"
     return Results(home, tables, sample)
 

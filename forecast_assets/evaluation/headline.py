@@ -9,25 +9,28 @@ from collections.abc import Iterator, Sequence
 from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.paired import rounded_up
 from forecast_assets.evaluation.results import MARKET, RankGroup, Results, is_users
+from forecast_assets.evaluation.typed.results import typed_results
 from forecast_assets.utils.phrases import counted, listed
 
 MOST_NAMES = 3
 
 
 def headline(results: Results, groups: Sequence[RankGroup] | None = None) -> list[str]:
-    """Short paragraphs, of which the first is the answer. By default on the first priced and first unpriced group."""
-    answer, *details = _paragraphs(results, groups or results.first_groups)
+    """Short paragraphs, of which the first is the answer. By default on the first group of each kind and type."""
+    races = [_Race(results, group) for group in groups or results.first_groups]
+    if not groups:
+        races += [_Race(typed, group) for typed in typed_results(results) for group in typed.groups[:1]]
+    answer, *details = _paragraphs(results, races)
     if not (sample := results.sample):
         return [answer, *details]
     unshown = "These verdicts do not allow for every version that has seen the test. `forecast compare` does."
     return [sample.label + answer, *details, *sample.notes(), *[unshown] * bool(sample.others_seen)]
 
 
-def _paragraphs(results: Results, groups: Sequence[RankGroup]) -> list[str]:
-    if not groups:
+def _paragraphs(results: Results, races: Sequence["_Race"]) -> list[str]:
+    if not races:
         outdated = "These results were computed by an earlier release. Run `forecast evaluate`."
         return [outdated if results.scored else "There are no scored forecasts yet."]
-    races = [_Race(results, group) for group in groups]
     advice = [what_would_settle(results, race.lead) if race.lead else "" for race in races]
     shared = len(races) > 1 and len(set(advice)) == 1
     paragraphs: list[str] = []
@@ -106,11 +109,11 @@ class _Race:
         self.lead = next((self.leads[name] for name in rivals if name in self.leads), None)
 
     def answer(self) -> str:
-        subject = "Its Brier lead"
+        subject = f"Its {self.results.loss} lead"
         apart = sum(group.priced == self.group.priced and bool(group.members) for group in self.results.groups) > 1
         if not self.leader["rank"]:
             ranked = "only the baselines have" if self.group.rows[0]["rank"] else "nobody has"
-            standing, subject = f"{ranked} a rank so far", f"The Brier lead of {self.name}"
+            standing, subject = f"{ranked} a rank so far", f"The {self.results.loss} lead of {self.name}"
         elif self.above:
             standing = f"{_called(self.above[0]['forecaster'])} leads, and {self.name} comes closest"
             standing += " in its rank group" * apart

@@ -24,7 +24,16 @@ def leaderboard(
     settings: EvaluationSettings,
 ) -> list[Row]:
     """Ranked forecasters first, group by group. `wholes` are their summaries, `pairs` is `comparisons_by_kind`."""
-    index, standing = broadest(adjusted, settings), _main_standings(standings)
+    index, standing = broadest(adjusted, settings), standing_columns(panel, standings, pairs, settings)
+    # In this order, since the leaderboard's n and events are not those of one index group.
+    return in_order([index.get(e.name, {}) | wholes[e.name] | _row(e) | standing[e.name] for e in panel.entrants])
+
+
+def standing_columns(
+    panel: Panel, standings: Sequence[Row], pairs: Sequence[Row], settings: EvaluationSettings
+) -> dict[str, Row]:
+    """Per forecaster, its rank or why it has none, and its verdict against the market."""
+    standing = _main_standings(standings)
     markets = {entrant.name for entrant in panel.entrants if entrant.about["kind"] == "market"}
     against_market = {
         pair[side]: pair["verdict"]
@@ -32,16 +41,15 @@ def leaderboard(
         for side, other in ("ab", "ba")
         if pair[other] in markets
     }
-    rows = [
-        # In this order, since the leaderboard's n and events are not those of one index group.
-        index.get(entrant.name, {})
-        | wholes[entrant.name]
-        | _row(entrant)
-        | {name: standing.get(entrant.name, {}).get(name) for name in _STANDING}
+    return {
+        entrant.name: {name: standing.get(entrant.name, {}).get(name) for name in _STANDING}
         | ({} if entrant.name in standing else {"unranked": _why_unscored(entrant, settings)})
         | {"market_verdict": against_market.get(entrant.name)}
         for entrant in panel.entrants
-    ]
+    }
+
+
+def in_order(rows: Sequence[Row]) -> list[Row]:
     return sorted(rows, key=_order)
 
 
@@ -69,17 +77,25 @@ def _order(row: Row) -> tuple[bool, float, float, float]:
 def _row(entrant: Entrant) -> Row:
     scored = entrant.scored
     return {
-        **{name: entrant.about[name] for name in ("forecaster", "model", "strategy", "version", "verified")},
+        **common_columns(entrant),
         **scoring.reweighted_briers(scored),
         **scoring.calibration(scored.probability, scored.outcome),
         **siblings.incoherence(scored),
         **siblings.returns(scored),
+        "halves": int(np.count_nonzero(scored.probability == 0.5)),
+    }
+
+
+def common_columns(entrant: Entrant) -> Row:
+    """Those that every type's leaderboard has."""
+    scored = entrant.scored
+    return {
+        **{name: entrant.about[name] for name in ("forecaster", "model", "strategy", "version", "verified")},
         "role": entrant.role,
         "failed": entrant.failed,
         "cost_usd": entrant.cost_usd,
         "early": len(entrant.early),
         "overdue": entrant.overdue,
-        "halves": int(np.count_nonzero(scored.probability == 0.5)),
         "include_early": scored.cases.include_early,
         "before_release": int(entrant.before_release[scored.at].sum()),
     }

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 
+from forecast_assets.evaluation.compare import tests_in
 from forecast_assets.evaluation.headline import what_would_settle
 from forecast_assets.evaluation.lead import Lead
-from forecast_assets.evaluation.results import QUESTIONS, Results, Row
+from forecast_assets.evaluation.results import Results, Row, loss_of, questions_of
 
 _ERRORS = {"event": "clustered by event", "as_of": "clustered by event and week", "floor": "allowing for long shots"}
 
 
 def pair_verdicts(results: Results, pair: Row) -> list[tuple[str, Lead]]:
     """A verdict for each kind of case that the two share. `pair` is what `compare` returns."""
-    leads = [Lead(pair["a"], row) for row in (pair, pair["other_kind"]) if row]
+    leads = [Lead(pair["a"], row) for row in tests_in(pair)]
+    named = len(leads) > 1 or "question_type" in pair
     label = "SYNTHETIC: " * results.home.synthetic + (results.sample.label if results.sample else "")
     return [
-        (label + f"On {QUESTIONS[lead.pair['case_kind']]}: " * (len(leads) > 1) + lead.pair["verdict"], lead)
+        (label + f"On {questions_of(lead.pair)}: " * named + lead.pair["verdict"], lead)
         for lead in leads
     ]
 
@@ -22,8 +24,8 @@ def pair_verdicts(results: Results, pair: Row) -> list[tuple[str, Lead]]:
 def pair_figures(results: Results, lead: Lead) -> Iterator[tuple[str, str]]:
     pair = lead.pair
     yield "shared", f"{pair['n']:,} cases in {lead.sample}"
-    yield f"Brier of {pair['a']}", f"{pair['brier_a']:.4f}"
-    yield f"Brier of {pair['b']}", f"{pair['brier_b']:.4f}"
+    yield f"{loss_of(pair)} of {pair['a']}", f"{pair['brier_a']:.4f}"
+    yield f"{loss_of(pair)} of {pair['b']}", f"{pair['brier_b']:.4f}"
     if pair["price_age_days"] is not None:
         yield "mean age of the price", f"{pair['price_age_days']:.1f} days"
     interval = f"{results.confidence} interval {lead.span}; " if lead.span else ""

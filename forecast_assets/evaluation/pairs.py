@@ -1,5 +1,7 @@
 """The paired test of two sets of answers, on the cases that both hold."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from forecast_assets.evaluation.jackknife import floor_variances
@@ -16,7 +18,7 @@ def shared_answers(a: Answers, b: Answers) -> tuple[Answers, Answers]:
     in_a = place[b.at]
     shared = in_a >= 0
     b = b if shared.all() else b[shared]
-    return Answers(a.cases, b.at, a.probability[in_a[shared]]), b
+    return replace(a, at=b.at, probability=a.probability[in_a[shared]]), b
 
 
 def paired_answers(a: Answers, b: Answers, settings: EvaluationSettings) -> PairedTest:
@@ -30,7 +32,7 @@ def paired_answers(a: Answers, b: Answers, settings: EvaluationSettings) -> Pair
 def paired_parts(a: Answers, b: Answers, starts: np.ndarray, settings: EvaluationSettings) -> list[PairedTest]:
     """A test for each run of answers that begins at one of `starts`. Both sides hold the same cases."""
     cases = a.cases
-    floors = floor_variances(floor_terms(a.probability, b.probability), cases.market[a.at], starts)
+    floors = a.floors(b, starts)
     asked = np.zeros((len(starts), cases.day.max() + 1), dtype=bool)
     asked[np.repeat(np.arange(len(starts)), np.diff(starts, append=len(a))), cases.day[a.at]] = True
     days = asked.sum(axis=1).tolist()

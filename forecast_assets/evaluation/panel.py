@@ -15,11 +15,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.evaluation.jackknife import Cells, run_starts, weeks
+from forecast_assets.evaluation.jackknife import Cells, floor_variances, run_starts, weeks
+from forecast_assets.evaluation.paired import floor_terms
 from forecast_assets.home import Home
 from forecast_assets.store.sql import scan, visible
 from forecast_assets.store.tables.forecasts import FORECASTS
-from forecast_assets.store.views.scores import LIVE, NOT_LIVE
+from forecast_assets.store.views.scores import LIVE, NOT_LIVE, STALE
 
 BASELINES = ("market", "base-rate", "coin")
 # Run here, imported from the user's files, published by others, and the baselines. Earlier ones are shown first.
@@ -30,8 +31,8 @@ _NUMBER_CASES = """
     CREATE TEMP TABLE numbered AS
     SELECT (row_number() OVER (ORDER BY event_id, as_of, case_id) - 1)::INT AS place, case_id, event_id, source, domain,
         market_id, as_of, close_at, outcome, price, price_age_days, bid, ask, price_flag, event_kind, rung, matured,
-        quotes_odds, {excluded} AS excluded, input_hash, context_hash, live_until{more}
-    FROM case_outcomes
+        quotes_odds, {excluded} AS excluded, input_hash, context_hash, answer_form, live_until{more}
+    FROM {outcomes}
 """
 # Such a case stays among the cases, so that the funnel counts it and its siblings do not pass for a whole event.
 NOT_CHOSEN = "not_chosen"
@@ -40,13 +41,13 @@ _CASES = """
     SELECT coalesce(event_id <> lag(event_id) OVER (ORDER BY place), false) AS new_event, market_id, source, domain,
         as_of, epoch(close_at - as_of) / 86400 AS horizon_days, outcome::DOUBLE AS outcome, price, price_age_days,
         bid, ask, price_flag IS NOT NULL AS flagged, event_kind = 'mutually_exclusive' AS exclusive,
-        CASE WHEN event_kind = 'ladder' THEN rung END AS rung, matured, quotes_odds, excluded
+        CASE WHEN event_kind = 'ladder' THEN rung END AS rung, matured, quotes_odds, excluded{more}
     FROM numbered ORDER BY place
 """
 _FORECASTS = f"""
-    SELECT who.number, c.place, f.recorded_at, f.probability, f.cost_usd, {LIVE} AS live, CASE
+    SELECT who.number, c.place, f.recorded_at, f.{{answer}} AS answer, f.cost_usd, {LIVE} AS live, CASE
         WHEN {NOT_LIVE} THEN 'not_live'
-        WHEN f.input_hash NOT IN (c.input_hash, c.context_hash) THEN 'stale'
+        WHEN {STALE.format(form="c.answer_form")} THEN 'stale'
         WHEN f.status = 'skipped' THEN coalesce(f.error_kind, 'skipped')
         WHEN f.status = 'failed' THEN 'failed'
     END AS unscored
@@ -78,6 +79,11 @@ class Labels:
 class Cases:
     """Every case, in order of event and as_of. A missing number is NaN."""
 
+    # Where they are read from, the column of `forecasts` that answers them, and what else a subclass reads.
+    outcomes = "(SELECT *, NULL::VARCHAR AS answer_form FROM case_outcomes)"
+    answer = "probability"
+    columns: tuple[str, ...] = ()
+
     def __init__(self, rows: pa.Table, include_early: bool) -> None:
         def column(name: str) -> np.ndarray:
             return rows[name].to_numpy()
@@ -107,6 +113,9 @@ class Cases:
         self.priced = ~np.isnan(self.price)
         self.market_brier = (self.price - self.outcome) ** 2
 
+    def answers(self, at: np.ndarray, given: pa.ChunkedArray) -> "Answers":
+        return Answers(self, at, given.to_numpy())
+
     def days(self, at: np.ndarray) -> int:
         """On how many days those cases were asked."""
         return int(np.count_nonzero(np.bincount(self.day[at])))
@@ -124,7 +133,7 @@ class Answers:
         return len(self.at)
 
     def __getitem__(self, which: np.ndarray) -> "Answers":
-        return Answers(self.cases, self.at[which], self.probability[which])
+        return type(self)(self.cases, self.at[which], self.probability[which])
 
     def where(self, wanted: np.ndarray) -> "Answers":
         """Those whose case is true in a mask over all cases."""
@@ -138,6 +147,10 @@ class Answers:
     @cached_property
     def brier(self) -> np.ndarray:
         return (self.probability - self.outcome) ** 2
+
+    def floors(self, other: "Answers", starts: np.ndarray) -> np.ndarray:
+        """Per run of answers, the least variance of its mean difference from the other's, on the same cases."""
+        return floor_variances(floor_terms(self.probability, other.probability), self.cases.market[self.at], starts)
 
     @cached_property
     def events(self) -> int:
@@ -200,10 +213,11 @@ def read_panel(
     forecasters: Sequence[dict[str, Any]] | None = None,
     extra: Sequence[str] = (),
     chosen: pa.Table | None = None,
+    kind: type[Cases] = Cases,
 ) -> Panel:
     """The answers of the given rows of `forecasters`, or else of every current one that is not hidden or time-blind.
 
-    Given `chosen`, a case whose case_id it lacks is excluded.
+    Given `chosen`, a case whose case_id it lacks is excluded. `kind` decides the type of question.
     """
     about = home.store.rows(CURRENT) if forecasters is None else forecasters
     who = pa.table(
@@ -214,17 +228,19 @@ def read_panel(
     )
     files = home.store.files
     forecasts = _FORECASTS.format(
+        answer=kind.answer,
         forecasts=scan(files, FORECASTS, large=True),
         visible=visible(files, FORECASTS),
         chosen="" if chosen is None else f" AND c.excluded IS DISTINCT FROM '{NOT_CHOSEN}'",
     )
     excluded, inputs = ("excluded", {}) if chosen is None else (_UNLESS_CHOSEN, {"chosen": chosen})
-    with home.store.session("case_outcomes", who=who, **inputs) as session:
-        more_columns = "".join(f", {name} AS extra_{name}" for name in extra)
-        session.execute(_NUMBER_CASES.format(excluded=excluded, more=more_columns))
+    with home.store.session(kind.outcomes, who=who, **inputs) as session:
+        own_columns = "".join(f", {name}" for name in kind.columns)
+        more_columns = own_columns + "".join(f", {name} AS extra_{name}" for name in extra)
+        session.execute(_NUMBER_CASES.format(outcomes=kind.outcomes, excluded=excluded, more=more_columns))
         listed = ", ".join(f"extra_{name} AS {name}" for name in extra)
         more = session.sql(f"SELECT {listed} FROM numbered ORDER BY place").to_arrow_table() if extra else None
-        cases = Cases(session.sql(_CASES).to_arrow_table(), home.settings.backtest.include_early)
+        cases = kind(session.sql(_CASES.format(more=own_columns)).to_arrow_table(), home.settings.backtest.include_early)
         pieces: list[list[pa.RecordBatch]] = [[] for _ in about]
         reader = session.sql(forecasts).to_arrow_reader(250_000)
         for batch in reader:
@@ -261,7 +277,8 @@ def _entrant(cases: Cases, about: dict[str, Any], history: pa.Table) -> Entrant:
     )
     left_out["not_answered" if imported else "not_run"] += int(takeable.sum() - takeable[at].sum())
 
-    answers = Answers(cases, at, latest["probability"].to_numpy())[ok & takeable[at]]
+    kept = ok & takeable[at]
+    answers = cases.answers(at[kept], latest["answer"].filter(kept))
     may_score = at[ok] if imported else ~too_soon
     return Entrant(
         about,

@@ -10,7 +10,7 @@ from forecast_assets.choosing import split as splits
 from forecast_assets.choosing.cases import matching_cases
 from forecast_assets.choosing.names import Row, shown_name, versions_named
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.panel import BASELINES, CURRENT, Panel, read_panel
+from forecast_assets.evaluation.panel import BASELINES, CURRENT, Cases, Panel, read_panel
 from forecast_assets.home import Home
 
 
@@ -97,9 +97,9 @@ class Sample:
         """Only those of its cases that are given, such as the ones that a run's --limit took."""
         return replace(self, cases=cases.select(["case_id"]))
 
-    def panel(self, home: Home, extra: Sequence[str] = ()) -> Panel:
+    def panel(self, home: Home, extra: Sequence[str] = (), kind: type[Cases] = Cases) -> Panel:
         names = sorted(self.versions)
-        panel = read_panel(home, [self.versions[name] for name in names], extra, self.cases)
+        panel = read_panel(home, [self.versions[name] for name in names], extra, self.cases, kind)
         entrants = [
             replace(entrant, about=entrant.about | {"forecaster": name})
             for name, entrant in zip(names, panel.entrants, strict=True)

@@ -18,10 +18,22 @@ Row = dict[str, Any]
 
 MARKET = "market"
 QUESTIONS = {"priced": "market questions", "unpriced": "unpriced questions"}
+TYPED_QUESTIONS = {"choice": "multiple-choice questions", "numeric": "numeric and date questions"}
 MOST_ROWS = 20
 MOST_GROUPS = 4
 _LEADERS = 3
 _USERS_ROLES = ("own", "imported")
+
+
+def questions_of(row: Row) -> str:
+    """What a row of standings or comparisons is about, in words."""
+    if kind := row.get("question_type"):
+        return TYPED_QUESTIONS[kind] + " with no crowd forecast" * (row["case_kind"] != "priced")
+    return QUESTIONS[row["case_kind"]]
+
+
+def loss_of(row: Row) -> str:
+    return "CRPS" if row.get("question_type") == "numeric" else "Brier"
 
 
 def is_users(row: Row) -> bool:
@@ -58,7 +70,7 @@ class RankGroup:
 
     @property
     def questions(self) -> str:
-        return QUESTIONS[self.rows[0]["case_kind"]]
+        return questions_of(self.rows[0])
 
     @property
     def members(self) -> list[Row]:
@@ -72,10 +84,13 @@ class Results:
     `sample` is set if they are about chosen cases or forecasters. Whoever reads past the tables must then keep to it.
     """
 
+    loss = "Brier"
+    board_view = "leaderboard"
+
     def __init__(
         self, home: "Home", tables: "Mapping[str, Rows] | None" = None, sample: "Sample | None" = None
     ) -> None:
-        self.home, self._tables, self.sample = home, tables or {}, sample
+        self.home, self.tables, self.sample = home, tables or {}, sample
         self.settings = home.settings.evaluation
         self.confidence = f"{100 * (1 - self.settings.alpha):g}%"
         self._leads: dict[tuple[int, str], dict[str, Lead]] = {}
@@ -83,12 +98,16 @@ class Results:
 
     def rows(self, view: str, order: str | None = None, where: str = "true", *values: Any) -> list[Row]:
         """`view`, `order` and `where` are the program's own text. `values` fill the parameters in `where`."""
-        given = {"given": self._given[view]} if view in self._tables else {}
-        query = f"SELECT * FROM {'given' if given else view} WHERE {where}" + (f" ORDER BY {order}" if order else "")
+        source, given = self.source(view)
+        query = f"SELECT * FROM {source} WHERE {where}" + (f" ORDER BY {order}" if order else "")
         return self.home.store.rows(query, list(values), **given)
 
+    def source(self, view: str) -> tuple[str, dict[str, Any]]:
+        """A FROM item for a table of results, and its inputs."""
+        return ("given", {"given": self._given[view]}) if view in self.tables else (view, {})
+
     def frame(self, view: str) -> "pd.DataFrame":
-        if view in self._tables:
+        if view in self.tables:
             return self.home.store.frame("SELECT * EXCLUDE (known_at) FROM given", given=self._given[view])
         return self.home.store.frame(f"FROM {view}")
 
@@ -122,7 +141,7 @@ class Results:
         from forecast_assets.store.rows import conform
         from forecast_assets.store.tables import all_tables
 
-        return {name: conform(all_tables()[name], rows, self.home.now()) for name, rows in self._tables.items()}
+        return {name: conform(all_tables()[name], rows, self.home.now()) for name, rows in self.tables.items()}
 
     @cached_property
     def board(self) -> list[Row]:

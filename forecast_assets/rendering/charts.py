@@ -66,11 +66,11 @@ def line_plot(title: str, points: Sequence[Point], plane: Plane, caption: str = 
     return Plot(title, alt, draw, caption, _data(points, plane))
 
 
-def reliability_plot(title: str, bins: Sequence[dict[str, Any]], caption: str) -> Plot:
+def reliability_plot(title: str, bins: Sequence[dict[str, Any]], caption: str, y_label: str = "Share that resolved YES") -> Plot:
     said, happened, counts = ([row[name] for row in bins] for name in ("mean_probability", "yes_rate", "n"))
 
     def draw(width: int) -> Figure:
-        plane = Plane("Forecast probability", "Share that resolved YES", None, (-0.05, 1.05), (-0.07, 1.07))
+        plane = Plane("Forecast probability", y_label, None, (-0.05, 1.05), (-0.07, 1.07))
         figure, axes = _plane(width, plane, height=200 if width == NARROW else 340)
         axes.set(xticks=[0, 0.25, 0.5, 0.75, 1], yticks=[0, 0.25, 0.5, 0.75, 1])
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")

@@ -1,6 +1,7 @@
 """Where every case went, and where the cases came from."""
 
 from forecast_assets.evaluation.results import Results
+from forecast_assets.evaluation.typed.results import typed_results
 from forecast_assets.rendering.blocks import Block, Notes, PageSection, Plots, Row, count, figure, grouped, table, text
 from forecast_assets.rendering.charts import funnel_plot
 from forecast_assets.report.standings import NAME
@@ -18,6 +19,9 @@ _REASONS = {
     "partial": ("Partial", "the market settled between YES and NO"),
     "scalar": ("Scalar", "the market settled at a number"),
     "disputed": ("Disputed", "the settlement is contested"),
+    "option_added_later": ("Option added later", "the option that came true was not listed at the time"),
+    "no_winner": ("No winner", "every option settled NO"),
+    "several_winners": ("Several winners", "more than one option settled YES"),
     "before_release": ("Before release", "the model was released later, and may know the outcome"),
     "before_cutoff": ("Before cutoff", "the case precedes the model's stated knowledge cutoff"),
     "before_prompt": ("Before its prompt", "the prompt was learned later"),
@@ -27,7 +31,7 @@ _REASONS = {
     "not_run": ("Not run", "the forecaster has not been asked"),
     "not_answered": ("Not answered", "the imported forecasts do not cover it"),
     "stale": ("Stale", "an import changed the case after it was answered"),
-    "failed": ("Failed", "the reply gave no probability. A failure is never scored as 50%"),
+    "failed": ("Failed", "the reply gave no usable answer. A failure is never scored as 50%"),
     "early": ("Early", "the market settled before its scheduled close. Most such are YES, so they wait until then"),
 }
 
@@ -37,7 +41,7 @@ def funnel(results: Results, sources: list[Row]) -> PageSection:
     common = steps.pop(None, [])
     total = next((rows[0]["reached"] for rows in (common, *steps.values()) if rows), 0)
     if not total:
-        return PageSection("funnel", "Funnel", ["No case has been left out or scored."])
+        return PageSection("funnel", "Funnel", [f"No {'binary ' * bool(typed_results(results))}case has been left out or scored."])
     bars = [("All cases", total)] + [
         (f"less {row['cases']:,} {_name(row['reason']).lower()}", row["reached"] - row["cases"]) for row in common
     ]
@@ -51,8 +55,9 @@ def funnel(results: Results, sources: list[Row]) -> PageSection:
     fields = (NAME, count("Eligible", "eligible"), *(count(_name(r), r) for r in ("scored", *own)))
     shown = {row["forecaster"] for row in results.featured()}
     reasons = dict.fromkeys([*(row["reason"] for row in common), *own])
+    which = " that is binary" * bool(typed_results(results))
     blocks: list[Block] = [
-        f"Every case is accounted for. {bars[-1][1]:,} of the {total:,} are eligible. For each forecaster, those "
+        f"Every case{which} is accounted for. {bars[-1][1]:,} of the {total:,} are eligible. For each forecaster, those "
         "are then scored, or left out for a stated reason.",
         Plots([funnel_plot("From all cases to the eligible ones", bars)] if common else []),
         table("Each forecaster's cases", [row for row in rows if row["forecaster"] in shown], fields),

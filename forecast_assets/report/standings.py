@@ -53,7 +53,7 @@ def leaderboard(results: Results) -> PageSection:
     )
     blocks: list[Block] = [reading]
     for group in results.main_groups:
-        blocks += _group(results, group)
+        blocks += group_blocks(results, group)
     if others := [row for group in results.groups if group not in results.main_groups for row in _rows(results, group)]:
         fields = (NAME, count("Group", "rank_group"), text("Cases", "case_kind"), *_fields(results)[1:])
         blocks += [Heading("Other groups"), left_out(results, results.main_groups)]
@@ -62,7 +62,7 @@ def leaderboard(results: Results) -> PageSection:
     return PageSection("leaderboard", "Leaderboard", list(filter(None, blocks)))
 
 
-def _group(results: Results, group: RankGroup) -> Iterator[Block]:
+def group_blocks(results: Results, group: RankGroup) -> Iterator[Block]:
     rows = _rows(results, group)
     shown = featured(rows)
     plot = _skill_plot(results, shown, len(rows)) if group.priced else _index_plot(results, shown, len(rows))
@@ -103,7 +103,7 @@ def _fields(results: Results) -> tuple[Field, ...]:
         *(NAME, count("Rank", "rank"), signed("Skill", "skill"), interval(results.confidence)),
         ("Against the market", lambda row: row["lead"].short_verdict if row["lead"] else ""),
         *(figure("Index", "index", ".1f"), interval(results.confidence, "index_", ".1f")),
-        *(("Could be best", lambda row: best[row["could_be_best"]]), figure("Brier", "brier")),
+        *(("Could be best", lambda row: best[row["could_be_best"]]), figure(results.loss, "brier")),
         *(count("Events", "events"), count("Dates", "distinct_dates")),
         ("Kind", lambda row: "run here" if row["role"] == "own" else row["role"]),
     )

@@ -6,6 +6,7 @@ from string import ascii_uppercase
 from forecast_assets.evaluation.caveats import caveats, tests_used
 from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.results import RankGroup, Results, featured
+from forecast_assets.evaluation.typed.results import typed_results
 from forecast_assets.rendering.blocks import (
     Block,
     Field,
@@ -37,6 +38,8 @@ def verdicts(results: Results, headline: Sequence[str]) -> PageSection:
         )
         shown = [row["forecaster"] for group in results.main_groups for row in featured(group.rows)]
         blocks.append(Notes([terms, *tests_used(results, results.groups), *caveats(results, shown)]))
+    elif typed_results(results):
+        blocks.append("No binary question is scored. Each other type has its own section.")
     elif results.board:
         blocks.append(
             "Forecasts are scored once their markets have settled and closed. The funnel says where they are."

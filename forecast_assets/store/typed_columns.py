@@ -35,6 +35,11 @@ def question_fields(row: Mapping[str, Any]) -> dict[str, Any]:
     return fields | {"open_lower": row["open_lower"], "open_upper": row["open_upper"], "unit": row["unit"] or ""}
 
 
+def market_of(case: Mapping[str, Any]) -> Market:
+    """The type, options or range, and crowd of a row of `cases`, without its wording."""
+    return Market(market_id=case["market_id"], question="", **question_fields(case))
+
+
 def outcome_columns(market: Market, outcome: str | float | datetime) -> dict[str, Any]:
     """The columns of `resolutions` for an option, a number or a date. Raises ValueError if it cannot be the outcome."""
     if market.question_type == "choice":

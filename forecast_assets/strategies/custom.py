@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import numbers
 import traceback
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +12,8 @@ from typing import Any, ClassVar, TypeVar, get_type_hints, overload
 
 from pydantic import Field, PydanticUserError, ValidationError, create_model
 
-from forecast_assets.case import Case, Forecast
+from forecast_assets.answers import InvalidAnswer, checked_answer
+from forecast_assets.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, TransportFailure
 from forecast_assets.llm.model import Backend, Model, Reply, Request
@@ -34,16 +35,18 @@ _USUAL_INSTRUCTION_TOKENS, _USUAL_REPLY_TOKENS = 100, 300
 @overload
 def strategy(function: F, /) -> F: ...
 @overload
-def strategy(*, name: str | None = None, calls: float = 1, **defaults: Any) -> Callable[[F], F]: ...
-def strategy(function: Any = None, /, *, name: str | None = None, calls: float = 1, **defaults: Any) -> Any:
+def strategy(*, name: str | None = None, calls: float = 1, question_types: str | Sequence[str] = "binary", **defaults: Any) -> Callable[[F], F]: ...
+def strategy(function: Any = None, /, *, name: str | None = None, calls: float = 1, question_types: str | Sequence[str] = "binary", **defaults: Any) -> Any:
     """Make `function(case, model)` a strategy. It may be `async`, and returns a probability of YES or a `Forecast`.
 
     `name` defaults to the function's. `calls` is its usual number of calls per case, for estimates. `defaults` are its
     defaults for the common options, such as `context="rag"`. Its further parameters become options of their own.
+    `question_types` lists the types that it answers, or is "all". It then returns a probability per option for a
+    choice, and a value per quantile for a number or date.
     """
 
     def mark(function: F) -> F:
-        setattr(function, MARK, _new_kind(function, name, calls, defaults))
+        setattr(function, MARK, _new_kind(function, name, calls, defaults, question_types))
         return function
 
     return mark if function is None else mark(function)
@@ -71,9 +74,9 @@ class Custom(Strategy):
         model = replace(model, backend=watch)
         try:
             if inspect.iscoroutinefunction(function):
-                return _as_forecast(await function(case, model, **self._own))
+                return _as_forecast(case, await function(case, model, **self._own))
             blocking = BlockingModel.of(model, asyncio.get_running_loop())
-            return _as_forecast(await in_thread(lambda: function(case, blocking, **self._own)))
+            return _as_forecast(case, await in_thread(lambda: function(case, blocking, **self._own)))
         except CallFailure:
             raise
         except (Exception, SystemExit, asyncio.CancelledError) as error:
@@ -93,6 +96,8 @@ class Custom(Strategy):
         # Defaults given to the decorator are part of the version too.
         common = Options(**self.options.model_dump(include=set(Options.model_fields)))
         defaults = common.model_dump(include={"context", "snapshots", "show_price", "samples"}, exclude_defaults=True)
+        if self.question_types != ("binary",):
+            defaults["question_types"] = self.question_types
         return defaults | super().chosen() | {"source": self.source}
 
 
@@ -119,11 +124,16 @@ class _Watch:
             raise
 
 
-def _as_forecast(returned: Any) -> Forecast:
+def _as_forecast(case: Case, returned: Any) -> Forecast:
     if isinstance(returned, Forecast):
         if not isinstance(returned.reasoning, str | None) or not 0 <= returned.cost_share <= 1:
             raise CallFailure("exception", "a Forecast's reasoning must be text, and its cost_share from 0 to 1")
-        return replace(returned, probability=float(returned.yes), prompt_id=None)
+        returned = replace(returned, prompt_id=None)
+    if isinstance(returned, Forecast) or case.question_type != "binary":
+        try:
+            return checked_answer(case.market, returned)
+        except InvalidAnswer as error:
+            raise CallFailure("exception", f"the strategy's answer does not fit: {error}") from None
     if isinstance(returned, bool) or not isinstance(returned, numbers.Real) or not 0 <= float(returned) <= 1:
         if inspect.iscoroutine(returned):
             returned.close()
@@ -137,7 +147,7 @@ def _place(error: BaseException, function: Callable[..., Any]) -> str:
     return f" at {Path(file).name}:{lines[-1]}" if lines else ""
 
 
-def _new_kind(function: Any, name: str | None, calls: float, defaults: dict[str, Any]) -> type[Strategy]:
+def _new_kind(function: Any, name: str | None, calls: float, defaults: dict[str, Any], types: str | Sequence[str] = "binary") -> type[Strategy]:
     if not inspect.isfunction(function):
         raise ForecastError(f'@strategy goes on a function, not on {function!r}. To name it: @strategy(name="...").')
     name = name or function.__name__.strip("<>")
@@ -145,6 +155,9 @@ def _new_kind(function: Any, name: str | None, calls: float, defaults: dict[str,
         raise ForecastError(f"A strategy cannot be named `{name}`: leave out [ ] / | and @.")
     if not (isinstance(calls, int | float) and 0 <= calls < float("inf")):
         raise ForecastError(f"Strategy `{name}`: `calls` must be a number, 0 or more.")
+    named = QUESTION_TYPES if types == "all" else tuple(types) if isinstance(types, list | tuple) else (types,)
+    if not named or any(kind not in QUESTION_TYPES for kind in named):
+        raise ForecastError(f'Strategy `{name}`: `question_types` is "all", or some of {", ".join(QUESTION_TYPES)}.')
     try:
         common = Options.model_validate(defaults)
         fields: dict[str, Any] = {key: _with_default(key, getattr(common, key)) for key in defaults}
@@ -154,6 +167,7 @@ def _new_kind(function: Any, name: str | None, calls: float, defaults: dict[str,
     except (PydanticUserError, NameError) as error:
         raise ForecastError(f"Strategy `{name}` has a parameter that cannot be an option: {error}") from None
     about = {"kind": name, "function": function, "calls": calls, "options_type": options_type}
+    about["question_types"] = tuple(kind for kind in QUESTION_TYPES if kind in named)
     return type("Own", (Custom,), about | {"__doc__": function.__doc__ or "Your own function."})
 
 

@@ -7,6 +7,14 @@ from forecast_assets.store.views.scores import ATTEMPTS, BEFORE_RELEASE, IN_TIME
 
 # Where in a tail the PIT falls: seeded by the case, so that it is the same in every query.
 TAIL_DRAW = "md5_number_lower(case_id) / 2 ** 64"
+# The two losses of a row of typed_attempts, multiplied out so that they need no loop over a list.
+_REACHED = f"least(greatest(ceil(round({BINS} * position, 9)), 0), {BINS + 1})::INT"
+CHOICE_BRIER = """greatest(
+    0, list_inner_product(probabilities, probabilities) - 2 * probabilities[list_position(options, outcome_option)] + 1
+) / 2"""
+CRPS = f"""greatest(
+    0, list_inner_product(cdf, cdf) - 2 * coalesce(list_sum(cdf[{_REACHED} + 1:]), 0) + {BINS + 1} - {_REACHED}
+) / {BINS + 1}"""
 _ABOUT = """matured, before_release, quotes_odds, close_at, resolved_at, origin, model, strategy, kind, version,
             verified, time_blind, cost_usd, live"""
 
@@ -43,7 +51,7 @@ CHOICE_SCORES = View(
     sql=f"""
         SELECT case_id, market_id, event_id, source, domain, as_of, forecaster, options, probabilities, outcome_option,
             probabilities[list_position(options, outcome_option)] AS probability,
-            greatest(0, list_inner_product(probabilities, probabilities) - 2 * probability + 1) / 2 AS brier,
+            {CHOICE_BRIER} AS brier,
             -ln(greatest(probability, {LOG_SCORE_CLIP})) AS log_score,
             100 * (1 - log_score / ln(len(options))) AS baseline_score, {_ABOUT}
         FROM typed_attempts WHERE current AND status = 'ok' AND question_type = 'choice'
@@ -61,8 +69,7 @@ NUMERIC_SCORES = View(
     },
     sql=f"""
         WITH placed AS (
-            SELECT *, least(greatest(ceil(round({BINS} * position, 9)), 0), {BINS + 1})::INT AS reached,
-                least(greatest(reached, 1), {BINS}) AS bin,
+            SELECT *, least(greatest({_REACHED}, 1), {BINS}) AS bin,
                 CASE WHEN position < 0 THEN 0 WHEN position > 1 THEN cdf[-1] ELSE cdf[bin] END AS below,
                 CASE WHEN position < 0 THEN cdf[1] WHEN position > 1 THEN 1 ELSE cdf[bin + 1] END - below AS mass,
                 position BETWEEN 0 AND 1 AS inside,
@@ -71,9 +78,7 @@ NUMERIC_SCORES = View(
         )
         SELECT case_id, market_id, event_id, source, domain, as_of, question_type, forecaster, quantiles,
             quantile_values, outcome_value, position,
-            greatest(
-                0, list_inner_product(cdf, cdf) - 2 * coalesce(list_sum(cdf[reached + 1:]), 0) + {BINS + 1} - reached
-            ) / {BINS + 1} AS crps,
+            {CRPS} AS crps,
             50 * ln(if(mass > 0, mass, NULL) / uniform_mass) AS baseline_score,
             below + mass * if(inside, {BINS} * position - bin + 1, {TAIL_DRAW}) AS pit, {_ABOUT}
         FROM placed
