@@ -99,7 +99,9 @@ def main() -> None:
     trials = parser.parse_args().trials
     with tempfile.TemporaryDirectory() as scratch:
         cases = design(Path(scratch))
-    print(", ".join(f"{count // MARKETS_EACH} {side}" for side, count in sorted(Counter(cases.split).items())), "events")
+    print(
+        ", ".join(f"{count // MARKETS_EACH} {side}" for side, count in sorted(Counter(cases.split).items())), "events"
+    )
     false_wins, power = win_rates(cases, trials), win_rates(cases, trials, one_is_better=True)
     for way in false_wins:
         print(f"{way:32} false wins {false_wins[way]:5.1%}   wins when one prompt is better {power[way]:5.1%}")

@@ -23,7 +23,8 @@ STRATEGY = '[strategies.edited]\nkind = "direct"\nprompt = "prompt.jinja"\n'
 WAYS = {"with --split dev": ("--split", "dev"), "with no split, which also refreshes the stored leaderboard": ()}
 ANSWERS = """
     SELECT case_id, market_id, forecaster, version, 'ok' AS status,
-        least(1, greatest(0, price + (hash(case_id, forecaster) % 1001 / 1000 - 0.5) * (0.2 + hash(forecaster) % 50 / 100)))
+        least(1, greatest(0, price + (hash(case_id, forecaster) % 1001 / 1000 - 0.5)
+            * (0.2 + hash(forecaster) % 50 / 100)))
             AS probability
     FROM built_cases, current_forecasters ORDER BY forecaster, case_id
 """

@@ -5,13 +5,33 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from forecast_assets.analysis import connect
-    from forecast_assets.api import backtest
+    from forecast_assets.api import backtest, predict
     from forecast_assets.case import Case, Forecast
     from forecast_assets.corpus_api import import_documents, import_wikipedia, search
     from forecast_assets.errors import ForecastError
+    from forecast_assets.import_api import import_forecasts, import_questions, import_snapshots
+    from forecast_assets.live.question import Question
     from forecast_assets.llm.errors import CallFailure
     from forecast_assets.llm.model import Model, Reply
-    from forecast_assets.llm.parsing import read_answer, read_json, read_probability, read_reasoning, read_text, read_yes_no
+    from forecast_assets.llm.parsing import (
+        read_answer,
+        read_json,
+        read_probability,
+        read_reasoning,
+        read_text,
+        read_yes_no,
+    )
+    from forecast_assets.results_api import (
+        compare,
+        costliest,
+        diff,
+        evaluate,
+        export_results,
+        hide,
+        split,
+        versions,
+        write_report,
+    )
     from forecast_assets.strategies.answer_format import answer_format
     from forecast_assets.strategies.custom import strategy
 
@@ -21,12 +41,23 @@ __all__ = [
     "Forecast",
     "ForecastError",
     "Model",
+    "Question",
     "Reply",
     "answer_format",
     "backtest",
+    "compare",
     "connect",
+    "costliest",
+    "diff",
+    "evaluate",
+    "export_results",
+    "hide",
     "import_documents",
+    "import_forecasts",
+    "import_questions",
+    "import_snapshots",
     "import_wikipedia",
+    "predict",
     "read_answer",
     "read_json",
     "read_probability",
@@ -34,19 +65,35 @@ __all__ = [
     "read_text",
     "read_yes_no",
     "search",
+    "split",
     "strategy",
+    "versions",
+    "write_report",
 ]
 
 # Imported on first use, since the command line starts here too and must answer `--help` at once.
 _NAMES_BY_MODULE = {
     "analysis": ("connect",),
-    "api": ("backtest",),
+    "api": ("backtest", "predict"),
     "case": ("Case", "Forecast"),
     "corpus_api": ("import_documents", "import_wikipedia", "search"),
     "errors": ("ForecastError",),
+    "import_api": ("import_forecasts", "import_questions", "import_snapshots"),
+    "live.question": ("Question",),
     "llm.errors": ("CallFailure",),
     "llm.model": ("Model", "Reply"),
     "llm.parsing": ("read_answer", "read_json", "read_probability", "read_reasoning", "read_text", "read_yes_no"),
+    "results_api": (
+        "compare",
+        "costliest",
+        "diff",
+        "evaluate",
+        "export_results",
+        "hide",
+        "split",
+        "versions",
+        "write_report",
+    ),
     "strategies.answer_format": ("answer_format",),
     "strategies.custom": ("strategy",),
 }

@@ -1,16 +1,14 @@
 """`import_questions`, `import_forecasts` and `import_snapshots`: their commands, from a script or a notebook."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.home import Home
 from forecast_assets.imports.options import Imported, ImportOptions, raise_if_refused
 from forecast_assets.imports.user_files import import_paths
 from forecast_assets.runs import Runs
-from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.hashing import digest
 
 if TYPE_CHECKING:
@@ -51,8 +49,8 @@ def _import(kind: str, files: Tables, home: Home, evaluate: bool, options: Impor
             done = import_paths(home, kind, paths, options)
         else:
             with Runs(home) as runs:
-                done = run_import(runs, kind, paths, options)
-                refresh(runs, baselines=evaluate, evaluate=evaluate)
+                done = runs.import_files(kind, paths, options)
+                runs.refresh(baselines=evaluate, evaluate=evaluate)
     raise_if_refused(done)
     return done
 
@@ -64,26 +62,3 @@ def _paths(files: Any, folder: Path) -> list[Path]:
     # Named after its content, since a second file of one name would be taken as a correction of the first.
     (path := folder / f"data-frame-{digest(text)[:8]}.csv").write_text(text, encoding="utf-8", newline="")
     return [path]
-
-
-def run_import(
-    runs: Runs, kind: str, targets: Sequence[str | Path], options: ImportOptions | None = None
-) -> list[Imported]:
-    flags = (options or ImportOptions()).model_dump_json()
-    config = {"kind": kind, "targets": list(map(str, targets)), "options": flags}
-    made = runs.job("import_file", config={"user_files": config})["user_files"]
-    return [Imported(**file) for file in made["each_file"]]
-
-
-def refresh(runs: Runs, baselines: bool = True, evaluate: bool = True) -> None:
-    """Cases, the keyless audit, the baselines, ensembles and statistics, so that no view lags behind the import."""
-    store = runs.home.store
-    runs.prepare_cases()
-    if baselines and store.value("SELECT count(*) FROM built_cases"):
-        list(runs.forecasters(Backtest(runs.home, BacktestRequest(tuple(BASELINES)))))
-    imported = "SELECT DISTINCT forecaster FROM forecasters_history WHERE kind = 'imported'"
-    if store.value("SELECT 1 FROM current_forecasters WHERE kind IN ('ensemble', 'adjusted')"):
-        for member in store.query(imported)[0].to_pylist():
-            Backtest(runs.home, BacktestRequest(())).refresh_dependants(member)
-    if evaluate:
-        runs.job("evaluate")

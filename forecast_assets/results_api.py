@@ -38,7 +38,7 @@ class Evaluation:
     _results: Results
 
     def table(self, view: str) -> pd.DataFrame:
-        """Any other table of the evaluation, such as `slices`, `funnel`, `choice_leaderboard` or `numeric_leaderboard`."""
+        """Any other table of the evaluation, such as `slices`, `choice_leaderboard` or `numeric_leaderboard`."""
         return self._results.frame(view)
 
     def __repr__(self) -> str:
@@ -83,6 +83,24 @@ def write_report(
     return Report(opened, _results(opened, chosen, "report")).write(path)
 
 
+def export_results(
+    what: str,
+    out: str | Path | None = None,
+    *,
+    format: str | None = None,
+    where: str | None = None,
+    split: str | None = None,
+    forecasters: Names = (),
+    home: Folder = None,
+) -> list[Path]:
+    """Write the report's `figures` or `tables` into a folder, or its `methods` to a file, and return the files."""
+    from forecast_assets.report.publishing import checked_format, write_parts
+
+    path = Path(out).expanduser() if out else None
+    form = checked_format(what, format, path)
+    return write_parts(_results(Home(home), ResultFilter.of(where, split, forecasters), "export"), what, path, form)
+
+
 def costliest(
     forecaster: str,
     against: str | None = None,
@@ -92,7 +110,7 @@ def costliest(
     split: str | None = None,
     home: Folder = None,
 ) -> pd.DataFrame:
-    """The cases with the largest `loss`: the Brier score, less that of `against` if it is given."""
+    """The cases with the largest `loss`: the Brier score or CRPS, less that of `against` if it is given."""
     return costliest_cases(Home(home), forecaster, against, limit, where, split).rows.to_pandas()
 
 

@@ -1,9 +1,10 @@
 """Runs Dagster jobs in this process, on the home's own instance, so that every command and script shows in the UI."""
 
 import socket
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Self
 
 import dagster as dg
@@ -17,11 +18,13 @@ from forecast_assets.defs.instance import open_instance
 from forecast_assets.defs.steps import Error
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.imports.options import Imported, ImportOptions
 from forecast_assets.live.open_cases import OpenCases
 from forecast_assets.live.prediction import Prediction
 from forecast_assets.llm.budget import Cap
+from forecast_assets.strategies.baselines import BASELINES
 
-# Per asset, the metadata of its materialisation.
+# Per asset, the metadata of its materialisation, or per op that of its output.
 Made = dict[str, dict[str, Any]]
 
 
@@ -70,13 +73,15 @@ class Runs:
             if type(error).__name__ != "DagsterAssetCheckFailedError":
                 raise
             raise ForecastError(f"{error} Its rows are listed on the asset's Checks page in `forecast ui`.") from None
-        return {
-            event.asset_key.to_user_string(): {
-                key: value.value for key, value in event.step_materialization_data.materialization.metadata.items()
-            }
+        made = {
+            event.asset_key.to_user_string(): event.step_materialization_data.materialization.metadata
             for event in result.get_asset_materialization_events()
             if event.asset_key
         }
+        # A job of ops has no assets, and its steps' outputs carry the metadata.
+        outputs = (event for event in result.all_events if event.is_successful_output)
+        made = made or {str(event.step_key): event.step_output_data.metadata for event in outputs}
+        return {name: {key: value.value for key, value in metadata.items()} for name, metadata in made.items()}
 
     def prepare_cases(self, cap: Cap | None = None) -> None:
         """Bring the cases and their audit up to date: under the command's cap, or with none, asking no model."""
@@ -123,3 +128,25 @@ class Runs:
         made = self.job("predict", config={"live_forecasts": config})["live_forecasts"]
         done = Prediction(self.home, request, chosen, datetime.fromisoformat(made["selected_at"]))
         return done, {name: RunSummary(**summary) for name, summary in made["runs"].items()}
+
+    def import_files(
+        self, kind: str, targets: Sequence[str | Path], options: ImportOptions | None = None
+    ) -> list[Imported]:
+        """One run of `user_files`, with what became of each file."""
+        flags = (options or ImportOptions()).model_dump_json()
+        config = {"kind": kind, "targets": list(map(str, targets)), "options": flags}
+        made = self.job("import_file", config={"user_files": config})["user_files"]
+        return [Imported(**file) for file in made["each_file"]]
+
+    def refresh(self, baselines: bool = True, evaluate: bool = True) -> None:
+        """Cases, the keyless audit, the baselines, ensembles and statistics, so that no view lags behind an import."""
+        store = self.home.store
+        self.prepare_cases()
+        if baselines and store.value("SELECT count(*) FROM built_cases"):
+            list(self.forecasters(Backtest(self.home, BacktestRequest(tuple(BASELINES)))))
+        imported = "SELECT DISTINCT forecaster FROM forecasters_history WHERE kind = 'imported'"
+        if store.value("SELECT 1 FROM current_forecasters WHERE kind IN ('ensemble', 'adjusted')"):
+            for member in store.query(imported)[0].to_pylist():
+                Backtest(self.home, BacktestRequest(())).refresh_dependants(member)
+        if evaluate:
+            self.job("evaluate")

@@ -41,14 +41,13 @@ class CaseDetails:
 
 def details_of(store: Store, name: str, forecaster: str | None = None) -> CaseDetails:
     """`name` is a case's id, or the id of a market that has one case. `forecaster` may be name@version."""
-    found = store.rows(
-        """
+    sql = """
         SELECT c.*, m.question, m.rules, m.url
-        FROM case_outcomes c JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
+        FROM {view} c JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
         WHERE $name IN (c.case_id, c.market_id) ORDER BY c.as_of
-        """,
-        {"name": name},
-    )
+    """
+    found = store.rows(sql.format(view="case_outcomes"), {"name": name})
+    found = found or store.rows(sql.format(view="typed_outcomes"), {"name": name})
     if not found:
         raise ForecastError(f'There is no case `{name}`. List some with: forecast sql "SELECT case_id FROM scores"')
     if len(found) > 1:

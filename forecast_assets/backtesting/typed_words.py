@@ -13,14 +13,18 @@ Row = dict[str, Any]
 def typed_facts(case: Row) -> dict[str, str | None]:
     """From a row of `typed_outcomes`."""
     market = market_of(case)
-    crowd = market.crowd and f"{answer_text(case, {'probabilities': market.crowd, 'cdf': market.crowd})}"
+    crowd = market.crowd and answer_text(case, {"probabilities": market.crowd, "cdf": market.crowd})
     if market.options:
         return {"Options": " | ".join(market.options), "Crowd": crowd or None, "Outcome": outcome_text(market, case)}
     scale = market.scale
     notes = [market.unit, "logarithmic" * (scale.zero_point is not None)]
     notes += [f"open {side}" for side, is_open in (("below", scale.open_lower), ("above", scale.open_upper)) if is_open]
     span = f"{market.written(scale.low)} to {market.written(scale.high)}"
-    return {"Range": ", ".join(filter(None, (span, *notes))), "Crowd": crowd or None, "Outcome": outcome_text(market, case)}
+    return {
+        "Range": ", ".join(filter(None, (span, *notes))),
+        "Crowd": crowd or None,
+        "Outcome": outcome_text(market, case),
+    }
 
 
 def answer_text(case: Row, forecast: Row) -> str:
@@ -31,7 +35,9 @@ def answer_text(case: Row, forecast: Row) -> str:
     if market.options:
         return " | ".join(f"{name} {p:.3f}" for name, p in zip(market.options, forecast["probabilities"], strict=True))
     if forecast.get("quantiles"):
-        values = dict(zip(forecast["quantiles"], (market.written(v, 6) for v in forecast["quantile_values"]), strict=True))
+        values = dict(
+            zip(forecast["quantiles"], (market.written(v, 6) for v in forecast["quantile_values"]), strict=True)
+        )
     else:
         values = {level: quantile_text(market, forecast["cdf"], level) for level in QUANTILES}
     return " | ".join(f"{100 * level:g}%: {value}" for level, value in values.items())

@@ -7,7 +7,7 @@ from forecast_assets.backtesting.learning import unexplained
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.bots.strategy import Bot
 from forecast_assets.choosing.names import stored_versions
-from forecast_assets.cli.output import plain, print_table, say
+from forecast_assets.cli.output import paragraph, plain, print_table, say
 from forecast_assets.llm.presets import reports_its_cost, shutdown_warning
 from forecast_assets.runs import Runs
 from forecast_assets.utils.phrases import abridged, counted, listed
@@ -23,7 +23,7 @@ def run_backtest(runs: Runs, backtest: Backtest) -> None:
 
 def run_and_print(runs: Runs, backtest: Backtest, every: bool) -> None:
     """On a side of the split, only the run's own results are computed, and the stored ones stay as they are."""
-    from forecast_assets.cli.leaderboard import paragraph, print_leaderboard, print_results
+    from forecast_assets.cli.leaderboard import print_leaderboard, print_results
     from forecast_assets.evaluation.against_previous import edit_in_words, edits
     from forecast_assets.evaluation.filtered import results_of_run
 

@@ -4,8 +4,8 @@ from forecast_assets.backtesting.backtest import Backtest
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.cli.backtests import print_plan, run_forecasters
 from forecast_assets.cli.findings import print_findings
-from forecast_assets.cli.leaderboard import paragraph, print_leaderboard, print_results
-from forecast_assets.cli.output import say
+from forecast_assets.cli.leaderboard import print_leaderboard, print_results
+from forecast_assets.cli.output import paragraph, say
 from forecast_assets.evaluation.filtered import results_of_run
 from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.papers.experiments.stages import prompt_tests, stages

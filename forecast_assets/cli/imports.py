@@ -2,15 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from forecast_assets.cli.app import open_home
 from forecast_assets.cli.output import say
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.options import Imported, ImportOptions, counted, raise_if_refused
-
-if TYPE_CHECKING:
-    from forecast_assets.cli.runs import Runs
 
 
 def import_table(
@@ -28,42 +25,12 @@ def import_table(
         from forecast_assets.cli.runs import Runs
 
         with Runs(home) as runs:
-            _print_each(done := run_import(runs, kind, paths, options), dry_run=False)
-            refresh(runs, baselines=evaluate, evaluate=evaluate)
+            _print_each(done := runs.import_files(kind, paths, options), dry_run=False)
+            runs.refresh(baselines=evaluate, evaluate=evaluate)
         if evaluate and kind == "forecasts":
             say()
             print_leaderboard(home, every=every)
     raise_if_refused(done)
-
-
-def run_import(
-    runs: "Runs", kind: str, targets: Sequence[str | Path], options: ImportOptions | None = None
-) -> list[Imported]:
-    config = {
-        "kind": kind,
-        "targets": list(map(str, targets)),
-        "options": (options or ImportOptions()).model_dump_json(),
-    }
-    return [
-        Imported(**file) for file in runs.job("import_file", config={"user_files": config})["user_files"]["each_file"]
-    ]
-
-
-def refresh(runs: "Runs", baselines: bool = True, evaluate: bool = True) -> None:
-    """Cases, the keyless audit, the baselines, ensembles and statistics, so that no view lags behind the import."""
-    from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-    from forecast_assets.cli.backtests import run_forecasters
-    from forecast_assets.strategies.baselines import BASELINES
-
-    runs.prepare_cases()
-    if baselines and runs.home.store.value("SELECT count(*) FROM cases"):
-        run_forecasters(runs, Backtest(runs.home, BacktestRequest(tuple(BASELINES))))
-    imported = "SELECT DISTINCT forecaster FROM forecasters_history WHERE kind = 'imported'"
-    if runs.home.store.value("SELECT 1 FROM current_forecasters WHERE kind IN ('ensemble', 'adjusted')"):
-        for member in runs.home.store.query(imported)[0].to_pylist():
-            Backtest(runs.home, BacktestRequest(())).refresh_dependants(member)
-    if evaluate:
-        runs.job("evaluate")
 
 
 def _print_each(done: Sequence[Imported], dry_run: bool) -> None:

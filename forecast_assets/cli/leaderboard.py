@@ -1,10 +1,10 @@
 """Prints results: the headline, a short table for each rank group, and the caveats."""
 
-import textwrap
 from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
-from forecast_assets.cli.output import dollars, figure, print_columns, say
+from forecast_assets.cli.live_skill import print_live_skill
+from forecast_assets.cli.output import dollars, figure, paragraph, print_columns, say
 from forecast_assets.cli.typed_leaderboards import print_typed_tables
 from forecast_assets.evaluation.caveats import caveats, left_out, provenance, skill_meaning, tests_used, typed_caveats
 from forecast_assets.evaluation.headline import headline, lead_in_words, what_would_settle
@@ -16,7 +16,6 @@ from forecast_assets.utils.phrases import counted
 if TYPE_CHECKING:
     from forecast_assets.home import Home
 
-WIDTH = 110
 # The most rows in a table: that has another beside it, in the brief form, and that is not the first of its kind.
 ROWS_BESIDE_ANOTHER, BRIEF_ROWS, LATER_ROWS = 15, 12, 7
 
@@ -63,10 +62,12 @@ def print_results(
         notes = [*tests_used(results, groups), *notes, left_out(results, groups)]
     for note in filter(None, notes):
         paragraph(note)
-    if any(len(names) < sum(len(group.rows) for group in own.groups) for own, names in {results: shown, **typed}.items()):
+    if any(len(names) < sum(len(g.rows) for g in own.groups) for own, names in ((results, shown), *typed.items())):
         everyone = {row["forecaster"] for own in (results, *typed) for row in own.scored}
         command = "--all" if results.sample else "`forecast evaluate --all`"
         say(f"{command} prints every table in full, with {counted(len(everyone), 'forecaster')}.")
+    if not brief and results.live:
+        print_live_skill(results)
 
 
 def print_pair(home: "Home", a: str, b: str) -> None:
@@ -79,10 +80,6 @@ def print_pair(home: "Home", a: str, b: str) -> None:
         f"{lead.pair['brier_b']:.4f}. The lead of the first is {lead_in_words(results, lead)}. "
         f"{what_would_settle(results, lead)}"
     )
-
-
-def paragraph(text: str) -> None:
-    say(textwrap.fill(text, WIDTH, subsequent_indent="  ", break_on_hyphens=False))
 
 
 def _print_group(results: Results, group: RankGroup, rows: list[Row]) -> None:

@@ -1,18 +1,14 @@
 """Prints live skill beside backtest skill."""
 
-from collections.abc import Sequence
-
-from forecast_assets.cli.output import print_table, say
+from forecast_assets.cli.output import paragraph, print_table, say
 from forecast_assets.evaluation.live_words import LEGEND, live_headline, sort_of_question
 from forecast_assets.evaluation.results import Results, Row
 
 
-def print_live_skill(results: Results, rows: Sequence[Row]) -> None:
-    from forecast_assets.cli.leaderboard import paragraph
-
+def print_live_skill(results: Results) -> None:
     say()
-    paragraph(live_headline(rows))
-    if not (scored := [row for row in rows if row["live_n"]]):
+    paragraph(live_headline(results.live))
+    if not (scored := [row for row in results.live if row["live_n"]]):
         return
     print_table(
         ["forecaster", "questions", "live", "skill", "backtest", "skill", "gap", f"{results.confidence} interval", ""],

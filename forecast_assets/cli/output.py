@@ -2,11 +2,13 @@
 
 import re
 import sys
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from forecast_assets.utils.safe_text import terminal_safe
 
+WIDTH = 110
 _NUMBER = re.compile(r"[-+$]?[\d.,]*(e[-+]\d+)?%?")
 
 
@@ -49,3 +51,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.6g}" if abs(value) < 1e6 else f"{value:.2f}"
     return " ".join(plain(str(value)).split())
+
+
+def paragraph(text: str) -> None:
+    say(textwrap.fill(text, WIDTH, subsequent_indent="  ", break_on_hyphens=False))

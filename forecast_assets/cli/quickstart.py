@@ -7,8 +7,8 @@ from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.forecasters import forecaster_names
 from forecast_assets.cli.backtests import run_forecasters
 from forecast_assets.cli.commands.public_data import run_forecastbench, run_prophet_arena
-from forecast_assets.cli.leaderboard import paragraph, print_leaderboard, print_pair
-from forecast_assets.cli.output import say
+from forecast_assets.cli.leaderboard import print_leaderboard, print_pair
+from forecast_assets.cli.output import paragraph, say
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.credits import LICENCES

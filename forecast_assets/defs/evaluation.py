@@ -12,11 +12,16 @@ from forecast_assets.defs.previews import leaderboard_preview
 from forecast_assets.defs.records import HomeResource, columns_of, recorded_each
 from forecast_assets.defs.steps import is_in_process, step
 from forecast_assets.evaluation.results import Results
+from forecast_assets.evaluation.typed.results import typed_results
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.results import RESULTS
+from forecast_assets.store.tables.typed_results import CHOICE_LEADERBOARD, NUMERIC_LEADERBOARD
 
+RESULT_ASSETS = (*RESULTS, CHOICE_LEADERBOARD, NUMERIC_LEADERBOARD)
 _PURPOSES = {
     "leaderboard": "Who forecasts best on the settled cases, and whether the lead is real.",
+    "choice_leaderboard": "Who forecasts best on multiple-choice questions, and whether the lead is real.",
+    "numeric_leaderboard": "Who forecasts numbers and dates best, and whose intervals are too narrow or too wide.",
     "comparisons": "Whether one forecaster is better than another, tested on the cases that both answered.",
     "standings": "Ranks forecasters within each group that shared cases link, and says who could still be best.",
     "comparisons_by_kind": "The comparisons again, with a verdict each for market questions and for unpriced ones.",
@@ -41,7 +46,7 @@ def result_spec(table: Table, group: str, purposes: Mapping[str, str]) -> dg.Ass
 
 
 # One step for all the tables, since they share one reading of the scores.
-@dg.multi_asset(specs=[result_spec(table, "evaluation", _PURPOSES) for table in RESULTS], can_subset=True)
+@dg.multi_asset(specs=[result_spec(table, "evaluation", _PURPOSES) for table in RESULT_ASSETS], can_subset=True)
 @step
 def statistics(context: dg.AssetExecutionContext, home: HomeResource) -> Iterator[dg.MaterializeResult]:
     """Scores every current forecaster. All the tables are refreshed together, so that they always agree."""
@@ -52,7 +57,9 @@ def statistics(context: dg.AssetExecutionContext, home: HomeResource) -> Iterato
     metadata: dict[str, dict[str, Any]] = {name: {"dagster/row_count": len(rows)} for name, rows in tables.items()}
     # Loading matplotlib would slow every command that only prints the leaderboard.
     with_plot = not (is_in_process(context) and context.job_name == evaluate_job.name)
-    metadata["leaderboard"] = leaderboard_preview(Results(home), with_plot) | metadata["leaderboard"]
+    metadata["leaderboard"] = leaderboard_preview(results := Results(home), with_plot) | metadata["leaderboard"]
+    for typed in typed_results(results):
+        metadata[typed.board_view] = leaderboard_preview(typed, with_plot=False) | metadata[typed.board_view]
     yield from recorded_each(context, home, metadata)
 
 

@@ -30,6 +30,12 @@ class FilteredReportChoices(FilterChoices):
     out: str | None = Field("", description="The file to write. Unset, one in the home that is named after the split.")
 
 
+class ExportChoices(FilterChoices):
+    what: str = Field("figures", description="figures, tables or methods.")
+    format: str | None = Field("", description="svg, pdf or png for figures. Otherwise markdown or latex.")
+    out: str | None = Field("", description="The folder, or for methods the file. Unset, one in the home.")
+
+
 class PairChoices(CaseChoices):
     a: str = Field(description="A forecaster, or a version of one: name@previous or name@VERSION.")
     b: str = Field(description="The forecaster to test it against.")
@@ -51,6 +57,17 @@ def write_filtered_report(config: FilteredReportChoices, home: HomeResource) -> 
     report = Report(home, _results(home, config, "report"))
     path = report.write(Path(config.out) if config.out else None)
     return shown({"verdict": report.headline, "path": dg.MetadataValue.path(path)})
+
+
+@dg.op
+@step
+def write_report_parts(config: ExportChoices, home: HomeResource) -> dg.Output[None]:
+    """Writes the report's figures, tables or methods as files, and lists them in this step's output."""
+    from forecast_assets.report.publishing import checked_format, write_parts
+
+    out = Path(config.out) if config.out else None
+    form = checked_format(config.what, config.format, out)
+    return shown({"files": list(map(str, write_parts(_results(home, config, "export"), config.what, out, form)))})
 
 
 @dg.op
@@ -82,6 +99,11 @@ def filtered_results() -> None:
 @dg.job(description="Writes a report for a condition, a side of the split or some forecasters, beside report.html.")
 def filtered_report() -> None:
     write_filtered_report()
+
+
+@dg.job(description="Writes the report's figures with their data, its tables, or a methods paragraph, for a paper.")
+def export_results() -> None:
+    write_report_parts()
 
 
 @dg.job(description="Tests one pair of forecasters, or two versions of one, on the cases that both answered.")

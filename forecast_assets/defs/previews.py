@@ -9,7 +9,7 @@ from forecast_assets.evaluation.headline import headline
 from forecast_assets.evaluation.results import RankGroup, Results, featured
 from forecast_assets.utils.safe_text import markdown_table, markdown_text
 
-_HEADERS = ("Rank", "Forecaster", "Could be best", "Against the market", "Brier", "Events")
+_HEADERS = ("Rank", "Forecaster", "Could be best", "Against the market", "{loss}", "Events")
 _COULD_BE_BEST = {True: "yes", False: "no", None: ""}
 
 
@@ -44,4 +44,5 @@ def _table(results: Results, group: RankGroup) -> str:
         if (name := row["forecaster"])
     ]
     shown = f", {len(rows)} of {len(group.rows):,} forecasters" if len(rows) < len(group.rows) else ""
-    return f"**{results.title(group)}{shown}**\n\n{markdown_table(_HEADERS, rows)}"
+    headers = [header.format(loss=results.loss) for header in _HEADERS]
+    return f"**{results.title(group)}{shown}**\n\n{markdown_table(headers, rows)}"

@@ -7,16 +7,15 @@ from pydantic import Field
 
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.checks import SLOW_CHECKS
-from forecast_assets.defs.evaluation import EVALUATION
+from forecast_assets.defs.evaluation import EVALUATION, RESULT_ASSETS
 from forecast_assets.defs.previews import image
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
 from forecast_assets.papers.tables.analyses import ANALYSES
 from forecast_assets.store.tables.live import LIVE_SKILL
-from forecast_assets.store.tables.results import RESULTS
 
 # `analyses` stands for the papers' tables. One step writes them all.
-_SHOWN = (*RESULTS, LIVE_SKILL, ANALYSES)
+_SHOWN = (*RESULT_ASSETS, LIVE_SKILL, ANALYSES)
 
 
 class ReportChoices(dg.Config):

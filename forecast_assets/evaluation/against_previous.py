@@ -13,7 +13,7 @@ from forecast_assets.evaluation.compare import compare_in, tests_in
 from forecast_assets.evaluation.headline import lead_in_words
 from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
-from forecast_assets.evaluation.results import loss_of, questions_of, Results
+from forecast_assets.evaluation.results import Results, loss_of, questions_of
 from forecast_assets.home import Home
 from forecast_assets.strategies.baselines import BASELINES
 

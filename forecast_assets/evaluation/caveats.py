@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from forecast_assets.evaluation.results import RankGroup, Results, Row, is_users
 from forecast_assets.evaluation.temperatures import with_refused_temperature
+from forecast_assets.evaluation.typed.results import TypedResults
 from forecast_assets.utils.phrases import counted, listed
 
 TESTS = {
@@ -32,6 +33,19 @@ def caveats(results: Results, shown: Iterable[str]) -> Iterator[str]:
             f"Read by no model judge, and so not cleared of leaks: {max(share, 0.01):.0%} of the context that these "
             "forecasts were given. `forecast audit` reads it once a judge is set."
         )
+    yield from _timing(results, rows)
+
+
+def typed_caveats(results: TypedResults, shown: Iterable[str]) -> Iterator[str]:
+    """The same for one of the other types of question, leaving out what holds for a forecaster on every type."""
+    names = set(shown)
+    rows = [row for row in results.board if row["forecaster"] in names or is_users(row)]
+    yield from _unranked(rows)
+    yield from results.miscalibrated([row["forecaster"] for row in rows])
+    yield from _timing(results, rows)
+
+
+def _timing(results: Results, rows: list[Row]) -> Iterator[str]:
     if before := [row for row in rows if row["before_release"]]:
         yield f"From before the release of {_names(before)}, and so perhaps known: {_cases(before, 'before_release')}."
     rows = _without_baselines(rows)

@@ -38,7 +38,8 @@ def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
     settings = settings.model_copy(update={"test": SEQUENTIAL if settings.test == SEQUENTIAL else FIXED})
     rows: list[Row] = []
     answered: list[Entrant] = []
-    for of_type in (Cases, *types_in(home)):
+    types: list[type[Cases]] = [Cases, *types_in(home)]
+    for of_type in types:
         panel = sample.panel(home, kind=of_type)
         one, other = sorted(panel.entrants, key=lambda entrant: entrant.name != a)
         answered += one, other

@@ -10,12 +10,19 @@ from forecast_assets.choosing.names import Row
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.home import Home
+from forecast_assets.store.views.typed_scores import CHOICE_BRIER, CRPS
 from forecast_assets.utils.phrases import counted
 
 _QUESTION_WIDTH = 70
-_OWN = """
-    SELECT case_id, event_id, as_of, status, outcome, price, probability, brier FROM attempts {within}
-    WHERE forecaster = $forecaster AND version = $version AND (matured OR $include_early) AND status <> 'skipped'
+_CHOSEN = """{within}
+    WHERE forecaster = $forecaster AND version = $version AND (matured OR $include_early) AND status <> 'skipped'"""
+_OWN = f"""
+    SELECT case_id, event_id, as_of, status, outcome, price, probability, brier, 'binary' AS question_type
+    FROM attempts {_CHOSEN}
+    UNION ALL BY NAME
+    SELECT case_id, event_id, as_of, status, question_type,
+        CASE WHEN status <> 'ok' THEN NULL WHEN question_type = 'choice' THEN {CHOICE_BRIER} ELSE {CRPS} END AS brier
+    FROM typed_attempts {_CHOSEN}
 """
 _ALONE = "SELECT * EXCLUDE (status), brier AS loss FROM own WHERE status = 'ok'"
 _AGAINST = """
@@ -33,7 +40,7 @@ _WORST = """
 
 @dataclass(frozen=True)
 class CostliestCases:
-    """`rows` has the worst first. A case's `loss` is its Brier score, less the rival's if there is one."""
+    """`rows` has the worst first. A case's `loss` is its Brier score or CRPS, less any rival's."""
 
     name: str
     against: str | None
@@ -50,9 +57,7 @@ class CostliestCases:
         if not shown:
             return f"{label}{self.name} lost nothing{rival} on any of its {counted(self.compared, 'scored case')}."
         share = sum(self.rows["loss"].to_pylist()) / self.all_losses
-        what = (
-            f"what it lost on the cases where {self.against} did better" if self.against else "its summed Brier score"
-        )
+        what = f"what it lost on the cases where {self.against} did better" if self.against else "its summed loss"
         return (
             f"{label}The costliest {shown:,} of {counted(self.compared, 'scored case')} for {self.name}{rival}. "
             f"They make up {share:.0%} of {what}."
@@ -64,7 +69,7 @@ class CostliestCases:
         return headers, [
             [
                 row["case_id"],
-                "YES" if row["outcome"] else "NO",
+                {1: "YES", 0: "NO"}.get(row["outcome"], f"({row['question_type']})"),
                 *(None if row[key] is None else f"{row[key]:.3f}" for key in ("probability", other, "loss")),
                 _shortened(row["question"]),
             ]

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from forecast_assets.evaluation.breakdowns import funnel, reliability, slices
-from forecast_assets.evaluation.comparisons import REMEMBERED, comparisons
+from forecast_assets.evaluation.comparisons import REMEMBERED
 from forecast_assets.evaluation.difficulty import Difficulty, adjusted_scores
 from forecast_assets.evaluation.leaderboard import leaderboard, main_comparisons
-from forecast_assets.evaluation.pair_choice import choose_pairs
 from forecast_assets.evaluation.panel import Panel, read_panel
 from forecast_assets.evaluation.rank_groups import rank_groups
 from forecast_assets.evaluation.ranking import ranked_groups
 from forecast_assets.evaluation.scoring import Row, summary
-from forecast_assets.evaluation.standings import standings
 from forecast_assets.evaluation.typed.tables import typed_tables, types_in
 from forecast_assets.home import Home
 from forecast_assets.settings.evaluation import EvaluationSettings

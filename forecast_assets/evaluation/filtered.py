@@ -7,11 +7,13 @@ import pyarrow as pa
 from forecast_assets.choosing.names import stored_versions
 from forecast_assets.evaluation.comparisons import FIXED
 from forecast_assets.evaluation.evaluate import result_tables
+from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.evaluation.results import Results
 from forecast_assets.evaluation.typed.tables import typed_tables, types_in
 from forecast_assets.home import Home
 from forecast_assets.store.tables import typed_results as typed
+from forecast_assets.store.tables.live import LIVE_SKILL
 from forecast_assets.store.tables.results import COMPARISONS, COMPARISONS_BY_KIND, LEADERBOARD
 
 
@@ -23,6 +25,7 @@ def filtered_results(home: Home, sample: Sample) -> Results:
     tables = result_tables(sample.panel(home), settings, home.store.now())
     panels = (sample.panel(home, kind=kind) for kind in types_in(home))
     tables |= typed_tables(panels, settings, home.store.now(), lambda _: ())
+    tables[LIVE_SKILL.name] = live_skill(home, sample)
     if sample.exploratory:
         for table in (COMPARISONS, COMPARISONS_BY_KIND, typed.COMPARISONS):
             tables[table.name] = [sample.labelled(pair) for pair in tables[table.name]]

@@ -15,10 +15,7 @@ def pair_verdicts(results: Results, pair: Row) -> list[tuple[str, Lead]]:
     leads = [Lead(pair["a"], row) for row in tests_in(pair)]
     named = len(leads) > 1 or "question_type" in pair
     label = "SYNTHETIC: " * results.home.synthetic + (results.sample.label if results.sample else "")
-    return [
-        (label + f"On {questions_of(lead.pair)}: " * named + lead.pair["verdict"], lead)
-        for lead in leads
-    ]
+    return [(label + f"On {questions_of(lead.pair)}: " * named + lead.pair["verdict"], lead) for lead in leads]
 
 
 def pair_figures(results: Results, lead: Lead) -> Iterator[tuple[str, str]]:

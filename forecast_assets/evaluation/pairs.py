@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from forecast_assets.evaluation.jackknife import floor_variances
-from forecast_assets.evaluation.paired import PairedTest, floor_terms, paired_tests
+from forecast_assets.evaluation.paired import PairedTest, paired_tests
 from forecast_assets.evaluation.panel import Answers
 from forecast_assets.settings.evaluation import EvaluationSettings
 

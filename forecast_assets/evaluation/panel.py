@@ -240,7 +240,9 @@ def read_panel(
         session.execute(_NUMBER_CASES.format(outcomes=kind.outcomes, excluded=excluded, more=more_columns))
         listed = ", ".join(f"extra_{name} AS {name}" for name in extra)
         more = session.sql(f"SELECT {listed} FROM numbered ORDER BY place").to_arrow_table() if extra else None
-        cases = kind(session.sql(_CASES.format(more=own_columns)).to_arrow_table(), home.settings.backtest.include_early)
+        cases = kind(
+            session.sql(_CASES.format(more=own_columns)).to_arrow_table(), home.settings.backtest.include_early
+        )
         pieces: list[list[pa.RecordBatch]] = [[] for _ in about]
         reader = session.sql(forecasts).to_arrow_reader(250_000)
         for batch in reader:

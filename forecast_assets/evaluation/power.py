@@ -73,7 +73,9 @@ def planned_effect(home: Home, case_ids: Iterable[str]) -> str:
     cases = home.store.query(_PLANNED, [include_early], planned=planned)
     event = cases["event"].to_numpy()
     events, kind = len(_sizes(event)), "settled" if include_early else "matured"
-    if not events and home.store.value("SELECT 1 FROM typed_outcomes SEMI JOIN planned USING (case_id)", planned=planned):
+    if not events and home.store.value(
+        "SELECT 1 FROM typed_outcomes SEMI JOIN planned USING (case_id)", planned=planned
+    ):
         return "What a run can detect is estimated only for binary cases, and this one has none."
     if not events:
         return f"The run has no {kind} case, so it cannot detect any difference yet."

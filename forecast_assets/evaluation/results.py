@@ -219,6 +219,11 @@ class Results:
         return {row["forecaster"]: row for row in rows if row["index_group"] in own}
 
     @cached_property
+    def live(self) -> list[Row]:
+        """The rows of `live_skill`."""
+        return self.rows("live_skill", "question_type, reference, forecaster")
+
+    @cached_property
     def unjudged_share(self) -> float | None:
         from forecast_assets.context.audit.coverage import unjudged_share
 

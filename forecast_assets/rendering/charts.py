@@ -66,7 +66,9 @@ def line_plot(title: str, points: Sequence[Point], plane: Plane, caption: str = 
     return Plot(title, alt, draw, caption, _data(points, plane))
 
 
-def reliability_plot(title: str, bins: Sequence[dict[str, Any]], caption: str, y_label: str = "Share that resolved YES") -> Plot:
+def reliability_plot(
+    title: str, bins: Sequence[dict[str, Any]], caption: str, y_label: str = "Share that resolved YES"
+) -> Plot:
     said, happened, counts = ([row[name] for row in bins] for name in ("mean_probability", "yes_rate", "n"))
 
     def draw(width: int) -> Figure:

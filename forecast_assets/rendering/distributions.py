@@ -76,7 +76,10 @@ def range_plot(title: str, market: Market, cdf: Sequence[float], position: float
     low, middle, high = (quantile_text(market, cdf, level) for level in (0.1, 0.5, 0.9))
     alt = f"The forecast's median is {middle}, and its 0.1 and 0.9 quantiles are {low} and {high}. {caption}"
     shares = market.crowd or (None,) * len(cdf)
-    data = [{"value": market.written(scale.value(x)), "cdf": f, "crowd": c} for x, f, c in zip(GRID, cdf, shares, strict=True)]
+    data = [
+        {"value": market.written(scale.value(x)), "cdf": f, "crowd": c}
+        for x, f, c in zip(GRID, cdf, shares, strict=True)
+    ]
     return Plot(title, alt, draw, caption, data)
 
 

@@ -28,6 +28,7 @@ _REASONS = {
     "training_case": ("Training case", "the forecaster learned from it"),
     "no_price": ("No price", "the forecaster needs a price, and the case has none"),
     "no_snapshots": ("No snapshots", "the forecaster needs evidence, and the case has none"),
+    "not_live": ("Not live", "the answer came too late to be live, from a forecaster that cannot be backtested"),
     "not_run": ("Not run", "the forecaster has not been asked"),
     "not_answered": ("Not answered", "the imported forecasts do not cover it"),
     "stale": ("Stale", "an import changed the case after it was answered"),
@@ -41,9 +42,11 @@ def funnel(results: Results, sources: list[Row]) -> PageSection:
     common = steps.pop(None, [])
     total = next((rows[0]["reached"] for rows in (common, *steps.values()) if rows), 0)
     if not total:
-        return PageSection("funnel", "Funnel", [f"No {'binary ' * bool(typed_results(results))}case has been left out or scored."])
+        return PageSection(
+            "funnel", "Funnel", [f"No {'binary ' * bool(typed_results(results))}case has been left out or scored."]
+        )
     bars = [("All cases", total)] + [
-        (f"less {row['cases']:,} {_name(row['reason']).lower()}", row["reached"] - row["cases"]) for row in common
+        (f"less {row['cases']:,} {reason_name(row['reason']).lower()}", row["reached"] - row["cases"]) for row in common
     ]
     own = list(dict.fromkeys(row["reason"] for rows in steps.values() for row in rows if row["reason"] != "scored"))
     rows: list[Row] = [
@@ -52,13 +55,13 @@ def funnel(results: Results, sources: list[Row]) -> PageSection:
         | {row["reason"]: row["cases"] for row in steps[name]}
         for name in results.by_name
     ]
-    fields = (NAME, count("Eligible", "eligible"), *(count(_name(r), r) for r in ("scored", *own)))
+    fields = (NAME, count("Eligible", "eligible"), *(count(reason_name(r), r) for r in ("scored", *own)))
     shown = {row["forecaster"] for row in results.featured()}
     reasons = dict.fromkeys([*(row["reason"] for row in common), *own])
-    which = " that is binary" * bool(typed_results(results))
+    which = "binary " * bool(typed_results(results))
     blocks: list[Block] = [
-        f"Every case{which} is accounted for. {bars[-1][1]:,} of the {total:,} are eligible. For each forecaster, those "
-        "are then scored, or left out for a stated reason.",
+        f"Every {which}case is accounted for. {bars[-1][1]:,} of the {total:,} are eligible. "
+        "For each forecaster, those are then scored, or left out for a stated reason.",
         Plots([funnel_plot("From all cases to the eligible ones", bars)] if common else []),
         table("Each forecaster's cases", [row for row in rows if row["forecaster"] in shown], fields),
         table(f"All {len(rows):,} forecasters", rows if len(shown) < len(rows) else [], fields, folded=True),
@@ -75,5 +78,5 @@ _SOURCE_FIELDS = (
 )
 
 
-def _name(reason: str) -> str:
+def reason_name(reason: str) -> str:
     return _REASONS[reason][0] if reason in _REASONS else reason.replace("_", " ").capitalize()

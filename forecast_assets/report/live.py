@@ -1,7 +1,5 @@
 """Live skill beside backtest skill."""
 
-from collections.abc import Sequence
-
 from forecast_assets.evaluation.live_words import LEGEND, WORSE, live_headline, sort_of_question
 from forecast_assets.evaluation.results import MOST_ROWS, Results, Row
 from forecast_assets.rendering.blocks import Block, Notes, PageSection, Plots, count, interval, signed, table, text
@@ -18,8 +16,8 @@ _LEGEND: dict[Tone, str] = {
 }
 
 
-def live_against_backtest(results: Results, rows: Sequence[Row]) -> PageSection:
-    scored = [row for row in rows if row["live_n"]]
+def live_against_backtest(results: Results) -> PageSection:
+    scored = [row for row in results.live if row["live_n"]]
     gaps = [_estimate(results, row) for row in scored if row["gap"] is not None][:MOST_ROWS]
     scale = Scale("Live skill minus backtest skill", legend=_LEGEND)
     caption = f"With {results.confidence} intervals. Left of the line, the backtest looked better than the live record."
@@ -28,7 +26,7 @@ def live_against_backtest(results: Results, rows: Sequence[Row]) -> PageSection:
         *(count("Backtest cases", "backtest_n"), signed("Backtest skill", "backtest_skill"), signed("Gap", "gap")),
         *(interval(results.confidence), text("Verdict", "verdict")),
     )
-    blocks: list[Block] = [live_headline(rows)]
+    blocks: list[Block] = [live_headline(results.live)]
     if scored:
         blocks += [
             Plots([interval_plot("Does the backtest hold up live?", gaps, scale, caption)] if gaps else []),

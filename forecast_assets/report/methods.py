@@ -56,7 +56,7 @@ def _choice(results: Results) -> Iterator[str]:
     if sample.asked.where:
         yield f"Only cases where {' '.join(sample.asked.where.split())} were chosen."
     if sample.cut and sample.exploratory:
-        yield f"These are the development events, which ended before {sample.cut:%Y-%m-%d}: the results are exploratory."
+        yield f"These development events ended before {sample.cut:%Y-%m-%d}, so the results are exploratory."
     elif sample.cut:
         yield (
             f"These are the held-out test events, first asked from {sample.cut:%Y-%m-%d} on, which "
@@ -68,8 +68,8 @@ def _choice(results: Results) -> Iterator[str]:
 
 def _exclusions(results: Results, rows: Sequence[Row], steps: dict[str | None, list[Row]]) -> Iterator[str]:
     if common := [step for step in steps.get(None, []) if step["reason"] != "not_chosen"]:
-        total = sum(step["cases"] for step in common)
-        yield f"Of {counted(common[0]['reached'], 'case')}, {total:,} could not be scored for anyone ({_counts(common)})."
+        cases, total = counted(common[0]["reached"], "case"), sum(step["cases"] for step in common)
+        yield f"Of {cases}, {total:,} could not be scored for anyone ({_counts(common)})."
     own = {row["forecaster"]: [s for s in steps.get(row["forecaster"], []) if s["reason"] != "scored"] for row in rows}
     if len(rows) <= _MOST_NAMED:
         for row in rows:
@@ -123,4 +123,6 @@ def _test(results: Results) -> Iterator[str]:
 def _seal(results: Results) -> str:
     store = results.home.store
     head = seal(store) or hash_in(FileListing.of(store.files).manifests[-1])
-    return f"The results are from forecast-assets {version('forecast-assets')}, on records with the SHA-256 seal {head}."
+    return (
+        f"The results are from forecast-assets {version('forecast-assets')}, on records with the SHA-256 seal {head}."
+    )

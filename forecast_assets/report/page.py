@@ -14,6 +14,7 @@ from forecast_assets.evaluation.caveats import provenance
 from forecast_assets.evaluation.headline import headline
 from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.evaluation.results import Results, Row
+from forecast_assets.evaluation.typed.results import typed_results
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
 from forecast_assets.imports.credits import CREDITS
@@ -22,8 +23,10 @@ from forecast_assets.rendering.blocks import PageSection, Plots
 from forecast_assets.rendering.canvas import NARROW, WIDE, Plot, png, svg
 from forecast_assets.report import breakdowns, standings, verdicts
 from forecast_assets.report.funnel import funnel
+from forecast_assets.report.live import live_against_backtest
 from forecast_assets.report.mistakes import mistakes
 from forecast_assets.report.trails import searches
+from forecast_assets.report.typed_questions import typed_section
 
 # The sections whose first plot can stand alone, without a key or a table.
 _KEY_SECTIONS = ("leaderboard", "reliability", "trend")
@@ -94,16 +97,19 @@ class Report:
 
     def picture(self, plot: Plot, scale: float = 2) -> bytes:
         """A PNG that carries the qualifications which the page would have given it."""
-        named = [row for row in self.results.board if row["forecaster"] in plot.alt]
+        return png(plot, self.qualified(plot.caption, plot.alt), scale)
+
+    def qualified(self, caption: str, shown: str) -> str:
+        """The caption, with what holds for these cases and for the forecasters that are named in `shown`."""
         notes = (
             "SYNTHETIC: invented markets and forecasters." * self.home.synthetic,
-            plot.caption,
+            caption,
             f"On {self.results.cases}.",
             *((self.sample.label, *self.sample.notes()) if self.sample else ()),
-            *provenance(named),
+            *provenance([row for row in self.results.board if row["forecaster"] in shown]),
             *(f"Data: {credit}" for credit in self.credits),
         )
-        return png(plot, " ".join(filter(None, notes)), scale)
+        return " ".join(filter(None, notes))
 
     def _leaderboard_picture(self) -> bytes:
         if plot := self.key_plots().get("leaderboard"):
@@ -115,6 +121,10 @@ def _details(results: Results, sources: list[Row]) -> Iterator[PageSection]:
     if results.scored:
         yield standings.leaderboard(results)
         yield verdicts.head_to_head(results)
+    yield from map(typed_section, typed_results(results))
+    if results.live:
+        yield live_against_backtest(results)
+    if results.scored:
         yield from (part(results) for part in (breakdowns.calibration, breakdowns.slices, breakdowns.trend))
         yield standings.cost(results)
         yield from searches(results)

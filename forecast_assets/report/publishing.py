@@ -39,18 +39,23 @@ def checked_format(what: str, form: str | None, out: Path | None) -> str:
     return form or FORMATS[what][0]
 
 
-def export_results(results: Results, what: str, out: Path, form: str) -> list[Path]:
-    """Write `methods` to a file, or `figures` or `tables` into a folder, and return the files."""
-    home = results.home
+def write_parts(results: Results, what: str, out: Path | None, form: str | None) -> list[Path]:
+    """Write `methods` to a file, or `figures` or `tables` into a folder, and return the files. Unset, in the home."""
+    home, form = results.home, checked_format(what, form, out)
     if what == "methods":
+        out = out or home.path / f"methods.{EXTENSIONS[form]}"
         return [_write(home, out, typeset_paragraph(form, methods(results)).encode())]
+    out = out or home.path / what
     if not results.board:
         raise ForecastError(f"There are no results to make {what} of. Run `forecast backtest` first.")
     report, written, captions = Report(home, results), [], []
     for name, part in _named(report, Plot if what == "figures" else TableBlock):
         if isinstance(part, Plot):
-            written += [_write(home, out / f"{name}.{form}", figure_file(part, form)), _write_data(home, out, name, part)]
-            caption = report.footnote(part)
+            written += [
+                _write(home, out / f"{name}.{form}", figure_file(part, form)),
+                _write_data(home, out, name, part),
+            ]
+            caption = report.qualified(part.caption, part.alt)
         else:
             text = typeset_table(form, part.headers, part.rows, part.numeric)
             written.append(_write(home, out / f"{name}.{EXTENSIONS[form]}", text.encode()))

@@ -59,7 +59,9 @@ def typed_section(results: TypedResults) -> PageSection:
         # The first group's heading would repeat the section's.
         blocks += list(group_blocks(results, group))[results.title(group) == results.name :]
     shown = [row["forecaster"] for row in results.featured()]
-    blocks.append(table("Other scores, over all of a forecaster's cases", results.scored, _fields(results), folded=True))
+    blocks.append(
+        table("Other scores, over all of a forecaster's cases", results.scored, _fields(results), folded=True)
+    )
     blocks.append(Notes([*provenance(results.board), *typed_caveats(results, shown)]))
     if results.scored:
         blocks += [*_calibration(results), *_examples(results)]
@@ -80,7 +82,9 @@ def _fields(results: TypedResults) -> Iterator[Field]:
 
 def _featured(results: TypedResults) -> list[Row]:
     """The user's own first, and no baseline but the crowd."""
-    rows = [row for row in results.featured() if row["n"] and (row["role"] != "baseline" or row["forecaster"] == MARKET)]
+    rows = [
+        row for row in results.featured() if row["n"] and (row["role"] != "baseline" or row["forecaster"] == MARKET)
+    ]
     return sorted(rows, key=lambda row: (not is_users(row), row["role"] == "baseline"))
 
 
@@ -111,14 +115,20 @@ def _examples(results: TypedResults) -> Iterator[Block]:
     if not names:
         return
     attempts, inputs = results.records("typed_attempts", names)
-    sql = _EXAMPLES.format(attempts=attempts, loss=CHOICE_BRIER if choice else CRPS, which=f"{'=' if choice else '<>'} 'choice'")
+    sql = _EXAMPLES.format(
+        attempts=attempts, loss=CHOICE_BRIER if choice else CRPS, which=f"{'=' if choice else '<>'} 'choice'"
+    )
     rows = results.home.store.rows(sql, {"include_early": results.include_early, "names": names}, **inputs)
     cases = {case.case_id: case for case in load_cases(results.home, pa.Table.from_pylist(rows))}
     yield Heading("Forecasts against their outcomes")
     yield (
         "A typical forecast, the one with the median score, and the worst. "
-        + ("Bars are the forecast, and ticks the crowd." if choice else "Bars are the forecast's chance of each fortieth "
-        "of the range, and the line is the crowd's. A dark bar at either end is the chance of passing that bound.")
+        + (
+            "Bars are the forecast, and ticks the crowd."
+            if choice
+            else "Bars are the forecast's chance of each fortieth "
+            "of the range, and the line is the crowd's. A dark bar at either end is the chance of passing that bound."
+        )
         + " `forecast show CASE_ID` gives the prompts and replies."
     )
     yield Plots([_drawn(results, row, cases[row["case_id"]]) for row in rows])

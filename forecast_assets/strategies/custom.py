@@ -35,8 +35,18 @@ _USUAL_INSTRUCTION_TOKENS, _USUAL_REPLY_TOKENS = 100, 300
 @overload
 def strategy(function: F, /) -> F: ...
 @overload
-def strategy(*, name: str | None = None, calls: float = 1, question_types: str | Sequence[str] = "binary", **defaults: Any) -> Callable[[F], F]: ...
-def strategy(function: Any = None, /, *, name: str | None = None, calls: float = 1, question_types: str | Sequence[str] = "binary", **defaults: Any) -> Any:
+def strategy(
+    *, name: str | None = None, calls: float = 1, question_types: str | Sequence[str] = "binary", **defaults: Any
+) -> Callable[[F], F]: ...
+def strategy(
+    function: Any = None,
+    /,
+    *,
+    name: str | None = None,
+    calls: float = 1,
+    question_types: str | Sequence[str] = "binary",
+    **defaults: Any,
+) -> Any:
     """Make `function(case, model)` a strategy. It may be `async`, and returns a probability of YES or a `Forecast`.
 
     `name` defaults to the function's. `calls` is its usual number of calls per case, for estimates. `defaults` are its
@@ -147,7 +157,9 @@ def _place(error: BaseException, function: Callable[..., Any]) -> str:
     return f" at {Path(file).name}:{lines[-1]}" if lines else ""
 
 
-def _new_kind(function: Any, name: str | None, calls: float, defaults: dict[str, Any], types: str | Sequence[str] = "binary") -> type[Strategy]:
+def _new_kind(
+    function: Any, name: str | None, calls: float, defaults: dict[str, Any], types: str | Sequence[str] = "binary"
+) -> type[Strategy]:
     if not inspect.isfunction(function):
         raise ForecastError(f'@strategy goes on a function, not on {function!r}. To name it: @strategy(name="...").')
     name = name or function.__name__.strip("<>")

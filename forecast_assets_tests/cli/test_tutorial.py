@@ -12,7 +12,9 @@ from forecast_assets_tests.imports.test_forecastbench import RawFiles
 from forecast_assets_tests.rounds import market_question, resolution, write_round
 
 TUTORIAL = (Path(__file__).parents[2] / "docs" / "tutorial.md").read_text(encoding="utf-8")
-STEP = re.compile(r"^Save this as `(?P<file>[^`]+)`.*?^```\w+\n(?P<text>.*?)^```|^```sh\n(?P<commands>.*?)^```", re.M | re.S)
+STEP = re.compile(
+    r"^Save this as `(?P<file>[^`]+)`.*?^```\w+\n(?P<text>.*?)^```|^```sh\n(?P<commands>.*?)^```", re.M | re.S
+)
 
 
 def follows_the_price(body):

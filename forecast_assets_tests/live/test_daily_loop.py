@@ -13,6 +13,7 @@ from forecast_assets.defs.live import unanswered_cases
 from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.home import Home
 from forecast_assets.live.prediction import daily_prediction
+from forecast_assets.report.page import Report
 from forecast_assets.sandbox.forecasters import answer
 from forecast_assets.sandbox.model_api import ModelApi, Scripted, prompt_of
 from forecast_assets.settings.live import LiveSettings
@@ -35,7 +36,7 @@ def planted(played):
     return reply
 
 
-def test_live_forecasts_of_every_type_are_scored_for_free_and_expose_a_cheater(home_path):
+def test_live_forecasts_of_every_type_are_scored_for_free_and_expose_a_cheater(home_path, forecast):
     with ModelApi() as api:
         served = {"base_url": api.base_url, "released": "2025-01-01", "usd_per_million_input": 0}
         models = {name: served | {"model": name, "usd_per_million_output": 0} for name in ("cheater", "honest")}
@@ -69,6 +70,10 @@ def test_live_forecasts_of_every_type_are_scored_for_free_and_expose_a_cheater(h
             WHERE f.forecaster = ? AND m.forecaster = 'market' AND f.live AND f.matured
         """
         assert rows[NAMES[1], kind, "market"]["live_skill"] == pytest.approx(home.store.value(sql, [NAMES[1]]))
+    finding = f"Live, {NAMES[0]} did worse than in backtests"
+    assert finding in forecast("evaluate").out
+    assert finding in Report(home).html()
+    assert finding not in forecast("evaluate", "--forecaster", NAMES[1]).out
 
 
 def test_the_loop_keeps_to_the_daily_budget_and_makes_up_for_an_outage(desk):

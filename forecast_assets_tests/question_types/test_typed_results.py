@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
+from forecast_assets import costliest
 from forecast_assets.answers import QUANTILES
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cli.leaderboard import print_leaderboard
 from forecast_assets.distributions import GRID
-from forecast_assets.evaluation.compare import compare, tests_in as rows_of
+from forecast_assets.evaluation.compare import compare
+from forecast_assets.evaluation.compare import tests_in as rows_of
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.evaluation.filtered import filtered_results
 from forecast_assets.evaluation.paired import paired_test
@@ -36,7 +38,10 @@ def home(tmp_path_factory):
         crowd = (truth + random.dirichlet(np.ones(len(truth)))) / 2
         colours = choice(f"c{i}", OPTIONS[: len(truth)], crowd=tuple(crowd))
         count = numeric(f"n{i}", unit="km", crowd=tuple(norm.cdf(100 * GRID, middle + random.normal(0, 8), 12)))
-        questions += [(colours, random.choice(colours.options, p=truth), as_of), (count, random.normal(middle, 10), as_of)]
+        questions += [
+            (colours, random.choice(colours.options, p=truth), as_of),
+            (count, random.normal(middle, 10), as_of),
+        ]
         for name, sharpness in (("honest", 1), ("narrow", 5)):
             answers[name].append((colours, truth**sharpness / (truth**sharpness).sum(), as_of))
             values = norm.ppf(QUANTILES, middle, 10 / sharpness)
@@ -62,7 +67,9 @@ def test_a_leaderboard_finds_the_honest_forecaster_and_agrees_with_its_scores(ho
     assert rows["narrow"]["could_be_best"] is False
     assert rows["coin"]["baseline_score"] == pytest.approx(0, abs=1e-9)
     assert (rows["fitted"]["unranked"], "base-rate" in rows) == ("it cannot answer this type", False)
-    sql = f"SELECT forecaster, count(*) AS n, avg(COLUMNS(['{loss}', 'baseline_score'])) FROM {kind}_scores GROUP BY ALL"
+    sql = (
+        f"SELECT forecaster, count(*) AS n, avg(COLUMNS(['{loss}', 'baseline_score'])) FROM {kind}_scores GROUP BY ALL"
+    )
     for means in home.store.rows(sql):
         assert {name: rows[means["forecaster"]][name] for name in means} == pytest.approx(means, abs=1e-9)
 
@@ -84,7 +91,10 @@ def test_a_comparison_is_the_usual_paired_test_of_the_scores(home):
 def test_calibration_catches_narrow_intervals_only(home):
     rows = board(home, "numeric")
     assert (rows["honest"]["coverage_verdict"], rows["narrow"]["coverage_verdict"]) == ("undecided", "too narrow")
-    sql = "SELECT least(floor(10 * pit), 9) AS bin, count(*) AS n FROM numeric_scores WHERE forecaster = 'narrow' GROUP BY 1"
+    sql = (
+        "SELECT least(floor(10 * pit), 9) AS bin, count(*) AS n FROM numeric_scores "
+        "WHERE forecaster = 'narrow' GROUP BY 1"
+    )
     stored = home.store.rows("SELECT bin, n FROM pit_histogram WHERE forecaster = 'narrow' ORDER BY 1")
     assert stored == home.store.rows(f"{sql} ORDER BY 1")
     assert home.store.value("SELECT sum(n) FROM choice_reliability WHERE forecaster = 'honest'") == 150 * 3 + 150 * 4
@@ -143,3 +153,15 @@ def test_the_report_draws_forecasts_against_their_outcomes(home):
     assert page.count("honest: worst") >= 2
     assert "&lt;b&gt;Green" in page
     assert "<b>Green" not in page
+
+
+def test_errors_and_show_cover_these_types(home, forecast, monkeypatch):
+    monkeypatch.setenv("FORECAST_HOME", str(home.path))
+    losses = "SELECT case_id, brier FROM choice_scores WHERE forecaster = 'narrow' ORDER BY brier DESC LIMIT 1"
+    (worst,) = home.store.rows(losses)
+    found = costliest("narrow", where="question_type = 'choice'", limit=1)
+    assert (found["case_id"][0], found["loss"][0]) == (worst["case_id"], pytest.approx(worst["brier"]))
+    assert "(numeric)" in forecast("errors", "narrow", "--against", "honest", "--where", "unit = 'km'").out
+    shown = forecast("show", worst["case_id"], "--forecaster", "narrow").out
+    assert "Options: Red | <b>Green</b> | Blue" in shown and "=== narrow: Red 0." in shown
+    assert "Range: 0 to 100, km" in forecast("show", "test:n1").out

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from forecast_assets.cli.app import Side, Where, app, open_home
-from forecast_assets.cli.output import say
+from forecast_assets.cli.output import paragraph, say
 
 
 @app.command()
@@ -16,7 +16,6 @@ def compare(
     split: Side = None,
 ) -> None:
     """Test one pair of forecasters on the cases that both answered."""
-    from forecast_assets.cli.leaderboard import paragraph
     from forecast_assets.evaluation.compare import compare_in, pair_sample
     from forecast_assets.evaluation.pair_words import pair_figures, pair_notes, pair_verdicts
     from forecast_assets.evaluation.results import Results

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from forecast_assets.cli.app import Side, Where, app, open_home
-from forecast_assets.cli.output import print_table, say
+from forecast_assets.cli.output import paragraph, print_table, say
 
 
 @app.command()
@@ -21,7 +21,6 @@ def errors(
     split: Side = None,
 ) -> None:
     """List the cases that cost a forecaster most, ready for `forecast show`."""
-    from forecast_assets.cli.leaderboard import paragraph
     from forecast_assets.evaluation.costliest import costliest_cases
 
     worst = costliest_cases(open_home(), forecaster, against, limit, where, split)

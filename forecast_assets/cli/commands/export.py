@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from forecast_assets.cli.app import app, open_home
+from forecast_assets.cli.app import Forecasters, Side, Where, app, open_home
 from forecast_assets.cli.output import say
 from forecast_assets.errors import ForecastError
 
@@ -15,16 +15,21 @@ if TYPE_CHECKING:
 
 _FORMAT_OF = {".csv": "csv", ".parquet": "parquet", ".xlsx": "xlsx", ".duckdb": "duckdb", ".zip": "pack"}
 _FORMAT_OF |= {".md": "markdown", ".tex": "latex"}
+_REPORT_PARTS = ("figures", "tables", "methods")
+_WHAT = "A view or a query; the report's `figures`, `tables` or `methods`; `pack`; or `dictionary`."
 
 
 @app.command()
 def export(
-    what: Annotated[str | None, typer.Argument(help="A view, a query, `pack` or `dictionary`.")] = None,
-    out: Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Where to write.")] = None,
+    what: Annotated[str | None, typer.Argument(help=_WHAT)] = None,
+    out: Annotated[Path | None, typer.Option("--out", "-o", metavar="PATH", help="Where to write.")] = None,
     form: Annotated[
-        Literal["csv", "parquet", "xlsx", "markdown", "latex", "duckdb", "pack"] | None,
-        typer.Option("--format", help="Default: the extension of --out, or else csv."),
+        Literal["csv", "parquet", "xlsx", "markdown", "latex", "svg", "pdf", "png", "duckdb", "pack"] | None,
+        typer.Option("--format", help="Default: the extension of --out, or else csv. For figures, svg."),
     ] = None,
+    where: Where = None,
+    split: Side = None,
+    forecaster: Forecasters = None,
     forecasts: Annotated[bool, typer.Option(help="In a pack, include the forecasts.")] = True,
     restricted: Annotated[
         bool, typer.Option("--restricted", help="In a pack, include Kalshi, Polymarket and Metaculus data.")
@@ -32,7 +37,15 @@ def export(
     verbatim: Annotated[bool, typer.Option("--verbatim", help="In a pack, include text from web pages.")] = False,
     complete: Annotated[bool, typer.Option("--complete", help="Same as --restricted --verbatim.")] = False,
 ) -> None:
-    """Write a view, the database or a backtest pack to a file."""
+    """Write a view, the report's figures or tables, the database or a pack."""
+    if what in _REPORT_PARTS:
+        _write_report_parts(what, out, form, where, split, forecaster or [])
+        return
+    if where or split or forecaster:
+        raise ForecastError(
+            "--where, --split and --forecaster apply to `figures`, `tables` and `methods`. To filter a view, export a "
+            "query, such as \"FROM scores WHERE source = 'kalshi'\"."
+        )
     from forecast_assets.exports.database import export_database
     from forecast_assets.exports.tables import export_table
     from forecast_assets.packs.export import PackChoices, export_pack
@@ -61,6 +74,8 @@ def _format(what: str | None, out: Path | None, form: str | None) -> str:
         if form not in (None, what):
             raise ForecastError(f"A {what} has a format of its own. Leave out --format.")
         return what
+    if form in ("svg", "pdf", "png"):
+        raise ForecastError(f"Only the report's figures can be {form}. Run `forecast export figures --format {form}`.")
     form = form or (_FORMAT_OF.get(out.suffix.lower()) if out else "csv")
     if form is None:
         raise ForecastError(f"Give --format, or an --out that ends in {', '.join(_FORMAT_OF)}.")
@@ -69,6 +84,22 @@ def _format(what: str | None, out: Path | None, form: str | None) -> str:
     if form not in ("pack", "duckdb") and not what:
         raise ForecastError("Name a view, such as `forecast export leaderboard`, or `pack`, or give --format duckdb.")
     return form
+
+
+def _write_report_parts(
+    what: str, out: Path | None, form: str | None, where: str | None, split: str | None, forecasters: list[str]
+) -> None:
+    from forecast_assets.cli.runs import Runs
+    from forecast_assets.report.publishing import checked_format
+
+    form = checked_format(what, form, out)
+    config = {"what": what, "format": form, "where": where, "split": split, "forecasters": forecasters}
+    with Runs(open_home()) as runs:
+        runs.prepare_cases()
+        config["out"] = str(out.expanduser().absolute()) if out else None
+        files = runs.job("export_results", config={"write_report_parts": config})["write_report_parts"]["files"]
+    last = Path(files[-1])
+    say(f"Wrote {last}." if len(files) == 1 else f"Wrote {len(files):,} files in {last.parent}. See {last.name}.")
 
 
 def _write_dictionary(home: "Home", out: Path | None) -> None:

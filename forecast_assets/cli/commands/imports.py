@@ -133,7 +133,7 @@ def pack(
     dry_run: DryRun = False,
 ) -> None:
     """Restore a backtest pack."""
-    from forecast_assets.cli.imports import print_imported, refresh, run_import
+    from forecast_assets.cli.imports import print_imported
     from forecast_assets.cli.leaderboard import print_leaderboard
     from forecast_assets.packs.restore import import_pack
 
@@ -144,9 +144,9 @@ def pack(
     from forecast_assets.cli.runs import Runs
 
     with Runs(home) as runs:
-        print_imported(run_import(runs, "pack", [path])[0])
+        print_imported(runs.import_files("pack", [path])[0])
         # The baselines' answers came with the pack if any did, and more of them would change its leaderboard.
-        refresh(runs, baselines=not home.store.value("SELECT count(*) FROM current_forecasters"))
+        runs.refresh(baselines=not home.store.value("SELECT count(*) FROM current_forecasters"))
     say()
     print_leaderboard(home)
 
@@ -175,12 +175,11 @@ def undo(
     ] = None,
 ) -> None:
     """Withdraw an import. Its rows stay in the history."""
-    from forecast_assets.cli.imports import refresh, run_import
     from forecast_assets.cli.runs import Runs
 
     with Runs(open_home()) as runs:
-        [done] = run_import(runs, "undo", [which] if which else [])
+        [done] = runs.import_files("undo", [which] if which else [])
         say(f"Withdrew {done.summary}. Whatever it had superseded applies again.")
         for note in done.notes:
             say(f"  {note}")
-        refresh(runs)
+        runs.refresh()

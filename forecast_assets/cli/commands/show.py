@@ -57,6 +57,8 @@ def _featured(home: "Home", forecasts: list[dict[str, Any]]) -> list[dict[str, A
 
 
 def _print_case(details: "CaseDetails") -> None:
+    from forecast_assets.backtesting.typed_words import typed_facts
+
     case = details.case
     excluded: dict[str, list[str]] = {}
     for row in details.exclusions:
@@ -67,8 +69,7 @@ def _print_case(details: "CaseDetails") -> None:
         "Page": case["url"],
         "As of": f"{case['as_of']:%Y-%m-%d %H:%M} UTC",
         "Scheduled close": case["close_at"] and f"{case['close_at']:%Y-%m-%d %H:%M} UTC",
-        "Price": None if case["price"] is None else f"{case['price']:.3f}, {case['price_age_days']:.1f} days old",
-        "Outcome": {1: "YES", 0: "NO"}.get(case["outcome"]),
+        **(_binary_facts(case) if case["question_type"] == "binary" else typed_facts(case)),
         "Settled": case["resolved_at"] and f"{case['resolved_at']:%Y-%m-%d}{'' if case['matured'] else ', early'}",
         "Excluded": "; ".join(f"{reason} ({listed(names)})" for reason, names in excluded.items()),
     }
@@ -77,9 +78,22 @@ def _print_case(details: "CaseDetails") -> None:
             say(f"{label}: {value}")
 
 
+def _binary_facts(case: dict[str, Any]) -> dict[str, str | None]:
+    price = None if case["price"] is None else f"{case['price']:.3f}, {case['price_age_days']:.1f} days old"
+    return {"Price": price, "Outcome": {1: "YES", 0: "NO"}.get(case["outcome"])}
+
+
 def _print_forecast(forecast: dict[str, Any], details: "CaseDetails") -> None:
-    answer = f"{forecast['probability']:.4f}" if forecast["status"] == "ok" else f"failed, {forecast['error']}"
-    say(f"\n=== {forecast['forecaster']}: {answer}{' (stale)' if forecast['stale'] else ''}")
+    from forecast_assets.backtesting.typed_words import answer_text
+
+    if forecast["status"] != "ok":
+        answer = f"failed, {forecast['error']}"
+    elif forecast["probability"] is None:
+        answer = answer_text(details.case, forecast)
+    else:
+        answer = f"{forecast['probability']:.4f}"
+    marks = " (stale)" * bool(forecast["stale"]) + " (live)" * bool(forecast["live"])
+    say(f"\n=== {forecast['forecaster']}: {answer}{marks}")
     if forecast["reasoning"]:
         say(forecast["reasoning"])
     recorded = json.loads(forecast["details"] or "{}")

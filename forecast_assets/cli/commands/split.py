@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from forecast_assets.cli.app import app, open_home
+from forecast_assets.cli.output import paragraph
 
 
 @app.command()
@@ -14,7 +15,6 @@ def split(
 ) -> None:
     """Show how events are split into dev and test, and who has seen the test. Or move the cut."""
     from forecast_assets.choosing.split import changed_split, status_in_words
-    from forecast_assets.cli.leaderboard import paragraph
 
     for text in status_in_words(changed_split(open_home().store, cut, renew)):
         paragraph(text)

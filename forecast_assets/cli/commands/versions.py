@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from forecast_assets.cli.app import app, open_home
-from forecast_assets.cli.output import print_table, say
+from forecast_assets.cli.output import paragraph, print_table, say
 
 
 @app.command()
@@ -14,7 +14,6 @@ def versions(
 ) -> None:
     """List a forecaster's versions, with their times, labels and scores."""
     from forecast_assets.backtesting.version_history import HEADERS, MEANING, list_versions, version_cells
-    from forecast_assets.cli.leaderboard import paragraph
 
     if not (rows := list_versions(open_home(), forecaster)):
         say("No forecaster has been run here yet. Run `forecast backtest`.")

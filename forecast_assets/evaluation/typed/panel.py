@@ -29,7 +29,9 @@ class TypedCases(Cases, ABC):
         super().__init__(rows, include_early)
         self._read(rows)
         self.priced = rows["crowd"].is_valid().to_numpy()
-        self.crowd = self.answers(np.flatnonzero(self.priced & self.eligible), rows["crowd"].filter(self.priced & self.eligible))
+        self.crowd = self.answers(
+            np.flatnonzero(self.priced & self.eligible), rows["crowd"].filter(self.priced & self.eligible)
+        )
         self.market_brier = np.full(self.size, np.nan)
         self.market_brier[self.crowd.at] = self.crowd.brier
 
@@ -128,7 +130,9 @@ class TypedAnswers(Answers):
 
     def floors(self, other: Answers, starts: np.ndarray) -> np.ndarray:
         ends = [*starts[1:], len(self)]
-        return np.array([self._variance(other, start, end) / (end - start) ** 2 for start, end in zip(starts, ends, strict=True)])
+        return np.array(
+            [self._variance(other, start, end) / (end - start) ** 2 for start, end in zip(starts, ends, strict=True)]
+        )
 
     def _variance(self, other: Answers, start: int, end: int) -> float:
         market = self.cases.market[self.at]

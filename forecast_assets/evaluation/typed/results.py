@@ -55,7 +55,8 @@ def typed_legend(found: Sequence[TypedResults]) -> str:
     return (
         "Each type of question is ranked apart. Where it is not binary, `market` is the crowd, `coin` is uniform, and "
         "the baseline score is Metaculus': 0 for uniform, and higher is better."
-        + " CRPS is the mean Brier score along the range. A calibrated 80% interval holds 80% of outcomes." * numbers
+        + " CRPS is the mean Brier score along the range. A calibrated 80% interval holds 80% of outcomes."
+        * numbers
     )
 
 

@@ -42,7 +42,9 @@ def typed_tables(
         difficulties = [Difficulty.of(group) for group in rank_groups(panel, settings)]
         ranked, pairs = ranked_groups(difficulties, settings, now, earlier(kind))
         standing = standing_columns(panel, ranked, pairs, settings)
-        found[f"{kind}_leaderboard"] = in_order([standing[e.name] | _row(e, settings) for e in panel.entrants if _takes_part(e)])
+        found[f"{kind}_leaderboard"] = in_order(
+            [standing[e.name] | _row(e, settings) for e in panel.entrants if _takes_part(e)]
+        )
         for table, rows in ((tables.STANDINGS, ranked), (tables.COMPARISONS, pairs), (tables.FUNNEL, funnel(panel))):
             found[table.name] += [row | {"question_type": kind} for row in rows]
         bins = found[(tables.CHOICE_RELIABILITY if kind == "choice" else tables.PIT_HISTOGRAM).name]
@@ -61,7 +63,9 @@ def _row(entrant: Entrant, settings: EvaluationSettings) -> Row:
     row = common_columns(entrant) | {"n": len(scored), "events": scored.events}
     if not len(scored):
         unable = any(reason.startswith("cannot_answer") for reason in entrant.left_out)
-        return row | {"priced_n": 0, "priced_events": 0} | ({"unranked": "it cannot answer this type"} if unable else {})
+        return (
+            row | {"priced_n": 0, "priced_events": 0} | ({"unranked": "it cannot answer this type"} if unable else {})
+        )
     # One infinite baseline score leaves the mean null, since a mean of the rest would flatter.
     row |= {name: mean(values) for name, values in scored.scores._asdict().items() if name != "pit"}
     row |= _skill(scored, settings)
