@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import orjson
@@ -99,6 +99,7 @@ class Runner:
             async with open_gateway(self.home, self.caps, "forecast", name, self._batch_origin) as gateway:
                 model = self.strategy.tuned(gateway.model(self.forecaster.model_name, self.settings))
                 await self._learn(model)
+                model = replace(model, live=self.forecaster.live)
                 if not (self.summary.stopped or self.summary.waiting):
                     with track(name, self.missing.num_rows) as advance, self._stalls:
                         await self._answer_all(model, lambda: advance(1, self._note(gateway)))

@@ -25,7 +25,8 @@ def print_trail(steps: "Sequence[TrailStep]") -> None:
         else:
             say(f"{called}: {counted(len(step.documents), 'hit')}")
             for hit in step.documents:
-                say(f"   {hit['document_id']}  {hit['captured_at'][:10]}  {_cut(hit['title'] or hit['text'], 70)}")
+                day = hit["captured_at"][:10] + " UNPROVEN" * (not hit["proven"])
+                say(f"   {hit['document_id']}  {day}  {_cut(hit['title'] or hit['text'], 70)}")
 
 
 def _cut(text: str, most: int = _LONGEST_LINE) -> str:

@@ -57,7 +57,7 @@ def _timing(results: Results, rows: list[Row]) -> Iterator[str]:
 
 
 def provenance(rows: Sequence[Row]) -> Iterator[str]:
-    """How the forecasts that were made elsewhere differ from those made here."""
+    """Which forecasts could draw on more than a backtest here can vouch for."""
     if any(row["role"] == "entrant" for row in rows):
         yield "ForecastBench's entrants could use the live web and the due date's news. A backtested model cannot."
     unverified = [row for row in rows if not row["verified"]]
@@ -65,6 +65,8 @@ def provenance(rows: Sequence[Row]) -> Iterator[str]:
         yield f"Imported and unverified, since they cannot be checked for leaks: {_names(imported)}."
     if outside := [row for row in unverified if row["role"] != "imported"]:
         yield f"Unverified, since they rest on outside programs or files, which may use the web: {_names(outside)}."
+    if unproven := [row for row in rows if row["unproven_documents"]]:
+        yield f"May have read the future, in documents admitted by publication date alone: {_names(unproven)}."
 
 
 def tests_used(results: Results, groups: Sequence[RankGroup]) -> Iterator[str]:

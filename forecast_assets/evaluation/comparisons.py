@@ -188,5 +188,7 @@ def _caveats(entrant: Entrant, shared: np.ndarray, settings: EvaluationSettings)
         yield f"{entrant.name} was released after {before:,} of these cases"
     if not entrant.about["verified"]:
         yield f"{entrant.name} is {'imported and ' * (entrant.role == 'imported')}unverified"
+    if entrant.unproven_documents:
+        yield f"{entrant.name} rests on documents with no proven capture time"
     if entrant.about["time_blind"]:
         yield f"{entrant.name} learned from a split that ignores time"

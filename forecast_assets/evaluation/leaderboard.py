@@ -92,6 +92,7 @@ def common_columns(entrant: Entrant) -> Row:
     return {
         **{name: entrant.about[name] for name in ("forecaster", "model", "strategy", "version", "verified")},
         "role": entrant.role,
+        "unproven_documents": entrant.unproven_documents,
         "failed": entrant.failed,
         "cost_usd": entrant.cost_usd,
         "early": len(entrant.early),

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from forecast_assets.evaluation.jackknife import Cells, floor_variances, run_starts, weeks
 from forecast_assets.evaluation.paired import floor_terms
+from forecast_assets.evaluation.unproven import rest_on_unproven_documents
 from forecast_assets.home import Home
 from forecast_assets.store.sql import scan, visible
 from forecast_assets.store.tables.forecasts import FORECASTS
@@ -191,6 +192,10 @@ class Entrant:
         return "baseline" if self.about["kind"] in BASELINES else "own"
 
     @property
+    def unproven_documents(self) -> bool:
+        return self.about.get("unproven_documents", False)
+
+    @property
     def failure_rate(self) -> float:
         return self.failed / max(self.failed + len(self.scored), 1)
 
@@ -249,6 +254,8 @@ def read_panel(
             numbers = batch["number"].to_numpy()
             for number, rows in groups(numbers):
                 pieces[number].append(batch.take(rows))
+    marks = rest_on_unproven_documents(home.store, about)
+    about = [row | {"unproven_documents": mark} for row, mark in zip(about, marks, strict=True)]
     entrants = [_entrant(cases, row, pa.Table.from_batches(pieces.pop(0), reader.schema)) for row in about]
     return Panel(cases, entrants, more)
 

@@ -7,6 +7,11 @@ FILE_BYTES = 1024 * MB
 # One JSON document is parsed whole, unlike every other format.
 JSON_BYTES = 256 * MB
 UNPACKED_BYTES = 1024 * MB
+# Any workbook within these four imports in 2 GB, as benchmarks/workbooks.py shows. Styles cost the most for each tag.
+WORKBOOK_BYTES = 128 * MB
+WORKBOOK_CELL_TAGS = 4_000_000
+WORKBOOK_OTHER_TAGS = 300_000
+WORKBOOK_CELLS = 1_500_000
 QUERY_BYTES = 2048 * MB
 PACK_BYTES = 8192 * MB
 ROWS = 10_000_000

@@ -143,6 +143,8 @@ class Model:
     index: tuple[int | str, ...] = ()
     calls: list[Call] = field(default_factory=list)
     tool_uses: list[ToolUse] = field(default_factory=list)
+    # Whether the questions are still open, so that the web cannot hold their outcomes.
+    live: bool = False
 
     async def ask(
         self,

@@ -11,6 +11,7 @@ _REASONS = {
     "not_chosen": ("Not chosen", "this report's --where or --split leaves it out"),
     "resolved_before_as_of": ("Already resolved", "the market had resolved before the forecast was due"),
     "snapshot_states_outcome": ("Leaked by a snapshot", "evidence captured by then states the result"),
+    "document_states_outcome": ("Leaked by a document", "a passage that a search found states the result"),
     "rules_state_outcome": ("Leaked by the question", "its rules or background state the result"),
     "closed_before_as_of": ("Already closed", "the market had closed before the forecast was due"),
     "outcome_known_before_close": ("Result already due", "the result was public by then, though trading went on"),

@@ -80,7 +80,7 @@ class Custom(Strategy):
         self.source = self.code.module_hash
 
     async def forecast(self, case: Case, model: Model) -> Forecast:
-        function, watch = type(self).function, _Watch(model.backend)
+        function, watch = type(self).function, _Watch(model.backend, model.live)
         model = replace(model, backend=watch)
         try:
             if inspect.iscoroutinefunction(function):
@@ -113,14 +113,15 @@ class Custom(Strategy):
 
 @dataclass
 class _Watch:
-    """Refuses web search, and remembers a call that failed for a reason that has nothing to do with the case."""
+    """Refuses web search in a backtest, and remembers a call that failed for a reason outside the case."""
 
     backend: Backend
+    live: bool
     interruption: Exception | None = None
 
     async def complete(self, request: Request) -> Reply:
-        if request.web_search:
-            raise CallFailure("rejected", "a forecaster may not search the web, where the outcomes are")
+        if request.web_search and not self.live:
+            raise CallFailure("rejected", "in a backtest, a forecaster may not search the web, where the outcomes are")
         if not all(
             isinstance(message, Mapping)
             and (isinstance(message.get("content"), str) or message.get("role") == "assistant")

@@ -45,3 +45,14 @@ def test_the_judge_reads_what_agents_read_and_the_rest_counts_as_unjudged(lab):
     done = audit(lab.home)
     assert (done.judged, done.unjudged, unjudged_share(lab.home)) == (2, 1, 1 / 3)
     assert lab.home.store.value("SELECT list(market_id) FROM scores WHERE quotes_odds") == ["test:ferry"]
+
+
+def test_whatever_rests_on_a_document_with_no_proven_capture_time_is_marked(lab, forecast):
+    add_documents(lab.home, [page("Ferry sailings to resume. The operator has set a date.", -1, proven=False)])
+    lab.configure('[strategies.panel]\nkind = "ensemble"\nmembers = ["agent", "direct"]')
+    lab.run("panel")
+    assert "admitted by publication date alone: m/agent and m/panel." in " ".join(forecast("evaluate").out.split())
+    marked = lab.home.store.rows("SELECT forecaster FROM leaderboard WHERE unproven_documents ORDER BY 1")
+    assert [row["forecaster"] for row in marked] == ["m/agent", "m/panel"]
+    assert "m/agent rests on documents with no proven" in forecast("compare", "m/agent", "m/direct").out
+    assert "UNPROVEN" in forecast("show", "test:ferry", "--forecaster", "m/agent").out

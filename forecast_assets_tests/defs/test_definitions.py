@@ -72,6 +72,16 @@ def test_a_tables_columns_are_published_and_the_papers_have_their_own_group(load
     assert (specs["leaderboard"].group_name, specs["sweeps"].group_name) == ("evaluation", "papers")
 
 
+def test_the_manual_draws_the_real_graph(loaded):
+    graph = loaded.resolve_asset_graph()
+    real = {
+        (graph.get(parent).group_name, node.group_name) for node in graph.asset_nodes for parent in node.parent_keys
+    }
+    lines = re.findall(r"(\w+) --> (.*)", (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8"))
+    drawn = {(group, after) for group, following in lines for after in following.split(" & ")}
+    assert drawn == {(group, after) for group, after in real if group != after}
+
+
 def test_only_the_worker_launcher_imports_a_private_part_of_dagster():
     package = Path(forecast_assets.__file__).parent
     private = re.compile(r"^\s*(from|import) dagster\w*\._", re.MULTILINE)

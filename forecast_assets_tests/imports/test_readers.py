@@ -180,6 +180,7 @@ def test_spellings_of_one_name_are_merged_and_reported():
 
 def test_what_unpacks_beyond_the_limit_is_refused(monkeypatch):
     monkeypatch.setattr(limits, "UNPACKED_BYTES", 2 * limits.MB)
+    monkeypatch.setattr(limits, "WORKBOOK_BYTES", 2 * limits.MB)
     with zipfile.ZipFile(book := io.BytesIO(SAVED["xlsx"]), "a", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/padding.xml", bytes(3 * limits.MB))
     pq.write_table(pa.table({"id": ["x" * 1000] * 5000}), repeated := io.BytesIO())
@@ -187,6 +188,22 @@ def test_what_unpacks_beyond_the_limit_is_refused(monkeypatch):
         assert len(content.getvalue()) < 20_000
         with pytest.raises(ForecastError, match="the limit is 2 MB"):
             read(content.getvalue())
+
+
+@pytest.mark.parametrize(
+    ("limit", "most", "cause"),
+    [
+        ("WORKBOOK_CELLS", 250, "over 250 cells"),
+        ("WORKBOOK_CELL_TAGS", 500, "over 500 XML tags"),
+        ("WORKBOOK_OTHER_TAGS", 20, "over 20 styles"),
+    ],
+)
+def test_a_workbook_that_would_fill_memory_is_refused(monkeypatch, limit, most, cause):
+    book = xlsx(("A", [HEADER, *((str(n), "Ann", 0.5) for n in range(100))]))
+    read(book)
+    monkeypatch.setattr(limits, limit, most)
+    with pytest.raises(ForecastError, match=f"{cause}.*as CSV"):
+        read(book)
 
 
 @given(

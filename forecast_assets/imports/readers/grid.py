@@ -49,18 +49,15 @@ def grid_of(header: Sequence[str], rows: Iterable[Row]) -> Grid:
     width = len(header)
     limits.require_shape(0, width)
     parts: list[list[pa.Array]] = [[] for _ in header]
-    numbers, count, size = [], 0, 0
+    numbers, count = [], 0
     for chunk in chunks(rows):
         places, cells = zip(*chunk, strict=True)
         numbers.append(pa.array(places, pa.int64()))
         columns = zip_longest(*cells, fillvalue="")
         for part in parts:
             part.append(pa.array(next(columns, None) or [""] * len(chunk), pa.large_string()))
-            size += part[-1].buffers()[2].size
         count += len(chunk)
         limits.require_shape(count, width)
-        # A workbook stores a text once, however many cells repeat it.
-        limits.require_size(size, 2 * limits.UNPACKED_BYTES, "its text")
     return Grid(
         [name.strip() for name in header],
         [pa.chunked_array(part, pa.large_string()) for part in parts],

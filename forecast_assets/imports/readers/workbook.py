@@ -20,14 +20,13 @@ from forecast_assets.imports.readers.grid import Grid, Row, cell_text, empty_fil
 
 UNCALCULATED = "#UNCALCULATED!"
 _LAST_ROW = 1_048_576
+_CSV = "Save the sheet as CSV, which may be far larger."
 
 
 def read_workbook(path: Path, matcher: Matcher, wanted: str | None) -> Grid:
     try:
         with zipfile.ZipFile(path) as archive, warnings.catch_warnings(action="ignore"):
-            limits.require_size(
-                sum(part.file_size for part in archive.infolist()), limits.UNPACKED_BYTES, "unzipped, it"
-            )
+            _require_small(archive)
             if "xl/workbook.xml" not in archive.namelist():
                 raise ForecastError("it is a zip file but not an xlsx workbook. Unzip it, or save it as xlsx or CSV.")
             with path.open("rb") as file, closing(_open(file, values=True)) as book:
@@ -39,6 +38,34 @@ def read_workbook(path: Path, matcher: Matcher, wanted: str | None) -> Grid:
         raise ForecastError(f"it is not a readable workbook: {' '.join(str(error).split())[:200]}") from None
 
 
+def _require_small(archive: zipfile.ZipFile) -> None:
+    """Before anything is parsed, since a few megabytes of zipped XML can take gigabytes of memory."""
+    limits.require_size(sum(part.file_size for part in archive.infolist()), limits.WORKBOOK_BYTES, "unzipped, it", _CSV)
+    of_cells = others = 0
+    for part in archive.infolist():
+        content = archive.read(part)
+        tags = (content.count(b"<") - content.count(b"</")) * part.filename.endswith((".xml", ".rels"))
+        if re.search(r"worksheets/[^/]*$|sharedStrings", part.filename):
+            of_cells += tags
+        elif "calcChain" not in part.filename:
+            others += tags
+    if of_cells > limits.WORKBOOK_CELL_TAGS:
+        raise ForecastError(f"its sheets have over {limits.WORKBOOK_CELL_TAGS:,} XML tags, which is the limit. {_CSV}")
+    if others > limits.WORKBOOK_OTHER_TAGS:
+        raise ForecastError(f"it has over {limits.WORKBOOK_OTHER_TAGS:,} styles and the like, the limit. {_CSV}")
+
+
+def _within_limits(rows: Iterator[Row]) -> Iterator[Row]:
+    """A sheet stores neither its empty cells nor a text that it repeats, so it can grow as it is read."""
+    count = characters = 0
+    for number, cells in rows:
+        count, characters = count + len(cells), characters + sum(map(len, cells))
+        if count > limits.WORKBOOK_CELLS:
+            raise ForecastError(f"it has over {limits.WORKBOOK_CELLS:,} cells, the limit for a workbook. {_CSV}")
+        limits.require_size(characters, limits.WORKBOOK_BYTES // 2, "its text", _CSV)
+        yield number, cells
+
+
 def _open(file: Any, values: bool) -> Any:
     return openpyxl.load_workbook(file, read_only=True, data_only=values, keep_links=False)
 
@@ -48,7 +75,7 @@ def _read(path: Path, archive: zipfile.ZipFile, book: Any, matcher: Matcher, wan
     matcher.check(header)
     has_formulas, merged = _formulas_and_merges(archive, sheet._worksheet_path)
     rows = _shown_rows(path, sheet, len(header), has_formulas)
-    grid = grid_of(header, _unmerged((row for row in rows if row[0] > number), merged))
+    grid = grid_of(header, _within_limits(_unmerged((row for row in rows if row[0] > number), merged)))
     if len(book.worksheets) > 1:
         grid.notes.append(f"Read the sheet `{sheet.title}`.")
     return grid

@@ -97,6 +97,7 @@ LEADERBOARD = Result(
         _optional("market_verdict", TEXT, "Its verdict against the market: its own test, whoever else is here."),
         _optional("halves", INT, "Scored answers of exactly 0.5."),
         _optional("overdue", INT, "Cases that it may be scored on, still unsettled after their scheduled close."),
+        _optional("unproven_documents", BOOL, "Whether it rests on documents admitted by publication date alone."),
     ),
 )
 

@@ -30,7 +30,7 @@ _SKILL = (
 )
 _LAST = _as_for_binary(
     *("failed", "cost_usd", "unranked", "early", "include_early", "before_release", "overdue", "verified", "model"),
-    *("strategy", "version", "rank_group", "case_kind", "could_be_best", "role", "dates"),
+    *("strategy", "version", "rank_group", "case_kind", "could_be_best", "role", "dates", "unproven_documents"),
 )
 
 CHOICE_LEADERBOARD = Result(

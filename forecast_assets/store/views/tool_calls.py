@@ -26,16 +26,18 @@ PASSAGES_READ = View(
         "document_id": "The document that it comes from.",
         "captured_at": "When that document was captured.",
         "text": "The text as it was given.",
+        "proven": "False if the document was admitted by its publication date alone.",
     },
     sql="""
-        SELECT trail_id, step, md5(document_id || text)[:16] AS passage_id, document_id, captured_at, text FROM (
-            SELECT trail_id, step, p.document_id, p.captured_at,
+        SELECT trail_id, step, md5(document_id || text)[:16] AS passage_id, document_id, captured_at, text, proven
+        FROM (
+            SELECT trail_id, step, p.document_id, p.captured_at, p.proven,
                 concat_ws(chr(10), nullif(p.title, ''), coalesce(p.snippet, p.text)) AS text
             FROM (
                 SELECT trail_id, step, unnest(from_json(
                     if(tool = 'read', '[' || result || ']', result),
                     '[{"document_id": "VARCHAR", "captured_at": "TIMESTAMP", "title": "VARCHAR",
-                        "snippet": "VARCHAR", "text": "VARCHAR"}]'
+                        "snippet": "VARCHAR", "text": "VARCHAR", "proven": "BOOLEAN"}]'
                 )) AS p
                 FROM trails WHERE result_hash IS NOT NULL AND NOT failed
             )

@@ -1,0 +1,36 @@
+"""Scoring numeric forecasts as an evaluation does, against the same three scores written straight in NumPy.
+
+    python benchmarks/numeric_scores.py [--forecasts 100000]
+
+Both sides start from CDFs in memory, and must agree. Each time is the best of five.
+"""
+
+import argparse
+import timeit
+
+import numpy as np
+from scipy.special import ndtr
+
+from forecast_assets.distributions import GRID
+from forecast_assets.evaluation.typed.scores import numeric_scores
+from forecast_assets.scale import BINS, TAIL
+
+
+def bare(cdf: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For outcomes inside a range whose bounds are both open."""
+    crps = np.square(cdf - (position[:, np.newaxis] <= GRID)).mean(axis=1)
+    rows, upper = np.arange(len(cdf)), np.ceil(BINS * position).astype(int)
+    below, mass = cdf[rows, upper - 1], cdf[rows, upper] - cdf[rows, upper - 1]
+    return crps, 50 * np.log(mass * BINS / (1 - 2 * TAIL)), below + mass * (BINS * position - upper + 1)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--forecasts", type=int, default=100_000)
+    count, random = parser.parse_args().forecasts, np.random.default_rng(0)
+    cdf = ndtr((GRID - random.random((count, 1))) / random.uniform(0.2, 0.5, (count, 1)))
+    position, open_bounds, draw = random.uniform(0.001, 1, count), np.full(count, 2), random.random(count)
+    sides = (lambda: bare(cdf, position), lambda: numeric_scores(cdf, position, open_bounds, draw))
+    np.testing.assert_allclose(sides[1](), sides[0](), atol=1e-9)
+    theirs, ours = (min(timeit.repeat(side, number=1, repeat=5)) for side in sides)
+    print(f"{count:,} forecasts: {ours:.3f} s against NumPy's {theirs:.3f} s, {ours / theirs:.2f} times as long")
