@@ -41,7 +41,7 @@ _CASES_PER_LOAD = 200
 # Only matured cases: to be asked before a market's scheduled close would show that it had settled, most likely as YES.
 _WAITING = f"""
     WITH own AS (SELECT case_id, error_kind FROM forecast_versions WHERE forecaster = $forecaster),
-    seen AS (SELECT event_id, max(as_of) AS latest FROM cases SEMI JOIN own USING (case_id) GROUP BY event_id)
+    seen AS (SELECT event_id, max(as_of) AS latest FROM built_cases SEMI JOIN own USING (case_id) GROUP BY event_id)
     SELECT s.case_id, s.market_id, s.event_id, s.as_of, s.input_hash, coalesce(s.as_of < latest, false) AS withheld
     FROM selected s
     SEMI JOIN (FROM all_outcomes WHERE matured) USING (case_id)

@@ -110,7 +110,9 @@ class Curriculum:
         """
         options = self.learner.options
         # Settled or not, so that no later outcome moves an update.
-        asked = self.home.store.query(f"SELECT DISTINCT as_of FROM cases WHERE {_MAY_BE_TAKEN} ORDER BY 1", self._takes)
+        asked = self.home.store.query(
+            f"SELECT DISTINCT as_of FROM built_cases WHERE {_MAY_BE_TAKEN} ORDER BY 1", self._takes
+        )
         instants: list[datetime] = asked[0].to_pylist()
         known = np.searchsorted(settled["usable_at"].to_numpy(), asked[0].to_numpy(), side="left")
         pool: list[Row] = []

@@ -67,7 +67,7 @@ def retire_outdated(curriculum: Curriculum) -> None:
     answered = store.query(
         """
         SELECT f.case_id, f.market_id, f.forecaster, f.version, f.input_hash, f.attempt, f.prompt_id, c.as_of
-        FROM forecast_versions f JOIN cases c USING (case_id)
+        FROM forecast_versions f JOIN built_cases c USING (case_id)
         WHERE f.forecaster = ? AND f.version = ? AND f.status <> 'skipped'
         """,
         [forecaster.name, forecaster.version],

@@ -32,8 +32,9 @@ def select_cases(
         f"""
         WITH pool AS (
             SELECT case_id, market_id, event_id, source, as_of, price, input_hash, context_hash,
-                min(2 * (NOT matured)::INT + (price IS NULL)::INT) OVER (PARTITION BY event_id) AS tier
-            FROM case_outcomes {matching}
+                min(2 * (NOT matured)::INT + (price IS NULL AND crowd IS NULL)::INT)
+                    OVER (PARTITION BY event_id) AS tier
+            FROM all_outcomes {matching}
             WHERE excluded IS NULL AND coalesce(as_of >= $since, true)
         ),
         ranked AS (
@@ -100,12 +101,12 @@ def require_a_future(store: Store, forecaster: Forecaster) -> None:
         return
 
     def cases_from(start: datetime | None) -> int:
-        sql = "SELECT count(*) FROM case_outcomes WHERE excluded IS NULL AND coalesce(as_of >= ?, true)"
+        sql = "SELECT count(*) FROM all_outcomes WHERE excluded IS NULL AND coalesce(as_of >= ?, true)"
         return store.remembered(sql, [start and zoneless(start)])[0][0].as_py()
 
     if starts_at and cases_from(starts_at):
         return
-    first, last = store.rows("SELECT min(as_of) a, max(as_of) b FROM case_outcomes WHERE excluded IS NULL")[0].values()
+    first, last = store.rows("SELECT min(as_of) a, max(as_of) b FROM all_outcomes WHERE excluded IS NULL")[0].values()
     name, table = forecaster.model_name, forecaster.table
     if first is None:
         raise ForecastError(f"There are no settled cases for `{name}` yet. Try `forecast import forecastbench`.")

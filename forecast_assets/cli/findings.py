@@ -108,7 +108,7 @@ def _print_view(view: str, rows: list[Row]) -> None:
         )
     if view == "search_effects":
         _print_costs(rows)
-    if "verdict" not in columns and any(row["reason"] for row in shown):
+    if "verdict" not in columns and any(row.get("reason") for row in shown):
         columns.append("reason")
     print_table(columns, ([_cell(column, row[column]) for column in columns] for row in shown))
     if "verdict" not in columns and (caveat := next(filter(None, (row.get("caveat") for row in shown)), None)):

@@ -84,7 +84,7 @@ def _note_types(sheet: Sheet, asked: pa.Table) -> None:
 
 def _read(store: Store, sheet: Sheet) -> pa.Table:
     source = sheet.options.source
-    market_id = sheet.qualified(sheet.identifier("id", required=True))
+    market_id = _market_ids(store, sheet)
     event = sheet.qualified(sheet.label("event", known=stored_labels(store, "event_id", source)))
     resolved_at, only_a_day = sheet.instants("resolved_at", time.max)
     as_of = sheet.instants("as_of", time.min, required=True)[0]
@@ -234,7 +234,7 @@ class _Plan:
     def case_times(self) -> pa.Table:
         if self.dropped.num_rows:
             answers = self._query(
-                "SELECT count(*) FROM forecasts JOIN cases USING (case_id, market_id) "
+                "SELECT count(*) FROM forecasts JOIN built_cases USING (case_id, market_id) "
                 "SEMI JOIN dropped USING (market_id, as_of) WHERE NOT verified"
             )[0][0].as_py()
             orphans = f", with {counted(answers, 'imported forecast')} to import again" if answers else ""
@@ -319,3 +319,13 @@ class _Plan:
         self.sheet.notes += [
             f"{note}: {counted(counts[name], 'case')}." for name, note in notes.items() if counts[name]
         ]
+
+
+def _market_ids(store: Store, sheet: Sheet) -> pa.Array:
+    """An id may be given as the archive has it, as it is in the files that `forecast predict` writes."""
+    ids = sheet.identifier("id", required=True)
+    qualified = sheet.qualified(ids)
+    if not pc.any(pc.starts_with(ids, f"{sheet.options.source}:")).as_py():
+        return qualified
+    stored = store.query("SELECT market_id FROM markets")[0].combine_chunks().cast(ids.type)
+    return pc.if_else(pc.and_not(pc.is_in(ids, stored), pc.is_in(qualified, stored)), ids, qualified)

@@ -164,7 +164,7 @@ def _compare_cases(home: Home, theirs: pa.Table) -> list[str]:
     """Cases are built again here, under this home's settings. The pack's own serve only as a check."""
     refresh_cases(home)
     different = home.store.value(
-        "SELECT count(*) FROM theirs ANTI JOIN cases USING (case_id, context_hash)", theirs=theirs
+        "SELECT count(*) FROM theirs ANTI JOIN built_cases USING (case_id, context_hash)", theirs=theirs
     )
     return [f"Not as in the pack, because of this home's settings or records: {counted(different, 'case')}."] * bool(
         different

@@ -38,10 +38,16 @@ class Estimate:
     tone: Tone = "plain"
     # An earlier value, drawn hollow and joined to this one.
     before: float | None = None
+    # Shown before the label.
+    rank: int | None = None
+
+    @property
+    def ranked_label(self) -> str:
+        return f"{self.rank}. {self.label}" if self.rank else self.label
 
 
 @dataclass(frozen=True)
-class Scale:
+class ValueAxis:
     """The horizontal axis. With no `limits` it fits the estimates, and `legend` names the tones."""
 
     label: str
@@ -51,11 +57,11 @@ class Scale:
     legend: Mapping[Tone, str] | None = None
 
 
-def interval_plot(title: str, estimates: Sequence[Estimate], scale: Scale, caption: str = "") -> Plot:
+def interval_plot(title: str, estimates: Sequence[Estimate], scale: ValueAxis, caption: str = "") -> Plot:
     said = "; ".join(_in_words(estimate, scale) for estimate in estimates)
     data = [
         {"label": one.label, "value": one.value, "low": one.low, "high": one.high, "before": one.before}
-        | {"mark": (scale.legend or {}).get(one.tone)}
+        | {"rank": one.rank, "mark": (scale.legend or {}).get(one.tone)}
         for one in estimates
     ]
     return Plot(title, f"{title}. {scale.label} {said}.", partial(_draw, estimates, scale), caption, data)
@@ -75,20 +81,20 @@ def limits_of(estimates: Sequence[Estimate], reference: float = 0) -> Limits:
     return min(values) - margin, max(values) + margin
 
 
-def _in_words(estimate: Estimate, scale: Scale) -> str:
+def _in_words(estimate: Estimate, scale: ValueAxis) -> str:
     interval = "" if estimate.low is None else f" ({estimate.low:{scale.style}} to {estimate.high:{scale.style}})"
     if estimate.before is not None:
         interval = f", from {estimate.before:{scale.style}}"
     meaning = (scale.legend or {}).get(estimate.tone)
-    return f"{estimate.label}: {estimate.value:{scale.style}}{interval}{f', {meaning}' if meaning else ''}"
+    return f"{estimate.ranked_label}: {estimate.value:{scale.style}}{interval}{f', {meaning}' if meaning else ''}"
 
 
-def _draw(estimates: Sequence[Estimate], scale: Scale, width: int) -> Figure:
-    longest = max(len(estimate.label) for estimate in estimates) * CHARACTER + 14
+def _draw(estimates: Sequence[Estimate], scale: ValueAxis, width: int) -> Figure:
+    longest = max(len(estimate.ranked_label) for estimate in estimates) * CHARACTER + 14
     # On a phone a long label goes above its interval, which would otherwise have no room left.
     above = width == NARROW and longest > 0.42 * width
     left = 14 if above else min(longest, 0.42 * width)
-    labels = [wrapped(estimate.label, width - 8 if above else left) for estimate in estimates]
+    labels = [wrapped(estimate.ranked_label, width - 8 if above else left) for estimate in estimates]
     heights = [LINE * len(lines) + (24 if above else 11) for lines in labels]
     tones = [tone for tone in scale.legend or () if any(estimate.tone == tone for estimate in estimates)]
     columns = 2 if width == NARROW and sum(len(scale.legend[tone]) for tone in tones if scale.legend) > 30 else 4
@@ -124,7 +130,7 @@ def _draw(estimates: Sequence[Estimate], scale: Scale, width: int) -> Figure:
     return figure
 
 
-def _set_axis(axes: Axes, scale: Scale, limits: Limits, height: float, inner: float) -> None:
+def _set_axis(axes: Axes, scale: ValueAxis, limits: Limits, height: float, inner: float) -> None:
     axes.set(xlim=limits, ylim=(height, 0), yticks=[])
     axes.spines["left"].set_visible(False)
     axes.xaxis.set_major_locator(MaxNLocator(max(3, int(inner / 62)), steps=[1, 2, 5, 10]))

@@ -23,7 +23,7 @@ from forecast_assets.rendering.blocks import (
 )
 from forecast_assets.rendering.canvas import Plot
 from forecast_assets.rendering.charts import Plane, Point, line_plot, reliability_plot
-from forecast_assets.rendering.intervals import Estimate, Scale, Tone, interval_plot, limits_of
+from forecast_assets.rendering.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of
 from forecast_assets.report.standings import NAME
 from forecast_assets.utils.phrases import counted
 
@@ -169,7 +169,7 @@ def _panels(results: Results, dimension: str, plots: Callable[[Panels, Measure],
 
 def _slice_plots(panels: Panels, measure: Measure) -> list[Plot]:
     limits = limits_of([estimate for estimates in panels.values() for estimate in estimates])
-    scale = Scale(f"{measure.label}. Right is better.", limits=limits)
+    scale = ValueAxis(f"{measure.label}. Right is better.", limits=limits)
     return [interval_plot(name, estimates, scale) for name, estimates in panels.items()]
 
 

@@ -3,7 +3,7 @@
 from forecast_assets.evaluation.live_words import LEGEND, WORSE, live_headline, sort_of_question
 from forecast_assets.evaluation.results import MOST_ROWS, Results, Row
 from forecast_assets.rendering.blocks import Block, Notes, PageSection, Plots, count, interval, signed, table, text
-from forecast_assets.rendering.intervals import Estimate, Scale, Tone, interval_plot
+from forecast_assets.rendering.intervals import Estimate, Tone, ValueAxis, interval_plot
 from forecast_assets.report.standings import NAME
 
 _LEGEND: dict[Tone, str] = {
@@ -19,7 +19,7 @@ _LEGEND: dict[Tone, str] = {
 def live_against_backtest(results: Results) -> PageSection:
     scored = [row for row in results.live if row["live_n"]]
     gaps = [_estimate(results, row) for row in scored if row["gap"] is not None][:MOST_ROWS]
-    scale = Scale("Live skill minus backtest skill", legend=_LEGEND)
+    scale = ValueAxis("Live skill minus backtest skill", legend=_LEGEND)
     caption = f"With {results.confidence} intervals. Left of the line, the backtest looked better than the live record."
     fields = (
         *(NAME, ("Questions", sort_of_question), count("Live cases", "live_n"), signed("Live skill", "live_skill")),

@@ -24,7 +24,7 @@ from forecast_assets.rendering.blocks import (
 )
 from forecast_assets.rendering.canvas import Plot
 from forecast_assets.rendering.charts import Plane, Point, cost_plot
-from forecast_assets.rendering.intervals import Estimate, Scale, Tone, interval_plot
+from forecast_assets.rendering.intervals import Estimate, Tone, ValueAxis, interval_plot
 
 NAME = text("Forecaster", "forecaster")
 _OTHER_SCORES = (
@@ -110,19 +110,19 @@ def _fields(results: Results) -> tuple[Field, ...]:
 
 
 def _skill_plot(results: Results, rows: Sequence[Row], total: int) -> Plot:
-    estimates = [Estimate(_label(row), row["skill"], row["low"], row["high"], _tone(row)) for row in rows]
+    estimates = [_estimate(row, "skill", "low", "high", _tone(row)) for row in rows]
     caption = (
         f"{skill_meaning(results, (row['forecaster'] for row in rows))} Bars are {results.confidence} "
         f"intervals. Each forecaster has its own test against the market, on its own cases.{_cut(rows, total)}"
     )
     return interval_plot(
-        "Skill against the market", estimates, Scale("Right is better.", legend=_AGAINST_MARKET), caption
+        "Skill against the market", estimates, ValueAxis("Right is better.", legend=_AGAINST_MARKET), caption
     )
 
 
 def _index_plot(results: Results, rows: Sequence[Row], total: int) -> Plot | None:
     estimates = [
-        Estimate(_label(row), row["index"], row["index_low"], row["index_high"], "plain" if row["rank"] else "weak")
+        _estimate(row, "index", "index_low", "index_high", "plain" if row["rank"] else "weak")
         for row in rows
         if row["index"] is not None
     ]
@@ -130,7 +130,7 @@ def _index_plot(results: Results, rows: Sequence[Row], total: int) -> Plot | Non
         "The Index takes each case's difficulty out of the Brier score: 100 is perfect, and 50 is a coin. "
         f"Bars are {results.confidence} intervals.{_cut(rows, total)}"
     )
-    scale = Scale("Right is better.", reference=50, style=".1f", legend={"weak": "not ranked"})
+    scale = ValueAxis("Right is better.", reference=50, style=".1f", legend={"weak": "not ranked"})
     return interval_plot("The difficulty-adjusted Index", estimates, scale, caption) if estimates else None
 
 
@@ -138,8 +138,8 @@ def _cut(rows: Sequence[Row], total: int) -> str:
     return f" These are {len(rows)} of {total:,} forecasters." if len(rows) < total else ""
 
 
-def _label(row: Row) -> str:
-    return f"{row['rank']}. {row['forecaster']}" if row["rank"] else row["forecaster"]
+def _estimate(row: Row, value: str, low: str, high: str, tone: Tone) -> Estimate:
+    return Estimate(row["forecaster"], row[value], row[low], row[high], tone, rank=row["rank"])
 
 
 def _tone(row: Row) -> Tone:

@@ -15,6 +15,7 @@ from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.direct import ANSWER_SCHEMA
 from forecast_assets.strategies.options import Options
+from forecast_assets.strategies.passages import CORPUS
 
 _MAX_TOKENS_PER_MARKET = 250
 _SPARE_REPLY_TOKENS = 300
@@ -73,7 +74,7 @@ class Event(Strategy):
             longest = estimate_tokens(max((m.market_id + m.question for m in markets), key=len))
             room = window - _INSTRUCTION_TOKENS - _SPARE_REPLY_TOKENS
             # Evidence gets at least a third of the room.
-            room = room if self.options.context == "none" else room * 2 // 3
+            room = room * 2 // 3 if case.snapshots or self.options.context == CORPUS else room
             most = max(1, min(most, room // (longest + _LEAST_DETAIL_TOKENS + _MAX_TOKENS_PER_MARKET)))
         parts = -(-len(markets) // most)
         own = [market.market_id for market in markets].index(case.market_id) * parts // len(markets)

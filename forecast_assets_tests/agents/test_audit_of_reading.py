@@ -1,4 +1,5 @@
 import json
+import re
 
 from forecast_assets.context.audit.coverage import unjudged_share
 from forecast_assets.context.audit.run import audit
@@ -51,7 +52,8 @@ def test_whatever_rests_on_a_document_with_no_proven_capture_time_is_marked(lab,
     add_documents(lab.home, [page("Ferry sailings to resume. The operator has set a date.", -1, proven=False)])
     lab.configure('[strategies.panel]\nkind = "ensemble"\nmembers = ["agent", "direct"]')
     lab.run("panel")
-    assert "admitted by publication date alone: m/agent and m/panel." in " ".join(forecast("evaluate").out.split())
+    warned = re.search(r"by publication date alone: (\S+) and (\S+)\.", " ".join(forecast("evaluate").out.split()))
+    assert set(warned.groups()) == {"m/agent", "m/panel"}
     marked = lab.home.store.rows("SELECT forecaster FROM leaderboard WHERE unproven_documents ORDER BY 1")
     assert [row["forecaster"] for row in marked] == ["m/agent", "m/panel"]
     assert "m/agent rests on documents with no proven" in forecast("compare", "m/agent", "m/direct").out

@@ -38,7 +38,7 @@ def test_a_sound_archive_passes_until_a_sealed_file_changes(sound):
 
 @pytest.mark.parametrize("fault", ["wording", "snapshots"])
 def test_an_input_from_after_as_of_stops_a_backtest(sound, fault):
-    (case,) = sound.store.rows(OWN_COLUMNS.format("cases"))
+    (case,) = sound.store.rows(OWN_COLUMNS.format("built_cases"))
     late = {"worded_at": case["as_of"] + timedelta(seconds=1)} if fault == "wording" else {"snapshots": 1}
     sound.store.append(CASES, [case | late])
     assert failing(sound, "prepare_cases") == {"no_input_after_as_of": "1 cases hold something from after their as_of."}

@@ -124,7 +124,7 @@ def test_the_snapshot_experiment_runs_on_it(forecast, home_path, tmp_path):
     store = Home(home_path).store
     assert (
         store.value("SELECT list(n) FROM (SELECT count(*) n FROM scores WHERE model = 'm' GROUP BY forecaster)")
-        == [16] * 4
+        == [16] * 6
     )
     assert store.value("SELECT avg(contains(prompt, 'Report 3 on the crews')::INT) FROM calls") == 0.5
     assert not store.value("SELECT count(*) FROM calls WHERE contains(prompt, '17:12')")

@@ -41,7 +41,7 @@ def test_live_forecasts_of_every_type_are_scored_for_free_and_expose_a_cheater(h
         served = {"base_url": api.base_url, "released": "2025-01-01", "usd_per_million_input": 0}
         models = {name: served | {"model": name, "usd_per_million_output": 0} for name in ("cheater", "honest")}
         tables = {"models": models, "live": {"forecasters": NAMES}, "capture": {"follow": {"events_per_day": 100}}}
-        with sandboxed(home_path, events_per_day=7, **tables) as played:
+        with sandboxed(home_path, events_per_day=7, numeric=True, **tables) as played:
             home, api.answer = played.home, planted(played)
             played.capture(0, 14)
             played.go_to(15, hour=1)

@@ -31,7 +31,11 @@ def test_a_live_forecast_is_scored_with_no_call_and_nothing_replaces_it(desk):
     desk.backtest("m/direct", retry_failed=True)
     desk.backtest("m/direct", rerun=True)
     retract(home.store, "m/direct")
-    assert home.store.append(FORECASTS, [stored[0] | {"probability": 1.0, "predicted_at": None}]) == 0
+    replacement = {name: stored[0][name] for name in FORECASTS.schema.names} | {
+        "probability": 1.0,
+        "predicted_at": None,
+    }
+    assert home.store.append(FORECASTS, [replacement]) == 0
 
     assert (home.store.rows(STORED), len(desk.api.requests)) == (stored, 1)
     (scored,) = home.store.rows("SELECT live, brier FROM scores WHERE forecaster = 'm/direct'")

@@ -50,4 +50,5 @@ def test_a_verdict_needs_events_and_weeks(events, weeks, finding, established, w
     gap = gap_test(side(draw, events, weeks), side(draw, 200, 8, mean=0.2), DEFAULTS)
     row, without = judged([gap, gap_test(side(draw, 50, 3), PairedTest(0, 0), DEFAULTS)], DEFAULTS)
     assert (row["finding"], row["established"], row["verdict"]) == (finding, established, words)
-    assert row["low"] < -0.2 < row["high"] < 0 and (without["gap"], without["low"], without["test"]) == (None,) * 3
+    assert row["low"] < -0.2 < row["high"] and (row["high"] < 0) == bool(finding)
+    assert (without["gap"], without["low"], without["test"]) == (None,) * 3

@@ -90,7 +90,8 @@ def test_a_failed_download_is_reported_without_retries(tmp_path):
             requests.append(request)
             return HttpResponse(503)
 
-    code = "from forecast_assets.llm import presets, weights as w; w.fetch_weights(presets.resolve('smollm2-135m', {}))"
+    code = "from forecast_assets.llm import presets; from forecast_assets.llm.providers import weights as w; "
+    code += "w.fetch_weights(presets.resolve('smollm2-135m', {}))"
     with Hub() as hub:
         environment = os.environ | {"HF_ENDPOINT": hub.url, "HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "0"}
         result = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)

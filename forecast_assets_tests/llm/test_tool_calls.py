@@ -71,7 +71,7 @@ def test_tool_calls_are_logged(rig):
 
 def test_a_model_without_tools_says_so_and_still_chats(rig):
     async def work(model):
-        with pytest.raises(ModelUnavailable, match="refuses `tools`"):
+        with pytest.raises(ModelUnavailable, match="cannot call tools"):
             await model.chat([QUESTION], tools=[SEARCH])
         return await model.ask("Rain?")
 

@@ -52,7 +52,8 @@ def test_a_case_exists_only_once_its_midnight_has_passed(home_path):
         assert followed_today(played.home) == column(played.home, "SELECT event_id FROM followed ORDER BY 1") != []
         assert refresh_cases(played.home) == 0
         played.go_to(1)
-        assert refresh_cases(played.home) == len(played.asked())
+        built, types = refresh_cases(played.home), column(played.home, "SELECT question_type FROM cases")
+        assert (built, types.count("binary")) == (len(types), len(played.asked()))
         assert followed_today(played.home) == []
 
 

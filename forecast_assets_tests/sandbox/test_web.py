@@ -1,9 +1,9 @@
 from datetime import timedelta
 
 import httpx
-from forecast_assets.context.audit.market_wording import MarketWording
 
 from forecast_assets.context.audit.screen import screen
+from forecast_assets.context.audit.texts import AuditText, MarketWording
 from forecast_assets.sandbox.pages import pages_about, reported_chance
 from forecast_assets.sandbox.web import ImitationWeb
 from forecast_assets.sandbox.world import START, World
@@ -38,8 +38,9 @@ def test_the_screen_finds_the_planted_leaks_and_odds_and_nothing_else():
             )
             for m in event.markets
         ]
-        findings = screen(text_about(event), wordings, NOW.date())
-        found |= {(event.number, kind) for kind, hit in (("result", findings.outcome), ("odds", findings.odds)) if hit}
+        findings = screen(AuditText(text_about(event), tuple(wordings), NOW))
+        flags = {"result": findings.states_outcome, "odds": findings.quotes_odds}
+        found |= {(event.number, kind) for kind, raised in flags.items() if raised}
     assert {kind for _, kind in planted} == {"result", "odds"}
     assert found == planted
 

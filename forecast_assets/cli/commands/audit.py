@@ -27,7 +27,7 @@ _PASSAGES = """
     )
 """
 _EXCLUDED = """
-    SELECT count(*) FROM cases c SEMI JOIN leaks l
+    SELECT count(*) FROM built_cases c SEMI JOIN leaks l
         ON l.event_id = c.event_id AND l.since <= c.as_of AND coalesce(l.market_id, c.market_id) = c.market_id
 """
 _LATEST = """
@@ -50,7 +50,7 @@ def audit(
     judge: Annotated[str | None, typer.Option(help="With --check: a model to measure, in place of [audit]'s.")] = None,
     limit: Annotated[int | None, typer.Option(min=1, help="With --check: read only this many passages.")] = None,
 ) -> None:
-    """Screen snapshots, rules and what forecasters read for leaked outcomes."""
+    """Screen what forecasters are shown for leaked outcomes."""
     from forecast_assets.cli.runs import Runs
 
     if check and (retry_failed or forget):

@@ -6,7 +6,7 @@ from forecast_assets.cli.output import say
 
 @app.command()
 def compact() -> None:
-    """Merge small record files into a cache that keeps queries quick."""
+    """Merge small record files into a cache, for speed."""
     home = open_home()
     done = home.compact()
     if done.copies:

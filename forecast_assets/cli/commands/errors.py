@@ -20,7 +20,7 @@ def errors(
     where: Where = None,
     split: Side = None,
 ) -> None:
-    """List the cases that cost a forecaster most, ready for `forecast show`."""
+    """List the cases that cost a forecaster most."""
     from forecast_assets.evaluation.costliest import costliest_cases
 
     worst = costliest_cases(open_home(), forecaster, against, limit, where, split)

@@ -37,7 +37,7 @@ def export(
     verbatim: Annotated[bool, typer.Option("--verbatim", help="In a pack, include text from web pages.")] = False,
     complete: Annotated[bool, typer.Option("--complete", help="Same as --restricted --verbatim.")] = False,
 ) -> None:
-    """Write a view, the report's figures or tables, the database or a pack."""
+    """Write views, figures, the database or a pack to files."""
     if what in _REPORT_PARTS:
         _write_report_parts(what, out, form, where, split, forecaster or [])
         return

@@ -54,7 +54,7 @@ def predict(
     upgrade: Annotated[bool, typer.Option("--upgrade", help="Run forecasters that this release changed.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Show the calls and cost, and make no call.")] = False,
 ) -> None:
-    """Forecast open questions, and print the answers beside the market's.
+    """Forecast open questions, beside the market's prices.
 
     The answers are final, and are scored when their questions settle. Nothing is sent to any tournament.
     """

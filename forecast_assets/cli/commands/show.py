@@ -25,7 +25,7 @@ def show(
     all_calls: Annotated[bool, typer.Option("--all-calls", help="Print every call, however many there are.")] = False,
     every: EveryForecaster = False,
 ) -> None:
-    """Print one case with its forecasts, searches, prompts and replies."""
+    """Print one case with its forecasts, prompts and replies."""
     from forecast_assets.backtesting.case_details import details_of
 
     home = open_home()

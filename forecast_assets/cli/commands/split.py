@@ -13,7 +13,7 @@ def split(
     cut: Annotated[str | None, typer.Option(metavar="TIME", help="Put the cut at this date or ISO time (UTC).")] = None,
     renew: Annotated[bool, typer.Option("--renew", help="Move the cut past every event that has been seen.")] = False,
 ) -> None:
-    """Show how events are split into dev and test, and who has seen the test. Or move the cut."""
+    """Show or move the split into dev and test events."""
     from forecast_assets.choosing.split import changed_split, status_in_words
 
     for text in status_in_words(changed_split(open_home().store, cut, renew)):

@@ -12,7 +12,7 @@ from forecast_assets.cli.output import paragraph, print_table, say
 def versions(
     forecaster: Annotated[str | None, typer.Argument(help="Default: every forecaster that was run here.")] = None,
 ) -> None:
-    """List a forecaster's versions, with their times, labels and scores."""
+    """List a forecaster's versions, with labels and scores."""
     from forecast_assets.backtesting.version_history import HEADERS, MEANING, list_versions, version_cells
 
     if not (rows := list_versions(open_home(), forecaster)):
@@ -29,7 +29,7 @@ def diff(
     old: Annotated[str, typer.Argument(help="name@VERSION. A plain name alone shows its last edit.")],
     new: Annotated[str | None, typer.Argument(help="Default: the current version.")] = None,
 ) -> None:
-    """Show what changed between two versions: settings, prompts and code."""
+    """Show what changed between two versions."""
     from forecast_assets.backtesting.version_history import diff_versions
 
     say(diff_versions(open_home(), old, new))

@@ -52,7 +52,9 @@ _UNREAD_SNAPSHOTS = f"""
 """
 # The wording of every market that has a case, settled or not, in an order that a run cut short cannot tie to outcomes.
 _UNREAD_WORDINGS = """
-    WITH asked AS (SELECT market_id, worded_at, arg_min_null(event_title, as_of) AS title FROM cases GROUP BY ALL),
+    WITH asked AS (
+        SELECT market_id, worded_at, arg_min_null(event_title, as_of) AS title FROM built_cases GROUP BY ALL
+    ),
     worded AS (
         SELECT a.market_id, a.worded_at, m.event_id, {text} AS text,
             {{question: question, title: title, rules: {rules}, opened_at: opened_at, close_at: close_at}} AS fields

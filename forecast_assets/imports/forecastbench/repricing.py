@@ -7,8 +7,6 @@ Where a forecaster may have seen the price, the case keeps it.
 import json
 from typing import Any
 
-import pyarrow as pa
-
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.home import Home
@@ -22,9 +20,9 @@ _ANSWERS = "(SELECT * FROM forecast_versions WHERE list_contains($who::VARCHAR[]
 # Siblings are shown together, so they keep their prices together. A learner was also shown earlier cases.
 _HELD = f"""
     WITH seen AS (
-        SELECT event_id, as_of, prompt_id FROM cases JOIN {_ANSWERS} USING (case_id) WHERE status <> 'skipped'
+        SELECT event_id, as_of, prompt_id FROM built_cases JOIN {_ANSWERS} USING (case_id) WHERE status <> 'skipped'
     )
-    SELECT market_id, as_of - INTERVAL 1 MICROSECOND AS quoted_at FROM cases
+    SELECT market_id, as_of - INTERVAL 1 MICROSECOND AS quoted_at FROM built_cases
     WHERE (event_id, as_of) IN (SELECT (event_id, as_of) FROM seen)
         OR as_of <= (SELECT max(as_of) FROM seen WHERE prompt_id IS NOT NULL)
 """
@@ -32,13 +30,13 @@ _HELD = f"""
 # Not where the same import changed a wording or added a sibling, since the prompt then differs.
 _CARRIED_OVER = f"""
     WITH reworded AS (
-        SELECT event_id, as_of FROM cases c JOIN market_wordings w USING (market_id, event_id)
+        SELECT event_id, as_of FROM built_cases c JOIN market_wordings w USING (market_id, event_id)
         WHERE w.known_at = c.worded_at AND w.batch_id = $batch
     )
     SELECT f.* EXCLUDE (recorded_at, batch_id)
         REPLACE (if(f.input_hash = old.input_hash, c.input_hash, c.context_hash) AS input_hash)
     FROM {_ANSWERS} f JOIN old USING (case_id)
-    JOIN (FROM cases ANTI JOIN reworded USING (event_id, as_of)) c USING (case_id)
+    JOIN (FROM built_cases ANTI JOIN reworded USING (event_id, as_of)) c USING (case_id)
     WHERE f.input_hash IN (old.input_hash, old.context_hash) AND c.input_hash <> old.input_hash
 """
 
@@ -54,11 +52,12 @@ class Repricing:
         if not self._run_here:
             return
         refresh_cases(home)
-        self._old_cases = store.query("SELECT case_id, input_hash, context_hash FROM cases")
+        self._old_cases = store.query("SELECT case_id, input_hash, context_hash FROM built_cases")
         if not even_if_seen:
             paid = [row for row in self._run_here if row["kind"] not in (*BASELINES, "ensemble", "adjusted")]
             held = store.query(_HELD, {"who": [_versioned(row) for row in paid if not _is_blind_to_price(row)]})
-            kept: pa.Table = self.prices.join(held, ["market_id", "quoted_at"], join_type="left anti")
+            kept = store.query("FROM given ANTI JOIN held USING (market_id, quoted_at)", given=self.prices, held=held)
+            kept = kept.cast(self.prices.schema)
             self.prices, self.held = kept, self.prices.num_rows - kept.num_rows
 
     def update_answers(self, batch_id: str) -> None:

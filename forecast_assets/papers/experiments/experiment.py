@@ -80,7 +80,7 @@ class Experiment:
         if not preset:
             return filters
         start = self._latest_start()
-        filters.append(sample.asked_since(start))
+        filters += [*sample.only_binary(home), sample.asked_since(start)]
         if settings.paper_filters and preset.sample == "snapshot paper":
             filters += sample.snapshot_papers(start, settings.max_event_markets, self.table)
         if preset.sample == "with documents":

@@ -34,6 +34,12 @@ def users_filter(home: Home, where: str, source: str) -> Filter:
     return found
 
 
+def only_binary(home: Home) -> list[Filter]:
+    """The presets' analyses read no other type, so answers to those would be paid for and not used."""
+    has_others = home.store.value("SELECT 1 FROM built_cases WHERE question_type <> 'binary' LIMIT 1")
+    return [Filter("are yes/no questions", "question_type = 'binary'")] if has_others else []
+
+
 def asked_since(start: datetime) -> Filter:
     label = f"were asked on or after {start:%Y-%m-%d}, when every model may be tested"
     return Filter(label, f"as_of >= {_instant(start)}", "Leave out the newest model.")
@@ -103,7 +109,7 @@ def counted(home: Home, filters: Sequence[Filter]) -> list[tuple[int, str]]:
         f"""
         SELECT [{", ".join(f"count(*) FILTER ({condition})" for condition in left)}]
         FROM (SELECT case_id, {passes} FROM cases)
-        WHERE case_id IN (SELECT case_id FROM case_outcomes WHERE excluded IS NULL)
+        WHERE case_id IN (SELECT case_id FROM all_outcomes WHERE excluded IS NULL)
         """
     )
     if not counts[0]:
@@ -117,7 +123,9 @@ def counted(home: Home, filters: Sequence[Filter]) -> list[tuple[int, str]]:
 
 def _shown(age: timedelta) -> str:
     since = f"c.as_of - to_seconds({age.total_seconds()})"
-    return f"cases c JOIN snapshot_texts s ON s.event_id = c.event_id AND s.captured_at BETWEEN {since} AND c.as_of"
+    return (
+        f"built_cases c JOIN snapshot_texts s ON s.event_id = c.event_id AND s.captured_at BETWEEN {since} AND c.as_of"
+    )
 
 
 def _instant(moment: datetime) -> str:

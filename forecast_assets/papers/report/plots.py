@@ -10,7 +10,7 @@ from forecast_assets.papers.tables.analyses import ASSOCIATION_WORDS, ASSOCIATIO
 from forecast_assets.rendering.blocks import Row, grouped, number, p_value, span
 from forecast_assets.rendering.canvas import Plot
 from forecast_assets.rendering.charts import Plane, Point, line_plot, reliability_plot
-from forecast_assets.rendering.intervals import Estimate, Scale, Tone, interval_plot, limits_of
+from forecast_assets.rendering.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of
 
 Rows = Sequence[Row]
 _VERDICTS: dict[Tone, str] = {
@@ -44,7 +44,7 @@ def snapshot_model(rows: Rows) -> Iterator[Plot]:
         ]
         if estimates:
             caption = f"Against: {terms[0]['reference']}. {terms[0]['n']:,} forecasts in {terms[0]['events']:,} events."
-            scale = Scale("Gain in Brier. Right is better.", legend={"weak": "too little data"})
+            scale = ValueAxis("Gain in Brier. Right is better.", legend={"weak": "too little data"})
             yield interval_plot(f"The gain from each term (context: {pipeline})", estimates, scale, caption)
 
 
@@ -91,7 +91,7 @@ def shrinkage(rows: Rows) -> Iterator[Plot]:
         estimates = [
             Estimate(row["forecaster"], 0.25 - row["shrunk_brier"], before=0.25 - row["brier"]) for row in methods
         ]
-        scale = Scale("Lead over a coin on held-out cases. Right is better.")
+        scale = ValueAxis("Lead over a coin on held-out cases. Right is better.")
         yield interval_plot(f"As answered, and {_STAGES[split]}", estimates, scale)
 
 
@@ -205,7 +205,7 @@ def _differences(rows: Rows, title: str, label: Callable[[Row], str]) -> Iterato
             estimate = Estimate(label(row), value, row["low"], row["high"], _tone(row))
             panels.setdefault(title.format_map(row), []).append(estimate)
     limits = limits_of([estimate for estimates in panels.values() for estimate in estimates])
-    scale = Scale("Gain in Brier. Right is better.", limits=limits, legend=_VERDICTS)
+    scale = ValueAxis("Gain in Brier. Right is better.", limits=limits, legend=_VERDICTS)
     return (interval_plot(name, estimates, scale) for name, estimates in panels.items())
 
 

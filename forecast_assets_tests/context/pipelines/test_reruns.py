@@ -125,7 +125,7 @@ def test_a_stop_between_two_files_loses_and_repeats_nothing(desk, monkeypatch, t
 
 def test_finished_events_are_stored_while_others_still_run(desk, monkeypatch):
     monkeypatch.setattr(snapshots, "SECONDS_BETWEEN_WRITES", 0.05)
-    stored, write, seen = threading.Event(), snapshots.journal.write, []
+    stored, write, seen = threading.Event(), snapshots.snapshot_store.write, []
 
     def noting(store, finished):
         write(store, finished)
@@ -137,7 +137,7 @@ def test_finished_events_are_stored_while_others_still_run(desk, monkeypatch):
             stored.wait(60)
             seen.append(desk.column("SELECT DISTINCT event_id FROM snapshots"))
 
-    monkeypatch.setattr(snapshots.journal, "write", noting)
+    monkeypatch.setattr(snapshots.snapshot_store, "write", noting)
     desk.configure(search={"timeout_seconds": 90})
     desk.web.fault = hold_second_event
     assert desk.take().covered == 2

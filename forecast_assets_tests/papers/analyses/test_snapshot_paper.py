@@ -5,7 +5,7 @@ import pytest
 
 
 def test_the_mixed_model_recovers_planted_effects(planted):
-    world = planted()
+    world = planted(450)
     for model, kind, context in product("ab", ("event", "direct"), ("rag", "none")):
         effect = 0.03 * (model == "b") + 0.04 * (model == "b" and kind == "direct") + 0.1 * (world.domain == "Politics")
         effect += 0.02 if context == "none" else -0.004 * world.days_to_resolution
@@ -92,7 +92,7 @@ def test_a_few_days_establish_no_effect_and_no_trend(planted):
 
 
 def test_staleness_is_found_only_where_it_was_planted(planted):
-    world = planted()
+    world = planted(450)
     world.add("a/stale", "direct", world.scoring(0.03 * world.day / 30))
     world.add("a/fresh", "direct", world.scoring(), context="rag")
     world.analyse()
