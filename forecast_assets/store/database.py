@@ -4,6 +4,7 @@ import re
 import secrets
 import tempfile
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -29,6 +30,9 @@ if TYPE_CHECKING:
 Parameters = Sequence[Any] | Mapping[str, Any] | None
 T = TypeVar("T")
 
+# DuckDB recommends a relation instead, which is planned twice. Planning is most of the time of most of our queries.
+warnings.filterwarnings("ignore", "Arrow output on a DB-API result makes an extra copy", module=__name__)
+
 
 class MergedCopyLost(ForecastError):
     """A query failed on a merged copy that was damaged or deleted. The next one reads the records instead."""
@@ -52,7 +56,7 @@ class Database:
 
     def query(self, sql: str, parameters: Parameters = None, **inputs: Any) -> "pa.Table":
         """The result as Arrow. Keyword arguments are Arrow tables or DataFrames that the query can name."""
-        return self.in_session(sql, lambda session: session.sql(sql, params=parameters).to_arrow_table(), inputs)
+        return self.in_session(sql, lambda session: session.execute(sql, parameters).to_arrow_table(), inputs)
 
     def frame(self, sql: str, parameters: Parameters = None, **inputs: Any) -> "pd.DataFrame":
         return self.in_session(sql, lambda session: session.execute(sql, parameters).df(), inputs)
@@ -171,7 +175,7 @@ class Database:
             self._macros |= changed
         for view in views:
             if view.name not in self._created:
-                shared.execute(f"CREATE VIEW {view.name} AS {view.sql}")
+                shared.execute(f"CREATE VIEW {view.name} WITH (defer_binding) AS {view.sql}")
                 self._created.add(view.name)
 
     def _open(self, path: str = ":memory:") -> duckdb.DuckDBPyConnection:

@@ -31,11 +31,12 @@ def pattern(files: Files, table: Table) -> str:
 def read(table: Table, source: str, *options: str) -> str:
     """A FROM item with the table's declared columns. One that a file was written without reads as null."""
     columns = ", ".join(
-        f"{literal(column.name)}: {{name: {literal(column.name)}, type: '{column.sql_type}', default_value: NULL}}"
-        for column in table.all_columns
+        f'{c.name}={{name: {c.name}, type: "{c.sql_type}", default_value: NULL}}' for c in table.all_columns
     )
+    # Cast from text, which every query binds sooner than it would a struct for each column.
+    schema = f"{literal('{' + columns + '}')}::MAP(VARCHAR, STRUCT(name VARCHAR, type VARCHAR, default_value VARCHAR))"
     # A folder such as `run=3` on the way to the records is no column.
-    return f"read_parquet({', '.join((source, f'schema = MAP {{{columns}}}', 'hive_partitioning = false', *options))})"
+    return f"read_parquet({', '.join((source, f'schema = {schema}', 'hive_partitioning = false', *options))})"
 
 
 def scan(files: Files, table: Table, names: Sequence[str] | None = None, *, large: bool = False) -> str:

@@ -36,6 +36,7 @@ LEAKS = View(
     # A verdict on a wording starts at the first case that has that wording. A later edit, such as a date added once
     # the outcome was known, must not reach back and select among earlier cases.
     sql="""
+        WITH asked AS MATERIALIZED (SELECT event_id, market_id, as_of, worded_at FROM built_cases)
         SELECT event_id, NULL::VARCHAR AS market_id, min(captured_at) AS since, 'snapshot_states_outcome' AS reason,
             arg_min(evidence, (captured_at, snapshot_id)) AS evidence
         FROM snapshots WHERE states_outcome GROUP BY event_id
@@ -43,16 +44,16 @@ LEAKS = View(
         -- Only the markets that were asked then: a data series keeps its event from one round to the next.
         SELECT c.event_id, c.market_id, min(greatest(a.captured_at, c.worded_at)), 'document_states_outcome',
             arg_min(a.evidence, (a.captured_at, a.passage_id))
-        FROM passage_audits a JOIN built_cases c USING (event_id, as_of) WHERE a.states_outcome
+        FROM passage_audits a JOIN asked c USING (event_id, as_of) WHERE a.states_outcome
         GROUP BY c.event_id, c.market_id
         UNION ALL
         -- The whole event, since a prompt may show the rules of its other markets.
         SELECT c.event_id, NULL, min(c.as_of), 'rules_state_outcome', arg_min(a.evidence, (c.as_of, a.evidence))
-        FROM rules_audits a JOIN built_cases c USING (market_id, worded_at) WHERE a.states_outcome GROUP BY c.event_id
+        FROM rules_audits a JOIN asked c USING (market_id, worded_at) WHERE a.states_outcome GROUP BY c.event_id
         UNION ALL
         SELECT c.event_id, c.market_id, min(c.as_of), 'outcome_known_before_close', arg_min(t.reasoning, c.as_of)
         FROM result_times t
-        JOIN built_cases c ON c.market_id = t.market_id AND c.worded_at = t.worded_at AND c.as_of >= t.public_at
+        JOIN asked c ON c.market_id = t.market_id AND c.worded_at = t.worded_at AND c.as_of >= t.public_at
         GROUP BY c.event_id, c.market_id
     """,
 )

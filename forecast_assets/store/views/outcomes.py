@@ -9,13 +9,12 @@ from forecast_assets.store.views.markets import RESOLUTIONS
 # How soon after its as_of a forecast must be stored to be live. No setting, so that `live` has one meaning everywhere.
 LIVE_WINDOW = timedelta(hours=24)
 
-# The same rules for every type of question. `r` is the case's settlement, and `unscored` its reason for exclusion.
-_OUTCOMES = f"""
+_SHARED = """
     WITH checked AS (SELECT origin, source, max(checked_at) AS checked_at FROM resolution_checks GROUP BY ALL),
     leaked AS (
         SELECT c.case_id, arg_min(l.reason, (l.since, l.reason)) AS reason, min(l.since) AS since
         FROM built_cases c JOIN leaks l ON l.event_id = c.event_id
-        WHERE {{leak_applies}}
+        WHERE coalesce(l.market_id, c.market_id) = c.market_id OR list_contains(c.option_markets, l.market_id)
         GROUP BY c.case_id
     ),
     odds AS (
@@ -24,6 +23,9 @@ _OUTCOMES = f"""
             UNION ALL SELECT event_id, as_of FROM passage_audits WHERE quotes_odds
         ) GROUP BY event_id
     )
+"""
+# The same rules for every type of question. `r` is the case's settlement, and `unscored` its reason for exclusion.
+_OUTCOMES = f"""
     SELECT c.* EXCLUDE (active, known_at, recorded_at, batch_id{{unused}}), {{outcome}}, r.resolved_at,
         c.close_at IS NULL OR coalesce(c.close_at <= checked.checked_at, false) AS matured,
         if(r.resolved_at IS NULL, NULL, greatest(r.resolved_at, r.known_at, c.close_at)) AS learnable_at,
@@ -48,6 +50,36 @@ _OUTCOMES = f"""
     LEFT JOIN odds ON odds.event_id = c.event_id
     WHERE {{which}}
 """
+_BINARY = _OUTCOMES.format(
+    which="c.question_type = 'binary'",
+    unused=", options, range_min, range_max, open_lower, open_upper, zero_point, unit, answer_form, crowd, "
+    "option_markets",
+    outcome="r.outcome",
+    settlement="resolutions r ON r.market_id = c.market_id",
+    unscored="WHEN r.outcome IS NULL THEN r.status",
+)
+_TYPED = _OUTCOMES.format(
+    which="c.question_type <> 'binary'",
+    unused="",
+    outcome="""r.option AS outcome_option, if(r.status = 'number', r.value, NULL) AS outcome_value,
+            round(CASE
+                WHEN c.question_type = 'choice' THEN NULL
+                WHEN r.status = 'below_range' THEN -1
+                WHEN r.status = 'above_range' THEN 2
+                WHEN r.status <> 'number' OR r.value IS NULL THEN NULL
+                ELSE least(2, greatest(-1, CASE
+                    WHEN c.zero_point IS NULL THEN (r.value - c.range_min) / (c.range_max - c.range_min)
+                    WHEN (r.value - c.zero_point) / (c.range_min - c.zero_point) <= 0
+                        THEN if(r.value < c.range_min, -1, 2)
+                    ELSE ln((r.value - c.zero_point) / (c.range_min - c.zero_point))
+                        / ln((c.range_max - c.zero_point) / (c.range_min - c.zero_point))
+                END))
+            END, 12) AS position""",
+    settlement="typed_settlements r ON r.case_id = c.case_id",
+    unscored="""WHEN r.status NOT IN ('yes', 'no', 'option', 'number', 'below_range', 'above_range') THEN r.status
+            WHEN r.status = 'option' AND NOT list_contains(c.options, r.option) THEN 'option_added_later'
+            WHEN if(c.question_type = 'choice', r.option IS NULL, position IS NULL) THEN 'outcome_of_another_type'""",
+)
 
 CASE_OUTCOMES = View(
     "case_outcomes",
@@ -60,15 +92,7 @@ CASE_OUTCOMES = View(
         "excluded": "Why no forecaster is scored on it. Null if it is eligible.",
         "live_until": "A day after as_of, or sooner if it closed or its outcome could be known. See forecasts.live.",
     },
-    sql=_OUTCOMES.format(
-        which="c.question_type = 'binary'",
-        unused=", options, range_min, range_max, open_lower, open_upper, zero_point, unit, answer_form, crowd, "
-        "option_markets",
-        outcome="r.outcome",
-        settlement="resolutions r ON r.market_id = c.market_id",
-        leak_applies="coalesce(l.market_id, c.market_id) = c.market_id",
-        unscored="WHEN r.outcome IS NULL THEN r.status",
-    ),
+    sql=_SHARED + _BINARY,
 )
 
 TYPED_SETTLEMENTS = View(
@@ -121,34 +145,13 @@ TYPED_OUTCOMES = View(
         "outcome_value": "The number, or the date in seconds since 1970. Null if only known to be beyond the range.",
         "position": "The outcome on the case's scale, on which the range runs from 0 to 1. Kept within -1 and 2.",
     },
-    sql=_OUTCOMES.format(
-        which="c.question_type <> 'binary'",
-        unused="",
-        outcome="""r.option AS outcome_option, if(r.status = 'number', r.value, NULL) AS outcome_value,
-            round(CASE
-                WHEN c.question_type = 'choice' THEN NULL
-                WHEN r.status = 'below_range' THEN -1
-                WHEN r.status = 'above_range' THEN 2
-                WHEN r.status <> 'number' OR r.value IS NULL THEN NULL
-                ELSE least(2, greatest(-1, CASE
-                    WHEN c.zero_point IS NULL THEN (r.value - c.range_min) / (c.range_max - c.range_min)
-                    WHEN (r.value - c.zero_point) / (c.range_min - c.zero_point) <= 0
-                        THEN if(r.value < c.range_min, -1, 2)
-                    ELSE ln((r.value - c.zero_point) / (c.range_min - c.zero_point))
-                        / ln((c.range_max - c.zero_point) / (c.range_min - c.zero_point))
-                END))
-            END, 12) AS position""",
-        settlement="typed_settlements r ON r.case_id = c.case_id",
-        leak_applies="coalesce(l.market_id, c.market_id) = c.market_id OR list_contains(c.option_markets, l.market_id)",
-        unscored="""WHEN r.status NOT IN ('yes', 'no', 'option', 'number', 'below_range', 'above_range') THEN r.status
-            WHEN r.status = 'option' AND NOT list_contains(c.options, r.option) THEN 'option_added_later'
-            WHEN if(c.question_type = 'choice', r.option IS NULL, position IS NULL) THEN 'outcome_of_another_type'""",
-    ),
+    sql=_SHARED + _TYPED,
 )
 
 ALL_OUTCOMES = View(
     "all_outcomes",
     doc="A case of any type with its outcome: case_outcomes and typed_outcomes together.",
     like=(CASE_OUTCOMES, TYPED_OUTCOMES),
-    sql="SELECT * FROM case_outcomes UNION ALL BY NAME SELECT * FROM typed_outcomes",
+    # Not from those two views, which would each read the leaks.
+    sql=f"{_SHARED} {_BINARY} UNION ALL BY NAME {_TYPED}",
 )
