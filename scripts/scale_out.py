@@ -24,7 +24,7 @@ from scenario import CASES, CONCURRENCY, FORECASTERS, LATER_CASES, MODELS, Provi
 from servers import Failed, Processes, Servers
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.home import Home
+from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.sandbox.exchanges import Exchanges
 from forecast_assets.sandbox.home import set_clock
 from forecast_assets.sandbox.model_api import ModelApi
@@ -93,8 +93,6 @@ class Trial:
         for name in ("one", "two"):
             self.start(name, name, "worker", "--name", name)
         self.forecast("daemon", "import", "questions", "questions.csv", "--no-evaluate")
-        # From here on it is a sandbox's home, since no other may capture the imitation exchange.
-        set_clock(self.folder / "daemon", utc_now())
         self.home = Home(self.folder / "daemon")
         check(self.home.store.value("SELECT count(*) FROM cases") == CASES, f"{CASES} cases are on S3")
 
@@ -113,8 +111,11 @@ class Trial:
         self.wait_for("both workers to be in the middle of a forecaster", both_are_busy)
         busy = {run.worker: run for run in runs() if run.status == "STARTED"}
         check(busy.keys() == {"one", "two"}, "each worker is in the middle of a forecaster")
+        # For the capture it is a sandbox's home, since no other may read the imitation exchange.
+        set_clock(self.home.path, utc_now())
         capture = self.ui.launch("capture", f"{utc_now():%Y-%m-%d}", {"open_markets": {"sources": ["manifold"]}})
         self.require_none_failed([self.ended(capture)])
+        (self.home.path / SANDBOX_FILE).unlink()
         captured = self.home.store.value("SELECT count(*) FROM markets WHERE source = 'manifold'")
         check(captured > 0, f"capture records {captured} markets while every worker is busy")
 
@@ -145,9 +146,12 @@ class Trial:
         stored = self.home.store.rows(answers)
         require_same(stored, alone.rows(answers), "the workers' forecasts")
         check(self.home.store.value("SELECT count(*) FROM forecasts_history") == len(stored), "no row is doubled")
+        lost = self.home.store.rows("SELECT cost_usd FROM lost_calls")
+        charged, spent = sum(row["cost_usd"] for row in (*stored, *lost)), self.home.ledger.spent(backfill)
         check(
-            math.isclose(self.home.ledger.spent(backfill), sum(row["cost_usd"] for row in stored)),
-            "the killed run and its retry were charged to the backfill's one cap",
+            len(lost) == CONCURRENCY and math.isclose(spent, charged),
+            "the killed run, its calls in flight and its retry were charged to the backfill's one cap",
+            (len(lost), spent, charged),
         )
         self.forecast("daemon", "backtest")
         check(self.provider.billed.total() == billed, "`forecast backtest` adds the baselines and makes no call")

@@ -13,7 +13,7 @@ from forecast_assets.defs.automation import BATCH_TAG
 from forecast_assets.defs.capture import resolve_job
 from forecast_assets.defs.cases import PREPARATION
 from forecast_assets.defs.days import today
-from forecast_assets.defs.forecasts import FORECASTER_PARTITIONS, backtest
+from forecast_assets.defs.forecasts import FORECASTER_PARTITIONS, backtest, forecasters_in_backfill
 from forecast_assets.defs.housekeeping import ACTIVE, DEAD_TAG, has_run
 from forecast_assets.defs.live import live_forecasts
 from forecast_assets.defs.records import HomeResource, recorded
@@ -41,8 +41,9 @@ def due_forecasts(context: dg.AssetExecutionContext, home: HomeResource) -> dg.M
         summaries = run_unattended(home)
         waiting = {name: summary.stopped for name, summary in summaries.items() if summary.stopped}
         due = []
-    elif BACKFILL_TAG in context.run.tags:
-        due = []  # A backfill chooses its own forecasters.
+    elif (backfill := context.run.tags.get(BACKFILL_TAG)) and forecasters_in_backfill(context.instance, backfill):
+        # It runs those itself. One that is launched for a day, as "Materialize all" is, has none.
+        due = []
     return recorded(context, home, due=due, stopped=waiting)
 
 

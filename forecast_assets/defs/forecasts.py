@@ -118,7 +118,7 @@ trial = dg.define_asset_job(
 
 def _request(context: dg.AssetExecutionContext, config: Choices, home: Home) -> BacktestRequest:
     name, backfill_id = context.partition_key, context.run.tags.get(BACKFILL_TAG)
-    peers = config.forecasters or (_partitions_of(context.instance, backfill_id) if backfill_id else [])
+    peers = config.forecasters or (forecasters_in_backfill(context.instance, backfill_id) if backfill_id else [])
     # An automatic retry, after a worker was lost, goes on under the same cap.
     first_run = context.run.root_run_id if "dagster/retry_number" in context.run.tags else None
     chosen: dict[str, Any] = config.model_dump() | {
@@ -149,12 +149,11 @@ def _against_previous(planned: Backtest, name: str, summary: RunSummary) -> dict
     return {"against previous": " ".join(edit_in_words(planned.home, found[0]))} if found else {}
 
 
-def _partitions_of(instance: dg.DagsterInstance, backfill_id: str) -> list[str]:
+def forecasters_in_backfill(instance: dg.DagsterInstance, backfill_id: str) -> list[str]:
     backfill = instance.get_backfill(backfill_id)
     if backfill and backfill.asset_backfill_data:
-        return sorted(
-            backfill.asset_backfill_data.target_subset.get_partitions_subset(forecasts.key).get_partition_keys()
-        )
+        chosen = backfill.asset_backfill_data.target_subset.partitions_subsets_by_asset_key.get(forecasts.key)
+        return sorted(chosen.get_partition_keys()) if chosen else []
     return list(backfill.partition_names or ()) if backfill else []
 
 

@@ -64,7 +64,9 @@ def ui(home, log):
 
 
 def until(condition):
+    deadline = time.monotonic() + 10 * 60
     while not (result := condition()):
+        assert time.monotonic() < deadline, "it did not happen in ten minutes"
         time.sleep(2)
     return result
 
@@ -140,12 +142,13 @@ def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(running)
 def materialize(page, address):
     page.goto(address)
     page.get_by_role("button", name="Materialize").first.click()
-    return page.get_by_role("dialog").last
+    return page.get_by_role("dialog").filter(has_text="Launch runs")
 
 
-def choose_forecaster(dialog, name):
+def choose_forecasters(dialog, *names):
     dialog.get_by_text("Select a partition").click()
-    dialog.page.get_by_text(name, exact=True).last.click()
+    for name in names:
+        dialog.page.get_by_text(name, exact=True).filter(visible=True).last.click()
     dialog.get_by_text("Launch runs").click()
 
 
@@ -168,12 +171,14 @@ def backfill_succeeds(running, dialog):
 def test_materialize_all_succeeds(running, page):
     dialog = materialize(page, "/asset-groups")
     dialog.get_by_text("Latest", exact=True).click()
-    assert backfill_succeeds(running, dialog) >= {"prices", "forecastbench", "forecasts", "leaderboard", "report"}
+    before = len(running.runs("backtest", "SUCCESS"))
+    assert backfill_succeeds(running, dialog) >= {"prices", "forecastbench", "due_forecasts", "leaderboard", "report"}
+    until(lambda: len(running.runs("backtest", "SUCCESS")) == 2 * before)
 
 
 def test_a_backfill_of_forecasts_and_all_that_follows_succeeds_with_nothing_to_analyse(running, page):
     dialog = materialize(page, f"""/asset-groups~{quote('key:"forecasts"+')}/""")
-    choose_forecaster(dialog, "synthetic-oracle/direct")
+    choose_forecasters(dialog, "coin", "synthetic-oracle/direct")
     assert backfill_succeeds(running, dialog) >= {"forecasts", "leaderboard", "staleness_trend", "report"}
 
 
@@ -194,7 +199,7 @@ def test_the_page_of_a_failed_run_says_what_to_change(running, page, name, price
         # As the sensor would, up to a minute later.
         instance.add_dynamic_partitions("forecaster", [forecaster])
         dialog = materialize(page, "/assets/forecasts")
-        choose_forecaster(dialog, forecaster)
+        choose_forecasters(dialog, forecaster)
         dialog.get_by_role("button", name="Launch 1 run").click()
         its_runs = dg.RunsFilter(tags={"dagster/partition": forecaster})
         (run,) = until(lambda: [run for run in instance.get_runs(its_runs) if run.is_finished])
