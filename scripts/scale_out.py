@@ -239,7 +239,8 @@ class Trial:
             for path in (self.folder / name).rglob("*")
             if path.is_file()
         ]
-        check(not [path for path in files if path.suffix in (".parquet", ".sqlite", ".db")], "no home holds any data")
+        data = [path for path in files if path.suffix in (".parquet", ".sqlite", ".db") and "merged" not in path.parts]
+        check(not data, "no home holds any data but its cache of merged copies", data)
         texts = {str(path): path.read_bytes() for path in files}
         texts |= {f"run {run.id}": f"{run.tags} {self.ui.messages(run.id)}".encode() for run in self.ui.runs()}
         # The start of each has no character that an address would escape.
