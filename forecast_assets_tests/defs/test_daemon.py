@@ -162,7 +162,7 @@ def backfill_succeeds(running, dialog):
     until(lambda: instance.get_backfill(launched).status.name != "REQUESTED")
     assert instance.get_backfill(launched).status.name == "COMPLETED_SUCCESS"
     page.goto(f"/runs/b/{launched}")
-    expect(page.get_by_text("Completed", exact=True).first).to_be_visible(timeout=PATIENCE_MS)
+    expect(page.locator("body")).to_contain_text(re.compile(r"Status\s*Succeeded"), timeout=PATIENCE_MS)
     done = instance.get_backfill(launched).asset_backfill_data
     assert not set(done.failed_and_downstream_subset.asset_keys)
     return {key.to_user_string() for key in done.materialized_subset.asset_keys}
