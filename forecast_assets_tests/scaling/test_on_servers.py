@@ -54,7 +54,8 @@ def test_analysts_read_s3_and_their_catalogue_holds_no_key(settings, catalogue, 
     with connect() as connection:
         assert connection.sql("SELECT price FROM cases").fetchall() == [(0.3,)]
     with duckdb.connect(home.catalogue, read_only=True) as connection:
-        views = " ".join(sql for (sql,) in connection.sql("SELECT sql FROM duckdb_views()").fetchall())
+        stored = "SELECT sql FROM duckdb_views() UNION ALL SELECT macro_definition FROM duckdb_functions()"
+        views = " ".join(sql for (sql,) in connection.sql(stored).fetchall() if sql)
     assert "s3://forecast/" in views and os.environ["SCALE_S3_KEY"] not in views
     assert "0.3" in forecast("sql", "SELECT price FROM prices").out
 
