@@ -36,21 +36,24 @@ def planted(played):
     return reply
 
 
-def test_live_forecasts_of_every_type_are_scored_for_free_and_expose_a_cheater(home_path, forecast):
+def test_a_week_of_live_forecasts_of_every_type_is_scored_for_free_and_exposes_a_cheater(home_path, forecast):
     with ModelApi() as api:
         served = {"base_url": api.base_url, "released": "2025-01-01", "usd_per_million_input": 0}
         models = {name: served | {"model": name, "usd_per_million_output": 0} for name in ("cheater", "honest")}
         tables = {"models": models, "live": {"forecasters": NAMES}, "capture": {"follow": {"events_per_day": 100}}}
         with sandboxed(home_path, events_per_day=7, numeric=True, **tables) as played:
             home, api.answer = played.home, planted(played)
-            played.capture(0, 14)
-            played.go_to(15, hour=1)
-            refresh_cases(home)
-            assert not any(done.stopped for _, done in daily_prediction(home, "day")[0].run_all())
+            played.capture(0)
+            for day in range(14, 21):
+                played.capture(day)
+                played.go_to(day + 1, hour=1)
+                refresh_cases(home)
+                done = dict(daily_prediction(home, f"day {day}")[0].run_all())
+                assert all(done[name].answered and not done[name].stopped for name in NAMES)
             live = column(home, "SELECT case_id FROM forecasts WHERE forecaster = ? AND live", NAMES[0])
             calls = len(api.requests)
 
-            played.resolve(40)
+            played.resolve(46)
             scored = "SELECT DISTINCT question_type FROM typed_attempts WHERE live AND status = 'ok'"
             assert set(column(home, scored)) == {"choice", "numeric", "date"} and len(api.requests) == calls
             backtest = Backtest(home, BacktestRequest(tuple(NAMES)))
