@@ -70,6 +70,8 @@ def earlier_rows(rows: pa.Table, days: int) -> pa.Table:
             return pc.subtract(values.cast("timestamp[us]"), timedelta(days=days)).cast(values.type)
         if name in ("market_id", "event_id", "case_id", "call_id"):
             return pc.binary_join_element_wise(f"{days}-", values, "")
+        if name == "option_markets":
+            return pa.array([ids and [f"{days}-{one}" for one in ids] for ids in values.to_pylist()], values.type)
         return [earlier_name(value, days) for value in values.to_pylist()] if name == "file" else values
 
     return pa.table([earlier(name, rows[name]) for name in rows.column_names], rows.schema)

@@ -2,6 +2,7 @@
 
 import socket
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import fields
 from datetime import datetime
 from pathlib import Path
@@ -14,7 +15,7 @@ from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.definitions import definitions
 from forecast_assets.defs.forecasts import Unfinished
 from forecast_assets.defs.housekeeping import HOST_TAG
-from forecast_assets.defs.instance import open_instance
+from forecast_assets.defs.instance import event_log_held_open, open_instance
 from forecast_assets.defs.steps import Error
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -35,13 +36,15 @@ class Runs:
         self.home = home
         self.instance = open_instance(home)
         self._definitions = definitions(home)
+        self._held = ExitStack()
 
     def __enter__(self) -> Self:
-        self.instance.__enter__()
+        self._held.enter_context(self.instance)
+        self._held.enter_context(event_log_held_open(self.home))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.instance.__exit__(None, None, None)
+        self._held.close()
 
     def job(
         self,

@@ -35,6 +35,7 @@ from forecast_assets.llm.presets import has_batch_api, price_of, reports_its_cos
 from forecast_assets.spending import daily_cap
 from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.strategies.base import Computed, Usage
+from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.scratchpad import Scratchpad
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.progress import notice
@@ -162,6 +163,12 @@ class Backtest:
                 record_label(self.home, forecaster.name, version, self.request.label)
         summary.new_version = before not in (None, after)
         return summary
+
+    def run_absent_baselines(self) -> None:
+        """Run the baselines that are not among its forecasters on its cases, so that the verdicts cover them all."""
+        for name in BASELINES:
+            if name not in self.forecasters:
+                self._run(forecaster_named(self.home, name), self.cases)
 
     def worth_comparing(self, done: Mapping[str, RunSummary]) -> list[str]:
         """Those to show against their previous version: the ones that were just edited, or are being worked on."""

@@ -22,8 +22,9 @@ _SENTENCE = re.compile(
 def best_hits(candidates: Sequence[Document], weights: Mapping[str, float], limit: int) -> list[Hit]:
     """Ties go to the later capture, then to the lower id."""
     newest_first = sorted(candidates, key=lambda found: (-found.captured_at.timestamp(), found.document_id))
-    versions = _newest_versions([(found, Counter(terms_in(found.text))) for found in newest_first])
-    counted = [(found, terms + Counter(terms_in(found.title))) for found, terms in versions]
+    counted = _newest_versions([(found, Counter(terms_in(found.text))) for found in newest_first])
+    for found, terms in counted:
+        terms.update(terms_in(found.title))
     usual_length = fmean(terms.total() for _, terms in counted) if counted else 0
     scored = [(_bm25(terms, weights, usual_length), found) for found, terms in counted]
     return [

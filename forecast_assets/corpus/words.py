@@ -1,6 +1,7 @@
 """Splits documents and queries into the same search terms."""
 
 import re
+import threading
 import unicodedata
 
 from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
@@ -8,6 +9,8 @@ from tantivy import Filter, TextAnalyzer, TextAnalyzerBuilder, Tokenizer
 # Chinese and Japanese put no spaces between words, so each character is a term.
 _UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]+")
 _LONGEST_WORD_BYTES = 60
+# An analyzer is slow to build, and holds state while it works.
+_per_thread = threading.local()
 
 
 def analyzer() -> TextAnalyzer:
@@ -31,4 +34,6 @@ def prepared(text: str) -> str:
 
 
 def terms_in(text: str) -> list[str]:
-    return analyzer().analyze(prepared(text))
+    if not hasattr(_per_thread, "analyzer"):
+        _per_thread.analyzer = analyzer()
+    return _per_thread.analyzer.analyze(prepared(text))

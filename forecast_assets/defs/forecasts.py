@@ -17,6 +17,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.store.tables.backtests import BACKTEST_STATUS
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS
+from forecast_assets.strategies.baselines import BASELINES
 
 FORECASTER_PARTITIONS = dg.DynamicPartitionsDefinition(name="forecaster")
 
@@ -71,6 +72,8 @@ def forecasts(context: dg.AssetExecutionContext, config: Choices, home: HomeReso
     planned = Backtest(home, request)
     if reason := roster.nothing_to_ask(home, planned.forecasters[name]):
         return recorded(context, home, **{"nothing to do": reason}, **asdict(RunSummary()))
+    if name not in BASELINES:
+        planned.run_absent_baselines()
     try:
         summary = planned.run(name)
     except ForecastError as error:

@@ -2,7 +2,9 @@
 
 import os
 import re
-from contextlib import suppress
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
@@ -52,6 +54,15 @@ def open_instance(home: Home) -> dg.DagsterInstance:
     if home.settings.storage.dagster_url:
         _require_postgres(home.settings.storage)
     return dg.DagsterInstance.local_temp(str(folder), overrides=_NO_CAPTURE)
+
+
+@contextmanager
+def event_log_held_open(home: Home) -> Iterator[None]:
+    """Dagster connects anew for each event, and SQLite folds its log into the database whenever the last one closes."""
+    with ExitStack() as held:
+        for file in (_folder(home) / "history").glob("*.db"):
+            held.enter_context(closing(sqlite3.connect(file, check_same_thread=False))).execute("PRAGMA schema_version")
+        yield
 
 
 def instance_config(home: Home) -> Config:

@@ -22,6 +22,7 @@ def caveats(results: Results, shown: Iterable[str]) -> Iterator[str]:
     rows = [row for row in results.board if row["forecaster"] in names or is_users(row)]
     yield from provenance(rows)
     yield from _unranked(rows)
+    yield from _market_behind(results, rows)
     yield from _halves(rows)
     if refused := with_refused_temperature(results.home) & {row["forecaster"] for row in rows}:
         yield (
@@ -41,6 +42,7 @@ def typed_caveats(results: TypedResults, shown: Iterable[str]) -> Iterator[str]:
     names = set(shown)
     rows = [row for row in results.board if row["forecaster"] in names or is_users(row)]
     yield from _unranked(rows)
+    yield from _market_behind(results, rows)
     yield from results.miscalibrated([row["forecaster"] for row in rows])
     yield from _timing(results, rows)
 
@@ -99,6 +101,20 @@ def _unranked(rows: list[Row]) -> Iterator[str]:
         yield f"Not ranked ({reason}): {_names(row for row in unranked if row['unranked'] == reason)}."
     if more := sum(row["unranked"] in reasons[MOST_REASONS:] for row in unranked):
         yield f"{more:,} more not ranked. The column `unranked` of the view `leaderboard` says why."
+
+
+def _market_behind(results: Results, rows: list[Row]) -> Iterator[str]:
+    """Skill is read from the prices, but its interval from the answers of `market`, which may have fewer cases."""
+    names, behind = {row["forecaster"] for row in rows}, list[Row]()
+    for group in (group for group in results.main_groups if group.priced):
+        tested = {name: lead.pair["n"] for name, lead in results.against_market(group).items()}
+        members = (row for row in group.members if row["forecaster"] in names)
+        behind += [row for row in members if tested.get(row["forecaster"], row["n"]) < row["n"]]
+    if behind:
+        yield (
+            f"Tested against the market on only some of their cases, since `market` has not run on the rest: "
+            f"{_names(behind)}. `forecast backtest` runs it."
+        )
 
 
 def _halves(rows: list[Row]) -> Iterator[str]:

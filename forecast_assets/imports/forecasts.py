@@ -104,7 +104,7 @@ def _is_empty(sheet: Sheet, rows: pa.Table) -> pa.Array:
 def _once_each(store: Store, sheet: Sheet, rows: pa.Table) -> pa.Table:
     """One row for each case and forecaster."""
     key = ("case_id", "forecaster")
-    if rows.select(key).group_by(key).aggregate([]).num_rows == rows.num_rows:
+    if store.value("SELECT count(*) FROM (SELECT DISTINCT * FROM keys)", keys=rows.select(key)) == rows.num_rows:
         return rows.drop_columns("place")
     advice = "If they are updates, say when each was made in a column `made_at`."
     advice = "They were made at the same time." if "made_at" in sheet else advice

@@ -6,6 +6,7 @@ import signal
 import dagster as dg
 import pytest
 
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.definitions import definitions
 from forecast_assets.defs.batches import ended_batches
 from forecast_assets.defs.daily_backtest import due_forecasters, new_settlements
@@ -102,6 +103,17 @@ def test_a_trial_stays_a_trial_when_the_run_history_is_gone(configured, instance
     assert run(home, instance, "m/direct").success and answers(home, "m/direct") == EVENTS
     with dg.instance_for_test() as stored:
         assert run(home, stored, "m/y", tags={"dagster/backfill": "b"}).success and answers(home, "m/y") == 10
+
+
+def test_a_forecaster_that_is_run_alone_is_tested_against_the_market_on_all_its_cases(configured, instance, forecast):
+    home, behind = configured(), "Tested against the market on only some of their cases"
+    assert run(home, instance, "market", limit=3).success
+    Backtest(home, BacktestRequest(("m/direct",), limit=6)).run("m/direct")
+    assert behind in forecast("evaluate").out
+
+    assert run(home, instance, "m/direct").success
+    assert behind not in forecast("evaluate").out
+    assert column(home, "SELECT n FROM comparisons WHERE 'm/direct' IN (a, b)") == [EVENTS] * 3
 
 
 def test_a_cancelled_run_keeps_and_seals_its_answers_and_the_next_goes_on(configured):

@@ -59,6 +59,7 @@ def test_a_week_of_live_forecasts_of_every_type_is_scored_for_free_and_exposes_a
             backtest = Backtest(home, BacktestRequest(tuple(NAMES)))
             assert set(backtest.missing(NAMES[0])["case_id"].to_pylist()).isdisjoint(live)
             assert all(backtest.run(name).answered for name in NAMES)
+            backtest.run_absent_baselines()
 
     rows = {(row["forecaster"], row["question_type"], row["reference"]): row for row in live_skill(home)}
     assert rows[NAMES[0], "binary", "market"]["finding"] == "worse_live"

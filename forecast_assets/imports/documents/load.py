@@ -14,7 +14,6 @@ from forecast_assets.home import Home
 from forecast_assets.imports import limits
 from forecast_assets.imports.documents.parts import LONGEST_DOCUMENT, DocumentOptions, DocumentPart
 from forecast_assets.imports.documents.tables import table_parts
-from forecast_assets.imports.documents.warc import is_warc, warc_parts
 from forecast_assets.imports.user_files import importing
 from forecast_assets.store.store import Batch
 from forecast_assets.store.tables.imports import IMPORT_INPUTS
@@ -105,6 +104,8 @@ def _files_in(path: Path, done: ImportedDocuments) -> list[Path]:
 
 def _import_file(home: Home, path: Path, options: DocumentOptions, done: ImportedDocuments) -> Iterator[float]:
     """Yields the fraction of the file that has been stored."""
+    from forecast_assets.imports.documents.warc import is_warc, warc_parts
+
     with importing(home, path) as label:
         with path.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
