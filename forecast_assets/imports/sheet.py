@@ -232,10 +232,10 @@ class Sheet:
 
     @cached_property
     def decimal_mark(self) -> str | None:
-        return values.decimal_mark_shown(self._texts(_NUMBER_COLUMNS))
+        return values.decimal_mark_shown(self._texts(_NUMBER_COLUMNS, most_each=10_000))
 
-    def _texts(self, names: Iterable[str]) -> Iterator[str]:
-        return (text for name in names if name in self for text in self._distinct(name).to_pylist())
+    def _texts(self, names: Iterable[str], most_each: int | None = None) -> Iterator[str]:
+        return (text for name in names if name in self for text in self._distinct(name)[:most_each].to_pylist())
 
     def _masked(self, name: str, only: pa.Array | None) -> pa.Array:
         return self.text(name) if only is None else pc.if_else(only, self.text(name), None)

@@ -133,11 +133,9 @@ def _type_word(text: str) -> str:
 
 
 def decimal_mark_shown(texts: Iterable[str]) -> str | None:
-    """Whether a file's numbers have a decimal point or comma, judged by the first unambiguous one."""
-    for text in texts:
-        if (match := _AMOUNT.fullmatch(folded(text))) and len(marks := _readings(match["digits"])) == 1:
-            return next(iter(marks))
-    return None
+    """The decimal marks that a file's unambiguous numbers have: a point, a comma or both."""
+    found = (_readings(match["digits"]) for text in texts if (match := _AMOUNT.fullmatch(folded(text))))
+    return "".join(sorted({mark for marks in found if len(marks) == 1 for mark in marks})) or None
 
 
 def number(text: str, decimal_mark: str | None = None, unit: str = "") -> float | None:
@@ -149,8 +147,11 @@ def number(text: str, decimal_mark: str | None = None, unit: str = "") -> float 
         raise ValueError("is not a number")
     if (written := f"{match['before']} {match['after'] or ''}".strip()) and not same_unit(written, unit):
         raise ValueError("is not a plain number, nor one in the question's `unit`")
-    if len(set(readings.values())) > 1 and not decimal_mark and "," in match["digits"]:
-        raise ValueError("could have a decimal comma or a thousands separator. Write it without the comma")
+    if len(set(readings.values())) > 1:
+        if decimal_mark == ",.":
+            raise ValueError("could be thousands or a decimal, since the file has both decimal marks. Keep to one")
+        if not decimal_mark and "," in match["digits"]:
+            raise ValueError("could have a decimal comma or a thousands separator. Write it without the comma")
     found = readings.get(decimal_mark or ".", next(iter(readings.values())))
     return -found if match["sign"] == "-" else found
 

@@ -121,5 +121,7 @@ def test_a_number_is_the_same_in_any_style(hundredths, marks):
 
 def test_a_comma_that_could_be_either_is_settled_by_the_other_numbers():
     assert [number("1,234", decimal_mark_shown(["1,234", other])) for other in ("0.5", "0,5")] == [1234, 1.234]
+    with pytest.raises(ValueError, match="both decimal marks"):
+        number("1.000", decimal_mark_shown(["752.5", "1.000", "0,35"]))
     with pytest.raises(ValueError, match="decimal comma"):
         number("1,234")
