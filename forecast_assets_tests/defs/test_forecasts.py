@@ -107,13 +107,14 @@ def test_a_trial_stays_a_trial_when_the_run_history_is_gone(configured, instance
 
 def test_a_forecaster_that_is_run_alone_is_tested_against_the_market_on_all_its_cases(configured, instance, forecast):
     home, behind = configured(), "Tested against the market on only some of their cases"
+    add_questions(home, [question(f"p{n}", price=0.4, outcome=n % 2) for n in range(EVENTS)])
     assert run(home, instance, "market", limit=3).success
     Backtest(home, BacktestRequest(("m/direct",), limit=6)).run("m/direct")
     assert behind in forecast("evaluate").out
 
     assert run(home, instance, "m/direct").success
     assert behind not in forecast("evaluate").out
-    assert column(home, "SELECT n FROM comparisons WHERE 'm/direct' IN (a, b)") == [EVENTS] * 3
+    assert column(home, "SELECT n FROM comparisons WHERE a = 'm/direct' AND b = 'market'") == [EVENTS]
 
 
 def test_a_cancelled_run_keeps_and_seals_its_answers_and_the_next_goes_on(configured):
@@ -237,4 +238,5 @@ def test_the_sensor_collects_a_batch_once_it_has_ended(configured, instance, api
     (request,) = tick()
     made = launch(home, instance, "collect_batches", request).get_asset_materialization_events()
     assert [event.partition for event in made if event.asset_key.path == ["forecasts"]] == ["m/direct"]
-    assert (column(home, "SELECT count(*) FROM scores"), api.requests, tick()) == ([EVENTS], [], [])
+    scored = column(home, "SELECT count(*) FROM scores WHERE forecaster = 'm/direct'")
+    assert (scored, api.requests, tick()) == ([EVENTS], [], [])

@@ -40,6 +40,7 @@ def test_calibration_helps_the_overconfident_and_context_helps_a_reader(home):
                 take_snapshots(home, followed_today(home)[:8], [])
 
         def briers(strategies, model, where):
+            where = f"question_type = 'binary' AND {where}"
             scores = forecast_assets.backtest(strategies, model, where=where, home=home.path).scores
             shared = (
                 scores[scores["model"] == model].pivot(index="case_id", columns="strategy", values="brier").dropna()
@@ -47,7 +48,7 @@ def test_calibration_helps_the_overconfident_and_context_helps_a_reader(home):
             assert len(shared) >= 10
             return shared.mean()
 
-        bold = briers(["direct[calibrate=shrinkage]", "direct[calibrate=platt]"], "synthetic-noisy", None)
+        bold = briers(["direct[calibrate=shrinkage]", "direct[calibrate=platt]"], "synthetic-noisy", "true")
         reader = briers(["direct", "direct[context=extractive]"], "synthetic-guesser", "snapshots > 0")
 
     assert max(bold["direct[calibrate=shrinkage]"], bold["direct[calibrate=platt]"]) < bold["direct"] - 0.005
