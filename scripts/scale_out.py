@@ -145,7 +145,8 @@ class Trial:
         answers += " WHERE model IS NOT NULL ORDER BY ALL"
         stored = self.home.store.rows(answers)
         require_same(stored, alone.rows(answers), "the workers' forecasts")
-        check(self.home.store.value("SELECT count(*) FROM forecasts_history") == len(stored), "no row is doubled")
+        doubled = "SELECT forecaster, case_id FROM forecasts_history GROUP BY ALL HAVING count(*) > 1"
+        check(not (rows := self.home.store.rows(doubled)), "no row is doubled", rows[:3])
         lost = self.home.store.rows("SELECT cost_usd FROM lost_calls")
         charged, spent = sum(row["cost_usd"] for row in (*stored, *lost)), self.home.ledger.spent(backfill)
         check(
@@ -154,7 +155,7 @@ class Trial:
             (len(lost), spent, charged),
         )
         self.forecast("daemon", "backtest")
-        check(self.provider.billed.total() == billed, "`forecast backtest` adds the baselines and makes no call")
+        check(self.provider.billed.total() == billed, "`forecast backtest` makes no call")
         board = "SELECT * EXCLUDE (known_at, recorded_at, batch_id) FROM leaderboard ORDER BY forecaster"
         check(alone.value("SELECT count(rank) FROM leaderboard") >= len(MODELS), "one process ranks the forecasters")
         require_same(self.home.store.rows(board), alone.rows(board), "the leaderboard's rows")
