@@ -74,8 +74,11 @@ class CorpusAsOf:
     def _weights(self, index: OpenIndex, terms: list[str]) -> dict[str, float]:
         """Each term's rarity among the documents captured by then. The engine's own figure counts later ones."""
         total, weights = index.count(self._as_of), {}
+        # An aggregation reads the times of the term's documents alone, where a range query reads every document's.
+        by_then = {"range": {"field": "captured_at", "ranges": [{"to": microseconds(self._as_of) + 1}]}}
         for term in terms:
-            if found := index.searcher.search(self._cut(index, _has(index, term)), 1).count:  # type: ignore[attr-defined]
+            buckets = index.searcher.aggregate(_has(index, term), {"by_then": by_then})["by_then"]["buckets"]
+            if found := sum(bucket["doc_count"] for bucket in buckets if "from" not in bucket):
                 weights[term] = math.log(1 + (total - found + 0.5) / (found + 0.5))
         return weights
 

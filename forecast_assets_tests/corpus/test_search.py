@@ -135,6 +135,15 @@ def test_a_repeated_word_ranks_higher_and_a_tie_goes_to_the_later_capture(corpus
     assert snippets(corpus(), "twin") == ["Twin report two.", "Twin report one."]
 
 
+@pytest.mark.parametrize(("on", "found"), [(-40_000, 0), (1.999, 0), (2, 1), (3, 2), (2_000_000, 2)])
+def test_any_instant_finds_what_was_captured_by_then(corpus, on, found):
+    assert len(corpus(on).search("twin")) == found
+
+
+def test_an_empty_corpus_finds_nothing(home):
+    assert corpus_at(home, AS_OF).search("ferry") == []
+
+
 def test_the_snippet_of_a_long_document_is_its_matching_passage(corpus):
     (hit,) = corpus().search("When does the lighthouse reopen?")
     assert hit.snippet.startswith("The lighthouse reopens in May. It is red.") and len(hit.snippet) <= LONGEST_SNIPPET
