@@ -60,9 +60,8 @@ class BotProvider:
         async with self._search.serving(request.case) as served:
             line = orjson.dumps(orjson.loads(request.messages[0]["content"]) | served.urls) + b"\n"
             text, stderr = await (self._run if self._bot.command else self._post)(line, bill)
-        self._time_outs, self._has_replied, bill.declined = 0, True, True
-        with suppress(InvalidAnswer):
-            bill.declined = not gives_an_answer(answer_in(text))
+        self._time_outs, self._has_replied = 0, True
+        bill.declined = _declines(text)
         return Reply(
             text=text,
             reasoning=stderr or None,
@@ -199,6 +198,13 @@ class BotProvider:
 def _text(output: bytes) -> str:
     """Redacted before anything cuts it short. A bot may also have keys from a file of its own."""
     return without_issued_keys(redacted(output.decode(errors="replace")))
+
+
+def _declines(output: str) -> bool:
+    try:
+        return not gives_an_answer(answer_in(output))
+    except InvalidAnswer:
+        return True
 
 
 def _too_long(stderr: str) -> CallFailure:

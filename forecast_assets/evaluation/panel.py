@@ -265,12 +265,14 @@ def read_panel(
     marks = rest_on_unproven_documents(home.store, about)
     about = [row | {"unproven_documents": mark} for row, mark in zip(about, marks, strict=True)]
     stopped = stopped_backtests(home)
-    if stopped:
-        families = {row["forecaster"]: with_members(home.store, row) for row in about}
-        reasons = {name: [stopped.get(row["forecaster"]) for row in family] for name, family in families.items()}
-        stopped = {name: next(filter(None, own)) for name, own in reasons.items() if any(own)}
+
+    def why_stopped(row: dict[str, Any]) -> str | None:
+        """Its own run, or that of any forecaster which it is computed from."""
+        family = with_members(home.store, row) if stopped else ()
+        return next(filter(None, (stopped.get(own["forecaster"]) for own in family)), None)
+
     entrants = [
-        _entrant(cases, row, pa.Table.from_batches(pieces.pop(0), reader.schema), unjudged, stopped)
+        _entrant(cases, row, pa.Table.from_batches(pieces.pop(0), reader.schema), unjudged, why_stopped(row))
         for row, unjudged in zip(about, unjudged_context(home, about, case_ids), strict=True)
     ]
     return Panel(cases, entrants, more)
@@ -291,7 +293,7 @@ def groups(codes: np.ndarray) -> list[tuple[int, np.ndarray]]:
 
 
 def _entrant(
-    cases: Cases, about: dict[str, Any], history: pa.Table, unjudged: np.ndarray, stopped: dict[str, str]
+    cases: Cases, about: dict[str, Any], history: pa.Table, unjudged: np.ndarray, stopped: str | None
 ) -> Entrant:
     ordered = history.sort_by([("place", "ascending"), ("recorded_at", "descending")])
     latest = ordered.filter(run_starts(ordered["place"].to_numpy()))
@@ -325,7 +327,7 @@ def _entrant(
         overdue=int(np.count_nonzero(cases.overdue[may_score])),
         live=live,
         unjudged=unjudged,
-        unfinished=stopped.get(about["forecaster"]) if lacks_cases and about.get("current", True) else None,
+        unfinished=stopped if lacks_cases and about.get("current", True) else None,
     )
 
 

@@ -23,7 +23,8 @@ class Prediction(Backtest):
 
     def __init__(self, home: Home, request: BacktestRequest, chosen: OpenCases, at: datetime) -> None:
         # A mistake in one name under [live] must not lose the others their day.
-        self.problems = problems_with(home, set(request.forecasters) & set(home.settings.live.forecasters), live=True)
+        listed = [name for name in request.forecasters if name in home.settings.live.forecasters]
+        self.problems = problems_with(home, listed, live=True)
         self.named = tuple(name for name in request.forecasters if name not in self.problems)
         everyone = with_members(home, [*BASELINES, *self.named], live=True)
         super().__init__(home, replace(request, forecasters=everyone))

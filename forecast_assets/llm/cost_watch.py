@@ -37,7 +37,7 @@ class CostWatch:
         self._dearest = 0.0
         self._costs_seen = self._in_flight = 0
         self._tried = self._said_free = False
-        self._presumed_free = price_of(settings, 1, 1) == 0
+        self._cost_is_unknown = price_of(settings, 1, 1) is None
         self._entering, self._left = asyncio.Lock(), asyncio.Event()
 
     @property
@@ -67,7 +67,7 @@ class CostWatch:
     def note(self, usd: float, worst_usd: float, reported: bool = True) -> None:
         """Take in what a call cost, beside the worst case that its price gave."""
         self._costs_seen += 1
-        if reported and not usd and self._caps and not (self.priced or self._presumed_free or self._said_free):
+        if reported and self._caps and self._cost_is_unknown and not (usd or self._dearest or self._said_free):
             self._said_free = True
             notice("A model or bot with no price reports costs of $0, so its calls go one at a time. State its price.")
         if usd > worst_usd or not self._bounded:

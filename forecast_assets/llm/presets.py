@@ -167,7 +167,7 @@ def price_of(settings: ModelSettings, input_tokens: int, output_tokens: int, sea
 
 
 def cost_of(settings: ModelSettings, usage: BilledUsage, reported_usd: float | None = None) -> float | None:
-    """Dollars for one call: what the provider reported or the user's prices give, if more, or else at list prices."""
+    """Dollars for one call: the higher of the reported cost and the user's prices, or else at list prices."""
     per_input, per_output = settings.usd_per_million_input, settings.usd_per_million_output
     if settings.local:
         return 0.0

@@ -83,7 +83,11 @@ async def judge_texts(model: Model, texts: Sequence[AuditText]) -> list[LeakFlag
         (given,), room = texts, _room(texts[0], model.context_tokens)
         starts = range(0, max(len(given.text) - _OVERLAP, 1), room - _OVERLAP)
         parts = [[replace(given, text=given.text[start : start + room])] for start in starts]
-    readings = [await _flags_of(model, part, prompt) for part in parts for prompt in leaks_prompts(part)]
+    calls, readings = [(part, prompt) for part in parts for prompt in leaks_prompts(part)], []
+    for part, prompt in calls:
+        readings.append(await _flags_of(model, part, prompt))
+        if all(isinstance(reading, CallFailure) for reading in readings[-1]):
+            break  # No further call could give any of them a verdict.
     return [_combined(own) for own in zip(*readings, strict=True)]
 
 

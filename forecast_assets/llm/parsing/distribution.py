@@ -187,19 +187,19 @@ def _refuse_another_order(text: str, listings: list[AnswerListing], answer: Fore
     options = [plain_text(option) for option in market.options]
     *above, own_line = text[: last.start].split("\n")
     above = [line for line in above if line.strip()]
-    near = " ".join([*above[-len(options) - 1 :], own_line, text[last.start :]])
+    near = plain_text(" ".join([*above[-len(options) - 1 :], own_line, text[last.start :]]))
     name = rf"(?<!\w)(?:{'|'.join(map(re.escape, sorted(options, key=len, reverse=True)))})(?!\w)"
     orders = [
         re.findall(name, run[0])
-        for words in (near, *(line for line in above if "order" in line.lower()))
-        for run in re.finditer(rf"{name}(?:(?:\W|\band\b|\bthen\b|\b\d{{1,2}}[.)]){{1,12}}?{name})+", plain_text(words))
+        for words in (near, *(plain_text(line) for line in above if "order" in line.lower()))
+        for run in re.finditer(rf"{name}(?:(?:\W|\band\b|\bthen\b|\b\d{{1,2}}[.)]){{1,12}}?{name})+", words)
     ]
     orders += [[plain_text(str(n)) for n, _ in other.pairs] for other in earlier if not _agrees(other, answer, market)]
     shares = dict(zip(options, _rounded(answer), strict=True))
     # Values that fall may follow a ranking, which words around the list give by the order of their mentions.
     if list(shares.values()) == sorted(shares.values(), reverse=True):
-        orders.append(list(dict.fromkeys(re.findall(name, plain_text(near)))))
-    stated = re.findall(rf"({name})(?:(?!{name})[^\d.\[]){{1,24}}(\d*\.?\d+)", plain_text(near))
+        orders.append(list(dict.fromkeys(re.findall(name, near))))
+    stated = re.findall(rf"({name})(?:(?!{name})[^\d.\[]){{1,24}}(\d*\.?\d+)", near)
     swapped = any(_is_anothers_share(float(number), shares[option], shares.values()) for option, number in stated)
     ranked = _SAYS_RANKED.search(plain_text(f"{last.lead_in} {text[last.end :]}"))
     if ranked or swapped or any(order != options and sorted(order) == sorted(options) for order in orders):
