@@ -23,7 +23,7 @@ import pyarrow.parquet as pq
 from measure import FORECAST, Measured, run, typical
 
 from forecast_assets.backtesting.backtest import run_unattended
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
 from forecast_assets.markets.capture import capture
@@ -38,7 +38,7 @@ PLAYED = 20
 FILES_PER_SEAL = 5
 CYCLE = """
 from forecast_assets.home import Home
-from forecast_assets.runs import Runs
+from forecast_assets.api.runs import Runs
 for job in ("daily", "resolve", "backtest_due", "compact"):
     with Runs(home := Home()) as runs:
         runs.job(job, f"{home.now():%Y-%m-%d}" if job == "daily" else None)

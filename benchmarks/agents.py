@@ -17,8 +17,8 @@ from archive import add_settled_cases, configure_model
 from corpus import drawer
 from measure import FORECAST, run
 
-from forecast_assets.corpus.adding import add_documents
-from forecast_assets.corpus.index import open_index
+from forecast_assets.context.corpus.adding import add_documents
+from forecast_assets.context.corpus.index import open_index
 from forecast_assets.home import Home
 from forecast_assets.llm.tools import Tool
 from forecast_assets.sandbox.model_api import in_own_process

@@ -10,7 +10,7 @@ import argparse
 from dataclasses import dataclass
 from pathlib import Path
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.cases import CASE_TIMES

@@ -16,7 +16,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import expit, ndtr
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.paired import holm, long_shot_floor, paired_test, winner
 from forecast_assets.home import Home
 from forecast_assets.store.tables.cases import CASE_TIMES

@@ -16,7 +16,7 @@ from archive import Size, add_settled_questions, build, configure_model
 from gateway import fill
 from measure import FORECAST, Measured, run, typical
 
-from forecast_assets.backtesting.forecasters import forecaster_named
+from forecast_assets.forecasters.forecaster import forecaster_named
 from forecast_assets.home import Home
 from forecast_assets.sandbox.model_api import in_own_process
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS

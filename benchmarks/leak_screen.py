@@ -16,9 +16,9 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from forecast_assets.context.audit.check import FLAGS, accuracy, share_in_words
-from forecast_assets.context.audit.screen import screen
-from forecast_assets.context.audit.texts import AuditText, LeakFlags, MarketWording
+from forecast_assets.leaks.check import FLAGS, accuracy, share_in_words
+from forecast_assets.leaks.screen import screen
+from forecast_assets.leaks.texts import AuditText, LeakFlags, MarketWording
 
 SEED = 0
 Row = dict[str, Any]

@@ -11,9 +11,9 @@ import timeit
 import numpy as np
 from scipy.special import ndtr
 
-from forecast_assets.distributions import GRID
 from forecast_assets.evaluation.typed.scores import numeric_scores
-from forecast_assets.scale import BINS, TAIL
+from forecast_assets.questions.distributions import GRID
+from forecast_assets.questions.numeric_range import BINS, TAIL
 
 
 def bare(cdf: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

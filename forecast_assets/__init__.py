@@ -4,24 +4,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from forecast_assets.analysis import connect
-    from forecast_assets.api import backtest, predict
-    from forecast_assets.case import Case, Forecast
-    from forecast_assets.corpus_api import import_documents, import_wikipedia, search
-    from forecast_assets.errors import ForecastError
-    from forecast_assets.import_api import import_forecasts, import_questions, import_snapshots
-    from forecast_assets.live.question import Question
-    from forecast_assets.llm.errors import CallFailure
-    from forecast_assets.llm.model import Model, Reply
-    from forecast_assets.llm.parsing import (
-        read_answer,
-        read_json,
-        read_probability,
-        read_reasoning,
-        read_text,
-        read_yes_no,
-    )
-    from forecast_assets.results_api import (
+    from forecast_assets.api.archive import connect
+    from forecast_assets.api.corpus import import_documents, import_wikipedia, search
+    from forecast_assets.api.forecasting import backtest, predict
+    from forecast_assets.api.imports import import_forecasts, import_questions, import_snapshots
+    from forecast_assets.api.results import (
         compare,
         costliest,
         diff,
@@ -32,6 +19,19 @@ if TYPE_CHECKING:
         versions,
         write_report,
     )
+    from forecast_assets.errors import ForecastError
+    from forecast_assets.imports.asked_question import Question
+    from forecast_assets.llm.errors import CallFailure
+    from forecast_assets.llm.model import Model, Reply
+    from forecast_assets.llm.parsing import (
+        read_answer,
+        read_json,
+        read_probability,
+        read_reasoning,
+        read_text,
+        read_yes_no,
+    )
+    from forecast_assets.questions.case import Case, Forecast
     from forecast_assets.strategies.answer_format import answer_format
     from forecast_assets.strategies.custom import strategy
 
@@ -73,17 +73,17 @@ __all__ = [
 
 # Imported on first use, since the command line starts here too and must answer `--help` at once.
 _NAMES_BY_MODULE = {
-    "analysis": ("connect",),
-    "api": ("backtest", "predict"),
-    "case": ("Case", "Forecast"),
-    "corpus_api": ("import_documents", "import_wikipedia", "search"),
+    "api.archive": ("connect",),
+    "api.forecasting": ("backtest", "predict"),
+    "questions.case": ("Case", "Forecast"),
+    "api.corpus": ("import_documents", "import_wikipedia", "search"),
     "errors": ("ForecastError",),
-    "import_api": ("import_forecasts", "import_questions", "import_snapshots"),
-    "live.question": ("Question",),
+    "api.imports": ("import_forecasts", "import_questions", "import_snapshots"),
+    "imports.asked_question": ("Question",),
     "llm.errors": ("CallFailure",),
     "llm.model": ("Model", "Reply"),
     "llm.parsing": ("read_answer", "read_json", "read_probability", "read_reasoning", "read_text", "read_yes_no"),
-    "results_api": (
+    "api.results": (
         "compare",
         "costliest",
         "diff",

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from forecast_assets.backtesting.cases import case_id, refresh_cases
+from forecast_assets.cases.building import case_id, refresh_cases
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.markets import MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS

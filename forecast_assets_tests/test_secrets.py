@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from forecast_assets.backtesting.search_changes import mark_changed_searches
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
 from forecast_assets.home import Home

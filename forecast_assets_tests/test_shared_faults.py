@@ -5,8 +5,8 @@ from datetime import date
 
 import pytest
 
-from forecast_assets.backtesting.client_session import ClientSession
-from forecast_assets.backtesting.mcp_server import mcp_server
+from forecast_assets.api.mcp_server import mcp_server
+from forecast_assets.api.mcp_session import ClientSession
 from forecast_assets.home import Home
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
 from forecast_assets_tests.bots.test_mcp import talk

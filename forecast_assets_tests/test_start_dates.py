@@ -4,10 +4,11 @@ import json
 
 import pytest
 
-from forecast_assets import analysis, results_api
+from forecast_assets.api import archive as analysis
+from forecast_assets.api import results as results_api
+from forecast_assets.api.runs import Runs
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
-from forecast_assets.runs import Runs
 from forecast_assets.store.tables.results import COMPARISONS
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 

@@ -1,8 +1,8 @@
 """Small archives of choice, numeric and date questions, written as an importer writes them."""
 
-from forecast_assets.answers import checked_answer
-from forecast_assets.backtesting.cases import case_id, refresh_cases
-from forecast_assets.case import Market
+from forecast_assets.cases.building import case_id, refresh_cases
+from forecast_assets.questions.answers import checked_answer
+from forecast_assets.questions.case import Market
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.markets import MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS

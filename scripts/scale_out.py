@@ -25,12 +25,12 @@ from servers import Failed, Processes, Servers
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import SANDBOX_FILE, Home
+from forecast_assets.home.spending import daily_cap
 from forecast_assets.sandbox.exchanges import Exchanges
 from forecast_assets.sandbox.home import set_clock
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.world import World
 from forecast_assets.settings.storage import with_password
-from forecast_assets.spending import daily_cap
 from forecast_assets.utils.clock import utc_now
 
 ROOT = Path(__file__).parents[1]

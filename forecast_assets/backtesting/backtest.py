@@ -12,13 +12,6 @@ from forecast_assets.backtesting.computed import run_computed
 from forecast_assets.backtesting.context_judging import LEAK_JUDGE, ContextJudging
 from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.derived import retract, run_derived, stored_dependants
-from forecast_assets.backtesting.forecasters import (
-    Forecaster,
-    forecaster_named,
-    forecaster_names,
-    record_label,
-    record_source,
-)
 from forecast_assets.backtesting.learning import learning_usage, retire_outdated, unexplained
 from forecast_assets.backtesting.reruns import is_unfinished, mark_unreached
 from forecast_assets.backtesting.runner import Runner, RunSummary
@@ -30,18 +23,25 @@ from forecast_assets.backtesting.selection import (
     select_cases,
 )
 from forecast_assets.backtesting.skips import why_skipped
-from forecast_assets.bots.strategy import Bot
-from forecast_assets.choosing import split as splits
-from forecast_assets.choosing.names import checked_label
+from forecast_assets.cases import split as splits
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import (
+    Forecaster,
+    forecaster_named,
+    forecaster_names,
+    record_label,
+    record_source,
+)
+from forecast_assets.forecasters.names import checked_label
 from forecast_assets.home import Home
+from forecast_assets.home.spending import daily_cap, open_batches
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import ModelUnavailable
 from forecast_assets.llm.presets import has_batch_api, price_of
-from forecast_assets.spending import daily_cap, open_batches
 from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.strategies.base import Computed, Usage
 from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.bots.strategy import Bot
 from forecast_assets.strategies.scratchpad import Scratchpad
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.progress import notice

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from forecast_assets.backtesting import roster
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters import roster
 from forecast_assets.home import Home
+from forecast_assets.home.spending import batch_call_rows, open_batches, record_calls, record_lost_calls
 from forecast_assets.llm.ledger.batches import OpenBatch
-from forecast_assets.spending import batch_call_rows, open_batches, record_calls, record_lost_calls
 from forecast_assets.utils.async_runner import run_to_end
 
 if TYPE_CHECKING:

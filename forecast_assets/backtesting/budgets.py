@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pyarrow as pa
 
-from forecast_assets.backtesting.forecasters import Forecaster
-from forecast_assets.backtesting.loading import load_cases
-from forecast_assets.bots.strategy import Bot
+from forecast_assets.cases.loading import load_cases
+from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
 from forecast_assets.llm.presets import has_price, is_local, price_of, refusal, searches_the_web
 from forecast_assets.strategies.base import Strategy, Usage
+from forecast_assets.strategies.bots.strategy import Bot
 
 # Up to this many cases are measured one by one. Of more, an evenly spaced sample of this size is.
 _MEASURED_CASES = 2000

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.backtesting.typed_answers import baseline_rows
+from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS

@@ -6,18 +6,18 @@ from functools import cached_property
 import pyarrow as pa
 
 from forecast_assets.backtesting.budgets import CostEstimate
-from forecast_assets.backtesting.forecasters import Forecaster
-from forecast_assets.bots.strategy import Bot
-from forecast_assets.context.audit.judging import Judge
-from forecast_assets.context.audit.run import Audited
-from forecast_assets.context.audit.shown import ShownContext, in_order_of_choice
+from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
+from forecast_assets.leaks.judging import Judge
+from forecast_assets.leaks.run import Audited
+from forecast_assets.leaks.shown import ShownContext, in_order_of_choice
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.catalogue import EMBEDDED_MODELS
 from forecast_assets.llm.presets import price_of
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 from forecast_assets.strategies.agent import AgentOptions
 from forecast_assets.strategies.base import Strategy
+from forecast_assets.strategies.bots.strategy import Bot
 from forecast_assets.strategies.passages import CORPUS, LONGEST_PASSAGE
 from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.progress import notice

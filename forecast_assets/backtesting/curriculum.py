@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from itertools import islice, pairwise
 from operator import itemgetter
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from forecast_assets.backtesting.forecasters import Forecaster
-from forecast_assets.backtesting.loading import load_cases
+from forecast_assets.cases.loading import load_cases
+from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 from forecast_assets.strategies.learner import Learner, Lesson
 from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.hashing import digest
@@ -31,7 +31,6 @@ _SETTLED = f"""
     ORDER BY learnable_at, draw, as_of
 """
 
-Row = dict[str, Any]
 # A lesson, with its row of `_SETTLED`.
 Drawn = tuple[Lesson, Row]
 

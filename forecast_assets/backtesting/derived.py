@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from forecast_assets.backtesting.computed import store_changes
-from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.backtesting.typed_answers import ensemble_rows
-from forecast_assets.choosing.names import stored_versions
+from forecast_assets.forecasters.forecaster import Forecaster
+from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.home import Home
 from forecast_assets.store.sql import literal
 from forecast_assets.store.store import Store

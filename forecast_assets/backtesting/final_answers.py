@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FINAL, FORECASTS
 from forecast_assets.store.tables.markets import MARKETS
@@ -13,8 +14,6 @@ from forecast_assets.store.views.outcomes import LIVE_WINDOW
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.progress import notice
 from forecast_assets.utils.redaction import redacted
-
-Row = dict[str, Any]
 
 # Instants that are closer than this are one asking of a question. An older case leaves a run too little time.
 RECENT = LIVE_WINDOW - timedelta(hours=1)

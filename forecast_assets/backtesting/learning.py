@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.backtesting.curriculum import Curriculum, Update
-from forecast_assets.backtesting.forecasters import forecaster_named
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import forecaster_named
 from forecast_assets.home import Home
+from forecast_assets.home.spending import call_rows, record_calls
 from forecast_assets.llm.model import Model
-from forecast_assets.spending import call_rows, record_calls
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.tables.prompts import PROMPTS
 from forecast_assets.strategies import names

@@ -13,21 +13,22 @@ from typing import Any
 
 import orjson
 
-from forecast_assets.answers import InvalidAnswer, answer_as_json, checked_answer, pooled
-from forecast_assets.bots.messages import answer_in, forecast_in
-from forecast_assets.case import Forecast, Market
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Reply
 from forecast_assets.llm.parsing import read_yes_no
 from forecast_assets.llm.parsing.distribution import answer_to
-from forecast_assets.scale import as_date
+from forecast_assets.questions.answers import InvalidAnswer, answer_as_json, checked_answer, pooled
+from forecast_assets.questions.case import Forecast, Market
+from forecast_assets.questions.numeric_range import as_date
 from forecast_assets.store.files import write_whole
 from forecast_assets.store.rows import conform
+from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.typed_columns import answer_columns, market_of
+from forecast_assets.strategies.bots.messages import answer_in, forecast_in
 from forecast_assets.strategies.concurrency import usable_majority
 from forecast_assets.utils.progress import notice
 
@@ -74,8 +75,6 @@ _UNDATED_CLIENTS = """
 """
 
 _NO_REPLY = CallFailure("unreadable", "there was no usable reply")
-
-Row = dict[str, Any]
 
 
 def _from_a_bot(market: Market, reply: Reply) -> Forecast:

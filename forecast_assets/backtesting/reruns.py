@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from forecast_assets.backtesting.forecasters import Forecaster
+from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS
 

@@ -11,30 +11,30 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.answers import InvalidAnswer, checked_answer
 from forecast_assets.backtesting.case_throttle import CaseThrottle
 from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.final_answers import EarlierLiveAnswers
-from forecast_assets.backtesting.forecasters import Forecaster
 from forecast_assets.backtesting.learning import learn
-from forecast_assets.backtesting.loading import load_cases
 from forecast_assets.backtesting.served_model import ModelChanged, ServedModel
 from forecast_assets.backtesting.trails import ResearchTally, trail_rows
 from forecast_assets.backtesting.watchdog import StallNotices, time_limited
-from forecast_assets.bots.strategy import Bot
-from forecast_assets.case import Case, Forecast
+from forecast_assets.cases.loading import load_cases
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
+from forecast_assets.home.spending import batch_call_rows, call_rows, open_gateway, record_calls
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import BatchPending, BudgetExhausted, CallFailure
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import price_of
-from forecast_assets.spending import batch_call_rows, call_rows, open_gateway, record_calls
+from forecast_assets.questions.answers import InvalidAnswer, checked_answer
+from forecast_assets.questions.case import Case, Forecast
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 from forecast_assets.store.typed_columns import answer_columns
 from forecast_assets.strategies.base import Strategy
+from forecast_assets.strategies.bots.strategy import Bot
 from forecast_assets.strategies.custom import Custom
 from forecast_assets.strategies.trail import recording
 from forecast_assets.utils.phrases import counted

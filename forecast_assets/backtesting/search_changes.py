@@ -5,14 +5,14 @@ that leaves out the answer to a changed case leaves this one out too, and the ne
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import orjson
 import pyarrow as pa
 
-from forecast_assets.case import Corpus
 from forecast_assets.home import Home
+from forecast_assets.questions.case import Corpus
 from forecast_assets.store.files import write_whole
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.store.tables.corpus import DOCUMENT_CAPTURES
 from forecast_assets.store.tables.evidence import SNAPSHOT_SOURCES
@@ -54,8 +54,6 @@ _REMARKED = f"""
     FROM ({_ANSWERS}) f JOIN verdicts USING (trail_id) WHERE changed <> starts_with(input_hash, '{MARK}')
 """
 
-Row = dict[str, Any]
-
 
 def mark_changed_searches(home: Home) -> int:
     """Mark the forecasts that an import has changed, and unmark those that it has restored. Returns how many in all.
@@ -87,7 +85,7 @@ def mark_changed_searches(home: Home) -> int:
 
 def _checked(home: Home) -> Iterator[tuple[Row, bool]]:
     """Each trail, and whether its results have changed."""
-    from forecast_assets.corpus.search import Corpora
+    from forecast_assets.context.corpus.search import Corpora
 
     corpora, trails = Corpora(home), home.store.rows(_TRAILS)
     corpus_at = {as_of: corpora.at(as_utc(as_of)) for as_of in {trail["as_of"] for trail in trails}}

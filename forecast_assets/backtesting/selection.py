@@ -5,9 +5,9 @@ from functools import partial
 
 import pyarrow as pa
 
-from forecast_assets.backtesting.forecasters import Forecaster
-from forecast_assets.choosing.cases import matching_cases
+from forecast_assets.cases.choosing import matching_cases
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
 from forecast_assets.llm.catalogue import STATED_CUTOFFS
 from forecast_assets.store.store import Store

@@ -9,7 +9,7 @@ from datetime import date, datetime
 from itertools import count
 from pathlib import Path
 
-from forecast_assets.backtesting.forecasters import Forecaster
+from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
 from forecast_assets.llm.errors import ModelUnavailable
 from forecast_assets.llm.model import Backend, Call, Reply, Request

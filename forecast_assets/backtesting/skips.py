@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-from forecast_assets.backtesting.forecasters import Forecaster
+from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
 from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.phrases import counted, listed

@@ -6,14 +6,13 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from forecast_assets.answers import checked_answer
-from forecast_assets.case import Forecast, Market
+from forecast_assets.questions.answers import checked_answer
+from forecast_assets.questions.case import Forecast, Market
+from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.typed_columns import answer_columns, market_of
 from forecast_assets.strategies.base import Computed
 from forecast_assets.strategies.derived import Derived
-
-Row = dict[str, Any]
 
 _UNANSWERED = """
     WITH stored AS (

@@ -1,16 +1,16 @@
 """Runs a backtest as one Dagster run per forecaster, or prints what it would take."""
 
+from forecast_assets.api.runs import Runs
 from forecast_assets.backtesting.backtest import Backtest
 from forecast_assets.backtesting.budgets import CostEstimate, price_notes
-from forecast_assets.backtesting.cases import refresh_cases
 from forecast_assets.backtesting.context_judging import LEAK_JUDGE
 from forecast_assets.backtesting.learning import unexplained
 from forecast_assets.backtesting.runner import RunSummary
-from forecast_assets.bots.strategy import Bot
-from forecast_assets.choosing.names import stored_versions
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.cli.output import paragraph, plain, print_table, say
+from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.llm.presets import shutdown_warning
-from forecast_assets.runs import Runs
+from forecast_assets.strategies.bots.strategy import Bot
 from forecast_assets.utils.phrases import abridged, counted, listed
 from forecast_assets.utils.progress import notice
 

@@ -1,7 +1,8 @@
 """Runs an experiment, or prints what it would take."""
 
+from forecast_assets.api.runs import Runs
 from forecast_assets.backtesting.backtest import Backtest
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.cli.backtests import print_plan, run_forecasters
 from forecast_assets.cli.findings import print_findings
 from forecast_assets.cli.leaderboard import print_leaderboard, print_results
@@ -9,7 +10,6 @@ from forecast_assets.cli.output import paragraph, say
 from forecast_assets.evaluation.filtered import results_of_run
 from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.papers.experiments.stages import prompt_tests, stages
-from forecast_assets.runs import Runs
 
 
 def print_experiment_plan(experiment: Experiment, every: bool = False) -> None:

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from forecast_assets.cli.leaderboard import Row
 from forecast_assets.cli.output import paragraph, print_table, say
 from forecast_assets.papers.experiments.experiment import Experiment
-from forecast_assets.papers.report.gains import MEANING, as_gains, with_gain
+from forecast_assets.report.papers.gains import MEANING, as_gains, with_gain
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables import all_tables
 from forecast_assets.strategies.names import as_text, model_and_strategy, parse, spelled
 

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from forecast_assets.cli.live_skill import print_live_skill
 from forecast_assets.cli.output import dollars, figure, paragraph, print_columns, say
 from forecast_assets.cli.typed_leaderboards import print_typed_tables
-from forecast_assets.evaluation.caveats import caveats, left_out, provenance, skill_meaning, tests_used, typed_caveats
-from forecast_assets.evaluation.headline import headline, lead_in_words, what_would_settle
 from forecast_assets.evaluation.lead import Lead
-from forecast_assets.evaluation.results import MOST_ROWS, RankGroup, Results, Row, featured, loss_of, questions_of
+from forecast_assets.evaluation.results import MOST_ROWS, RankGroup, Results, featured, loss_of, questions_of
 from forecast_assets.evaluation.typed.results import typed_legend, typed_results
+from forecast_assets.report.caveats import caveats, left_out, provenance, skill_meaning, tests_used, typed_caveats
+from forecast_assets.report.headline import headline, lead_in_words, what_would_settle
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted
 
 if TYPE_CHECKING:

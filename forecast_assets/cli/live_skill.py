@@ -1,8 +1,9 @@
 """Prints live skill beside backtest skill."""
 
 from forecast_assets.cli.output import paragraph, print_table, say
-from forecast_assets.evaluation.live_words import LEGEND, live_headline, sort_of_question
-from forecast_assets.evaluation.results import Results, Row
+from forecast_assets.evaluation.results import Results
+from forecast_assets.report.live_words import LEGEND, live_headline, sort_of_question
+from forecast_assets.store.schema import Row
 
 
 def print_live_skill(results: Results) -> None:

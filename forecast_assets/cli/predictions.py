@@ -9,17 +9,18 @@ from pathlib import Path
 from textwrap import shorten
 from typing import Any
 
+from forecast_assets.api.runs import Runs
 from forecast_assets.backtesting.backtest import BacktestRequest
+from forecast_assets.cases.open_cases import OpenCases
 from forecast_assets.cli.backtests import print_summary
 from forecast_assets.cli.output import print_table, say
 from forecast_assets.errors import ForecastError
+from forecast_assets.exports.live_answers import answers_of, standing_of
+from forecast_assets.exports.live_formats import as_csv, as_json
+from forecast_assets.exports.submission import Submission, submission
 from forecast_assets.exports.target import drafting, require_writable
 from forecast_assets.home import Home
-from forecast_assets.live.answers import Row, answers_of, standing_of
-from forecast_assets.live.formats import as_csv, as_json
-from forecast_assets.live.open_cases import OpenCases
-from forecast_assets.live.submission import Submission, submission
-from forecast_assets.runs import Runs
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.clock import end_of
 from forecast_assets.utils.progress import notice
 

@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from forecast_assets.api.runs import Runs
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.forecasters import forecaster_names
 from forecast_assets.cli.backtests import run_forecasters
 from forecast_assets.cli.commands.public_data import run_forecastbench, run_prophet_arena
 from forecast_assets.cli.leaderboard import print_leaderboard, print_pair
 from forecast_assets.cli.output import paragraph, say
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
 from forecast_assets.imports.credits import LICENCES
 from forecast_assets.imports.downloads import BadDownload, DownloadFailed, PartlyDownloaded
 from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION
 from forecast_assets.llm.presets import resolve
 from forecast_assets.llm.providers.weights import require_engine
-from forecast_assets.runs import Runs
 from forecast_assets.sandbox.tour import played
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.phrases import counted

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from forecast_assets.backtesting.roster import offered
+from forecast_assets.api.runs import Runs
 from forecast_assets.defs.instance import dagster_home, open_instance, shipped, worker_home
+from forecast_assets.forecasters.roster import offered
 from forecast_assets.home import Home
-from forecast_assets.runs import Runs
 
 __all__ = ["Runs", "prepare_for_ui", "prepare_for_worker"]
 

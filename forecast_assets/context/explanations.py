@@ -11,11 +11,11 @@ from forecast_assets.context.pipelines import prompt_text
 from forecast_assets.context.pipelines.research import MODEL_ERRORS, describe
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.home.spending import call_rows, open_gateway, record_calls
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import resolve
-from forecast_assets.spending import call_rows, open_gateway, record_calls
 from forecast_assets.store.tables.explanations import EXPLANATIONS
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.clock import as_utc, zoneless

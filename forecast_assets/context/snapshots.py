@@ -21,10 +21,10 @@ from forecast_assets.context.web.addresses import Lookup, system_lookup
 from forecast_assets.context.web.reader import WebReader, open_web
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.home.spending import open_gateway
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.settings.section import nearest
-from forecast_assets.spending import open_gateway
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.progress import Advance, notice, track

@@ -5,7 +5,7 @@ from itertools import groupby
 
 import pyarrow as pa
 
-from forecast_assets.case import Market
+from forecast_assets.questions.case import Market
 from forecast_assets.store.store import Store
 
 

@@ -2,8 +2,7 @@
 
 import dagster as dg
 
-from forecast_assets.backtesting.forecasters import forecaster_names
-from forecast_assets.backtesting.roster import problems_with
+from forecast_assets.backtesting.prediction import live_problems
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.days import today
 from forecast_assets.defs.housekeeping import has_run
@@ -12,8 +11,9 @@ from forecast_assets.defs.resources import HomeResource, unreadable_settings
 from forecast_assets.defs.steps import step
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.new_winners import new_wins, wins_in_words
+from forecast_assets.forecasters.forecaster import forecaster_names
+from forecast_assets.forecasters.roster import problems_with
 from forecast_assets.home import Home
-from forecast_assets.live.prediction import live_problems
 from forecast_assets.markets.alerts import post_alert, report_failure
 from forecast_assets.store.tables.backtests import WINNER_ALERTS
 from forecast_assets.utils.hashing import digest

@@ -6,16 +6,16 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.backtesting.search_changes import mark_changed_searches
-from forecast_assets.context.audit.judging import Judge
-from forecast_assets.context.audit.run import audit, forget_models
-from forecast_assets.context.audit.shown import judge_stored_answers
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.cases import AFTER_CASES, Spending
 from forecast_assets.defs.forecasts import Unfinished
 from forecast_assets.defs.records import HomeResource, columns_of, recorded
 from forecast_assets.defs.steps import is_unattended, step
+from forecast_assets.home.spending import daily_cap
+from forecast_assets.leaks.judging import Judge
+from forecast_assets.leaks.run import audit, forget_models
+from forecast_assets.leaks.shown import judge_stored_answers
 from forecast_assets.llm.budget import Cap
-from forecast_assets.spending import daily_cap
 from forecast_assets.store.tables.audits import AUDITS, PASSAGE_AUDITS, RESULT_TIMES
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS, TRAIL_CHECKS
 

@@ -3,7 +3,7 @@
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.records import HomeResource, columns_of, recorded
 from forecast_assets.defs.steps import step

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import dagster as dg
 
-from forecast_assets.corpus.index import check_index
+from forecast_assets.context.corpus.index import check_index
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import capture_step

@@ -5,7 +5,7 @@ from pathlib import Path
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.corpus.index import open_index
+from forecast_assets.context.corpus.index import open_index
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.records import HomeResource, columns_of, recorded
 from forecast_assets.defs.steps import optional_import, step

@@ -6,7 +6,6 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from forecast_assets.backtesting import roster
 from forecast_assets.backtesting.backtest import run_unattended
 from forecast_assets.backtesting.due import due_fingerprint
 from forecast_assets.defs.automation import BATCH_TAG
@@ -20,6 +19,7 @@ from forecast_assets.defs.records import HomeResource, recorded
 from forecast_assets.defs.report import RESULTS_AND_REPORT
 from forecast_assets.defs.resources import unreadable_settings
 from forecast_assets.defs.steps import BACKFILL_TAG, is_in_process, step
+from forecast_assets.forecasters import roster
 from forecast_assets.markets.attempts import awaited_today
 from forecast_assets.utils.hashing import digest
 

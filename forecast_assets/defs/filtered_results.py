@@ -74,8 +74,8 @@ def write_report_parts(config: ExportChoices, home: HomeResource) -> dg.Output[N
 def show_comparison(config: PairChoices, home: HomeResource) -> dg.Output[None]:
     """Tests one pair, and shows the verdict and figures in this step's output."""
     from forecast_assets.evaluation.compare import compare_in, pair_sample
-    from forecast_assets.evaluation.pair_words import pair_figures, pair_notes, pair_verdicts
     from forecast_assets.evaluation.results import Results
+    from forecast_assets.report.pair_words import pair_figures, pair_notes, pair_verdicts
 
     sample = pair_sample(home, config.a, config.b, config.where, config.split)
     results = Results(home, sample=sample)

@@ -6,7 +6,6 @@ from typing import Any
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.backtesting import roster
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
@@ -14,6 +13,7 @@ from forecast_assets.defs.records import HomeResource, columns_of, recorded
 from forecast_assets.defs.resources import unreadable_settings
 from forecast_assets.defs.steps import BACKFILL_TAG, is_in_process, is_unattended, step
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters import roster
 from forecast_assets.home import Home
 from forecast_assets.store.tables.backtests import BACKTEST_STATUS
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS

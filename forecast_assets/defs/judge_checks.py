@@ -20,8 +20,8 @@ def judge_checks(
     context: dg.AssetExecutionContext, config: JudgeCheckConfig, home: HomeResource
 ) -> dg.MaterializeResult:
     """The recall and precision of the keyless leak screen and of a model judge, on labelled passages."""
-    from forecast_assets.context.audit.check import check_judge, short_check, short_check_in_words
-    from forecast_assets.context.audit.judging import Judge
+    from forecast_assets.leaks.check import check_judge, short_check, short_check_in_words
+    from forecast_assets.leaks.judging import Judge
 
     if BACKFILL_TAG in context.run.tags:
         return recorded(context, home, **{"nothing to do": "A backfill does not pay for this. Materialize it alone."})

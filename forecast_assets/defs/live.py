@@ -8,6 +8,8 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.backtesting.backtest import BacktestRequest
+from forecast_assets.backtesting.prediction import Prediction, daily_prediction, predicting, unanswered_today
+from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.forecasts import Unfinished
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
@@ -15,10 +17,8 @@ from forecast_assets.defs.records import HomeResource, columns_of, recorded
 from forecast_assets.defs.resources import unreadable_settings
 from forecast_assets.defs.steps import is_unattended, step
 from forecast_assets.errors import ForecastError
+from forecast_assets.exports.live_answers import shortfalls
 from forecast_assets.home import Home
-from forecast_assets.live.answers import shortfalls
-from forecast_assets.live.open_cases import open_cases
-from forecast_assets.live.prediction import Prediction, daily_prediction, predicting, unanswered_today
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTS
 from forecast_assets.store.tables.live import LIVE_SKILL
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import dagster as dg
 
-from forecast_assets.evaluation.headline import headline
 from forecast_assets.evaluation.results import RankGroup, Results, featured
+from forecast_assets.report.headline import headline
 from forecast_assets.utils.safe_text import markdown_table, markdown_text
 
 _HEADERS = ("Rank", "Forecaster", "Could be best", "Against the market", "{loss}", "Events")

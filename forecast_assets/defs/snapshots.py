@@ -11,9 +11,9 @@ from forecast_assets.defs.days import DAYS, is_past
 from forecast_assets.defs.forecasts import Unfinished
 from forecast_assets.defs.records import HomeResource, columns_of, recorded
 from forecast_assets.defs.steps import capture_step, step
+from forecast_assets.home.spending import daily_cap
 from forecast_assets.llm.budget import Cap
 from forecast_assets.markets.following import followed_today, requote
-from forecast_assets.spending import daily_cap
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.explanations import EXPLANATIONS
 

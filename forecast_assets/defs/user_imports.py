@@ -12,11 +12,11 @@ from forecast_assets.defs.records import HomeResource, columns_of, recorded
 from forecast_assets.defs.report import RESULTS_AND_REPORT
 from forecast_assets.defs.resources import unreadable_settings
 from forecast_assets.defs.steps import step
+from forecast_assets.exports.pack_restore import import_pack
 from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.inbox import import_inbox, waiting
 from forecast_assets.imports.options import Imported, ImportOptions, raise_if_refused
 from forecast_assets.imports.user_files import import_paths
-from forecast_assets.packs.restore import import_pack
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS

@@ -3,12 +3,12 @@
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.backtesting import version_history
-from forecast_assets.backtesting.roster import hide_forecasters
-from forecast_assets.choosing.split import changed_split, status_in_words
+from forecast_assets.cases.split import changed_split, status_in_words
 from forecast_assets.defs.filtered_results import CaseChoices, shown
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
+from forecast_assets.forecasters import version_history
+from forecast_assets.forecasters.roster import hide_forecasters
 from forecast_assets.utils.safe_text import markdown_table, terminal_safe
 
 _NAME = "A forecaster, or a version of one: name@previous or name@VERSION."

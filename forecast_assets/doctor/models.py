@@ -10,6 +10,7 @@ import orjson
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.home.spending import call_rows, open_gateway, record_calls
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, TransportFailure
 from forecast_assets.llm.model import Model, Reply
@@ -17,7 +18,6 @@ from forecast_assets.llm.parsing import read_json, read_probability, read_yes_no
 from forecast_assets.llm.presets import price_of, resolve, shutdown_warning, window_of
 from forecast_assets.llm.providers.endpoint import Endpoint
 from forecast_assets.settings.models import ModelSettings
-from forecast_assets.spending import call_rows, open_gateway, record_calls
 from forecast_assets.utils.retries import TemporaryError
 
 # Over the three requests, with room for a model that thinks first.

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from forecast_assets.choosing.names import PREVIOUS, Row
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.compare import compare_in, tests_in
-from forecast_assets.evaluation.headline import lead_in_words
 from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.evaluation.results import Results, loss_of, questions_of
+from forecast_assets.forecasters.names import PREVIOUS
 from forecast_assets.home import Home
+from forecast_assets.report.headline import lead_in_words
+from forecast_assets.store.schema import Row
 from forecast_assets.strategies.baselines import BASELINES
 
 # A sweep whose shared prompt was edited has hundreds of new versions.

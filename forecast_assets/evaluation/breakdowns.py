@@ -7,8 +7,8 @@ import numpy as np
 
 from forecast_assets.evaluation import scoring
 from forecast_assets.evaluation.panel import NOT_CHOSEN, Cases, Entrant, Labels, Panel
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 
 # By the scheduled close: the actual time to resolution gives the outcome away.
 _HORIZONS = {"up to 7 days": 7, "7 to 30 days": 30, "30 to 90 days": 90, "90 to 365 days": 365, "over 365 days": np.inf}

@@ -7,10 +7,10 @@ from forecast_assets.evaluation.comparisons import FIXED, SEQUENTIAL, Look, Pair
 from forecast_assets.evaluation.panel import Cases, Entrant
 from forecast_assets.evaluation.rank_groups import case_kinds
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.evaluation.typed.panel import TypedCases
 from forecast_assets.evaluation.typed.tables import types_in
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 
 
 def compare(home: Home, a: str, b: str, where: str | None = None, split: str | None = None) -> Row:

@@ -14,9 +14,10 @@ from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, ahead, hol
 from forecast_assets.evaluation.pairs import doubted_test, shared_answers
 from forecast_assets.evaluation.panel import ROLES, Answers, Entrant
 from forecast_assets.evaluation.rank_groups import Member, linked, too_many_failures
-from forecast_assets.evaluation.scoring import Row, mean
+from forecast_assets.evaluation.scoring import mean
 from forecast_assets.evaluation.sequential import e_value, look_alpha
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 
 FIXED, SEQUENTIAL = "fixed", "sequential"
 # What a look needs to know of the one before it.

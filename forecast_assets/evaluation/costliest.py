@@ -6,10 +6,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.choosing.names import Row
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 from forecast_assets.store.views.typed_scores import CHOICE_BRIER, CRPS
 from forecast_assets.utils.phrases import counted
 

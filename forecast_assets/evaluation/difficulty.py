@@ -15,8 +15,9 @@ from forecast_assets.evaluation.jackknife import variances
 from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, from_variances
 from forecast_assets.evaluation.panel import Answers
 from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, LinkedGroup, Member, losses_by_week
-from forecast_assets.evaluation.scoring import Row, places
+from forecast_assets.evaluation.scoring import places
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 
 
 @dataclass(frozen=True)

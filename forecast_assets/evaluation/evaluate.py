@@ -15,10 +15,11 @@ from forecast_assets.evaluation.leaderboard import leaderboard, main_comparisons
 from forecast_assets.evaluation.panel import Answers, Entrant, Panel, read_panel, stopped_backtests
 from forecast_assets.evaluation.rank_groups import rank_groups
 from forecast_assets.evaluation.ranking import ranked_groups
-from forecast_assets.evaluation.scoring import Row, summary
+from forecast_assets.evaluation.scoring import summary
 from forecast_assets.evaluation.typed.tables import typed_tables, types_in
 from forecast_assets.home import Home
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables import results
 from forecast_assets.store.tables.typed_results import TYPED_RESULTS
 from forecast_assets.strategies.names import model_and_strategy

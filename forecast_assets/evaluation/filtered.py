@@ -4,14 +4,15 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from forecast_assets.choosing.names import stored_versions
 from forecast_assets.evaluation.comparisons import FIXED
 from forecast_assets.evaluation.evaluate import last_looks, result_tables
 from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
-from forecast_assets.evaluation.results import Results, Row
+from forecast_assets.evaluation.results import Results
 from forecast_assets.evaluation.typed.tables import typed_tables, types_in
+from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables import typed_results as typed
 from forecast_assets.store.tables.live import LIVE_SKILL
 from forecast_assets.store.tables.results import COMPARISONS, COMPARISONS_BY_KIND, LEADERBOARD

@@ -10,8 +10,8 @@ from forecast_assets.evaluation.difficulty import broadest
 from forecast_assets.evaluation.panel import Entrant, Panel
 from forecast_assets.evaluation.rank_groups import too_many_failures
 from forecast_assets.evaluation.returns import returns
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 
 _STANDING = ("rank_group", "case_kind", "rank", "could_be_best", "dates", "unranked")
 

@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from forecast_assets.distributions import uniform_cdf
 from forecast_assets.evaluation.gap import gap_test
-from forecast_assets.evaluation.live_words import BETTER, WORSE
 from forecast_assets.evaluation.paired import PairedTest, ahead, floor_terms, holm, paired_test, winner
 from forecast_assets.evaluation.panel import CURRENT
-from forecast_assets.evaluation.results import Row
 from forecast_assets.evaluation.sequential import anytime_p, look_alpha
 from forecast_assets.home import Home
-from forecast_assets.scale import BINS
+from forecast_assets.questions.distributions import uniform_cdf
+from forecast_assets.questions.numeric_range import BINS
+from forecast_assets.report.live_words import BETTER, WORSE
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.forecasts import FINAL
 from forecast_assets.store.views.scores import LIVE
 

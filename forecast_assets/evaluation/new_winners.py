@@ -1,7 +1,8 @@
 """Wins that are worth an alert: established by the test that survives daily looks, and not announced before."""
 
-from forecast_assets.evaluation.results import QUESTIONS, Row
+from forecast_assets.evaluation.results import QUESTIONS
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted
 
 _MOST_NAMED = 5

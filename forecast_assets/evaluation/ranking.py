@@ -10,9 +10,9 @@ from forecast_assets.evaluation.comparisons import REMEMBERED, comparisons
 from forecast_assets.evaluation.difficulty import Difficulty
 from forecast_assets.evaluation.pair_choice import choose_pairs
 from forecast_assets.evaluation.rank_groups import Member
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.evaluation.standings import standings
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 
 
 def ranked_groups(

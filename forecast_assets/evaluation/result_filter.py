@@ -6,12 +6,13 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from forecast_assets.choosing import split as splits
-from forecast_assets.choosing.cases import matching_cases
-from forecast_assets.choosing.names import Row, shown_name, versions_named
+from forecast_assets.cases import split as splits
+from forecast_assets.cases.choosing import matching_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.panel import BASELINES, CURRENT, Cases, Panel, read_panel
+from forecast_assets.forecasters.names import shown_name, versions_named
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from forecast_assets.evaluation.lead import Lead
+from forecast_assets.store.schema import Row
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from forecast_assets.home import Home
     from forecast_assets.store.rows import Rows
 
-Row = dict[str, Any]
 
 MARKET = "market"
 QUESTIONS = {"priced": "market questions", "unpriced": "unpriced questions"}
@@ -236,7 +236,7 @@ class Results:
 
     @cached_property
     def unjudged_share(self) -> float | None:
-        from forecast_assets.context.audit.coverage import unjudged_share
+        from forecast_assets.leaks.coverage import unjudged_share
 
         run_here = [row["forecaster"] for row in self.scored if row["role"] == "own"]
         return unjudged_share(self.home, run_here, self.sample and self.sample.cases) if run_here else None

@@ -5,8 +5,8 @@ import numpy as np
 from forecast_assets.evaluation.jackknife import floor_variances, run_starts, variances
 from forecast_assets.evaluation.paired import from_variances
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 
 # A taker pays rate * p * (1 - p) for a contract that costs p. Prophet Arena's markets are Kalshi's.
 FEE_RATES = {"kalshi": 0.07, "prophet-arena": 0.07, "polymarket": 0.05}

@@ -10,11 +10,11 @@ from forecast_assets.evaluation.paired import NEGLIGIBLE
 from forecast_assets.evaluation.pairs import paired_parts
 from forecast_assets.evaluation.panel import Answers
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 from forecast_assets.store.views.scores import LOG_SCORE_CLIP
 
 BINS = 10
 
-Row = dict[str, Any]
 
 _NO_PRICES: Row = {"priced_n": 0, "priced_events": 0, "skill": None, "price_age_days": None, "sound_n": 0}
 

@@ -4,7 +4,8 @@ import numpy as np
 
 from forecast_assets.evaluation.jackknife import run_starts
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import Row, mean
+from forecast_assets.evaluation.scoring import mean
+from forecast_assets.store.schema import Row
 
 
 def incoherence(answers: Answers) -> Row:

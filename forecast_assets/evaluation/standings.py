@@ -8,8 +8,9 @@ from forecast_assets.evaluation.comparisons import SEQUENTIAL
 from forecast_assets.evaluation.paired import MIN_DATES, NEGLIGIBLE
 from forecast_assets.evaluation.rank_groups import Member
 from forecast_assets.evaluation.results import MARKET
-from forecast_assets.evaluation.scoring import Row, mean
+from forecast_assets.evaluation.scoring import mean
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 
 
 def standings(

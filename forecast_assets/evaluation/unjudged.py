@@ -1,21 +1,20 @@
 """Which answers rest on context that no checked judge has read, and so may rest on a leak."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.choosing.names import stored_versions
-from forecast_assets.context.audit.coverage import passages_shown, snapshot_choice, snapshots_shown
+from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.home import Home
+from forecast_assets.leaks.coverage import passages_shown, snapshot_choice, snapshots_shown
+from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 
-Row = dict[str, Any]
 NOTHING_UNJUDGED = np.empty(0, np.int64)
 # A text that a case shows is one number: the case's place, above this many bits that number the text.
 _TEXT_BITS = 32

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.backtesting.cases import CASE_ID_SQL
+from forecast_assets.cases.building import CASE_ID_SQL
 from forecast_assets.imports.columns import listed, may_be_made_at
 from forecast_assets.imports.options import counted
 from forecast_assets.imports.sheet import Sheet

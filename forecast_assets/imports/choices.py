@@ -6,9 +6,9 @@ import re
 from collections.abc import Sequence
 from string import ascii_lowercase
 
-from forecast_assets.answers import option_named
 from forecast_assets.imports import limits
 from forecast_assets.imports.values import MISSING, folded
+from forecast_assets.questions.answers import option_named
 
 _HOW = "Write a JSON list, or put | between the options. Leave it empty for a question that is yes or no"
 _LETTER = re.compile(r"(?:^|[\s,;:])\(([a-z])\)\s")

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.case import Market
 from forecast_assets.imports import choices, dates, values
 from forecast_assets.imports.columns import Matcher
 from forecast_assets.imports.readers.grid import Grid, cleaned
 from forecast_assets.imports.sheet import Sheet
+from forecast_assets.questions.case import Market
 from forecast_assets.store.schema import FLOAT, TEXT
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.common import QUESTION_FORM

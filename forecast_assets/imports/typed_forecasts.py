@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.answers import InvalidAnswer, checked_answer
-from forecast_assets.case import Market
 from forecast_assets.imports import choices, values
 from forecast_assets.imports.case_matching import CaseMatching
 from forecast_assets.imports.question_forms import FORM_COLUMNS
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.imports.whole_answers import OPENING, WHOLE_COLUMNS, whole_answer
+from forecast_assets.questions.answers import InvalidAnswer, checked_answer
+from forecast_assets.questions.case import Market
 from forecast_assets.store.schema import BOOL
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from decimal import Decimal
 
-from forecast_assets.answers import same_unit
+from forecast_assets.questions.answers import same_unit
 
 # These mean "no value" in a column of numbers, dates or outcomes. In a column of text they are text.
 MISSING = frozenset(

@@ -9,11 +9,11 @@ from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.answers import InvalidAnswer
-from forecast_assets.case import Forecast, Market
 from forecast_assets.imports import choices, values
 from forecast_assets.imports.columns import Matcher
 from forecast_assets.imports.readers.grid import Grid, cleaned
+from forecast_assets.questions.answers import InvalidAnswer
+from forecast_assets.questions.case import Forecast, Market
 
 WHOLE_COLUMNS = ("probabilities", "cdf", "quantiles")
 # How a cell that holds a list or an object begins, unless that is empty.

@@ -10,8 +10,8 @@ from typing import Any, get_type_hints
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from forecast_assets.case import Document, Hit
 from forecast_assets.llm.model import ToolSchema
+from forecast_assets.questions.case import Document, Hit
 from forecast_assets.utils.unicode import valid_text
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")

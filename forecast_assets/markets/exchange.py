@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, Protocol
 
-from forecast_assets.case import Market
 from forecast_assets.errors import ForecastError
 from forecast_assets.markets.quotes import Quote
+from forecast_assets.questions.case import Market
 
 
 class ExchangeError(ForecastError):

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from forecast_assets.case import Market
 from forecast_assets.markets import metaculus_ranges as ranges
 from forecast_assets.markets.client import Client, list_in, refuse_repeat
 from forecast_assets.markets.exchange import PENDING, Listing, Settlement
 from forecast_assets.markets.field_types import Count, IsoTime, Record, Words, paragraphs
 from forecast_assets.markets.quotes import from_probability
-from forecast_assets.scale import as_date
+from forecast_assets.questions.case import Market
+from forecast_assets.questions.numeric_range import as_date
 from forecast_assets.utils.hashing import digest
 
 _OTHER_POSTS = ("group_of_questions", "conditional", "notebook")

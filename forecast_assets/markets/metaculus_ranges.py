@@ -6,13 +6,13 @@ from datetime import datetime
 
 import numpy as np
 
-from forecast_assets.answers import checked_answer
-from forecast_assets.case import Forecast, Market
-from forecast_assets.distributions import GRID
 from forecast_assets.markets.exchange import Settlement
 from forecast_assets.markets.field_types import Record
 from forecast_assets.markets.quotes import Quote
-from forecast_assets.scale import as_number
+from forecast_assets.questions.answers import checked_answer
+from forecast_assets.questions.case import Forecast, Market
+from forecast_assets.questions.distributions import GRID
+from forecast_assets.questions.numeric_range import as_number
 
 # A discrete question's range runs half a step past its first and last values, so it is scored as a number.
 KINDS = ("numeric", "discrete", "date")

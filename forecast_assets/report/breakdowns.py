@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from forecast_assets.evaluation.results import MARKET, Results, featured
-from forecast_assets.rendering.blocks import (
+from forecast_assets.report.blocks import (
     Block,
     Heading,
     Notes,
     PageSection,
     Plots,
-    Row,
     TableBlock,
     count,
     figure,
@@ -21,10 +20,11 @@ from forecast_assets.rendering.blocks import (
     table,
     text,
 )
-from forecast_assets.rendering.canvas import Plot
-from forecast_assets.rendering.charts import Plane, Point, line_plot, reliability_plot
-from forecast_assets.rendering.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of
+from forecast_assets.report.plots.canvas import Plot
+from forecast_assets.report.plots.charts import Plane, Point, line_plot, reliability_plot
+from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of
 from forecast_assets.report.standings import NAME
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted
 
 MOST_PANELS = 9

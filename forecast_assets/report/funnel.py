@@ -2,9 +2,10 @@
 
 from forecast_assets.evaluation.results import Results
 from forecast_assets.evaluation.typed.results import typed_results
-from forecast_assets.rendering.blocks import Block, Notes, PageSection, Plots, Row, count, figure, grouped, table, text
-from forecast_assets.rendering.charts import funnel_plot
+from forecast_assets.report.blocks import Block, Notes, PageSection, Plots, count, figure, grouped, table, text
+from forecast_assets.report.plots.charts import funnel_plot
 from forecast_assets.report.standings import NAME
+from forecast_assets.store.schema import Row
 
 # A short name and a meaning. A reason that is not here is shown as it is stored.
 _REASONS = {

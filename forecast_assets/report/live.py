@@ -1,10 +1,11 @@
 """Live skill beside backtest skill."""
 
-from forecast_assets.evaluation.live_words import LEGEND, WORSE, live_headline, sort_of_question
-from forecast_assets.evaluation.results import MOST_ROWS, Results, Row
-from forecast_assets.rendering.blocks import Block, Notes, PageSection, Plots, count, interval, signed, table, text
-from forecast_assets.rendering.intervals import Estimate, Tone, ValueAxis, interval_plot
+from forecast_assets.evaluation.results import MOST_ROWS, Results
+from forecast_assets.report.blocks import Block, Notes, PageSection, Plots, count, interval, signed, table, text
+from forecast_assets.report.live_words import LEGEND, WORSE, live_headline, sort_of_question
+from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot
 from forecast_assets.report.standings import NAME
+from forecast_assets.store.schema import Row
 
 _LEGEND: dict[Tone, str] = {
     "worse": "worse live",

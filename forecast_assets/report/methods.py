@@ -4,12 +4,13 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.caveats import provenance
 from forecast_assets.evaluation.doubts import CAUSES
-from forecast_assets.evaluation.results import Results, Row
-from forecast_assets.rendering.blocks import grouped
+from forecast_assets.evaluation.results import Results
+from forecast_assets.report.blocks import grouped
+from forecast_assets.report.caveats import provenance
 from forecast_assets.report.funnel import reason_name
 from forecast_assets.store.manifests import FileListing, hash_in
+from forecast_assets.store.schema import Row
 from forecast_assets.store.seals import seal
 from forecast_assets.utils.phrases import counted, listed
 

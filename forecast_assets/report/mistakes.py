@@ -3,12 +3,13 @@
 import orjson
 import pyarrow as pa
 
-from forecast_assets.backtesting.loading import load_cases
 from forecast_assets.backtesting.trails import stored_trails
-from forecast_assets.case import Snapshot
+from forecast_assets.cases.loading import load_cases
 from forecast_assets.evaluation.results import MARKET, Results, is_users
-from forecast_assets.rendering.blocks import MacroBlock, PageSection, Row, grouped
+from forecast_assets.questions.case import Snapshot
+from forecast_assets.report.blocks import MacroBlock, PageSection, grouped
 from forecast_assets.report.trails import shown_trail
+from forecast_assets.store.schema import Row
 from forecast_assets.strategies.options import Options
 from forecast_assets.utils.safe_text import web_address
 

@@ -10,23 +10,24 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.caveats import provenance
-from forecast_assets.evaluation.headline import headline
 from forecast_assets.evaluation.result_filter import ResultFilter
-from forecast_assets.evaluation.results import Results, Row
+from forecast_assets.evaluation.results import Results
 from forecast_assets.evaluation.typed.results import typed_results
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
 from forecast_assets.imports.credits import CREDITS
-from forecast_assets.papers.report.sections import experiments
-from forecast_assets.rendering.blocks import PageSection, Plots
-from forecast_assets.rendering.canvas import NARROW, WIDE, Plot, png, svg
 from forecast_assets.report import breakdowns, standings, verdicts
+from forecast_assets.report.blocks import PageSection, Plots
+from forecast_assets.report.caveats import provenance
 from forecast_assets.report.funnel import funnel
+from forecast_assets.report.headline import headline
 from forecast_assets.report.live import live_against_backtest
 from forecast_assets.report.mistakes import mistakes
+from forecast_assets.report.papers.sections import experiments
+from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, png, svg
 from forecast_assets.report.trails import searches
 from forecast_assets.report.typed_questions import typed_section
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.redaction import redacted
 
 # The sections whose first plot can stand alone, without a key or a table.

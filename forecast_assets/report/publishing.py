@@ -14,10 +14,10 @@ from forecast_assets.exports.tables import write_csv
 from forecast_assets.exports.target import drafting
 from forecast_assets.exports.typeset import EXTENSIONS, typeset_paragraph, typeset_table
 from forecast_assets.home import Home
-from forecast_assets.rendering.blocks import Heading, Plots, TableBlock
-from forecast_assets.rendering.canvas import Plot, figure_file
+from forecast_assets.report.blocks import Heading, Plots, TableBlock
 from forecast_assets.report.methods import methods
 from forecast_assets.report.page import Report
+from forecast_assets.report.plots.canvas import Plot, figure_file
 from forecast_assets.utils.phrases import listed
 from forecast_assets.utils.redaction import redacted
 

@@ -4,17 +4,15 @@ import math
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
-from forecast_assets.evaluation.caveats import left_out, skill_meaning
 from forecast_assets.evaluation.doubts import CAUSES
 from forecast_assets.evaluation.results import MARKET, MOST_ROWS, RankGroup, Results, featured
-from forecast_assets.rendering.blocks import (
+from forecast_assets.report.blocks import (
     Block,
     Field,
     Heading,
     Notes,
     PageSection,
     Plots,
-    Row,
     count,
     dollars,
     figure,
@@ -24,9 +22,11 @@ from forecast_assets.rendering.blocks import (
     table,
     text,
 )
-from forecast_assets.rendering.canvas import Plot
-from forecast_assets.rendering.charts import Plane, Point, cost_plot
-from forecast_assets.rendering.intervals import Estimate, Tone, ValueAxis, interval_plot
+from forecast_assets.report.caveats import left_out, skill_meaning
+from forecast_assets.report.plots.canvas import Plot
+from forecast_assets.report.plots.charts import Plane, Point, cost_plot
+from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import listed
 
 NAME = text("Forecaster", "forecaster")

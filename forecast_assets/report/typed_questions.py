@@ -4,20 +4,17 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from forecast_assets.backtesting.loading import load_cases
-from forecast_assets.backtesting.typed_words import outcome_text
-from forecast_assets.case import Case
-from forecast_assets.evaluation.caveats import provenance, typed_caveats
+from forecast_assets.cases.loading import load_cases
 from forecast_assets.evaluation.results import MARKET, is_users
 from forecast_assets.evaluation.typed.results import TypedResults, typed_legend
-from forecast_assets.rendering.blocks import (
+from forecast_assets.questions.case import Case
+from forecast_assets.report.blocks import (
     Block,
     Field,
     Heading,
     Notes,
     PageSection,
     Plots,
-    Row,
     count,
     dollars,
     figure,
@@ -26,11 +23,14 @@ from forecast_assets.rendering.blocks import (
     table,
     text,
 )
-from forecast_assets.rendering.canvas import Plot
-from forecast_assets.rendering.charts import reliability_plot
-from forecast_assets.rendering.distributions import options_plot, pit_plot, range_plot
+from forecast_assets.report.case_words import outcome_text
+from forecast_assets.report.caveats import provenance, typed_caveats
 from forecast_assets.report.funnel import funnel
+from forecast_assets.report.plots.canvas import Plot
+from forecast_assets.report.plots.charts import reliability_plot
+from forecast_assets.report.plots.distributions import options_plot, pit_plot, range_plot
 from forecast_assets.report.standings import NAME, group_blocks
+from forecast_assets.store.schema import Row
 from forecast_assets.store.views.typed_scores import CHOICE_BRIER, CRPS
 from forecast_assets.utils.phrases import counted
 

@@ -3,18 +3,16 @@
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
-from forecast_assets.evaluation.caveats import caveats, tests_used
 from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.results import RankGroup, Results, featured
 from forecast_assets.evaluation.typed.results import typed_results
-from forecast_assets.rendering.blocks import (
+from forecast_assets.report.blocks import (
     Block,
     Field,
     Heading,
     MacroBlock,
     Notes,
     PageSection,
-    Row,
     chance,
     count,
     figure,
@@ -24,6 +22,8 @@ from forecast_assets.rendering.blocks import (
     table,
     text,
 )
+from forecast_assets.report.caveats import caveats, tests_used
+from forecast_assets.store.schema import Row
 
 MOST_IN_MATRIX = 12
 

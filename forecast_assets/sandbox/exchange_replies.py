@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from forecast_assets.questions.numeric_range import as_date
 from forecast_assets.sandbox.quantities import WorldQuantity
 from forecast_assets.sandbox.world import WorldMarket
-from forecast_assets.scale import as_date
 
 Json = dict[str, Any]
 SETTLED = ("yes", "no", "void", "partial")

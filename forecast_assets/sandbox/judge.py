@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from forecast_assets.context.audit.check import labelled_passages
+from forecast_assets.leaks.check import labelled_passages
 from forecast_assets.sandbox.model_replies import Scripted, prompt_of
 from forecast_assets.sandbox.pages import HINTS
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from statistics import NormalDist
 
-from forecast_assets.case import Market
-from forecast_assets.distributions import GRID
+from forecast_assets.questions.case import Market
+from forecast_assets.questions.distributions import GRID
 from forecast_assets.sandbox.world import TOPICS, Walk, World, WorldEvent
 
 # The range covers this many standard deviations of the walk's end each way, so that a few outcomes lie beyond it.

@@ -6,10 +6,11 @@ from contextlib import contextmanager, redirect_stderr
 from datetime import timedelta
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.forecasters import forecaster_names
 from forecast_assets.context.snapshots import take_snapshots
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
+from forecast_assets.home.spending import daily_cap
 from forecast_assets.markets.attempts import failures
 from forecast_assets.markets.capture import capture
 from forecast_assets.markets.following import followed_today, requote
@@ -17,7 +18,6 @@ from forecast_assets.markets.resolutions import resolve
 from forecast_assets.sandbox.forecasters import READER
 from forecast_assets.sandbox.home import MORNING, WITH_SNAPSHOTS, sandbox_in, serving, set_clock
 from forecast_assets.sandbox.world import START, World
-from forecast_assets.spending import daily_cap
 from forecast_assets.utils.progress import notice
 
 # One visit a week gives each followed event the same weekly cases as daily visits would, in a seventh of the time.

@@ -7,10 +7,10 @@ from datetime import datetime
 from statistics import NormalDist
 from typing import Any
 
-from forecast_assets.answers import QUANTILES
+from forecast_assets.questions.answers import QUANTILES
+from forecast_assets.questions.numeric_range import as_date, as_number
 from forecast_assets.sandbox.quantities import quantity_named
 from forecast_assets.sandbox.world import World
-from forecast_assets.scale import as_date, as_number
 
 _OPTION = re.compile(r'^- ("(?:[^"\\]|\\.)*")', re.MULTILINE)
 _RANGE = re.compile(r"^The question's range is (.+?) to (.+?)\. The", re.MULTILINE)

@@ -17,7 +17,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.store import sources
 from forecast_assets.store.files import Files, write_whole
 from forecast_assets.store.remote import RemoteReader
-from forecast_assets.store.schema import Result, Table, View
+from forecast_assets.store.schema import Result, Row, Table, View
 from forecast_assets.store.sql import all_views, hidden_batches, literal, needed, quoted, scan
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.common import BATCHES
@@ -66,7 +66,7 @@ class Database:
     def frame(self, sql: str, parameters: Parameters = None, **inputs: Any) -> "pd.DataFrame":
         return self.in_session(sql, lambda session: session.execute(sql, parameters).df(), inputs)
 
-    def rows(self, sql: str, parameters: Parameters = None, **inputs: Any) -> list[dict[str, Any]]:
+    def rows(self, sql: str, parameters: Parameters = None, **inputs: Any) -> list[Row]:
         return self.query(sql, parameters, **inputs).to_pylist()
 
     def value(self, sql: str, parameters: Parameters = None, **inputs: Any) -> Any:
@@ -81,6 +81,10 @@ class Database:
         if (kept := self._remembered.get(key)) is None or kept[0] != state:
             kept = self._remembered[key] = state, self.query(sql, parameters)
         return kept[1]
+
+    def current_forecasters(self) -> dict[str, Row]:
+        """Each stored forecaster's current version, by name."""
+        return {row["forecaster"]: row for row in self.remembered("FROM current_forecasters").to_pylist()}
 
     def in_session(
         self, mentioning: str, read: Callable[[duckdb.DuckDBPyConnection], T], inputs: Mapping[str, Any]

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from forecast_assets.answers import option_named
-from forecast_assets.case import Forecast, Market
-from forecast_assets.scale import as_date, as_number
+from forecast_assets.questions.answers import option_named
+from forecast_assets.questions.case import Forecast, Market
+from forecast_assets.questions.numeric_range import as_date, as_number
 
 _BOUNDS = ("range_min", "range_max", "zero_point")
 

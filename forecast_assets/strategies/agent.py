@@ -7,11 +7,11 @@ from typing import Any
 import orjson
 from pydantic import Field
 
-from forecast_assets.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_answer
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.llm.tools import Tool
+from forecast_assets.questions.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.strategies.answer_format import answer_tokens
 from forecast_assets.strategies.base import EXAMPLE_CASE, Strategy, Usage
 from forecast_assets.strategies.direct import MAX_REPLY_TOKENS, USUAL_REPLY_TOKENS

@@ -7,9 +7,9 @@ pins these texts: a change that can change an answer needs a new `revision` of e
 import json
 from typing import Any
 
-from forecast_assets.answers import QUANTILES
-from forecast_assets.case import Case, Market
-from forecast_assets.distributions import position_of
+from forecast_assets.questions.answers import QUANTILES
+from forecast_assets.questions.case import Case, Market
+from forecast_assets.questions.distributions import position_of
 
 # Structured output takes no more properties than this, and none of these characters in their names.
 _MOST_PROPERTIES, _BARRED = 100, frozenset('"\\\n\t')

@@ -4,9 +4,9 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from forecast_assets.case import Case, Forecast
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_text
+from forecast_assets.questions.case import Case, Forecast
 from forecast_assets.strategies.base import Usage
 from forecast_assets.strategies.concurrency import most_of
 from forecast_assets.strategies.options import Options

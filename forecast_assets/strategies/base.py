@@ -10,11 +10,11 @@ from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from forecast_assets.answers import answer_as_json, checked_answer, pooled
-from forecast_assets.case import Case, Forecast, Market
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
+from forecast_assets.questions.answers import answer_as_json, checked_answer, pooled
+from forecast_assets.questions.case import Case, Forecast, Market
 from forecast_assets.strategies.concurrency import most_of
 from forecast_assets.strategies.options import Adjustments, Options
 from forecast_assets.strategies.passages import CORPUS, with_passages

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from forecast_assets.case import Forecast, Market
-from forecast_assets.distributions import uniform_cdf
+from forecast_assets.questions.case import Forecast, Market
+from forecast_assets.questions.distributions import uniform_cdf
 from forecast_assets.strategies.base import Computed
 from forecast_assets.strategies.question_kinds import kinds_of
 

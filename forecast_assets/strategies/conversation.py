@@ -7,9 +7,9 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from forecast_assets.case import Case, Forecast
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
+from forecast_assets.questions.case import Case, Forecast
 from forecast_assets.strategies.arguments import USUAL_REMARK, Arguments, ArgumentsOptions
 from forecast_assets.strategies.base import Usage
 from forecast_assets.strategies.concurrency import all_of, most_of, unless_unusable

@@ -12,12 +12,12 @@ from typing import Any, ClassVar, TypeVar, get_type_hints, overload
 
 from pydantic import Field, PydanticUserError, ValidationError, create_model
 
-from forecast_assets.answers import InvalidAnswer, checked_answer
-from forecast_assets.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, TransportFailure
 from forecast_assets.llm.model import Backend, Model, Reply, Request
 from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.questions.answers import InvalidAnswer, checked_answer
+from forecast_assets.questions.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.settings.section import explain
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.blocking_model import BlockingModel

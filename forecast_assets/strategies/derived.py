@@ -9,7 +9,7 @@ import orjson
 import pandas as pd
 from pydantic import Field, field_validator
 
-from forecast_assets.case import Forecast, Market
+from forecast_assets.questions.case import Forecast, Market
 from forecast_assets.strategies.calibration import calibrated, from_log_odds, log_odds
 from forecast_assets.strategies.options import Adjustments
 from forecast_assets.strategies.typed_pooling import combined

@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from forecast_assets.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_answer
+from forecast_assets.questions.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.strategies.answer_format import answer_schema, answer_tokens
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.options import Options

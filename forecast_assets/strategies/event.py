@@ -6,12 +6,12 @@ from typing import Any
 
 from pydantic import Field
 
-from forecast_assets.case import Case, Forecast, Market
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_json, to_probability
 from forecast_assets.llm.parsing.probability import plain_key
 from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.questions.case import Case, Forecast, Market
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.direct import ANSWER_SCHEMA
 from forecast_assets.strategies.options import Options

@@ -8,9 +8,9 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
-from forecast_assets.case import Forecast
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
+from forecast_assets.questions.case import Forecast
 from forecast_assets.strategies.base import Usage
 from forecast_assets.strategies.concurrency import all_of, is_lasting
 from forecast_assets.strategies.learner import (

@@ -10,10 +10,10 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from forecast_assets.case import Case, Forecast
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_text
+from forecast_assets.questions.case import Case, Forecast
 from forecast_assets.strategies.base import EXAMPLE_CASE, Usage
 from forecast_assets.strategies.concurrency import each_of, most_of
 from forecast_assets.strategies.memorisation_check import specifics_in

@@ -4,7 +4,7 @@ import calendar
 import re
 from collections.abc import Iterator, Sequence
 
-from forecast_assets.case import Case
+from forecast_assets.questions.case import Case
 
 _WORD = re.compile(r"\w+")
 # A capitalised word after another word or a comma, so not merely the start of a sentence.

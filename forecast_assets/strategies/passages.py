@@ -3,7 +3,7 @@
 from dataclasses import replace
 from urllib.parse import urlsplit
 
-from forecast_assets.case import LONGEST_QUERY, MOST_HITS, Case, Hit, Snapshot
+from forecast_assets.questions.case import LONGEST_QUERY, MOST_HITS, Case, Hit, Snapshot
 
 CORPUS = "corpus"
 # No passage is longer, heading included.

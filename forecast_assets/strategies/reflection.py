@@ -6,11 +6,11 @@ from typing import Any
 
 from pydantic import Field
 
-from forecast_assets.case import Forecast
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_text
 from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.questions.case import Forecast
 from forecast_assets.strategies.base import Usage
 from forecast_assets.strategies.concurrency import is_lasting, unless_unusable
 from forecast_assets.strategies.learner import (

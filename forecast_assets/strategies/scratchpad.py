@@ -9,10 +9,10 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field
 
-from forecast_assets.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_answer
+from forecast_assets.questions.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.strategies.answer_format import answer_tokens
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.options import Options

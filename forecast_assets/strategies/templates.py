@@ -10,10 +10,10 @@ from typing import Any
 import jinja2
 from jinja2 import meta
 
-from forecast_assets.case import Case, Market
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.tokens import estimate_tokens, fits
+from forecast_assets.questions.case import Case, Market
 from forecast_assets.settings.section import nearest
 from forecast_assets.strategies.answer_format import answer_format
 from forecast_assets.strategies.options import Options

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
-from forecast_assets.case import Case, Corpus, Document, Hit, SearchError
 from forecast_assets.llm.model import ToolUse
 from forecast_assets.llm.tools import as_text, error_text
+from forecast_assets.questions.case import Case, Corpus, Document, Hit, SearchError
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.redaction import redacted, without_issued_keys
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forecast_assets.case import Forecast, Market
+from forecast_assets.questions.case import Forecast, Market
 from forecast_assets.strategies.calibration import from_log_odds, log_odds
 
 _LEAST_PROBABILITY = 0.001

@@ -4,9 +4,9 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from forecast_assets.case import Case, Forecast
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_probability, read_yes_no
+from forecast_assets.questions.case import Case, Forecast
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.options import Options
 

@@ -1,6 +1,6 @@
 import pytest
 
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets_tests.archives import add_questions, day, question
 from forecast_assets_tests.strategies.conftest import Lab

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.sandbox.judge import judged

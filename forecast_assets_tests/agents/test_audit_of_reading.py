@@ -1,8 +1,8 @@
 import re
 
-from forecast_assets.context.audit.coverage import unjudged_share
-from forecast_assets.context.audit.run import audit
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.context.corpus.adding import add_documents
+from forecast_assets.leaks.coverage import unjudged_share
+from forecast_assets.leaks.run import audit
 from forecast_assets.sandbox.judge import judged, verdict
 from forecast_assets_tests.agents.conftest import page
 from forecast_assets_tests.archives import add_questions, day, question

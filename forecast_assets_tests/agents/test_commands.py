@@ -1,6 +1,6 @@
 import re
 
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.report.page import Report
 from forecast_assets_tests.agents.conftest import page
 from forecast_assets_tests.archives import add_questions, day, question

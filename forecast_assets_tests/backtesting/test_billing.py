@@ -11,8 +11,8 @@ from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.batches import abandon_batches, any_batch_ended, collect_batches
 from forecast_assets.backtesting.budgets import price_notes
 from forecast_assets.errors import ForecastError
+from forecast_assets.exports.pack_format import packable_tables
 from forecast_assets.home import Home
-from forecast_assets.packs.format import packable_tables
 from forecast_assets.sandbox.model_api import Scripted
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
 from forecast_assets.settings import Settings

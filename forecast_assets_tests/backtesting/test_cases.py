@@ -3,7 +3,7 @@ from datetime import timedelta
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from forecast_assets.backtesting.cases import case_id, refresh_cases
+from forecast_assets.cases.building import case_id, refresh_cases
 from forecast_assets.home import Home
 from forecast_assets.settings import Settings
 from forecast_assets.store.tables.cases import CASE_TIMES

@@ -1,5 +1,5 @@
-from forecast_assets.choosing.cases import matching_cases
-from forecast_assets.choosing.split import changed_split, sides_in_words
+from forecast_assets.cases.choosing import matching_cases
+from forecast_assets.cases.split import changed_split, sides_in_words
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 
 

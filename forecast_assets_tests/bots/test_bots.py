@@ -17,12 +17,12 @@ import psutil
 import pytest
 
 from forecast_assets import backtest
-from forecast_assets.backtesting import roster
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
-from forecast_assets.backtesting.forecasters import forecaster_named, forecaster_names
 from forecast_assets.backtesting.runner import Runner
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters import roster
+from forecast_assets.forecasters.forecaster import forecaster_named, forecaster_names
 from forecast_assets.home import Home
 from forecast_assets.sandbox.home import as_toml
 from forecast_assets.settings import Settings, load_settings

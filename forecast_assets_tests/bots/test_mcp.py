@@ -8,9 +8,9 @@ from datetime import date
 import pytest
 from mcp import Client, StdioServerParameters
 
-from forecast_assets.backtesting.client_session import ClientSession
-from forecast_assets.backtesting.mcp_server import mcp_server
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.api.mcp_server import mcp_server
+from forecast_assets.api.mcp_session import ClientSession
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home

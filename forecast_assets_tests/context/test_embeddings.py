@@ -9,12 +9,12 @@ from forecast_assets.context.embeddings import embed, embedder, load_embedder
 from forecast_assets.context.relevance import Relevance
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.home.spending import record_lost_calls
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.settings import Settings
-from forecast_assets.spending import record_lost_calls
 
 TEXTS = ["The ferry resumes service.", "Ferry service is back.", "Knead the dough well."]
 

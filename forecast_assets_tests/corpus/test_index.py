@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
-from forecast_assets.corpus import index
-from forecast_assets.corpus.adding import add_documents
-from forecast_assets.corpus.search import corpus_at
+from forecast_assets.context.corpus import index
+from forecast_assets.context.corpus.adding import add_documents
+from forecast_assets.context.corpus.search import corpus_at
 from forecast_assets.home import Home
 from forecast_assets_tests.archives import day
 
@@ -73,7 +73,8 @@ def test_an_update_that_is_interrupted_leaves_the_index_usable(home, monkeypatch
 def test_processes_that_search_at_once_share_one_index(home):
     add_documents(home, [{"text": f"Ferry {number}.", "captured_at": day(1)} for number in range(500)])
     script = (
-        "from datetime import datetime; from forecast_assets.corpus.search import *; from forecast_assets.home import *"
+        "from datetime import datetime; from forecast_assets.context.corpus.search import *"
+        "\nfrom forecast_assets.home import *"
         "\nHome._refresh_catalogue = lambda *_: None"
         "\nprint(corpus_at(Home(), datetime(2026, 1, 1)).search('ferry', 50))"
     )

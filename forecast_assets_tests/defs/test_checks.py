@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from forecast_assets.api.runs import Runs
 from forecast_assets.definitions import definitions
 from forecast_assets.errors import ForecastError
-from forecast_assets.runs import Runs
 from forecast_assets.store.schema import View
 from forecast_assets.store.tables.cases import CASES
 from forecast_assets.store.tables.forecasts import FORECASTS

@@ -6,6 +6,7 @@ import signal
 import dagster as dg
 import pytest
 
+from forecast_assets.api.runs import Runs
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.definitions import definitions
 from forecast_assets.defs.batches import ended_batches
@@ -14,7 +15,6 @@ from forecast_assets.defs.forecasts import configured_forecasters
 from forecast_assets.defs.housekeeping import DEAD_TAG
 from forecast_assets.defs.instance import open_instance
 from forecast_assets.home import Home
-from forecast_assets.runs import Runs
 from forecast_assets.sandbox.model_api import ModelApi, Scripted, default_answer
 from forecast_assets.settings import Settings
 from forecast_assets.store.seals import verify

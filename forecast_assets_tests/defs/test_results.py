@@ -5,11 +5,11 @@ import random
 import dagster as dg
 import pytest
 
+from forecast_assets.api.runs import Runs
 from forecast_assets.definitions import definitions
-from forecast_assets.evaluation.headline import headline
 from forecast_assets.evaluation.results import Results
 from forecast_assets.home import Home
-from forecast_assets.runs import Runs
+from forecast_assets.report.headline import headline
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.settings import Settings
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question

@@ -2,9 +2,9 @@
 
 import pytest
 
-from forecast_assets.choosing.hiding import set_hidden
 from forecast_assets.cli.leaderboard import print_leaderboard
 from forecast_assets.evaluation.evaluate import evaluate
+from forecast_assets.forecasters.hiding import set_hidden
 from forecast_assets.report.page import Report
 from forecast_assets.store.tables.backtests import BACKTEST_STATUS
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question

@@ -1,11 +1,11 @@
 import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.cases import refresh_cases
-from forecast_assets.context.audit.run import audit
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
+from forecast_assets.leaks.run import audit
 from forecast_assets.store.seals import seal
 from forecast_assets.store.tables import all_tables
 from forecast_assets.strategies.baselines import BASELINES

@@ -9,14 +9,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from forecast_assets.backtesting.loading import load_cases
-from forecast_assets.context.audit.run import audit
+from forecast_assets.cases.loading import load_cases
 from forecast_assets.errors import ForecastError
+from forecast_assets.exports.pack import PackChoices, export_pack
+from forecast_assets.exports.pack_restore import import_pack
 from forecast_assets.home import Home
 from forecast_assets.imports import limits
 from forecast_assets.imports.history import undo_import
-from forecast_assets.packs.export import PackChoices, export_pack
-from forecast_assets.packs.restore import import_pack
+from forecast_assets.leaks.run import audit
 from forecast_assets_tests.archives import add_forecasts, add_questions, question
 
 COMPARABLE = "COLUMNS(lambda c: c NOT IN ('known_at', 'recorded_at', 'batch_id', 'origin'))"
@@ -73,7 +73,7 @@ def test_by_default_a_pack_withholds_what_may_not_be_shared_and_scores_the_same(
     assert any(packed.glob("seals/*.json"))
 
     import_pack(home, packed)
-    monkeypatch.setattr("forecast_assets.context.audit.run.SCREEN_REVISION", "a later release's")
+    monkeypatch.setattr("forecast_assets.leaks.run.SCREEN_REVISION", "a later release's")
     assert audit(home).screened == 1
     assert home.store.rows(SCORES) == archive.store.rows(SCORES)
     assert home.store.value("SELECT reason FROM exclusions WHERE case_id LIKE 'test:q0@%'") == "snapshot_states_outcome"

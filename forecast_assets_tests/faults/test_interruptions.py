@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 from forecast_assets.backtesting.backtest import run_unattended
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.defs.instance import open_instance
 from forecast_assets.home import Home
 from forecast_assets.imports.forecastbench.load import import_forecastbench

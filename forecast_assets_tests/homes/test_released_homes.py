@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.home import Home
 from forecast_assets.sandbox.home import set_clock
 from forecast_assets.store.files import FORMAT

@@ -1,6 +1,6 @@
 import pytest
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.user_files import import_file
 

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets.imports.history import undo_import

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 import forecast_assets
-from forecast_assets.corpus.adding import add_documents
-from forecast_assets.corpus.search import corpus_at
+from forecast_assets.context.corpus.adding import add_documents
+from forecast_assets.context.corpus.search import corpus_at
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import dates
 from forecast_assets.imports.documents import load, tables

@@ -5,7 +5,7 @@ from datetime import date, datetime
 import pytest
 
 from forecast_assets.backtesting.backtest import run_unattended
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.downloads import DownloadFailed
 from forecast_assets.imports.forecastbench.download import download

@@ -4,8 +4,8 @@ from datetime import date, datetime
 
 import pytest
 
-from forecast_assets.backtesting.cases import refresh_cases
-from forecast_assets.backtesting.loading import load_cases
+from forecast_assets.cases.building import refresh_cases
+from forecast_assets.cases.loading import load_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.history import undo_import

@@ -2,7 +2,7 @@ from datetime import datetime
 
 import pytest
 
-from forecast_assets.corpus.search import corpus_at
+from forecast_assets.context.corpus.search import corpus_at
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.documents import wikipedia
 from forecast_assets.imports.documents.current_events import NewsItem, news_items

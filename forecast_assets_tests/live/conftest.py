@@ -4,10 +4,10 @@ from datetime import timedelta
 import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.prediction import Prediction
+from forecast_assets.cases.open_cases import OpenCases
+from forecast_assets.exports.live_answers import answers_of
 from forecast_assets.home import Home
-from forecast_assets.live.answers import answers_of
-from forecast_assets.live.open_cases import OpenCases
-from forecast_assets.live.prediction import Prediction
 from forecast_assets.sandbox.home import as_toml
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.store.tables.markets import RESOLUTIONS

@@ -9,13 +9,13 @@ from datetime import timedelta
 import pytest
 
 import forecast_assets
+from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.instance import open_instance
+from forecast_assets.exports.live_formats import as_csv
+from forecast_assets.exports.submission import submission
+from forecast_assets.imports.asked_question import Question
 from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets.imports.user_files import import_file
-from forecast_assets.live.formats import as_csv
-from forecast_assets.live.open_cases import open_cases
-from forecast_assets.live.question import Question
-from forecast_assets.live.submission import submission
 from forecast_assets.sandbox.model_api import Scripted, default_answer, prompt_of
 from forecast_assets.store.seals import verify
 from forecast_assets_tests.archives import add_questions, question

@@ -7,13 +7,13 @@ import dagster as dg
 import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.backtesting.prediction import daily_prediction
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.defs.alerts import settings_alert
 from forecast_assets.defs.daily_backtest import new_settlements
 from forecast_assets.defs.live import unanswered_cases
 from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.home import Home
-from forecast_assets.live.prediction import daily_prediction
 from forecast_assets.report.page import Report
 from forecast_assets.sandbox.forecasters import answer
 from forecast_assets.sandbox.model_api import ModelApi, Scripted, prompt_of

@@ -5,10 +5,10 @@ from datetime import timedelta
 
 import pytest
 
-from forecast_assets.backtesting import cases
-from forecast_assets.backtesting.cases import refresh_cases
-from forecast_assets.choosing.hiding import set_hidden
+from forecast_assets.cases import building as cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.live_skill import live_skill
+from forecast_assets.forecasters.hiding import set_hidden
 from forecast_assets.home import Home
 from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.user_files import import_file

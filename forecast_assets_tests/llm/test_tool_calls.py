@@ -1,9 +1,9 @@
 import pytest
 
+from forecast_assets.home.spending import call_rows
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import BudgetExhausted, ModelUnavailable
 from forecast_assets.sandbox.model_api import Scripted, tool_results
-from forecast_assets.spending import call_rows
 
 SEARCH = {
     "name": "search",

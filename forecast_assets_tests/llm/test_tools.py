@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forecast_assets import strategy
-from forecast_assets.case import Document, Hit
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure
 from forecast_assets.llm.model import Model, Reply, ToolCall
 from forecast_assets.llm.tokens import estimate_input_tokens
 from forecast_assets.llm.tool_loop import LONGEST_RESULT, MOST_CALLS_PER_TURN
 from forecast_assets.llm.tools import Tool, as_text
+from forecast_assets.questions.case import Document, Hit
 from forecast_assets_tests.strategies.scripts import a_case, named
 
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import SANDBOX_FILE
 from forecast_assets.markets.attempts import failures

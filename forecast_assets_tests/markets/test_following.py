@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.markets.following import followed_today, requote, stratified
 from forecast_assets.sandbox.exchanges import FAULTS
 from forecast_assets.store.tables.context import SNAPSHOTS

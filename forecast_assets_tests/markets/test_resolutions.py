@@ -4,7 +4,7 @@ from datetime import UTC
 
 import pytest
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.markets.attempts import failures
 from forecast_assets.markets.capture import capture
 from forecast_assets.markets.resolutions import resolve

@@ -6,10 +6,10 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from forecast_assets.answers import QUANTILES, InvalidAnswer, answer_as_json, checked_answer
-from forecast_assets.case import Case, Forecast
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.parsing import read_answer
+from forecast_assets.questions.answers import QUANTILES, InvalidAnswer, answer_as_json, checked_answer
+from forecast_assets.questions.case import Case, Forecast
 from forecast_assets_tests.archives import day
 from forecast_assets_tests.typed_archives import choice, dated, numeric
 

@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
+from forecast_assets.api.mcp_session import ClientSession
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.cases import case_id
-from forecast_assets.backtesting.client_session import ClientSession
 from forecast_assets.backtesting.rereading import correct_stored_answers
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.cases.building import case_id
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.sandbox.model_api import ModelApi, default_answer, prompt_of
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS
 from forecast_assets_tests.archives import add_questions, day, question

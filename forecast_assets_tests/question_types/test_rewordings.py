@@ -6,10 +6,10 @@ from collections import Counter
 
 import pytest
 
-from forecast_assets.answers import checked_answer
-from forecast_assets.case import Market
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.parsing.distribution import answer_to
+from forecast_assets.questions.answers import checked_answer
+from forecast_assets.questions.case import Market
 from forecast_assets_tests.archives import day
 from forecast_assets_tests.typed_archives import choice, dated, numeric
 

@@ -5,10 +5,8 @@ import pytest
 from scipy.stats import norm
 
 from forecast_assets import costliest
-from forecast_assets.answers import QUANTILES
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cli.leaderboard import print_leaderboard
-from forecast_assets.distributions import GRID
 from forecast_assets.evaluation.compare import compare
 from forecast_assets.evaluation.compare import tests_in as rows_of
 from forecast_assets.evaluation.evaluate import evaluate
@@ -16,6 +14,8 @@ from forecast_assets.evaluation.filtered import filtered_results
 from forecast_assets.evaluation.paired import paired_test
 from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.home import Home
+from forecast_assets.questions.answers import QUANTILES
+from forecast_assets.questions.distributions import GRID
 from forecast_assets.report.page import Report
 from forecast_assets.settings import Settings
 from forecast_assets_tests.archives import day

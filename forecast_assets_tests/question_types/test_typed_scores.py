@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import norm
 
-from forecast_assets.answers import QUANTILES, checked_answer
-from forecast_assets.distributions import GRID, uniform_cdf
 from forecast_assets.evaluation.paired import long_shot_floor
 from forecast_assets.evaluation.typed import scores
+from forecast_assets.questions.answers import QUANTILES, checked_answer
+from forecast_assets.questions.distributions import GRID, uniform_cdf
 from forecast_assets_tests.typed_archives import numeric
 
 # One position for each outcome that a CDF tells apart: below the range, each bin, and above.

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from forecast_assets.backtesting.cases import refresh_cases
-from forecast_assets.backtesting.loading import load_cases
-from forecast_assets.case import Forecast
-from forecast_assets.distributions import GRID
+from forecast_assets.cases.building import refresh_cases
+from forecast_assets.cases.loading import load_cases
 from forecast_assets.home import Home
+from forecast_assets.questions.case import Forecast
+from forecast_assets.questions.distributions import GRID
 from forecast_assets.settings import Settings
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS

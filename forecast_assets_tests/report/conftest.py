@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
 from forecast_assets.papers.analyses.analyse import analyse

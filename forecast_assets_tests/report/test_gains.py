@@ -1,4 +1,4 @@
-from forecast_assets.papers.report.gains import as_gains, with_gain
+from forecast_assets.report.papers.gains import as_gains, with_gain
 
 
 def test_a_fall_in_brier_is_a_positive_gain():

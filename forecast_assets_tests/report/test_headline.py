@@ -5,9 +5,9 @@ import pytest
 
 from forecast_assets.cli.leaderboard import print_leaderboard, print_pair
 from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.evaluation.headline import headline, lead_in_words
 from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.results import Results, featured
+from forecast_assets.report.headline import headline, lead_in_words
 from forecast_assets.report.page import Report
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets_tests.archives import add_questions, day, question

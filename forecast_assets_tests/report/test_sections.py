@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forecast_assets.papers.report.layouts import PAPERS
 from forecast_assets.papers.tables.analyses import BY_PAPER
-from forecast_assets.rendering.blocks import Heading, MacroBlock, Notes, Plots, TableBlock
+from forecast_assets.report.blocks import Heading, MacroBlock, Notes, Plots, TableBlock
 from forecast_assets.report.mistakes import web_address
+from forecast_assets.report.papers.layouts import PAPERS
 
 
 def blocks(crowded, anchor, kind):

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import httpx
 
-from forecast_assets.context.audit.screen import screen
-from forecast_assets.context.audit.texts import AuditText, MarketWording
+from forecast_assets.leaks.screen import screen
+from forecast_assets.leaks.texts import AuditText, MarketWording
 from forecast_assets.sandbox.pages import pages_about, reported_chance
 from forecast_assets.sandbox.web import ImitationWeb
 from forecast_assets.sandbox.world import START, World

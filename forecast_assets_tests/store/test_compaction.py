@@ -13,11 +13,11 @@ import pytest
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
-from forecast_assets.corpus.adding import add_documents
-from forecast_assets.corpus.search import corpus_at
+from forecast_assets.api.runs import Runs
+from forecast_assets.context.corpus.adding import add_documents
+from forecast_assets.context.corpus.search import corpus_at
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.runs import Runs
 from forecast_assets.store import compaction
 from forecast_assets.store.compaction import compact
 from forecast_assets.store.seals import seal, verify

@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from forecast_assets.exports.pack import PackChoices, export_pack
+from forecast_assets.exports.pack_restore import import_pack
 from forecast_assets.home import Home
-from forecast_assets.packs.export import PackChoices, export_pack
-from forecast_assets.packs.restore import import_pack
 from forecast_assets.store.files import SEED_FILE
 from forecast_assets.store.schema import BOOL, DATE, FLOAT, INT, TEXT, TEXTS, TIME, Column, Result
 from forecast_assets.store.seals import seal, verify

@@ -3,7 +3,7 @@ import hashlib
 import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.forecasters import forecaster_names
+from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
 from forecast_assets.sandbox.model_api import ModelApi, default_answer, prompt_of
 

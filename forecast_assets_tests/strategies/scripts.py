@@ -4,8 +4,8 @@ import asyncio
 import math
 from pathlib import Path
 
-from forecast_assets.case import Case, Market
 from forecast_assets.llm.model import Model, Reply
+from forecast_assets.questions.case import Case, Market
 from forecast_assets.settings import Settings
 from forecast_assets.strategies.registry import strategy_named
 from forecast_assets_tests.archives import START

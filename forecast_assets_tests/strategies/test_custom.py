@@ -10,8 +10,8 @@ import pytest
 
 import forecast_assets
 from forecast_assets.backtesting import watchdog
-from forecast_assets.backtesting.forecasters import forecaster_named
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import forecaster_named
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.store.seals import seal
 from forecast_assets.strategies import plugins

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.forecasters import forecaster_named, forecaster_names
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import forecaster_named, forecaster_names
 from forecast_assets.strategies.calibration import calibrated, log_odds
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 from forecast_assets_tests.strategies.scripts import named

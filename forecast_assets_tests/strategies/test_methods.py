@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import pytest
 
-from forecast_assets.case import Market, Snapshot
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, TransportFailure
 from forecast_assets.llm.model import Reply
 from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.questions.case import Market, Snapshot
 from forecast_assets_tests.archives import START
 from forecast_assets_tests.strategies.scripts import Script, a_case, named
 

@@ -56,7 +56,7 @@ def audit(
 ) -> None:
     """Screen what forecasters are shown for leaked outcomes."""
     from forecast_assets.cli.runs import Runs
-    from forecast_assets.spending import daily_cap
+    from forecast_assets.home.spending import daily_cap
 
     if check and (retry_failed or forget or daily):
         raise ForecastError("--check reads only its own passages, so it takes no --retry-failed, --forget or --daily.")
@@ -113,7 +113,7 @@ def _print_totals(home: "Home") -> None:
 
 
 def _print_check(rows: list[dict[str, Any]]) -> None:
-    from forecast_assets.context.audit.check import share_in_words
+    from forecast_assets.leaks.check import share_in_words
 
     say(f"On {rows[0]['passages']} invented, model-labelled passages, with 95% intervals:")
     for flag, title in (("states_outcome", "Finding a stated outcome"), ("quotes_odds", "Finding quoted odds")):

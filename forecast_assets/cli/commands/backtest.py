@@ -41,13 +41,13 @@ def backtest(
     every: EveryForecaster = False,
 ) -> None:
     """Forecast what is missing, evaluate, and print the leaderboard."""
+    from forecast_assets.api.runs import Runs
     from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
     from forecast_assets.backtesting.batches import abandon_batches
-    from forecast_assets.backtesting.forecasters import forecaster_names
     from forecast_assets.cli.backtests import print_plan, run_and_print
     from forecast_assets.cli.experiments import print_experiment_plan, run_experiment
+    from forecast_assets.forecasters.forecaster import forecaster_names
     from forecast_assets.papers.experiments.experiment import Experiment
-    from forecast_assets.runs import Runs
 
     require_one_budget(budget, daily)
     if abandon and dry_run:

@@ -7,7 +7,7 @@ from forecast_assets.cli.output import say
 @app.command()
 def compact() -> None:
     """Merge small record files for speed, and repair both caches."""
-    from forecast_assets.corpus.index import check_index
+    from forecast_assets.context.corpus.index import check_index
 
     home = open_home()
     done = home.compact()

@@ -17,8 +17,8 @@ def compare(
 ) -> None:
     """Test one pair of forecasters on the cases that both answered."""
     from forecast_assets.evaluation.compare import compare_in, pair_sample
-    from forecast_assets.evaluation.pair_words import pair_figures, pair_notes, pair_verdicts
     from forecast_assets.evaluation.results import Results
+    from forecast_assets.report.pair_words import pair_figures, pair_notes, pair_verdicts
 
     home = open_home()
     sample = pair_sample(home, a, b, where, split)

@@ -48,8 +48,8 @@ def export(
             "query, such as \"FROM scores WHERE source = 'kalshi'\"."
         )
     from forecast_assets.exports.database import export_database
+    from forecast_assets.exports.pack import PackChoices, export_pack
     from forecast_assets.exports.tables import export_table
-    from forecast_assets.packs.export import PackChoices, export_pack
 
     chosen = _format(what, out, form)
     home = with_current_results(open_home())

@@ -141,7 +141,7 @@ def pack(
     """Restore a backtest pack."""
     from forecast_assets.cli.imports import print_imported
     from forecast_assets.cli.leaderboard import print_leaderboard
-    from forecast_assets.packs.restore import import_pack
+    from forecast_assets.exports.pack_restore import import_pack
 
     home, path = open_home(), path.expanduser().absolute()
     if dry_run:

@@ -25,8 +25,8 @@ def mcp(
     hide_price: Annotated[bool, typer.Option("--hide-price", help="Do not show the market's price.")] = False,
 ) -> None:
     """Serve cases to an MCP client, over stdio."""
-    from forecast_assets.backtesting.client_session import ClientSession
-    from forecast_assets.backtesting.mcp_server import mcp_server
+    from forecast_assets.api.mcp_server import mcp_server
+    from forecast_assets.api.mcp_session import ClientSession
 
     with ClientSession(open_home(), forecaster, where, limit, released and released.date(), hide_price) as session:
         notice(f"Serving cases to an MCP client as `{forecaster}`. `forecast evaluate` scores its answers.")

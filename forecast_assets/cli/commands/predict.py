@@ -61,12 +61,12 @@ def predict(
     It fails if a question is left unanswered, once it has written the answers that there are.
     """
     from forecast_assets.backtesting.backtest import BacktestRequest
+    from forecast_assets.backtesting.prediction import Prediction, predicting
+    from forecast_assets.cases.open_cases import open_cases
     from forecast_assets.cli.backtests import print_plan
     from forecast_assets.cli.predictions import Destination, run_prediction
-    from forecast_assets.live.open_cases import open_cases
-    from forecast_assets.live.prediction import Prediction, predicting
-    from forecast_assets.live.question import Question
-    from forecast_assets.live.submission import require_one_forecaster
+    from forecast_assets.exports.submission import require_one_forecaster
+    from forecast_assets.imports.asked_question import Question
 
     if question is None and (option or ends or unit or rules or background or close):
         raise ForecastError("--option, --range, --unit, --rules, --background and --close describe a --question.")

@@ -11,7 +11,7 @@ from forecast_assets.cli.trails import print_trail
 from forecast_assets.utils.phrases import listed
 
 if TYPE_CHECKING:
-    from forecast_assets.backtesting.case_details import CaseDetails
+    from forecast_assets.cases.details import CaseDetails
     from forecast_assets.home import Home
 
 _MOST_CALLS = 12
@@ -26,7 +26,7 @@ def show(
     every: EveryForecaster = False,
 ) -> None:
     """Print one case with its forecasts, prompts and replies."""
-    from forecast_assets.backtesting.case_details import details_of
+    from forecast_assets.cases.details import details_of
 
     home = open_home()
     details = details_of(home.store, case_id, forecaster)
@@ -57,7 +57,7 @@ def _featured(home: "Home", forecasts: list[dict[str, Any]]) -> list[dict[str, A
 
 
 def _print_case(details: "CaseDetails") -> None:
-    from forecast_assets.backtesting.typed_words import typed_facts
+    from forecast_assets.report.case_words import typed_facts
 
     case = details.case
     excluded: dict[str, list[str]] = {}
@@ -84,7 +84,7 @@ def _binary_facts(case: dict[str, Any]) -> dict[str, str | None]:
 
 
 def _print_forecast(forecast: dict[str, Any], details: "CaseDetails") -> None:
-    from forecast_assets.backtesting.typed_words import answer_text
+    from forecast_assets.report.case_words import answer_text
 
     if forecast["status"] != "ok":
         answer = f"failed, {forecast['error']}"

@@ -14,7 +14,7 @@ def split(
     renew: Annotated[bool, typer.Option("--renew", help="Move the cut past every event that has been seen.")] = False,
 ) -> None:
     """Show or move the split into dev and test events."""
-    from forecast_assets.choosing.split import changed_split, status_in_words
+    from forecast_assets.cases.split import changed_split, status_in_words
 
     for text in status_in_words(changed_split(open_home().store, cut, renew)):
         paragraph(text)

@@ -65,7 +65,7 @@ def _print_trouble(home: "Home") -> None:
     for warning in thin_sources(home):
         say(f"Warning: {warning}.")
     if home.settings.live.forecasters:
-        from forecast_assets.live.prediction import live_problems, unanswered_today
+        from forecast_assets.backtesting.prediction import live_problems, unanswered_today
 
         for name, lacking in (live_problems(home) | unanswered_today(home)).items():
             say(f"Live forecasts of {name}: {lacking}")

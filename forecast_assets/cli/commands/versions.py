@@ -13,7 +13,7 @@ def versions(
     forecaster: Annotated[str | None, typer.Argument(help="Default: every forecaster that was run here.")] = None,
 ) -> None:
     """List a forecaster's versions, with labels and scores."""
-    from forecast_assets.backtesting.version_history import HEADERS, MEANING, list_versions, version_cells
+    from forecast_assets.forecasters.version_history import HEADERS, MEANING, list_versions, version_cells
 
     if not (rows := list_versions(open_home(), forecaster)):
         say("No forecaster has been run here yet. Run `forecast backtest`.")
@@ -30,7 +30,7 @@ def diff(
     new: Annotated[str | None, typer.Argument(help="Default: the current version.")] = None,
 ) -> None:
     """Show what changed between two versions."""
-    from forecast_assets.backtesting.version_history import diff_versions
+    from forecast_assets.forecasters.version_history import diff_versions
 
     say(diff_versions(open_home(), old, new))
 
@@ -41,8 +41,8 @@ def hide(
     undo: Annotated[bool, typer.Option("--undo", help="Show it again.")] = False,
 ) -> None:
     """Leave an abandoned trial out of the results. Nothing is deleted."""
-    from forecast_assets.backtesting.roster import hide_forecasters
     from forecast_assets.cli.runs import Runs
+    from forecast_assets.forecasters.roster import hide_forecasters
 
     home = open_home()
     for sentence in hide_forecasters(home, forecasters, undo):

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from forecast_assets.evaluation.panel import Answers, Cases
 from forecast_assets.evaluation.typed import scores
-from forecast_assets.scale import BINS
+from forecast_assets.questions.numeric_range import BINS
 from forecast_assets.store.views.typed_scores import TAIL_DRAW
 
 # The floor takes several passes over its rows, which is quicker while they stay in the processor's cache.

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from forecast_assets.evaluation.results import TYPED_QUESTIONS, RankGroup, Results, Row, loss_of
+from forecast_assets.evaluation.results import TYPED_QUESTIONS, RankGroup, Results, loss_of
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.typed_results import FUNNEL
 from forecast_assets.utils.phrases import listed
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecast_assets.scale import BINS, TAIL
+from forecast_assets.questions.numeric_range import BINS, TAIL
 from forecast_assets.store.views.scores import LOG_SCORE_CLIP
 
 _POINTS = np.arange(BINS + 1)

@@ -13,11 +13,12 @@ from forecast_assets.evaluation.pairs import paired_answers
 from forecast_assets.evaluation.panel import Answers, Entrant, Panel
 from forecast_assets.evaluation.rank_groups import rank_groups
 from forecast_assets.evaluation.ranking import ranked_groups
-from forecast_assets.evaluation.scoring import BINS, Row, calibration, mean, reliability_bins
+from forecast_assets.evaluation.scoring import BINS, calibration, mean, reliability_bins
 from forecast_assets.evaluation.typed.panel import TYPED_CASES, ChoiceCases, TypedAnswers, TypedCases
 from forecast_assets.evaluation.typed.scores import NumericScores
 from forecast_assets.home import Home
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables import typed_results as tables
 
 # The share of outcomes that should fall between a forecast's 0.1 and 0.9 quantiles.

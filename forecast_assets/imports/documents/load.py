@@ -8,7 +8,7 @@ from pathlib import Path
 
 import orjson
 
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports import limits

@@ -2,11 +2,11 @@
 
 from datetime import date, datetime
 
-from forecast_assets.case import Hit, SearchError
-from forecast_assets.corpus.search import corpus_at
+from forecast_assets.context.corpus.search import corpus_at
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.dates import moment
+from forecast_assets.questions.case import Hit, SearchError
 from forecast_assets.utils.clock import as_utc, start_of, zoneless
 from forecast_assets.utils.phrases import counted
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx2
 
-from forecast_assets.corpus.adding import add_documents
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.documents.current_events import news_items, page_title

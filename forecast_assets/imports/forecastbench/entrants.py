@@ -10,7 +10,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.backtesting.cases import case_id
+from forecast_assets.cases.building import case_id
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.forecastbench.archive import read_json_files

@@ -8,7 +8,7 @@ import json
 from typing import Any
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.home import Home
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.tables.markets import PRICES

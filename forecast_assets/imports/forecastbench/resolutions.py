@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from pathlib import Path
-from typing import Any
 
 from forecast_assets.imports.forecastbench.format import (
     ORIGIN,
@@ -25,11 +24,10 @@ from forecast_assets.imports.forecastbench.format import (
     series_date,
 )
 from forecast_assets.imports.public_data import Skipped
+from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.utils.clock import as_utc, end_of, start_of
 from forecast_assets.utils.phrases import counted
-
-Row = dict[str, Any]
 
 # How long after its date a market may have stayed unsettled. In older copies of the sets, the longest waits were 17
 # days on Polymarket and 98 elsewhere.

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date, timedelta
 from urllib.parse import unquote
 
-from forecast_assets.context.audit.dates import MONTH, spans_in
+from forecast_assets.leaks.dates import MONTH, spans_in
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _YEAR, _DAY = r"(?P<year>20\d\d)", r"(?P<day>\d\d?)"

@@ -5,7 +5,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Any
 
 from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.errors import ForecastError
@@ -17,7 +16,7 @@ from forecast_assets.imports.prophet_arena.rows import Observation, read_observa
 from forecast_assets.imports.public_data import Skipped, importing_real_data, mark_ladder
 from forecast_assets.imports.snapshots import PIPELINE
 from forecast_assets.markets.domains import domain_of
-from forecast_assets.store.schema import Table
+from forecast_assets.store.schema import Row, Table
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
@@ -29,8 +28,6 @@ ORIGIN = "prophet-arena"
 _NO_SCHEDULED_CLOSE = "It has no scheduled closes, so only a date in a ticker shows that an event resolved early."
 # A ticker's date is often a deadline, a few days after the event itself.
 _TICKER_SLACK = timedelta(days=7)
-
-Row = dict[str, Any]
 
 
 @dataclass(frozen=True)

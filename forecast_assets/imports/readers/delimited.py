@@ -11,7 +11,7 @@ from pathlib import Path
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher
-from forecast_assets.imports.readers.grid import Grid, Row, empty_file, find_header, grid_of
+from forecast_assets.imports.readers.grid import Grid, GridRow, empty_file, find_header, grid_of
 
 _SEPARATORS = ",;\t|"
 
@@ -48,8 +48,8 @@ def read_delimited(path: Path, encoding: str, start: str, matcher: Matcher) -> G
         return read(quoted=False)
 
 
-def _top(start: str, separator: str) -> list[Row]:
-    top: list[Row] = []
+def _top(start: str, separator: str) -> list[GridRow]:
+    top: list[GridRow] = []
     with suppress(csv.Error):
         rows = csv.reader(io.StringIO(start), delimiter=separator, skipinitialspace=True)
         top.extend(islice(enumerate(rows, 1), limits.ROWS_ABOVE_HEADER + 1))
@@ -64,7 +64,7 @@ def _lines(file: io.TextIOBase) -> Iterator[str]:
         yield line
 
 
-def _rows(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[GridRow]:
     number = 0
     quoting = csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE
     try:
@@ -82,7 +82,9 @@ def _rows(lines: Iterable[str], separator: str, quoted: bool) -> Iterator[Row]:
         ) from None
 
 
-def _fitting(rows: Iterable[Row], header: list[str], separator: str, misshapen: dict[int, str]) -> Iterator[Row]:
+def _fitting(
+    rows: Iterable[GridRow], header: list[str], separator: str, misshapen: dict[int, str]
+) -> Iterator[GridRow]:
     """Notes in `misshapen` each row that is too long, since its values would land under the wrong headers."""
     width = len(header)
     named = max((place for place, name in enumerate(header, 1) if name.strip()), default=width)

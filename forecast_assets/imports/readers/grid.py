@@ -14,7 +14,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher
 
-Row = tuple[int, Sequence[str]]
+GridRow = tuple[int, Sequence[str]]
 # Larger chunks live long enough to set off full garbage collections, which nearly double the time.
 CHUNK_ROWS = 1_000
 
@@ -43,7 +43,7 @@ def suggests_decimal_commas(grid: Grid) -> bool:
     return grid.separator == ";" or any(pc.any(pc.match_substring_regex(top, pattern)).as_py() for top in tops)
 
 
-def find_header(top: Sequence[Row], matcher: Matcher) -> tuple[tuple[bool, int, int], int]:
+def find_header(top: Sequence[GridRow], matcher: Matcher) -> tuple[tuple[bool, int, int], int]:
     """The score and place of the row that looks most like the header. Failing all else, it has the most words."""
 
     def score(cells: Sequence[str]) -> tuple[bool, int, int]:
@@ -55,7 +55,7 @@ def find_header(top: Sequence[Row], matcher: Matcher) -> tuple[tuple[bool, int, 
     return best, scores.index(best) if scores else 0
 
 
-def grid_of(header: Sequence[str], rows: Iterable[Row]) -> Grid:
+def grid_of(header: Sequence[str], rows: Iterable[GridRow]) -> Grid:
     """The rows below a header. Short ones are padded, and cells to the right of the last header are dropped."""
     width = len(header)
     limits.require_shape(0, width)

@@ -16,7 +16,7 @@ from openpyxl.utils.cell import range_boundaries
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher, listed
-from forecast_assets.imports.readers.grid import Grid, Row, cell_text, empty_file, find_header, grid_of
+from forecast_assets.imports.readers.grid import Grid, GridRow, cell_text, empty_file, find_header, grid_of
 
 UNCALCULATED = "#UNCALCULATED!"
 _LAST_ROW = 1_048_576
@@ -55,7 +55,7 @@ def _require_small(archive: zipfile.ZipFile) -> None:
         raise ForecastError(f"it has over {limits.WORKBOOK_OTHER_TAGS:,} styles and the like, the limit. {_CSV}")
 
 
-def _within_limits(rows: Iterator[Row]) -> Iterator[Row]:
+def _within_limits(rows: Iterator[GridRow]) -> Iterator[GridRow]:
     """A sheet stores neither its empty cells nor a text that it repeats, so it can grow as it is read."""
     count = characters = 0
     for number, cells in rows:
@@ -81,7 +81,7 @@ def _read(path: Path, archive: zipfile.ZipFile, book: Any, matcher: Matcher, wan
     return grid
 
 
-def _choose(book: Any, matcher: Matcher, wanted: str | None) -> tuple[Any, Row]:
+def _choose(book: Any, matcher: Matcher, wanted: str | None) -> tuple[Any, GridRow]:
     """The sheet that has the columns, and its header."""
     sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
     if wanted:
@@ -118,7 +118,7 @@ def _formulas_and_merges(archive: zipfile.ZipFile, part: str) -> tuple[bool, set
     return has_formulas, merged
 
 
-def _shown_rows(path: Path, sheet: Any, width: int, formulas: bool) -> Iterator[Row]:
+def _shown_rows(path: Path, sheet: Any, width: int, formulas: bool) -> Iterator[GridRow]:
     with path.open("rb") as file:
         written: Iterator[Any] = repeat(())
         if formulas:
@@ -152,7 +152,7 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[: max((place for place, cell in enumerate(cells, 1) if cell), default=0)]
 
 
-def _unmerged(rows: Iterator[Row], merged: set[bytes]) -> Iterator[Row]:
+def _unmerged(rows: Iterator[GridRow], merged: set[bytes]) -> Iterator[GridRow]:
     """Repeats a cell that is merged downwards in each row that it spans."""
     starts: dict[int, list[tuple[int, int]]] = {}
     for column, top, _, bottom in (range_boundaries(cells.decode()) for cells in merged):

@@ -6,7 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from forecast_assets.answers import (
+from forecast_assets.llm.errors import CallFailure
+from forecast_assets.llm.model import Reply
+from forecast_assets.llm.parsing.listings import AnswerListing, listings_in
+from forecast_assets.llm.parsing.readers import declined, final_text, read_probability, read_reasoning
+from forecast_assets.llm.parsing.reply_parts import FINAL, is_anothers, lead_in
+from forecast_assets.questions.answers import (
     InvalidAnswer,
     checked_answer,
     plain_text,
@@ -14,13 +19,8 @@ from forecast_assets.answers import (
     quantile_pairs,
     quantile_value,
 )
-from forecast_assets.case import Case, Forecast, Market
-from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Reply
-from forecast_assets.llm.parsing.listings import AnswerListing, listings_in
-from forecast_assets.llm.parsing.readers import declined, final_text, read_probability, read_reasoning
-from forecast_assets.llm.parsing.reply_parts import FINAL, is_anothers, lead_in
-from forecast_assets.scale import as_number
+from forecast_assets.questions.case import Case, Forecast, Market
+from forecast_assets.questions.numeric_range import as_number
 
 _SAYS_FINAL = re.compile(rf"\b(?:{FINAL})\b", re.IGNORECASE)
 _SAYS_ANSWER = re.compile(rf"\b(?:{FINAL}|answer|forecast|prediction|distribution)\b", re.IGNORECASE)

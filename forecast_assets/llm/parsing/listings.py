@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
-from forecast_assets.answers import names_a_quantile, option_named, plain_text, same_unit
-from forecast_assets.case import Market
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.parsing.probability import plain_key
 from forecast_assets.llm.parsing.reply_parts import is_anothers, json_spans, lead_in
+from forecast_assets.questions.answers import names_a_quantile, option_named, plain_text, same_unit
+from forecast_assets.questions.case import Market
 
 _ANSWER_KEYS = ("probabilities", "quantiles", "percentiles")
 _FINAL_KEYS = ("finalanswer", *(f"final{key}" for key in _ANSWER_KEYS))

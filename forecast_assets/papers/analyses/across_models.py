@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from forecast_assets.evaluation.paired import holm
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.shrinkage import SPLITS, TIME_BLIND
 from forecast_assets.papers.analyses.study import Setup, Study, grouped
 from forecast_assets.papers.tables.analyses import ASSOCIATION_WORDS, ASSOCIATIONS
 from forecast_assets.settings import Settings
+from forecast_assets.store.schema import Row
 
 MIN_MODELS = 3
 # Up to seven models, that is every order of them.

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from importlib.metadata import version
 
 from forecast_assets.evaluation.panel import read_panel
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.home import Home
 from forecast_assets.papers.analyses import (
     across_models,
@@ -22,7 +21,7 @@ from forecast_assets.papers.analyses.staleness import staleness, staleness_contr
 from forecast_assets.papers.analyses.study import CASE_COLUMNS, Setup, Study
 from forecast_assets.papers.analyses.sweeps import sweeps
 from forecast_assets.papers.tables import analyses as tables
-from forecast_assets.store.schema import Result
+from forecast_assets.store.schema import Result, Row
 from forecast_assets.store.sql import needed
 from forecast_assets.store.tables import all_tables
 from forecast_assets.utils.hashing import digest

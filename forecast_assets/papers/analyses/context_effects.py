@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from forecast_assets.evaluation.scoring import Row, mean
+from forecast_assets.evaluation.scoring import mean
 from forecast_assets.papers.analyses.findings import against_market, by_domain, compared, corrected, untested
 from forecast_assets.papers.analyses.snapshots import GRANULARITY, snapshots_shown
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped
+from forecast_assets.store.schema import Row
 
 
 def context_ensemble(study: Study) -> list[Row]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.findings import Finding, by_domain, compared, corrected, untested
 from forecast_assets.papers.analyses.shrinkage import SPLITS, TIME_BLIND, shrunk
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, shared
+from forecast_assets.store.schema import Row
 
 _METHODS = {"yes-no": "basic", "arguments": "arguments", "conversation": "conversation"}
 # What must be equal for a comparison to be one of methods alone.

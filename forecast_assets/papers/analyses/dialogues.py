@@ -11,8 +11,8 @@ import numpy as np
 import orjson
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.hashing import digest
 
 # A conversation has 240 utterances, and embedding is by far the slowest step of any analysis.

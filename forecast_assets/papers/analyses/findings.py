@@ -12,9 +12,9 @@ from forecast_assets.evaluation.leaderboard import too_many_failures
 from forecast_assets.evaluation.mixed import Effect
 from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, holm, verdict
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, shared
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.schema import Row
 
 _CLUSTERED = ("low", "high", "p_value", "detectable", "clustered_by")
 

@@ -7,8 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from forecast_assets.evaluation.mixed import Unestimable, fit_least_squares
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.reflection import Lineage
+from forecast_assets.store.schema import Row
 
 TOP_TERMS = 10
 

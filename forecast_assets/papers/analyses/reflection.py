@@ -9,9 +9,10 @@ import pandas as pd
 
 from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_mixed
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import Row, calibration, mean, reliability_bins
+from forecast_assets.evaluation.scoring import calibration, mean, reliability_bins
 from forecast_assets.papers.analyses.findings import Finding, caveats, compared, corrected, doubts, effect_row
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, shared, size_of
+from forecast_assets.store.schema import Row
 
 LEARNERS = ("reflection", "evolution")
 PAPER_SAMPLES = 5

@@ -7,9 +7,9 @@ import numpy as np
 from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_least_squares
 from forecast_assets.evaluation.pairs import paired_answers
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.findings import Finding, corrected, effect_row, time_columns
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, size_of
+from forecast_assets.store.schema import Row
 
 PAPER_ROUNDS = 4
 WINDOW = 3

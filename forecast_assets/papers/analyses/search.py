@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.findings import Finding, compared, corrected
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, shared
+from forecast_assets.store.schema import Row
 
 # A sum that left out unpriced answers would pass for the whole cost.
 _COST = """

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import Row, calibration
+from forecast_assets.evaluation.scoring import calibration
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, size_of
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.hashing import digest
 
 WALK_FORWARD, TIME_BLIND = SPLITS = ("walk-forward", "time-blind")

@@ -7,7 +7,6 @@ import numpy as np
 import pyarrow as pa
 
 from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_mixed
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.findings import (
     Finding,
     caveats,
@@ -16,6 +15,7 @@ from forecast_assets.papers.analyses.findings import (
     effect_row,
 )
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped
+from forecast_assets.store.schema import Row
 
 GRANULARITY = {"event": "event", "direct": "market"}
 PAPER_SNAPSHOTS = 4

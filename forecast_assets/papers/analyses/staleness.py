@@ -7,10 +7,10 @@ import numpy as np
 
 from forecast_assets.evaluation.mixed import Effect, OutcomeRisk, Sandwich, Unestimable, fit_least_squares, fit_mixed
 from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.papers.analyses.findings import Finding, caveats, corrected, doubts, effect_row
 from forecast_assets.papers.analyses.snapshots import GRANULARITY
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared, size_of
+from forecast_assets.store.schema import Row
 
 MONTH = np.timedelta64(30, "D")
 # A line through two days only restates how their questions differed.

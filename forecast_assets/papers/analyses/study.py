@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 
 from forecast_assets.evaluation.mixed import Fit, OutcomeRisk, Sandwich
 from forecast_assets.evaluation.panel import Answers, Entrant, Panel
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 
 CASE_COLUMNS = ("case_id", "event_id", "event_kind", "resolved_at", "learnable_at")
 

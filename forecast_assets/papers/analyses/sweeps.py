@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from forecast_assets.evaluation.scoring import Row
 from forecast_assets.evaluation.temperatures import with_refused_temperature
 from forecast_assets.papers.analyses.findings import Finding, compared, corrected, untested
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared
+from forecast_assets.store.schema import Row
 
 PAPER_VALUES = {"agents": 20, "temperature": 0.7, "arguments": 4, "rounds": 4, "exchanges": 6}
 _ALL_THE_SAME = "the model refused the temperature and used its own, so these differ only by chance"

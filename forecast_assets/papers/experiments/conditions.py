@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from forecast_assets.case import Case
 from forecast_assets.errors import ForecastError
+from forecast_assets.questions.case import Case
 from forecast_assets.settings import FILE_NAME
 from forecast_assets.settings.experiments import ExperimentSettings
 from forecast_assets.settings.section import nearest

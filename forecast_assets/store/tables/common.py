@@ -1,6 +1,6 @@
 """Columns that several tables share, and the table of batches."""
 
-from forecast_assets.case import QUESTION_TYPES
+from forecast_assets.questions.case import QUESTION_TYPES
 from forecast_assets.store.schema import BOOL, FLOAT, FLOATS, TEXT, TEXTS, Column, Table
 
 MARKET_ID = Column("market_id", TEXT, "The market: its source, a colon, and the source's own id.")

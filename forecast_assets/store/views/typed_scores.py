@@ -1,6 +1,6 @@
 """The scores of choice, numeric and date questions. `evaluation/typed/scores.py` computes the same for arrays."""
 
-from forecast_assets.scale import BINS, TAIL
+from forecast_assets.questions.numeric_range import BINS, TAIL
 from forecast_assets.store.schema import View
 from forecast_assets.store.views.outcomes import TYPED_OUTCOMES
 from forecast_assets.store.views.scores import ATTEMPTS, BEFORE_RELEASE, IN_TIME, LIVE, LOG_SCORE_CLIP, STALE

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.cli.runs import Runs
 from forecast_assets.errors import ForecastError
 from forecast_assets.sandbox.server import HttpResponse

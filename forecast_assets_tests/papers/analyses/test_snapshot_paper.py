@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from forecast_assets.backtesting.cases import refresh_cases
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.store.tables.markets import EVENTS
 from forecast_assets_tests.archives import day
 

@@ -1,0 +1,1 @@
+"""One function for each use case. The command and the Python interface both call these."""

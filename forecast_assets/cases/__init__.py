@@ -1,0 +1,1 @@
+"""Builds, chooses and splits cases."""

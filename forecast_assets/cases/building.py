@@ -1,0 +1,181 @@
+"""Builds cases: joins each asked instant to the wording, price and snapshots known by then, once."""
+
+from datetime import datetime
+
+import pyarrow as pa
+
+from forecast_assets.backtesting.final_answers import RECENT, with_answered_cases
+from forecast_assets.backtesting.rereading import correct_stored_answers
+from forecast_assets.backtesting.search_changes import mark_changed_searches
+from forecast_assets.cases import choice_events as choice_cases
+from forecast_assets.home import Home
+from forecast_assets.store.schema import Table
+from forecast_assets.store.sql import scan
+from forecast_assets.store.store import Store
+from forecast_assets.store.tables.cases import CASE_INPUTS, CASE_TIMES, CASES
+from forecast_assets.store.tables.common import BATCHES
+from forecast_assets.store.tables.context import SNAPSHOTS
+from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
+from forecast_assets.store.views.splits import WORDED_CASES
+from forecast_assets.utils.clock import as_utc, zoneless
+
+# A new instant may be the correction of a slightly earlier one, whose case was kept for its live answers.
+_BEFORE_AS_OF = f"as_of - INTERVAL {RECENT.total_seconds():.0f} SECOND"
+# Per table that cases are built from: what a row is about, and from when it counts.
+_INPUTS = {
+    MARKETS: ("market_id", "known_at"),
+    PRICES: ("market_id", "quoted_at"),
+    CASE_TIMES: ("market_id", _BEFORE_AS_OF),
+    EVENTS: ("event_id", "known_at"),
+    SNAPSHOTS: ("event_id", "captured_at"),
+}
+
+CASE_ID_SQL = "market_id || '@' || replace(strftime(as_of, '%Y-%m-%dT%H:%M:%S.%fZ'), '.000000', '')"
+
+# A case's hash covers its siblings, so an event's cases at one instant are always built together. `touched` has the
+# markets and events that new rows are about. A market counts for every event that any of its wordings has named.
+_AFFECTED = """
+    WITH touched AS ({touched}),
+    members AS MATERIALIZED (SELECT DISTINCT market_id, event_id FROM markets_history),
+    since AS (
+        SELECT event_id, min(since) AS since FROM (
+            SELECT event_id, since FROM touched
+            UNION ALL SELECT m.event_id, since FROM touched JOIN members m USING (market_id)
+        ) GROUP BY ALL
+    )
+    SELECT DISTINCT event_id, as_of FROM case_times_history JOIN members USING (market_id) JOIN since USING (event_id)
+    WHERE as_of BETWEEN since AND $now ORDER BY as_of
+"""
+_UNBUILT = f"""
+    SELECT market_id, NULL::VARCHAR AS event_id, {_BEFORE_AS_OF} AS since
+    FROM case_times ANTI JOIN built_cases USING (market_id, as_of) WHERE as_of <= $now
+"""
+
+_BUILD = f"""
+    WITH asked AS MATERIALIZED (
+        SELECT market_id, as_of, origin FROM case_times SEMI JOIN (
+            SELECT market_id, as_of FROM markets_history JOIN affected USING (event_id)
+        ) USING (market_id, as_of)
+    ),
+    wordings AS MATERIALIZED (
+        SELECT market_id, event_id, source, domain, close_at, opened_at, rung, known_at AS worded_at,
+            md5(concat(question, chr(31), rules, chr(31), background, answer_form, unit)) AS wording,
+            nullif(question_type, 'binary') AS question_type, options, range_min, range_max, open_lower, open_upper,
+            zero_point, unit, answer_form,
+            -- Only binary markets are shown each other.
+            if(answer_form IS NULL, '', market_id) AS apart
+        FROM market_wordings SEMI JOIN asked USING (market_id)
+    ),
+    worded AS (
+        SELECT * FROM (
+            SELECT market_id, as_of, origin, max(worded_at) AS worded_at
+            FROM asked JOIN wordings USING (market_id) WHERE worded_at <= as_of GROUP BY ALL
+        ) JOIN wordings USING (market_id, worded_at) SEMI JOIN affected USING (event_id, as_of)
+    ),
+    quotes AS (
+        SELECT market_id, as_of, arg_max({{
+            price: price, bid: bid, ask: ask, price_flag: flag,
+            price_age_days: if(price IS NULL AND crowd IS NULL, NULL, epoch(as_of - quoted_at) / 86400), crowd: crowd
+        }}, quoted_at) AS quote
+        FROM worded w JOIN (SELECT * FROM prices WHERE quoted_at >= $first - $price_age) p USING (market_id)
+        WHERE quoted_at BETWEEN as_of - $price_age AND as_of AND p.answer_form IS NOT DISTINCT FROM w.answer_form
+        GROUP BY ALL
+    ),
+    described AS (
+        SELECT event_id, as_of, arg_max_null(title, known_at) AS event_title, arg_max(kind, known_at) AS event_kind
+        FROM (SELECT DISTINCT event_id, as_of FROM worded) JOIN event_wordings USING (event_id)
+        WHERE known_at <= as_of GROUP BY ALL
+    ),
+    joined AS (
+        SELECT * REPLACE (coalesce(event_kind, 'non_exclusive') AS event_kind)
+        FROM worded LEFT JOIN quotes USING (market_id, as_of) LEFT JOIN described USING (event_id, as_of)
+    ),
+    together AS (
+        SELECT event_id, as_of, apart, count(*) AS event_markets, md5(string_agg(
+            concat_ws('|', market_id, wording, domain, event_title, event_kind, epoch_us(close_at),
+                round(quote.price * 1e9)::BIGINT, round(quote.price_age_days * 86400)::BIGINT,
+                list_transform(quote.crowd, lambda share: round(share * 1e9)::BIGINT)::VARCHAR),
+            '' ORDER BY market_id
+        ))[:16] AS input_hash
+        FROM joined GROUP BY ALL
+    ),
+    evidence AS (
+        SELECT t.event_id, t.as_of, count(*) AS snapshots, string_agg(snapshot_id, '' ORDER BY snapshot_id) AS ids
+        FROM (SELECT DISTINCT event_id, as_of FROM together) t JOIN snapshot_texts s
+            ON s.event_id = t.event_id AND s.captured_at BETWEEN t.as_of - $snapshot_age AND t.as_of
+        GROUP BY ALL
+    )
+    SELECT {CASE_ID_SQL} AS case_id, joined.* EXCLUDE (wording, apart, quote), quote.*, event_markets, input_hash,
+        coalesce(snapshots, 0) AS snapshots, md5(concat(input_hash, ids))[:16] AS context_hash,
+        true AS active, as_of AS known_at
+    FROM joined JOIN together USING (event_id, as_of, apart) LEFT JOIN evidence USING (event_id, as_of)
+    ORDER BY as_of, market_id
+"""
+
+
+def case_id(market_id: str, as_of: datetime) -> str:
+    """The id that `CASE_ID_SQL` gives."""
+    return f"{market_id}@{as_utc(as_of).isoformat().replace('+00:00', 'Z')}"
+
+
+def refresh_cases(home: Home) -> int:
+    """Store the cases that have arisen, and those that an import has changed. Returns the number of rows added.
+
+    It also marks as stale the forecasts whose searches an import has changed.
+    """
+    store, settings, now = home.store, home.settings.backtest, zoneless(home.now())
+    choices = choice_cases.wanted(home)
+    limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g}{choice_cases.MARK * choices}"
+    # Listed before anything is read, so that a file which arrives meanwhile is still new next time.
+    seen = {row["file"] for row in store.rows("SELECT file FROM case_inputs WHERE limits = ?", [limits])}
+    new = {table: [name for name in store.files.of(table) if name not in seen] for table in (*_INPUTS, BATCHES)}
+
+    added = 0
+    affected = store.query(_AFFECTED.format(touched=_touched(store, new)), {"now": now})
+    if affected.num_rows:
+        built = with_answered_cases(store, affected, _build(home, affected, choices))
+        gone = store.query(
+            """
+            SELECT * EXCLUDE (recorded_at, batch_id) REPLACE (false AS active)
+            FROM built_cases SEMI JOIN affected USING (event_id, as_of) ANTI JOIN built USING (case_id)
+            """,
+            affected=affected,
+            built=built,
+        )
+        added = store.add(CASES, built) + store.append(CASES, gone)
+    store.append(CASE_INPUTS, [{"file": name, "limits": limits} for names in new.values() for name in names])
+    correct_stored_answers(home)
+    mark_changed_searches(home)
+    return added
+
+
+def preview_cases(home: Home, times: pa.Table) -> pa.Table:
+    """The rows that `cases` would gain from these rows of `case_times`, each with its event_id. Nothing is stored."""
+    affected = home.store.query("SELECT DISTINCT event_id, as_of FROM times ORDER BY as_of", times=times)
+    # An input takes the place of the view that has its name.
+    built = _build(home, affected, choice_cases.wanted(home), case_times=times.drop_columns("event_id"))
+    complete = "(FROM (FROM built_cases LIMIT 0) UNION ALL BY NAME FROM built)"
+    sql = WORDED_CASES.sql.replace("FROM built_cases c", f"FROM {complete} c")
+    return home.store.query(
+        f"SELECT * REPLACE (coalesce(question_type, 'binary') AS question_type) FROM ({sql})", built=built
+    )
+
+
+def _build(home: Home, affected: pa.Table, choices: bool, **inputs: pa.Table) -> pa.Table:
+    settings = home.settings.backtest
+    ages = {"price_age": settings.max_price_age, "snapshot_age": settings.max_snapshot_age}
+    built = home.store.query(_BUILD, ages | {"first": affected["as_of"][0].as_py()}, affected=affected, **inputs)
+    return choice_cases.with_choice_cases(home, built, CASE_ID_SQL) if choices else built
+
+
+def _touched(store: Store, new: dict[Table, list[str]]) -> str:
+    """SQL for the market or event, and the first instant, of whatever may have changed since the last refresh."""
+    parts = [_UNBUILT]
+    for table, (subject, since) in _INPUTS.items():
+        rows = [scan(store.files, table, new[table])] if new[table] else []
+        if new[BATCHES]:
+            # An import that finishes or is undone changes what files that were read before now mean.
+            changed = f"SELECT batch FROM {scan(store.files, BATCHES, new[BATCHES])}"
+            rows.append(f"{table.name}_history WHERE batch_id IN ({changed})")
+        parts += [f"SELECT {subject}, min({since}) AS since FROM {source} GROUP BY ALL" for source in rows]
+    return " UNION ALL BY NAME ".join(parts)

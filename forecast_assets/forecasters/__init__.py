@@ -1,0 +1,1 @@
+"""Who forecasts: their names, versions and hiding."""

@@ -1,0 +1,130 @@
+"""Which forecasters can be run from the UI, which the daily loop runs, and where each one's last run left it."""
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.selection import require_a_future
+from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import Forecaster, forecaster_named, forecaster_names
+from forecast_assets.forecasters.hiding import set_hidden
+from forecast_assets.home import Home
+from forecast_assets.llm import presets
+from forecast_assets.store.tables.backtests import BACKTEST_STATUS
+from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.bots.strategy import Bot
+from forecast_assets.strategies.names import without_version
+
+TRIAL_EVENTS = 10
+
+
+def problems_with(home: Home, names: Iterable[str], live: bool = False) -> dict[str, str]:
+    """Per forecaster that the settings cannot make, the reason."""
+    problems = {}
+    for name in names:
+        try:
+            forecaster_named(home, name, live=live)
+        except ForecastError as error:
+            problems[name] = str(error)
+    return problems
+
+
+def runnable(home: Home, names: Iterable[str]) -> list[str]:
+    unique = list(dict.fromkeys(names))
+    problems = problems_with(home, unique)
+    return [name for name in unique if name not in problems]
+
+
+def offered(home: Home) -> list[str]:
+    """The enrolled forecasters, the bots, each pair of a model and a `[strategies]` table, and those tried."""
+    settings, names = home.settings, list(BASELINES)
+    with suppress(ForecastError):
+        names += forecaster_names(home)
+    for model in (*settings.models, *(settings.backtest.models or ())):
+        for strategy in (*settings.backtest.strategies, *settings.strategies):
+            with suppress(ForecastError):
+                names += forecaster_names(home, [model], [strategy])
+    return runnable(
+        home, [*names, *settings.bots, *home.store.query("SELECT forecaster FROM backtest_status")[0].to_pylist()]
+    )
+
+
+def due_forecasters(home: Home) -> tuple[list[str], dict[str, str]]:
+    """The enrolled forecasters that the daily loop can run now, and for each of the others the reason."""
+    names = forecaster_names(home)
+    waiting = problems_with(home, names)
+    planned = Backtest(home, BacktestRequest(tuple(name for name in names if name not in waiting), unattended=True))
+    for name, forecaster in planned.forecasters.items():
+        if reason := _without_a_future(home, forecaster) or planned.held_back(name) or unfunded(home, forecaster):
+            waiting[name] = reason
+    home.store.add(BACKTEST_STATUS, [_status(name, planned.request, reason) for name, reason in waiting.items()])
+    return [name for name in names if name not in waiting], waiting
+
+
+def nothing_to_ask(home: Home, forecaster: Forecaster) -> str | None:
+    """Why a model has no case yet, where only time or an import can change that."""
+    return _without_a_future(home, forecaster) if forecaster.starts_at else None
+
+
+def record_status(home: Home, name: str, request: BacktestRequest, stopped: str | None) -> None:
+    if name not in BASELINES and without_version(name)[1] is None:
+        home.store.add(BACKTEST_STATUS, [_status(name, request, stopped)])
+
+
+def loop_is_unfinished(home: Home) -> bool:
+    """Whether the daily loop has left an enrolled forecaster short of the end."""
+    stopped = home.store.query("SELECT forecaster FROM backtest_status WHERE unattended AND stopped IS NOT NULL")
+    return bool(stopped.num_rows) and not set(stopped[0].to_pylist()).isdisjoint(forecaster_names(home))
+
+
+def kept_to_its_trial(home: Home, name: str, request: BacktestRequest, among_many: bool) -> BacktestRequest:
+    """For a request that selects no cases. A forecaster that is not enrolled is not set loose on the whole archive.
+
+    It keeps the cases of its last run. If it has had none and is only one `among_many`, it gets a small trial.
+    """
+    if name in forecaster_names(home):
+        return request
+    sql = """
+        SELECT filter AS "where", event_limit AS "limit", split FROM backtest_status
+        WHERE forecaster = ? AND NOT unattended
+    """
+    last = home.store.rows(sql, [name])
+    selection = last[0] if last else {"limit": TRIAL_EVENTS if among_many else None}
+    # Alone, since the others' release dates would change which events a limit takes.
+    return replace(request, forecasters=(name,), **selection) if any(selection.values()) else request
+
+
+def hide_forecasters(home: Home, names: Sequence[str], undo: bool = False) -> list[str]:
+    """Leave them out of the next evaluation, or bring them back. Returns what to tell the user."""
+    said = set_hidden(home.store, names, not undo)
+    with suppress(ForecastError):
+        enrolled = [] if undo else [name for name in forecaster_names(home) if name in names]
+        said += [
+            f"{name} is still run, and paid for, until [backtest] in forecast.toml leaves it out." for name in enrolled
+        ]
+    return said
+
+
+def _status(name: str, request: BacktestRequest, stopped: str | None) -> dict[str, object]:
+    chosen = {"unattended": request.unattended, "filter": request.where, "event_limit": request.limit}
+    return {"forecaster": name, **chosen, "split": request.split, "stopped": stopped or None}
+
+
+def _without_a_future(home: Home, forecaster: Forecaster) -> str | None:
+    try:
+        require_a_future(home.store, forecaster)
+    except ForecastError as error:
+        return str(error)
+    return None
+
+
+def unfunded(home: Home, forecaster: Forecaster) -> str | None:
+    if not forecaster.model or home.settings.backtest.daily_budget_usd:
+        return None
+    price = presets.price_of(forecaster.model, 1, 1)
+    if price is None and isinstance(forecaster.strategy, Bot):
+        return f"It may cost money. Set [backtest] daily_budget_usd, or `usd_per_case = 0` under {forecaster.table}."
+    if price:
+        return "Nothing is spent unattended until [backtest] daily_budget_usd is set."
+    return None

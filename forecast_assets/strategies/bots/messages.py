@@ -1,0 +1,85 @@
+"""The JSON that a bot or an MCP client is given for a case, and the JSON that it answers with."""
+
+import math
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, fields
+from typing import Any
+
+import orjson
+
+from forecast_assets.questions.answers import InvalidAnswer, checked_answer
+from forecast_assets.questions.case import Case, Forecast, Market
+
+MOST_ANSWER_BYTES = 1_000_000
+_PRICES = ("price", "price_age_days", "crowd")
+_ANSWER_FIELDS = ("probability", "probabilities", "quantiles", "cdf")
+# What programs and models write in a field that they do not mean to use.
+_PLACEHOLDERS = ("", "none", "null", "nil", "n/a", "na", "undefined", "no error", "no errors", "false", "-", "{}", "[]")
+
+
+def case_json(case: Case, hide_price: bool = False) -> str:
+    """The fields of the case, with those of its own market repeated at the top, as `Case` has them in Python."""
+
+    def market(one: Market) -> dict[str, Any]:
+        return asdict(one) | (dict.fromkeys(_PRICES) if hide_price else {})
+
+    own = {field.name: getattr(case, field.name) for field in fields(case) if field.name != "corpus"}
+    nested = {
+        "market": market(case.market),
+        "markets": list(map(market, case.markets)),
+        "siblings": list(map(market, case.siblings)),
+    }
+    whole = {"case_id": case.case_id, "as_of": case.as_of} | market(case.market) | own | nested
+    return orjson.dumps(whole, option=orjson.OPT_UTC_Z).decode()
+
+
+def answer_in(output: str) -> dict[str, Any]:
+    """The JSON object that is all of a bot's output or, since programs print as they work, its last line."""
+    text = output.lstrip("\ufeff").strip()
+    for candidate in (text, text.rpartition("\n")[2]):
+        with suppress(orjson.JSONDecodeError):
+            if isinstance(answer := orjson.loads(candidate), dict):
+                return without_placeholders(answer)
+    raise InvalidAnswer('the output does not end in a JSON object, such as {"probability": 0.3}')
+
+
+def is_placeholder(value: Any) -> bool:
+    """Whether a field's value only says that the field is not used."""
+    if isinstance(value, str):
+        return value.strip().rstrip(".").lower() in _PLACEHOLDERS
+    return value is None or value in ({}, [])
+
+
+def without_placeholders(answer: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in answer.items() if not is_placeholder(value)}
+
+
+def gives_an_answer(answer: Mapping[str, Any]) -> bool:
+    return any(answer.get(name) is not None for name in _ANSWER_FIELDS)
+
+
+def reported_cost(answer: Mapping[str, Any]) -> float | None:
+    cost = answer.get("cost_usd")
+    if cost is not None and (type(cost) not in (int, float) or not 0 <= cost < math.inf):
+        raise InvalidAnswer(f"`cost_usd` is a number of dollars, 0 or more, not {repr(cost)[:80]}")
+    return cost
+
+
+def forecast_in(answer: Mapping[str, Any], market: Market) -> Forecast:
+    """Raises `InvalidAnswer` unless the answer fits the question."""
+    reasoning, details = answer.get("reasoning"), answer.get("details")
+    if not isinstance(reasoning, str | None):
+        raise InvalidAnswer("`reasoning` must be text")
+    if not isinstance(details, dict | None):
+        raise InvalidAnswer("`details` must be a JSON object")
+    reported_cost(answer)
+    given: dict[str, Any] = {name: answer.get(name) for name in _ANSWER_FIELDS}
+    if market.question_type == "binary":
+        given = {"probability": checked_answer(market, given["probability"]).probability}
+    else:
+        # An empty mapping leaves it to the check to say what is missing.
+        given |= {"probability": None, "probabilities": given["probabilities"] or {}}
+        if market.question_type == "choice" and not given["probabilities"]:
+            raise InvalidAnswer("a choice question needs `probabilities`, one for each option")
+    return checked_answer(market, Forecast(reasoning=reasoning, details=details or {}, **given))

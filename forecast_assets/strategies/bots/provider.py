@@ -1,0 +1,211 @@
+"""Asks a bot for the gateway: starts its command, or posts to its URL."""
+
+import asyncio
+import os
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import aiohttp
+import orjson
+
+from forecast_assets.llm.errors import CallFailure, ModelUnavailable
+from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.providers.base import AttemptBill, Unreachable
+from forecast_assets.questions.answers import InvalidAnswer
+from forecast_assets.settings.bots import BotSettings
+from forecast_assets.settings.storage import secret
+from forecast_assets.strategies.bots.files import file_hashes
+from forecast_assets.strategies.bots.guardian import Guardian
+from forecast_assets.strategies.bots.messages import MOST_ANSWER_BYTES, answer_in, gives_an_answer, reported_cost
+from forecast_assets.strategies.bots.process import require_live_command, run_command
+from forecast_assets.strategies.bots.search_server import SearchServer
+from forecast_assets.strategies.bots.strategy import BotRequest, output_end
+from forecast_assets.utils.redaction import MARK, environment_without_secrets, redacted, without_issued_keys
+from forecast_assets.utils.retries import TemporaryError, retry_after
+from forecast_assets.utils.secret_values import secrets_of_variable
+
+_TIME_OUTS_IN_A_ROW = 20
+# Unlike other server errors, these say nothing about the case.
+_BUSY = (429, 502, 503)
+_SHORTEST_SECRET = 4
+_STORED_STDERR_CHARACTERS = 16_000
+
+
+class BotProvider:
+    """A reply's `text` is the bot's output, its `reasoning` the end of its stderr, and its tool calls the searches."""
+
+    def __init__(self, name: str, bot: BotSettings, folder: Path, files: Mapping[str, str]) -> None:
+        self._name, self._bot, self._folder, self._files = name, bot, folder, files
+        self._key = secret(bot.api_key_env, f"bots.{name}.api_key_env")
+        given = {variable: secret(variable, f"bots.{name}.env") or "" for variable in bot.env}
+        self._environment = environment_without_secrets() | given
+        self._given_secrets = [
+            value for pair in given.items() for _, value in secrets_of_variable(*pair) if len(value) >= _SHORTEST_SECRET
+        ]
+        self._guardian: Guardian | None = None
+        self._search = SearchServer(bot.search_host)
+        self._session: aiohttp.ClientSession | None = None
+        self._time_outs = 0
+        self._has_replied = False
+
+    def most_usd(self, request: Request) -> float:
+        return self._bot.usd_per_case or 0
+
+    async def send(self, request: Request, bill: AttemptBill) -> Reply:
+        assert isinstance(request, BotRequest)
+        self._require_same_files()
+        async with self._search.serving(request.case) as served:
+            line = orjson.dumps(orjson.loads(request.messages[0]["content"]) | served.urls) + b"\n"
+            text, stderr = await (self._run if self._bot.command else self._post)(line, bill)
+        self._time_outs, self._has_replied = 0, True
+        bill.declined = _declines(text)
+        return Reply(
+            text=text,
+            reasoning=stderr or None,
+            cost_usd=self._cost_of(text),
+            whole_message={"role": "assistant", "tool_calls": [call.to_json() for call in served.lookups]},
+        )
+
+    async def close(self) -> None:
+        if self._guardian:
+            await asyncio.to_thread(self._guardian.close)
+        if self._session:
+            await self._session.close()
+        await self._search.close()
+
+    def _require_same_files(self) -> None:
+        """Otherwise the answers of edited code would be stored under the version that the run began with."""
+        now = file_hashes(self._name, self._bot, self._folder)
+        if changed := sorted(name for name, _ in now.items() ^ self._files.items()):
+            raise ModelUnavailable(
+                f"`{changed[0]}` changed while the bot `{self._name}` was running, which makes a new version. Run it "
+                "again. If the bot writes that file itself, keep it out of `command` and `files`, or end it in .log."
+            )
+
+    async def _run(self, line: bytes, bill: AttemptBill) -> tuple[str, str]:
+        require_live_command()
+        command, bill.possible = self._bot.command or (), True
+        try:
+            self._guardian = self._guardian or Guardian(environment_without_secrets())
+            seconds = self._bot.timeout_seconds
+            ended = await run_command(command, self._folder, self._environment, line, seconds, self._guardian)
+        except (OSError, ValueError) as error:
+            bill.possible = False
+            raise ModelUnavailable(
+                f"The bot `{self._name}` cannot be started in {self._folder}: {error}. Check bots.{self._name}.command."
+            ) from None
+        stdout, stderr = _text(ended.stdout), self._stderr(ended.stderr)
+        if len(ended.stdout) > MOST_ANSWER_BYTES:
+            raise _too_long(stderr)
+        if ended.code != 0:
+            self._charge(stdout, bill)
+        if ended.code is None:
+            raise self._timed_out(stderr)
+        if ended.code:
+            how = f"exited with status {ended.code}" if ended.code > 0 else f"was ended by signal {-ended.code}"
+            advice, said = self._withheld_in(stderr), output_end("stderr", stderr)
+            if advice and not self._has_replied:
+                # Every case would fail alike, and stored failures are not asked again.
+                raise ModelUnavailable(f"The bot `{self._name}` {how} ({advice}){said}")
+            advice = advice and f" ({advice}, and give --retry-failed)"
+            raise self._crashed(f"{how}{advice}{said}", "stdout", stdout)
+        return stdout, stderr
+
+    async def _post(self, line: bytes, bill: AttemptBill) -> tuple[str, str]:
+        # With no limit of its own, since the gateway keeps to `concurrency`.
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, force_close=True), timeout=aiohttp.ClientTimeout()
+        )
+        headers = {"Content-Type": "application/json"} | ({"Authorization": f"Bearer {self._key}"} if self._key else {})
+        url, body, bill.possible = self._bot.url or "", b"", True
+        try:
+            async with (
+                asyncio.timeout(self._bot.timeout_seconds),
+                self._session.post(url, data=line, headers=headers, allow_redirects=False) as response,
+            ):
+                async for chunk in response.content.iter_any():
+                    if len(body := body + chunk) > MOST_ANSWER_BYTES:
+                        raise _too_long("")
+        except aiohttp.ClientConnectorError as error:
+            bill.possible = False
+            raise Unreachable(f"no connection to {urlsplit(url).netloc} ({error.strerror})") from None
+        except TimeoutError:
+            raise self._timed_out("") from None
+        except aiohttp.ClientError as error:
+            raise TemporaryError(f"the connection to the bot broke ({type(error).__name__})") from None
+        status, text = response.status, _text(body)
+        if status >= 300:
+            self._charge(text, bill)
+        if status in _BUSY:
+            bill.possible = status == 502
+            raise TemporaryError(f"HTTP {status}{output_end('reply', text)}", retry_after(response.headers))
+        if 300 <= status < 400 or status in (401, 403, 404, 405, 501):
+            bill.possible = False
+            raise ModelUnavailable(
+                f"The bot `{self._name}` takes no POST at that address. Check `url` and `api_key_env` under "
+                f"[bots.{self._name}]. HTTP {status}{output_end('reply', text)}"
+            )
+        if status >= 400:
+            raise self._crashed(f"answered HTTP {status}", "reply", text)
+        return text, ""
+
+    def _charge(self, output: str, bill: AttemptBill) -> None:
+        """A bot that fails may still say what it has spent."""
+        if (cost := self._reported_in(output)) is not None:
+            bill.unused_reply = Reply(text="", cost_usd=cost)
+
+    def _crashed(self, how: str, label: str, output: str) -> CallFailure:
+        self._time_outs = 0
+        return CallFailure("exception", f"the bot {how}{output_end(label, output)}")
+
+    def _timed_out(self, stderr: str) -> Exception:
+        self._time_outs += 1
+        advice = f"To allow more, raise bots.{self._name}.timeout_seconds{output_end('stderr', stderr)}"
+        if self._time_outs >= max(_TIME_OUTS_IN_A_ROW, 2 * self._bot.concurrency):
+            return ModelUnavailable(
+                f"The bot `{self._name}` ran out of time {self._time_outs} times in a row. {advice}"
+            )
+        return CallFailure("timeout", f"the bot gave no answer in {self._bot.timeout_seconds:g} s. {advice}")
+
+    def _cost_of(self, output: str) -> float | None:
+        reported = self._reported_in(output)
+        return self._bot.usd_per_case if reported is None else reported
+
+    def _reported_in(self, output: str) -> float | None:
+        with suppress(InvalidAnswer):
+            return reported_cost(answer_in(output))
+        return None
+
+    def _stderr(self, output: bytes) -> str:
+        """It holds no answer, so even a secret that is short or a common word can be taken out of it."""
+        text = _text(output)
+        for value in self._given_secrets:
+            text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", MARK, text)
+        return text[-_STORED_STDERR_CHARACTERS:]
+
+    def _withheld_in(self, output: str) -> str:
+        """Advice for a bot that failed and spoke of a variable that it was not given."""
+        withheld = os.environ.keys() - self._environment.keys()
+        if not (missed := sorted(withheld.intersection(re.findall(r"\w+", output)))):
+            return ""
+        listed = orjson.dumps([*self._bot.env, *missed]).decode()
+        return f"if it needs those secrets, set env = {listed} under [bots.{self._name}]"
+
+
+def _text(output: bytes) -> str:
+    """Redacted before anything cuts it short. A bot may also have keys from a file of its own."""
+    return without_issued_keys(redacted(output.decode(errors="replace")))
+
+
+def _declines(output: str) -> bool:
+    try:
+        return not gives_an_answer(answer_in(output))
+    except InvalidAnswer:
+        return True
+
+
+def _too_long(stderr: str) -> CallFailure:
+    return CallFailure("cut_off", f"the bot wrote more than {MOST_ANSWER_BYTES:,} bytes{output_end('stderr', stderr)}")
