@@ -138,7 +138,7 @@ class _Run:
         with research.step():
             await research.measure_relevance()
         self._announce(research)
-        rows = snapshot_store.rows_of(research, self.home.now(), "sandbox" if self.home.synthetic else "capture")
+        rows = snapshot_store.rows_of(research, self.home.now(), self.home.capture_origin)
         self.unwritten.append(rows)
         self.taken.added.update(pipeline for row in rows[SNAPSHOTS] if row["usable"])
         return research

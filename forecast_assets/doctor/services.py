@@ -37,7 +37,8 @@ def service_checks(home: Home, caps: Sequence[Cap]) -> dict[str, Callable[[], st
         checks["embeddings"] = partial(_embeddings, home, caps)
         if os.environ.get(settings.context.safe_browsing.api_key_env):
             checks["safe-browsing"] = lambda: asyncio.run(_safe_browsing(home))
-    if not home.synthetic:
+    # A sandbox reaches nothing beyond this machine.
+    if home.capture_origin == "capture":
         checks["forecastbench"] = partial(_forecastbench, imports.forecastbench_url.rstrip("/"))
         checks["forecast-sets"] = partial(_download, imports.forecast_sets_url, b"\x1f\x8b", "forecast_sets_url")
         checks["prophet-arena"] = partial(_download, imports.prophet_arena_url, b"event_ticker", "prophet_arena_url")

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.exports.dictionary import is_internal
+from forecast_assets.exports.dictionary import is_history
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
 from forecast_assets.settings.section import nearest
@@ -16,7 +16,7 @@ from forecast_assets.store.sql import literal, quoted
 from forecast_assets.store.user_sql import explained
 
 # One of DuckDB's row groups, which it then writes straight to the file.
-_BATCH_ROWS = 122_880
+_ROW_GROUP_ROWS = 122_880
 
 
 def export_database(home: Home, out: Path, names: Sequence[str] = ()) -> int:
@@ -24,7 +24,7 @@ def export_database(home: Home, out: Path, names: Sequence[str] = ()) -> int:
     views = home.store.views
     for name in set(names) - views.keys():
         raise ForecastError(f"There is no view `{name}`. {nearest(name, views)}")
-    chosen = [views[name] for name in names or views if names or not is_internal(name)]
+    chosen = [views[name] for name in names or views if names or not is_history(name)]
     with (
         explained("The export failed"),
         drafting(home, out) as draft,
@@ -39,8 +39,8 @@ def export_database(home: Home, out: Path, names: Sequence[str] = ()) -> int:
             table, comments = f"standalone.{view.name}", view.comments
             connection.execute(f"CREATE TABLE {table} AS FROM {view.name} LIMIT 0")
             with connection.cursor() as writer:
-                for batch in connection.view(view.name).to_arrow_reader(_BATCH_ROWS):
-                    writer.register("rows", without_secrets(batch)).execute(f"INSERT INTO {table} FROM rows")
+                for chunk in connection.view(view.name).to_arrow_reader(_ROW_GROUP_ROWS):
+                    writer.register("rows", without_secrets(chunk)).execute(f"INSERT INTO {table} FROM rows")
             statements = [f"COMMENT ON TABLE {table} IS {literal(view.doc)}"]
             statements += [
                 f"COMMENT ON COLUMN {table}.{quoted([column])} IS {literal(comments[column])}"

@@ -31,13 +31,13 @@ in which `withdrawn` marks the rows of undone imports. Most views also have thes
 """
 
 
-def is_internal(view: str) -> bool:
+def is_history(view: str) -> bool:
     return view.removesuffix("_history") in all_tables() and view.endswith("_history")
 
 
 def data_dictionary(database: Database) -> str:
     """As Markdown. It depends on the release alone, and not on what the archive holds."""
-    others = sorted(name for name in database.views if name not in _FIRST and not is_internal(name))
+    others = sorted(name for name in database.views if name not in _FIRST and not is_history(name))
     views = [database.views[name] for name in (*_FIRST, *others)]
     shared = {column.name: column.doc for column in BOOKKEEPING}
     parts = [

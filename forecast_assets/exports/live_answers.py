@@ -42,7 +42,7 @@ def answers_of(prediction: Prediction) -> list[Row]:
     `status` is ok, failed, skipped, stale or not_run. `crowd` has the form of `probabilities` or of `quantiles`.
     """
     store, names = prediction.home.store, list(prediction.named)
-    current = {row["forecaster"]: row["version"] for row in store.rows("FROM current_forecasters")}
+    current = {name: row["version"] for name, row in store.current_forecasters().items()}
     # A derived forecaster's stored version also covers its members'. Any other may have stored nothing yet.
     made = prediction.forecasters
     versions = [current.get(name) if made[name].members else made[name].version for name in names]

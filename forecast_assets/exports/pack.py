@@ -1,4 +1,4 @@
-"""Writes a backtest pack. What may not be shared is left out unless asked for, and the card says so."""
+"""Writes a backtest pack and its dataset card. What may not be shared is left out unless asked for."""
 
 import hashlib
 import zipfile
@@ -8,7 +8,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.exports.dataset_card import dataset_card
 from forecast_assets.exports.pack_format import (
     CARD,
     MANIFEST,
@@ -21,11 +20,13 @@ from forecast_assets.exports.pack_format import (
 from forecast_assets.exports.tables import write_parquet
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
-from forecast_assets.imports.options import counted
+from forecast_assets.imports.credits import CREDITS
 from forecast_assets.store.manifests import FileListing, Manifest, hash_in
-from forecast_assets.store.schema import Table
+from forecast_assets.store.schema import Row, Table
 from forecast_assets.store.sql import quoted
 from forecast_assets.store.store import Store
+from forecast_assets.utils.phrases import counted
+from forecast_assets.utils.safe_text import markdown_table
 
 # Their terms limit redistribution. What ForecastBench publishes about them is under its own licence.
 RESTRICTED_SOURCES = ("kalshi", "metaculus", "polymarket")
@@ -49,6 +50,17 @@ _ASKED = """
     )
     SELECT *, bool_or(event_id IN (FROM barred)) OVER (PARTITION BY market_id) AS barred FROM asked
 """
+_SOURCES = """
+    SELECT source, origin, count(*) AS cases, count(DISTINCT event_id) AS events, count(outcome) AS settled,
+        min(as_of)::DATE AS first, max(as_of)::DATE AS last
+    FROM case_outcomes SEMI JOIN packed USING (market_id) GROUP BY ALL ORDER BY ALL
+"""
+_TERMS = {
+    "kalshi": "Kalshi's data terms restrict sharing and AI use. Get its consent before you pass this pack on.",
+    "polymarket": "Polymarket's terms restrict redistribution. Get its agreement before you pass this pack on.",
+    "metaculus": "Metaculus requires written permission to train or evaluate AI models on its data.",
+    "manifold": "Manifold allows academic, personal and non-commercial use. Commercial AI training needs its licence.",
+}
 
 
 @dataclass(frozen=True)
@@ -70,14 +82,14 @@ def export_pack(home: Home, out: Path, choices: PackChoices) -> PackManifest:
         rows = {table.name: selection.write(table, folder / file_of(table.name)) for table in selection.tables}
         manifest = PackManifest(
             created_at=home.now(),
-            synthetic=home.synthetic,
+            from_sandbox=home.capture_origin == "sandbox",
             settings=deciding_settings(home.settings),
             seal_heads=_copy_seals(home.store, folder),
             left_out=selection.left_out,
             rows=rows,
             files={},
         )
-        (folder / CARD).write_text(dataset_card(home.store, manifest, selection.markets), encoding="utf-8")
+        (folder / CARD).write_text(_dataset_card(home, manifest, selection.markets), encoding="utf-8")
         names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
         manifest = manifest.model_copy(update={"files": {name: _sha256(folder / name) for name in names}})
         (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
@@ -105,8 +117,10 @@ class _Selection:
         if self.left_out:
             dropped = [table.name for table in tables if table.name not in _SEPARABLE and store.files.of(table)]
             tables = [table for table in tables if table.name in _SEPARABLE]
-            self.left_out += [f"The tables that may quote what is left out: {', '.join(dropped)}."] * bool(dropped)
-        self.left_out += [] if choices.forecasts else ["Forecasts, and the model calls behind them."]
+            if dropped:
+                self.left_out.append(f"The tables that may quote what is left out: {', '.join(dropped)}.")
+        if not choices.forecasts:
+            self.left_out.append("Forecasts, and the model calls behind them.")
         self.tables = tables
 
     def _restricted(self, asked: pa.Table) -> list[str]:
@@ -175,3 +189,58 @@ def _copy_seals(store: Store, folder: Path) -> list[str]:
 def _sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def _dataset_card(home: Home, manifest: PackManifest, markets: pa.Table) -> str:
+    """The pack's README: what it holds, what it leaves out, and whose data it is."""
+    sources = home.store.rows(_SOURCES, packed=markets)
+    tables = packable_tables()
+    files = ((file_of(name), f"{rows:,}", tables[name].doc) for name, rows in manifest.rows.items() if rows)
+    heads = ", ".join(f"`{head}`" for head in manifest.seal_heads) or "none: the archive was not sealed"
+    return "\n\n".join(
+        [
+            f"# Backtest pack\n\n{home.banner}".rstrip(),
+            "Questions as they stood at fixed instants, with the prices and evidence known then, and their outcomes. "
+            f"Made by forecast-assets on {manifest.created_at:%Y-%m-%d}. `forecast import pack PATH` restores it.",
+            "## Cases",
+            markdown_table(
+                ("source", "origin", "cases", "events", "with an outcome", "first as_of", "last as_of"),
+                (list(row.values()) for row in sources),
+            ),
+            "## Files",
+            markdown_table(("file", "rows", "one row is"), files),
+            "Times are UTC. Each column's description is in its Parquet metadata.",
+            "## Left out",
+            _bullets(manifest.left_out) or "Nothing. Restored, it gives the same prompts, scores and leaderboard.",
+            "Superseded rows, and markets that have no case, are never packed. A snapshot whose text is left out "
+            "stays as an empty row of the pipeline `withheld`: its leaks still exclude cases, but prompts that used it "
+            "differ.",
+            "## Terms and credit",
+            _bullets(_terms(home.store.rows("SELECT DISTINCT source, origin FROM packed", packed=markets), manifest)),
+            "## Seals",
+            f"The head of the archive's chain: {heads}. The files in `seals/` list the hashes of the original record "
+            "files, from which these tables were drawn. `manifest.json` lists the hashes of this pack's own files. "
+            "They show damage, but not who made the pack: trust its forecasts as far as you trust its maker.\n",
+        ]
+    )
+
+
+def _terms(sources: list[Row], manifest: PackManifest) -> list[str]:
+    if manifest.from_sandbox:
+        return ["Invented data, free of any third party's terms."]
+    terms = []
+    if any(row["origin"] == "forecastbench" for row in sources):
+        terms.append(f"{CREDITS['forecastbench']} It was reshaped, and may be passed on only under that licence.")
+    if any(row["origin"] == "prophet-arena" for row in sources):
+        terms.append(f"{CREDITS['prophet-arena']} It was reshaped.")
+    own = {row["source"] for row in sources if row["origin"] != "forecastbench"}
+    terms += [text for source, text in _TERMS.items() if source in own]
+    if any(row["origin"] == "user" for row in sources):
+        terms.append("Rows of the origin `user` come from the maker's own files, under the maker's terms.")
+    if manifest.rows["snapshots"]:
+        terms.append("Snapshots summarise or quote web pages, whose publishers keep their rights.")
+    return terms or ["The sources' own terms apply."]
+
+
+def _bullets(items: list[str]) -> str:
+    return "\n".join(f"- {item}" for item in items)

@@ -12,11 +12,17 @@ from pydantic import ValidationError
 from forecast_assets.backtesting.rereading import correct_stored_answers
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
-from forecast_assets.exports.pack_format import WITHHELD, PackManifest, Values, deciding_settings, packable_tables
-from forecast_assets.exports.pack_reading import read_pack
+from forecast_assets.exports.pack_format import (
+    WITHHELD,
+    PackManifest,
+    Values,
+    deciding_settings,
+    packable_tables,
+    read_pack,
+)
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.imports.change import Change
-from forecast_assets.imports.options import Imported, counted
+from forecast_assets.imports.options import Imported
 from forecast_assets.imports.user_files import importing
 from forecast_assets.settings import FILE_NAME, Settings, load_settings
 from forecast_assets.settings.section import explain
@@ -30,8 +36,9 @@ from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.store.tables.markets import MARKETS
 from forecast_assets.utils.clock import utc_now
+from forecast_assets.utils.phrases import counted
 
-_NOT_FROM_A_PACK = "batch_id NOT IN (SELECT batch FROM batches WHERE kind = 'pack')"
+_PACKS = "SELECT batch FROM batches WHERE kind = 'pack'"
 
 
 def import_pack(home: Home, path: Path, dry_run: bool = False) -> Imported:
@@ -41,25 +48,25 @@ def import_pack(home: Home, path: Path, dry_run: bool = False) -> Imported:
         versions = found.get(FORECASTERS.name)
         tables = {table: _checked(store, table, found.get(name)) for name, table in packable_tables().items()}
         cases = tables.pop(CASES)
-        synthetic = manifest.synthetic or "sandbox" in tables[MARKETS]["origin"].unique().to_pylist()
+        from_sandbox = manifest.from_sandbox or "sandbox" in tables[MARKETS]["origin"].unique().to_pylist()
         fresh = not store.files.of(MARKETS) and not store.files.of(SNAPSHOTS)
-        _refuse_mixing(home, synthetic, fresh)
+        _refuse_mixing(home, from_sandbox, fresh)
         _refuse_other_questions(store, tables[MARKETS])
         settings = _differing_settings(home, manifest)
 
         summary = f"{counted(cases.num_rows, 'case')} and {counted(manifest.rows.get('forecasts', 0), 'forecast')}"
-        change = Change(summary, {table: _not_ours(store, table, rows) for table, rows in tables.items()})
+        change = Change(summary, {table: _without_own_rows(store, table, rows) for table, rows in tables.items()})
         if versions is not None:
             _add_earlier_versions(store, change, versions.to_pylist())
         change.notes += [f"Left out by its maker: {' '.join(what.split())[:300]}" for what in manifest.left_out[:20]]
         if dry_run:
             return change.apply(store, "pack", label, dry_run=True)
-        if synthetic and not home.synthetic:
+        if from_sandbox and home.capture_origin != "sandbox":
             ahead = max(0.0, (manifest.created_at - utc_now()).total_seconds())
             write_whole(home.path / SANDBOX_FILE, json.dumps({"offset_seconds": ahead}).encode())
-            change.notes.append("SYNTHETIC: the pack comes from the sandbox, and this home is now marked as one.")
+            change.notes.append(f"{home.banner} The pack comes from the sandbox, and this home is now marked as one.")
         done = change.apply(store, "pack", label, dry_run=False)
-    done.notes += _adopt(home, settings, fresh) + _compare_cases(home, cases)
+    done.notes += _adopt_settings(home, settings, fresh) + _compare_cases(home, cases)
     # An earlier release may have made the pack.
     correct_stored_answers(home, again=True)
     return done
@@ -79,11 +86,12 @@ def _checked(store: Store, table: Table, rows: pa.Table | None) -> pa.Table:
     return rows.set_column(rows.column_names.index("origin"), "origin", origin)
 
 
-def _refuse_mixing(home: Home, synthetic: bool, fresh: bool) -> None:
-    if home.synthetic and not synthetic:
+def _refuse_mixing(home: Home, from_sandbox: bool, fresh: bool) -> None:
+    into_sandbox = home.capture_origin == "sandbox"
+    if into_sandbox and not from_sandbox:
         raise ForecastError("it holds real data, and this home belongs to the sandbox. Set FORECAST_HOME to another.")
-    if synthetic and not home.synthetic and not fresh:
-        raise ForecastError("it is synthetic, and this home holds real data. Set FORECAST_HOME to an empty folder.")
+    if from_sandbox and not into_sandbox and not fresh:
+        raise ForecastError("its data is invented, and this home's is real. Set FORECAST_HOME to an empty folder.")
 
 
 def _refuse_other_questions(store: Store, markets: pa.Table) -> None:
@@ -102,10 +110,10 @@ def _refuse_other_questions(store: Store, markets: pa.Table) -> None:
         )
 
 
-def _not_ours(store: Store, table: Table, rows: pa.Table) -> pa.Table:
+def _without_own_rows(store: Store, table: Table, rows: pa.Table) -> pa.Table:
     if not rows.num_rows or not store.files.of(table):
         return rows
-    ours = f"SELECT {quoted(table.key)} FROM {table.name}_history WHERE NOT withdrawn AND {_NOT_FROM_A_PACK}"
+    ours = f"SELECT {quoted(table.key)} FROM {table.name}_history WHERE NOT withdrawn AND batch_id NOT IN ({_PACKS})"
     sql = f"FROM theirs ANTI JOIN ({ours}) USING ({quoted(table.key)})"
     if table is SNAPSHOTS:
         with_text = "SELECT snapshot_id FROM snapshot_texts WHERE text <> ''"
@@ -115,8 +123,8 @@ def _not_ours(store: Store, table: Table, rows: pa.Table) -> pa.Table:
 
 def _add_earlier_versions(store: Store, change: Change, theirs: list[dict[str, Any]]) -> None:
     """A forecaster's last row is its current version, so its other versions are written first, one at a time."""
-    ours = store.rows(f"SELECT * EXCLUDE (recorded_at, batch_id) FROM current_forecasters WHERE {_NOT_FROM_A_PACK}")
-    kept = {row["forecaster"]: row for row in ours}
+    packs = {row["batch"] for row in store.rows(_PACKS)}
+    kept = {name: row for name, row in store.current_forecasters().items() if row["batch_id"] not in packs}
     current = {row["forecaster"]: row for row in theirs} | kept
     known = {(row["forecaster"], row["version"]) for row in store.rows("SELECT forecaster, version FROM forecasters")}
     rounds: defaultdict[int, list[dict[str, Any]]] = defaultdict(list)
@@ -147,7 +155,7 @@ def _differing_settings(home: Home, manifest: PackManifest) -> Values:
     return {table: {key: valid[table][key] for key in values} for table, values in differing.items() if values}
 
 
-def _adopt(home: Home, settings: Values, fresh: bool) -> list[str]:
+def _adopt_settings(home: Home, settings: Values, fresh: bool) -> list[str]:
     """A new home takes the pack's settings. Any other is told how they differ."""
     tables = [
         [f"[{name}]", *(f"{k} = {json.dumps(v)}" for k, v in values.items())] for name, values in settings.items()
@@ -169,6 +177,6 @@ def _compare_cases(home: Home, theirs: pa.Table) -> list[str]:
     different = home.store.value(
         "SELECT count(*) FROM theirs ANTI JOIN built_cases USING (case_id, context_hash)", theirs=theirs
     )
-    return [f"Not as in the pack, because of this home's settings or records: {counted(different, 'case')}."] * bool(
-        different
-    )
+    if not different:
+        return []
+    return [f"Not as in the pack, because of this home's settings or records: {counted(different, 'case')}."]

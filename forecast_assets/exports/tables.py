@@ -28,7 +28,7 @@ from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.progress import notice
 from forecast_assets.utils.safe_text import spreadsheet_safe
 
-_BATCH_ROWS = 50_000
+_CHUNK_ROWS = 50_000
 SHEET_ROWS = 1_048_575
 TYPESET_ROWS = 100_000
 CELL_CHARACTERS = 32_767
@@ -48,39 +48,39 @@ def export_table(home: Home, what: str, out: Path, form: str) -> int:
     with explained("The query failed"), drafting(home, out) as draft:
         require_one_query(sql)
         with home.store.session(sql) as session:
-            reader = session.sql(sql).to_arrow_reader(_BATCH_ROWS)
+            reader = session.sql(sql).to_arrow_reader(_CHUNK_ROWS)
             fields = [f.with_metadata({"doc": comments[f.name]}) if f.name in comments else f for f in reader.schema]
             return _WRITERS[form](draft, pa.schema(fields), iter(reader))
 
 
-def write_parquet(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+def write_parquet(path: Path, schema: pa.Schema, chunks: Iterator[pa.RecordBatch]) -> int:
     count = 0
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        for batch in batches:
-            writer.write_batch(without_secrets(batch).cast(schema))
-            count += batch.num_rows
+        for chunk in chunks:
+            writer.write_batch(without_secrets(chunk).cast(schema))
+            count += chunk.num_rows
     return count
 
 
-def write_csv(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+def write_csv(path: Path, schema: pa.Schema, chunks: Iterator[pa.RecordBatch]) -> int:
     count = 0
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(spreadsheet_safe, schema.names))
-        for batch in batches:
-            writer.writerows(_rows(batch, spreadsheet_safe))
-            count += batch.num_rows
+        for chunk in chunks:
+            writer.writerows(_rows(chunk, spreadsheet_safe))
+            count += chunk.num_rows
     return count
 
 
-def _write_xlsx(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+def _write_xlsx(path: Path, schema: pa.Schema, chunks: Iterator[pa.RecordBatch]) -> int:
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
 
     kept, count, cut = [], 0, 0
-    for batch in batches:
-        kept.append(batch)
-        if (count := count + batch.num_rows) > SHEET_ROWS:
+    for chunk in chunks:
+        kept.append(chunk)
+        if (count := count + chunk.num_rows) > SHEET_ROWS:
             raise ForecastError(f"A worksheet holds {SHEET_ROWS:,} rows, and there are more. Use CSV or Parquet.")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("data")
@@ -101,7 +101,7 @@ def _write_xlsx(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
         return made
 
     sheet.append([cell(name) for name in schema.names])
-    for row in (row for batch in kept for row in _rows(batch, cell)):
+    for row in (row for chunk in kept for row in _rows(chunk, cell)):
         sheet.append(row)
     book.save(path)
     if cut:
@@ -111,18 +111,18 @@ def _write_xlsx(path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]
     return count
 
 
-def _write_typeset(form: str, path: Path, schema: pa.Schema, batches: Iterator[pa.RecordBatch]) -> int:
+def _write_typeset(form: str, path: Path, schema: pa.Schema, chunks: Iterator[pa.RecordBatch]) -> int:
     rows: list[tuple[Any, ...]] = []
-    for batch in batches:
-        if len(rows) + batch.num_rows > TYPESET_ROWS:
+    for chunk in chunks:
+        if len(rows) + chunk.num_rows > TYPESET_ROWS:
             raise ForecastError(f"A table to read holds at most {TYPESET_ROWS:,} rows. Add a LIMIT, or use CSV.")
-        rows += _rows(batch, lambda value: value)
+        rows += _rows(chunk, lambda value: value)
     path.write_bytes(typeset_table(form, schema.names, rows).encode())
     return len(rows)
 
 
-def _rows(batch: pa.RecordBatch, cell: Callable[[Any], Any]) -> Iterator[tuple[Any, ...]]:
-    columns = without_secrets(batch).columns
+def _rows(chunk: pa.RecordBatch, cell: Callable[[Any], Any]) -> Iterator[tuple[Any, ...]]:
+    columns = without_secrets(chunk).columns
     return zip(*(map(cell, map(_scalar, column.to_pylist())) for column in columns), strict=True)
 
 

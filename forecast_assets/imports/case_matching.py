@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from forecast_assets.cases.building import CASE_ID_SQL
 from forecast_assets.imports.columns import listed, may_be_made_at
-from forecast_assets.imports.options import counted
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
+from forecast_assets.utils.phrases import counted
 
 # A choice that is made of an exclusive event has a case, but no row of its own in case_times.
 _ASKED = f"""

@@ -15,13 +15,13 @@ from forecast_assets.imports.case_matching import CaseMatching
 from forecast_assets.imports.change import Change, refuse_conflicts
 from forecast_assets.imports.faults import report
 from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION, IMPORTED_VERSION
-from forecast_assets.imports.options import counted
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.imports.typed_forecasts import AnswerCells, as_probability_of_yes, typed_answers, typed_markets
 from forecast_assets.store.schema import FLOAT
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.utils.phrases import counted
 
 
 def plan_forecasts(home: Home, sheet: Sheet, label: str) -> Change:

@@ -4,8 +4,9 @@ from typing import Any
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.options import Imported, counted
+from forecast_assets.imports.options import Imported
 from forecast_assets.store.store import Store
+from forecast_assets.utils.phrases import counted
 
 KINDS = ("questions", "forecasts", "snapshots", "pack", "forecastbench", "prophet-arena", "documents", "wikipedia")
 

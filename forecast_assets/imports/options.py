@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 from pydantic import AliasChoices, BaseModel, Field, ValidationError
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.utils.phrases import counted
 
 
 class ImportOptions(BaseModel, frozen=True, extra="forbid"):
@@ -65,7 +66,3 @@ def raise_if_refused(done: Sequence[Imported]) -> None:
         raise ForecastError(
             "\n".join([f"{len(errors):,} of {counted(len(done), 'file')} cannot be imported.", *errors])
         )
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

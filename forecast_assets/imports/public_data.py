@@ -7,11 +7,8 @@ from typing import Any
 
 from filelock import FileLock
 
-from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.markets.exchange import Listing
 from forecast_assets.markets.ladders import rungs_of
-from forecast_assets.markets.quotes import Quote
 from forecast_assets.utils.phrases import counted
 
 # What reading a field of the wrong type or form raises.
@@ -48,8 +45,7 @@ class Skipped:
 @contextmanager
 def importing_real_data(home: Home) -> Iterator[None]:
     """Imports take turns, since each builds on what is stored."""
-    if home.synthetic:
-        raise ForecastError("This home belongs to the sandbox, and real data stays out of it. Set FORECAST_HOME.")
+    home.require_real_data()
     _ = home.store
     with FileLock(home.data / ".import.lock"):
         yield
@@ -70,10 +66,7 @@ def probability_of(value: Any, what: str) -> float:
 
 def mark_ladder(wordings: Sequence[dict[str, Any]]) -> str:
     """Give an event's rows of `markets` their rungs, if they form a ladder, and return the event's kind."""
-    unknown: dict[str, Any] = {"key": "", "event_key": "", "event_title": "", "rules": None, "quote": Quote(None)}
-    rungs = rungs_of(
-        [Listing(question=w["question"], close_at=w["close_at"], is_open=True, **unknown) for w in wordings]
-    )
+    rungs = rungs_of([row["question"] for row in wordings], [row["close_at"] for row in wordings])
     for wording, rung in zip(wordings, rungs or (), strict=False):
         wording["rung"] = rung
     return "ladder" if rungs else "non_exclusive"

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 
 from forecast_assets.imports import values
 from forecast_assets.imports.change import ORIGIN, Change, corrected_batches, refuse_conflicts, stored_labels
-from forecast_assets.imports.options import counted
 from forecast_assets.imports.question_forms import FORM_CELLS, FORM_COLUMNS, read_forms
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.schema import TEXT, TIME
@@ -15,6 +14,7 @@ from forecast_assets.store.store import Store
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS
 from forecast_assets.utils.clock import zoneless
+from forecast_assets.utils.phrases import counted
 
 _PER_CASE = ("question", "event", "rules", "background", "domain", "url", "close_at", "price")
 _PER_EVENT = ("event_title", "event_kind")

@@ -16,10 +16,11 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.imports import dates, limits, values
 from forecast_assets.imports.columns import Matcher, listed
 from forecast_assets.imports.faults import Fault, kind_of, report
-from forecast_assets.imports.options import ImportOptions, counted
+from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers.grid import Grid, cleaned
 from forecast_assets.store.schema import BOOL, FLOAT, TEXT, TIME
 from forecast_assets.store.views.corpus import UNSET_TIMES
+from forecast_assets.utils.phrases import counted
 
 _DATE_COLUMNS = ("as_of", "made_at", "resolved_at", "close_at", "captured_at", "range_min", "range_max")
 _NUMBER_COLUMNS = ("range_min", "range_max", "outcome", "value", "price", "probability", "quantile", "cost_usd")

@@ -6,10 +6,10 @@ import pyarrow as pa
 
 from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.imports.change import ORIGIN, Change, corrected_batches, stored_labels
-from forecast_assets.imports.options import counted
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.context import SNAPSHOTS
+from forecast_assets.utils.phrases import counted
 
 PIPELINE = "imported"
 

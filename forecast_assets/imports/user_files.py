@@ -15,7 +15,7 @@ from forecast_assets.imports.change import Change
 from forecast_assets.imports.columns import LAYOUTS, Matcher
 from forecast_assets.imports.faults import fault_lines, write_skipped
 from forecast_assets.imports.forecasts import forecasts_change, plan_forecasts
-from forecast_assets.imports.options import Imported, ImportOptions, counted
+from forecast_assets.imports.options import Imported, ImportOptions
 from forecast_assets.imports.question_forms import with_type_column
 from forecast_assets.imports.questions import plan_questions
 from forecast_assets.imports.readers import read_grid
@@ -25,6 +25,7 @@ from forecast_assets.imports.snapshots import plan_snapshots
 from forecast_assets.imports.submissions import read_submission
 from forecast_assets.imports.whole_answers import with_objects_whole
 from forecast_assets.imports.wide import long_sheet
+from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.unicode import valid_text
 
 _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", ".xlsm", ".xls", ".gz")
@@ -84,8 +85,7 @@ def import_file(
 
 
 def _require_usable(home: Home, options: ImportOptions) -> None:
-    if home.synthetic:
-        raise ForecastError("This home belongs to the sandbox, and real data stays out of it. Set FORECAST_HOME.")
+    home.require_real_data()
     if not re.fullmatch(r"\w[\w.-]{0,63}", options.source):
         raise ForecastError(f"--source takes letters, digits, dots, dashes and underscores, not {options.source!r}.")
 

@@ -21,7 +21,7 @@ def report_failure(home: Home, job: str, run_id: str, error: str) -> bool:
 def post_alert(home: Home, text: str, **fields: Any) -> bool:
     """POST a message and further JSON fields to the webhook, if there is one. Returns whether it was delivered."""
     text, fields = redacted((text, fields))
-    text = f"forecast-assets{' (synthetic)' if home.synthetic else ''}: {text}"[:1500]
+    text = " ".join(filter(None, ("forecast-assets:", home.banner, text)))[:1500]
     # Chat services show `text`, and would read <!channel> in an exchange's error as a mention.
     body = {"text": html.escape(text, quote=False), **fields}
     return _send("webhook", webhook_url(home), body)
@@ -41,7 +41,7 @@ def heartbeat_url(home: Home) -> str | None:
 
 def _from_environment(home: Home, variable: str) -> str | None:
     # A sandbox started from the same shell must not tell the real archive's monitor that all is well.
-    return None if home.synthetic else os.environ.get(variable)
+    return os.environ.get(variable) if home.capture_origin == "capture" else None
 
 
 def _send(what: str, url: str | None, body: dict[str, Any] | None = None) -> bool:

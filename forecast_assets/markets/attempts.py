@@ -9,8 +9,14 @@ from filelock import FileLock
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.markets.sources import ExchangeSession, open_source, origin_of
+from forecast_assets.markets.sources import ExchangeSession, open_source
 from forecast_assets.store.tables.capture import CAPTURE_ATTEMPTS, REJECTS
+
+# By the origin of the rows that do not belong in the home.
+_MIXED = {
+    "capture": "holds real markets but is marked as a sandbox",
+    "sandbox": "holds invented markets but has lost its sandbox.json",
+}
 
 
 @dataclass
@@ -33,7 +39,7 @@ def attempt_each(
     work: Callable[[ExchangeSession, Attempt], None],
     skip_complete: bool = False,
 ) -> list[Attempt]:
-    refuse_mixed_home(home)
+    _refuse_mixed_home(home)
     attempts = []
     for name in names:
         # Two at once would double the requests, and follow twice the day's quota of events.
@@ -65,11 +71,10 @@ def failures(attempts: Iterable[Attempt]) -> str:
     return "\n".join(f"{attempt.source} is incomplete: {attempt.error}" for attempt in attempts if attempt.error)
 
 
-def refuse_mixed_home(home: Home) -> None:
-    other = "capture" if home.synthetic else "sandbox"
-    if home.store.value("SELECT true FROM capture_attempts_history WHERE origin = ? AND seen > 0 LIMIT 1", [other]):
-        kinds = ("real", "is marked as a sandbox") if home.synthetic else ("synthetic", "has lost its sandbox.json")
-        raise ForecastError(f"{home.path} holds {kinds[0]} markets but {kinds[1]}. The two kinds of data never mix.")
+def _refuse_mixed_home(home: Home) -> None:
+    sql = "SELECT origin FROM capture_attempts_history WHERE origin <> ? AND seen > 0 LIMIT 1"
+    if other := home.store.value(sql, [home.capture_origin]):
+        raise ForecastError(f"{home.path} {_MIXED[other]}. The two kinds of data never mix.")
 
 
 def _attempt(home: Home, attempt: Attempt, work: Callable[[ExchangeSession, Attempt], None]) -> Attempt:
@@ -87,5 +92,5 @@ def _attempt(home: Home, attempt: Attempt, work: Callable[[ExchangeSession, Atte
         traceback.print_exc()
         attempt.error = f"{type(error).__name__}: {error}"
     home.store.add(REJECTS, rejects)
-    home.store.add(CAPTURE_ATTEMPTS, [asdict(attempt) | {"complete": not attempt.error, "origin": origin_of(home)}])
+    home.store.add(CAPTURE_ATTEMPTS, [asdict(attempt) | {"complete": not attempt.error, "origin": home.capture_origin}])
     return attempt

@@ -6,12 +6,10 @@ from collections.abc import Iterable
 from forecast_assets.home import Home
 from forecast_assets.markets.attempts import Attempt, attempt_each
 from forecast_assets.markets.domains import domain_of
-from forecast_assets.markets.exchange import ExchangeError
-from forecast_assets.markets.filters import Event, by_event, passes
-from forecast_assets.markets.following import Following
-from forecast_assets.markets.quotes import NO_QUOTE
+from forecast_assets.markets.exchange import NO_QUOTE, ExchangeError
+from forecast_assets.markets.following import Following, passes_filters
 from forecast_assets.markets.recording import StoredDetails, save_quotes, save_wordings, stored_details
-from forecast_assets.markets.sources import ExchangeSession, Reading, origin_of
+from forecast_assets.markets.sources import Event, ExchangeSession, Reading, by_event
 from forecast_assets.settings.capture import Filters
 from forecast_assets.utils.clock import start_of, zoneless
 from forecast_assets.utils.progress import track
@@ -63,7 +61,9 @@ def _record(source: ExchangeSession, attempt: Attempt, listed: dict[str, Reading
     for event in events.values():
         _assign_domain(event, known)
     filters = _filters(home, source.name)
-    events = {key: event for key, event in events.items() if key in following.followed_on or passes(event, filters)}
+    events = {
+        key: event for key, event in events.items() if key in following.followed_on or passes_filters(event, filters)
+    }
 
     # A draw from part of a list would favour whatever the exchange lists first.
     if whole:
@@ -133,6 +133,6 @@ def _rules_allowance(source: ExchangeSession) -> int:
             WHERE source = ? AND origin = ? AND rules IS NOT NULL GROUP BY market_id
         ) WHERE first >= ?
         """,
-        [source.name, origin_of(home), zoneless(start_of(home.now().date()))],
+        [source.name, home.capture_origin, zoneless(start_of(home.now().date()))],
     )
     return max(0, home.settings.capture.rules_per_day - read_today)

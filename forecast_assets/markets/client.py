@@ -39,25 +39,28 @@ class _NoAnswer(TemporaryError):
 
 
 class Client:
-    """Clients that name the same `rate_file` share one rate limit, in whatever process they run."""
+    """Clients that name the same `rate_file` share one rate limit, in whatever process they run.
+
+    `origin` is the home's `capture_origin`. A reply of any other origin is refused.
+    """
 
     def __init__(
         self,
         settings: SourceSettings,
         *,
-        synthetic: bool = False,
+        origin: str = "capture",
         token: str | None = None,
         rate_file: Path | None = None,
     ) -> None:
-        self._settings, self._synthetic, self._token = settings, synthetic, token
-        if synthetic and not is_loopback(settings.base_url):
+        self._settings, self._for_sandbox, self._token = settings, origin == "sandbox", token
+        if self._for_sandbox and not is_loopback(settings.base_url):
             raise ExchangeError("a sandbox's home takes no real data. Capture real markets in another home.")
         self._http = http_client(
             settings.base_url,
             base_url=settings.base_url,
             headers={"User-Agent": USER_AGENT} | ({"Authorization": f"Token {token}"} if token else {}),
             timeout=settings.timeout_seconds,
-            follow_redirects=not synthetic,
+            follow_redirects=not self._for_sandbox,
             verify=_certificates(),
         )
         self._limit = RateLimit(settings.requests_per_second and 1 / settings.requests_per_second, rate_file)
@@ -146,9 +149,9 @@ class Client:
         return response, b"".join(chunks)
 
     def _refuse_mixing(self, from_sandbox: bool) -> None:
-        if from_sandbox and not self._synthetic:
+        if from_sandbox and not self._for_sandbox:
             raise ExchangeError("base_url is the sandbox, whose invented markets belong only in the sandbox's home.")
-        if self._synthetic and not from_sandbox:
+        if self._for_sandbox and not from_sandbox:
             raise ExchangeError("base_url is not the sandbox, and a sandbox's home takes no other data.")
 
     def _excerpt(self, text: str) -> str:

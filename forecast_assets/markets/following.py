@@ -1,16 +1,15 @@
-"""Which events get cases and snapshots, and on which days."""
+"""Which events pass the filters, which of them are followed, and on which days those get cases and snapshots."""
 
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
+from math import inf
 from typing import Any
 
 from forecast_assets.home import Home
-from forecast_assets.markets.exchange import ExchangeError
-from forecast_assets.markets.filters import Event, last_close, passes
-from forecast_assets.markets.quotes import NO_QUOTE
+from forecast_assets.markets.exchange import NO_QUOTE, ExchangeError
 from forecast_assets.markets.recording import save_quotes
-from forecast_assets.markets.sources import Reading, open_source, origin_of
-from forecast_assets.settings.capture import FollowSettings
+from forecast_assets.markets.sources import Event, Reading, open_source
+from forecast_assets.settings.capture import Filters, FollowSettings
 from forecast_assets.store.tables.capture import FOLLOWED
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.utils.clock import as_utc, start_of, zoneless
@@ -76,13 +75,13 @@ class Following:
         candidates = {
             event_id: event[0].domain
             for event_id, event in events.items()
-            if places > 0 and event_id not in self.followed_on and passes(event, settings) and _askable(event)
+            if places > 0 and event_id not in self.followed_on and passes_filters(event, settings) and _askable(event)
         }
         for event_id in stratified(candidates, places, f"{settings.seed} {self.day}"):
             self.followed_on[event_id] = self.day
             self._drawn.append(
                 {"event_id": event_id, "source": self.source, "domain": candidates[event_id], "followed_on": self.day}
-                | {"close_at": last_close(events[event_id]), "origin": origin_of(self.home)}
+                | {"close_at": last_close(events[event_id]), "origin": self.home.capture_origin}
             )
 
     def due(self, events: dict[str, Event]) -> list[str]:
@@ -95,7 +94,7 @@ class Following:
 
     def save(self, due: Iterable[Event]) -> None:
         self.home.store.add(FOLLOWED, self._drawn)
-        about = {"origin": origin_of(self.home), "active": True}
+        about = {"origin": self.home.capture_origin, "active": True}
         times = [{"market_id": r.market_id, "as_of": _as_of(event)} | about for event in due for r in _askable(event)]
         self.home.store.add(CASE_TIMES, times)
 
@@ -108,7 +107,7 @@ class Following:
             FROM case_times t JOIN markets_history m USING (market_id, origin)
             WHERE source = ? AND origin = ? AND as_of = as_of::DATE GROUP BY event_id
             """,
-            [self.source, origin_of(self.home)],
+            [self.source, self.home.capture_origin],
         )
         return {row["event_id"]: [as_utc(instant) for instant in row["instants"]] for row in rows}
 
@@ -158,4 +157,30 @@ def _open_at(reading: Reading, moment: datetime) -> bool:
 
 def _asked_tonight(home: Home) -> list[dict[str, Any]]:
     as_of = zoneless(_midnight_after(home.now()))
-    return home.store.rows(_ASKED_TONIGHT, {"as_of": as_of, "origin": origin_of(home)})
+    return home.store.rows(_ASKED_TONIGHT, {"as_of": as_of, "origin": home.capture_origin})
+
+
+def passes_filters(event: Event, filters: Filters) -> bool:
+    """An event is taken or left whole, by its busiest market and its last close, so that none loses its siblings."""
+    if event[0].domain not in filters.domains or len(event) > (filters.max_event_markets or len(event)):
+        return False
+    if filters.min_days_to_close is not None or filters.max_days_to_close is not None:
+        close_at = last_close(event)
+        days = (close_at - event[0].read_at).total_seconds() / 86_400 if close_at else inf
+        if filters.min_days_to_close is not None and days < filters.min_days_to_close:
+            return False
+        if filters.max_days_to_close is not None and days > filters.max_days_to_close:
+            return False
+    return _reaches(event, "volume", filters.min_volume) and _reaches(event, "traders", filters.min_traders)
+
+
+def last_close(event: Event) -> datetime | None:
+    return max([reading.listing.close_at for reading in event if reading.listing.close_at], default=None)
+
+
+def _reaches(event: Event, figure: str, least: float) -> bool:
+    """Whether some market has that much, or none reports the figure."""
+    if not least:
+        return True
+    reported = [value for reading in event if (value := getattr(reading.listing, figure)) is not None]
+    return not reported or max(reported) >= least

@@ -6,7 +6,6 @@ from statistics import median
 from typing import Any
 
 from forecast_assets.home import Home
-from forecast_assets.markets.sources import origin_of
 from forecast_assets.utils.clock import as_utc
 
 # A day, and some slack for a machine that wakes late.
@@ -90,13 +89,13 @@ def disk_use(home: Home) -> tuple[int, int | None]:
     """The bytes of all records, and what a year of capture adds at the rate so far (None before the first day)."""
     store = home.store
     sizes = {name.rsplit("/", 1)[-1]: size for name, size in store.files.fs.du(store.files.root, total=False).items()}
-    # A capture's batch is one file, and is named after it.
+    # Capture writes one file for each batch_id, and names the file after it.
     written = " UNION ALL ".join(
         f"SELECT batch_id, min(known_at)::DATE AS day FROM {table}_history WHERE origin = $origin GROUP BY batch_id"
         for table in _DAILY_TABLES
     )
     per_day: dict[date, int] = {}
-    for row in store.rows(f"{written} ORDER BY day", {"origin": origin_of(home)}):
+    for row in store.rows(f"{written} ORDER BY day", {"origin": home.capture_origin}):
         per_day[row["day"]] = per_day.get(row["day"], 0) + sizes.get(f"{row['batch_id']}.parquet", 0)
     # The first day holds every open market's wording, and later days only the new ones.
     usual = list(per_day.values())[1:][-30:] or list(per_day.values())

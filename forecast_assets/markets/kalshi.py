@@ -4,9 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from forecast_assets.markets.client import Client, list_in
-from forecast_assets.markets.exchange import PENDING, Listing, Settlement
-from forecast_assets.markets.field_types import Amount, IsoTime, Probability, Record, Words, paragraphs
-from forecast_assets.markets.quotes import from_book
+from forecast_assets.markets.exchange import (
+    PENDING,
+    Amount,
+    IsoTime,
+    Listing,
+    Probability,
+    Record,
+    Settlement,
+    Words,
+    from_book,
+    paragraphs,
+)
 
 
 class _KalshiEvent(Record):
@@ -40,7 +49,7 @@ class _KalshiMarket(Record):
 
 
 class Kalshi:
-    batch_size = 100
+    markets_per_lookup = 100
 
     def __init__(self, client: Client) -> None:
         self.client = client

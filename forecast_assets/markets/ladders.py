@@ -5,10 +5,8 @@ This is strict: a missed ladder only counts as non-exclusive, but a false one ma
 
 import re
 from collections.abc import Sequence
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
 from os.path import commonprefix
-
-from forecast_assets.markets.exchange import Listing
 
 _NUMBER = re.compile(r"(?=[-$€£\d])(?<![\w.])(-?)[$€£]?(\d+(?:,\d{3})*(?:\.\d+)?)([kmbt]\b)?")
 _SCALES = {"k": 1e3, "m": 1e6, "b": 1e9, "t": 1e12}
@@ -28,12 +26,12 @@ _DEADLINE = re.compile(rf"\b(by|before) ({'|'.join(_MONTHS)})[a-z]*\.? (\d\d?)\b
 _REVERSING = re.compile(r"\b(not|no|never|fail|fails)\b|n't")
 
 
-def rungs_of(markets: Sequence[Listing]) -> list[float] | None:
+def rungs_of(questions: Sequence[str], closes: Sequence[datetime | None]) -> list[float] | None:
     """A number per market such that YES on a higher one implies YES on every lower one. None if it is no ladder."""
-    if len(markets) < 2:
+    if len(questions) < 2:
         return None
-    questions = [market.question.lower() for market in markets]
-    rungs = _thresholds(questions) or _deadlines(questions, markets)
+    questions = [question.lower() for question in questions]
+    rungs = _thresholds(questions) or _deadlines(questions, closes)
     return rungs if rungs and len(set(rungs)) == len(rungs) and not _REVERSING.search(questions[0]) else None
 
 
@@ -55,21 +53,21 @@ def _thresholds(questions: list[str]) -> list[float] | None:
     return None
 
 
-def _deadlines(questions: list[str], markets: Sequence[Listing]) -> list[float] | None:
+def _deadlines(questions: list[str], closes: Sequence[datetime | None]) -> list[float] | None:
     if not _DEADLINE.search(questions[0]) or len({_DEADLINE.sub(r"\1 #", question) for question in questions}) > 1:
         return None
     rungs = []
-    for question, market in zip(questions, markets, strict=True):
+    for question, close_at in zip(questions, closes, strict=True):
         found = _DEADLINE.findall(question)
-        if len(found) != 1 or not (deadline := _date_of(found[0], market)):
+        if len(found) != 1 or not (deadline := _date_of(found[0], close_at)):
             return None
         rungs.append(-float(deadline.toordinal()))
     return rungs
 
 
-def _date_of(deadline: tuple[str, ...], market: Listing) -> date | None:
+def _date_of(deadline: tuple[str, ...], close_at: datetime | None) -> date | None:
     _, month, day, year = deadline
-    close = market.close_at.date() if market.close_at else None
+    close = close_at.date() if close_at else None
     years = [int(year)] if year else [close.year - 1, close.year, close.year + 1] if close else []
     try:
         dates = [date(candidate, _MONTHS.index(month) + 1, int(day)) for candidate in years]

@@ -8,9 +8,19 @@ from pydantic import ConfigDict
 from pydantic.alias_generators import to_camel
 
 from forecast_assets.markets.client import Client, list_in, refuse_repeat
-from forecast_assets.markets.exchange import PENDING, ExchangeError, Listing, Settlement
-from forecast_assets.markets.field_types import Amount, Count, MillisecondTime, Probability, Record, Words
-from forecast_assets.markets.quotes import from_probability
+from forecast_assets.markets.exchange import (
+    PENDING,
+    Amount,
+    Count,
+    ExchangeError,
+    Listing,
+    MillisecondTime,
+    Probability,
+    Record,
+    Settlement,
+    Words,
+    from_probability,
+)
 
 _STATUSES = {"YES": "yes", "NO": "no", "MKT": "partial", "CANCEL": "void"}
 _LIST = "/search-markets"
@@ -49,7 +59,7 @@ class _ManifoldMarket(_Priced):
 
 
 class Manifold:
-    batch_size = 1
+    markets_per_lookup = 1
 
     def __init__(self, client: Client, multiple_choice: bool = False) -> None:
         self.client, self.multiple_choice = client, multiple_choice

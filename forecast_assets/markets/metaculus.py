@@ -1,20 +1,37 @@
 """Metaculus's API. A market's key is its post's id, which is not its question's."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
-from forecast_assets.markets import metaculus_ranges as ranges
+import numpy as np
+
 from forecast_assets.markets.client import Client, list_in, refuse_repeat
-from forecast_assets.markets.exchange import PENDING, Listing, Settlement
-from forecast_assets.markets.field_types import Count, IsoTime, Record, Words, paragraphs
-from forecast_assets.markets.quotes import from_probability
-from forecast_assets.questions.case import Market
-from forecast_assets.questions.numeric_range import as_date
+from forecast_assets.markets.exchange import (
+    PENDING,
+    Count,
+    IsoTime,
+    Listing,
+    Quote,
+    Record,
+    Settlement,
+    Words,
+    from_probability,
+    paragraphs,
+)
+from forecast_assets.questions.answers import checked_answer
+from forecast_assets.questions.case import Forecast, Market
+from forecast_assets.questions.distributions import GRID
+from forecast_assets.questions.numeric_range import as_date, as_number
 from forecast_assets.utils.hashing import digest
 
 _OTHER_POSTS = ("group_of_questions", "conditional", "notebook")
 _LIST = "/posts/"
+# A discrete question's range runs half a step past its first and last values, so it is scored as a number.
+_RANGE_KINDS = ("numeric", "discrete", "date")
+_BEYOND = {"below_lower_bound": "below_range", "above_upper_bound": "above_range"}
 
 
 class _Crowd(Record):
@@ -24,6 +41,14 @@ class _Crowd(Record):
 
 class _Aggregation(Record):
     latest: _Crowd | None = None
+
+
+class _Scaling(Record):
+    """A date's bounds are in seconds since 1970."""
+
+    range_min: float | None = None
+    range_max: float | None = None
+    zero_point: float | None = None
 
 
 class _Question(Record):
@@ -36,7 +61,7 @@ class _Question(Record):
     options: tuple[str, ...] | None = None
     all_options_ever: tuple[str, ...] | None = None
     options_history: tuple[tuple[IsoTime, tuple[str, ...]], ...] | None = None
-    scaling: ranges.Scaling | None = None
+    scaling: _Scaling | None = None
     open_lower_bound: bool | None = None
     open_upper_bound: bool | None = None
     unit: str | None = None
@@ -79,11 +104,15 @@ class _Post(Record):
 
 
 class Metaculus:
-    batch_size = 1
+    markets_per_lookup = 1
 
     def __init__(self, client: Client, multiple_choice: bool = False, numeric: bool = False) -> None:
         self.client = client
-        self.kinds = ("binary", *("multiple_choice",) * multiple_choice, *ranges.KINDS * numeric)
+        self.kinds = ["binary"]
+        if multiple_choice:
+            self.kinds.append("multiple_choice")
+        if numeric:
+            self.kinds += _RANGE_KINDS
 
     def pages(self) -> Iterator[list[Any]]:
         for kind in self.kinds:
@@ -99,7 +128,7 @@ class Metaculus:
         post = _Post.model_validate(record)
         question = post.question
         title, is_open = (question.title or post.title or "").strip(), (question.status or post.status) == "open"
-        ranged = question.type in ranges.KINDS
+        ranged = question.type in _RANGE_KINDS
         # A settlement is read whatever the settings now say, so that no captured question stays pending.
         if ranged and is_open and question.type not in self.kinds:
             return []
@@ -138,7 +167,7 @@ class Metaculus:
 
 
 def _with_range(question: _Question, whole: Listing) -> Listing:
-    scaling, date = question.scaling or ranges.Scaling(), question.type == "date"
+    scaling, date = question.scaling or _Scaling(), question.type == "date"
     try:
         bounds: dict[str, Any] = {
             name: as_date(value) if date and value is not None else value for name, value in scaling
@@ -157,10 +186,8 @@ def _with_range(question: _Question, whole: Listing) -> Listing:
     settlement = _settlement(question, {})
     if question.resolution and settlement.status != "void":
         resolved_at = question.actual_resolve_time or question.resolution_set_time
-        settlement = ranges.outcome(form, question.resolution, resolved_at)
-    return replace(
-        whole, form=form, quote=ranges.crowd_quote(form, question.latest.forecast_values), settlement=settlement
-    )
+        settlement = _range_outcome(form, question.resolution, resolved_at)
+    return replace(whole, form=form, quote=_crowd_quote(form, question.latest.forecast_values), settlement=settlement)
 
 
 def _options(question: _Question, whole: Listing) -> Iterator[Listing]:
@@ -206,7 +233,7 @@ def _type_of(post: Any) -> Any:
 
 def _is_of_another_kind(post: Any) -> bool:
     if kind := _type_of(post):
-        return kind not in ("binary", "multiple_choice", *ranges.KINDS)
+        return kind not in ("binary", "multiple_choice", *_RANGE_KINDS)
     return isinstance(post, dict) and any(post.get(name) for name in _OTHER_POSTS)
 
 
@@ -216,3 +243,21 @@ def _settlement(question: _Question, statuses: dict[str, str]) -> Settlement:
         return Settlement(status, None, question.actual_resolve_time or question.resolution_set_time)
     # An ordinary token is not shown most resolutions, and a hidden one has not been undone.
     return Settlement("withheld") if question.status == "resolved" else PENDING
+
+
+def _crowd_quote(form: Market, cdf: Sequence[float | None] | None) -> Quote:
+    """A discrete question's CDF has a point per value, and is spread over the usual grid."""
+    if not cdf or len(cdf) < 2 or None in cdf:
+        return Quote(None, flag="withheld")
+    points = np.interp(GRID, np.linspace(0, 1, len(cdf)), np.array(cdf, dtype=float))
+    return Quote(None, crowd=checked_answer(form, Forecast(cdf=points.tolist())).cdf)
+
+
+def _range_outcome(form: Market, resolution: str, resolved_at: datetime | None) -> Settlement:
+    """Raises ValueError unless the resolution is a number, a date or one of the bounds."""
+    if resolution in _BEYOND:
+        return Settlement(_BEYOND[resolution], None, resolved_at)
+    value = as_number(datetime.fromisoformat(resolution)) if form.question_type == "date" else float(resolution)
+    if not math.isfinite(value):
+        raise ValueError(f"the resolution {resolution!r} is not a number")
+    return Settlement("number", value, resolved_at)

@@ -8,9 +8,19 @@ from pydantic import BeforeValidator, ConfigDict
 from pydantic.alias_generators import to_camel
 
 from forecast_assets.markets.client import Client
-from forecast_assets.markets.exchange import PENDING, Listing, Settlement
-from forecast_assets.markets.field_types import Amount, IsoTime, Probability, Record, Share, Words
-from forecast_assets.markets.quotes import Quote, from_book
+from forecast_assets.markets.exchange import (
+    PENDING,
+    Amount,
+    IsoTime,
+    Listing,
+    Probability,
+    Quote,
+    Record,
+    Settlement,
+    Share,
+    Words,
+    from_book,
+)
 
 _ArrayInString = BeforeValidator(lambda value: orjson.loads(value or "null") if isinstance(value, str) else value)
 
@@ -60,7 +70,7 @@ class _PolymarketMarket(Record):
 
 
 class Polymarket:
-    batch_size = 50
+    markets_per_lookup = 50
 
     def __init__(self, client: Client) -> None:
         self.client = client

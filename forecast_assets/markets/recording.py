@@ -9,9 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.home import Home
-from forecast_assets.markets.filters import Event
 from forecast_assets.markets.ladders import rungs_of
-from forecast_assets.markets.sources import Reading, origin_of
+from forecast_assets.markets.sources import Event, Reading
 from forecast_assets.store.rows import conform
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
@@ -44,7 +43,7 @@ def stored_details(home: Home, readings: Iterable[Reading]) -> dict[str, StoredD
         FROM markets_history SEMI JOIN bare USING (market_id)
         WHERE origin = ? GROUP BY market_id HAVING count(rules) > 0
         """,
-        [origin_of(home)],
+        [home.capture_origin],
         bare=pa.table({"market_id": bare}),
     )
     return {row["market_id"]: StoredDetails(row["rules"], row["domain"]) for row in rows}
@@ -56,14 +55,14 @@ def save_wordings(home: Home, source: str, events: Iterable[Event]) -> None:
     for event in events:
         listings = [reading.listing for reading in event]
         exclusive = all(map(attrgetter("exclusive"), listings))
-        ladder = None if exclusive else rungs_of(listings)
+        ladder = None if exclusive else rungs_of([m.question for m in listings], [m.close_at for m in listings])
         firsts.append(min(event, key=attrgetter("read_at")))
         kinds.append("mutually_exclusive" if exclusive else "ladder" if ladder else "non_exclusive")
         readings += event
         rungs += ladder or [None] * len(event)
     if not readings:
         return
-    common = {"source": source, "origin": origin_of(home)}
+    common = {"source": source, "origin": home.capture_origin}
     home.store.add(EVENTS, pa.table(_columns(EVENTS, firsts, _EVENT, common) | {"kind": kinds}), per=("event_id",))
     markets = _columns(MARKETS, readings, _MARKET, common) | {"rung": pa.array(rungs, pa.float64())}
     markets |= _forms(readings)
@@ -76,7 +75,7 @@ def save_quotes(home: Home, readings: Sequence[Reading], unless_same_since: date
     """Add each quote, unless it repeats one stored on the same day and since `unless_same_since`."""
     if not readings:
         return 0
-    columns = _columns(PRICES, readings, _PRICE, {"origin": origin_of(home)})
+    columns = _columns(PRICES, readings, _PRICE, {"origin": home.capture_origin})
     columns |= {name: values for name, values in _forms(readings).items() if name == "answer_form"}
     quotes = conform(PRICES, pa.table(columns | {"known_at": columns["quoted_at"]}), home.now())
     since = zoneless(start_of(pc.min(quotes["quoted_at"]).as_py().date()))
@@ -122,7 +121,7 @@ def _stored_closes(home: Home, market_ids: pa.Array) -> pa.ChunkedArray:
         SELECT market_id, arg_max_null(close_at, known_at) AS close_at
         FROM markets_history SEMI JOIN listed USING (market_id) WHERE origin = ? GROUP BY market_id
         """,
-        [origin_of(home)],
+        [home.capture_origin],
         listed=pa.table({"market_id": market_ids}),
     )
     return stored["close_at"].take(pc.index_in(market_ids, stored["market_id"]))

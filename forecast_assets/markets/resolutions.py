@@ -11,7 +11,7 @@ import pyarrow as pa
 from forecast_assets.home import Home
 from forecast_assets.markets.attempts import Attempt, attempt_each
 from forecast_assets.markets.exchange import PENDING, ExchangeError
-from forecast_assets.markets.sources import ExchangeSession, Reading, origin_of
+from forecast_assets.markets.sources import ExchangeSession, Reading
 from forecast_assets.store.tables.markets import RESOLUTION_CHECKS, RESOLUTIONS
 from forecast_assets.utils.clock import as_utc, zoneless
 from forecast_assets.utils.progress import track
@@ -65,7 +65,7 @@ def sources_to_ask(home: Home) -> list[str]:
 def _resolve_source(source: ExchangeSession, attempt: Attempt) -> None:
     home, started = source.home, source.home.now()
     if not home.store.value(
-        "SELECT true FROM markets_history WHERE source = ? AND origin = ? LIMIT 1", [source.name, origin_of(home)]
+        "SELECT true FROM markets_history WHERE source = ? AND origin = ? LIMIT 1", [source.name, home.capture_origin]
     ):
         return
     asked = _worth_asking(source, _still_listed(source), started)
@@ -75,7 +75,7 @@ def _resolve_source(source: ExchangeSession, attempt: Attempt) -> None:
         with track(f"Asking {source.name}", len(asked)) as advance:
             for reading in source.look_up(list(asked)):
                 attempt.kept += 1
-                rows += _news(reading, asked[reading.market_id], origin_of(home))
+                rows += _resolution_rows(reading, asked[reading.market_id], home.capture_origin)
                 advance()
     finally:
         home.store.add(RESOLUTIONS, rows)
@@ -103,7 +103,7 @@ def _worth_asking(source: ExchangeSession, listed: list[str], now: datetime) -> 
     recheck_days = home.settings.capture.recheck_days
     parameters = {
         "source": source.name,
-        "origin": origin_of(home),
+        "origin": home.capture_origin,
         "now": zoneless(now),
         "lately": zoneless(now - timedelta(days=_DAYS_UNTIL_ABANDONED)),
         "recheck_since": zoneless(now - timedelta(days=recheck_days)),
@@ -113,7 +113,7 @@ def _worth_asking(source: ExchangeSession, listed: list[str], now: datetime) -> 
     return {row["market_id"]: row for row in rows}
 
 
-def _news(reading: Reading, before: dict[str, Any], origin: str) -> list[dict[str, Any]]:
+def _resolution_rows(reading: Reading, before: dict[str, Any], origin: str) -> list[dict[str, Any]]:
     settlement = reading.listing.settlement
     if settlement.status == "withheld" or (settlement == PENDING and before["status"] is None):
         return []
@@ -128,7 +128,7 @@ def _news(reading: Reading, before: dict[str, Any], origin: str) -> list[dict[st
 def _note_check(source: ExchangeSession, checked_at: datetime) -> None:
     """Records the check, which matures cases closed by then. A day's second check is stored only if it matures any."""
     home = source.home
-    about = {"origin": origin_of(home), "source": source.name}
+    about = {"origin": home.capture_origin, "source": source.name}
     adds_nothing = home.store.value(
         """
         SELECT last::DATE = $at::DATE AND NOT EXISTS (

@@ -37,6 +37,17 @@ class Reading:
     domain: str = "Other"
 
 
+# The markets of one event.
+Event = list[Reading]
+
+
+def by_event(readings: Iterable[Reading]) -> dict[str, Event]:
+    events: dict[str, Event] = {}
+    for reading in readings:
+        events.setdefault(reading.event_id, []).append(reading)
+    return events
+
+
 @dataclass
 class ExchangeSession:
     """An open connection to one exchange, with counts of the records that could and could not be read."""
@@ -56,13 +67,13 @@ class ExchangeSession:
             yield from self.read(page)
 
     def look_up(self, market_ids: Sequence[str]) -> Iterator[Reading]:
-        """The named markets as they are now. A batch that fails goes to `unanswered`, and the rest are still asked."""
+        """The named markets as they are now. Those of a failed request go to `unanswered`, and the rest are asked."""
         waiting = set(market_ids)
         queue, failures, reason = iter(market_ids), 0, ""
-        while batch := list(islice(filter(waiting.__contains__, queue), self.exchange.batch_size)):
+        while asked := list(islice(filter(waiting.__contains__, queue), self.exchange.markets_per_lookup)):
             if failures < _MOST_FAILURES_IN_A_ROW:
                 try:
-                    records = self.exchange.lookup([market_id.partition(":")[2] for market_id in batch])
+                    records = self.exchange.lookup([market_id.partition(":")[2] for market_id in asked])
                 except ExchangeError as error:
                     failures, reason = failures + 1, str(error)
                 else:
@@ -73,7 +84,7 @@ class ExchangeSession:
                             waiting.remove(reading.market_id)
                             yield reading
                     continue
-            self.unanswered |= dict.fromkeys(batch, reason)
+            self.unanswered |= dict.fromkeys(asked, reason)
 
     def check_shape(self) -> None:
         """Raise if so much was unreadable that the service must have changed its replies."""
@@ -107,13 +118,9 @@ class ExchangeSession:
                     "day": read_at.date(),
                     "reason": reason[:300],
                     "record": text[:20_000],
-                    "origin": origin_of(self.home),
+                    "origin": self.home.capture_origin,
                 }
             )
-
-
-def origin_of(home: Home) -> str:
-    return "sandbox" if home.synthetic else "capture"
 
 
 @contextmanager
@@ -122,7 +129,7 @@ def open_source(home: Home, name: str) -> Iterator[ExchangeSession]:
     token = _metaculus_token(home) if name == "metaculus" else None
     # Capture and resolution may run at once, and an exchange counts their requests together.
     rate_file = home.data / f".rate-{name}.sqlite"
-    with closing(Client(sources.named(name), synthetic=home.synthetic, token=token, rate_file=rate_file)) as client:
+    with closing(Client(sources.named(name), origin=home.capture_origin, token=token, rate_file=rate_file)) as client:
         exchanges: dict[str, Exchange] = {
             "kalshi": Kalshi(client),
             "manifold": Manifold(client, sources.manifold.multiple_choice),
@@ -133,7 +140,7 @@ def open_source(home: Home, name: str) -> Iterator[ExchangeSession]:
 
 
 def _metaculus_token(home: Home) -> str:
-    if home.synthetic:
+    if home.capture_origin == "sandbox":
         return "sandbox-token"
     variable = home.settings.sources.metaculus.token_env
     token = os.environ.get(variable, "").strip()

@@ -104,10 +104,10 @@ def test_a_pack_that_uses_our_id_for_another_question_is_refused(packed, home):
 def test_synthetic_and_real_data_never_mix(packed, pack, home, tmp_path):
     edit_manifest(pack, lambda manifest: manifest.update(synthetic=True))
     add_questions(home, [question("real")])
-    with pytest.raises(ForecastError, match="it is synthetic"):
+    with pytest.raises(ForecastError, match="its data is invented"):
         import_pack(home, pack)
     import_pack(empty := Home(tmp_path / "empty"), pack)
-    assert empty.synthetic
+    assert empty.capture_origin == "sandbox"
     with pytest.raises(ForecastError, match="it holds real data"):
         import_pack(empty, packed)
 

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from forecast_assets.exports.latex_text import latex_text
-from forecast_assets.exports.typeset import typeset_paragraph, typeset_table
+from forecast_assets.exports.typeset import latex_text, typeset_paragraph, typeset_table
 from forecast_assets.utils.safe_text import terminal_safe
 from forecast_assets_tests.exports.latex import compile_latex
 

@@ -158,7 +158,7 @@ def test_forecasts_return_with_their_questions(bring, home, ask):
 
 def test_real_files_stay_out_of_a_sandbox(bring, home):
     (home.path / "sandbox.json").write_text('{"offset_seconds": 0}')
-    with pytest.raises(ForecastError, match="belongs to the sandbox"):
+    with pytest.raises(ForecastError, match="A sandbox holds only invented data"):
         bring("questions", QUESTIONS)
 
 

@@ -219,7 +219,7 @@ def test_sandbox_and_real_data_never_mix(tmp_path, home_path, stub):
         assert column(ordinary, "FROM markets") == column(played.home, "FROM markets") == []
         played.capture(0)
     (played.home.path / SANDBOX_FILE).unlink()
-    with pytest.raises(ForecastError, match="holds synthetic markets"):
+    with pytest.raises(ForecastError, match="holds invented markets"):
         capture(played.home)
     capture(ordinary := home_for(home_path, "kalshi", stub))
     set_clock(home_path, START)

@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forecast_assets.markets.domains import domain_of
+from forecast_assets.markets.exchange import from_book
 from forecast_assets.markets.kalshi import Kalshi, markets_of
 from forecast_assets.markets.ladders import rungs_of
 from forecast_assets.markets.manifold import Manifold
 from forecast_assets.markets.metaculus import Metaculus
 from forecast_assets.markets.polymarket import Polymarket
-from forecast_assets.markets.quotes import from_book
 from forecast_assets.settings.capture import DOMAINS
 from forecast_assets_tests.exchanges import (
     kalshi_market,
@@ -245,5 +245,6 @@ def test_domains(topics, title, domain):
     ],
 )
 def test_ladders(questions, order):
-    rungs = rungs_of([one(Manifold, manifold_market(question=question)) for question in questions])
+    listings = [one(Manifold, manifold_market(question=question)) for question in questions]
+    rungs = rungs_of([listing.question for listing in listings], [listing.close_at for listing in listings])
     assert (rungs and (1 if rungs[1] > rungs[0] else -1)) == order

@@ -69,7 +69,7 @@ def test_manifold_settlements_ignore_the_last_price(recording):
 def test_manifold_answers_settle_while_their_market_is_open(recording):
     answers = read(Manifold, [recording("manifold/market_multiple_choice")])
     assert [(a.is_open, a.settlement.status) for a in answers] == [(False, "yes")] * 2 + [(True, "pending")] * 2
-    assert rungs_of(answers) == [4.0, 4.1, 4.6, 4.7]
+    assert rungs_of([a.question for a in answers], [a.close_at for a in answers]) == [4.0, 4.1, 4.6, 4.7]
 
 
 def test_polymarket_open_markets(recording):

@@ -62,7 +62,7 @@ class ImportedDocuments:
 
 def import_document_files(home: Home, paths: Sequence[Path], options: DocumentOptions) -> ImportedDocuments:
     """Tables, WARC files, and folders of either. A file that is refused stops the import, and earlier ones stay."""
-    require_real_home(home)
+    home.require_real_data()
     options, done = options.checked(), ImportedDocuments()
     files = list(dict.fromkeys(file for path in paths for file in _files_in(path, done)))
     megabytes = sum(file.stat().st_size for file in files) // limits.MB
@@ -80,11 +80,6 @@ def import_document_files(home: Home, paths: Sequence[Path], options: DocumentOp
                 raise ForecastError(f"{error}{kept}") from None
             read += size
     return done
-
-
-def require_real_home(home: Home) -> None:
-    if home.synthetic:
-        raise ForecastError("This home belongs to the sandbox, and real data stays out of it. Set FORECAST_HOME.")
 
 
 def _files_in(path: Path, done: ImportedDocuments) -> list[Path]:

@@ -11,7 +11,7 @@ from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.documents.current_events import news_items, page_title
-from forecast_assets.imports.documents.load import ImportedDocuments, require_real_home
+from forecast_assets.imports.documents.load import ImportedDocuments
 from forecast_assets.imports.documents.parts import DocumentOptions, DocumentPart
 from forecast_assets.imports.downloads import DownloadFailed, downloading, raise_for_status
 from forecast_assets.markets.client import USER_AGENT
@@ -50,7 +50,7 @@ class Revision:
 
 def import_current_events(home: Home, days: int = 14, where: str | None = None) -> ImportedDocuments:
     """The pages of each case's day and the `days` before it. What was fetched is kept, however the import ends."""
-    require_real_home(home)
+    home.require_real_data()
     if not 0 <= days <= MOST_DAYS:
         raise ForecastError(f"--days takes a number from 0 to {MOST_DAYS}.")
     wanted = [(at.date() - timedelta(days=back), at) for at in _instants(home, where) for back in range(days + 1)]

@@ -11,7 +11,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.prophet_arena.dates import is_dated_after
 from forecast_assets.imports.public_data import Skipped, text_in
-from forecast_assets.markets.quotes import MEANINGLESS_SPREAD, WIDE_SPREAD, Quote, from_book
+from forecast_assets.markets.exchange import MEANINGLESS_SPREAD, WIDE_SPREAD, Quote, from_book
 from forecast_assets.utils.clock import as_utc
 from forecast_assets.utils.phrases import listed
 from forecast_assets.utils.unicode import parse_json
