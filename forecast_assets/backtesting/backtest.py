@@ -8,10 +8,8 @@ from functools import cached_property
 import pyarrow as pa
 
 from forecast_assets.backtesting.budgets import CostEstimate, estimate, reported_per_call, split
-from forecast_assets.backtesting.computed import run_computed
 from forecast_assets.backtesting.context_judging import LEAK_JUDGE, ContextJudging
 from forecast_assets.backtesting.curriculum import Curriculum
-from forecast_assets.backtesting.derived import retract, run_derived, stored_dependants
 from forecast_assets.backtesting.learning import learning_usage, retire_outdated, unexplained
 from forecast_assets.backtesting.reruns import is_unfinished, mark_unreached
 from forecast_assets.backtesting.runner import Runner, RunSummary
@@ -25,6 +23,7 @@ from forecast_assets.backtesting.selection import (
 from forecast_assets.backtesting.skips import why_skipped
 from forecast_assets.cases import split as splits
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.computed import Planned, refresh_dependants, run_computed
 from forecast_assets.forecasters.forecaster import (
     Forecaster,
     forecaster_named,
@@ -39,8 +38,8 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import ModelUnavailable
 from forecast_assets.llm.presets import has_batch_api, price_of
 from forecast_assets.store.tables.forecasts import FORECASTERS
-from forecast_assets.strategies.base import Computed, Usage
-from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.base import Usage
+from forecast_assets.strategies.baselines import BASELINES, Baseline
 from forecast_assets.strategies.bots.strategy import Bot
 from forecast_assets.strategies.scratchpad import Scratchpad
 from forecast_assets.utils.async_runner import run_to_end
@@ -83,9 +82,7 @@ class Backtest:
 
     def __init__(self, home: Home, request: BacktestRequest) -> None:
         self.home, self.request = home, request
-        self.forecasters = {
-            name: forecaster_named(home, name, request.upgrade, self.live) for name in request.forecasters
-        }
+        self.forecasters = {name: forecaster_named(home, name, self.live) for name in request.forecasters}
         if request.batch:
             self.forecasters = {name: _batched(forecaster) for name, forecaster in self.forecasters.items()}
         self._curricula: dict[str, Curriculum | None] = {}
@@ -176,8 +173,8 @@ class Backtest:
         forecaster = self.forecasters[name]
         if self.request.upgrade or not forecaster.model or forecaster.pinned_as:
             return None
-        sql = "SELECT version FROM current_forecasters WHERE forecaster = ? AND choices_hash = ?"
-        if self.home.store.value(sql, [name, forecaster.choices_hash]) in (None, forecaster.version):
+        stored = self.home.store.current_forecasters().get(name)
+        if not stored or stored["choices_hash"] != forecaster.choices_hash or stored["version"] == forecaster.version:
             return None
         return "this release changed its prompt or method. Run with --upgrade to pay for the new version"
 
@@ -195,7 +192,7 @@ class Backtest:
         self.judge_context()
         forecaster, cases = self.forecasters[name], self.cases
         remember_selection(self.home.store, cases)
-        if isinstance(forecaster.strategy, Computed):
+        if isinstance(forecaster.strategy, Baseline):
             return self._run(forecaster, cases)
         before = self._current_version(forecaster)
         summary = self._run(forecaster, cases)
@@ -222,38 +219,24 @@ class Backtest:
         return [name for name, summary in done.items() if summary.new_version or working]
 
     def _current_version(self, forecaster: Forecaster) -> str | None:
-        return self.home.store.value("SELECT version FROM current_forecasters WHERE forecaster = ?", [forecaster.name])
+        return self.home.store.current_forecasters().get(forecaster.name, {}).get("version")
+
+    @property
+    def _planned(self) -> Planned:
+        return [(forecaster, self.cases) for forecaster in self.forecasters.values()]
 
     def _run(self, forecaster: Forecaster, cases: pa.Table) -> RunSummary:
+        if not forecaster.model:
+            return RunSummary(**asdict(run_computed(self.home, forecaster, cases, self._planned)))
         files = len(self.home.store.written)
         with self.home.ledger.lease(f"forecaster:{forecaster.name}"):
-            if isinstance(forecaster.strategy, Computed):
-                self.home.store.add(FORECASTERS, [forecaster.row()])
-                summary = run_computed(self.home, forecaster, cases)
-            else:
-                summary = self._ask(forecaster) if forecaster.model else run_derived(self.home, forecaster, cases)
+            summary = self._ask(forecaster)
         if len(self.home.store.written) > files:
             self.refresh_dependants(forecaster.called)
         return summary
 
     def refresh_dependants(self, member: str) -> None:
-        """Compute again the ensembles and calibrations that have this forecaster as a member."""
-        for forecaster in self.forecasters.values():
-            if member in forecaster.members:
-                self._run(forecaster, self.cases)
-        for name in set(stored_dependants(self.home.store, member)) - self.forecasters.keys():
-            try:
-                forecaster = forecaster_named(self.home, name)
-            except ForecastError:
-                # It stays as it was last computed if it has only left the settings, but not if the member is gone.
-                if not self.home.store.value("SELECT 1 FROM current_forecasters WHERE forecaster = ?", [member]):
-                    retract(self.home.store, name)
-                continue
-            if member in forecaster.members:
-                self._run(forecaster, self._answered_by(name))
-
-    def _answered_by(self, name: str) -> pa.Table:
-        return self.home.store.query("SELECT DISTINCT case_id FROM forecast_versions WHERE forecaster = ?", [name])
+        refresh_dependants(self.home, member, self._planned)
 
     def _ask(self, forecaster: Forecaster) -> RunSummary:
         name = forecaster.called
@@ -275,10 +258,6 @@ class Backtest:
             curriculum, missing = self.curriculum(name), self.missing(name)
         if curriculum:
             retire_outdated(curriculum)
-            if not curriculum.learner.spreads_lessons:
-                notice(
-                    f"`{name}` learns only from the earliest outcomes. --upgrade pays to spread its lessons over time."
-                )
         if not missing.num_rows:
             if not forecaster.pinned_as:
                 self.home.store.add(FORECASTERS, [forecaster.row()])

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.daily_loop import record_status
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.errors import ForecastError
-from forecast_assets.forecasters import roster
 from forecast_assets.home import Home
 from forecast_assets.home.spending import batch_call_rows, open_batches, record_calls, record_lost_calls
 from forecast_assets.llm.ledger.batches import OpenBatch
@@ -85,5 +85,5 @@ def _go_on(home: Home, name: str, batch: OpenBatch) -> RunSummary:
         summary = Backtest(home, replace(sent, scope=scope, unattended=True, rerun=False)).run(name)
     except ForecastError as error:
         summary = RunSummary(stopped=str(error))
-    roster.record_status(home, name, replace(sent, unattended=sent.budget_usd is None), summary.stopped)
+    record_status(home, name, replace(sent, unattended=sent.budget_usd is None), summary.stopped)
     return summary

@@ -57,8 +57,7 @@ class Curriculum:
         self._takes |= {"since": start and zoneless(start)}
         about = {"seed": f"{options.seed}:", "explained": learner.reads_explanations}
         settled = home.store.query(_SETTLED, self._takes | about)
-        spread = learner.spreads_lessons and not self.time_blind
-        batches = list(islice((self._spread if spread else self._earliest)(settled), options.max_updates))
+        batches = list(islice((self._earliest if self.time_blind else self._spread)(settled), options.max_updates))
         accounts = self._explanations([row["market_id"] for batch, _ in batches for _, row in batch])
         for batch, learned_from in batches:
             self.updates.append(self._update(batch, learned_from, accounts))
@@ -136,8 +135,7 @@ class Curriculum:
     def _earliest(self, settled: pa.Table) -> Iterator[tuple[list[Drawn], datetime]]:
         """Each update's batch and date, taking each market once in the order in which the outcomes became known."""
         lessons, size = self._lessons(settled, one_per="market_id"), self.learner.options.batch_size
-        # Walking forward, a short batch waits. If it were used, each new resolution would replace its prompt.
-        while (batch := list(islice(lessons, size))) and (self.time_blind or len(batch) == size):
+        while batch := list(islice(lessons, size)):
             yield batch, batch[-1][1]["usable_at"]
 
     def _lessons(self, candidates: pa.Table, one_per: str) -> Iterator[Drawn]:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 import orjson
 import pyarrow as pa
 
+from forecast_assets.forecasters.computed import refresh_dependants
 from forecast_assets.home import Home
 from forecast_assets.questions.case import Corpus
 from forecast_assets.store.files import write_whole
@@ -74,11 +75,9 @@ def mark_changed_searches(home: Home) -> int:
     ]
     remarked = store.query(_REMARKED, verdicts=pa.Table.from_pylist(verdicts)) if verdicts else None
     if remarked is not None:
-        from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-
         store.append(FORECASTS, remarked)
         for name in remarked["forecaster"].unique().to_pylist():
-            Backtest(home, BacktestRequest(())).refresh_dependants(name)
+            refresh_dependants(home, name)
     write_whole(stamp, state)
     return remarked.num_rows if remarked is not None else 0
 
@@ -111,7 +110,7 @@ def _first_changes(home: Home, due: Mapping[str, Corpus]) -> dict[str, int]:
     moved: list[Row] = []
     lookups = home.store.query(_LOOKUPS, due=pa.table({"trail_id": list(due)}))
     with track("Repeating searches", lookups.num_rows) as advance:
-        for lookup in (row for batch in lookups.to_batches(_ROWS_PER_READ) for row in batch.to_pylist()):
+        for lookup in (row for chunk in lookups.to_batches(_ROWS_PER_READ) for row in chunk.to_pylist()):
             advance()
             if lookup["trail_id"] in changed:
                 continue

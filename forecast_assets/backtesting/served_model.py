@@ -19,13 +19,6 @@ from forecast_assets.utils.phrases import abridged
 _SNAPSHOT_DATE = re.compile(r"(?<!\d)20\d\d(-?)\d\d\1\d\d(?!\d)")
 # Training moves weights throughout a file, so evenly spaced samples notice it without reading gigabytes.
 _SAMPLES, _SAMPLE_BYTES = 1024, 4096
-# For answers that were stored before `served_models` was.
-_LAST_SERVED = """
-    SELECT arg_max(served_by, called_at) FROM calls SEMI JOIN (
-        SELECT unnest(call_ids) AS call_id FROM forecast_versions JOIN forecasters USING (forecaster, version)
-        WHERE model = $model AND model_id = $model_id
-    ) USING (call_id)
-"""
 
 
 class ModelChanged(ModelUnavailable):
@@ -48,7 +41,7 @@ class ServedModel:
         self._one_at_a_time = asyncio.Lock()
         sql = "SELECT served_by, weights FROM served_models WHERE model = $model AND model_id = $model_id"
         (self._stored,) = home.store.rows(sql, self._key) or [{"served_by": None, "weights": None}]
-        self._name = self._stored["served_by"] or self._last_served()
+        self._name = self._stored["served_by"]
         self._weights = _weights_hash(home.path / Path(local).expanduser()) if (local := self._settings.local) else None
         if self._weights and self._stored["weights"] not in (None, self._weights):
             raise ModelChanged(
@@ -87,10 +80,6 @@ class ServedModel:
             return None
         self.refusal = self.refusal or ModelChanged(problem)
         raise self.refusal
-
-    def _last_served(self) -> str | None:
-        sql = "SELECT 1 FROM forecasters WHERE model = $model AND model_id = $model_id"
-        return self._store.value(sql, self._key) and self._store.value(_LAST_SERVED, self._key)
 
     def _other_than_before(self, name: str) -> str | None:
         if not (name and self._name) or name == self._name or {name, "*"} & set(self._settings.also_served_as):

@@ -5,10 +5,10 @@ from datetime import datetime
 import pyarrow as pa
 
 from forecast_assets.backtesting.final_answers import RECENT, with_answered_cases
-from forecast_assets.backtesting.rereading import correct_stored_answers
 from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.cases import choice_events as choice_cases
 from forecast_assets.home import Home
+from forecast_assets.migrations import migrate
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import scan
 from forecast_assets.store.store import Store
@@ -121,11 +121,13 @@ def case_id(market_id: str, as_of: datetime) -> str:
 def refresh_cases(home: Home) -> int:
     """Store the cases that have arisen, and those that an import has changed. Returns the number of rows added.
 
-    It also marks as stale the forecasts whose searches an import has changed.
+    It first migrates the home, and afterwards marks as stale the forecasts whose searches an import has changed.
     """
+    migrate(home)
     store, settings, now = home.store, home.settings.backtest, zoneless(home.now())
-    choices = choice_cases.wanted(home)
-    limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g}{choice_cases.MARK * choices}"
+    limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g}"
+    if settings.choice_from_events:
+        limits += " choices"
     # Listed before anything is read, so that a file which arrives meanwhile is still new next time.
     seen = {row["file"] for row in store.rows("SELECT file FROM case_inputs WHERE limits = ?", [limits])}
     new = {table: [name for name in store.files.of(table) if name not in seen] for table in (*_INPUTS, BATCHES)}
@@ -133,7 +135,7 @@ def refresh_cases(home: Home) -> int:
     added = 0
     affected = store.query(_AFFECTED.format(touched=_touched(store, new)), {"now": now})
     if affected.num_rows:
-        built = with_answered_cases(store, affected, _build(home, affected, choices))
+        built = with_answered_cases(store, affected, _build(home, affected))
         gone = store.query(
             """
             SELECT * EXCLUDE (recorded_at, batch_id) REPLACE (false AS active)
@@ -144,7 +146,6 @@ def refresh_cases(home: Home) -> int:
         )
         added = store.add(CASES, built) + store.append(CASES, gone)
     store.append(CASE_INPUTS, [{"file": name, "limits": limits} for names in new.values() for name in names])
-    correct_stored_answers(home)
     mark_changed_searches(home)
     return added
 
@@ -153,7 +154,7 @@ def preview_cases(home: Home, times: pa.Table) -> pa.Table:
     """The rows that `cases` would gain from these rows of `case_times`, each with its event_id. Nothing is stored."""
     affected = home.store.query("SELECT DISTINCT event_id, as_of FROM times ORDER BY as_of", times=times)
     # An input takes the place of the view that has its name.
-    built = _build(home, affected, choice_cases.wanted(home), case_times=times.drop_columns("event_id"))
+    built = _build(home, affected, case_times=times.drop_columns("event_id"))
     complete = "(FROM (FROM built_cases LIMIT 0) UNION ALL BY NAME FROM built)"
     sql = WORDED_CASES.sql.replace("FROM built_cases c", f"FROM {complete} c")
     return home.store.query(
@@ -161,11 +162,11 @@ def preview_cases(home: Home, times: pa.Table) -> pa.Table:
     )
 
 
-def _build(home: Home, affected: pa.Table, choices: bool, **inputs: pa.Table) -> pa.Table:
+def _build(home: Home, affected: pa.Table, **inputs: pa.Table) -> pa.Table:
     settings = home.settings.backtest
     ages = {"price_age": settings.max_price_age, "snapshot_age": settings.max_snapshot_age}
     built = home.store.query(_BUILD, ages | {"first": affected["as_of"][0].as_py()}, affected=affected, **inputs)
-    return choice_cases.with_choice_cases(home, built, CASE_ID_SQL) if choices else built
+    return choice_cases.with_choice_cases(home, built, CASE_ID_SQL) if settings.choice_from_events else built
 
 
 def _touched(store: Store, new: dict[Table, list[str]]) -> str:

@@ -5,8 +5,6 @@ import pyarrow as pa
 from forecast_assets.home import Home
 
 NO_LISTED_OPTION = "None of these"
-# Ends the `limits` of `case_inputs` wherever these cases were built.
-MARK = " choices"
 # A long shot often has no bid and no trade. An offer this low still says what it is worth.
 _LOWEST_ASKS = 0.02
 
@@ -51,17 +49,6 @@ _BUILD = f"""
     WHERE list_unique(options) = len(options) AND NOT list_contains(options, '') AND event_title IS NOT NULL
     ORDER BY as_of, market_id
 """
-
-
-def wanted(home: Home) -> bool:
-    """Unless the settings say, only an archive that has had them from the start gets them.
-
-    In an older one they would be new cases, which the next backtest would pay for unasked.
-    """
-    if (stated := home.settings.backtest.choice_from_events) is not None:
-        return stated
-    sql = "SELECT EXISTS (FROM case_inputs WHERE ends_with(limits, ?)) OR NOT EXISTS (FROM cases_history)"
-    return bool(home.store.value(sql, [MARK]))
 
 
 def with_choice_cases(home: Home, built: pa.Table, case_id_sql: str) -> pa.Table:

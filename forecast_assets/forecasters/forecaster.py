@@ -16,8 +16,8 @@ from forecast_assets.llm import presets
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.tables.versions import VERSION_LABELS, VERSION_SOURCES
-from forecast_assets.strategies.base import Computed, Strategy
-from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.base import Strategy
+from forecast_assets.strategies.baselines import BASELINES, Baseline
 from forecast_assets.strategies.bots.strategy import Bot
 from forecast_assets.strategies.custom import Custom
 from forecast_assets.strategies.derived import Derived
@@ -37,7 +37,7 @@ class Forecaster:
     """
 
     name: str
-    strategy: Strategy | Computed | Derived
+    strategy: Strategy | Baseline | Derived
     model: ModelSettings | None = None
     members: tuple[str, ...] = ()
     live: bool = False
@@ -109,17 +109,9 @@ def record_label(home: Home, name: str, version: str, label: str) -> None:
     home.store.add(VERSION_LABELS, [{"forecaster": name, "version": version, "label": label}])
 
 
-def forecaster_named(home: Home, name: str, upgrade: bool = False, live: bool = False) -> Forecaster:
-    """A learner that was last run on the earliest outcomes keeps that method, and so its answers, until `upgrade`."""
+def forecaster_named(home: Home, name: str, live: bool = False) -> Forecaster:
     forecaster = _ForecasterBuilder(home, live).named(name)
-    if live:
-        forecaster = _made_live(forecaster)
-    if isinstance(forecaster.strategy, Learner) and not upgrade and not forecaster.pinned_as:
-        earlier = replace(forecaster, strategy=forecaster.strategy.with_earliest_lessons())
-        stored = home.store.value("SELECT version FROM current_forecasters WHERE forecaster = ?", [name])
-        if stored == earlier.version != forecaster.version:
-            return earlier
-    return forecaster
+    return _made_live(forecaster) if live else forecaster
 
 
 def _made_live(forecaster: Forecaster) -> Forecaster:
@@ -142,9 +134,9 @@ def forecaster_names(
 
     Sweeps are expanded, and a derived forecaster comes after its members, which are added.
     """
-    settings, roster = home.settings, _ForecasterBuilder(home, live)
+    settings, builder = home.settings, _ForecasterBuilder(home, live)
     if bots and not (models or strategies):
-        return (*BASELINES, *roster.checked_bots(bots))
+        return (*BASELINES, *builder.checked_bots(bots))
     if not (models or strategies):
         offline = [name for name, bot in settings.bots.items() if live or not bot.web_search]
         bots = offline if settings.backtest.bots is None else settings.backtest.bots
@@ -155,21 +147,21 @@ def forecaster_names(
         )
     for model in models:
         presets.resolve(model, settings.models)
-    wanted = [name for given in strategies or settings.backtest.strategies for name in roster.expanded(given)]
-    alone = [name for name in wanted if not roster.needs_model(name)]
+    wanted = [name for given in strategies or settings.backtest.strategies for name in builder.expanded(given)]
+    alone = [name for name in wanted if not builder.needs_model(name)]
     if strategies and not models and len(alone) < len(wanted):
         raise ForecastError("A strategy needs a model. Name one with --model, or add one: see `forecast init`.")
-    pairs = [roster.with_hash(f"{model}/{name}") for model in models for name in wanted if name not in alone]
-    return with_members(home, [*BASELINES, *pairs, *roster.checked_bots(bots), *alone], live)
+    pairs = [builder.with_hash(f"{model}/{name}") for model in models for name in wanted if name not in alone]
+    return with_members(home, [*BASELINES, *pairs, *builder.checked_bots(bots), *alone], live)
 
 
 def with_members(home: Home, names: Sequence[str], live: bool = False) -> tuple[str, ...]:
     """The forecasters, each after those of its members that can be run."""
-    roster = _ForecasterBuilder(home, live)
+    builder = _ForecasterBuilder(home, live)
 
     def family(name: str, member: bool) -> Iterator[str]:
         try:
-            members = roster.named(name).members
+            members = builder.named(name).members
         except ForecastError:
             # A member may be only stored, as an import is. Any other name gets its error when it is run.
             yield from () if member else (name,)
@@ -230,8 +222,7 @@ class _ForecasterBuilder:
 
     def _bot(self, name: str) -> Forecaster:
         self.checked_bots([name])
-        sql = "SELECT kind FROM current_forecasters WHERE forecaster = ? AND kind <> ?"
-        if kind := self.home.store.value(sql, [name, Bot.kind]):
+        if (kind := self.home.store.current_forecasters().get(name, {}).get("kind", Bot.kind)) != Bot.kind:
             raise ForecastError(f"Another forecaster ({kind}) is named `{name}`. Give the bot a name of its own.")
         bot = Bot(name, self.home.settings.bots[name], self.home.path)
         if bot.settings.web_search and not self.live:

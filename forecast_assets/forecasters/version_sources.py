@@ -58,9 +58,6 @@ def as_stored_before(home: Home, name: str, strategy: Custom) -> Iterator[tuple[
         strategy.code.module_hash,
         *(row["source"] for row in stored if row["code_hash"] == strategy.code.used_hash),
     }
-    # A release that kept no code left only the file's hash.
-    if stored and not stored[0]["code_hash"] and stored[0]["source"] not in same:
-        same.update(strategy.code.earlier_module_hashes())
     for row in stored:
         if row["source"] in same:
             yield _under_hash(strategy, row["source"]), row["version"]

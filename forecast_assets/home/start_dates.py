@@ -17,12 +17,7 @@ from forecast_assets.store.schema import Row
 from forecast_assets.utils.clock import start_of, zoneless
 
 _DATES = ("released", "starts_at")
-_STORED = "SELECT f FROM (SELECT * EXCLUDE (known_at, recorded_at, batch_id) FROM current_forecasters) f"
-_OUTDATED = """
-    SELECT EXISTS (
-        FROM leaderboard l JOIN current_forecasters f USING (forecaster, version) WHERE l.starts_at <> f.starts_at
-    ) OR EXISTS (FROM comparisons WHERE looks IS NULL) OR EXISTS (FROM typed_comparisons WHERE looks IS NULL)
-"""
+_STORED = "SELECT f FROM (SELECT * EXCLUDE (known_at, recorded_at, batch_id, current) FROM forecasters WHERE current) f"
 
 
 def corrected_forecasters(database: Database, settings: Settings) -> list[Row]:
@@ -45,11 +40,9 @@ def corrected_forecasters(database: Database, settings: Settings) -> list[Row]:
 
 
 def results_are_outdated(database: Database) -> bool:
-    """Whether the stored results were computed before a date was corrected, or by a test that counted no looks."""
-    # A damaged file must not stop a query that does not read it.
-    with suppress(ForecastError):
-        return bool(database.value(_OUTDATED))
-    return False
+    from forecast_assets import migrations
+
+    return migrations.results_are_outdated(database)
 
 
 def _stated_dates(row: Row, settings: Settings) -> Row:

@@ -23,8 +23,8 @@ class BacktestSettings(Section):
     include_early: bool = False
     max_price_age_days: float = Field(14, gt=0, le=36_500)
     max_snapshot_age_days: float = Field(14, gt=0, le=36_500)
-    # Also ask each exclusive event as one choice question. None: yes, unless the archive has cases from before these.
-    choice_from_events: bool | None = None
+    # Also ask each exclusive event as one choice question.
+    choice_from_events: bool = True
     seed: int = 0
 
     @property

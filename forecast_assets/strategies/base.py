@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import fmean
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
@@ -19,9 +19,6 @@ from forecast_assets.strategies.concurrency import most_of
 from forecast_assets.strategies.options import Adjustments, Options
 from forecast_assets.strategies.passages import CORPUS, with_passages
 from forecast_assets.strategies.templates import templates_for
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 # For counting a strategy's calls where no real case is at hand.
 EXAMPLE_CASE = Case(
@@ -155,31 +152,3 @@ class Strategy(ABC):
     def built_in(self) -> object:
         """The part of the version that comes from this release, and not from the user."""
         return self.revision, {name: text for t in self.templates.values() for name, text in t.shipped.items()}
-
-
-class Computed(ABC):
-    """Answers many cases at once and makes no call."""
-
-    kind: ClassVar[str]
-    revision: ClassVar[int] = 1
-    # If so, every answer is computed again on each run. If not, an answer lasts as long as its case is unchanged.
-    reads_history: ClassVar[bool] = True
-
-    @abstractmethod
-    def compute(self, cases: "pd.DataFrame", history: "pd.DataFrame") -> "pd.DataFrame":
-        """Per row of `cases`: `probability`, or else null and a reason in `skipped`.
-
-        `cases` has case_id, source, as_of and price. `history` has every binary case, with case_id, event_id, source,
-        as_of, question, outcome and learnable_at. A case may use only the outcomes whose learnable_at precedes its
-        as_of, and the questions that were asked by then.
-        """
-
-    def typed(self, market: Market) -> Forecast | str:
-        """The answer to a question that is not binary, or else the reason for skipping it."""
-        return f"cannot_answer_{market.question_type}"
-
-    def chosen(self) -> dict[str, Any]:
-        return {"kind": self.kind}
-
-    def built_in(self) -> object:
-        return self.revision

@@ -1,6 +1,6 @@
 """Strategies that are arithmetic on other forecasters' stored answers: ensembles, calibration and the market blend."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -9,10 +9,10 @@ import orjson
 import pandas as pd
 from pydantic import Field, field_validator
 
-from forecast_assets.questions.case import Forecast, Market
-from forecast_assets.strategies.calibration import calibrated, from_log_odds, log_odds
+from forecast_assets.questions.case import QUESTION_TYPES
+from forecast_assets.strategies.baselines import CaseGroup
+from forecast_assets.strategies.calibration import LOG_ODDS_CLIP, Floats, calibrated, from_log_odds, log_odds
 from forecast_assets.strategies.options import Adjustments
-from forecast_assets.strategies.typed_pooling import combined
 
 
 class EnsembleOptions(Adjustments):
@@ -37,38 +37,29 @@ class Derived:
     # `ensemble`, or `adjusted` for the calibrated or blended form of one strategy.
     kind: str = "ensemble"
 
-    def compute(self, cases: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
-        """Per row of `cases`: `probability` and `details`, or else null and a reason in `skipped`.
+    @property
+    def question_types(self) -> tuple[str, ...]:
+        return QUESTION_TYPES if self.options.calibrate == "none" else ("binary",)
 
-        `cases` has case_id, event_id, as_of, price, outcome and learnable_at. `answers` has the same index, a column
-        per member, and no gaps.
+    def compute(self, group: CaseGroup, answers: Mapping[str, Floats]) -> tuple[Floats, list[str | None]]:
+        """A row for each case, which is NaN where it lacks a price to blend with, and each one's `details` as JSON.
+
+        The cases have case_id, event_id, as_of, outcome and learnable_at. `answers` has each member's rows.
         """
-        options, probability = self.options, self._combined(answers)
+        options, cases = self.options, group.cases
+        shares = _combined(np.array(list(answers.values())), options.combine, group.question_type == "choice")
         details: list[dict[str, Any]] = [{} for _ in range(len(cases))]
-        if self.kind == "ensemble":
-            details = [{"members": given} for given in answers.to_dict("records")]
+        # Whole distributions would repeat hundreds of numbers that the members' own rows hold.
+        if self.kind == "ensemble" and group.question_type == "binary":
+            given = pd.DataFrame({member: rows[:, 0] for member, rows in answers.items()})
+            details = [{"members": each} for each in given.to_dict("records")]
         if options.calibrate != "none":
-            fits = calibrated(options.calibrate, cases.assign(probability=probability), options.min_history)
-            notes = fits.drop(columns="probability").assign(uncalibrated=probability).to_dict("records")
-            details, probability = list(map(dict.__or__, details, notes)), fits["probability"]
+            fits = calibrated(options.calibrate, cases.assign(probability=shares[:, 0]), options.min_history)
+            notes = fits.drop(columns="probability").assign(uncalibrated=shares[:, 0]).to_dict("records")
+            details, shares = list(map(dict.__or__, details, notes)), fits[["probability"]].to_numpy()
         if options.market_weight:
-            probability = (1 - options.market_weight) * probability + options.market_weight * cases["price"]
-        return pd.DataFrame(
-            {
-                "probability": probability.clip(0, 1),
-                "skipped": probability.isna().map({True: "no_price", False: None}),
-                "details": [orjson.dumps(noted).decode() if noted else None for noted in details],
-            },
-            cases.index,
-        )
-
-    def typed(self, market: Market, answers: Sequence[Sequence[float]]) -> Forecast | str:
-        """From each member's probabilities or CDF, the answer to a question that is not binary, or why not."""
-        if self.options.calibrate != "none":
-            return f"cannot_answer_{market.question_type}"
-        if self.options.market_weight and not market.crowd:
-            return "no_price"
-        return combined(market, np.array(answers), self.options.combine, self.options.market_weight)
+            shares = (1 - options.market_weight) * shares + options.market_weight * group.crowd
+        return shares.clip(0, 1), [orjson.dumps(noted).decode() if noted else None for noted in details]
 
     def chosen(self) -> dict[str, Any]:
         return {"kind": self.kind, **self.options.model_dump(mode="json", exclude_defaults=True)}
@@ -76,7 +67,18 @@ class Derived:
     def built_in(self) -> object:
         return 1
 
-    def _combined(self, answers: pd.DataFrame) -> pd.Series:
-        if self.options.combine == "log-odds":
-            return pd.Series(from_log_odds(log_odds(answers.to_numpy(float)).mean(axis=1)), answers.index)
-        return answers.median(axis=1) if self.options.combine == "median" else answers.mean(axis=1)
+
+def _combined(answers: Floats, how: str, is_choice: bool) -> Floats:
+    """Combines the members, which are the first axis, number by number. A choice is then made to sum to 1 again."""
+    if how == "log-odds" and is_choice:
+        # With two options, this is the mean of the log-odds.
+        shares = np.exp(np.log(np.maximum(answers, LOG_ODDS_CLIP)).mean(axis=0))
+    elif how == "log-odds":
+        shares = from_log_odds(log_odds(answers).mean(axis=0))
+    else:
+        shares = np.median(answers, axis=0) if how == "median" else answers.mean(axis=0)
+    if not is_choice:
+        return shares
+    # Medians are all 0 where each member backs a different option. The mean then stands in.
+    totals = shares.sum(axis=1, keepdims=True)
+    return np.divide(shares, totals, out=answers.mean(axis=0), where=totals > 0)

@@ -1,12 +1,11 @@
 """What reflection and evolution share. A learner is handed settled cases, and returns new instructions."""
 
-import copy
 import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import Field
 
@@ -70,22 +69,14 @@ class DraftPrompt:
 
 class Learner(Scratchpad):
     options: LearnerOptions
-    # False for a forecaster that an earlier release began, which goes on taking the earliest outcomes.
-    spreads_lessons = True
 
     def __init__(self, options: LearnerOptions, folder: Path) -> None:
         super().__init__(options, folder)
         self.split = Split(options.test_share, options.seed) if options.split == "time-blind" else None
         self.training_samples = options.training_samples or options.samples
 
-    def with_earliest_lessons(self) -> Self:
-        """The learner as the first release ran it, with the version that it had there."""
-        other = copy.copy(self)
-        other.spreads_lessons = False
-        return other
-
     def built_in(self) -> object:
-        spread = self.spreads_lessons and self.options.split == "walk-forward" and not self.options.prompt_id
+        spread = self.options.split == "walk-forward" and not self.options.prompt_id
         return (super().built_in(), "spread lessons") if spread else super().built_in()
 
     @property

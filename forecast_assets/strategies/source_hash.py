@@ -6,17 +6,15 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cached_property
-from itertools import islice
 from types import CodeType
 from typing import Any
 
-from forecast_assets.strategies.used_code import UsedCode, used_code, without_unused_parts
+from forecast_assets.strategies.used_code import UsedCode, used_code
 from forecast_assets.utils.hashing import digest
 
 # Set on a strategy file's module, so that the hash is of the code that was loaded.
 SOURCE = "__forecast_source__"
 _FEWEST_WORDS = 5
-_MOST_GUESSES = 300
 
 
 class FunctionCode:
@@ -64,12 +62,6 @@ class FunctionCode:
         parts = ast.walk(ast.parse(self._module or ""))
         spelled = {part.value for part in parts if isinstance(part, ast.Constant)}
         return [text for text in self._texts if len(text.split()) >= _FEWEST_WORDS and text not in spelled]
-
-    def earlier_module_hashes(self) -> Iterator[str]:
-        """What `module_hash` would have been before a run of unrelated statements was added."""
-        if self._module:
-            forms = without_unused_parts(self._module, self._function.__code__.co_firstlineno)
-            yield from map(self._hash, islice(forms, _MOST_GUESSES))
 
     @property
     def _used(self) -> UsedCode | None:

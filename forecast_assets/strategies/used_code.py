@@ -69,17 +69,6 @@ def used_code(source: str, line: int, is_script: bool = False) -> UsedCode:
     return UsedCode(text, "\n".join(normal))
 
 
-def without_unused_parts(source: str, line: int) -> Iterator[str]:
-    """The normal form of the file, less each run of statements that the function does not need. Short runs first."""
-    body = ast.parse(source).body
-    statements = [_Statement(node) for node in body]
-    needed = _needed(statements, line)
-    for length in range(1, len(body)):
-        starts = [i for i in range(len(body) - length + 1) if not any(s in needed for s in statements[i : i + length])]
-        for start in starts:
-            yield ast.unparse(ast.Module([*body[:start], *body[start + length :]], []))
-
-
 def _needed(statements: list[_Statement], line: int) -> list[_Statement]:
     runners = [statement for statement in statements if _is_runner(statement.node)]
     run_from = runners[0].first_line if runners else float("inf")

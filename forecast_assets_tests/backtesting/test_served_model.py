@@ -11,6 +11,7 @@ from forecast_assets.backtesting.served_model import ModelChanged, ServedModel
 from forecast_assets.forecasters.forecaster import forecaster_named
 from forecast_assets.home import Home
 from forecast_assets.llm.model import Reply, Request
+from forecast_assets.migrations import STAMP
 from forecast_assets.sandbox.home import as_toml
 from forecast_assets.sandbox.model_api import ModelApi, Scripted
 from forecast_assets.sandbox.model_replies import chat_body
@@ -48,6 +49,7 @@ def test_other_weights_are_refused_until_the_first_are_back(run, api, home, stor
     run("a", "small.gguf", 0.1)
     if stored_by_an_earlier_release:
         shutil.rmtree(home.data / "records" / "served_models")
+        (home.data / STAMP).unlink()
     with pytest.raises(ModelChanged, match=r"now answered by `large.gguf`.* from `small.gguf`"):
         run("abc", "large.gguf", 0.9)
     asked = len(api.requests)

@@ -18,6 +18,7 @@ import pytest
 
 from forecast_assets import backtest
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
+from forecast_assets.backtesting.daily_loop import due_forecasters
 from forecast_assets.backtesting.runner import Runner
 from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
@@ -353,9 +354,9 @@ def test_a_stated_cost_is_estimated_reserved_and_charged(bot, server, name):
 
 def test_the_daily_loop_runs_a_bot_only_if_it_is_free_or_funded(bot, server, name):
     unknown = bot(url=server.url)
-    assert "daily_budget_usd" in roster.due_forecasters(unknown)[1][name]
+    assert "daily_budget_usd" in due_forecasters(unknown)[1][name]
     assert run_unattended(unknown)[name].stopped and not server.cases
-    assert name in roster.due_forecasters(bot(url=server.url, tables={"backtest": {"daily_budget_usd": 1}}))[0]
+    assert name in due_forecasters(bot(url=server.url, tables={"backtest": {"daily_budget_usd": 1}}))[0]
     assert run_unattended(bot(url=server.url, usd_per_case=0))[name].answered == 4
 
     left_out = bot(url=server.url, tables={"backtest": {"bots": []}})

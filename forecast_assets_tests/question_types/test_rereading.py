@@ -7,9 +7,10 @@ import pytest
 
 from forecast_assets.api.mcp_session import ClientSession
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.rereading import correct_stored_answers
 from forecast_assets.cases.building import case_id
 from forecast_assets.context.corpus.adding import add_documents
+from forecast_assets.forecasters.computed import refresh_dependants
+from forecast_assets.migrations import STAMP, migrate
 from forecast_assets.sandbox.model_api import ModelApi, default_answer, prompt_of
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS
 from forecast_assets_tests.archives import add_questions, day, question
@@ -48,7 +49,7 @@ def lab(home_path):
 def as_an_earlier_release(home, forecaster, market, **columns):
     sql = "SELECT * EXCLUDE (recorded_at, batch_id) FROM forecast_versions WHERE forecaster = ? AND market_id = ?"
     home.store.append(FORECASTS, [row | columns for row in home.store.rows(sql, [forecaster, f"test:{market}"])])
-    (home.data / ".reader.stamp").unlink(missing_ok=True)
+    (home.data / STAMP).unlink(missing_ok=True)
 
 
 def test_misread_and_wrongly_failed_answers_are_read_again_with_their_ensembles(lab):
@@ -60,13 +61,13 @@ def test_misread_and_wrongly_failed_answers_are_read_again_with_their_ensembles(
     for name in ("m/direct", "m/thrice"):
         as_an_earlier_release(home, name, "c", probabilities=[0.7, 0.2, 0.1])
         as_an_earlier_release(home, name, "n", **failed)
-    Backtest(home, BacktestRequest(())).refresh_dependants("m/direct")
+    refresh_dependants(home, "m/direct")
     assert lab.answers("both", "status")["n"] == "failed"
 
-    correct_stored_answers(home)
+    migrate(home)
     assert home.store.rows(ANSWERS) == right
     files = len(home.store.written)
-    correct_stored_answers(home, again=True)
+    migrate(home, again=True)
     assert len(home.store.written) == files
     lab.run("direct", "thrice")
     assert len(lab.api.requests) == asked
@@ -81,10 +82,10 @@ def test_a_stored_draft_becomes_a_failure_once_its_reply_can_be_read_unless_it_i
     calls = next(lab.path.glob(f"data/records/{lab.home.store.files.of(CALLS)[-1]}"))
     whole = calls.read_bytes()
     calls.write_bytes(whole[:-20])
-    correct_stored_answers(lab.home)
+    migrate(lab.home)
     assert lab.answers("m/direct")["b"] == 0.4
     calls.write_bytes(whole)
-    correct_stored_answers(lab.home)
+    migrate(lab.home)
     assert "calls a tool" in lab.answers("m/direct", "error")["b"]
     assert (lab.answers("m/direct")["b"], lab.answers("m/thrice")["b"]) == (None, 0.4)
 
@@ -96,7 +97,7 @@ def test_an_imported_cdf_is_made_again_and_goes_when_its_import_is_undone(lab):
     store.add(FORECASTERS, [who | {"kind": "imported", "verified": False, "time_blind": False}])
     with store.batch("forecasts", "wren.csv") as batch:
         batch.add(FORECASTS, [who | about | tied])
-    correct_stored_answers(lab.home, again=True)
+    migrate(lab.home, again=True)
     assert store.value("SELECT baseline_score FROM numeric_scores WHERE forecaster = 'Wren'") > 200
     store.withdraw(batch.id)
     assert not store.rows("FROM forecast_versions WHERE forecaster = 'Wren'")
@@ -110,7 +111,7 @@ def test_a_client_with_no_release_date_is_not_scored_until_it_is_given_one(lab):
     [row] = home.store.rows("SELECT * EXCLUDE (recorded_at, batch_id) FROM current_forecasters WHERE kind = 'mcp'")
     home.store.append(FORECASTERS, [row | {"released": None, "starts_at": None}])
     assert home.store.value(scored) == 1
-    correct_stored_answers(home, again=True)
+    migrate(home, again=True)
     assert home.store.value(scored) == 0
     ClientSession(home, "client", released=day(0).date())
     assert home.store.value(scored) == 1
@@ -131,5 +132,5 @@ def test_other_kinds_of_replies_are_read_again(lab):
     assert [row["status"] for row in right] == ["ok"] * 3 and lab.answers("mine") == {"b": 0.35}
     for name in backtest.forecasters:
         as_an_earlier_release(lab.home, name, "b", status="failed", error_kind="refused", probability=None)
-    correct_stored_answers(lab.home)
+    migrate(lab.home)
     assert lab.home.store.rows(ANSWERS) == right

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from forecast_assets.strategies.baselines import BaseRate
-from forecast_assets.strategies.question_kinds import kinds_of
+from forecast_assets.strategies.baselines import BaseRate, CaseGroup, kinds_of
 
 WORDINGS = (
     "Will {} still hold the title of the fastest ferry on day {}?",
@@ -23,7 +22,7 @@ def frame(rows):
 
 
 def rates(cases):
-    return BaseRate().compute(cases, cases)["probability"].to_numpy()
+    return BaseRate().compute(CaseGroup("binary", cases, None, None), cases)[:, 0]
 
 
 def test_kinds_come_from_the_wording_whatever_the_names_and_numbers():

@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import forecaster_named, forecaster_names
+from forecast_assets.strategies.baselines import CaseGroup
 from forecast_assets.strategies.calibration import calibrated, log_odds
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 from forecast_assets_tests.strategies.scripts import named
@@ -85,8 +86,9 @@ def test_calibration_is_a_probability_and_blind_to_later_outcomes(method, rows, 
 )
 def test_members_are_combined_and_blended(options, expected):
     ensemble = named("e", e={"kind": "ensemble", "members": ["x", "y", "z"], **options})
-    answers = pd.DataFrame({"x": [0.2], "y": [0.5], "z": [0.9]})
-    assert ensemble.compute(pd.DataFrame({"price": [0.1]}), answers)["probability"][0] == pytest.approx(expected, 1e-5)
+    answers = {"x": np.array([[0.2]]), "y": np.array([[0.5]]), "z": np.array([[0.9]])}
+    group = CaseGroup("binary", pd.DataFrame(index=[0]), crowd=np.array([[0.1]]), uniform=np.array([[0.5]]))
+    assert ensemble.compute(group, answers)[0].item() == pytest.approx(expected, 1e-5)
 
 
 def test_an_ensemble_inherits_its_members_limits_and_failures(lab):

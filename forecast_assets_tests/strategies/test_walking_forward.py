@@ -15,7 +15,6 @@ from forecast_assets.forecasters.forecaster import forecaster_named
 from forecast_assets.home import Home
 from forecast_assets.sandbox.model_api import Scripted, prompt_of
 from forecast_assets.store.tables.explanations import EXPLANATIONS
-from forecast_assets.strategies.learner import Learner
 from forecast_assets_tests.archives import add_questions, day, question
 
 REFLECT = "reflection[batch_size=2,samples=1]"
@@ -98,19 +97,6 @@ def test_updates_keep_their_distance_and_later_cases_change_none(lab):
     add_questions(lab.home, in_rounds(range(12, 20)))
     # The first outcomes can be used on day 3, and then there is one update a week.
     assert len(first) == 2 and len(later := lessons_of(lab, REFLECT)) == 3 and later[:2] == first
-
-
-def test_a_learner_of_the_first_release_keeps_its_answers_until_it_is_upgraded(lab, monkeypatch):
-    add_questions(lab.home, in_rounds([0, 14]))
-    chosen = {"where": "market_id LIKE '%e0m0'"}
-    with monkeypatch.context() as patch:
-        patch.setattr(Learner, "spreads_lessons", False)
-        lab.run(REFLECT, **chosen)
-    assert numbers_used(lab) == [0, 6]
-    again = lab.run(REFLECT, **chosen)
-    assert (again.paid_calls, again.cached_calls, again.stopped) == (0, 0, "")
-    assert lab.run(REFLECT, upgrade=True, **chosen).answered == 2
-    assert numbers_used(lab) == [0, 1] and lab.run(REFLECT, **chosen).answered == 0
 
 
 def test_a_corrected_outcome_retires_the_answers_that_learned_from_it(lab):
