@@ -1,4 +1,4 @@
-# The daemon and UI, two workers, PostgreSQL, Redis and SeaweedFS on one Docker host. See docs/deploying.md.
+# The daemon and UI, two workers, PostgreSQL, Redis and SeaweedFS on one Docker host. See docs/operations.md.
 #   cp env.example .env    and fill it in
 #   docker compose up --detach --build
 name: forecast
