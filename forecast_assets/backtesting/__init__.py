@@ -1,1 +1,1 @@
-"""Builds cases, decides who answers which, and runs them."""
+"""Runs forecasters on settled cases and on open ones, under a cap."""

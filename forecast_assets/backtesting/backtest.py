@@ -9,19 +9,17 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.budgets import CostEstimate, estimate, reported_per_call, split
 from forecast_assets.backtesting.context_judging import LEAK_JUDGE, ContextJudging
-from forecast_assets.backtesting.curriculum import Curriculum
-from forecast_assets.backtesting.learning import learning_usage, retire_outdated, unexplained
-from forecast_assets.backtesting.reruns import is_unfinished, mark_unreached
+from forecast_assets.backtesting.learning import Curriculum, learning_usage, retire_outdated, unexplained
 from forecast_assets.backtesting.runner import Runner, RunSummary
-from forecast_assets.backtesting.selection import (
+from forecast_assets.cases import split as splits
+from forecast_assets.cases.choosing import (
     missing_cases,
     remember_selection,
     require_a_future,
     require_documents,
     select_cases,
+    why_skipped,
 )
-from forecast_assets.backtesting.skips import why_skipped
-from forecast_assets.cases import split as splits
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.computed import Planned, refresh_dependants, run_computed
 from forecast_assets.forecasters.forecaster import (
@@ -37,13 +35,21 @@ from forecast_assets.home.spending import daily_cap, open_batches
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import ModelUnavailable
 from forecast_assets.llm.presets import has_batch_api, price_of
-from forecast_assets.store.tables.forecasts import FORECASTERS
+from forecast_assets.store.store import Store
+from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.base import Usage
 from forecast_assets.strategies.baselines import BASELINES, Baseline
 from forecast_assets.strategies.bots.strategy import Bot
 from forecast_assets.strategies.scratchpad import Scratchpad
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.progress import notice
+
+# No case has this hash, so the answer is stale, and the next backtest makes the attempt that the rerun meant to.
+_UNREACHED = """
+    SELECT f.* EXCLUDE (recorded_at, batch_id) REPLACE ('rerun' AS input_hash, asked.attempt AS attempt)
+    FROM forecast_versions f JOIN asked USING (case_id)
+    WHERE forecaster = ? AND version = ? AND coalesce(f.attempt, 0) < asked.attempt
+"""
 
 
 @dataclass(frozen=True)
@@ -122,7 +128,7 @@ class Backtest:
             if any(not batch.origin.get("rerun") for batch in own):
                 return True
             batched = own or (forecaster.model and forecaster.model.batch)
-            if batched and is_unfinished(self.home.store, forecaster, self._missing(name, rerun=False)):
+            if batched and _rerun_is_unfinished(self.home.store, forecaster, self._missing(name, rerun=False)):
                 return True
         return False
 
@@ -133,9 +139,10 @@ class Backtest:
         for forecaster in self.forecasters.values():
             require_documents(self.home.store, forecaster)
         if (side := self.request.split) and not self.cases.num_rows:
+            matches = " matches --where" if self.request.where else ""
             raise ForecastError(
-                f"No settled {side} case that these forecasters may take{' matches --where' * bool(self.request.where)}"
-                f". {splits.sides_in_words(splits.split_status(self.home.store))} `forecast split --cut` moves it."
+                f"No settled {side} case that these forecasters may take{matches}. "
+                f"{splits.sides_in_words(splits.split_status(self.home.store))} `forecast split --cut` moves it."
             )
         if self.request.where and not self.cases.num_rows:
             raise ForecastError("No settled case that these forecasters may take matches --where.")
@@ -290,6 +297,25 @@ class Backtest:
         available = max(0.0, self.cap.limit_usd - ledger.spent(self.cap.scope))
         shares = ledger.allot(request.scope, {}) or ledger.allot(request.scope, split(available, self.estimates()))
         return [*caps, Cap(f"{request.scope}/{name}", shares[name])] if name in shares else caps
+
+
+def _rerun_is_unfinished(store: Store, forecaster: Forecaster, missing: pa.Table) -> bool:
+    """Whether an earlier rerun has yet to reach any of these cases."""
+    sql = """
+        SELECT 1 FROM forecast_versions SEMI JOIN missing USING (case_id)
+        WHERE forecaster = ? AND version = ? AND input_hash = 'rerun' LIMIT 1
+    """
+    return bool(store.value(sql, [forecaster.name, forecaster.version], missing=missing))
+
+
+def mark_unreached(store: Store, forecaster: Forecaster, asked: pa.Table, batched: bool) -> None:
+    """Make stale the answers that a rerun stopped short of, so that old ones are not scored among the new.
+
+    A rerun that replaced nothing, as when a bot is down, leaves the old answers as they are.
+    """
+    unreached = store.query(_UNREACHED, [forecaster.name, forecaster.version], asked=asked)
+    if batched or unreached.num_rows < sum(attempt > 0 for attempt in asked["attempt"].to_pylist()):
+        store.append(FORECASTS, unreached)
 
 
 def _batched(forecaster: Forecaster) -> Forecaster:

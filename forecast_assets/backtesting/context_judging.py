@@ -18,7 +18,7 @@ from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 from forecast_assets.strategies.agent import AgentOptions
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.bots.strategy import Bot
-from forecast_assets.strategies.passages import CORPUS, LONGEST_PASSAGE
+from forecast_assets.strategies.trail import CORPUS, LONGEST_PASSAGE
 from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.progress import notice
 

@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.selection import require_a_future
+from forecast_assets.cases.choosing import require_a_future
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import Forecaster, forecaster_names
 from forecast_assets.forecasters.roster import problems_with, unfunded
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.backtests import BACKTEST_STATUS
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.names import without_version
@@ -85,7 +86,7 @@ def reuse_last_selection(home: Home, name: str, request: BacktestRequest, among_
     return replace(request, forecasters=(name,), **selection) if any(selection.values()) else request
 
 
-def _status(name: str, request: BacktestRequest, stopped: str | None) -> dict[str, object]:
+def _status(name: str, request: BacktestRequest, stopped: str | None) -> Row:
     chosen = {"unattended": request.unattended, "filter": request.where, "event_limit": request.limit}
     return {"forecaster": name, **chosen, "split": request.split, "stopped": stopped or None}
 

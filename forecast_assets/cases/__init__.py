@@ -1,1 +1,1 @@
-"""Builds, chooses and splits cases."""
+"""Builds, chooses, splits and loads cases."""

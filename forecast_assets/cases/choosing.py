@@ -1,17 +1,52 @@
-"""The cases that --where and --split choose."""
+"""Which settled cases a backtest takes, which of them a forecaster has yet to answer, and why it leaves some out."""
+
+from datetime import datetime
+from functools import partial
 
 import pyarrow as pa
 
 from forecast_assets.cases.split import require_a_side
+from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.forecaster import Forecaster
+from forecast_assets.home import Home
+from forecast_assets.llm.catalogue import STATED_CUTOFFS
 from forecast_assets.store.database import Database
 from forecast_assets.store.sql import literal
+from forecast_assets.store.store import Store
+from forecast_assets.store.tables.backtests import TRIAL_EVENTS
+from forecast_assets.store.tables.forecasts import FINAL
 from forecast_assets.store.user_sql import explained, require_one_query
+from forecast_assets.strategies.trail import CORPUS
+from forecast_assets.utils.clock import start_of, zoneless
+from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.phrases import counted, listed
+
+# Also those that an earlier run skipped, which this one does not look at again.
+_REASONS = """
+    SELECT if(s.as_of < $since, 'too_early', f.error_kind) AS reason, count(*) AS n
+    FROM selected s LEFT JOIN (
+        FROM forecast_versions WHERE forecaster = $forecaster AND version = $version AND status = 'skipped'
+    ) f USING (case_id)
+    WHERE s.as_of < $since OR f.case_id IS NOT NULL GROUP BY ALL ORDER BY n DESC, reason
+"""
+_PIPELINES = """
+    SELECT DISTINCT pipeline FROM snapshot_texts t JOIN selected s USING (event_id)
+    WHERE t.captured_at BETWEEN s.as_of - $age AND s.as_of AND pipeline NOT IN ($own, 'withheld') ORDER BY ALL
+"""
+_ADVICE = {
+    "no_price": "The strategy needs the market's price, and they have none. Unset show_price and market_weight, or "
+    'choose cases with --where "price IS NOT NULL".',
+    "training_case": "Its prompt was learned from them. Only the held-out events are tested, so nothing need be done.",
+    "before_prompt": "Its prompt was learned from later outcomes. Test it on cases after the prompt's learned_from.",
+    "prompt_outdated": "Its prompt has been learned again since. Run the same command once more.",
+    "member_missing": "One of its members has not answered them. Run or import the members on the same cases.",
+}
 
 
 def matching_cases(
     store: Database, where: str | None, split: str | None = None, among: pa.Table | None = None
 ) -> pa.Table | None:
-    """Their `case_id`, or None if nothing is asked for. Whoever passes `split` calls `fix_cut` first.
+    """The `case_id`s that --where and --split choose, or None with neither. Call `fix_cut` before passing `split`.
 
     `among` holds rows of `cases` that are not stored yet, to choose from instead.
     """
@@ -26,3 +61,180 @@ def matching_cases(
     with explained("--where is not a condition on `cases`"):
         require_one_query(sql)
         return store.query(sql) if among is None else store.query(sql, cases=among)
+
+
+def select_cases(
+    home: Home, where: str | None, limit: int | None, since: datetime | None, split: str | None = None
+) -> pa.Table:
+    """Eligible cases, whole event after whole event: matured and priced events first, then by a seeded hash.
+
+    `limit` counts events, and `since` keeps it to cases that every model in the run may take. With a limit, the events
+    of earlier trials come first, or each new settlement could bring in another: see `remember_selection`.
+    """
+    # Each forecaster's run in one command asks for the same list.
+    query, matching = home.store.remembered, ""
+    if (chosen := matching_cases(home.store, where, split)) is not None:
+        query = partial(home.store.query, matching=chosen)
+        matching = "SEMI JOIN matching USING (case_id)"
+    seed, first = home.settings.backtest.seed, since and zoneless(since)
+    choice = limit and digest(where and " ".join(where.split()), split, seed)
+    return query(
+        f"""
+        WITH tried AS (
+            -- Those of other models too, so that trials which are run one after the other can be compared.
+            SELECT event_id, min((selection <> $selection, recorded_at, event_rank)) AS turn
+            FROM trial_events WHERE choice = $choice GROUP BY event_id
+        ),
+        pool AS (
+            SELECT case_id, market_id, event_id, source, as_of, price, input_hash, context_hash,
+                min(2 * (NOT matured)::INT + (price IS NULL AND crowd IS NULL)::INT)
+                    OVER (PARTITION BY event_id) AS tier
+            FROM all_outcomes {matching}
+            WHERE excluded IS NULL AND coalesce(as_of >= $since, true)
+        ),
+        ranked AS (
+            SELECT *, dense_rank() OVER (ORDER BY turn NULLS LAST, tier, md5($seed || event_id), event_id) AS event_rank
+            FROM pool LEFT JOIN tried USING (event_id)
+        )
+        SELECT * EXCLUDE (tier, turn), row_number() OVER (ORDER BY event_rank, as_of, market_id) AS place
+            {", $choice AS choice, $selection AS selection" if limit else ""}
+        FROM ranked WHERE coalesce(event_rank <= $limit, true) ORDER BY place
+        """,
+        {"since": first, "seed": f"{seed}:", "limit": limit, "choice": choice, "selection": digest(choice, first)},
+    )
+
+
+def remember_selection(store: Store, selected: pa.Table) -> None:
+    """Keep later runs with the same limit to these events. Cases that no limit chose leave nothing to remember."""
+    if "selection" in selected.column_names:
+        sql = """
+            SELECT DISTINCT selection, event_id, choice, event_rank
+            FROM selected ANTI JOIN trial_events USING (selection, event_id)
+        """
+        store.append(TRIAL_EVENTS, store.query(sql, selected=selected))
+
+
+def missing_cases(
+    store: Store, selected: pa.Table, forecaster: Forecaster, retry_failed: bool = False, rerun: bool = False
+) -> pa.Table:
+    """The selected cases with no lasting answer, in order, each with the `attempt` and `input_hash` to store.
+
+    Where `selected` has a `prompt_id`, an answer from any other prompt does not last.
+    With `rerun`, only a live answer does.
+    """
+    prompt = "s.prompt_id" if "prompt_id" in selected.column_names else "NULL::VARCHAR"
+    options = getattr(forecaster.strategy, "options", None)
+    current_hash = "s.context_hash" if getattr(options, "needs_snapshots", False) else "s.input_hash"
+    return store.query(
+        f"""
+        WITH stored AS (
+            SELECT case_id, input_hash, prompt_id, attempt, error_kind = 'transport' AS unanswered, {FINAL} AS final,
+                $rerun OR ($retry AND status = 'failed' AND error_kind <> 'transport') AS redrawn
+            FROM forecast_versions WHERE forecaster = $forecaster AND version = $version
+        )
+        SELECT s.case_id, s.market_id, s.event_id, s.as_of, s.place, {current_hash} AS input_hash,
+            {prompt} AS prompt_id, coalesce(f.attempt, 0) + coalesce(f.redrawn, false)::INT AS attempt
+        FROM selected s LEFT JOIN stored f USING (case_id)
+        WHERE coalesce(s.as_of >= $since, true) AND f.final IS NOT true
+            AND (f.input_hash IS DISTINCT FROM {current_hash} OR f.unanswered OR f.redrawn
+                OR f.prompt_id IS DISTINCT FROM {prompt})
+        ORDER BY s.place
+        """,
+        {
+            "forecaster": forecaster.name,
+            "version": forecaster.version,
+            "retry": retry_failed,
+            "rerun": rerun,
+            "since": None if forecaster.live else forecaster.starts_at and zoneless(forecaster.starts_at),
+        },
+        selected=selected,
+    )
+
+
+def require_documents(store: Store, forecaster: Forecaster) -> None:
+    """Refuse to pay for a forecaster that is to be shown passages, when there can be none."""
+    options = getattr(forecaster.strategy, "options", None)
+    if getattr(options, "context", None) == CORPUS and not store.value("SELECT 1 FROM corpus_captures LIMIT 1"):
+        raise ForecastError(
+            f'`{forecaster.name}` has context = "corpus", and there are no documents to search. '
+            "Add some with `forecast import wikipedia` or `forecast import documents`."
+        )
+
+
+def require_a_future(store: Store, forecaster: Forecaster) -> None:
+    """Refuse a model whose training data may hold the answers, or that has nothing to be tested on."""
+    model, starts_at = forecaster.model, forecaster.starts_at
+    if model is None or forecaster.live:
+        return
+
+    def cases_from(start: datetime | None) -> int:
+        sql = "SELECT count(*) FROM all_outcomes WHERE excluded IS NULL AND coalesce(as_of >= ?, true)"
+        return store.remembered(sql, [start and zoneless(start)])[0][0].as_py()
+
+    if starts_at and cases_from(starts_at):
+        return
+    first, last = store.rows("SELECT min(as_of) a, max(as_of) b FROM all_outcomes WHERE excluded IS NULL")[0].values()
+    name, table = forecaster.model_name, forecaster.table
+    if first is None:
+        raise ForecastError(f"There are no settled cases for `{name}` yet. Try `forecast import forecastbench`.")
+    if starts_at is None:
+        raise ForecastError(
+            f"`{name}` has no release date, so it may know the outcomes. Add `released = YYYY-MM-DD` under {table}: "
+            f"that unlocks up to {cases_from(None):,} cases, dated {first:%Y-%m-%d} to {last:%Y-%m-%d}."
+        )
+    problem = f"`{name}` starts on {starts_at:%Y-%m-%d}, after the newest settled case ({last:%Y-%m-%d})."
+    if model.cutoff:
+        raise ForecastError(f"{problem} Import or capture newer questions; an earlier `cutoff` would let it cheat.")
+    if (cutoff := STATED_CUTOFFS.get(model.model or "")) and (unlocked := cases_from(start_of(cutoff))):
+        raise ForecastError(
+            f"{problem} To trust its published knowledge cutoff, add `cutoff = {cutoff:%Y-%m-%d}` under {table}: "
+            f"that unlocks {unlocked:,} cases, flagged before_release."
+        )
+    raise ForecastError(
+        f"{problem} If you trust its knowledge cutoff, add `cutoff = YYYY-MM-DD` under {table}: "
+        f"{last:%Y-%m-%d} unlocks {cases_from(last):,} cases, and {first:%Y-%m-%d} all {cases_from(None):,}."
+    )
+
+
+def why_skipped(home: Home, forecaster: Forecaster, version: str, selected: pa.Table) -> list[str]:
+    """For each reason why the forecaster skips some of the cases, a sentence or two that says what to do."""
+    since = None if forecaster.live else forecaster.starts_at and zoneless(forecaster.starts_at)
+    about = {"forecaster": forecaster.name, "version": version, "since": since}
+    return [
+        f"Skipped {counted(row['n'], 'case')}{_reason_in_words(home, forecaster, row['reason'], selected)}"
+        for row in home.store.rows(_REASONS, about, selected=selected)
+    ]
+
+
+def _reason_in_words(home: Home, forecaster: Forecaster, reason: str, selected: pa.Table) -> str:
+    if reason == "too_early":
+        return _too_early(forecaster)
+    if reason == "no_snapshots":
+        return f" ({reason}). {_no_snapshots(home, forecaster, selected)}"
+    return f" ({reason}). " + _ADVICE.get(reason, "The view `exclusions` lists them, and --where can leave them out.")
+
+
+def _too_early(forecaster: Forecaster) -> str:
+    start = f"{forecaster.starts_at:%Y-%m-%d}"
+    if forecaster.model and forecaster.model.cutoff:
+        return f" (before_cutoff). The model may know what happened before {start}, so only later cases can test it."
+    return (
+        f" (before_release). The model may know what happened before {start}. If you trust an earlier knowledge "
+        f"cutoff, add `cutoff = YYYY-MM-DD` under {forecaster.table}."
+    )
+
+
+def _no_snapshots(home: Home, forecaster: Forecaster, selected: pa.Table) -> str:
+    context = getattr(getattr(forecaster.strategy, "options", None), "context", None)
+    if context is None:
+        return "One of its members needs snapshots, and they have none."
+    backtest = home.settings.backtest
+    others = home.store.query(_PIPELINES, {"age": backtest.max_snapshot_age, "own": context}, selected=selected)
+    lack = f'It has context = "{context}", and they have no such snapshot from the last '
+    lack += f"{backtest.max_snapshot_age_days:g} days before as_of."
+    if others.num_rows:
+        return f"{lack} The selected cases have snapshots of {listed(others[0].to_pylist())}: set context to that."
+    return (
+        f"{lack} The past cannot be captured: unset context, bring evidence with `forecast import snapshots`, or "
+        "collect it from now on with `forecast snapshot`."
+    )

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 from datetime import datetime
-from typing import Any
 
 import pyarrow as pa
 
 from forecast_assets.context.corpus.search import Corpora
 from forecast_assets.home import Home
 from forecast_assets.questions.case import Case, Market, Snapshot
+from forecast_assets.store.schema import Row
 from forecast_assets.store.typed_columns import question_fields
 from forecast_assets.utils.clock import as_utc
 
@@ -38,7 +38,7 @@ def load_cases(home: Home, wanted: pa.Table, context: str = "none", snapshots: i
     evidence = _snapshots(home, wanted, context, snapshots) if context != "none" else {}
     corpora = Corpora(home)
 
-    def case(row: dict[str, Any]) -> Case:
+    def case(row: Row) -> Case:
         moment = row["event_id"], row["as_of"]
         binary = row["question_type"] == "binary"
         return Case(
@@ -59,7 +59,7 @@ def load_cases(home: Home, wanted: pa.Table, context: str = "none", snapshots: i
     return [case(by_id[case_id]) for case_id in wanted["case_id"].to_pylist() if case_id in by_id]
 
 
-def _market(row: dict[str, Any]) -> Market:
+def _market(row: Row) -> Market:
     return Market(
         market_id=row["market_id"],
         question=row["question"],
@@ -72,7 +72,7 @@ def _market(row: dict[str, Any]) -> Market:
     )
 
 
-def _typed_market(row: dict[str, Any], binary: dict[str, Market]) -> Market:
+def _typed_market(row: Row, binary: dict[str, Market]) -> Market:
     """A choice that is made of an exclusive event has its markets' rules, with each paragraph once."""
     if not row["option_markets"]:
         return _market(row)

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Any
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.store.schema import Row
 from forecast_assets.store.seals import seal
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.splits import SPLIT_CUTS, TEST_OPENINGS
@@ -100,7 +100,7 @@ def _renew_test(store: Store) -> None:
         _store_cut(store, cut)
 
 
-def open_test(store: Store, versions: Iterable[dict[str, Any]], opened_by: str) -> None:
+def open_test(store: Store, versions: Iterable[Row], opened_by: str) -> None:
     """Record that these versions are about to be run or shown on the test. Baselines were never tuned."""
     cut = fix_cut(store)
     newest = store.remembered("SELECT max(first_asked) FROM case_splits WHERE split = 'test' AND settled")[0][0]
@@ -115,7 +115,7 @@ def open_test(store: Store, versions: Iterable[dict[str, Any]], opened_by: str) 
         seal(store)
 
 
-def seen_by(store: Store, cut: datetime, before: datetime | None = None) -> list[dict[str, Any]]:
+def seen_by(store: Store, cut: datetime, before: datetime | None = None) -> list[Row]:
     """The versions that have seen events which were first asked at or after the cut."""
     return store.remembered(_SEEN, {"cut": cut, "before": before, "baselines": list(BASELINES)}).to_pylist()
 

@@ -1,1 +1,1 @@
-"""Who forecasts: their names, versions and hiding."""
+"""Who forecasts: their names and versions, and the upkeep of their stored answers."""

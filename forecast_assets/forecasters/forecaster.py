@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime
-from typing import Any
 
 import orjson
 
@@ -15,6 +14,7 @@ from forecast_assets.home import Home
 from forecast_assets.llm import presets
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.versions import VERSION_LABELS, VERSION_SOURCES
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.baselines import BASELINES, Baseline
@@ -27,6 +27,7 @@ from forecast_assets.strategies.registry import Registry
 from forecast_assets.strategies.scratchpad import Scratchpad, Split
 from forecast_assets.utils.clock import as_utc, start_of
 from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.progress import notice
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ class Forecaster:
         """Whether it may know what happened after a case's as_of, so that only a live forecast can be trusted."""
         return bool(self.model and (presets.searches_the_web(self.model) or not self.starts_at))
 
-    def row(self) -> dict[str, Any]:
+    def row(self) -> Row:
         """Its row in `forecasters`."""
         model_name, strategy_name = model_and_strategy(self.name)
         return {
@@ -100,9 +101,17 @@ class CircularEnsemble(ForecastError):
 
 def record_source(home: Home, forecaster: Forecaster) -> None:
     """Keep the prompts or code of a version that is about to be asked."""
-    if isinstance(forecaster.strategy, Strategy) and not forecaster.pinned_as:
-        key = {"forecaster": forecaster.name, "version": forecaster.version}
-        home.store.add(VERSION_SOURCES, [key | source_row(home, forecaster.strategy, forecaster.model)])
+    strategy, key = forecaster.strategy, {"forecaster": forecaster.name, "version": forecaster.version}
+    if not isinstance(strategy, Strategy) or forecaster.pinned_as:
+        return
+    if isinstance(strategy, Custom) and strategy.stated_version:
+        sql = "SELECT code_hash FROM version_sources WHERE forecaster = $forecaster AND version = $version"
+        if home.store.value(sql, key) not in (None, strategy.code.used_hash):
+            notice(
+                f"The code of `{forecaster.name}` has changed, and it still states version {strategy.stated_version}, "
+                "so its stored answers are kept. Change `version` to have them asked again."
+            )
+    home.store.add(VERSION_SOURCES, [key | source_row(home, strategy, forecaster.model)])
 
 
 def record_label(home: Home, name: str, version: str, label: str) -> None:

@@ -71,7 +71,9 @@ def _find(name: str, known: list[Row]) -> Row:
     if wanted == PREVIOUS:
         why = "it has only one" if len(versions) == 1 else "its earlier ones are hidden"
         raise ForecastError(f"`{forecaster}` has no previous version: {why}.")
-    listed = ", ".join(row["version"] + " (current)" * row["current"] for row in versions[-_MOST_LISTED:])
+    listed = ", ".join(
+        f"{row['version']} (current)" if row["current"] else row["version"] for row in versions[-_MOST_LISTED:]
+    )
     problem = "no version"
     if matches:
         problem = "several versions " + ("with the label" if matches[0]["label"] == wanted else "that start with")

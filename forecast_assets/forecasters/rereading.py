@@ -25,8 +25,8 @@ from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.typed_columns import answer_columns, market_of
+from forecast_assets.strategies.base import usable_majority
 from forecast_assets.strategies.bots.messages import answer_in, forecast_in
-from forecast_assets.strategies.concurrency import usable_majority
 from forecast_assets.utils.progress import notice
 
 # The kinds whose answer is the mean of what their replies state, each with its usual number of samples.

@@ -76,7 +76,7 @@ def diff_versions(home: Home, old: str, new: str | None = None) -> str:
         new = versions_named(home.store, [old])[0]["forecaster"]
         old = f"{old}@{PREVIOUS}" if old == new else old
     versions = versions_named(home.store, [old, new])
-    names = [f"{row['forecaster']}@{row['version']}" + f" ({row['label']})" * bool(row["label"]) for row in versions]
+    names = list(map(_with_label, versions))
     sources = [_source(home, row) for row in versions]
     unkept = [name for name, source in zip(names, sources, strict=True) if not source]
     # Where only one side has kept its sources, the other's would all look new.
@@ -92,6 +92,11 @@ def diff_versions(home: Home, old: str, new: str | None = None) -> str:
         same = versions[0]["version"] == versions[1]["version"]
         lines.append("They are the same." if same else _UNSEEN)
     return "\n".join([f"--- {names[0]}", f"+++ {names[1]}", *lines])
+
+
+def _with_label(version: Row) -> str:
+    name = f"{version['forecaster']}@{version['version']}"
+    return f"{name} ({version['label']})" if version["label"] else name
 
 
 def _source(home: Home, version: Row) -> Row | None:

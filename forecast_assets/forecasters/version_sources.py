@@ -14,10 +14,10 @@ from forecast_assets.llm import presets
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.store.schema import Row
 from forecast_assets.strategies.base import Strategy
-from forecast_assets.strategies.custom import Custom
+from forecast_assets.strategies.custom import STATED, Custom
+from forecast_assets.strategies.function_code import FunctionCode
 from forecast_assets.strategies.plugins import run_file
 from forecast_assets.strategies.registry import KINDS
-from forecast_assets.strategies.source_hash import FunctionCode
 from forecast_assets.utils.redaction import MARK, redacted, restored
 from forecast_assets.utils.secret_values import ISSUED_KEY
 
@@ -71,6 +71,8 @@ def rebuilt(home: Home, name: str, version: str, model: ModelSettings) -> tuple[
     (row,) = found
     options = _options(row)
     kind_name, source = options.pop("kind", ""), options.pop("source", None)
+    if source == STATED:
+        raise ForecastError("its version was stated, so it may rest on modules or data that were not kept")
     kind = _own_kind(home, row, kind_name) if source else KINDS.get(kind_name)
     if not (kind and issubclass(kind, Strategy)):
         raise ForecastError("only a strategy that asks a model can be")

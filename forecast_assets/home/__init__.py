@@ -108,7 +108,7 @@ class Home:
         return self.settings.storage.records_url or str(self.data / "records")
 
     def _keep_others_out(self) -> None:
-        """At every opening, so that it also holds for an older home and for one that was copied or restored."""
+        """At every opening, so that it also holds for a home that was copied or restored."""
         private_folder(self.data)
         inbox = self.path / Path(self.settings.imports.inbox).expanduser()
         written = [self.path / name for name in (".dagster", "doctor.json")]

@@ -13,6 +13,7 @@ from forecast_assets.llm.budget import Cap, Spender
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.ledger.batches import OpenBatch
 from forecast_assets.llm.model import Call, Message, Model, tool_calls_in
+from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import CALLS, LOST_CALLS
 from forecast_assets.store.tables.sent_batches import SENT_BATCHES
@@ -96,21 +97,17 @@ def record_lost_calls(home: Home) -> None:
             home.store.add(LOST_CALLS, rows)
 
 
-def call_rows(
-    model: Model, purpose: str, forecaster: str | None = None, case_id: str | None = None
-) -> list[dict[str, Any]]:
+def call_rows(model: Model, purpose: str, forecaster: str | None = None, case_id: str | None = None) -> list[Row]:
     """A row for each call in the model's log, to pass to `record_calls`."""
     return _rows(model.calls, model.name, purpose, forecaster, case_id)
 
 
-def batch_call_rows(spender: Spender, calls: Iterable[Call]) -> list[dict[str, Any]]:
+def batch_call_rows(spender: Spender, calls: Iterable[Call]) -> list[Row]:
     """Rows for a batch's calls, so that `spend` has those too that no case has used. Record them after the cases'."""
     return [row | {"cached": True} for row in _rows(calls, spender.model, spender.purpose, spender.forecaster, None)]
 
 
-def _rows(
-    calls: Iterable[Call], model: str, purpose: str, forecaster: str | None, case_id: str | None
-) -> list[dict[str, Any]]:
+def _rows(calls: Iterable[Call], model: str, purpose: str, forecaster: str | None, case_id: str | None) -> list[Row]:
     return [
         {
             "call_id": call.reply.call_id,
@@ -135,9 +132,9 @@ def _rows(
     ]
 
 
-def record_calls(store: Store, rows: Iterable[dict[str, Any]]) -> int:
+def record_calls(store: Store, rows: Iterable[Row]) -> int:
     """Store the calls that are not stored yet. Only a reply from the cache can be, so only those are looked up."""
-    first: dict[str, dict[str, Any]] = {}
+    first: dict[str, Row] = {}
     for row in rows:
         first.setdefault(row["call_id"], row)
     if replayed := [call_id for call_id, row in first.items() if row["cached"]]:

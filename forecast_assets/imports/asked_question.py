@@ -8,7 +8,6 @@ from typing import Any
 from forecast_assets.backtesting.final_answers import RECENT
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.change import ORIGIN
 from forecast_assets.questions.case import QUESTION_TYPES, Market
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.tables.cases import CASE_TIMES
@@ -18,7 +17,7 @@ from forecast_assets.utils.clock import as_utc, end_of, start_of, zoneless
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.unicode import valid_text
 
-SOURCE = "user"
+SOURCE = ORIGIN = "user"
 MOST_CHARACTERS = 100_000
 
 Bound = float | date | str

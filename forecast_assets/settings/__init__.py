@@ -1,4 +1,4 @@
-"""forecast.toml: one module per table of the file, and a commented example of each under examples/."""
+"""Reads and checks forecast.toml. example.toml is the commented file that `forecast init` writes."""
 
 import re
 import tomllib
@@ -9,19 +9,20 @@ from typing import Any
 from pydantic import ValidationError
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.settings.audit import AuditSettings
-from forecast_assets.settings.backtest import BacktestSettings
+from forecast_assets.settings.backtest import (
+    AuditSettings,
+    BacktestSettings,
+    EvaluationSettings,
+    ExperimentSettings,
+    LiveSettings,
+)
 from forecast_assets.settings.bots import BotSettings
 from forecast_assets.settings.capture import AlertSettings, CaptureSettings, SourcesSettings
 from forecast_assets.settings.context import ContextSettings
-from forecast_assets.settings.evaluation import EvaluationSettings
-from forecast_assets.settings.experiments import ExperimentSettings
 from forecast_assets.settings.imports import ImportSettings
-from forecast_assets.settings.live import LiveSettings
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import Section, explain
-from forecast_assets.settings.storage import StorageSettings
-from forecast_assets.settings.workers import WorkerSettings
+from forecast_assets.settings.storage import StorageSettings, WorkerSettings
 from forecast_assets.utils.encodings import encoding_of
 
 FILE_NAME = "forecast.toml"
@@ -77,8 +78,7 @@ def load_settings(path: Path) -> Settings:
 
 def example_settings() -> str:
     """The commented file that `forecast init` writes."""
-    parts = sorted((files(__name__) / "examples").iterdir(), key=lambda part: part.name)
-    return "\n".join(part.read_text(encoding="utf-8") for part in parts)
+    return (files(__name__) / "example.toml").read_text(encoding="utf-8")
 
 
 def _about_the_line(text: str, complaint: str) -> str:

@@ -1,11 +1,11 @@
-"""`[storage]`: where records, cached replies, spend and run history are kept."""
+"""`[storage]` and `[workers]`: where records, replies and run history are kept, and which processes run forecasters."""
 
 import os
 import re
 from typing import Annotated
 from urllib.parse import parse_qs, quote, urlsplit
 
-from pydantic import AfterValidator, field_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.settings.section import Section, Variable
@@ -72,6 +72,19 @@ class StorageSettings(Section):
         if self.ledger_url and self.ledger_url.startswith("postgres"):
             return with_password(self.ledger_url, self.postgres_password())
         return self.ledger_url
+
+
+class WorkerSettings(Section):
+    forecasters_at_once: int = Field(2, ge=1, le=1000)
+    # Redis. None: every run is a process beside the daemon.
+    broker_url: Address | None = None
+    broker_password_env: Variable | None = None
+    lost_after_seconds: int = Field(60, ge=5, le=86_400)
+
+    @field_validator("broker_url")
+    @classmethod
+    def _check_broker(cls, url: str) -> str:
+        return require_server(url, ("redis", "rediss"), "redis://HOST:6379/0")
 
 
 def require_server(url: str, schemes: tuple[str, ...], example: str) -> str:

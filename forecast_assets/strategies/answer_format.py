@@ -1,7 +1,7 @@
 """How a prompt asks for the answer to a question of any type. `read_answer` reads the reply.
 
-A forecaster's version covers only its binary prompts, so that the release which added other types kept it. A test
-pins these texts: a change that can change an answer needs a new `revision` of each strategy that uses them.
+A forecaster's version does not cover these texts, so a test pins them: a change that can change an answer needs a new
+`revision` of each strategy that uses them.
 """
 
 import json

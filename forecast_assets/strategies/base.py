@@ -1,24 +1,23 @@
-"""The two sorts of strategy: those that ask a model about one case, and those computed from stored numbers."""
+"""The base of every strategy that asks a model, and helpers that make several of its calls at once."""
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Awaitable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.questions.answers import answer_as_json, checked_answer, pooled
 from forecast_assets.questions.case import Case, Forecast, Market
-from forecast_assets.strategies.concurrency import most_of
 from forecast_assets.strategies.options import Adjustments, Options
-from forecast_assets.strategies.passages import CORPUS, with_passages
 from forecast_assets.strategies.templates import templates_for
+from forecast_assets.strategies.trail import CORPUS, with_passages
 
 # For counting a strategy's calls where no real case is at hand.
 EXAMPLE_CASE = Case(
@@ -28,6 +27,8 @@ EXAMPLE_CASE = Case(
     event_id="example",
     source="example",
 )
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -152,3 +153,48 @@ class Strategy(ABC):
     def built_in(self) -> object:
         """The part of the version that comes from this release, and not from the user."""
         return self.revision, {name: text for t in self.templates.values() for name, text in t.shipped.items()}
+
+
+def is_lasting(error: BaseException) -> bool:
+    """Whether asking again would fail in the same way. Only such failures may be skipped, or answers would vary."""
+    return isinstance(error, CallFailure) and error.kind != "transport"
+
+
+async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
+    return [_raised(result) for result in await each_of(work)]
+
+
+async def most_of(work: Iterable[Awaitable[T]]) -> list[T | None]:
+    """The results, with None for each unusable reply. Fails unless more than half are usable."""
+    return usable_majority(await each_of(work))
+
+
+def usable_majority(results: Sequence[T | CallFailure]) -> list[T | None]:
+    """As `most_of`, for results that are at hand."""
+    failures = [result for result in results if isinstance(result, CallFailure)]
+    if failures and 2 * len(failures) >= len(results):
+        raise CallFailure(failures[0].kind, f"{len(failures)} of {len(results)} replies failed: {failures[0]}")
+    return [None if isinstance(result, CallFailure) else result for result in results]
+
+
+async def each_of(work: Iterable[Awaitable[T]]) -> list[T | CallFailure]:
+    """The results, with each lasting failure in its place. Any other error is raised, the most serious first.
+
+    All are awaited even if one fails, so that every paid call is logged.
+    """
+    results = await asyncio.gather(*work, return_exceptions=True)
+    errors = [result for result in results if isinstance(result, BaseException) and not is_lasting(result)]
+    if errors:
+        raise min(errors, key=lambda error: isinstance(error, CallFailure))
+    return [result if isinstance(result, CallFailure) else _raised(result) for result in results]
+
+
+async def unless_unusable(work: Awaitable[T]) -> T | None:
+    (result,) = await each_of([work])
+    return None if isinstance(result, CallFailure) else result
+
+
+def _raised(result: T | BaseException) -> T:
+    if isinstance(result, BaseException):
+        raise result
+    return result

@@ -1,21 +1,114 @@
-"""`conversation`: agents talk in pairs, keep what they learn in a bank of perspectives, and forecast from it."""
+"""The strategies of the conversation paper, each built on the one before.
+
+`yes-no` asks for one word. `arguments` first samples arguments, and answers with all of them in view. In
+`conversation`, agents talk in pairs, keep what they learn in a bank of perspectives, and forecast from it.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from statistics import fmean
-from typing import Any, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
+from forecast_assets.llm.parsing import read_probability, read_text, read_yes_no
 from forecast_assets.questions.case import Case, Forecast
-from forecast_assets.strategies.arguments import USUAL_REMARK, Arguments, ArgumentsOptions
-from forecast_assets.strategies.base import Usage
-from forecast_assets.strategies.concurrency import all_of, most_of, unless_unusable
+from forecast_assets.strategies.base import Strategy, Usage, all_of, most_of, unless_unusable
+from forecast_assets.strategies.options import Options
 from forecast_assets.utils.hashing import digest
 
 _USUAL_BANK = 4
+
+MAX_REMARK_TOKENS = 75
+USUAL_REMARK_TOKENS = 60
+# A placeholder for the model's text, used to estimate the size of prompts.
+USUAL_REMARK = "word" * USUAL_REMARK_TOKENS
+
+# Room for formatting, such as `**`, before the word.
+MAX_WORD_TOKENS = 4
+MAX_STATED_TOKENS = 200
+STATED_SCHEMA = {
+    "type": "object",
+    "properties": {"probability": {"type": "number"}},
+    "required": ["probability"],
+    "additionalProperties": False,
+}
+
+
+class YesNoOptions(Options):
+    answer: Literal["logprobs", "stated"] = Field("logprobs", description="Read Yes and No, or ask for a number.")
+
+
+class YesNo(Strategy):
+    """One word, read as P(yes) / (P(yes) + P(no)). Needs log-probabilities."""
+
+    kind = "yes-no"
+    options_type: ClassVar[type[Options]] = YesNoOptions
+    template_names: ClassVar[tuple[str, ...]] = ("yes-no",)
+    options: YesNoOptions
+
+    async def forecast(self, case: Case, model: Model) -> Forecast:
+        return await self.verdict(case, model)
+
+    def usage(self, case: Case, window: int | None) -> Usage:
+        return self.verdict_usage(case)
+
+    async def verdict(self, case: Case, model: Model, step: str = "forecast", **values: Any) -> Forecast:
+        """One call to the kind's first template, in the form that `answer` chooses."""
+        stated = self.options.answer == "stated"
+        most = MAX_STATED_TOKENS if stated else MAX_WORD_TOKENS
+        template = self.templates[self.template_names[0]]
+        prompt = template.render(case, model.context_tokens, most, stated=stated, **values)
+        schema = STATED_SCHEMA if stated else None
+        reply = await model.ask(prompt.text, schema=schema, logprobs=not stated, max_tokens=most, step=step)
+        return Forecast(read_probability(reply) if stated else read_yes_no(reply), details=prompt.details)
+
+    def verdict_usage(self, case: Case, **values: Any) -> Usage:
+        stated = self.options.answer == "stated"
+        return Usage(
+            1, self.templates[self.template_names[0]].tokens(case, stated=stated, **values), 10 if stated else 2
+        )
+
+
+class ArgumentsOptions(YesNoOptions):
+    arguments: int = Field(4, ge=1, le=100, description="Arguments sampled for the case, or for each agent.")
+
+
+class Arguments(YesNo):
+    """Samples arguments one by one, then answers Yes or No with all of them in view."""
+
+    kind = "arguments"
+    options_type: ClassVar[type[Options]] = ArgumentsOptions
+    template_names: ClassVar[tuple[str, ...]] = ("verdict", "argument")
+    usual_temperature = 0.7
+    options: ArgumentsOptions
+
+    async def forecast(self, case: Case, model: Model) -> Forecast:
+        arguments = await self.argue(case, model)
+        verdict = await self.verdict(case, model, arguments=arguments)
+        return Forecast(verdict.probability, "\n".join(arguments), {**verdict.details, "arguments": arguments})
+
+    def usage(self, case: Case, window: int | None) -> Usage:
+        count = self.options.arguments
+        return self.remark_usage("argument", case) * count + self.verdict_usage(case, arguments=[USUAL_REMARK] * count)
+
+    def width(self, case: Case) -> float:
+        return self.options.arguments / 2
+
+    async def argue(self, case: Case, model: Model) -> list[str]:
+        draws = (self.remark("argument", case, model.for_sample("argument", i)) for i in range(self.options.arguments))
+        return [argument for argument in await most_of(draws) if argument]
+
+    async def remark(self, template: str, case: Case, model: Model, **values: Any) -> str:
+        """A few sentences, on one line. The token cap is part of the method, so running into it is no failure."""
+        prompt = self.templates[template].render(case, model.context_tokens, MAX_REMARK_TOKENS, **values)
+        reply = await model.ask(prompt.text, max_tokens=MAX_REMARK_TOKENS, step=template)
+        return " ".join(read_text(reply, allow_cut_off=True).split())
+
+    def remark_usage(self, template: str, case: Case, **values: Any) -> Usage:
+        return Usage(1, self.templates[template].tokens(case, **values), USUAL_REMARK_TOKENS)
 
 
 class ConversationOptions(ArgumentsOptions):

@@ -5,9 +5,11 @@ import inspect
 import numbers
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
+from queue import SimpleQueue
 from typing import Any, ClassVar, TypeVar, get_type_hints, overload
 
 from pydantic import Field, PydanticUserError, ValidationError, create_model
@@ -20,23 +22,32 @@ from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import QUESTION_TYPES, Case, Forecast
 from forecast_assets.settings.section import explain
 from forecast_assets.strategies.base import Strategy, Usage
-from forecast_assets.strategies.blocking_model import BlockingModel
+from forecast_assets.strategies.function_code import FunctionCode
 from forecast_assets.strategies.names import PLAIN_NAME
 from forecast_assets.strategies.options import Options
-from forecast_assets.strategies.source_hash import FunctionCode
 from forecast_assets.utils.async_runner import in_thread
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 MARK = "__forecast_strategy__"
+# In a version's stored options, in place of the code's hash.
+STATED = "stated"
 _USUAL_INSTRUCTION_TOKENS, _USUAL_REPLY_TOKENS = 100, 300
+
+# A tool to run, and where its result goes. None means that the reply has come.
+_Job = tuple[Callable[[], Any], Future[Any]] | None
 
 
 @overload
 def strategy(function: F, /) -> F: ...
 @overload
 def strategy(
-    *, name: str | None = None, calls: float = 1, question_types: str | Sequence[str] = "binary", **defaults: Any
+    *,
+    name: str | None = None,
+    calls: float = 1,
+    question_types: str | Sequence[str] = "binary",
+    version: str | int | None = None,
+    **defaults: Any,
 ) -> Callable[[F], F]: ...
 def strategy(
     function: Any = None,
@@ -45,6 +56,7 @@ def strategy(
     name: str | None = None,
     calls: float = 1,
     question_types: str | Sequence[str] = "binary",
+    version: str | int | None = None,
     **defaults: Any,
 ) -> Any:
     """Make `function(case, model)` a strategy. It may be `async`, and returns a probability of YES or a `Forecast`.
@@ -53,7 +65,12 @@ def strategy(
     defaults for the common options, such as `context="rag"`. Its further parameters become options of their own.
     `question_types` lists the types that it answers, or is "all". It then returns a probability per option for a
     choice, and a value per quantile for a number or date.
+
+    With `version="2"`, edits to the code make no new version, and changing that text does. Use it for a function that
+    depends on other modules or on data files, whose changes are not noticed.
     """
+    if version is not None:
+        defaults["version"] = version
 
     def mark(function: F) -> F:
         setattr(function, MARK, _new_kind(function, name, calls, defaults, question_types))
@@ -71,10 +88,13 @@ class Custom(Strategy):
     template_names = ()
     function: ClassVar[Callable[..., Any]]
     calls: ClassVar[float]
+    parameters: ClassVar[tuple[str, ...]]
 
     def __init__(self, options: Options, folder: Path) -> None:
         super().__init__(options, folder)
-        self._own = {name: value for name, value in options if name not in Options.model_fields}
+        self._own = {name: getattr(options, name) for name in self.parameters}
+        # A function may have a parameter of this name, which is then an option like its others.
+        self.stated_version = None if "version" in self._own else options.version
         self.code = FunctionCode(type(self).function)
         # A home may know the same code under the hash of an earlier file, and then puts that here.
         self.source = self.code.module_hash
@@ -104,11 +124,54 @@ class Custom(Strategy):
 
     def chosen(self) -> dict[str, Any]:
         # Defaults given to the decorator are part of the version too.
-        common = Options(**self.options.model_dump(include=set(Options.model_fields)))
-        defaults = common.model_dump(include={"context", "snapshots", "show_price", "samples"}, exclude_defaults=True)
+        counted = {"context", "snapshots", "show_price", "samples"}
+        if self.stated_version:
+            # The code's hash covers these otherwise.
+            counted |= {"temperature", "detail_chars", "version"}
+        defaults = Options(**self.options.model_dump(include=counted)).model_dump(exclude_defaults=True)
         if self.question_types != ("binary",):
             defaults["question_types"] = self.question_types
-        return defaults | super().chosen() | {"source": self.source}
+        return defaults | super().chosen() | {"source": STATED if self.stated_version else self.source}
+
+
+@dataclass(frozen=True, slots=True)
+class BlockingModel(Model):
+    """The model as a plain function sees it, from a thread of its own: `ask` and `chat` return the reply itself.
+
+    Tools run on the thread that asked, so they may use what it opened.
+    """
+
+    loop: asyncio.AbstractEventLoop | None = None
+    jobs: SimpleQueue[_Job] | None = None
+
+    @classmethod
+    def of(cls, model: Model, loop: asyncio.AbstractEventLoop) -> "BlockingModel":
+        return cls(**{field.name: getattr(model, field.name) for field in fields(Model)}, loop=loop)
+
+    def ask(self, *arguments: Any, **options: Any) -> Reply:  # type: ignore[override]
+        assert self.loop
+        jobs: SimpleQueue[_Job] = SimpleQueue()
+        reply = asyncio.run_coroutine_threadsafe(Model.ask(replace(self, jobs=jobs), *arguments, **options), self.loop)
+        reply.add_done_callback(lambda _: jobs.put(None))
+        for work, result in iter(jobs.get, None):
+            if result.set_running_or_notify_cancel():
+                try:
+                    result.set_result(work())
+                except StopIteration as error:  # It cannot be passed to a coroutine.
+                    result.set_exception(RuntimeError(repr(error)))
+                except Exception as error:
+                    result.set_exception(error)
+        return reply.result()
+
+    def chat(self, *arguments: Any, **options: Any) -> Reply:  # type: ignore[override]
+        assert self.loop
+        return asyncio.run_coroutine_threadsafe(Model.chat(self, *arguments, **options), self.loop).result()
+
+    async def run_blocking(self, work: Callable[[], Any]) -> Any:
+        assert self.jobs
+        result: Future[Any] = Future()
+        self.jobs.put((work, result))
+        return await asyncio.wrap_future(result)
 
 
 @dataclass
@@ -174,12 +237,16 @@ def _new_kind(
     try:
         common = Options.model_validate(defaults)
         fields: dict[str, Any] = {key: _with_default(key, getattr(common, key)) for key in defaults}
-        options_type = create_model("OwnOptions", __base__=Options, **fields, **_parameters(function, name))
+        parameters = _parameters(function, name)
+        if "version" in fields and "version" in parameters:
+            raise ForecastError(f"Strategy `{name}` states a `version`, so rename its parameter of that name.")
+        options_type = create_model("OwnOptions", __base__=Options, **fields, **parameters)
     except ValidationError as error:
         raise ForecastError(f"Strategy `{name}`: {explain(error)}") from None
     except (PydanticUserError, NameError) as error:
         raise ForecastError(f"Strategy `{name}` has a parameter that cannot be an option: {error}") from None
     about = {"kind": name, "function": function, "calls": calls, "options_type": options_type}
+    about["parameters"] = tuple(parameters)
     about["question_types"] = tuple(kind for kind in QUESTION_TYPES if kind in named)
     return type("Own", (Custom,), about | {"__doc__": function.__doc__ or "Your own function."})
 
@@ -200,7 +267,7 @@ def _parameters(function: Callable[..., Any], name: str) -> dict[str, Any]:
     with suppress(NameError):
         hints = get_type_hints(function)
     for parameter in list(signature.parameters.values())[2:]:
-        if parameter.name in (*Options.model_fields, "kind"):
+        if parameter.name in (*Options.model_fields, "kind") and parameter.name != "version":
             raise ForecastError(f"Strategy `{name}`: `{parameter.name}` is an option of every strategy. Rename it.")
         if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
             default = ... if parameter.default is parameter.empty else parameter.default

@@ -1,4 +1,4 @@
-"""`evolution`: a population of instructions is scored on one batch, and the best are mutated and combined."""
+"""`evolution`: a population of instructions is scored on the same cases, and the best are mutated and combined."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,8 +11,7 @@ from pydantic import Field, model_validator
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.questions.case import Forecast
-from forecast_assets.strategies.base import Usage
-from forecast_assets.strategies.concurrency import all_of, is_lasting
+from forecast_assets.strategies.base import Usage, all_of, is_lasting
 from forecast_assets.strategies.learner import (
     MAX_WRITING_TOKENS,
     USUAL_WRITING_TOKENS,
@@ -54,14 +53,14 @@ class Evolution(Learner):
     template_names = ("scratchpad", "breed", "too-specific")
     options: EvolutionOptions
 
-    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
-        drafts = [DraftPrompt(text=past.text, generation=0, fitness=await self._fitness(past.text, batch, model))]
+    async def learn(self, past: Past, lessons: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
+        drafts = [DraftPrompt(text=past.text, generation=0, fitness=await self._fitness(past.text, lessons, model))]
         alive = [0]
         for generation in range(1, self.options.generations + 1):
             # Each survivor is mutated, then each pair of them is combined, and so on around.
             matings = [*combinations(alive, 1), *combinations(alive, 2)]
             children = await all_of(
-                self._child(drafts, parents, batch, model, (len(past.lessons), generation, number))
+                self._child(drafts, parents, lessons, model, (len(past.lessons), generation, number))
                 for number, parents in enumerate(islice(cycle(matings), self.options.population - len(alive)))
             )
             drafts += [replace(child, generation=generation) for child in children]
@@ -69,17 +68,17 @@ class Evolution(Learner):
             alive = [place for _, place in sorted(scored)[: self.options.survivors]]
         return [replace(draft, chosen=place == alive[0]) for place, draft in enumerate(drafts)]
 
-    def learning_usage(self, batch: Sequence[Lesson]) -> Usage:
+    def learning_usage(self, lessons: Sequence[Lesson]) -> Usage:
         options = self.options
         children = options.population - 1 + (options.generations - 1) * (options.population - options.survivors)
         breeding = Usage(1, 2 * USUAL_WRITING_TOKENS, USUAL_WRITING_TOKENS)
-        return self.practice_usage(batch) * (1 + children) + breeding * children
+        return self.practice_usage(lessons) * (1 + children) + breeding * children
 
     async def _child(
         self,
         drafts: list[DraftPrompt],
         parents: tuple[int, ...],
-        batch: Sequence[Lesson],
+        lessons: Sequence[Lesson],
         model: Model,
         index: tuple[int, ...],
     ) -> DraftPrompt:
@@ -89,14 +88,16 @@ class Evolution(Learner):
         try:
             room = reply_room(model, MAX_WRITING_TOKENS)
             request = self.templates["breed"].fit(model.context_tokens, room, parents=shown)
-            text = await self.write(request, breeder, "breed", batch, "\n".join(parent.text for parent in shown))
+            text = await self.write(request, breeder, "breed", lessons, "\n".join(parent.text for parent in shown))
         except CallFailure as failure:
             if not is_lasting(failure):
                 raise
             return DraftPrompt(text=shown[0].text, parents=parents, rejected=str(failure))
-        return DraftPrompt(text=text, parents=parents, summary=summary, fitness=await self._fitness(text, batch, model))
+        return DraftPrompt(
+            text=text, parents=parents, summary=summary, fitness=await self._fitness(text, lessons, model)
+        )
 
-    async def _fitness(self, text: str, batch: Sequence[Lesson], model: Model) -> float:
+    async def _fitness(self, text: str, lessons: Sequence[Lesson], model: Model) -> float:
         """The Brier score. A failure counts as the worst forecast, or a prompt could win by dodging hard cases."""
-        results = zip(await self.practise(text, batch, model), batch, strict=True)
+        results = zip(await self.practise(text, lessons, model), lessons, strict=True)
         return fmean((r.yes - lesson.outcome) ** 2 if isinstance(r, Forecast) else 1 for r, lesson in results)

@@ -1,8 +1,9 @@
 """What reflection and evolution share. A learner is handed settled cases, and returns new instructions."""
 
+import calendar
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -13,13 +14,18 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_text
 from forecast_assets.questions.case import Case, Forecast
-from forecast_assets.strategies.base import EXAMPLE_CASE, Usage
-from forecast_assets.strategies.concurrency import each_of, most_of
-from forecast_assets.strategies.memorisation_check import specifics_in
+from forecast_assets.strategies.base import EXAMPLE_CASE, Usage, each_of, most_of
 from forecast_assets.strategies.scratchpad import Scratchpad, ScratchpadOptions, Split, reply_room
 
 MAX_WRITING_TOKENS = 3000
 USUAL_WRITING_TOKENS = 600
+
+_WORD = re.compile(r"\w+")
+# A capitalised word after another word or a comma, so not merely the start of a sentence.
+_MID_SENTENCE_NAME = re.compile(r"(?<=[\w,] )[A-Z][a-z]\w+")
+_NOT_NAMES = {*calendar.month_name, *calendar.month_abbr, *calendar.day_name, "Yes", "Brier", "The", "Will"}
+_QUESTION_RUN, _ACCOUNT_RUN = 5, 8
+_SHORTEST_ID = 8
 
 
 class LearnerOptions(ScratchpadOptions):
@@ -93,25 +99,25 @@ class Learner(Scratchpad):
         )
 
     @abstractmethod
-    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
+    async def learn(self, past: Past, lessons: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
         """One update's prompts, exactly one of them chosen. An unusable reply must not stop later updates."""
 
     @abstractmethod
-    def learning_usage(self, batch: Sequence[Lesson]) -> Usage:
+    def learning_usage(self, lessons: Sequence[Lesson]) -> Usage:
         """What `learn` is expected to use."""
 
-    async def practise(self, text: str, batch: Sequence[Lesson], model: Model) -> list[Forecast | CallFailure]:
-        """The forecasts that the instructions give for the batch, made without its outcomes."""
+    async def practise(self, text: str, lessons: Sequence[Lesson], model: Model) -> list[Forecast | CallFailure]:
+        """The forecasts that the instructions give for the lessons, made without their outcomes."""
         pupil = self.following(text)
 
         async def attempt(case: Case) -> Forecast:
             draws = (pupil.forecast(case, model.for_sample("practice", i)) for i in range(self.training_samples))
             return pupil.mean_of(await most_of(draws))
 
-        return await each_of(attempt(lesson.case) for lesson in batch)
+        return await each_of(attempt(lesson.case) for lesson in lessons)
 
-    def practice_usage(self, batch: Sequence[Lesson]) -> Usage:
-        return self.expected([lesson.case for lesson in batch]) * (self.training_samples / self.options.samples)
+    def practice_usage(self, lessons: Sequence[Lesson]) -> Usage:
+        return self.expected([lesson.case for lesson in lessons]) * (self.training_samples / self.options.samples)
 
     async def write(self, request: str, model: Model, step: str, seen: Sequence[Lesson], known: str) -> str:
         """New instructions, free of the training cases' details. The model gets one chance to take those out."""
@@ -138,3 +144,32 @@ def _unwrapped(text: str) -> str:
     if not text:
         raise CallFailure("unreadable", "the new instructions are empty")
     return text
+
+
+def specifics_in(text: str, cases: Sequence[Case], accounts: Sequence[str], known: str) -> list[str]:
+    """The ids, names and runs of words that the text shares with the cases or accounts, and `known` does not have.
+
+    A learned prompt should hold method, and nothing about any one question.
+    """
+    ids = {case.market_id for case in cases if len(case.market_id) >= _SHORTEST_ID and case.market_id in text}
+    names = {name for case in cases for name in _names(case.question)} & set(_WORD.findall(text))
+    # A word is not a name if either text also has it in lower case. Words in `known` are allowed.
+    ordinary = {word for word in _WORD.findall(text) if word.islower()} | set(_WORD.findall(known.lower()))
+    found = {found for found in ids if found not in known} | {name for name in names if name.lower() not in ordinary}
+    for sources, length in (([case.question for case in cases], _QUESTION_RUN), (accounts, _ACCOUNT_RUN)):
+        new = set(_runs(text, length)) - set(_runs(known, length))
+        found |= {run for source in sources for run in _runs(source, length) if run in new}
+    return sorted(found)
+
+
+def _names(question: str) -> set[str]:
+    words = [word for word in _WORD.findall(question) if word.isalpha()]
+    # In a question written in title case, capitals do not mark names.
+    if sum(word.islower() for word in words) * 4 < len(words):
+        return set()
+    return set(_MID_SENTENCE_NAME.findall(question)) - _NOT_NAMES
+
+
+def _runs(text: str, length: int) -> Iterator[str]:
+    words = _WORD.findall(text.lower())
+    return (" ".join(words[start : start + length]) for start in range(len(words) - length + 1))

@@ -32,6 +32,12 @@ class Options(Adjustments):
     detail_chars: int | None = Field(None, ge=0, description="The most characters of rules and background to show.")
     prompt: str | None = Field(None, description="A template file, in place of the one that asks for the forecast.")
     templates: dict[str, str] = Field({}, description="Template files, in place of any of the kind's own.")
+    version: str | None = Field(
+        None,
+        coerce_numbers_to_str=True,
+        min_length=1,
+        description="Change it to be asked again. Your own function's code then no longer counts.",
+    )
 
     @property
     def needs_snapshots(self) -> bool:

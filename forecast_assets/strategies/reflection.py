@@ -1,4 +1,4 @@
-"""`reflection`: after each batch the model criticises its forecasts, rewrites its instructions and notes the change."""
+"""`reflection`: at each update the model criticises its forecasts, rewrites its instructions and notes the change."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -11,8 +11,7 @@ from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_text
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.questions.case import Forecast
-from forecast_assets.strategies.base import Usage
-from forecast_assets.strategies.concurrency import is_lasting, unless_unusable
+from forecast_assets.strategies.base import Usage, is_lasting, unless_unusable
 from forecast_assets.strategies.learner import (
     MAX_WRITING_TOKENS,
     USUAL_WRITING_TOKENS,
@@ -32,7 +31,7 @@ class ReflectionOptions(LearnerOptions):
 
 
 class Reflection(Learner):
-    """Scratchpad, with instructions that the model rewrites after each batch of outcomes."""
+    """Scratchpad, with instructions that the model rewrites after each group of outcomes."""
 
     kind = "reflection"
     options_type = ReflectionOptions
@@ -43,8 +42,8 @@ class Reflection(Learner):
     def reads_explanations(self) -> bool:
         return self.options.explanations
 
-    async def learn(self, past: Past, batch: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
-        trials = list(map(_trial, batch, await self.practise(past.text, batch, model)))
+    async def learn(self, past: Past, lessons: Sequence[Lesson], model: Model) -> list[DraftPrompt]:
+        trials = list(map(_trial, lessons, await self.practise(past.text, lessons, model)))
         errors = [(t["probability"] - t["outcome"]) ** 2 for t in trials if t["probability"] is not None]
         brier = fmean(errors) if errors else None
         text, critique, summary, rejected = past.text, None, None, None
@@ -54,7 +53,7 @@ class Reflection(Learner):
             request = self.templates["rewrite"].fit(
                 model.context_tokens, reply_room(model, MAX_WRITING_TOKENS), instructions=past.text, critique=critique
             )
-            text = await self.write(request, model, "rewrite", [*past.lessons, *batch], past.text)
+            text = await self.write(request, model, "rewrite", [*past.lessons, *lessons], past.text)
         except CallFailure as failure:
             if not is_lasting(failure):
                 raise
@@ -68,13 +67,13 @@ class Reflection(Learner):
             )
         ]
 
-    def learning_usage(self, batch: Sequence[Lesson]) -> Usage:
+    def learning_usage(self, lessons: Sequence[Lesson]) -> Usage:
         answer = Forecast(0.5, "word" * USUAL_REPLY_TOKENS)
-        values = {"trials": [_trial(lesson, answer) for lesson in batch], "brier": 0.25, "summaries": ()}
+        values = {"trials": [_trial(lesson, answer) for lesson in lessons], "brier": 0.25, "summaries": ()}
         reflect = estimate_tokens(self.templates["reflect"].fit(None, 0, instructions=self.text, **values))
         # The critique and two prompts are read again by the rewrite and the summary.
         talk = Usage(3, reflect + 5 * USUAL_WRITING_TOKENS, 2 * USUAL_WRITING_TOKENS + _MAX_SUMMARY_TOKENS / 2)
-        return self.practice_usage(batch) + talk
+        return self.practice_usage(lessons) + talk
 
     async def _say(self, template: str, model: Model, most: int, **values: Any) -> str:
         most = reply_room(model, most)

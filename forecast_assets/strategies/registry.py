@@ -16,19 +16,16 @@ from forecast_assets.settings import FILE_NAME, Settings
 from forecast_assets.settings.section import explain, nearest
 from forecast_assets.strategies import names
 from forecast_assets.strategies.agent import SearchAgent
-from forecast_assets.strategies.arguments import Arguments
 from forecast_assets.strategies.base import Strategy
-from forecast_assets.strategies.conversation import Conversation
+from forecast_assets.strategies.conversation import Arguments, Conversation, YesNo
 from forecast_assets.strategies.custom import kind_of
 from forecast_assets.strategies.derived import Derived, EnsembleOptions
-from forecast_assets.strategies.direct import Direct
-from forecast_assets.strategies.event import Event
+from forecast_assets.strategies.direct import Direct, Event
 from forecast_assets.strategies.evolution import Evolution
 from forecast_assets.strategies.options import Adjustments
 from forecast_assets.strategies.plugins import Plugins
 from forecast_assets.strategies.reflection import Reflection
 from forecast_assets.strategies.scratchpad import Scratchpad
-from forecast_assets.strategies.yes_no import YesNo
 
 Kind = type[Strategy] | type[Derived]
 Table = dict[str, Any]
@@ -152,10 +149,6 @@ class Registry:
         swept = {key for key in undone if isinstance(inherited.get(key), list)}
         needed = swept | (inherited.keys() & {"calibrate", "market_weight"})
         return names.spelled(base, own | {key: undone[key] for key in needed})
-
-
-def strategy_named(name: str, settings: Settings, folder: Path) -> Strategy | Derived:
-    return Registry(settings, folder).strategy(name)
 
 
 def _swept(name: str, kind: Kind, table: Table) -> dict[str, list[Any]]:

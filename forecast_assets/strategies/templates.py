@@ -17,7 +17,7 @@ from forecast_assets.questions.case import Case, Market
 from forecast_assets.settings.section import nearest
 from forecast_assets.strategies.answer_format import answer_format
 from forecast_assets.strategies.options import Options
-from forecast_assets.strategies.passages import CORPUS, LONGEST_PASSAGE
+from forecast_assets.strategies.trail import CORPUS, LONGEST_PASSAGE
 
 _SHORTEST_USEFUL_TEXT = 200
 _LONGEST_QUOTED_TEXT = 4000

@@ -1,13 +1,40 @@
-"""Logs a case's searches and reads, whoever makes them, so that they can be shown, audited and made again."""
+"""How a case uses the corpus: the passages that `context = "corpus"` shows, and the log of its searches and reads.
+
+Every search and read is logged, whoever makes it, so that it can be shown, audited and made again.
+"""
 
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import urlsplit
 
 from forecast_assets.llm.model import ToolUse
 from forecast_assets.llm.tools import as_text, error_text
-from forecast_assets.questions.case import Case, Corpus, Document, Hit, SearchError
+from forecast_assets.questions.case import LONGEST_QUERY, MOST_HITS, Case, Corpus, Document, Hit, SearchError, Snapshot
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.redaction import redacted, without_issued_keys
+
+CORPUS = "corpus"
+# No passage is longer, heading included.
+LONGEST_PASSAGE = 900
+_LONGEST_TITLE, _LONGEST_HOST = 200, 90
+
+
+def with_passages(case: Case, most: int, whole_event: bool) -> Case:
+    """The case with one search's passages as its snapshots, best first. With `whole_event`, siblings get the same."""
+    markets = case.markets if whole_event else (case.market,)
+    wordings = dict.fromkeys([case.event_title, *(text for m in markets for text in (m.question, *m.options))])
+    query = " ".join(filter(None, wordings))[:LONGEST_QUERY]
+    return replace(case, snapshots=tuple(map(_passage, case.search(query, min(most, MOST_HITS)))))
+
+
+def _passage(hit: Hit) -> Snapshot:
+    try:
+        host = urlsplit(hit.url).hostname or ""
+    except ValueError:
+        host = ""
+    heading = " ".join(filter(None, (hit.title[:_LONGEST_TITLE], host and f"({host[:_LONGEST_HOST]})")))
+    text = f"{heading}\n{hit.snippet}".strip()
+    return Snapshot(snapshot_id=hit.document_id, pipeline=CORPUS, captured_at=hit.captured_at, text=text)
 
 
 def recording(case: Case, log: list[ToolUse]) -> Case:

@@ -1,7 +1,7 @@
 """A backtest with a limit keeps to its events while others settle."""
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.selection import remember_selection, select_cases
+from forecast_assets.cases.choosing import remember_selection, select_cases
 from forecast_assets_tests.archives import add_questions, day, question
 
 

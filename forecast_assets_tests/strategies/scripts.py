@@ -7,7 +7,7 @@ from pathlib import Path
 from forecast_assets.llm.model import Model, Reply
 from forecast_assets.questions.case import Case, Market
 from forecast_assets.settings import Settings
-from forecast_assets.strategies.registry import strategy_named
+from forecast_assets.strategies.registry import Registry
 from forecast_assets_tests.archives import START
 
 
@@ -38,7 +38,7 @@ class Script:
 
 
 def named(name, folder=Path(), **tables):
-    return strategy_named(name, Settings(strategies=tables), folder)
+    return Registry(Settings(strategies=tables), folder).strategy(name)
 
 
 def a_case(name="a", question=None, **fields):

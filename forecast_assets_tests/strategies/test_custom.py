@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import sys
 import textwrap
 import time
 from pathlib import Path
@@ -15,7 +16,7 @@ from forecast_assets.forecasters.forecaster import forecaster_named
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.store.seals import seal
 from forecast_assets.strategies import plugins
-from forecast_assets.strategies.source_hash import FunctionCode
+from forecast_assets.strategies.function_code import FunctionCode
 from forecast_assets_tests.archives import add_questions, question
 from forecast_assets_tests.strategies.scripts import Script, a_case, named
 
@@ -164,6 +165,45 @@ def test_the_version_follows_the_code_and_not_its_comments(lab):
     assert in_a_notebook(cells[0]) == in_a_notebook(f"unused = 3\n{cells[0]}")
 
 
+def test_a_stated_version_stands_in_for_the_code_and_not_for_the_options(lab):
+    def version(decorator, body="0.1", table=""):
+        write(lab, f"@strategy({decorator})\ndef mine(case, model):\n    return {body}")
+        lab.configure(f"{LISTED}[strategies.mine]\n{table}")
+        return forecaster_named(lab.home, "m/mine").version
+
+    first = version("version=1")
+    assert first == version("version='1'", "0.2") == version("", "0.3", "version = 1")
+    assert first == version("version=2", table="version = 1")
+    others = [version("version=2"), version(""), version("version=1, temperature=0.5")]
+    assert len({first, *others, version("version=1", table="samples = 2")}) == 5
+
+
+def test_a_stated_version_covers_an_edit_to_an_imported_module(lab, capsys, monkeypatch):
+    def run(version, helper, body="stated_helper.P"):
+        (lab.path / "stated_helper.py").write_text(f"P = {helper}")
+        write(lab, f"import stated_helper\n@strategy(calls=0)\ndef mine(case, model):\n    return {body}")
+        lab.configure(f"{LISTED}[strategies.mine]\nversion = {version}")
+        return lab.run("mine").answered, lab.answers("m/mine")["a"]
+
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    add_questions(lab.home, [question("a", outcome=1)])
+    assert run(1, 0.1) == (1, 0.1)
+    assert run(1, 0.25) == (0, 0.1)
+    assert run(2, 0.125) == (1, 0.125)
+    assert "has changed" not in capsys.readouterr().err
+    assert run(2, 0.125, "1 - stated_helper.P") == (0, 0.125)
+    assert "`m/mine` has changed, and it still states version 2" in capsys.readouterr().err
+    with pytest.raises(ForecastError, match="cannot be run again: its version was stated"):
+        forecaster_named(lab.home, "m/mine@previous")
+
+
+def test_a_built_in_kind_takes_a_version_and_a_function_keeps_a_parameter_of_that_name():
+    assert named("x", x={"kind": "direct", "version": 2}).chosen() == {"kind": "direct", "version": "2"}
+    own = named("x", x={"kind": lambda case, model, version=0.5: version, "version": 0.25})
+    assert Script(None).run(own, a_case()).probability == 0.25
+    assert own.chosen()["source"] == own.code.module_hash
+
+
 @pytest.mark.parametrize(
     ("source", "name", "message"),
     [
@@ -172,6 +212,8 @@ def test_the_version_follows_the_code_and_not_its_comments(lab):
         ("def mine(case, model): ...", "mine", "no function marked with @strategy"),
         ("@strategy(contxt='rag')\ndef mine(case, model): ...", "mine", "Did you mean `context`"),
         ("@strategy\ndef mine(case, model, samples=2): ...", "mine", "is an option of every strategy"),
+        ("@strategy(version='')\ndef mine(case, model): ...", "mine", "version: String should have at least 1"),
+        ("@strategy(version=2)\ndef mine(case, model, version=1): ...", "mine", "rename its parameter"),
         ("@strategy\ndef event(case, model): ...", "event", "has a built-in name"),
     ],
 )

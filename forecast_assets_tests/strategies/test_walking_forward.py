@@ -8,8 +8,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from forecast_assets.backtesting.curriculum import Curriculum
-from forecast_assets.backtesting.learning import prompt_forecasters
+from forecast_assets.backtesting.learning import Curriculum, prompt_forecasters
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import forecaster_named
 from forecast_assets.home import Home

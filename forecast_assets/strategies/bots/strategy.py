@@ -97,7 +97,9 @@ class Bot(Strategy):
 def output_end(label: str, output: str) -> str:
     """The end of what a bot wrote, to follow a failure's cause. A traceback gives its own cause last."""
     text = output.strip()
-    return f". Its {label}: {'...' * (len(text) > _QUOTED_CHARACTERS)}{text[-_QUOTED_CHARACTERS:]}" if text else ""
+    if len(text) > _QUOTED_CHARACTERS:
+        text = f"...{text[-_QUOTED_CHARACTERS:]}"
+    return f". Its {label}: {text}" if text else ""
 
 
 def _repeat(lookups: Sequence[ToolCall], case: Case) -> None:
