@@ -20,7 +20,8 @@ from forecast_assets.strategies.function_code import FunctionCode
 from forecast_assets_tests.archives import add_questions, question
 from forecast_assets_tests.strategies.scripts import Script, a_case, named
 
-PAGE = (Path(__file__).parents[2] / "docs/custom-strategies.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/strategies.md").read_text(encoding="utf-8")
+PAGE = MANUAL.split("\n## Your own strategies\n")[1]
 LISTED = '[backtest]\nstrategy_files = ["mine.py"]\n'
 
 
