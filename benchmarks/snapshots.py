@@ -26,11 +26,11 @@ from typing import Any
 import psutil
 
 from forecast_assets.context.embeddings import embed, embedder
-from forecast_assets.context.models import cast
+from forecast_assets.context.pipelines import models_for
 from forecast_assets.context.pipelines.prompt_text import prompt
+from forecast_assets.context.pipelines.research import Topic, load_topics
 from forecast_assets.context.relevance import tfidf_cosines
 from forecast_assets.context.snapshots import take_snapshots
-from forecast_assets.context.topics import Topic, load_topics
 from forecast_assets.context.web.reader import Page, WebReader, open_web
 from forecast_assets.home import Home
 from forecast_assets.llm.gateway import Gateway
@@ -140,7 +140,7 @@ async def serial_seconds_per_event(home: Home, event_ids: list[str]) -> float:
     """The first event is not timed, so that start-up is not multiplied by the number of events."""
     first, *timed = load_topics(home.store, event_ids)
     async with open_web(home.settings.context, home.now, loopback) as web, Gateway(home.ledger) as gateway:
-        model = gateway.model(*cast(home.settings, "rag")["model"])
+        model = gateway.model(*models_for(home.settings, "rag")["model"])
         await one_step_at_a_time(home, web, model, first)
         started = time.perf_counter()
         for topic in timed:

@@ -1,1 +1,1 @@
-"""Web evidence: search, fetching, relevance, the snapshot pipelines and the leak audit."""
+"""Evidence for cases: daily snapshots from the live web, the searchable corpus, and explanations of outcomes."""

@@ -58,7 +58,7 @@ class Relevance:
     def _embed(self, texts: list[str]) -> np.ndarray:
         if len(self._vectors) > _VECTORS_REMEMBERED:
             self._vectors.clear()
-        # By length, since a batch is padded to its longest text.
+        # By length, since the model pads each group of texts to the longest.
         new = sorted((text for text in dict.fromkeys(texts) if text not in self._vectors), key=len)
         self._vectors.update(zip(new, self._embedder(new), strict=True))
         return np.array([self._vectors[text] for text in texts])

@@ -12,12 +12,10 @@ import pyarrow as pa
 
 from forecast_assets.context import snapshot_store
 from forecast_assets.context.embeddings import embedder
-from forecast_assets.context.models import cast
-from forecast_assets.context.pipelines import PIPELINES
-from forecast_assets.context.pipelines.research import GAVE_OUT, Earlier, Research, describe
+from forecast_assets.context.pipelines import PIPELINES, models_for
+from forecast_assets.context.pipelines.research import MODEL_STOPPED, Earlier, Research, Topic, describe, load_topics
 from forecast_assets.context.relevance import Relevance
-from forecast_assets.context.topics import Topic, load_topics
-from forecast_assets.context.web.addresses import Lookup, system_lookup
+from forecast_assets.context.web.fetcher import Lookup, system_lookup
 from forecast_assets.context.web.reader import WebReader, open_web
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -60,7 +58,7 @@ def take_snapshots(
     for pipeline in pipelines:
         if pipeline not in PIPELINES:
             raise ForecastError(f"There is no pipeline `{pipeline}`. {nearest(pipeline, PIPELINES)}")
-        cast(home.settings, pipeline)
+        models_for(home.settings, pipeline)
     day, topics = home.now().date(), load_topics(home.store, list(dict.fromkeys(event_ids)))
     taken = Taken(len(topics))
     with home.ledger.lease("snapshots"):
@@ -69,7 +67,7 @@ def take_snapshots(
             with closing(Relevance(embedder(home, caps))) as relevance, track("Snapshots", len(waiting)) as advance:
                 run = _Run(home, day, pipelines, earlier, relevance, advance, taken)
                 run_to_end(run.research(waiting, caps, lookup))
-    _take_stock(home, day, topics, pipelines, taken)
+    _count_coverage(home, day, topics, pipelines, taken)
     return taken
 
 
@@ -114,12 +112,12 @@ class _Run:
             # What is fetched after midnight cannot count for the day before.
             if self.home.now().date() != self.day:
                 return
-            done = await asyncio.gather(*(self._follow(topic, name, web, gateway) for name in self.pipelines))
+            done = await asyncio.gather(*(self._run_pipeline(topic, name, web, gateway) for name in self.pipelines))
             if "extractive" not in self.pipelines and any(one and one.needs_fallback for one in done):
-                await self._follow(topic, "extractive", web, gateway)
+                await self._run_pipeline(topic, "extractive", web, gateway)
             self.advance(note=f"{self.taken.added.total():,} snapshots, ${gateway.spent_usd:.2f}")
 
-    async def _follow(self, topic: Topic, pipeline: str, web: WebReader, gateway: Gateway) -> Research | None:
+    async def _run_pipeline(self, topic: Topic, pipeline: str, web: WebReader, gateway: Gateway) -> Research | None:
         if (earlier := self.earlier[topic.event_id, pipeline]).complete:
             return None
         research = Research(
@@ -129,7 +127,7 @@ class _Run:
             settings=self.home.settings.context,
             web=web,
             relevance=self.relevance,
-            models={part: gateway.model(*model) for part, model in cast(self.home.settings, pipeline).items()},
+            models={part: gateway.model(*model) for part, model in models_for(self.home.settings, pipeline).items()},
             earlier=earlier,
             fallback=pipeline not in self.pipelines,
         )
@@ -145,12 +143,12 @@ class _Run:
 
     def _announce(self, research: Research) -> None:
         for error in research.errors:
-            if isinstance(error, GAVE_OUT) and type(error) not in self.announced:
+            if isinstance(error, MODEL_STOPPED) and type(error) not in self.announced:
                 self.announced.add(type(error))
                 notice(f"{describe(error)}\nThe events concerned get extractive snapshots, which need no model.")
 
 
-def _take_stock(home: Home, day: date, topics: list[Topic], pipelines: Sequence[str], taken: Taken) -> None:
+def _count_coverage(home: Home, day: date, topics: list[Topic], pipelines: Sequence[str], taken: Taken) -> None:
     (standing,) = home.store.rows(
         """
         WITH per_event AS (

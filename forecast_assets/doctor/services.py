@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 import sqlalchemy as sa
 
 from forecast_assets.context.embeddings import load_embedder
-from forecast_assets.context.web.errors import SearchFailed
 from forecast_assets.context.web.reader import open_web
+from forecast_assets.context.web.search import SearchFailed
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.downloads import downloading, fetch

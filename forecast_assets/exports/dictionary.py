@@ -24,7 +24,7 @@ _INTRODUCTION = """\
 
 Every view and column, generated from the declarations in `forecast_assets/store/` by
 `forecast export dictionary --out docs/data-dictionary.md`. The same texts are the comments in DuckDB.
-[Querying](querying.md) shows how to connect.
+[Querying](results.md#querying) shows how to connect.
 
 Times are UTC and carry no zone. Each stored table also has a `<table>_history` view with every row ever written,
 in which `withdrawn` marks the rows of undone imports. Most views also have these columns:

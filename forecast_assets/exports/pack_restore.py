@@ -9,7 +9,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import ValidationError
 
-from forecast_assets.backtesting.rereading import correct_stored_answers
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.pack_format import (
@@ -21,9 +20,9 @@ from forecast_assets.exports.pack_format import (
     read_pack,
 )
 from forecast_assets.home import SANDBOX_FILE, Home
-from forecast_assets.imports.change import Change
+from forecast_assets.imports.change import Change, importing
 from forecast_assets.imports.options import Imported
-from forecast_assets.imports.user_files import importing
+from forecast_assets.migrations import migrate
 from forecast_assets.settings import FILE_NAME, Settings, load_settings
 from forecast_assets.settings.section import explain
 from forecast_assets.store.files import write_whole
@@ -68,7 +67,7 @@ def import_pack(home: Home, path: Path, dry_run: bool = False) -> Imported:
         done = change.apply(store, "pack", label, dry_run=False)
     done.notes += _adopt_settings(home, settings, fresh) + _compare_cases(home, cases)
     # An earlier release may have made the pack.
-    correct_stored_answers(home, again=True)
+    migrate(home, again=True)
     return done
 
 

@@ -1,17 +1,23 @@
-"""What an import would write, and the rules that all kinds of import share."""
+"""What an import would write, and the lock and the rules that all kinds of import share."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from filelock import FileLock
 
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
 from forecast_assets.imports.options import Imported
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.rows import Rows
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import quoted
 from forecast_assets.store.store import Store
+from forecast_assets.utils.unicode import valid_text
 
 ORIGIN = "user"
 
@@ -41,10 +47,33 @@ class Change:
         return Imported(self.summary, changes, batch.id, self.notes, skipped=self.skipped)
 
 
-def stored_labels(store: Store, column: str, source: str) -> list[str]:
-    """The events or domains that a source has already, as a file would spell them."""
+@contextmanager
+def import_lock(home: Home) -> Iterator[None]:
+    """Imports take turns, since each builds on what is stored."""
+    # Opening the archive makes its folder.
+    _ = home.store
+    with FileLock(home.data / ".import.lock"):
+        yield
+
+
+@contextmanager
+def importing(home: Home, path: Path, label: str | None = None) -> Iterator[str]:
+    """Holds the lock, yields the file's name, and puts that before any error."""
+    label = label or valid_text(path.name)
+    # An archive that cannot be opened is no fault of the file.
+    _ = home.store
+    try:
+        with import_lock(home):
+            yield label
+    except (ForecastError, OSError) as error:
+        cause = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error)
+        raise ForecastError(f"Nothing was imported from {label}: {cause}") from None
+
+
+def stored_labels(store: Store, column: str, source: str) -> Iterator[str]:
+    """The events or domains that a source has already, as a file would spell them. They are read on first use."""
     found = store.query(f"SELECT DISTINCT {column} FROM market_wordings WHERE source = ?", [source])
-    return [name.removeprefix(f"{source}:") for name in found[0].to_pylist()]
+    yield from (name.removeprefix(f"{source}:") for name in found[0].to_pylist())
 
 
 def refuse_conflicts(
@@ -54,12 +83,13 @@ def refuse_conflicts(
 
     `rows` have their `place` in the sheet. All rows with such a key are refused, since any may be the wrong one.
     """
-    if not (columns := [name for name in columns if name in sheet]):
+    columns = [name for name in columns if name in sheet]
+    if not columns or rows.group_by(key).aggregate([]).num_rows == rows.num_rows:
         return
     by = quoted(key)
     repeated = f"FROM rows SEMI JOIN (SELECT {by} FROM rows GROUP BY ALL HAVING count(*) > 1) USING ({by})"
     rows = store.query(repeated, rows=rows.select(["place", *key, *columns]))
-    for name in columns if rows.num_rows else ():
+    for name in columns:
         found = store.query(
             f"""
             SELECT list(place) AS places, list_sort([
@@ -83,7 +113,7 @@ def refuse_conflicts(
             sheet.refuse(name, places, "conflicts with a duplicate of this row", example)
 
 
-def corrected_batches(store: Store, kind: str, label: str, stored: pa.Table) -> list[str]:
+def corrected_imports(store: Store, kind: str, label: str, stored: pa.Table) -> list[str]:
     """The earlier imports that a file corrects: those of the same name, and those of which it repeats half or more.
 
     `stored` has the `batch_id` of each row that users' files put in the archive, and whether the file `repeated` it.

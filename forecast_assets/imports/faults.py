@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from forecast_assets.imports.readers.grid import Grid
+from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.safe_text import spreadsheet_safe
 
 _MOST_LISTED = 25
@@ -49,7 +50,7 @@ def report(faults: Sequence[Fault], grid: Grid, advise_skipping: bool) -> str:
 
 def _line(fault: Fault, grid: Grid) -> str:
     more = len(grid.numbers.take(fault.rows).unique()) - 1
-    return fault.example + (f" ({more:,} more {grid.unit}{'s' * (more > 1)} like it.)" if more else "")
+    return fault.example + (f" ({counted(more, f'more {grid.unit}')} like it.)" if more else "")
 
 
 def write_skipped(path: Path, faults: Sequence[Fault], grid: Grid) -> None:

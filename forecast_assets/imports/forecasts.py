@@ -11,12 +11,16 @@ import pyarrow.compute as pc
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports import limits, values
+from forecast_assets.imports.answers import AnswerCells, is_answered, with_objects_whole
 from forecast_assets.imports.case_matching import CaseMatching
-from forecast_assets.imports.change import Change, refuse_conflicts
+from forecast_assets.imports.change import Change
+from forecast_assets.imports.columns import Matcher
 from forecast_assets.imports.faults import report
 from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION, IMPORTED_VERSION
+from forecast_assets.imports.options import ImportOptions
+from forecast_assets.imports.readers.grid import Grid
 from forecast_assets.imports.sheet import Sheet
-from forecast_assets.imports.typed_forecasts import AnswerCells, as_probability_of_yes, typed_answers, typed_markets
+from forecast_assets.imports.wide import long_sheet
 from forecast_assets.store.schema import FLOAT
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
@@ -24,28 +28,26 @@ from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.phrases import counted
 
 
+def forecasts_sheet(store: Store, grid: Grid, matcher: Matcher, options: ImportOptions) -> Sheet:
+    if options.wide:
+        return long_sheet(store, grid, matcher, options)
+    return Sheet.matched(with_objects_whole(grid, matcher), matcher, options)
+
+
 def plan_forecasts(home: Home, sheet: Sheet, label: str) -> Change:
     store, notes = home.store, sheet.notes
     with sheet.checking():
         matching = CaseMatching(store, sheet)
-        markets = typed_markets(store, matching.cases)
-        cells = AnswerCells(sheet, matching, markets)
+        cells = AnswerCells(store, sheet, matching)
         rows = _read(store, sheet, cells.has_probability)
         empty = cells.empty(rows["probability"].combine_chunks())
         if "made_at" in sheet:
             # In a history such a row is a comment, and takes nothing back.
             rows = rows.filter(pc.invert(empty))
-        rows = matching.answers(rows)
-        typed = None
-        if markets:
-            is_typed = pc.is_in(rows["case_id"], pa.array(markets, rows["case_id"].type))
-            typed, rows = typed_answers(cells, rows.filter(is_typed), markets), rows.filter(pc.invert(is_typed))
-        rows = _once_each(store, sheet, as_probability_of_yes(store, sheet, rows))
-    if typed:
-        rows = pa.concat_tables([rows, typed], promote_options="permissive")
+        rows = cells.answers(matching.answers(rows))
     if empty.true_count:
         notes.append(f"No probability, so counted as not answered: {counted(empty.true_count, 'forecast')}.")
-    if not _answered(rows).true_count:
+    if not is_answered(rows).true_count:
         if sheet.faults:
             raise ForecastError(
                 f"no forecast is left once its faulty rows are skipped.\n{report(sheet.faults, sheet.grid, False)}"
@@ -57,14 +59,14 @@ def plan_forecasts(home: Home, sheet: Sheet, label: str) -> Change:
                 "was run, replace it with a column `as_of` that gives the simulated date."
             )
         raise ForecastError("none of its rows has a probability.")
-    rows = _dated(store, rows, label, notes) if "made_at" in sheet else rows.drop_columns("made_at")
+    rows = _without_outdated(store, rows, label, notes) if "made_at" in sheet else rows.drop_columns("made_at")
     return forecasts_change(home, rows, notes)
 
 
 def _read(store: Store, sheet: Sheet, has_probability: pa.Array | None) -> pa.Table:
     prefix = sheet.options.prefix
     if "forecaster" in sheet:
-        imported = store.query("SELECT forecaster FROM current_forecasters WHERE kind = 'imported'")[0].to_pylist()
+        imported = [name for name, row in store.current_forecasters().items() if row["kind"] == "imported"]
         known = [name.removeprefix(prefix) for name in imported if name.startswith(prefix)]
         names = sheet.label("forecaster", required=True, known=known)
     else:
@@ -95,23 +97,7 @@ def _cost(sheet: Sheet, text: str) -> float | None:
     return cost
 
 
-def _once_each(store: Store, sheet: Sheet, rows: pa.Table) -> pa.Table:
-    """One row for each case and forecaster."""
-    key = ("case_id", "forecaster")
-    if store.value("SELECT count(*) FROM (SELECT DISTINCT * FROM keys)", keys=rows.select(key)) == rows.num_rows:
-        return rows.drop_columns("place")
-    advice = "If they are updates, say when each was made in a column `made_at`."
-    advice = "They were made at the same time." if "made_at" in sheet else advice
-    refuse_conflicts(store, sheet, rows, key, ("probability",), advice)
-    rows = sheet.valid(rows)
-    merged = ", ".join(f"max({name}) AS {name}" for name in ("made_at", "probability", "reasoning", "cost_usd"))
-    found = store.query(f"SELECT case_id, market_id, known_at, forecaster, {merged} FROM rows GROUP BY ALL", rows=rows)
-    if repeated := _answered(rows).true_count - _answered(found).true_count:
-        sheet.notes.append(f"Repeated, and counted once: {counted(repeated, 'forecast')}.")
-    return found
-
-
-def _dated(store: Store, rows: pa.Table, label: str, notes: list[str]) -> pa.Table:
+def _without_outdated(store: Store, rows: pa.Table, label: str, notes: list[str]) -> pa.Table:
     """Keeps each forecast's time, so that the files of one history can be imported in any order."""
     found = store.query(
         """
@@ -132,16 +118,9 @@ def _dated(store: Store, rows: pa.Table, label: str, notes: list[str]) -> pa.Tab
     return found.filter(pc.invert(found["outdated"])).drop_columns("outdated")
 
 
-def _answered(rows: pa.Table) -> pa.Array:
-    answered = rows["probability"].combine_chunks().is_valid()
-    if "answer_form" in rows.column_names:
-        return pc.or_(answered, rows["answer_form"].combine_chunks().is_valid())
-    return answered
-
-
 def forecasts_change(home: Home, rows: pa.Table, notes: list[str]) -> Change:
     """`rows` has one row of `forecasts` for each case and forecaster, without a version or status."""
-    answered = _answered(rows)
+    answered = is_answered(rows)
     count = answered.true_count
     found = _with(rows.filter(answered) if count < rows.num_rows else rows, status="ok")
     if count < rows.num_rows:
@@ -155,7 +134,7 @@ def forecasts_change(home: Home, rows: pa.Table, notes: list[str]) -> Change:
         taken_back = _with(taken_back, status="skipped", error_kind="not_answered")
         found = pa.concat_tables([found, taken_back], promote_options="permissive")
     names = sorted(found["forecaster"].unique().to_pylist())
-    _refuse_names(home, names)
+    _refuse_taken_names(home, names)
     about = {"version": IMPORTED_VERSION, "kind": "imported", "verified": False, "time_blind": False}
     return Change(
         f"{counted(count, 'forecast')} by {counted(len(names), 'forecaster')}, not verified for leaks",
@@ -173,9 +152,12 @@ def _with(rows: pa.Table, **constants: str) -> pa.Table:
     return rows
 
 
-def _refuse_names(home: Home, names: Iterable[str]) -> None:
-    others = "SELECT forecaster FROM current_forecasters WHERE kind <> 'imported' OR version = ?"
-    taken = {*BASELINES, *home.store.query(others, [ENTRANT_VERSION])[0].to_pylist()}
+def _refuse_taken_names(home: Home, names: Iterable[str]) -> None:
+    taken = BASELINES.keys() | {
+        name
+        for name, row in home.store.current_forecasters().items()
+        if row["kind"] != "imported" or row["version"] == ENTRANT_VERSION
+    }
     for name in names:
         if not name or len(name) > limits.NAME_CHARACTERS or re.search(r"[\x00-\x1f\x7f-\x9f]", name):
             raise ForecastError(

@@ -5,9 +5,6 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from filelock import FileLock
-
-from forecast_assets.home import Home
 from forecast_assets.markets.ladders import rungs_of
 from forecast_assets.utils.phrases import counted
 
@@ -40,15 +37,6 @@ class Skipped:
         more = len(self.reasons) - _MOST_NAMED
         named = "; ".join(self.reasons[:_MOST_NAMED]) + (f"; and {more:,} more" if more > 0 else "")
         return [f"Skipped {counted(len(self.reasons), self.noun)}: {named}."]
-
-
-@contextmanager
-def importing_real_data(home: Home) -> Iterator[None]:
-    """Imports take turns, since each builds on what is stored."""
-    home.require_real_data()
-    _ = home.store
-    with FileLock(home.data / ".import.lock"):
-        yield
 
 
 def text_in(record: Any, name: str) -> str:

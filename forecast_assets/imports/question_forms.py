@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.imports import choices, dates, values
+from forecast_assets.imports import dates, values
 from forecast_assets.imports.columns import Matcher
 from forecast_assets.imports.readers.grid import Grid, cleaned
 from forecast_assets.imports.sheet import Sheet
@@ -128,7 +128,7 @@ class _FormReader:
         return self._has_problem(place)
 
     def _fields(self, place: int, kind: str | None, unit: str) -> dict[str, Any]:
-        fields = {"options": self._read("options", place, choices.options_in)}
+        fields = {"options": self._read("options", place, values.options_in)}
         if kind in ("numeric", "date") or not (kind or fields["options"]):
             fields = {"unit": self._read("unit", place, lambda text: None if text.lower() in values.MISSING else text)}
             amount = partial(self.sheet.amount, is_date=kind == "date", unit=fields["unit"] or unit)
@@ -142,8 +142,8 @@ class _FormReader:
             kind = "numeric"
         if kind is None:
             outcome = self._cells["outcome"][place] or ""
-            answered_yes_or_no = values.is_yes_or_no(outcome) and not choices.option_for(options, outcome)
-            is_binary = not options or choices.are_yes_and_no(options) or (len(options) == 2 and answered_yes_or_no)
+            answered_yes_or_no = values.is_yes_or_no(outcome) and not values.option_for(options, outcome)
+            is_binary = not options or values.are_yes_and_no(options) or (len(options) == 2 and answered_yes_or_no)
             kind = "binary" if is_binary else "choice"
         column = next(name for name in ("type", "options", "range_min", "id") if name in self.sheet)
         if kind == "binary" and len(options) > 2:
@@ -167,10 +167,10 @@ class _FormReader:
     def _outcome(self, markets: list[Market], options: tuple[str, ...], text: str) -> dict[str, Any]:
         market = markets[0]
         if market.question_type == "binary":
-            named = choices.option_for(options, text) if choices.are_yes_and_no(options) else None
+            named = values.option_for(options, text) if values.are_yes_and_no(options) else None
             return {"outcome": values.status(named or text)}
         for later in markets if market.question_type == "choice" else ():
-            if option := choices.option_for(later.options, text):
+            if option := values.option_for(later.options, text):
                 return {"outcome": "option", "option": option}
         with suppress(ValueError):
             if (status := values.status(text)) in (None, "void"):

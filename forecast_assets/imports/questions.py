@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.imports import values
-from forecast_assets.imports.change import ORIGIN, Change, corrected_batches, refuse_conflicts, stored_labels
+from forecast_assets.imports.change import ORIGIN, Change, corrected_imports, refuse_conflicts, stored_labels
 from forecast_assets.imports.question_forms import FORM_CELLS, FORM_COLUMNS, read_forms
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.schema import TEXT, TIME
@@ -51,13 +51,14 @@ def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
     plan.note_what_is_not_scored(markets, resolutions)
     settled = pc.sum(pc.is_in(resolutions["status"], pa.array(_SCORED))).as_py() or 0
     _note_types(sheet, asked)
+    check = {"origin": ORIGIN, "source": plan.source, "checked_at": plan.now}
     return Change(
         f"{counted(len(asked['market_id'].unique()), 'question')} as {counted(asked.num_rows, 'case')}, "
         f"{settled:,} with an outcome",
         {table: found.append_column("origin", pa.repeat(ORIGIN, found.num_rows)) for table, found in tables.items()},
         sheet.notes,
         # Only a file with outcomes says anything about which questions have settled by now.
-        {RESOLUTION_CHECKS: [{"origin": ORIGIN, "source": plan.source, "checked_at": plan.now}] * ("outcome" in sheet)},
+        {RESOLUTION_CHECKS: [check]} if "outcome" in sheet else {},
     )
 
 
@@ -133,8 +134,10 @@ class _Plan:
             asked=self.asked,
         )
         others = stored.filter(pc.and_not(stored["listed"], stored["repeated"]))
+        if not others.num_rows:
+            return others, others
         if self.sheet.options.replace is None:
-            corrected = pa.array(corrected_batches(self.store, "questions", label, stored), TEXT)
+            corrected = pa.array(corrected_imports(self.store, "questions", label, stored), TEXT)
             drop = pc.is_in(others["batch_id"], corrected)
         else:
             drop = pa.repeat(self.sheet.options.replace, others.num_rows)

@@ -174,6 +174,8 @@ class Sheet:
     def label(self, name: str, required: bool = False, known: Iterable[str] = ()) -> pa.Array:
         """A name that rows share. Spellings that differ only in case or spacing become the known or commonest one."""
         cells = self.identifier(name, required)
+        if name not in self:
+            return cells
         counts = {row["values"]: row["counts"] for row in cells.drop_null().value_counts().to_pylist()}
         known = set(known)
         spelling: dict[str, str] = {}

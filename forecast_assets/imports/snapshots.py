@@ -5,7 +5,7 @@ from datetime import time
 import pyarrow as pa
 
 from forecast_assets.context.snapshot_ids import snapshot_id
-from forecast_assets.imports.change import ORIGIN, Change, corrected_batches, stored_labels
+from forecast_assets.imports.change import ORIGIN, Change, corrected_imports, stored_labels
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.context import SNAPSHOTS
@@ -68,7 +68,7 @@ def _replaced(store: Store, sheet: Sheet, rows: pa.Table, label: str) -> pa.Tabl
         rows=rows,
     )
     if sheet.options.replace is None:
-        corrected = corrected_batches(store, "snapshots", label, stored)
+        corrected = corrected_imports(store, "snapshots", label, stored)
     else:
         corrected = stored["batch_id"].unique().to_pylist() if sheet.options.replace else []
     replaced = store.query(

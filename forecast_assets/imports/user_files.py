@@ -3,18 +3,14 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-
-from filelock import FileLock
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.change import Change
+from forecast_assets.imports.change import Change, importing
 from forecast_assets.imports.columns import LAYOUTS, Matcher
 from forecast_assets.imports.faults import fault_lines, write_skipped
-from forecast_assets.imports.forecasts import forecasts_change, plan_forecasts
 from forecast_assets.imports.options import Imported, ImportOptions
 from forecast_assets.imports.question_forms import with_type_column
 from forecast_assets.imports.questions import plan_questions
@@ -22,9 +18,6 @@ from forecast_assets.imports.readers import read_grid
 from forecast_assets.imports.readers.json_rows import ForecastSetFound
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.imports.snapshots import plan_snapshots
-from forecast_assets.imports.submissions import read_submission
-from forecast_assets.imports.whole_answers import with_objects_whole
-from forecast_assets.imports.wide import long_sheet
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.unicode import valid_text
 
@@ -34,7 +27,7 @@ _SUFFIXES = (".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx", 
 def import_paths(home: Home, kind: str, paths: Sequence[Path], options: ImportOptions) -> list[Imported]:
     """Imports each file, and each table under each folder. A refused file stops no other, and has an `error`."""
     _require_usable(home, options)
-    files = files_in(home, paths)
+    files = _labelled_files(home, paths)
     done = []
     for path, label in files.items():
         try:
@@ -46,7 +39,7 @@ def import_paths(home: Home, kind: str, paths: Sequence[Path], options: ImportOp
     return done
 
 
-def files_in(home: Home, paths: Sequence[Path]) -> dict[Path, str]:
+def _labelled_files(home: Home, paths: Sequence[Path]) -> dict[Path, str]:
     """Each file with its label. Two of one name get different ones, or one would pass for a correction."""
     found: dict[Path, Path] = {}
     for path in paths:
@@ -90,19 +83,6 @@ def _require_usable(home: Home, options: ImportOptions) -> None:
         raise ForecastError(f"--source takes letters, digits, dots, dashes and underscores, not {options.source!r}.")
 
 
-@contextmanager
-def importing(home: Home, path: Path, label: str | None = None) -> Iterator[str]:
-    """Yields the file's name, and puts it before any error. Imports take turns, since each builds on what is stored."""
-    label = label or valid_text(path.name)
-    _ = home.store
-    try:
-        with FileLock(home.data / ".import.lock"):
-            yield label
-    except (ForecastError, OSError) as error:
-        cause = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error)
-        raise ForecastError(f"Nothing was imported from {label}: {cause}") from None
-
-
 def matcher_for(kind: str, options: ImportOptions) -> Matcher:
     absent = ("forecaster", "probability", "value") if options.wide else ("forecaster",) if options.forecaster else ()
     absent = absent if kind == "forecasts" else ()
@@ -116,12 +96,14 @@ def _plan(home: Home, kind: str, path: Path, options: ImportOptions, label: str)
     except ForecastSetFound:
         if kind != "forecasts":
             raise
-        return forecasts_change(home, *read_submission(home.store, path, options))
-    if kind == "forecasts" and options.wide:
-        sheet = long_sheet(home.store, grid, matcher, options)
-        change = plan_forecasts(home, sheet, label)
-    elif kind == "forecasts":
-        sheet = Sheet.matched(with_objects_whole(grid, matcher), matcher, options)
+        from forecast_assets.imports.forecastbench.submission import plan_submission
+
+        return plan_submission(home, path, options)
+    if kind == "forecasts":
+        # It brings in the strategies, which take a while to load.
+        from forecast_assets.imports.forecasts import forecasts_sheet, plan_forecasts
+
+        sheet = forecasts_sheet(home.store, grid, matcher, options)
         change = plan_forecasts(home, sheet, label)
     elif kind == "questions":
         sheet = Sheet.matched(grid, with_type_column(grid, matcher), options)

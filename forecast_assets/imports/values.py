@@ -1,13 +1,20 @@
-"""Reads one cell as a probability, a number or an outcome. A `ValueError`'s message is printed after the value."""
+"""Reads one cell as a probability, a number, an outcome, a type of question or a list of options.
 
+A `ValueError`'s message is printed after the cell's value.
+"""
+
+import ast
+import json
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from decimal import Decimal
+from string import ascii_lowercase
 
-from forecast_assets.questions.answers import same_unit
+from forecast_assets.imports import limits
+from forecast_assets.questions.answers import option_named, same_unit
 
 # These mean "no value" in a column of numbers, dates or outcomes. In a column of text they are text.
 MISSING = frozenset(
@@ -49,6 +56,8 @@ _STATUSES = {
     "pending": "pending open unresolved unknown tbd ?",
 }
 _STATUS_OF = {word: status for status, words in _STATUSES.items() for word in words.split()}
+_HOW_TO_LIST = "Write a JSON list, or put | between the options. Leave it empty for a question that is yes or no"
+_LETTER = re.compile(r"(?:^|[\s,;:])\(([a-z])\)\s")
 
 
 class DoubtfulMark(ValueError):
@@ -58,6 +67,10 @@ class DoubtfulMark(ValueError):
 def folded(text: str) -> str:
     """Lower case, with full-width letters and digits and unusual spaces made plain."""
     return (text if text.isascii() else unicodedata.normalize("NFKC", text)).lower()
+
+
+def is_missing(text: str) -> bool:
+    return folded(text) in MISSING
 
 
 def share(text: str, percent: bool = False) -> float:
@@ -78,7 +91,7 @@ def share(text: str, percent: bool = False) -> float:
 
 def probability(text: str, percent: bool = False, among_fractions: bool = False) -> float | None:
     """`among_fractions` says that most of the column lies between 0 and 1, which --percent would misread."""
-    if folded(text) in MISSING:
+    if is_missing(text):
         return None
     if 0 <= (found := share(text, percent)) <= 1:
         return found
@@ -126,7 +139,7 @@ def is_yes_or_no(text: str) -> bool:
 
 
 def flag(text: str) -> bool | None:
-    if folded(text) in MISSING:
+    if is_missing(text):
         return None
     if not is_yes_or_no(text):
         raise ValueError("is not true or false")
@@ -138,7 +151,7 @@ def is_question_type(text: str) -> bool:
 
 
 def question_type(text: str) -> str | None:
-    if folded(text) in MISSING:
+    if is_missing(text):
         return None
     if not is_question_type(text):
         raise ValueError(
@@ -193,6 +206,52 @@ def event_kind(text: str) -> str | None:
     kind = re.sub(r"[\s-]+", "_", folded(text))
     if kind in ("mutually_exclusive", "non_exclusive"):
         return kind
-    if folded(text) in MISSING:
+    if is_missing(text):
         return None
     raise ValueError("is not a kind of event. Write mutually_exclusive or non_exclusive")
+
+
+def options_in(text: str) -> tuple[str, ...] | None:
+    """From a JSON or Python list, from A|B|C, or from "(a) A, (b) B" as the Good Judgment Project wrote them."""
+    if is_missing(text) or text == "[]":
+        return None
+    options = tuple(" ".join(option.split()) for option in _split_options(text))
+    if len(options) < 2:
+        raise ValueError(f"is not a list of two or more options. {_HOW_TO_LIST}")
+    if len(options) > limits.OPTIONS:
+        raise ValueError(f"has more than {limits.OPTIONS:,} options, which is the limit")
+    if not all(options) or len(set(options)) < len(options):
+        raise ValueError("has an option that is empty or repeated")
+    return options
+
+
+def _split_options(text: str) -> Sequence[str]:
+    if text.startswith("[") and text.endswith("]"):
+        for parse in (lambda text: json.loads(text, parse_int=str, parse_float=str), ast.literal_eval):
+            try:
+                found = parse(text)
+            except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+                continue
+            if isinstance(found, list) and all(isinstance(item, str | int | float) for item in found):
+                return [str(item).encode(errors="replace").decode() for item in found]
+    if "|" in text:
+        return text.strip("|").split("|")
+    parts = _LETTER.split(text)
+    if len(parts) > 3 and ascii_lowercase.startswith("".join(parts[1::2])):
+        return [part.rstrip(",; ") for part in parts[2::2]]
+    return re.split(r"[/,;]| or ", text) if re.fullmatch(r"yes\s*([/,;]|or)\s*no", folded(text)) else [text]
+
+
+def are_yes_and_no(options: Sequence[str]) -> bool:
+    """Only in this order, so that the letter a always stands for YES."""
+    return [folded(option).rstrip(".") for option in options] in (["yes", "no"], ["true", "false"])
+
+
+def option_for(options: Sequence[str], text: str) -> str | None:
+    """The option with that name. Failing that, a single letter counts from a, unless options are letters themselves."""
+    if option := option_named(options, text):
+        return option
+    lettered = dict(zip(ascii_lowercase, options, strict=False))
+    return (
+        None if any(len(name) == 1 and name.isalpha() for name in options) else lettered.get(text.lower().strip("()"))
+    )

@@ -10,9 +10,8 @@ from itertools import groupby, pairwise
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.leaks.judging import Judge
-from forecast_assets.leaks.pending import Backlog, UnreadText
 from forecast_assets.leaks.screen import screen
-from forecast_assets.leaks.texts import AuditText, MarketWording
+from forecast_assets.leaks.texts import AuditText, Backlog, MarketWording, UnreadText
 from forecast_assets.llm.budget import Cap
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.audits import JUDGE_CHECKS, JUDGES

@@ -1,13 +1,31 @@
-"""Finds the result of a contest between two named sides."""
+"""Finds the result of a contest between two named sides, and tells a final score from other pairs of numbers."""
 
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from forecast_assets.leaks.scores import Score, scores_in
-from forecast_assets.leaks.sentences import Sentence, pattern
+from forecast_assets.leaks.dates import MONTH
+from forecast_assets.leaks.sentences import Name, Sentence, capital_runs, pattern
 from forecast_assets.leaks.subject import EventSubject
-from forecast_assets.leaks.words import Name, capital_runs
 
+_PAIR = re.compile(
+    r"(?<![\d(/:.$-])(\d{1,3}) ?(?:-|to) ?(\d{1,3})(?![\d/%:-]|[.,]\d)"
+    r"|(?<=[a-zA-Z.)] )(\d{1,3}), (?:[A-Z][\w.&]* ){1,4}(\d{1,3})\b(?![/%-]|[.,:]\d)"
+)
+_RECORD_LEAD_IN = re.compile(
+    rf"""\b(?:is|are|was|were|went|go|going|gone|at|from|between|about|around|just|now|sits?|stands?|start\w*|aged?s?
+    |(?:improv|mov|dropp?|fall|fell|climb|slipp?)\w*\ to|(?:record|mark|range)(?:\ of|\ to|:)?
+    |finish\w*|series|head-to-head|up|down|ahead|behind|weeks?|season|year|(?:{MONTH})\.?)\ $""",
+    re.VERBOSE | re.IGNORECASE,
+)
+_OF_THE_GAME = re.compile(r"\b(?:score|scoreline|result|match|game|it) (?:\w+ )?(?:was|is|finished|ended at) $", re.I)
+_RECORD_SEQUEL = pattern(r"""
+    record|overall|start|all-time|ATS|SU|lead|advantage|edge|deficit|cushion|mark|run|season|campaign|series|split
+    formation|range|of|for \d+|in (?:the )?(?:series|conference|league play)|[ap]\.?m|at (?:the )?(?:half|break)
+    points?|yards?|minutes|games|days|weeks|years|percent
+""")
+_UNFINISHED = re.compile(r"\b(?:leads?|led|leading|trail\w*)\b(?!.*\b(?:to an?|past|an?|as|in|but|before)\b)", re.I)
+_BETWEEN_NAMES = re.compile(r"[A-Z][\w.&']* \d+ ?- ?\d+ [A-Z]|[A-Z][\w.&']* \d+, [A-Z]")
 Sides = tuple[Name, Name]
 
 _BEAT = r"""
@@ -55,6 +73,27 @@ _SPORT = pattern("football|soccer|basketball|baseball|softball|volleyball|hockey
 _LOW_SCORING, _MOST_GOALS = pattern("soccer|hockey"), 15
 
 
+class Score(NamedTuple):
+    start: int
+    highest: int
+    # As in a headline or a table of results: "Bayport 2-0 Elmford".
+    between_names: bool
+
+
+def _scores_in(text: str) -> Iterator[Score]:
+    """The pairs of numbers that are not records, leads, ranges or formations."""
+    for pair in _PAIR.finditer(text):
+        before = text[max(pair.start() - 60, 0) : pair.start()]
+        if _RECORD_LEAD_IN.search(before) and not _OF_THE_GAME.search(before):
+            continue
+        sequel = text.startswith(" ", pair.end()) and _RECORD_SEQUEL.match(text, pair.end() + 1)
+        if sequel or _UNFINISHED.search(before):
+            continue
+        name_starts = text.rfind(" ", 0, max(pair.start() - 1, 0)) + 1
+        numbers = (int(number) for number in pair.groups() if number)
+        yield Score(pair.start(), max(numbers), bool(_BETWEEN_NAMES.match(text, name_starts)))
+
+
 def with_nicknames(sides: Sides, sentences: list[Sentence]) -> Sides:
     """The sides, also under the plural that the text itself puts after their names, as in "the Bayport Otters"."""
     found: tuple[set[str], set[str]] = (set(), set())
@@ -100,7 +139,7 @@ def _against_another(clause: str, sides: Sides) -> bool:
 
 def _results_in(sentence: Sentence) -> Iterator[tuple[int, Score | None]]:
     """The place of each final score, and of each result that is told in words."""
-    for score in scores_in(sentence.text):
+    for score in _scores_in(sentence.text):
         before, after = sentence.clause(score.start)
         told = _RESULT_WORD.search(before + after) or _TOLD.search(before + after)
         if told or score.between_names or any(word.past for word in Sentence(before).words):
@@ -124,7 +163,7 @@ def _is_another_game(clause: str, subject: EventSubject) -> bool:
     asked, told = _sports_in(subject.text), _sports_in(clause)
     if asked and told and asked.isdisjoint(told):
         return True
-    return bool(_LOW_SCORING.search(subject.text)) and any(score.highest > _MOST_GOALS for score in scores_in(clause))
+    return bool(_LOW_SCORING.search(subject.text)) and any(score.highest > _MOST_GOALS for score in _scores_in(clause))
 
 
 def _sports_in(text: str) -> set[str]:

@@ -74,7 +74,7 @@ def unjudged_share(home: Home, forecasters: Sequence[str] | None = None, cases: 
     store, counts = home.store, []
     if not (store.files.of(SNAPSHOTS) or store.files.of(TOOL_CALLS)):
         return None
-    current = store.rows("FROM current_forecasters")
+    current = store.current_forecasters().values()
     versions = [row for row in current if forecasters is None or row["forecaster"] in forecasters]
     scored, chosen = f"({_SCORED})", {} if cases is None else {"chosen": cases}
     scored = f"(FROM {scored} SEMI JOIN chosen USING (case_id))" if chosen else scored

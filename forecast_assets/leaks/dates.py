@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Literal, NamedTuple
 
-_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _ORDINALS = ("first", "second", "third", "fourth")
 MONTH = (
@@ -138,7 +138,7 @@ def _span(match: re.Match[str], near: date) -> Span:
         year = int(match["year"])
         return Span(date(year, 1, 1), date(year + bool(match["season"]), 12, 31), "year", match.start())
     if match["month"]:
-        first = last = _MONTHS.index(match["month"][:3].lower()) + 1
+        first = last = MONTHS.index(match["month"][:3].lower()) + 1
     else:
         last = 3 * (int(match["quarter"]) if match["quarter"] else _ORDINALS.index(match["ordinal"]) + 1)
         first = last - 2

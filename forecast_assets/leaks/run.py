@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.leaks import passages, pending
+from forecast_assets.leaks import texts
 from forecast_assets.leaks.texts import AuditText, LeakFlags
 from forecast_assets.llm.budget import Cap
 from forecast_assets.store.files import write_whole
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from forecast_assets.leaks.judging import Judge
 
 # Texts for a model to read: what they are in words, the table of their verdicts, and the texts themselves.
-Work = Sequence[tuple[str, Table, pending.Backlog]]
+Work = Sequence[tuple[str, Table, texts.Backlog]]
 # Raise it with any change to what the keyless screen flags. Every text is then screened again.
 SCREEN_REVISION = "4"
 _INPUTS = (SNAPSHOTS, MARKETS, EVENTS, CASES, BATCHES, TOOL_CALLS)
@@ -77,7 +77,7 @@ def forget_models(home: Home) -> int:
     blank = "'forgotten' AS revision FROM {} WHERE model IS NOT NULL"
     if not settings.judge:
         forgotten += store.add(AUDITS, store.query(f"SELECT snapshot_id, screen, {blank.format('audits')}"))
-        rows = store.query(f"SELECT {passages.BLANK_VERDICT}, {blank.format('passage_audits')}")
+        rows = store.query(f"SELECT {texts.BLANK_VERDICT}, {blank.format('passage_audits')}")
         forgotten += store.add(PASSAGE_AUDITS, rows)
     if not (settings.judge and settings.judge_rules):
         rows = store.query(f"SELECT market_id, worded_at, screen, event_id, {blank.format('rules_audits')}")
@@ -98,24 +98,24 @@ def _screen_new(home: Home, done: Audited) -> None:
 
     store = home.store
     if store.files.of(SNAPSHOTS):
-        snapshots = pending.unread_snapshots(store, "keyless", SCREEN_REVISION)
+        snapshots = texts.unread_snapshots(store, "keyless", SCREEN_REVISION)
         done.screened = _screen(store, snapshots, screen, AUDITS, "Screening snapshots")
-    rules = pending.unread_rules(store, "keyless", SCREEN_REVISION)
+    rules = texts.unread_rules(store, "keyless", SCREEN_REVISION)
     done.rules_screened = _screen(store, rules, screen_rules, RULES_AUDITS, "Screening rules")
-    passages.forget_withdrawn(store)
-    read = passages.unread_passages(store, "keyless", SCREEN_REVISION)
+    texts.forget_withdrawn(store)
+    read = texts.unread_passages(store, "keyless", SCREEN_REVISION)
     done.passages_screened = _screen(store, read, screen, PASSAGE_AUDITS, "Screening what forecasters read")
 
 
 def _screen(
-    store: Store, backlog: pending.Backlog, read: Callable[[AuditText], LeakFlags], table: Table, label: str
+    store: Store, backlog: texts.Backlog, read: Callable[[AuditText], LeakFlags], table: Table, label: str
 ) -> int:
     if not backlog.count:
         return 0
     with track(label, backlog.count) as advance:
-        for batch in backlog.batches:
+        for chunk in backlog.chunks:
             rows = []
-            for item in batch:
+            for item in chunk:
                 flags = read(item.given)
                 # A screen that cannot tell does not overrule one that could.
                 if flags.states_outcome is None and item.earlier_evidence:
@@ -127,20 +127,19 @@ def _screen(
 
 
 def _ask_models(home: Home, caps: Sequence[Cap], retry: bool, done: Audited) -> None:
-    from forecast_assets.leaks.judges import judge_result_times
-    from forecast_assets.leaks.judging import Judge
+    from forecast_assets.leaks.judging import Judge, judge_result_times
 
     settings, store = home.settings.audit, home.store
     with home.ledger.lease("audit"):
         if settings.close_filter:
             judge = Judge(home, settings.close_filter, caps, judge_result_times)
-            _read(judge, [("result times", RESULT_TIMES, pending.unread_markets(store, judge.revision, retry))], done)
+            _read(judge, [("result times", RESULT_TIMES, texts.unread_markets(store, judge.revision, retry))], done)
         if settings.judge:
             judge = Judge(home, settings.judge, caps)
             asked = store, "judge", judge.revision, retry
-            work = [("snapshots", AUDITS, pending.unread_snapshots(*asked))]
-            work += [("rules", RULES_AUDITS, pending.unread_rules(*asked))] if settings.judge_rules else []
-            read_if_checked(judge, [*work, ("passages", PASSAGE_AUDITS, passages.unread_passages(*asked))], retry, done)
+            work = [("snapshots", AUDITS, texts.unread_snapshots(*asked))]
+            work += [("rules", RULES_AUDITS, texts.unread_rules(*asked))] if settings.judge_rules else []
+            read_if_checked(judge, [*work, ("passages", PASSAGE_AUDITS, texts.unread_passages(*asked))], retry, done)
 
 
 def read_if_checked(judge: "Judge", work: Work, retry: bool, done: Audited) -> bool:

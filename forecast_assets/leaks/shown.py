@@ -9,12 +9,9 @@ import pyarrow as pa
 from forecast_assets.home import Home
 from forecast_assets.leaks.check import short_check_passages
 from forecast_assets.leaks.coverage import snapshot_choice, snapshots_shown, trails_of
-from forecast_assets.leaks.judges import MOST_TEXTS, calls_for, leaks_prompts
-from forecast_assets.leaks.judging import Judge
-from forecast_assets.leaks.passages import unread_passages
-from forecast_assets.leaks.pending import unread_snapshots
+from forecast_assets.leaks.judging import MOST_TEXTS, Judge, calls_for, leaks_prompts
 from forecast_assets.leaks.run import Audited, Work, awaits_check, read_if_checked
-from forecast_assets.leaks.texts import AuditText
+from forecast_assets.leaks.texts import AuditText, unread_passages, unread_snapshots
 from forecast_assets.llm.presets import price_of, window_of
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.store.tables.audits import AUDITS, PASSAGE_AUDITS
@@ -50,8 +47,8 @@ class ShownContext:
         calls = passages / MOST_TEXTS
         usage = Usage(calls, passage_tokens + calls * _PROMPT_TOKENS, passages * _VERDICT_TOKENS)
         for *_, backlog in self._unread(judge):
-            for batch in backlog.batches:
-                usage += _usage([item.given for item in batch], window)
+            for chunk in backlog.chunks:
+                usage += _usage([item.given for item in chunk], window)
         if usage.calls and not _results(self.home).get(judge.revision):
             usage += _usage([passage.given for event in short_check_passages() for passage in event], window)
         return usage

@@ -1,7 +1,130 @@
-"""What a screen or a judge is given, and what it answers. None of it says where a text is stored."""
+"""The texts that the audit reads, and the queries that find those still unread.
 
+They are snapshots, markets' own rules, and the passages that forecasters' searches gave them. Each comes with the
+wording of its markets as it was known at the time.
+"""
+
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from forecast_assets.store.store import Store
+from forecast_assets.store.tables.audits import PASSAGE_AUDITS
+from forecast_assets.store.tables.tool_calls import TOOL_CALLS
+
+_CHUNK = 5000
+
+# An event's markets and title as they stood after each change. `which` names the events.
+_VERSIONS = """
+    worded AS (SELECT * FROM market_wordings SEMI JOIN which USING (event_id)),
+    changes AS (
+        SELECT event_id, known_at AS since FROM worded
+        UNION SELECT event_id, known_at FROM event_wordings SEMI JOIN which USING (event_id)
+    ),
+    standing AS (
+        SELECT c.since, m.* FROM changes c JOIN worded m ON m.event_id = c.event_id AND m.known_at <= c.since
+        QUALIFY row_number() OVER (PARTITION BY m.market_id, c.since ORDER BY m.known_at DESC) = 1
+    ),
+    versions AS (
+        SELECT m.event_id, since, list(
+            {question: question, title: title, rules: rules, opened_at: opened_at, close_at: close_at}
+            ORDER BY market_id
+        ) AS wordings
+        FROM standing m ASOF LEFT JOIN event_wordings e ON e.event_id = m.event_id AND m.since >= e.known_at
+        GROUP BY m.event_id, since
+    )
+"""
+# Whether the verdict `a` leaves a text to be read beside the wording `v`. One of `$accepted` is as good as its own.
+_STILL_UNREAD = """(
+    a.revision IS DISTINCT FROM $revision OR a.wording <> v.wording OR ($retry AND a.error IS NOT NULL)
+) AND NOT coalesce(
+    list_contains($accepted::VARCHAR[], a.revision) AND a.wording = v.wording AND a.states_outcome IS NOT NULL, false
+)"""
+_UNREAD_SNAPSHOTS = f"""
+    WITH texts AS (TEXTS), which AS (SELECT DISTINCT event_id FROM texts), {_VERSIONS},
+    hashed AS (SELECT event_id, since, md5(to_json(wordings))[:16] AS wording FROM versions),
+    -- An imported snapshot may be older than its question's first wording, and is then read beside that one.
+    timed AS (
+        SELECT snapshot_id, batch_id, event_id, place, greatest(captured_at, first) AS read_at
+        FROM texts JOIN (SELECT event_id, min(since) AS first FROM hashed GROUP BY ALL) USING (event_id)
+        -- A pack may leave a text out. Reading the empty one would overrule its maker's verdict.
+        WHERE pipeline <> 'withheld'
+    )
+    SELECT s.snapshot_id, s.batch_id, s.event_id, v.since, v.wording,
+        if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call,
+        if(a.wording = v.wording, a.evidence, NULL) AS earlier_evidence
+    FROM timed s
+    ASOF JOIN hashed v ON v.event_id = s.event_id AND s.read_at >= v.since
+    LEFT JOIN (SELECT * FROM audits WHERE screen = $screen) a ON a.snapshot_id = s.snapshot_id
+    WHERE {_STILL_UNREAD}
+    ORDER BY s.place, s.event_id, v.since, s.snapshot_id
+"""
+_TEXTS = "SELECT snapshot_id, batch_id, event_id, captured_at, pipeline, {} FROM snapshot_texts"
+_EVERY_SNAPSHOT = _UNREAD_SNAPSHOTS.replace("TEXTS", _TEXTS.format("batch_id AS place"))
+_WANTED_SNAPSHOTS = _UNREAD_SNAPSHOTS.replace("TEXTS", _TEXTS.format("place") + " JOIN wanted USING (snapshot_id)")
+# The wording of every market that has a case, settled or not, in an order that a run cut short cannot tie to outcomes.
+_UNREAD_WORDINGS = """
+    WITH asked AS (
+        SELECT market_id, worded_at, arg_min_null(event_title, as_of) AS title FROM built_cases GROUP BY ALL
+    ),
+    worded AS (
+        SELECT a.market_id, a.worded_at, m.event_id, {text} AS text,
+            {{question: question, title: title, rules: {rules}, opened_at: opened_at, close_at: close_at}} AS fields
+        FROM asked a JOIN market_wordings m ON m.market_id = a.market_id AND m.known_at = a.worded_at
+    ),
+    hashed AS (SELECT *, md5(to_json(fields) || text)[:16] AS wording FROM worded)
+    SELECT w.*, if(t.revision = $revision AND t.wording = w.wording, t.call_id, NULL) AS failed_call
+    FROM hashed w LEFT JOIN {verdicts} t ON t.market_id = w.market_id AND t.worded_at = w.worded_at
+    WHERE (t.revision IS DISTINCT FROM $revision OR t.wording <> w.wording OR ($retry AND t.error IS NOT NULL))
+        AND {wanted}
+    ORDER BY md5(w.event_id), w.market_id, w.worded_at
+"""
+_UNREAD_MARKETS = _UNREAD_WORDINGS.format(text="''", rules="rules", verdicts="result_times", wanted="true")
+_UNREAD_RULES = _UNREAD_WORDINGS.format(
+    text="concat_ws(chr(10), rules, background)",
+    rules="NULL::VARCHAR",
+    verdicts="(FROM rules_audits WHERE screen = $screen)",
+    # A correction that leaves no text must still supersede the verdict on the text that it removed.
+    wanted="(text <> '' OR t.revision IS NOT NULL)",
+)
+_WITHDRAWN = """
+    SELECT document_id FROM document_captures_history ANTI JOIN corpus_captures USING (document_id) WHERE withdrawn
+"""
+# In an order that a run cut short cannot tie to outcomes.
+_UNREAD_PASSAGES = f"""
+    WITH readers AS (
+        SELECT DISTINCT trail_id, event_id, as_of FROM forecast_versions JOIN built_cases USING (case_id)
+        WHERE trail_id IS NOT NULL AND WANTED
+    ),
+    given AS (
+        SELECT event_id, as_of, passage_id, document_id, min(captured_at) AS captured_at, any_value(text) AS text
+        FROM passages_read JOIN readers USING (trail_id) ANTI JOIN ({_WITHDRAWN}) USING (document_id) GROUP BY ALL
+    ),
+    asked AS (
+        SELECT c.event_id, c.as_of, list(
+            {{question: m.question, title: c.event_title, rules: m.rules, opened_at: m.opened_at, close_at: m.close_at}}
+            ORDER BY c.market_id
+        ) AS wordings, md5(to_json(wordings))[:16] AS wording
+        FROM (FROM built_cases SEMI JOIN readers USING (event_id, as_of)) c
+        JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
+        GROUP BY c.event_id, c.as_of
+    )
+    SELECT g.*, v.wordings, v.wording,
+        if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call,
+        if(a.wording = v.wording, a.evidence, NULL) AS earlier_evidence
+    FROM given g JOIN asked v USING (event_id, as_of)
+    LEFT JOIN (FROM passage_audits WHERE screen = $screen) a USING (event_id, as_of, passage_id)
+    WHERE {_STILL_UNREAD}
+    ORDER BY md5(event_id), as_of, passage_id
+"""
+_EVERY_PASSAGE = _UNREAD_PASSAGES.replace("WANTED", "true")
+_WANTED_PASSAGES = _UNREAD_PASSAGES.replace("WANTED", "trail_id IN (SELECT trail_id FROM wanted)")
+# The columns of a verdict that says nothing.
+BLANK_VERDICT = "event_id, as_of, passage_id, screen, document_id, captured_at"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,3 +155,122 @@ class LeakFlags:
     evidence: str | None = None
     quotes_odds: bool | None = None
     odds_evidence: str | None = None
+
+
+@dataclass(frozen=True)
+class UnreadText:
+    """`key` holds the columns that say what its verdict is about."""
+
+    key: dict[str, Any]
+    given: AuditText
+    # The call whose unreadable verdict is to be asked for again.
+    failed_call: str | None = None
+    # The result that an earlier revision of the screen found in the same text.
+    earlier_evidence: str | None = None
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """Texts in chunks, which are loaded one at a time."""
+
+    count: int
+    chunks: Iterable[list[UnreadText]]
+
+
+def unread_snapshots(
+    store: Store, screen: str, revision: str, retry: bool = False, wanted: pa.Table | None = None
+) -> Backlog:
+    """The snapshots that this revision of a screen has not read beside their event's wording.
+
+    Given `wanted`, only its `snapshot_id`s that no checked judge has read either, in order of `place`.
+    """
+    sql = _EVERY_SNAPSHOT if wanted is None else _WANTED_SNAPSHOTS
+    return _backlog(_unread(store, sql, screen, revision, retry, wanted), partial(_snapshots, store, screen))
+
+
+def unread_rules(store: Store, screen: str, revision: str, retry: bool = False) -> Backlog:
+    """The rules and backgrounds of cases that this revision of a screen has not read."""
+    return _wordings(
+        store.query(_UNREAD_RULES, {"screen": screen, "revision": revision, "retry": retry}), screen=screen
+    )
+
+
+def unread_markets(store: Store, revision: str, retry: bool = False) -> Backlog:
+    """The wordings of cases that this revision of the close filter has not read."""
+    return _wordings(store.query(_UNREAD_MARKETS, {"revision": revision, "retry": retry}))
+
+
+def unread_passages(
+    store: Store, screen: str, revision: str, retry: bool = False, wanted: pa.Table | None = None
+) -> Backlog:
+    """The passages that this revision of a screen has not read beside the questions for which they were found.
+
+    Given `wanted`, only those of its `trail_id`s that no checked judge has read either.
+    """
+
+    def one(row: dict[str, Any]) -> UnreadText:
+        wordings = tuple(MarketWording(**wording) for wording in row.pop("wordings"))
+        given = AuditText(row.pop("text"), wordings, row["captured_at"])
+        failed_call, earlier_evidence = row.pop("failed_call"), row.pop("earlier_evidence")
+        return UnreadText(row | {"screen": screen}, given, failed_call, earlier_evidence)
+
+    if not store.files.of(TOOL_CALLS):
+        return Backlog(0, ())
+    sql = _EVERY_PASSAGE if wanted is None else _WANTED_PASSAGES
+    return _backlog(_unread(store, sql, screen, revision, retry, wanted), lambda chunk: map(one, chunk.to_pylist()))
+
+
+def forget_withdrawn(store: Store) -> None:
+    """Supersede what was found in documents whose import has been undone, so that they exclude no case."""
+    if store.files.of(PASSAGE_AUDITS):
+        sql = f"""
+            SELECT {BLANK_VERDICT}, 'withdrawn' AS revision
+            FROM passage_audits SEMI JOIN ({_WITHDRAWN}) USING (document_id) WHERE states_outcome OR quotes_odds
+        """
+        store.add(PASSAGE_AUDITS, store.query(sql))
+
+
+def _unread(store: Store, sql: str, screen: str, revision: str, retry: bool, wanted: pa.Table | None) -> pa.Table:
+    """Runs a query that has `_STILL_UNREAD` in it."""
+    asked = {"screen": screen, "revision": revision, "retry": retry}
+    if wanted is None:
+        return store.query(sql, asked | {"accepted": []})
+    accepted = store.remembered("SELECT revision FROM judges WHERE passed")[0].to_pylist()
+    return store.query(sql, asked | {"accepted": accepted}, wanted=wanted)
+
+
+def _backlog(unread: pa.Table, load: Callable[[pa.Table], Iterable[UnreadText]]) -> Backlog:
+    starts = range(0, unread.num_rows, _CHUNK)
+    return Backlog(unread.num_rows, (list(load(unread.slice(start, _CHUNK))) for start in starts))
+
+
+def _snapshots(store: Store, screen: str, chunk: pa.Table) -> list[UnreadText]:
+    versions = store.rows(
+        f"WITH {_VERSIONS} SELECT * FROM versions SEMI JOIN which USING (event_id, since)", which=chunk
+    )
+    wordings = {(v["event_id"], v["since"]): tuple(MarketWording(**w) for w in v["wordings"]) for v in versions}
+    rows = store.rows(
+        """
+        SELECT b.*, s.text, s.captured_at
+        FROM snapshots_history s JOIN chunk b USING (batch_id, snapshot_id) ORDER BY b.place
+        """,
+        chunk=chunk.append_column("place", pa.arange(0, chunk.num_rows)),
+    )
+    return [
+        UnreadText(
+            {"snapshot_id": row["snapshot_id"], "screen": screen, "wording": row["wording"]},
+            AuditText(row["text"], wordings[row["event_id"], row["since"]], row["captured_at"]),
+            row["failed_call"],
+            row["earlier_evidence"],
+        )
+        for row in rows
+    ]
+
+
+def _wordings(unread: pa.Table, **key: str) -> Backlog:
+    def one(row: dict[str, Any]) -> UnreadText:
+        given = AuditText(row.pop("text"), (MarketWording(**row.pop("fields")),), row["worded_at"])
+        failed_call = row.pop("failed_call")
+        return UnreadText(row | key, given, failed_call)
+
+    return _backlog(unread, lambda chunk: map(one, chunk.to_pylist()))

@@ -6,8 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from forecast_assets.questions.numeric_range import as_date
-from forecast_assets.sandbox.quantities import WorldQuantity
-from forecast_assets.sandbox.world import WorldMarket
+from forecast_assets.sandbox.world import WorldMarket, WorldQuantity
 
 Json = dict[str, Any]
 SETTLED = ("yes", "no", "void", "partial")

@@ -11,9 +11,8 @@ from typing import Any
 from forecast_assets.markets.client import SANDBOX_HEADER
 from forecast_assets.sandbox import exchange_replies as replies
 from forecast_assets.sandbox.exchange_replies import Shown
-from forecast_assets.sandbox.quantities import quantity_named, quantity_of
 from forecast_assets.sandbox.server import HttpRequest, HttpResponse, LoopbackServer
-from forecast_assets.sandbox.world import World, WorldEvent, WorldMarket
+from forecast_assets.sandbox.world import World, WorldEvent, WorldMarket, quantity_named, quantity_of
 
 FAULTS = {
     "429": HttpResponse.json({"error": "too many requests"}, 429),

@@ -3,17 +3,26 @@
 import random
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from statistics import NormalDist
 from typing import Any
 
 import orjson
 
+from forecast_assets.questions.answers import QUANTILES
 from forecast_assets.sandbox.judge import judged
-from forecast_assets.sandbox.model_replies import Scripted, default_answer, prompt_of, research
+from forecast_assets.sandbox.model_replies import (
+    Scripted,
+    choice_answer,
+    default_answer,
+    options_asked,
+    prompt_of,
+    quantile_answer,
+    research,
+)
 from forecast_assets.sandbox.pages import reported_chance
-from forecast_assets.sandbox.typed_replies import skilled_answer
-from forecast_assets.sandbox.world import World, WorldMarket
+from forecast_assets.sandbox.world import World, WorldMarket, quantity_named
 
 # Per model: how far it stretches the true probit, and the noise that it adds. The market's own noise is 0.25.
 SKILLS = {
@@ -37,29 +46,70 @@ def answer(world: World, body: Mapping[str, Any]) -> Scripted:
         return verdicts
     # A tool's result is JSON, in which the reports' quotation marks are escaped.
     prompt, model = prompt_of(body).replace('\\"', '"'), body.get("model", "")
-    now, markets = _NOW.search(prompt), [market for found in _ID.findall(prompt) if (market := world.market(found))]
-    rationale = f"A synthetic answer by {model}."
-    if now and not markets and model in SKILLS and (asked := _ID.search(prompt)):
-        day, chance = datetime.fromisoformat(now[1]).replace(tzinfo=UTC), random.Random(f"{model} {now[1]} {asked[1]}")
-        if typed := skilled_answer(world, asked[1], prompt, day, SKILLS[model], chance):
-            return Scripted(text=orjson.dumps({"rationale": rationale} | typed).decode())
-    if not now or not markets or model not in (*SKILLS, READER):
-        return default_answer(body)
-    entries = [
-        {
-            "id": market.market_id,
-            "rationale": rationale,
-            "probability": round(_chance(model, market, now[1], prompt), 3),
-        }
-        for market in markets
-    ]
-    return Scripted(text=orjson.dumps({"forecasts": entries} if '{"forecasts":' in prompt else entries[0]).decode())
+    now, ids = _NOW.search(prompt), _ID.findall(prompt)
+    if now and ids and model in (*SKILLS, READER):
+        asked = _Asked(world, model, prompt, now[1], ids)
+        if found := asked.binary() or asked.quantity() or asked.choice():
+            return Scripted(text=orjson.dumps(found).decode())
+    return default_answer(body)
 
 
-def _chance(model: str, market: WorldMarket, day: str, prompt: str) -> float:
-    if model == READER:
-        return reported_chance(prompt, market) or 0.5
-    stretch, noise = SKILLS[model]
-    truth = min(max(market.probability(datetime.fromisoformat(day).replace(tzinfo=UTC)), 0.005), 0.995)
-    error = random.Random(f"{model} {day} {market.market_id}").gauss(0, noise)
-    return _NORMAL.cdf(stretch * _NORMAL.inv_cdf(truth) + error)
+@dataclass(frozen=True)
+class _Asked:
+    """One prompt to one model. Each type's method answers it, or gives None if the world has no such question."""
+
+    world: World
+    model: str
+    prompt: str
+    day: str
+    ids: list[str]
+
+    def binary(self) -> dict[str, Any] | None:
+        entries = [
+            {"id": market.market_id} | self._rationale | {"probability": round(self._chance_of_yes(market), 3)}
+            for market in filter(None, map(self.world.market, self.ids))
+        ]
+        if not entries:
+            return None
+        return {"forecasts": entries} if '{"forecasts":' in self.prompt else entries[0]
+
+    def quantity(self) -> dict[str, Any] | None:
+        if self.model == READER or not (quantity := quantity_named(self.world, self.ids[0])):
+            return None
+        stretch, noise = SKILLS[self.model]
+        truth = quantity.walk.ahead(self._now) if stretch else _NORMAL
+        middle = truth.mean + self._draws(self.ids[0]).gauss(0, noise) * truth.stdev
+        spread = truth.stdev / (stretch or 1)
+        values = [quantity.value(middle + spread * _NORMAL.inv_cdf(level)) for level in QUANTILES]
+        return self._rationale | quantile_answer(self.prompt, quantity.form.question_type == "date", values)
+
+    def choice(self) -> dict[str, Any] | None:
+        if self.model == READER or not (self.ids[0].endswith(":choice") and (event := self.world.event(self.ids[0]))):
+            return None
+        weights, draws = dict.fromkeys(options_asked(self.prompt), 0.0), self._draws(self.ids[0])
+        for market in event.markets:
+            for option in weights.keys() & {market.label, market.question}:
+                weights[option] = self._belief(market, draws) + 1e-6
+        return self._rationale | choice_answer(weights) if any(weights.values()) else None
+
+    @property
+    def _now(self) -> datetime:
+        return datetime.fromisoformat(self.day).replace(tzinfo=UTC)
+
+    @property
+    def _rationale(self) -> dict[str, Any]:
+        return {"rationale": f"A synthetic answer by {self.model}."}
+
+    def _draws(self, market_id: str) -> random.Random:
+        return random.Random(f"{self.model} {self.day} {market_id}")
+
+    def _chance_of_yes(self, market: WorldMarket) -> float:
+        if self.model == READER:
+            return reported_chance(self.prompt, market) or 0.5
+        return self._belief(market, self._draws(market.market_id))
+
+    def _belief(self, market: WorldMarket, draws: random.Random) -> float:
+        """The true chance, stretched and shifted by noise as the model's skill says."""
+        stretch, noise = SKILLS[self.model]
+        truth = min(max(market.probability(self._now), 0.005), 0.995)
+        return _NORMAL.cdf(stretch * _NORMAL.inv_cdf(truth) + draws.gauss(0, noise))

@@ -39,7 +39,7 @@ class Sandbox:
 
 def sandbox_in(parent: Home) -> Path:
     """The folder `sandbox` in an ordinary home, created if missing. Inside a sandbox's home, that home itself."""
-    path = parent.path if parent.synthetic else parent.path / "sandbox"
+    path = parent.path if (parent.path / SANDBOX_FILE).exists() else parent.path / "sandbox"
     if not (path / SANDBOX_FILE).exists():
         if path.exists() and (path.is_file() or any(path.iterdir())):
             raise ForecastError(f"{path} exists and is not a sandbox, so it was left as it is. Move it away first.")

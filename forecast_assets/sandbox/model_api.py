@@ -160,7 +160,7 @@ class ModelApi(LoopbackServer):
         if reasons and "tools" in body and "messages" in body:
             message = "Function tools with reasoning_effort are not supported here. Use /v1/responses instead."
             return Scripted(status=400, text=message, param="reasoning_effort")
-        for name in (*self.refuse, *_REFUSED_WHILE_REASONING * reasons):
+        for name in (*self.refuse, *_REFUSED_WHILE_REASONING) if reasons else self.refuse:
             if name in body:
                 message = f"Unsupported parameter: '{name}' is not supported with this model."
                 return Scripted(status=400, text=message, code="unsupported_parameter", param=name)

@@ -1,19 +1,22 @@
 """What the imitation model says, and the bodies in which it says it."""
 
 import hashlib
+import json
 import math
 import random
 import re
 import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 import orjson
 
 from forecast_assets.llm.model import ToolCall
 from forecast_assets.llm.tokens import estimate_tokens
-from forecast_assets.sandbox.typed_replies import unskilled_answer
+from forecast_assets.questions.answers import QUANTILES
+from forecast_assets.questions.numeric_range import as_date, as_number
 
 _DIMENSIONS = 64
 _QUESTION = re.compile(r"^Question: (.+)$", re.MULTILINE)
@@ -25,6 +28,10 @@ _SENTENCES = (
     "The base rate is a better guide than the headlines.",
     "Those involved have good reason to see it through.",
 )
+_OPTION = re.compile(r'^- ("(?:[^"\\]|\\.)*")', re.MULTILINE)
+_RANGE = re.compile(r"^The question's range is (.+?) to (.+?)\. The", re.MULTILINE)
+_UNIT = re.compile(r"^The outcome is a number, in (.+)\.$", re.MULTILINE)
+_CHOICE = "Exactly one of these options will come true:"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -122,9 +129,10 @@ def default_answer(body: Mapping[str, Any]) -> Scripted:
         tokens = {"Yes": 0.9 * probability, "No": 0.9 * (1 - probability), "Maybe": 0.05}
         return Scripted(text="Yes" if probability >= 0.5 else "No", token_probabilities=tokens)
     asked = body.get("response_format", {}).get("json_schema") or body.get("text", {}).get("format") or {}
-    citations = [{"url": f"https://news.example/{chance.randrange(10**6)}", "title": sentence}] * _searches(body)
-    if typed := unskilled_answer(prompt, chance):
-        text = orjson.dumps({"rationale": sentence} | typed).decode()
+    page = {"url": f"https://news.example/{chance.randrange(10**6)}", "title": sentence}
+    citations = [page] if _searches(body) else []
+    if answer := _unskilled_answer(prompt, chance):
+        text = orjson.dumps({"rationale": sentence} | answer).decode()
     elif schema := asked.get("schema"):
         text = orjson.dumps(_instance(schema, schema, chance)).decode()
     elif "<probability>" in prompt:
@@ -251,3 +259,31 @@ def _embed(text: str) -> list[float]:
         vector[zlib.crc32(word.encode()) % _DIMENSIONS] += 1
     length = math.hypot(*vector)
     return [value / length for value in vector]
+
+
+def _unskilled_answer(prompt: str, chance: random.Random) -> dict[str, Any] | None:
+    """A valid answer to whatever options or range a prompt describes. None if it describes neither."""
+    if options := options_asked(prompt):
+        return choice_answer({option: chance.uniform(0.1, 1) for option in options})
+    if not (found := _RANGE.search(prompt)):
+        return None
+    date = "The outcome is a date." in prompt
+    low, high = (
+        as_number(datetime.fromisoformat(end.removesuffix(" UTC"))) if date else float(end) for end in found.groups()
+    )
+    middle = chance.uniform(0.3, 0.7)
+    return quantile_answer(prompt, date, [low + (high - low) * (middle + (level - 0.5) / 2) for level in QUANTILES])
+
+
+def options_asked(prompt: str) -> list[str]:
+    return list(map(json.loads, _OPTION.findall(prompt.rpartition(_CHOICE)[2]))) if _CHOICE in prompt else []
+
+
+def choice_answer(weights: dict[str, float]) -> dict[str, Any]:
+    return {"probabilities": {option: round(weight / sum(weights.values()), 4) for option, weight in weights.items()}}
+
+
+def quantile_answer(prompt: str, date: bool, values: list[float]) -> dict[str, Any]:
+    written = [as_date(round(value)).isoformat() if date else value for value in values]
+    unit = _UNIT.search(prompt)
+    return ({"unit": unit[1]} if unit else {}) | {"quantiles": dict(zip(map(str, QUANTILES), written, strict=True))}

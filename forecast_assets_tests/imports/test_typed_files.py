@@ -12,8 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.choices import options_in
-from forecast_assets.imports.values import decimal_mark_shown, number
+from forecast_assets.imports.values import decimal_mark_shown, number, options_in
 
 ASKED = """\
 id,question,as_of,Question Type,type,options,range_min,range_max,unit,outcome

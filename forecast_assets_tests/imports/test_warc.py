@@ -12,7 +12,7 @@ from warcio.warcwriter import WARCWriter
 from forecast_assets.imports.documents import load, warc
 from forecast_assets.imports.documents.load import import_document_files
 from forecast_assets.imports.documents.parts import DocumentOptions
-from forecast_assets.imports.documents.warc_records import DAMAGED, TOO_LARGE, ArchivedPage, records
+from forecast_assets.imports.documents.warc import DAMAGED, TOO_LARGE, ArchivedPage, records
 
 ENGLISH = "The ferry to the island resumes on {} March, the harbour authority said after the storm had passed. "
 GERMAN = "Die Fähre zur Insel fährt ab März wieder, teilte die Hafenbehörde nach dem Sturm am Montag mit. "

@@ -5,8 +5,7 @@ import pytest
 from forecast_assets.context.corpus.search import corpus_at
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.documents import wikipedia
-from forecast_assets.imports.documents.current_events import NewsItem, news_items
-from forecast_assets.imports.documents.wikipedia import import_current_events
+from forecast_assets.imports.documents.wikipedia import NewsItem, import_current_events, news_items
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets_tests.archives import add_questions, day, question
 from forecast_assets_tests.exchanges import Stub, configure

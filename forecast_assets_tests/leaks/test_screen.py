@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from forecast_assets.leaks.check import labelled_passages
 from forecast_assets.leaks.screen import screen, screen_rules
+from forecast_assets.leaks.sentences import paragraphs
 from forecast_assets.leaks.subject import sides_of
 from forecast_assets.leaks.texts import AuditText, MarketWording
-from forecast_assets.leaks.words import paragraphs
 from forecast_assets.sandbox.pages import pages_about
 from forecast_assets.sandbox.world import World
 

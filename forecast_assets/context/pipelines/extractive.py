@@ -8,8 +8,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 from forecast_assets.context.pipelines import prompt_text
-from forecast_assets.context.pipelines.research import Query, Research, SourcePage
-from forecast_assets.context.topics import Topic
+from forecast_assets.context.pipelines.research import Query, Research, SourcePage, Topic
 
 _SNAPSHOT_CHARACTERS = 2500
 _PASSAGE_CHARACTERS = 600

@@ -4,7 +4,7 @@ import asyncio
 from itertools import count
 
 from forecast_assets.context.pipelines import prompt_text
-from forecast_assets.context.pipelines.research import Query, Research, SourcePage
+from forecast_assets.context.pipelines.research import Query, Research, SourcePage, distinct_pages
 from forecast_assets.llm.parsing import read_text
 
 _QUERIES = 3
@@ -15,7 +15,7 @@ async def news(research: Research) -> None:
     texts = research.earlier.queries or dict(enumerate(await _write_queries(research)))
     queries = [research.query(number, text, "news") for number, text in texts.items()]
     await asyncio.gather(*(_search(research, query) for query in queries))
-    if not (articles := _distinct(queries)):
+    if not (articles := distinct_pages(source for query in queries for source in query.readable)):
         return
     picked = [
         source for source in await _select(research, articles) if source.page.url not in research.earlier.used_urls
@@ -41,14 +41,6 @@ async def _write_queries(research: Research) -> list[str]:
 async def _search(research: Research, query: Query) -> None:
     with research.step(query):
         await research.search(query)
-
-
-def _distinct(queries: list[Query]) -> list[SourcePage]:
-    first: dict[str, SourcePage] = {}
-    for source in (source for query in queries for source in query.readable):
-        if first.setdefault(source.page.text, source) is not source:
-            source.reason = "duplicate"
-    return list(first.values())
 
 
 async def _select(research: Research, articles: list[SourcePage]) -> list[SourcePage]:

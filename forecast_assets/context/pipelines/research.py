@@ -1,21 +1,57 @@
 """One pipeline's work on one event: the tools that it is given, and what it has found."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
+from itertools import groupby
+
+import pyarrow as pa
 
 from forecast_assets.context.relevance import Relevance
-from forecast_assets.context.topics import Topic
-from forecast_assets.context.web.errors import SearchFailed
 from forecast_assets.context.web.reader import Page, WebReader
+from forecast_assets.context.web.search import SearchFailed
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable
 from forecast_assets.llm.model import Model
+from forecast_assets.questions.case import Market
 from forecast_assets.settings.context import ContextSettings
+from forecast_assets.store.store import Store
 from forecast_assets.utils.unicode import valid_text
 
-GAVE_OUT = (BudgetExhausted, ModelUnavailable)
-MODEL_ERRORS = (CallFailure, *GAVE_OUT)
+MODEL_STOPPED = (BudgetExhausted, ModelUnavailable)
+MODEL_ERRORS = (CallFailure, *MODEL_STOPPED)
+
+
+@dataclass(frozen=True, slots=True)
+class Topic:
+    """What a pipeline is told about an event: its wording, and never its prices."""
+
+    event_id: str
+    title: str
+    markets: tuple[Market, ...]
+
+    @property
+    def description(self) -> str:
+        """What pages and snapshots are compared with. Questions come first, since embedders read only the start."""
+        parts = [self.title, *(m.question for m in self.markets), *(m.rules for m in self.markets)]
+        return "\n".join(dict.fromkeys(filter(None, parts)))
+
+
+def load_topics(store: Store, event_ids: list[str]) -> list[Topic]:
+    """The events in their latest wording, in the order given."""
+    rows = store.rows(
+        """
+        SELECT event_id, title, market_id, question, coalesce(rules, '') AS rules, close_at
+        FROM wanted JOIN markets USING (event_id) LEFT JOIN events USING (event_id)
+        ORDER BY place, market_id
+        """,
+        wanted=pa.table({"event_id": pa.array(event_ids, pa.string()), "place": pa.arange(0, len(event_ids))}),
+    )
+    topics = []
+    for (event_id, title), group in groupby(rows, lambda row: (row.pop("event_id"), row.pop("title"))):
+        markets = tuple(Market(**row) for row in group)
+        topics.append(Topic(event_id, title or markets[0].question, markets))
+    return topics
 
 
 @dataclass
@@ -93,7 +129,7 @@ class Research:
         """Whether the model is down, the budget is spent, or the model left the event with no usable snapshot."""
         if not self.usable_snapshots and any(draft.dropped == "off_topic" for draft in self.drafts):
             return True
-        reasons = GAVE_OUT if self.usable_snapshots else MODEL_ERRORS
+        reasons = MODEL_STOPPED if self.usable_snapshots else MODEL_ERRORS
         return any(isinstance(error, reasons) for error in self.errors)
 
     def query(self, number: int, text: str | None, kind: str = "web", engine: str | None = None) -> Query:
@@ -124,14 +160,11 @@ class Research:
 
     async def best_pages(self, query: Query) -> list[SourcePage]:
         """The query's pages that are closest to the markets by TF-IDF. A text found twice counts once."""
-        first: dict[str, SourcePage] = {}
-        for source in query.readable:
-            if first.setdefault(source.page.text, source) is not source:
-                source.reason = "duplicate"
-        scores = await self.relevance.by_words(self.topic.description, list(first))
-        for source, score in zip(first.values(), scores, strict=True):
+        pages = distinct_pages(query.readable)
+        scores = await self.relevance.by_words(self.topic.description, [source.page.text for source in pages])
+        for source, score in zip(pages, scores, strict=True):
             source.score = score
-        ranked = sorted(first.values(), key=lambda source: -(source.score or 0))
+        ranked = sorted(pages, key=lambda source: -(source.score or 0))
         for source in ranked[self.settings.pages_per_query :]:
             source.reason = "ranked_out"
         return ranked[: self.settings.pages_per_query]
@@ -140,6 +173,15 @@ class Research:
         cosines, embedder = await self.relevance.by_meaning(self.topic.description, [d.text for d in self.drafts])
         for draft, cosine in zip(self.drafts, cosines, strict=True):
             draft.relevance, draft.embedder = cosine, embedder
+
+
+def distinct_pages(sources: Iterable[SourcePage]) -> list[SourcePage]:
+    """The first page with each text. The others are marked as duplicates."""
+    first: dict[str, SourcePage] = {}
+    for source in sources:
+        if first.setdefault(source.page.text, source) is not source:
+            source.reason = "duplicate"
+    return list(first.values())
 
 
 def describe(error: Exception) -> str:

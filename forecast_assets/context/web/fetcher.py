@@ -1,22 +1,34 @@
-"""Downloads pages politely, and only from the public web."""
+"""Downloads pages politely, within a limit on size, and only from the public web.
+
+Search results and redirects are written by strangers, so every address is checked.
+"""
 
 import asyncio
+import socket
+import zlib
 from collections import defaultdict
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Self
 
 import aiohttp
+import pyarrow as pa
+from aiohttp.abc import AbstractResolver, ResolveResult
 from protego import Protego
 from yarl import URL
 
-from forecast_assets.context.web.addresses import AddressGuard, Lookup, system_lookup
-from forecast_assets.context.web.bodies import read_at_most
-from forecast_assets.context.web.errors import PageDropped
 from forecast_assets.settings.context import FetchSettings
 from forecast_assets.utils.rate_limit import RateLimit
 from forecast_assets.utils.retries import is_temporary
 
+Lookup = Callable[[str], Awaitable[list[str]]]
+
+_GLOBAL_UNICAST = ip_network("2000::/3")
+_NAT64 = ip_network("64:ff9b::/96")
+# Some Python releases count these as global. The last is Azure's address for a machine's own host.
+_ALSO_INTERNAL = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 _REDIRECTS = (301, 302, 303, 307, 308)
 _TEXT_TYPES = ("text/html", "application/xhtml+xml", "text/plain", "")
 # RFC 9309 asks crawlers to read this much of robots.txt, and to follow this many redirects to it.
@@ -24,6 +36,100 @@ _ROBOTS_BYTES = 512_000
 _ROBOTS_REDIRECTS = 5
 _LONGEST_CRAWL_DELAY = 30
 _LONGEST_QUEUE_SECONDS = 180
+# Makes zlib accept both its own header and gzip's.
+_EITHER_HEADER = zlib.MAX_WBITS | 32
+# By their names in Content-Encoding, the compressions that Arrow reads.
+ARROW_CODECS = {"br": "brotli", "zstd": "zstd"}
+
+
+async def read_at_most(chunks: AsyncIterable[bytes], encoding: str, limit: int) -> tuple[bytes, bool]:
+    """The first `limit` bytes of the decompressed body, and whether that is all. It never holds many more."""
+    received = bytearray()
+    async for chunk in chunks:
+        received += chunk
+        if len(received) > limit:
+            break
+    body = decompress(bytes(received), encoding.strip().lower(), limit + 1)
+    return body[:limit], max(len(body), len(received)) <= limit
+
+
+class PageDropped(Exception):
+    """A page was not read. `reason` is stored with its address, and a `transient` one is worth another try today."""
+
+    def __init__(self, reason: str, transient: bool = False) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.transient = transient
+
+
+def is_public(address: str) -> bool:
+    """Whether the text is an address on the public internet. An IPv4 address inside an IPv6 one counts as itself."""
+    try:
+        parsed = ip_address(address)
+    except ValueError:
+        return False
+    if isinstance(parsed, IPv4Address):
+        return parsed.is_global and not parsed.is_multicast and not any(parsed in net for net in _ALSO_INTERNAL)
+    if inner := _wrapped_ipv4(parsed):
+        return is_public(str(inner))
+    return parsed in _GLOBAL_UNICAST and parsed.is_global and not parsed.teredo
+
+
+def _wrapped_ipv4(address: IPv6Address) -> IPv4Address | None:
+    return IPv4Address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
+
+
+async def system_lookup(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+class AddressGuard(AbstractResolver):
+    """The connection pool's only resolver, so a connection goes only to an address that it has checked."""
+
+    def __init__(self, allow_hosts: Iterable[str] = (), lookup: Lookup = system_lookup) -> None:
+        self._allowed = {host.lower().replace("[", "").replace("]", "") for host in allow_hosts}
+        self._lookup = lookup
+
+    def check(self, address: str | URL) -> URL:
+        """The parsed address, if its form is acceptable. A host given as a number never reaches `resolve`."""
+        try:
+            url = URL(address).with_fragment(None)
+            host, port = url.raw_host, url.port
+        except ValueError:
+            raise PageDropped("bad_address") from None
+        if url.scheme not in ("http", "https") or not host or not port or url.raw_user or url.raw_password:
+            raise PageDropped("bad_address")
+        if ":" in host or host.replace(".", "").isdigit():
+            self._require_public(host, port, [host])
+        return url
+
+    async def resolve(
+        self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_UNSPEC
+    ) -> list[ResolveResult]:
+        addresses = await self._lookup(host)
+        if not addresses:
+            raise OSError(f"{host} has no address")
+        self._require_public(host, port, addresses)
+        return [
+            ResolveResult(
+                hostname=host,
+                host=address,
+                port=port,
+                family=socket.AF_INET6 if ":" in address else socket.AF_INET,
+                proto=0,
+                flags=socket.AI_NUMERICHOST | socket.AI_NUMERICSERV,
+            )
+            for address in addresses
+        ]
+
+    async def close(self) -> None:
+        pass
+
+    def _require_public(self, host: str, port: int, addresses: list[str]) -> None:
+        name = host.lower().rstrip(".")
+        if not (self._allowed & {name, f"{name}:{port}"} or all(map(is_public, addresses))):
+            raise PageDropped("private_address")
 
 
 @dataclass(frozen=True, slots=True)
@@ -183,3 +289,24 @@ class Fetcher:
     def _product(self) -> str:
         # Rules are matched against this name alone, or one for a robot called "search" would match "research".
         return self._settings.user_agent.split()[0].partition("/")[0]
+
+
+def decompress(data: bytes, encoding: str, limit: int) -> bytes:
+    """Up to `limit` bytes of what the data holds."""
+    if encoding in ARROW_CODECS:
+        try:
+            return pa.CompressedInputStream(pa.BufferReader(data), ARROW_CODECS[encoding]).read(limit)
+        except OSError:
+            raise PageDropped("bad_encoding") from None
+    if encoding not in ("gzip", "x-gzip", "deflate"):
+        if encoding == "compress" or "," in encoding:
+            raise PageDropped("bad_encoding")
+        # Servers also put "none" or a charset here, and mean no compression.
+        return data
+    # Some servers send deflate with no header at all.
+    for window in (_EITHER_HEADER, -zlib.MAX_WBITS):
+        try:
+            return zlib.decompressobj(window).decompress(data, limit)
+        except zlib.error:
+            continue
+    raise PageDropped("bad_encoding")

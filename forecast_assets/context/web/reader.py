@@ -1,18 +1,20 @@
 """The web as pipelines see it: a query in, screened and extracted pages out."""
 
 import asyncio
+import os
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import Self
 
 import aiohttp
+from loky.backend import get_context
+from pebble import ProcessExpired, ProcessPool
 
-from forecast_assets.context.web.addresses import Lookup, system_lookup
-from forecast_assets.context.web.errors import PageDropped
-from forecast_assets.context.web.extraction import Extractor
-from forecast_assets.context.web.fetcher import Fetcher
+from forecast_assets.context.web.articles import Article, extract, silence_process
+from forecast_assets.context.web.fetcher import Download, Fetcher, Lookup, PageDropped, system_lookup
 from forecast_assets.context.web.safe_browsing import SafeBrowsing, Safety
 from forecast_assets.context.web.search import Ddgs, Kind, PoliteSearch, SearchEngine, Searxng, WebResult
 from forecast_assets.settings.context import ContextSettings
@@ -20,6 +22,35 @@ from forecast_assets.settings.context import ContextSettings
 # Shorter texts are mostly notices about cookies or JavaScript, and longer ones are seldom articles.
 _SHORTEST, _LONGEST = 200, 100_000
 _PAGES_REMEMBERED = 2000
+
+
+class Extractor:
+    """Extracts articles in other processes, since a parser uses a whole core and a bad page can hang or crash it.
+
+    The pool starts with the first page. A process that hangs or dies loses only its own page.
+    """
+
+    def __init__(self, processes: int | None = None, seconds_per_page: float = 60) -> None:
+        processes = processes or min(os.cpu_count() or 1, 4)
+        # loky starts a process without importing the caller's script again, so that needs no main guard.
+        self._pool = ProcessPool(processes, initializer=silence_process, context=get_context("loky"))
+        self._seconds_per_page = seconds_per_page
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._pool.stop()
+        self._pool.join()
+
+    async def extract(self, page: Download) -> Article:
+        arguments = [page.body, page.charset, page.media_type, str(page.url)]
+        try:
+            return await asyncio.wrap_future(self._pool.schedule(extract, arguments, timeout=self._seconds_per_page))
+        except (TimeoutError, ProcessExpired, ImportError):
+            raise PageDropped("extraction_failed", transient=True) from None
+        except Exception:
+            raise PageDropped("unreadable") from None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

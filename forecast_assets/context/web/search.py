@@ -10,11 +10,10 @@ from typing import Any, Literal, Protocol
 
 import aiohttp
 
-from forecast_assets.context.web.errors import SearchFailed
 from forecast_assets.settings.context import SearchSettings
 from forecast_assets.utils.rate_limit import RateLimit
 from forecast_assets.utils.reply_log import log_reply
-from forecast_assets.utils.retries import retry_after, retrying_async
+from forecast_assets.utils.retries import TemporaryError, retry_after, retrying_async
 from forecast_assets.utils.unicode import valid_text
 
 Kind = Literal["web", "news"]
@@ -24,6 +23,10 @@ _FAILURES_BEFORE_GIVING_UP = 10
 # An encyclopedia still answers when every search engine refuses, which would hide the failure.
 _ENCYCLOPEDIAS = {"wikipedia", "wikidata", "grokipedia"}
 _DDGS_WEB_ENGINES = ("brave", "duckduckgo", "mojeek", "startpage", "yahoo")
+
+
+class SearchFailed(TemporaryError):
+    """The engine was blocked, down or unreadable. That says nothing about whether there are results."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,9 +12,9 @@ from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports import limits
+from forecast_assets.imports.change import importing
 from forecast_assets.imports.documents.parts import LONGEST_DOCUMENT, DocumentOptions, DocumentPart
 from forecast_assets.imports.documents.tables import table_parts
-from forecast_assets.imports.user_files import importing
 from forecast_assets.store.store import Batch
 from forecast_assets.store.tables.imports import IMPORT_INPUTS
 from forecast_assets.utils.clock import zoneless

@@ -155,13 +155,13 @@ def _text_pieces(path: Path, piece: Path, packed: bool) -> Iterator[tuple[Path, 
 
 def _parquet_pieces(path: Path, piece: Path) -> Iterator[tuple[Path, int, float]]:
     with pq.ParquetFile(path, buffer_size=limits.MB) as file:
-        total, batches, size, rows, rows_before = file.metadata.num_rows, [], 0, 0, 0
-        for batch in file.iter_batches(batch_size=256):
-            batches.append(batch)
-            size, rows = size + batch.nbytes, rows + batch.num_rows
+        total, chunks, size, rows, rows_before = file.metadata.num_rows, [], 0, 0, 0
+        for chunk in file.iter_batches(batch_size=256):
+            chunks.append(chunk)
+            size, rows = size + chunk.nbytes, rows + chunk.num_rows
             if size >= PIECE_BYTES or rows == total:
-                pq.write_table(pa.Table.from_batches(batches), piece, compression="none")
+                pq.write_table(pa.Table.from_batches(chunks), piece, compression="none")
                 yield piece, rows_before, rows / total
-                batches, size, rows_before = [], 0, rows
+                chunks, size, rows_before = [], 0, rows
     if not total:
         yield path, 0, 1

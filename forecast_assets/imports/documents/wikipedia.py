@@ -1,16 +1,17 @@
 """Imports Wikipedia's Current events pages as they stood before each case. A revision's time proves its text."""
 
+import re
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
 
 import httpx2
+import mwparserfromhell
 
 from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.documents.current_events import news_items, page_title
 from forecast_assets.imports.documents.load import ImportedDocuments
 from forecast_assets.imports.documents.parts import DocumentOptions, DocumentPart
 from forecast_assets.imports.downloads import DownloadFailed, downloading, raise_for_status
@@ -32,6 +33,11 @@ _SLOW = (
     "Wikipedia allows 10 requests a minute, or 200 if it is told how to reach you. For that, add "
     'wikipedia_contact = "YOUR E-MAIL ADDRESS" under [imports] in forecast.toml.'
 )
+_MONTHS = "January February March April May June July August September October November December"
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_BULLET = re.compile(r"^[ \t]*(\*+)(.*)$", re.MULTILINE)
+# How many of a template's arguments are its text. Any other shows them all, as {{USS|Nimitz}} does.
+_ARGUMENTS_SHOWN = {"convert": 2, "cvt": 2, "ill": 1, "interlanguage link": 1, "efn": 0, "cn": 0, "current events": 0}
 
 
 @dataclass(frozen=True)
@@ -137,3 +143,40 @@ def _store(home: Home, fetched: list[tuple[Revision, str | None]], batch: Batch,
     done.skipped += part.skipped
     if batch.append(WIKIPEDIA_REVISIONS, [vars(revision) for revision, _ in fetched]):
         batch.commit()
+
+
+@dataclass(frozen=True)
+class NewsItem:
+    topics: tuple[str, ...]
+    text: str
+
+
+def page_title(day: date) -> str:
+    return f"Portal:Current_events/{day.year}_{_MONTHS.split()[day.month - 1]}_{day.day}"
+
+
+def news_items(wikitext: str) -> list[NewsItem]:
+    """The bullets that cite a source or have none below them, each with the topics that it is listed under."""
+    bullets = [(len(stars), line) for stars, line in _BULLET.findall(_COMMENT.sub("", wikitext))]
+    items: list[NewsItem] = []
+    above: dict[int, str] = {}
+    for (depth, line), (next_depth, _) in zip(bullets, [*bullets[1:], (0, "")], strict=False):
+        above = {level: topic for level, topic in above.items() if level < depth}
+        text = _plain(line)
+        if next_depth > depth and "[http" not in line:
+            above[depth] = text
+        elif text:
+            items.append(NewsItem(tuple(filter(None, above.values())), text))
+    return items
+
+
+def _plain(line: str) -> str:
+    """Templates are never expanded, since Wikipedia would fill them in as they stand today."""
+    code = mwparserfromhell.parse(line)
+    for tag in code.filter_tags(recursive=False, matches=lambda tag: tag.tag == "ref"):
+        code.remove(tag)
+    for template in reversed(code.filter_templates()):
+        arguments = [str(argument.value) for argument in template.params if not argument.showkey]
+        code.replace(template, " ".join(arguments[: _ARGUMENTS_SHOWN.get(template.name.strip().lower())]))
+    # The last item may end with the braces of the template that holds the whole page.
+    return " ".join(code.strip_code().split()).removesuffix("}}").strip()

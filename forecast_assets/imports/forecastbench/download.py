@@ -20,7 +20,7 @@ from forecast_assets.imports.downloads import (
     downloading,
     fetch,
 )
-from forecast_assets.imports.forecastbench.archive import read_json_files
+from forecast_assets.imports.forecastbench.forecast_set import read_json_files
 from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE, is_lfs_pointer
 from forecast_assets.store.files import write_whole
 from forecast_assets.utils.phrases import counted

@@ -1,6 +1,7 @@
 """Turns the processed forecast sets into forecasters, their forecasts and the day-before prices."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
@@ -13,10 +14,13 @@ import pyarrow as pa
 from forecast_assets.cases.building import case_id
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
-from forecast_assets.imports.forecastbench.archive import read_json_files
-from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION, ForecastSet, read_forecast_set
-from forecast_assets.imports.forecastbench.format import ORIGIN, day_of
-from forecast_assets.imports.forecastbench.identities import identity_of, squashed
+from forecast_assets.imports.forecastbench.forecast_set import (
+    ENTRANT_VERSION,
+    ForecastSet,
+    read_forecast_set,
+    read_json_files,
+)
+from forecast_assets.imports.forecastbench.format import ORIGIN, Record, day_of
 from forecast_assets.imports.public_data import Skipped, text_in
 from forecast_assets.store.schema import FLOAT, TEXT, TIME
 from forecast_assets.store.store import Batch, Store
@@ -31,6 +35,14 @@ from forecast_assets.utils.unicode import parse_json, valid_text
 _ROWS_PER_FILE = 1_000_000
 # Submitted to ForecastBench before the outcomes were known, which a user's own file cannot show.
 SUBMITTED = {"kind": "imported", "verified": True, "time_blind": False}
+# Constants, noise, and two baselines that ForecastBench computes for its own leaderboard.
+NOT_ENTRANTS = frozenset(
+    ("Always 0", "Always 0.5", "Always 1", "Random Uniform", "Naive Forecaster", "Imputed Forecaster")
+)
+SUPERFORECASTERS = "Superforecaster median forecast"
+
+_OLDER_NAME = re.compile(r"(?P<model>\S+) \((?P<variant>(?:zero shot|scratchpad|superforecaster)[\w ]*)\)")
+_WEB_SEARCH = " with web search"
 
 
 class AskedCases:
@@ -117,7 +129,8 @@ class Entrants:
     def notes(self) -> list[str]:
         counts = {"that ForecastBench filled in": self._imputed, "of questions that are not here": self._not_asked}
         left_out = [f"{counted(count, 'forecast')} {why}" for why, count in counts.items() if count]
-        return [f"Left out {', and '.join(left_out)}."] * bool(left_out) + self._skipped_files.notes()
+        notes = [f"Left out {', and '.join(left_out)}."] if left_out else []
+        return notes + self._skipped_files.notes()
 
     def day_before_prices(self) -> list[dict[str, Any]]:
         """Rows of `prices`. A value that comes with only its day counts from that day's end."""
@@ -131,7 +144,7 @@ class Entrants:
 
     def store(self, batch: Batch) -> None:
         forecasters, doubles = self._forecasters(batch.store)
-        hide_once(batch, doubles)
+        _hide_once(batch, doubles)
         # With no entrant stored yet every row is new, and comparing millions of them can be spared.
         known = batch.store.value("SELECT true FROM forecasters WHERE version = ? LIMIT 1", [ENTRANT_VERSION])
         batch.add(FORECASTERS, list(forecasters.values()))
@@ -147,12 +160,12 @@ class Entrants:
         # Files agree on these. Where they do not, the order of an archive's members must not decide.
         for case, value in found.day_before_values.items():
             self._values[case] = min(value, self._values.get(case, value))
-        if squashed(organization) == ORIGIN and model in self._left_out:
+        if _organization_key(organization) == ORIGIN and model in self._left_out:
             return []
         if content.get("leaderboard_eligible") is False:
             raise ValueError("ForecastBench keeps it off its own leaderboard")
         self._imputed += found.imputed
-        identity = identity_of(organization, model, content)
+        identity = _identity_of(organization, model, content)
         return [_Entry(due, file, organization, model, identity, answers_of(found))] if found.probabilities else []
 
     def _forecasters(self, store: Store) -> tuple[dict[tuple[str, str], dict[str, Any]], list[str]]:
@@ -167,7 +180,7 @@ class Entrants:
             taken.add(row["forecaster"])
             if row["version"] == ENTRANT_VERSION:
                 about = json.loads(row["options"])
-                key, _ = by_name = identity_of(about["organization"], about["model"], {})
+                key, _ = by_name = _identity_of(about["organization"], about["model"], {})
                 spellings.setdefault(key, about["organization"])
                 identity = (key, about["run"]) if "run" in about else identities.get((key, about["model"]), by_name)
                 # Of two names, the one that they were joined under before stays, or else the older.
@@ -207,10 +220,13 @@ def hide_stored(batch: Batch, left_out: Container[str]) -> None:
     """Hide those of ForecastBench's own sets that are `left_out`, where an earlier import stored them."""
     stored = batch.store.rows("SELECT forecaster, options FROM forecasters WHERE version = ?", [ENTRANT_VERSION])
     about = {row["forecaster"]: json.loads(row["options"]) for row in stored}
-    hide_once(batch, [n for n, a in about.items() if squashed(a["organization"]) == ORIGIN and a["model"] in left_out])
+    _hide_once(
+        batch,
+        [n for n, a in about.items() if _organization_key(a["organization"]) == ORIGIN and a["model"] in left_out],
+    )
 
 
-def hide_once(batch: Batch, names: list[str]) -> None:
+def _hide_once(batch: Batch, names: list[str]) -> None:
     """One that the user has brought back stays."""
     decided = batch.store.query("SELECT forecaster FROM hidden_forecasters_history WHERE NOT withdrawn")[0].to_pylist()
     rows = [{"forecaster": name, "version": EVERY_VERSION, "hidden": True} for name in names if name not in decided]
@@ -221,3 +237,28 @@ def _name(text: str) -> str:
     if len(text) > limits.NAME_CHARACTERS:
         raise ValueError(f"it has a name of more than {limits.NAME_CHARACTERS} characters")
     return "".join(filter(str.isprintable, " ".join(text.split())))
+
+
+def _organization_key(organization: str) -> str:
+    """One organisation writes both `Lightning Rod Labs` and `LightningRodLabs`."""
+    return re.sub(r"[\W_]", "", organization.casefold()) or organization
+
+
+def _identity_of(organization: str, model: str, content: Record) -> tuple[str, str]:
+    """The same for all of an entrant's files.
+
+    ForecastBench renamed its own models in June 2026, and the new names follow from no rule. But newer files also have
+    the keys of the run and the prompt, and those are spelled from the older name.
+    """
+    if (key := _organization_key(organization)) != ORIGIN:
+        return key, model
+    run, variant = content.get("model_run_key"), content.get("forecast_variant_key")
+    if isinstance(run, str) and isinstance(variant, str) and run and variant:
+        return key, f"{run} {variant}"
+    if not (older := _OLDER_NAME.fullmatch(model)):
+        return key, model
+    # The one name with no date of its own.
+    base = "gpt-4o-2024-05-13" if older["model"] == "GPT-4o" else older["model"].lower()
+    number = 2 if older["variant"].endswith(_WEB_SEARCH) else 1
+    variant = older["variant"].removesuffix(_WEB_SEARCH).lower().replace(" ", "-")
+    return key, f"{base}-run-variant-{number:02} {variant}"

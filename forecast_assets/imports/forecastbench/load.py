@@ -1,4 +1,4 @@
-"""Stores ForecastBench's rounds and forecast sets as one batch."""
+"""Stores ForecastBench's rounds and forecast sets in one transaction."""
 
 import hashlib
 import json
@@ -10,20 +10,25 @@ from typing import Any
 
 import pyarrow as pa
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.forecastbench.archive import json_files_in
+from forecast_assets.imports.change import import_lock
 from forecast_assets.imports.forecastbench.download import download, download_forecast_sets
-from forecast_assets.imports.forecastbench.entrants import SUBMITTED, AskedCases, Entrants, answers_of, hide_stored
-from forecast_assets.imports.forecastbench.forecast_set import IMPORTED_VERSION, read_forecast_set
+from forecast_assets.imports.forecastbench.entrants import (
+    NOT_ENTRANTS,
+    SUBMITTED,
+    SUPERFORECASTERS,
+    AskedCases,
+    Entrants,
+    answers_of,
+    hide_stored,
+)
+from forecast_assets.imports.forecastbench.forecast_set import IMPORTED_VERSION, json_files_in, read_forecast_set
 from forecast_assets.imports.forecastbench.format import ORIGIN, SUPERFORECASTERS_FILE, day_of, is_lfs_pointer, reading
-from forecast_assets.imports.forecastbench.identities import NOT_ENTRANTS, SUPERFORECASTERS
 from forecast_assets.imports.forecastbench.questions import Questions
-from forecast_assets.imports.forecastbench.repricing import Repricing
+from forecast_assets.imports.forecastbench.repricing import Repricing, recompute_baselines
 from forecast_assets.imports.forecastbench.resolutions import Resolutions
-from forecast_assets.imports.public_data import Skipped, importing_real_data
+from forecast_assets.imports.public_data import Skipped
 from forecast_assets.store.store import Batch, Store
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
@@ -63,7 +68,8 @@ def import_forecastbench(
     `forecast_sets` is the processed archive or its folder. True downloads it along with the rounds, and False leaves it
     out. `reprice` gives the day-before price even to cases whose earlier price a forecaster may have seen.
     """
-    with importing_real_data(home):
+    home.require_real_data()
+    with import_lock(home):
         sets = forecast_sets if isinstance(forecast_sets, Path) else None
         if sets and not sets.exists():
             raise ForecastError(f"Nothing was imported: there is no {sets}.")
@@ -143,7 +149,7 @@ def _import(home: Home, folder: Path, sets: Path | None, reprice: bool) -> Impor
         )
     repricing.update_answers(batch.id)
     if batch.added[RESOLUTIONS.name]:
-        _update_base_rate(home)
+        recompute_baselines(home, [BaseRate.kind])
     if repricing.held:
         notes.append(
             f"Kept the freeze price of {counted(repricing.held, 'case')}, since a forecaster may have seen it. "
@@ -191,13 +197,6 @@ def _add_questions(batch: Batch, questions: Questions) -> None:
         batch.add(MARKETS, wordings[start : start + _WORDINGS_PER_FILE])
     batch.add(PRICES, questions.prices)
     batch.add(CASE_TIMES, questions.case_times)
-
-
-def _update_base_rate(home: Home) -> None:
-    """Its stored answers rest on the outcomes, and cost nothing to compute again."""
-    if home.store.value("SELECT true FROM current_forecasters WHERE forecaster = ?", [BaseRate.kind]):
-        refresh_cases(home)
-        Backtest(home, BacktestRequest((BaseRate.kind,))).run(BaseRate.kind)
 
 
 def _add_resolutions(batch: Batch, questions: Questions, resolutions: Resolutions, now: datetime) -> None:

@@ -5,10 +5,12 @@ Where a forecaster may have seen the price, the case keeps it.
 """
 
 import json
+from collections.abc import Iterable
 from typing import Any
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cases.building import refresh_cases
+from forecast_assets.forecasters.computed import refresh_dependants
 from forecast_assets.home import Home
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.tables.markets import PRICES
@@ -61,7 +63,7 @@ class Repricing:
             self.prices, self.held = kept, self.prices.num_rows - kept.num_rows
 
     def update_answers(self, batch_id: str) -> None:
-        """Call this once the batch with the prices is committed."""
+        """Call this once the transaction with the prices is committed."""
         if not self._run_here or not self.prices.num_rows:
             return
         store = self._home.store
@@ -69,12 +71,18 @@ class Repricing:
         blind = [_versioned(row) for row in self._run_here if _is_blind_to_price(row)]
         carried = store.query(_CARRIED_OVER, {"who": blind, "batch": batch_id}, old=self._old_cases)
         store.append(FORECASTS, carried)
-        baselines = {row["forecaster"] for row in self._run_here} & BASELINES.keys()
-        computed = Backtest(self._home, BacktestRequest(tuple(sorted(baselines))))
-        for name in computed.forecasters:
-            computed.run(name)
+        recompute_baselines(self._home, BASELINES)
         for name in carried["forecaster"].unique().to_pylist():
-            computed.refresh_dependants(name)
+            refresh_dependants(self._home, name)
+
+
+def recompute_baselines(home: Home, names: Iterable[str]) -> None:
+    """Those of them that have answers here. The answers rest on prices and outcomes, and cost nothing."""
+    if stored := sorted(home.store.current_forecasters().keys() & names):
+        refresh_cases(home)
+        backtest = Backtest(home, BacktestRequest(tuple(stored)))
+        for name in stored:
+            backtest.run(name)
 
 
 def _is_blind_to_price(forecaster: dict[str, Any]) -> bool:

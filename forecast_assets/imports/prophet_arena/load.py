@@ -1,4 +1,4 @@
-"""Stores Prophet Arena's events, quotes, outcomes and summaries as one batch."""
+"""Stores Prophet Arena's events, quotes, outcomes and summaries in one transaction."""
 
 import hashlib
 from collections import defaultdict
@@ -9,11 +9,10 @@ from pathlib import Path
 from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.change import Change
+from forecast_assets.imports.change import Change, import_lock
 from forecast_assets.imports.downloads import BadDownload, downloading, fetch
-from forecast_assets.imports.prophet_arena.dates import scheduled_from
-from forecast_assets.imports.prophet_arena.rows import Observation, read_observations
-from forecast_assets.imports.public_data import Skipped, importing_real_data, mark_ladder
+from forecast_assets.imports.prophet_arena.rows import Observation, read_observations, scheduled_from
+from forecast_assets.imports.public_data import Skipped, mark_ladder
 from forecast_assets.imports.snapshots import PIPELINE
 from forecast_assets.markets.domains import domain_of
 from forecast_assets.store.schema import Row, Table
@@ -46,7 +45,8 @@ def import_prophet_arena(home: Home, file: Path | None = None) -> ImportedEvents
 
     A download must have the published checksum. A local file need not, since it may be an excerpt.
     """
-    with importing_real_data(home):
+    home.require_real_data()
+    with import_lock(home):
         path, skipped, notes = file or _download(home), Skipped(), [_NO_SCHEDULED_CLOSE]
         try:
             if not path.is_file():

@@ -37,18 +37,18 @@ def bounded_table(source: Path | pa.NativeFile, most_bytes: int, most_rows: int)
             limits.require_shape(0, about.num_columns)
             groups = (about.row_group(group) for group in range(about.num_row_groups))
             limits.require_size(sum(group.total_byte_size for group in groups), most_bytes, "unpacked, it")
-            return pa.Table.from_batches(_batches(file, most_bytes), file.schema_arrow)
+            # The footer counts a repeated text once, so the true size shows only while reading.
+            return pa.Table.from_batches(_within_size(file.iter_batches(512), most_bytes), file.schema_arrow)
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise ForecastError(f"it is not a readable Parquet file: {str(error).splitlines()[0]}") from None
 
 
-def _batches(file: pq.ParquetFile, most_bytes: int) -> Iterator[pa.RecordBatch]:
-    # The footer counts a repeated text once, so the true size shows only while reading.
+def _within_size(chunks: Iterator[pa.RecordBatch], most_bytes: int) -> Iterator[pa.RecordBatch]:
     size = 0
-    for batch in file.iter_batches(batch_size=512):
-        size += batch.nbytes
+    for chunk in chunks:
+        size += chunk.nbytes
         limits.require_size(size, most_bytes, "unpacked, it")
-        yield batch
+        yield chunk
 
 
 def _texts(column: pa.ChunkedArray) -> pa.ChunkedArray:

@@ -96,10 +96,10 @@ def _typed(header: str, cells: pa.Array, doubt_points: bool) -> pa.Array:
     return cells
 
 
-def _within_limits(batches: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
+def _within_limits(chunks: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
     rows = size = 0
-    for batch in batches:
-        rows, size = rows + batch.num_rows, size + batch.nbytes
-        limits.require_shape(rows, batch.num_columns)
+    for chunk in chunks:
+        rows, size = rows + chunk.num_rows, size + chunk.nbytes
+        limits.require_shape(rows, chunk.num_columns)
         limits.require_size(size, limits.UNPACKED_BYTES, "the query's result", "")
-        yield batch
+        yield chunk

@@ -44,7 +44,7 @@ def _require_small(archive: zipfile.ZipFile) -> None:
     of_cells = others = 0
     for part in archive.infolist():
         content = archive.read(part)
-        tags = (content.count(b"<") - content.count(b"</")) * part.filename.endswith((".xml", ".rels"))
+        tags = content.count(b"<") - content.count(b"</") if part.filename.endswith((".xml", ".rels")) else 0
         if re.search(r"worksheets/[^/]*$|sharedStrings", part.filename):
             of_cells += tags
         elif "calcChain" not in part.filename:

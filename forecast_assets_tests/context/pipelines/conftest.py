@@ -5,7 +5,7 @@ import pytest
 
 from forecast_assets.context.snapshots import take_snapshots
 from forecast_assets.context.web.articles import extract
-from forecast_assets.context.web.extraction import Extractor
+from forecast_assets.context.web.reader import Extractor
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.sandbox.model_api import ModelApi

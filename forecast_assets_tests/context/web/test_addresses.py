@@ -7,8 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forecast_assets.context.web.addresses import AddressGuard, is_public
-from forecast_assets.context.web.errors import PageDropped
+from forecast_assets.context.web.fetcher import AddressGuard, PageDropped, is_public
 
 INTERNAL = """
     127.0.0.1 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.10.10 100.64.0.1 192.0.0.100 224.0.0.1 255.255.255.255

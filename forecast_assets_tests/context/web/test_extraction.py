@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yarl import URL
 
-from forecast_assets.context.web import extraction
+from forecast_assets.context.web import reader
 from forecast_assets.context.web.articles import decode, extract
-from forecast_assets.context.web.errors import PageDropped
-from forecast_assets.context.web.extraction import Extractor
-from forecast_assets.context.web.fetcher import Download
+from forecast_assets.context.web.fetcher import Download, PageDropped
+from forecast_assets.context.web.reader import Extractor
 from forecast_assets_tests.context.sites import STORY, article
 from forecast_assets_tests.context.web import parsers
 
@@ -70,7 +69,7 @@ def test_a_process_that_dies_or_hangs_costs_one_page(monkeypatch, fault, seconds
         async with Extractor(1) as extractor:
             first = await extractor.extract(PAGE)
             with monkeypatch.context() as patch, pytest.raises(PageDropped, match="extraction_failed"):
-                patch.setattr(extraction, "extract", fault)
+                patch.setattr(reader, "extract", fault)
                 patch.setattr(extractor, "_seconds_per_page", seconds)
                 await extractor.extract(PAGE)
             return first, await extractor.extract(PAGE)
@@ -86,7 +85,7 @@ def test_a_script_needs_no_main_guard(tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import asyncio\n"
-        "from forecast_assets.context.web.extraction import Download, Extractor\n"
+        "from forecast_assets.context.web.reader import Download, Extractor\n"
         "async def run():\n"
         "    async with Extractor(1) as extractor:\n"
         "        print((await extractor.extract(Download('', 200, b'hello', media_type='text/plain'))).text)\n"

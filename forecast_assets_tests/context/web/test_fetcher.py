@@ -6,8 +6,7 @@ import zlib
 
 import pytest
 
-from forecast_assets.context.web.errors import PageDropped
-from forecast_assets.context.web.fetcher import Fetcher
+from forecast_assets.context.web.fetcher import Fetcher, PageDropped
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.settings.context import FetchSettings
 from forecast_assets_tests.context.sites import Resolver, Site

@@ -5,8 +5,7 @@ import ddgs
 import pytest
 from ddgs.exceptions import DDGSException
 
-from forecast_assets.context.web.errors import SearchFailed
-from forecast_assets.context.web.search import Ddgs, PoliteSearch, Searxng, WebResult
+from forecast_assets.context.web.search import Ddgs, PoliteSearch, SearchFailed, Searxng, WebResult
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.settings.context import SearchSettings
 

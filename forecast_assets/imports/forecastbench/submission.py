@@ -4,9 +4,9 @@ import re
 from datetime import date
 from pathlib import Path
 
-import pyarrow as pa
-
 from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.imports.change import Change
 from forecast_assets.imports.faults import kind_of
 from forecast_assets.imports.forecastbench.entrants import AskedCases, answers_of
 from forecast_assets.imports.forecastbench.forecast_set import IMPORTED_VERSION, read_forecast_set
@@ -18,20 +18,20 @@ from forecast_assets.imports.forecastbench.format import (
     question_id,
     reading,
 )
+from forecast_assets.imports.forecasts import forecasts_change
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.public_data import Skipped
-from forecast_assets.store.store import Store
 from forecast_assets.utils.clock import start_of, zoneless
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.unicode import valid_text
 
 
-def read_submission(store: Store, path: Path, options: ImportOptions) -> tuple[pa.Table, list[str]]:
-    """Rows of `forecasts`, and notes. Forecasts of questions that are not in the round are counted and left out."""
+def plan_submission(home: Home, path: Path, options: ImportOptions) -> Change:
+    """Forecasts of questions that are not in the round are counted and left out."""
     faults = Skipped()
     with reading(path) as content:
         due = _round_of(content, path)
-        markets = store.query("SELECT market_id FROM case_times WHERE as_of = ?", [zoneless(start_of(due))])[0]
+        markets = home.store.query("SELECT market_id FROM case_times WHERE as_of = ?", [zoneless(start_of(due))])[0]
         if not len(markets):
             raise ForecastError(f"no question of its round, {due}, is here. Run `forecast import forecastbench`.")
         asked = AskedCases({(due, market) for market in markets.to_pylist()})
@@ -43,15 +43,16 @@ def read_submission(store: Store, path: Path, options: ImportOptions) -> tuple[p
                 f"{counted(len(faults.reasons), 'row')} cannot be read, such as {listed}.\n"
                 "To import the rest, add --skip-invalid."
             )
-        notes = faults.notes() + (
-            [_unknown(content, asked.by_round[due], due, found.not_asked)] if found.not_asked else []
-        )
+        notes = faults.notes()
+        if found.not_asked:
+            notes.append(_unknown(content, asked.by_round[due], due, found.not_asked))
     if not found.probabilities:
         raise ForecastError(" ".join([f"it has no forecast of a question in the round of {due}.", *notes]))
     left_out = {"A combination of questions": found.combinations, "Empty or imputed": found.imputed}
     notes += [f"{why}, so left out: {counted(count, 'forecast')}." for why, count in left_out.items() if count]
     forecaster = options.prefix + " ".join(valid_text(options.forecaster or name).split())
-    return asked.forecasts(answers_of(found), forecaster, IMPORTED_VERSION).drop_columns(["version", "status"]), notes
+    rows = asked.forecasts(answers_of(found), forecaster, IMPORTED_VERSION).drop_columns(["version", "status"])
+    return forecasts_change(home, rows, notes)
 
 
 def _round_of(content: Record, path: Path) -> date:
