@@ -34,8 +34,7 @@ CASE_ID_SQL = "market_id || '@' || replace(strftime(as_of, '%Y-%m-%dT%H:%M:%S.%f
 # A case's hash covers its siblings, so an event's cases at one instant are always built together. `touched` has the
 # markets and events that new rows are about. A market counts for every event that any of its wordings has named.
 _AFFECTED = """
-    WITH touched AS ({touched}),
-    members AS MATERIALIZED (SELECT DISTINCT market_id, event_id FROM markets_history),
+    WITH members AS MATERIALIZED (SELECT DISTINCT market_id, event_id FROM markets_history),
     since AS (
         SELECT event_id, min(since) AS since FROM (
             SELECT event_id, since FROM touched
@@ -179,8 +178,8 @@ def refresh_cases(home: Home) -> int:
     new = {table: [name for name in store.files.of(table) if name not in seen] for table in (*_INPUTS, BATCHES)}
 
     added = 0
-    affected = store.query(_AFFECTED.format(touched=_touched(store, new)), {"now": now})
-    if affected.num_rows:
+    touched = store.query(_touched(store, new), {"now": now})
+    if touched.num_rows and (affected := store.query(_AFFECTED, {"now": now}, touched=touched)).num_rows:
         built = with_answered_cases(store, affected, _build(home, affected))
         gone = store.query(
             """

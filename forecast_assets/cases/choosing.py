@@ -1,9 +1,10 @@
 """Which settled cases a backtest takes, which of them a forecaster has yet to answer, and why it leaves some out."""
 
 from datetime import datetime
-from functools import partial
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forecast_assets.cases.split import require_a_side
 from forecast_assets.errors import ForecastError
@@ -71,14 +72,12 @@ def select_cases(
     `limit` counts events, and `since` keeps it to cases that every model in the run may take. With a limit, the events
     of earlier trials come first, or each new settlement could bring in another: see `remember_selection`.
     """
-    # Each forecaster's run in one command asks for the same list.
-    query, matching = home.store.remembered, ""
+    eligible = _eligible(home.store)
     if (chosen := matching_cases(home.store, where, split)) is not None:
-        query = partial(home.store.query, matching=chosen)
-        matching = "SEMI JOIN matching USING (case_id)"
+        eligible = eligible.filter(pc.is_in(eligible["case_id"], chosen["case_id"]))
     seed, first = home.settings.backtest.seed, since and zoneless(since)
     choice = limit and digest(where and " ".join(where.split()), split, seed)
-    return query(
+    return home.store.query(
         f"""
         WITH tried AS (
             -- Those of other models too, so that trials which are run one after the other can be compared.
@@ -86,11 +85,8 @@ def select_cases(
             FROM trial_events WHERE choice = $choice GROUP BY event_id
         ),
         pool AS (
-            SELECT case_id, market_id, event_id, source, as_of, price, input_hash, context_hash,
-                min(2 * (NOT matured)::INT + (price IS NULL AND crowd IS NULL)::INT)
-                    OVER (PARTITION BY event_id) AS tier
-            FROM all_outcomes {matching}
-            WHERE excluded IS NULL AND coalesce(as_of >= $since, true)
+            SELECT * REPLACE (min(tier) OVER (PARTITION BY event_id) AS tier)
+            FROM eligible WHERE coalesce(as_of >= $since, true)
         ),
         ranked AS (
             SELECT *, dense_rank() OVER (ORDER BY turn NULLS LAST, tier, md5($seed || event_id), event_id) AS event_rank
@@ -101,6 +97,18 @@ def select_cases(
         FROM ranked WHERE coalesce(event_rank <= $limit, true) ORDER BY place
         """,
         {"since": first, "seed": f"{seed}:", "limit": limit, "choice": choice, "selection": digest(choice, first)},
+        eligible=eligible,
+    )
+
+
+def _eligible(store: Store) -> pa.Table:
+    """Every settled case that can be scored. It is read once for all the forecasters and checks of a command."""
+    return store.remembered(
+        """
+        SELECT case_id, market_id, event_id, source, as_of, price, input_hash, context_hash,
+            2 * (NOT matured)::INT + (price IS NULL AND crowd IS NULL)::INT AS tier
+        FROM all_outcomes WHERE excluded IS NULL
+        """
     )
 
 
@@ -166,21 +174,21 @@ def require_a_future(store: Store, forecaster: Forecaster) -> None:
     model, starts_at = forecaster.model, forecaster.starts_at
     if model is None or forecaster.live:
         return
+    asked = _eligible(store)["as_of"]
 
-    def cases_from(start: datetime | None) -> int:
-        sql = "SELECT count(*) FROM all_outcomes WHERE excluded IS NULL AND coalesce(as_of >= ?, true)"
-        return store.remembered(sql, [start and zoneless(start)])[0][0].as_py()
+    def cases_from(start: datetime) -> int:
+        return int((asked.to_numpy() >= np.datetime64(zoneless(start))).sum())
 
     if starts_at and cases_from(starts_at):
         return
-    first, last = store.rows("SELECT min(as_of) a, max(as_of) b FROM all_outcomes WHERE excluded IS NULL")[0].values()
+    first, last = pc.min(asked).as_py(), pc.max(asked).as_py()
     name, table = forecaster.model_name, forecaster.table
     if first is None:
         raise ForecastError(f"There are no settled cases for `{name}` yet. Try `forecast import forecastbench`.")
     if starts_at is None:
         raise ForecastError(
             f"`{name}` has no release date, so it may know the outcomes. Add `released = YYYY-MM-DD` under {table}: "
-            f"that unlocks up to {cases_from(None):,} cases, dated {first:%Y-%m-%d} to {last:%Y-%m-%d}."
+            f"that unlocks up to {len(asked):,} cases, dated {first:%Y-%m-%d} to {last:%Y-%m-%d}."
         )
     problem = f"`{name}` starts on {starts_at:%Y-%m-%d}, after the newest settled case ({last:%Y-%m-%d})."
     if model.cutoff:
@@ -192,7 +200,7 @@ def require_a_future(store: Store, forecaster: Forecaster) -> None:
         )
     raise ForecastError(
         f"{problem} If you trust its knowledge cutoff, add `cutoff = YYYY-MM-DD` under {table}: "
-        f"{last:%Y-%m-%d} unlocks {cases_from(last):,} cases, and {first:%Y-%m-%d} all {cases_from(None):,}."
+        f"{last:%Y-%m-%d} unlocks {cases_from(last):,} cases, and {first:%Y-%m-%d} all {len(asked):,}."
     )
 
 
