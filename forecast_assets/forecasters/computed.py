@@ -153,7 +153,8 @@ def _stored_dependants(store: Store, member: str) -> Iterator[str]:
 def _run_baseline(home: Home, forecaster: Forecaster, selected: pa.Table) -> ComputedCounts:
     store, baseline = home.store, forecaster.strategy
     assert isinstance(baseline, Baseline)
-    store.add(FORECASTERS, [forecaster.row()])
+    if store.current_forecasters().get(forecaster.name, {}).get("version") != forecaster.version:
+        store.add(FORECASTERS, [forecaster.row()])
     who = {"forecaster": forecaster.name, "version": forecaster.version}
     cases = store.frame(_BASELINE_CASES, who | {"every": baseline.reads_history}, selected=selected)
     if cases.empty:
