@@ -219,12 +219,10 @@ def test_no_outcome_from_as_of_onwards_changes_a_prompt_or_a_probability(new_lab
 
 
 def test_the_released_homes_learner_keeps_its_version_and_its_prompts(tmp_path):
-    with ZipFile(Path(__file__).parents[1] / "homes" / "format-1.zip") as archive:
+    with ZipFile(Path(__file__).parents[1] / "homes" / "a3d6ec9.zip") as archive:
         archive.extractall(tmp_path)
     home = Home(tmp_path)
     (stored,) = home.store.rows("SELECT * FROM current_forecasters WHERE kind = 'reflection'")
-    learner = {"kind": "reflection", "samples": 1, "batch_size": 2, "max_updates": 1}
-    home = Home(tmp_path, home.settings.model_copy(update={"strategies": {stored["strategy"]: learner}}))
     forecaster = forecaster_named(home, stored["forecaster"])
     curriculum = Curriculum.of(home, forecaster)
     assert forecaster.version == stored["version"]
