@@ -3,19 +3,28 @@
 import math
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any
 
 import orjson
 
+from forecast_assets.llm.model import Request
 from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import Case, Forecast, Market
 
 MOST_ANSWER_BYTES = 1_000_000
+QUOTED_CHARACTERS = 2000
 _PRICES = ("price", "price_age_days", "crowd")
 _ANSWER_FIELDS = ("probability", "probabilities", "quantiles", "cdf")
 # What programs and models write in a field that they do not mean to use.
 _PLACEHOLDERS = ("", "none", "null", "nil", "n/a", "na", "undefined", "no error", "no errors", "false", "-", "{}", "[]")
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class BotRequest(Request):
+    """Its one message is the case as JSON. `case` is what the bot searches, and is no part of the cache key."""
+
+    case: Case
 
 
 def case_json(case: Case, hide_price: bool = False) -> str:
@@ -83,3 +92,11 @@ def forecast_in(answer: Mapping[str, Any], market: Market) -> Forecast:
         if market.question_type == "choice" and not given["probabilities"]:
             raise InvalidAnswer("a choice question needs `probabilities`, one for each option")
     return checked_answer(market, Forecast(reasoning=reasoning, details=details or {}, **given))
+
+
+def output_end(label: str, output: str) -> str:
+    """The end of what a bot wrote, to follow a failure's cause. A traceback gives its own cause last."""
+    text = output.strip()
+    if len(text) > QUOTED_CHARACTERS:
+        text = f"...{text[-QUOTED_CHARACTERS:]}"
+    return f". Its {label}: {text}" if text else ""

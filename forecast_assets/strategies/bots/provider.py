@@ -19,10 +19,16 @@ from forecast_assets.settings.bots import BotSettings
 from forecast_assets.settings.storage import secret
 from forecast_assets.strategies.bots.files import file_hashes
 from forecast_assets.strategies.bots.guardian import Guardian
-from forecast_assets.strategies.bots.messages import MOST_ANSWER_BYTES, answer_in, gives_an_answer, reported_cost
+from forecast_assets.strategies.bots.messages import (
+    MOST_ANSWER_BYTES,
+    BotRequest,
+    answer_in,
+    gives_an_answer,
+    output_end,
+    reported_cost,
+)
 from forecast_assets.strategies.bots.process import require_live_command, run_command
 from forecast_assets.strategies.bots.search_server import SearchServer
-from forecast_assets.strategies.bots.strategy import BotRequest, output_end
 from forecast_assets.utils.redaction import MARK, environment_without_secrets, redacted, without_issued_keys
 from forecast_assets.utils.retries import TemporaryError, retry_after
 from forecast_assets.utils.secret_values import secrets_of_variable

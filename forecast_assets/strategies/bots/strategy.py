@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ from pydantic import ValidationError
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Model, Request, ToolCall
+from forecast_assets.llm.model import Model, ToolCall
 from forecast_assets.llm.providers.base import Provider
 from forecast_assets.questions.answers import InvalidAnswer
 from forecast_assets.questions.case import QUESTION_TYPES, Case, Forecast, SearchError
@@ -21,19 +20,18 @@ from forecast_assets.settings.bots import BotModel, BotSettings
 from forecast_assets.settings.section import explain
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.bots.files import file_hashes
-from forecast_assets.strategies.bots.messages import answer_in, case_json, forecast_in
+from forecast_assets.strategies.bots.messages import (
+    QUOTED_CHARACTERS,
+    BotRequest,
+    answer_in,
+    case_json,
+    forecast_in,
+    output_end,
+)
 from forecast_assets.strategies.options import Options
 from forecast_assets.utils.hashing import digest
 
-_QUOTED_CHARACTERS = 2000
 _CHANGE_AN_ANSWER = {"command", "version", "question_types", "context", "snapshots", "hide_price"}
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class BotRequest(Request):
-    """Its one message is the case as JSON. `case` is what the bot searches, and is no part of the cache key."""
-
-    case: Case
 
 
 class Bot(Strategy):
@@ -71,7 +69,7 @@ class Bot(Strategy):
         try:
             answer = answer_in(reply.text)
             if answer.get("error"):
-                raise CallFailure("refused", f"{str(answer['error'])[:_QUOTED_CHARACTERS]}{stderr}")
+                raise CallFailure("refused", f"{str(answer['error'])[:QUOTED_CHARACTERS]}{stderr}")
             return forecast_in(answer, case.market)
         except InvalidAnswer as error:
             raise CallFailure("unreadable", f"{error}{stderr}{output_end('output', reply.text)}") from None
@@ -92,14 +90,6 @@ class Bot(Strategy):
         from forecast_assets.strategies.bots.provider import BotProvider
 
         return BotProvider(self.name, self.settings, self.folder, self.files)
-
-
-def output_end(label: str, output: str) -> str:
-    """The end of what a bot wrote, to follow a failure's cause. A traceback gives its own cause last."""
-    text = output.strip()
-    if len(text) > _QUOTED_CHARACTERS:
-        text = f"...{text[-_QUOTED_CHARACTERS:]}"
-    return f". Its {label}: {text}" if text else ""
 
 
 def _repeat(lookups: Sequence[ToolCall], case: Case) -> None:
