@@ -29,6 +29,14 @@ settings.load_profile("seeded")
 SHARED = Path(os.environ.get("FORECAST_SHARED", Path(__file__).parents[2] / "shared")).resolve()
 
 
+def pytest_configure():
+    """Every home has a hundred folders, which a disk is slow to create and delete. Linux can keep them in memory."""
+    if os.access(memory := "/dev/shm", os.W_OK):
+        disk = os.statvfs(memory)
+        if disk.f_bavail * disk.f_frsize > 4 << 30 and not disk.f_flag & os.ST_NOEXEC:
+            os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data, which is not part of the project."""
@@ -57,10 +65,10 @@ def _without_waiting_for_the_disk():
 @pytest.fixture(scope="session", autouse=True)
 def _with_less_set_up():
     """Each client would parse the system's certificates, and DuckDB's threads only compete with the other workers."""
-    opened = Database._open
+    opened, one_thread = Database._open, "SET threads = 1; SET async_threads = 0; SET GLOBAL read_ahead_depth = 0"
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(httpcore2, "default_ssl_context", cache(httpcore2.default_ssl_context))
-        patch.setattr(Database, "_open", lambda *given: opened(*given).execute("SET threads = 1"))
+        patch.setattr(Database, "_open", lambda *given: opened(*given).execute(one_thread))
         yield
 
 

@@ -14,11 +14,21 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import duckdb
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.store import sources
 from forecast_assets.store.files import Files, write_whole
 from forecast_assets.store.remote import RemoteReader
 from forecast_assets.store.schema import Result, Row, Table, View
-from forecast_assets.store.sql import all_views, hidden_batches, literal, needed, quoted, scan
+from forecast_assets.store.sql import (
+    all_views,
+    empty_macros,
+    hidden_transactions,
+    listed_hidden_macro,
+    listed_view,
+    literal,
+    needed,
+    pattern_macros,
+    quoted,
+    scan,
+)
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.utils.full_disk import full_disk_error
@@ -52,11 +62,10 @@ class Database:
         self._memory_limit = memory_limit
         self._lock = threading.Lock()
         self._shared: duckdb.DuckDBPyConnection | None = None
-        self._table_of = {name: t for t in all_tables().values() for name in (t.current, f"{t.name}_history")}
-        # What the shared connection has so far, and the hidden batches with the files that they were read from.
-        self._created: set[str] = set()
-        self._macros: sources.Macros = {}
-        self._hidden: tuple[list[str], list[str]] = ([], [])
+        self._table_of = {name: t for t in all_tables().values() for name in (t.current, t.history)}
+        # The SQL of each view that the shared connection has, and the files from which its `is_hidden` was defined.
+        self._defined: dict[str, str] = {}
+        self._transaction_files: list[str] | None = None
         self._remembered: dict[str, tuple[str, pa.Table]] = {}
 
     def query(self, sql: str, parameters: Parameters = None, **inputs: Any) -> "pa.Table":
@@ -76,11 +85,16 @@ class Database:
 
     def remembered(self, sql: str, parameters: Parameters = None) -> "pa.Table":
         """As `query`, for one that is asked repeatedly. Its result is kept until a table that it reads gains a file."""
-        key, tables = f"{sql} {parameters!r}", self._tables_of(self._views_in(sql))
-        state = digest([self.files.of(table) for table in (*tables, BATCHES)])
+        key, state = f"{sql} {parameters!r}", self.fingerprint(sql)
         if (kept := self._remembered.get(key)) is None or kept[0] != state:
             kept = self._remembered[key] = state, self.query(sql, parameters)
         return kept[1]
+
+    def fingerprint(self, sql: str) -> str:
+        """A hash that changes when a table that the SQL reads gains or loses a file, or one of its views is changed."""
+        views = self._views_in(sql)
+        files = [self.files.of(table) for table in (*self._tables_of(views), BATCHES)]
+        return digest(files, [view.sql for view in views])
 
     def current_forecasters(self) -> dict[str, Row]:
         """Each stored forecaster's current version, by name."""
@@ -104,7 +118,7 @@ class Database:
         try:
             with self._lock:
                 self._shared = self._shared or self._open()
-                self._prepare(self._shared, self._views_in(mentioning))
+                self._prepare(self._shared, mentioning)
                 session = self._shared.cursor()
             with session:
                 for name, rows in inputs.items():
@@ -121,10 +135,7 @@ class Database:
         connection = self._open(path)
         connection.begin()
         # The views are created over empty tables, so that this takes no longer on a large archive.
-        empty = sources.listed_batches([])
-        for table in all_tables().values():
-            empty |= sources.listed_macros(self.files, table, [])
-        connection.execute(sources.definitions(empty))
+        connection.execute(empty_macros())
         for view in needed(self.views, self.views):
             connection.execute(f"CREATE VIEW {view.name} AS {view.sql}")
         listing = "SELECT table_name, list(column_name) FROM duckdb_columns() WHERE NOT internal GROUP BY ALL"
@@ -136,7 +147,7 @@ class Database:
                 if column in comments
             ]
             connection.execute(";".join(statements))
-        connection.execute(self._analysts_macros())
+        connection.execute(pattern_macros(self.files))
         connection.commit()
         return connection
 
@@ -144,7 +155,7 @@ class Database:
         """Rewrite the analysts' file if it is missing, or the views, the merged copies or the location have changed."""
         stamp = path.with_name(f".{path.name}.stamp")
         views = [(view.name, view.doc, view.sql, view.comments) for view in self.views.values()]
-        wanted = digest(views, self._analysts_macros()).encode()
+        wanted = digest(views, pattern_macros(self.files)).encode()
         if path.exists() and stamp.exists() and stamp.read_bytes() == wanted:
             return
         try:
@@ -157,37 +168,34 @@ class Database:
         except (OSError, duckdb.Error) as error:
             notice(f"Could not refresh {path}: {str(error).splitlines()[0]}. The next command tries again.")
 
-    def _analysts_macros(self) -> str:
-        each = [sources.pattern_macros(self.files, table) for table in all_tables().values()]
-        return ";".join(map(sources.definitions, [*each, sources.pattern_batches()]))
-
     def _views_in(self, sql: str) -> list[View]:
         return needed(self.views, re.findall(r"\w+", sql.lower()))
 
     def _tables_of(self, views: list[View]) -> list[Table]:
         return list(dict.fromkeys(self._table_of[view.name] for view in views if view.name in self._table_of))
 
-    def _prepare(self, shared: duckdb.DuckDBPyConnection, views: list[View]) -> None:
-        """Point the macros at the files that exist now, and create the views that are missing."""
-        tables = self._tables_of(views)
-        macros: sources.Macros = {}
-        for table in tables:
-            macros |= sources.listed_macros(self.files, table, self.files.of(table))
-        # Batches last: judged by an older list, the rows of an import that has just begun would pass for finished.
-        if not all(isinstance(table, Result) for table in tables):
-            if (names := self.files.of(BATCHES)) != self._hidden[0]:
-                found = shared.execute(hidden_batches(scan(self.files, BATCHES, names))).fetchall()
-                self._hidden = names, sorted(batch for (batch,) in found)
-            # First, since other threads may bind a query between any two definitions.
-            macros = sources.listed_batches(self._hidden[1]) | macros
-        if changed := {head: body for head, body in macros.items() if self._macros.get(head) != body}:
-            self._macros |= dict.fromkeys(changed, "")
-            shared.execute(sources.definitions(changed))
-            self._macros |= changed
+    def _prepare(self, shared: duckdb.DuckDBPyConnection, mentioning: str) -> None:
+        """Define the views that the text needs, over the files that exist now."""
+        views = self._views_in(mentioning)
+        names = {table.name: self.files.of(table) for table in self._tables_of(views)}
+        # After the listing: judged by an older list, the rows of an import that has just begun would pass for finished.
+        # And before the views, since other threads may bind a query between any two definitions.
+        if "is_hidden" in mentioning or not all(isinstance(table, Result) for table in self._tables_of(views)):
+            self._define_hidden(shared)
         for view in views:
-            if view.name not in self._created:
-                shared.execute(f"CREATE VIEW {view.name} WITH (defer_binding) AS {view.sql}")
-                self._created.add(view.name)
+            table = self._table_of.get(view.name)
+            sql = listed_view(self.files, table, view.name, names[table.name]) if table else view.sql
+            if self._defined.get(view.name) != sql:
+                # Forgotten first, in case the program is interrupted just after the view has been replaced.
+                self._defined.pop(view.name, None)
+                shared.execute(f"CREATE OR REPLACE VIEW {view.name} WITH (defer_binding) AS {sql}")
+                self._defined[view.name] = sql
+
+    def _define_hidden(self, shared: duckdb.DuckDBPyConnection) -> None:
+        if (names := self.files.of(BATCHES)) != self._transaction_files:
+            found = shared.execute(hidden_transactions(scan(self.files, BATCHES, names))).fetchall() if names else []
+            shared.execute(listed_hidden_macro(sorted(hidden for (hidden,) in found)))
+            self._transaction_files = names
 
     def _open(self, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
         connection = duckdb.connect(path)

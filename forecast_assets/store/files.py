@@ -6,6 +6,7 @@ import posixpath
 import secrets
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -52,10 +53,7 @@ class Files:
         seeded = () if self.local else set(map(posixpath.basename, self.fs.ls(self.root, detail=False)))
         for table in all_tables().values():
             if table.name not in seeded and not self.exists(seed := f"{table.name}/{SEED_FILE}"):
-                import pyarrow as pa
-
-                # Not `schema.empty_table()`, which imports pandas.
-                self.put_rows(seed, pa.Table.from_batches([], table.schema))
+                self.put(seed, _seed_of(table))
 
     def path(self, name: str) -> str:
         return posixpath.join(self.root, name)
@@ -106,13 +104,23 @@ class Files:
             self.merged.discard(copy)
         return bool(lost)
 
-    def put_rows(self, name: str, rows: "pa.Table") -> None:
+    def read_rows(self, table: Table, name: str) -> "pa.Table":
+        """The declared columns of one file. One that it was written without is null."""
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        buffer = pa.BufferOutputStream()
-        pq.write_table(rows, buffer, compression="zstd", row_group_size=122_880, write_page_checksum=True)
-        self.put(name, memoryview(buffer.getvalue()))
+        try:
+            rows = pq.ParquetFile(pa.BufferReader(self.read(name))).read(use_threads=False)
+        except (OSError, ValueError, pa.ArrowException):
+            self.require_readable([name])
+            raise
+        for field in table.schema:
+            if field.name not in rows.column_names:
+                rows = rows.append_column(field, pa.nulls(rows.num_rows, field.type))
+        return rows.select(table.schema.names).cast(table.schema)
+
+    def put_rows(self, name: str, rows: "pa.Table") -> None:
+        self.put(name, _as_parquet(rows))
 
     def put(self, name: str, content: bytes | memoryview) -> None:
         """Write a file that appears whole or not at all."""
@@ -136,6 +144,23 @@ class Files:
                 f"{self.address('')} has format {found}, and this release reads up to format {FORMAT}. "
                 "Upgrade forecast-assets. Nothing was changed."
             )
+
+
+def _as_parquet(rows: "pa.Table") -> memoryview:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    buffer = pa.BufferOutputStream()
+    pq.write_table(rows, buffer, compression="zstd", row_group_size=122_880, write_page_checksum=True)
+    return memoryview(buffer.getvalue())
+
+
+@cache
+def _seed_of(table: Table) -> bytes:
+    import pyarrow as pa
+
+    # Not `schema.empty_table()`, which imports pandas.
+    return bytes(_as_parquet(pa.Table.from_batches([], table.schema)))
 
 
 def _readable(fs: fsspec.AbstractFileSystem, path: str) -> bool:

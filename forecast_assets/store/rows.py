@@ -59,6 +59,13 @@ def without_secrets(rows: Arrow, unchanged: Sequence[str] = ()) -> Arrow:
     return rows
 
 
+def with_constants(rows: pa.Table, **constants: str) -> pa.Table:
+    """The rows with a further column for each keyword, which has that value throughout."""
+    for name, value in constants.items():
+        rows = rows.append_column(name, pa.repeat(value, rows.num_rows))
+    return rows
+
+
 def problems(table: Table, rows: pa.Table) -> Iterator[str]:
     """Each way in which the rows break the declaration, naming the column and a value."""
     for column in table.columns:

@@ -1,7 +1,8 @@
 """Declarations of tables and views. Parquet schemas, SQL, column comments and checks all derive from these."""
 
-from collections.abc import Mapping
-from dataclasses import KW_ONLY, dataclass, field
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -92,6 +93,14 @@ class Table:
     def current(self) -> str:
         return self.view or self.name
 
+    @property
+    def history(self) -> str:
+        return f"{self.name}_history"
+
+    def with_only(self, names: Collection[str]) -> "Table":
+        """The table with only the named columns, and the bookkeeping ones, for a scan that needs no others."""
+        return replace(self, columns=tuple(column for column in self.columns if column.name in names))
+
     @cached_property
     def all_columns(self) -> tuple[Column, ...]:
         return self.columns + BOOKKEEPING
@@ -124,6 +133,11 @@ class View:
     sql: str
     like: tuple["Table | View", ...] = ()
     columns: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def reads(self) -> list[str]:
+        """Every name that its SQL selects from or joins."""
+        return re.findall(r"\b(?:FROM|JOIN)\s+(\w+)", self.sql, re.IGNORECASE)
 
     @property
     def comments(self) -> dict[str, str]:

@@ -1,7 +1,10 @@
-"""The SQL of every view, and of a scan of a table's files. The views read through the macros of sources.py."""
+"""The SQL that reads a table's files, and each table's two views.
+
+The program lists the files before each query, and its views name them. An analyst's connection cannot do that, so its
+views read through macros that find the files by pattern. Both read merged copies in place of the files they cover.
+"""
 
 import glob
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from forecast_assets.store.files import SEED_FILE, Files
@@ -48,18 +51,23 @@ def scan(files: Files, table: Table, names: Sequence[str] | None = None, *, larg
     copies = files.merged.intact(table, names)
     loose = sorted(set(names).difference(*(copy.covers for copy in copies))) if names else [f"{table.name}/{SEED_FILE}"]
     source = file_list([*(str(copy.path) for copy in copies), *map(files.address, loose)])
-    return read(table, source, *["explicit_cardinality = 1000000000"] * large)
+    return read(table, source, "explicit_cardinality = 1000000000") if large else read(table, source)
 
 
 def visible(files: Files, table: Table) -> str:
-    """The condition that a scanned row's batch is neither unfinished nor withdrawn."""
-    # By pattern, so that the batches are listed after the rows.
-    batches = read(BATCHES, pattern(files, BATCHES))
-    return "true" if table is BATCHES else f"batch_id NOT IN ({hidden_batches(batches)})"
+    """The condition that a scanned row's transaction is neither unfinished nor withdrawn."""
+    # By pattern, so that the transactions are listed after the rows.
+    transactions = read(BATCHES, pattern(files, BATCHES))
+    return "true" if table is BATCHES else f"batch_id NOT IN ({hidden_transactions(transactions)})"
 
 
-def hidden_batches(batches: str) -> str:
-    return f"SELECT batch FROM {batches} GROUP BY batch HAVING arg_max(state, recorded_at) <> 'committed'"
+def is_hidden(table: Table) -> str:
+    """The opposite of `visible`, and quicker, for a query whose files were listed before its session was opened."""
+    return "false" if table is BATCHES else "is_hidden(batch_id)"
+
+
+def hidden_transactions(rows: str) -> str:
+    return f"SELECT batch FROM {rows} GROUP BY batch HAVING arg_max(state, recorded_at) <> 'committed'"
 
 
 def latest_per(key: Iterable[str], order: str = "recorded_at DESC") -> str:
@@ -78,7 +86,7 @@ def needed(views: dict[str, View], names: Iterable[str]) -> list[View]:
 
     def visit(name: str) -> None:
         if name in views and name not in ordered:
-            for source in re.findall(r"\b(?:FROM|JOIN)\s+(\w+)", views[name].sql, re.IGNORECASE):
+            for source in views[name].reads:
                 if source != name:
                     visit(source)
             ordered[name] = views[name]
@@ -88,25 +96,108 @@ def needed(views: dict[str, View], names: Iterable[str]) -> list[View]:
     return list(ordered.values())
 
 
+def listed_view(files: Files, table: Table, view: str, names: Sequence[str]) -> str:
+    """The program's SQL for one of a table's two views. It is right while the table has exactly these files."""
+    if not names:
+        return _no_rows(table) if view == table.current else _history(table, f"({_no_rows(table)})")
+    if view == table.history:
+        return _history(table, scan(files, table, names))
+    if isinstance(table, Result):
+        return f"FROM {scan(files, table, names[-1:])}"
+    # DuckDB takes a tenth of a millisecond for each column that a scan declares, each time that it plans a query.
+    return _latest_rows(table, scan(files, table, names), scan(files, table.with_only(table.key), names))
+
+
+def listed_hidden_macro(hidden: Sequence[str]) -> str:
+    """Defines `is_hidden`, which the views ask of each row's batch_id, from a list of the hidden transactions."""
+    return _macro("is_hidden(id)", f"id IN ({', '.join(map(literal, hidden))})" if hidden else "false")
+
+
+def empty_macros() -> str:
+    """Defines the analysts' macros with no rows, so that views can be created without opening a file."""
+    rows = {head: _no_rows(table) for table in all_tables().values() for head in _macro_heads(table)}
+    return ";".join([listed_hidden_macro([]), *(_macro(head, f"TABLE {sql}") for head, sql in rows.items())])
+
+
+def pattern_macros(files: Files) -> str:
+    """Defines the analysts' macros. They stay right whatever is written later, and whichever copies are deleted."""
+    macros = [
+        _macro(head, f"TABLE {sql}")
+        for table in all_tables().values()
+        for head, sql in zip(_macro_heads(table), _pattern_queries(files, table), strict=True)
+    ]
+    return ";".join([*macros, _macro("is_hidden(id)", f"id IN ({hidden_transactions('stored_batches()')})")])
+
+
+def _macro(head: str, body: str) -> str:
+    return f"CREATE OR REPLACE MACRO {head} AS {body}"
+
+
+def _macro_heads(table: Table) -> list[str]:
+    stored = f"stored_{table.name}()"
+    return [stored, f"newest_{table.name}()"] if isinstance(table, Result) else [stored]
+
+
+def _pattern_queries(files: Files, table: Table) -> list[str]:
+    every = pattern(files, table)
+    rows = f"FROM {read(table, every)}"
+    if isinstance(table, Result):
+        # Chosen by file name, since an edition with no rows must also replace the one before it.
+        return [rows, f"{rows} WHERE filename = (SELECT max(file) FROM glob({every})) ORDER BY file_row_number"]
+    if not (copies := files.merged.chosen(table)):
+        return [rows]
+    # With the seed, so that the scan still has its columns once every copy is deleted.
+    merged = file_list([*(str(copy.path) for copy in copies), files.address(f"{table.name}/{SEED_FILE}")])
+    lists = file_list(str(copy.list_path) for copy in copies)
+    # DuckDB does not open the files that a filter on `filename` rules out.
+    with_copies = f"""
+        WITH covered AS (SELECT unnest(string_split(content, chr(10))) AS name FROM read_text({lists})),
+        listed AS MATERIALIZED (
+            SELECT file, '{table.name}/' || parse_filename(file) IN (FROM covered) AS covered FROM glob({every})
+        ),
+        copies AS MATERIALIZED (
+            SELECT count(*) FILTER (covered) = {sum(len(copy.covers) for copy in copies)}
+                AND (SELECT count(*) FROM glob({merged})) = {len(copies) + 1} AS usable
+            FROM listed
+        )
+        FROM {read(table, merged, "allow_empty = true")} WHERE (FROM copies)
+        UNION ALL {rows} WHERE filename IN (SELECT file FROM listed, copies WHERE NOT (covered AND usable))
+    """
+    return [with_copies]
+
+
 def _views_of(table: Table) -> Iterator[View]:
+    """A table's two views, as analysts have them."""
     rows = f"stored_{table.name}()"
     if isinstance(table, Result):
-        current, history = f"FROM newest_{table.name}()", f"FROM {rows}"
-        about, columns = f"Every edition of {table.name}.", {}
+        current, about, columns = f"FROM newest_{table.name}()", f"Every edition of {table.name}.", {}
     else:
-        hidden = "false" if table is BATCHES else "is_hidden(batch_id)"
-        defaults = [f"coalesce(r.{c.name}, {literal(c.default)}) AS {c.name}" for c in table.columns if c.default]
-        replaced = f"REPLACE ({', '.join(defaults)})" if defaults else ""
-        # Few keys are ever superseded. Finding those and streaming the rest is several times quicker than a window.
-        current = f"""
-            SELECT r.* {replaced} FROM {rows} r LEFT JOIN (
-                SELECT {quoted(table.key)}, max(recorded_at) AS newest
-                FROM {rows} WHERE NOT {hidden} GROUP BY ALL HAVING count(*) > 1
-            ) USING ({quoted(table.key)})
-            WHERE NOT {hidden} AND coalesce(recorded_at = newest, true) AND {table.where or "true"}
-        """
-        history = f"SELECT *, {hidden} AS withdrawn FROM {rows}"
+        current = _latest_rows(table, rows, rows)
         about = f"Every row ever written to {table.name}, superseded and withdrawn ones included."
         columns = {"withdrawn": "True if its batch was undone or never finished."}
     yield View(table.current, doc=table.doc, like=(table,), sql=current)
-    yield View(f"{table.name}_history", doc=about, like=(table,), columns=columns, sql=history)
+    yield View(table.history, doc=about, like=(table,), columns=columns, sql=_history(table, rows))
+
+
+def _latest_rows(table: Table, rows: str, keys: str) -> str:
+    """The latest visible row for each key. `keys` has the same rows as `rows`, and may lack their other columns."""
+    hidden = is_hidden(table)
+    defaults = [f"coalesce(r.{c.name}, {literal(c.default)}) AS {c.name}" for c in table.columns if c.default]
+    replaced = f"REPLACE ({', '.join(defaults)})" if defaults else ""
+    # Few keys are ever superseded. Finding those and streaming the rest is several times quicker than a window.
+    return f"""
+        SELECT r.* {replaced} FROM {rows} r LEFT JOIN (
+            SELECT {quoted(table.key)}, max(recorded_at) AS newest
+            FROM {keys} WHERE NOT {hidden} GROUP BY ALL HAVING count(*) > 1
+        ) USING ({quoted(table.key)})
+        WHERE NOT {hidden} AND coalesce(recorded_at = newest, true) AND {table.where or "true"}
+    """
+
+
+def _history(table: Table, rows: str) -> str:
+    return f"FROM {rows}" if isinstance(table, Result) else f"SELECT *, {is_hidden(table)} AS withdrawn FROM {rows}"
+
+
+def _no_rows(table: Table) -> str:
+    nulls = ", ".join(f"NULL::{column.sql_type} AS {quoted([column.name])}" for column in table.all_columns)
+    return f"SELECT {nulls} WHERE false"

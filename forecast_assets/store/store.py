@@ -1,5 +1,6 @@
 """Writing records. Rows are only ever added, and adding what is already there adds nothing."""
 
+import re
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -15,9 +16,9 @@ import pyarrow as pa
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.database import Database
 from forecast_assets.store.files import Files
-from forecast_assets.store.rows import Rows, conform
-from forecast_assets.store.schema import TEXT, TIME, Result, Table
-from forecast_assets.store.sql import latest_per, quoted, scan, visible
+from forecast_assets.store.rows import Rows, conform, with_constants
+from forecast_assets.store.schema import TIME, Result, Table
+from forecast_assets.store.sql import is_hidden, latest_per, quoted, scan
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.utils.clock import utc_now
 
@@ -57,26 +58,29 @@ class Store(Database):
     def publish(self, table: Result, rows: Rows) -> bool:
         """Make the rows the table's newest edition, unless they equal it. Returns whether they were new."""
         edition = conform(table, rows, self.now())
-        listed = f"SELECT {quoted(c.name for c in table.columns)} FROM {{}} ORDER BY {quoted(table.key)}"
-        if _same(self.query(listed.format("edition"), edition=edition), self.query(listed.format(table.current))):
+        names = self.files.of(table)
+        newest = self.files.read_rows(table, names[-1]) if names else edition.slice(0, 0)
+        if _same(table, edition, newest):
             return False
         self._put(table, edition)
         return True
 
     @contextmanager
-    def batch(self, kind: str, label: str) -> Iterator["Batch"]:
+    def transaction(self, kind: str, label: str) -> Iterator["Transaction"]:
         """Writes that become visible together when the block ends, or never. `withdraw` can undo them."""
-        batch = Batch(self, kind, label)
-        yield batch
-        if batch.added.total():
-            batch.commit()
+        transaction = Transaction(self, kind, label)
+        yield transaction
+        if transaction.added.total():
+            transaction.commit()
 
-    def withdraw(self, batch_id: str) -> None:
-        """Hide a batch's rows from every view but the histories. The rows that they superseded return."""
-        found = self.rows("SELECT kind, label FROM batches WHERE batch = ? AND state = 'committed'", [batch_id])
+    batch = transaction
+
+    def withdraw(self, transaction_id: str) -> None:
+        """Hide a transaction's rows from every view but the histories. The rows that they superseded return."""
+        found = self.rows("SELECT kind, label FROM batches WHERE batch = ? AND state = 'committed'", [transaction_id])
         if not found:
-            raise ForecastError(f"There is no import {batch_id} to undo.")
-        self._mark(batch_id, "withdrawn", **found[0])
+            raise ForecastError(f"There is no import {transaction_id} to undo.")
+        self._mark(transaction_id, "withdrawn", **found[0])
 
     def changed(self, table: Table, rows: Rows, per: tuple[str, ...] | None = None) -> pa.Table:
         """The rows that `add` would store."""
@@ -92,7 +96,7 @@ class Store(Database):
             WITH stored AS (
                 SELECT {quoted([*key, *values])}
                 FROM {scan(self.files, table)} SEMI JOIN incoming USING ({quoted(key)})
-                WHERE {visible(self.files, table)} {latest}
+                WHERE NOT {is_hidden(table)} {latest}
             )
             SELECT i.place FROM incoming i ANTI JOIN stored s ON {" AND ".join(same)} ORDER BY i.place
             """,
@@ -100,30 +104,31 @@ class Store(Database):
         )
         return incoming.take(places["place"])
 
-    def write(self, table: Table, conformed: pa.Table, batch_id: str | None = None) -> int:
+    def write(self, table: Table, conformed: pa.Table, transaction_id: str | None = None) -> int:
         """Store rows that `changed` or `conform` returned, except those that would replace a final one."""
         if conformed.num_rows and table.final and self.files.of(table):
             conformed = self._unless_final(table, conformed)
         if conformed.num_rows:
-            self._put(table, conformed, batch_id)
+            self._put(table, conformed, transaction_id)
         return conformed.num_rows
 
     def _unless_final(self, table: Table, rows: pa.Table) -> pa.Table:
+        needed = table.with_only([*table.key, *re.findall(r"\w+", table.final or "")])
         places = self.query(
             f"""
             SELECT place FROM incoming SEMI JOIN (
-                FROM {scan(self.files, table)} WHERE {table.final} AND {visible(self.files, table)}
+                FROM {scan(self.files, needed)} WHERE {table.final} AND NOT {is_hidden(table)}
             ) USING ({quoted(table.key)})
             """,
             incoming=rows.select(table.key).append_column("place", pa.arange(0, rows.num_rows)),
         )
         return rows.filter(~np.isin(np.arange(rows.num_rows), places["place"])) if places.num_rows else rows
 
-    def _put(self, table: Table, rows: pa.Table, batch_id: str | None = None) -> None:
+    def _put(self, table: Table, rows: pa.Table, transaction_id: str | None = None) -> None:
         recorded_at = self._next_instant(table)
         stem = _new_id(recorded_at)
         rows = rows.append_column("recorded_at", pa.repeat(pa.scalar(recorded_at, TIME), rows.num_rows))
-        rows = rows.append_column("batch_id", pa.repeat(pa.scalar(batch_id or stem, TEXT), rows.num_rows))
+        rows = with_constants(rows, batch_id=transaction_id or stem)
         name = f"{table.name}/{stem}.parquet"
         self.files.put_rows(name, rows.cast(table.schema))
         self.written.append((table, name, rows.num_rows))
@@ -140,13 +145,13 @@ class Store(Database):
             return now if now > last else last + timedelta(microseconds=1 + secrets.randbelow(100_000))
         return now
 
-    def _mark(self, batch_id: str, state: str, kind: str, label: str) -> None:
-        self.append(BATCHES, [{"batch": batch_id, "state": state, "kind": kind, "label": label}])
+    def _mark(self, transaction_id: str, state: str, kind: str, label: str) -> None:
+        self.append(BATCHES, [{"batch": transaction_id, "state": state, "kind": kind, "label": label}])
 
 
 @dataclass
-class Batch:
-    """The writes of one `Store.batch`. They cannot be read back until it ends."""
+class Transaction:
+    """The writes of one `Store.transaction`. They cannot be read back until it ends."""
 
     store: Store
     kind: str
@@ -178,9 +183,16 @@ def _new_id(moment: datetime) -> str:
     return f"{moment:{_STAMP}}-{secrets.token_hex(4)}"
 
 
-def _same(one: pa.Table, other: pa.Table) -> bool:
+def _same(table: Result, one: pa.Table, other: pa.Table) -> bool:
+    if one.num_rows != other.num_rows:
+        return False
+    order = [(name, "ascending") for name in table.key]
+    one, other = one.sort_by(order), other.sort_by(order)
     # Parallel sums differ in their last digits from run to run, which is no reason for a new edition.
-    return one.num_rows == other.num_rows and all(
+    return all(
         np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True) if pa.types.is_floating(a.type) else a.equals(b)
-        for a, b in zip(one.columns, other.columns, strict=True)
+        for a, b in ((one[column.name], other[column.name]) for column in table.columns)
     )
+
+
+Batch = Transaction

@@ -12,6 +12,11 @@ def digest(*parts: object, length: int = 16) -> str:
     return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS)).hexdigest()[:length]
 
 
+def file_sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 def checksum(path: Path) -> str:
     """Shows that a cache's file is damaged, at about the speed of reading it. It is no proof against forgery."""
     crc = 0

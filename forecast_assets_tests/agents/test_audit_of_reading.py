@@ -13,8 +13,8 @@ EXCLUDED = "SELECT list(market_id || ' ' || excluded) FROM case_outcomes WHERE e
 
 def test_a_leak_that_an_agent_read_excludes_the_case_for_all_until_its_import_is_undone(lab):
     store = lab.home.store
-    with store.batch("documents", "test") as batch:
-        add_documents(lab.home, [page(f"Harbour news. {LEAK}", -1)], batch)
+    with store.transaction("documents", "test") as transaction:
+        add_documents(lab.home, [page(f"Harbour news. {LEAK}", -1)], transaction)
     lab.run("agent")
     # The next round of the same series asks something else.
     add_questions(lab.home, [question("later", event="ferry", as_of=day(7), outcome=0)])
@@ -24,7 +24,7 @@ def test_a_leak_that_an_agent_read_excludes_the_case_for_all_until_its_import_is
     assert store.rows("SELECT since, evidence FROM leaks") == [{"since": day(0).replace(tzinfo=None), "evidence": LEAK}]
     assert audit(lab.home).passages_screened == 0
 
-    store.withdraw(batch.id)
+    store.withdraw(transaction.id)
     audit(lab.home)
     assert store.value(EXCLUDED) is None
 

@@ -12,10 +12,10 @@ PANEL = '[strategies.panel]\nkind = "ensemble"\nmembers = ["agent", "direct"]'
 
 
 def imported(lab, *pages):
-    with lab.home.store.batch("documents", "test") as batch:
-        add_documents(lab.home, pages, batch)
+    with lab.home.store.transaction("documents", "test") as transaction:
+        add_documents(lab.home, pages, transaction)
     refresh_cases(lab.home)
-    return batch.id
+    return transaction.id
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_a_forecast_is_stale_when_its_searches_change_and_only_then(lab, repeats
     imported(lab, page("Plums ripen too.", 5))
     assert len(repeats) == 4
 
-    batch = imported(lab, NEWS)
+    transaction = imported(lab, NEWS)
     assert lab.answers("m/agent", "stale") == {"ferry": True, "bridge": False}
     assert [lab.excluded(f"m/{name}") for name in ("agent", "direct", "panel")] == [
         {"ferry": "stale"},
@@ -46,7 +46,7 @@ def test_a_forecast_is_stale_when_its_searches_change_and_only_then(lab, repeats
         {"ferry": "member_missing"},
     ]
 
-    lab.home.store.withdraw(batch)
+    lab.home.store.withdraw(transaction)
     refresh_cases(lab.home)
     assert lab.excluded("m/agent") == lab.excluded("m/panel") == {}
 

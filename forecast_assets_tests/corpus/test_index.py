@@ -11,8 +11,8 @@ from forecast_assets.home import Home
 from forecast_assets_tests.archives import day
 
 
-def add(home, text, on=1, batch=None, **more):
-    add_documents(home, [{"text": text, "captured_at": day(on), **more}], batch)
+def add(home, text, on=1, transaction=None, **more):
+    add_documents(home, [{"text": text, "captured_at": day(on), **more}], transaction)
 
 
 def found(home, on=9):
@@ -29,14 +29,14 @@ def test_the_index_follows_arrivals_earlier_sightings_and_undoing(home, monkeypa
 
     add(home, "Ferry later.", 20)
     assert corpus_at(home, day(9)).fingerprint == fingerprint and len(indexed) == 1
-    with home.store.batch("documents", "older") as batch:
-        add(home, "Ferry one.", 2, batch, title="Early")
+    with home.store.transaction("documents", "older") as transaction:
+        add(home, "Ferry one.", 2, transaction, title="Early")
         assert found(home, 3) == []
     assert found(home, 3) == found(home) == [("Ferry one.", "Early")]
     assert corpus_at(home, day(9)).fingerprint != fingerprint and corpus_at(home, day(1)).fingerprint == early
     # What was opened before goes on giving the replies that its fingerprint stands for.
     assert [hit.title for hit in before.search("ferry")] == ["Late"]
-    home.store.withdraw(batch.id)
+    home.store.withdraw(transaction.id)
     assert found(home) == [("Ferry one.", "Late")] and corpus_at(home, day(9)).fingerprint == fingerprint
     assert home.store.value("SELECT count(*) FROM documents_history") == 2
 

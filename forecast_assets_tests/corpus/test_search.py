@@ -82,8 +82,8 @@ def test_no_change_after_as_of_alters_a_byte_of_any_reply(tmp_path_factory, seed
     before = replies(home, queries, ids)
     assert b"very instant" in replies(home, ["instant"], []) and b"The ferry sails." in before
 
-    with home.store.batch("documents", "later") as batch:
-        add_documents(home, later[:400], batch)
+    with home.store.transaction("documents", "later") as transaction:
+        add_documents(home, later[:400], transaction)
     assert replies(home, queries, ids) == before
     add_documents(home, later[400:])
     fetch_page(home, "The ferry sails no more.", AS_OF + timedelta(hours=1))
@@ -92,7 +92,7 @@ def test_no_change_after_as_of_alters_a_byte_of_any_reply(tmp_path_factory, seed
     # Built at once, the index has another layout.
     shutil.rmtree(home.data / "index")
     assert replies(home, queries, ids) == before
-    home.store.withdraw(batch.id)
+    home.store.withdraw(transaction.id)
     assert replies(home, queries, ids) == before
 
 

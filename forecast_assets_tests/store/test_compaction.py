@@ -21,7 +21,7 @@ from forecast_assets.home import Home
 from forecast_assets.store import compaction
 from forecast_assets.store.compaction import compact
 from forecast_assets.store.seals import seal, verify
-from forecast_assets.store.store import Batch, Store
+from forecast_assets.store.store import Store, Transaction
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.markets import PRICES, RESOLUTIONS
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
@@ -72,7 +72,7 @@ class Archive:
     """Does to a home what its users and their machines may do."""
 
     def __init__(self, home):
-        self.home, self.store, self.batches, self.in_flight = home, home.store, [], []
+        self.home, self.store, self.transactions, self.in_flight = home, home.store, [], []
 
     def settlement(self, number):
         status = ["yes", "no", "void"][number % 3]
@@ -83,16 +83,16 @@ class Archive:
         add_forecasts(self.home, "m/direct", dict.fromkeys(cases, number / 9), version=f"v{number // 4}")
 
     def commit(self, number):
-        with self.store.batch("test", "test") as batch:
-            batch.append(RESOLUTIONS, self.settlement(number))
-        self.batches.append(batch.id)
+        with self.store.transaction("test", "test") as transaction:
+            transaction.append(RESOLUTIONS, self.settlement(number))
+        self.transactions.append(transaction.id)
 
     def undo(self, number):
-        if self.batches:
-            self.store.withdraw(self.batches.pop(number % len(self.batches)))
+        if self.transactions:
+            self.store.withdraw(self.transactions.pop(number % len(self.transactions)))
 
     def crash(self, number):
-        Batch(self.store, "test", "test").append(RESOLUTIONS, self.settlement(number))
+        Transaction(self.store, "test", "test").append(RESOLUTIONS, self.settlement(number))
 
     def write_slowly(self, number):
         self.store.append(RESOLUTIONS, self.settlement(number))

@@ -47,10 +47,10 @@ def test_older_files_read_as_null_and_the_same_rows_add_nothing(tmp_path, widen,
     store = Store(url)
     assert store.add(wider, [price("a"), price("b", extra=None)]) == 0
     assert [store.add(wider, [price("b", extra=value)]) for _ in range(2)] == [1, 0]
-    with store.batch("test", "test") as batch:
-        batch.append(wider, [price("c", extra=value)])
+    with store.transaction("test", "test") as transaction:
+        transaction.append(wider, [price("c", extra=value)])
     assert [row["extra"] for row in store.rows("FROM prices ORDER BY market_id")] == [None, value, value]
-    store.withdraw(batch.id)
+    store.withdraw(transaction.id)
     assert store.value("SELECT [count(*), count(extra)] FROM prices") == [2, 1]
     assert seal(store) and verify(store).ok
 

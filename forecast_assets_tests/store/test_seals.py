@@ -170,8 +170,8 @@ def test_old_rows_under_a_fresh_name_are_back_dated(store, monkeypatch):
 
 def test_old_quotes_are_back_dated_unless_they_are_an_import(store):
     sealed(store)
-    with store.batch("pack", "theirs.zip") as batch:
-        batch.append(PRICES, [quote(LAST_WEEK)])
+    with store.transaction("pack", "theirs.zip") as transaction:
+        transaction.append(PRICES, [quote(LAST_WEEK)])
     name = write(store, LAST_WEEK)
     assert found(store) == [("back-dated", name)]
 

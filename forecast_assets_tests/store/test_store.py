@@ -17,7 +17,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.store import store as store_module
 from forecast_assets.store.files import FORMAT
-from forecast_assets.store.store import Batch, Store
+from forecast_assets.store.store import Store, Transaction
 from forecast_assets.store.tables.markets import MARKETS, PRICES, RESOLUTIONS
 from forecast_assets.store.tables.results import FUNNEL
 from forecast_assets_tests.archives import add_questions, day, question
@@ -51,15 +51,15 @@ def test_views_show_the_latest_lasting_row_and_no_file_changes(tmp_path_factory,
         if how == "add":
             assert store.add(RESOLUTIONS, rows) == len(write.items() - expected.items())
         elif how == "crash":
-            with pytest.raises(KeyboardInterrupt), store.batch("test", "test") as batch:
-                batch.append(RESOLUTIONS, rows)
+            with pytest.raises(KeyboardInterrupt), store.transaction("test", "test") as transaction:
+                transaction.append(RESOLUTIONS, rows)
                 raise KeyboardInterrupt
         else:
-            with store.batch("test", "test") as batch:
-                batch.append(RESOLUTIONS, rows)
+            with store.transaction("test", "test") as transaction:
+                transaction.append(RESOLUTIONS, rows)
                 assert statuses(store) == expected
             if how == "undo":
-                store.withdraw(batch.id)
+                store.withdraw(transaction.id)
         expected |= write if how in ("add", "commit") else {}
         assert statuses(store) == statuses(other_process) == expected
         assert before.items() <= contents(folder).items()
@@ -76,9 +76,9 @@ def test_a_file_may_hold_a_row_and_its_correction(home):
 
 def test_history_keeps_superseded_and_withdrawn_rows(home):
     home.store.add(RESOLUTIONS, [settled("a", "yes")])
-    with home.store.batch("test", "test") as batch:
-        batch.add(RESOLUTIONS, [settled("a", "no")])
-    home.store.withdraw(batch.id)
+    with home.store.transaction("test", "test") as transaction:
+        transaction.add(RESOLUTIONS, [settled("a", "no")])
+    home.store.withdraw(transaction.id)
     history = home.store.rows("SELECT status, withdrawn FROM resolutions_history ORDER BY recorded_at")
     assert history == [{"status": "yes", "withdrawn": False}, {"status": "no", "withdrawn": True}]
 
@@ -88,7 +88,7 @@ def test_an_import_that_begins_while_the_files_are_listed_stays_hidden(home, mon
 
     def listed_late(table):
         if table is RESOLUTIONS:
-            Batch(other, "test", "test").append(RESOLUTIONS, [settled("a", "yes")])
+            Transaction(other, "test", "test").append(RESOLUTIONS, [settled("a", "yes")])
         return real(table)
 
     assert statuses(home.store) == {}
