@@ -243,20 +243,17 @@ def _answer_rows(
     parts = [pd.DataFrame(refused | {"probability": np.nan})]
     for group, markets in _groups(store, cases[taken]):
         shares, details = compute(group)
-        priced, index = ~np.isnan(shares[:, 0]), group.cases.index
-        if markets:
-            given = (
-                m.forecast_of(row.tolist()) if ok else None for m, row, ok in zip(markets, shares, priced, strict=True)
-            )
-            columns = [
-                answer_columns(m, checked_answer(m, a)) if a else {} for m, a in zip(markets, given, strict=True)
-            ]
-            answers = pd.DataFrame(columns, index)
-        else:
-            answers = pd.DataFrame({"probability": shares[:, 0]}, index)
-        status, error_kind = np.where(priced, "ok", "skipped"), np.where(priced, None, "no_price")
-        parts.append(answers.assign(status=status, error_kind=error_kind, details=details))
+        answers = pd.DataFrame(list(map(_columns, markets, shares)) or {"probability": shares[:, 0]}, group.cases.index)
+        answers = answers.assign(status="ok", error_kind=None, details=details)
+        answers.loc[np.isnan(shares[:, 0]), ["status", "error_kind"]] = "skipped", "no_price"
+        parts.append(answers)
     return pd.concat(parts)
+
+
+def _columns(market: Market, shares: Floats) -> Row:
+    if np.isnan(shares[0]):
+        return {}
+    return answer_columns(market, checked_answer(market, market.forecast_of(shares.tolist())))
 
 
 def _groups(store: Store, cases: pd.DataFrame) -> Iterator[tuple[CaseGroup, list[Market]]]:
