@@ -15,9 +15,16 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import expit, ndtr
 
-from forecast_assets.evaluation.jackknife import Cells, floor_variances, weeks
-from forecast_assets.evaluation.paired import DEFAULTS, PairedTest, floor_terms, paired_test, paired_tests, winner
-from forecast_assets.evaluation.sequential import anytime_p
+from forecast_assets.evaluation.paired import (
+    DEFAULTS,
+    PairedTest,
+    anytime_p,
+    floor_terms,
+    paired_test,
+    paired_tests,
+    winner,
+)
+from forecast_assets.evaluation.variance import Cells, floor_variances, weeks
 
 MOST_FALSE_WINS = 0.075
 NOISE, WORSE_NOISE = 0.7, 1.15

@@ -1,4 +1,4 @@
-"""Scoring numeric forecasts as an evaluation does, against the same three scores written straight in NumPy.
+"""Scoring numeric forecasts in SQL, as the views and an evaluation do, against the same three scores in NumPy.
 
     python benchmarks/numeric_scores.py [--forecasts 100000]
 
@@ -8,12 +8,14 @@ Both sides start from CDFs in memory, and must agree. Each time is the best of f
 import argparse
 import timeit
 
+import duckdb
 import numpy as np
+import pyarrow as pa
 from scipy.special import ndtr
 
-from forecast_assets.evaluation.typed.scores import numeric_scores
 from forecast_assets.questions.distributions import GRID
 from forecast_assets.questions.numeric_range import BINS, TAIL
+from forecast_assets.store.views.scores import NUMERIC
 
 
 def bare(cdf: np.ndarray, position: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -29,8 +31,12 @@ if __name__ == "__main__":
     parser.add_argument("--forecasts", type=int, default=100_000)
     count, random = parser.parse_args().forecasts, np.random.default_rng(0)
     cdf = ndtr((GRID - random.random((count, 1))) / random.uniform(0.2, 0.5, (count, 1)))
-    position, open_bounds, draw = random.uniform(0.001, 1, count), np.full(count, 2), random.random(count)
-    sides = (lambda: bare(cdf, position), lambda: numeric_scores(cdf, position, open_bounds, draw))
+    position, is_open = random.uniform(0.001, 1, count), np.ones(count, bool)
+    lists = pa.ListArray.from_arrays(np.arange(count + 1) * (BINS + 1), cdf.ravel())
+    case = {"case_id": np.arange(count).astype(str), "open_lower": is_open, "open_upper": is_open}
+    rows = duckdb.from_arrow(pa.table(case | {"cdf": lists, "position": position}))
+    scores = f"{NUMERIC.loss} AS crps, {NUMERIC.select_others}"
+    sides = (lambda: bare(cdf, position), lambda: rows.select(scores).to_arrow_table().columns)
     np.testing.assert_allclose(sides[1](), sides[0](), atol=1e-9)
     theirs, ours = (min(timeit.repeat(side, number=1, repeat=5)) for side in sides)
     print(f"{count:,} forecasts: {ours:.3f} s against NumPy's {theirs:.3f} s, {ours / theirs:.2f} times as long")

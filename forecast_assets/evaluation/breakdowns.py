@@ -6,7 +6,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from forecast_assets.evaluation import scoring
-from forecast_assets.evaluation.panel import NOT_CHOSEN, Cases, Entrant, Labels, Panel
+from forecast_assets.evaluation.calibration import calibration_bins
+from forecast_assets.evaluation.panel import NOT_CHOSEN, Entrant, Panel
+from forecast_assets.evaluation.question_types import Cases, Labels
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
 
@@ -27,9 +29,7 @@ def slices(panel: Panel, wholes: Mapping[str, Row], settings: EvaluationSettings
 
 def reliability(panel: Panel) -> list[Row]:
     return [
-        {"forecaster": entrant.name} | row
-        for entrant in panel.entrants
-        for row in scoring.reliability_bins(entrant.scored.probability, entrant.scored.outcome)
+        {"forecaster": entrant.name} | row for entrant in panel.entrants for row in calibration_bins(entrant.scored)
     ]
 
 
@@ -57,6 +57,7 @@ def _dimensions(cases: Cases) -> dict[str, Labels]:
         "month": Labels(month, months.astype(str).tolist()),
         "odds": Labels(cases.quotes_odds.astype(int), ["without quoted odds", "with quoted odds"]),
         "price": Labels(np.where(cases.priced, cases.flagged, 2), ["sound price", "flagged price", "no price"]),
+        **cases.own_dimensions,
     }
 
 

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.comparisons import FIXED, SEQUENTIAL, Look, Pair, corrected
-from forecast_assets.evaluation.panel import Cases, Entrant
+from forecast_assets.evaluation.panel import Entrant, read_panels
 from forecast_assets.evaluation.rank_groups import case_kinds
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
-from forecast_assets.evaluation.typed.panel import TypedCases
-from forecast_assets.evaluation.typed.tables import types_in
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.results import PER_TYPE, as_stored
 
 
 def compare(home: Home, a: str, b: str, where: str | None = None, split: str | None = None) -> Row:
@@ -38,18 +37,17 @@ def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
     settings = settings.model_copy(update={"test": SEQUENTIAL if settings.test == SEQUENTIAL else FIXED})
     rows: list[Row] = []
     answered: list[Entrant] = []
-    types: list[type[Cases]] = [Cases, *types_in(home)]
-    for of_type in types:
-        panel = sample.panel(home, kind=of_type)
+    for panel in read_panels(home, sample.versions, sample.cases):
         one, other = sorted(panel.entrants, key=lambda entrant: entrant.name != a)
         answered += one, other
-        rows += [
+        tested = [
             sample.labelled(corrected([Look.at(pair, None, settings)], sample.others_seen, settings, None)[0])
             | {"case_kind": kind}
-            | ({"question_type": panel.cases.question_type} if isinstance(panel.cases, TypedCases) else {})
             for kind, wanted in case_kinds(panel.cases).items()
             if (pair := Pair.of(one, other, one.scored.where(wanted), other.scored, settings))
         ]
+        question_type = panel.cases.question_type
+        rows += as_stored(PER_TYPE["comparisons"][question_type], question_type, tested)
     if not rows:
         counts = " and ".join(f"{sum(len(own.scored) for own in answered if own.name == name):,}" for name in (a, b))
         waiting = " Early cases wait until they mature, unless backtest.include_early is set."

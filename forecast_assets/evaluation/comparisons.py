@@ -1,25 +1,27 @@
-"""Pairs of forecasters, each tested on the cases that both answered, and the verdict that follows."""
+"""A rank group's comparisons: which pairs are tested, and the corrections for repeated looks and for many pairs."""
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from itertools import combinations
 
 import numpy as np
+from scipy.special import ndtr, stdtr
 
-from forecast_assets.evaluation.doubts import causes_in_words
-from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, ahead, holm, verdict, winner
-from forecast_assets.evaluation.pairs import doubted_test, shared_answers
-from forecast_assets.evaluation.panel import ROLES, Answers, Entrant
-from forecast_assets.evaluation.rank_groups import Member, linked, too_many_failures
-from forecast_assets.evaluation.scoring import mean
-from forecast_assets.evaluation.sequential import e_value, look_alpha
+from forecast_assets.evaluation.paired import MIN_DATES, NEGLIGIBLE, ahead, e_value, holm, look_alpha, verdict, winner
+from forecast_assets.evaluation.pairs import Pair
+from forecast_assets.evaluation.panel import ROLES
+from forecast_assets.evaluation.rank_groups import LinkedGroup, Member, linked, losses_by_week
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
 
 FIXED, SEQUENTIAL = "fixed", "sequential"
+# 500 forecasters make 125,000 pairs, and few of those decide anything. So in a larger group than this, only the
+# leaders meet each other, and each of the rest meets the few that are likeliest to beat it.
+ALL_PAIRS_UP_TO = 60
+LEADERS = 25
+CHALLENGERS = 3
 # What a look needs to know of the one before it.
 REMEMBERED = (
     *("rank_group", "case_kind", "a", "b", "version_a", "version_b"),
@@ -29,42 +31,6 @@ _TESTED = (
     *("n", "events", "dates", "distinct_dates", "difference", "low", "high", "p_value"),
     *("detectable", "standard_error", "clustered_by", "cohens_d"),
 )
-
-
-@dataclass(frozen=True)
-class Pair:
-    a: Entrant
-    b: Entrant
-    test: PairedTest
-    brier_a: float | None
-    brier_b: float | None
-    price_age_days: float | None
-    caveat: str | None
-
-    @classmethod
-    def of(cls, a: Entrant, b: Entrant, of_a: Answers, of_b: Answers, settings: EvaluationSettings) -> "Pair | None":
-        """None if the answers share no case."""
-        of_a, of_b = shared_answers(of_a, of_b)
-        if not len(at := of_a.at):
-            return None
-        price_age = mean(of_a.cases.price_age_days[at]) if "market" in (a.about["kind"], b.about["kind"]) else None
-        test = doubted_test(a, b, of_a, of_b, settings)
-        caveats = [*_caveats(a, at, settings), *_caveats(b, at, settings)]
-        if test.doubt:
-            leader, cases = a if (test.difference or 0) < 0 else b, test.n - test.doubt.n
-            caveats.append(
-                f"on {cases:,} of these cases the lead of {leader.name} {causes_in_words(test.doubt.causes)}"
-            )
-        caveat = "; ".join(caveats)
-        return cls(a, b, test, mean(of_a.brier), mean(of_b.brier), price_age, caveat or None)
-
-    @property
-    def provisional(self) -> bool:
-        return self.a.awaiting and self.b.awaiting
-
-    @property
-    def clear_n(self) -> int:
-        return (self.test.doubt or self.test).n
 
 
 @dataclass(frozen=True)
@@ -107,14 +73,16 @@ class Look:
         since = self.earlier["established_at"] if self.earlier and self.earlier["winner"] == better else now
         more_events, more_dates = test.more_needed(settings.target_effect, settings, self.sequential)
         ends = (None, None) if self.anytime_p is None else test.interval(look_alpha(test.events, settings.alpha))
+        # Only a fixed test's win can be undone by the cases that are still to come.
+        if better and pair.provisional and not self.sequential:
+            words += " (provisional)"
         doubts = () if better else test.open_doubts(settings.alpha, self.sequential)
         return {
             "a": sides[0],
             "b": sides[1],
             **{name: getattr(test, name) for name in _TESTED},
             "p_holm": p,
-            # Only a fixed test's win can be undone by the cases that are still to come.
-            "verdict": words + " (provisional)" * bool(better and pair.provisional and not self.sequential),
+            "verdict": words,
             "winner": better,
             "established": better is not None,
             "established_at": since if better else None,
@@ -131,35 +99,48 @@ class Look:
             "provisional": pair.provisional,
             "more_events": more_events,
             "more_dates": more_dates,
-            **{name: getattr(pair, name) for name in ("caveat", "brier_a", "brier_b", "price_age_days")},
+            **{name: getattr(pair, name) for name in ("caveat", "loss_a", "loss_b", "price_age_days")},
             "version_a": pair.a.about["version"],
             "version_b": pair.b.about["version"],
         }
 
 
-def pairs(entrants: Sequence[Entrant], settings: EvaluationSettings) -> Iterator[Pair]:
-    """Each pair that shares a case, tested on priced and unpriced cases together."""
-    return filter(None, (Pair.of(a, b, a.scored, b.scored, settings) for a, b in combinations(entrants, 2)))
-
-
 def comparisons(
-    members: Sequence[Member],
-    chosen: np.ndarray,
-    untested: np.ndarray,
-    earlier: Mapping[tuple[str, str], Row],
+    group: LinkedGroup,
+    number: int,
+    edges: np.ndarray,
+    earlier: Sequence[Row],
     settings: EvaluationSettings,
     now: datetime,
-) -> list[Row]:
-    """The chosen pairs of one rank group, each corrected within its family. The masks are those of `choose_pairs`."""
+) -> tuple[list[Row], np.ndarray]:
+    """The rows of the rank group with that number, and a mask over the pairs that it leaves untested.
+
+    `earlier` holds the comparisons of every group as of the last look.
+    """
+    members = group.members
+    place = {member.name: position for position, member in enumerate(members)}
+    baselines = {member.name for member in members if member.is_baseline}
+    last_look = {
+        (row["a"], row["b"]): row
+        for row in earlier
+        if row["case_kind"] == group.kind and row["a"] in place and row["b"] in place
+        # Two baselines meet in every group, each time on other cases.
+        if row["rank_group"] == number or not {row["a"], row["b"]} <= baselines
+    }
+    won = [(place[a], place[b]) for (a, b), row in last_look.items() if row["winner"]]
+    chosen, untested = _choose_pairs(members, edges, won, settings)
+    if untested.any():
+        last_look = _screened_before(members, chosen, last_look) | last_look
+
     family = _families(members)
     left_out = Counter(family[np.triu(untested)].tolist())
     looks: dict[int, list[Look]] = defaultdict(list)
     for i, j in np.argwhere(np.triu(chosen)).tolist():
         a, b = members[i], members[j]
         if pair := Pair.of(a.entrant, b.entrant, a.answers, b.answers, settings):
-            looks[int(family[i, j])].append(Look.at(pair, earlier.get((a.name, b.name)), settings))
+            looks[int(family[i, j])].append(Look.at(pair, last_look.get((a.name, b.name)), settings))
     rows = [row for label, own in looks.items() for row in corrected(own, left_out[label], settings, now)]
-    return sorted(rows, key=lambda row: (row["a"], row["b"]))
+    return sorted(rows, key=lambda row: (row["a"], row["b"])), untested
 
 
 def corrected(family: Sequence[Look], untested: int, settings: EvaluationSettings, now: datetime | None) -> list[Row]:
@@ -204,16 +185,80 @@ def _continues(pair: Pair, earlier: Row) -> bool:
     return earlier["n"] < pair.test.n or (earlier["n"] == pair.test.n and unchanged)
 
 
-def _caveats(entrant: Entrant, shared: np.ndarray, settings: EvaluationSettings) -> Iterator[str]:
-    if failures := too_many_failures(entrant, settings):
-        yield f"{entrant.name} {failures}"
-    if entrant.unfinished:
-        yield f"{entrant.name} is unfinished"
-    if entrant.about["released"] and (before := np.count_nonzero(entrant.before_release[shared])):
-        yield f"{entrant.name} was released after {before:,} of these cases"
-    if not entrant.about["verified"]:
-        yield f"{entrant.name} is {'imported and ' * (entrant.role == 'imported')}unverified"
-    if entrant.unproven_documents:
-        yield f"{entrant.name} rests on documents with no proven capture time"
-    if entrant.about["time_blind"]:
-        yield f"{entrant.name} learned from a split that ignores time"
+def _choose_pairs(
+    members: Sequence[Member], edges: np.ndarray, won: Iterable[tuple[int, int]], settings: EvaluationSettings
+) -> tuple[np.ndarray, np.ndarray]:
+    """Two symmetric masks over pairs: those to test, and those left untested although they might be testable.
+
+    The second kind still count in every correction, so choosing pairs by their scores makes no verdict easier to win.
+    `won` are the pairs that had a winner at the last look.
+    """
+    role = np.array([ROLES.index(member.entrant.role) for member in members])
+    baseline, others = role == ROLES.index("baseline"), ~np.eye(len(members), dtype=bool)
+    if np.count_nonzero(~baseline) <= ALL_PAIRS_UP_TO:
+        return others, np.zeros_like(others)
+    ranked = np.array([not member.unranked for member in members])
+    # The user's own forecasters meet each other whatever else was imported.
+    core = np.count_nonzero(role[:, np.newaxis] >= role, axis=1) <= ALL_PAIRS_UP_TO
+    core[np.lexsort((-edges, ~ranked))[:LEADERS]] = True
+    chosen = np.outer(core, core) | baseline
+
+    shared, p_worse = _screen(members)
+    possible = (shared >= settings.min_events) & others
+    p_worse[~(possible & ranked & ranked[:, np.newaxis])] = 1
+    # The rivals that are likeliest to rule each one out of the best.
+    loser, rival = np.arange(len(members))[:, np.newaxis], np.argsort(p_worse, axis=1, kind="stable")[:, :CHALLENGERS]
+    chosen[loser, rival] |= p_worse[loser, rival] < settings.alpha
+    # Wins against the order of the edges, which change ranks.
+    chosen |= (edges[:, np.newaxis] > edges) & (p_worse * possible.sum() / 2 < settings.alpha)
+    for pair in won:
+        chosen[pair] = True
+    chosen = (chosen | chosen.T) & (shared > 0) & others
+    return chosen, possible & ~chosen
+
+
+def _screen(members: Sequence[Member]) -> tuple[np.ndarray, np.ndarray]:
+    """For every pair: the shared cases, and a rough p-value that the row's forecaster is worse than the column's.
+
+    It allows for weeks but not for events or long shots, which matrix products cannot do. It decides no verdict.
+    """
+    totals = np.zeros((6, len(members), len(members)))
+    for rows, _, losses in losses_by_week([member.answers for member in members]):
+        answered = ~np.isnan(losses)
+        loss, present = np.where(answered, losses, 0), answered.astype(float)
+        count, own = present @ present.T, loss @ present.T
+        gap, squares = own - own.T, (loss * loss) @ present.T - loss @ loss.T
+        both = np.s_[:, :] if len(rows) == len(members) else np.ix_(rows, rows)
+        for total, terms in zip(totals, (count, gap, squares, count * count, count * gap, gap * gap), strict=True):
+            total[both] += terms
+    totals[2] += totals[2].T
+    worse = totals[1] > NEGLIGIBLE
+    n, gap, squares, n_n, n_gap, gap_gap = totals[:, worse]
+    mean, dates = gap / n, n * n / n_n
+    p = 2 * ndtr(-gap / np.sqrt(np.maximum(squares - gap * mean, NEGLIGIBLE)))
+    by_week = np.maximum(gap_gap - 2 * mean * n_gap + mean * mean * n_n, NEGLIGIBLE)
+    freedom = np.maximum(dates - 1, 1)
+    p_by_week = 2 * stdtr(freedom, -gap / np.sqrt(by_week * dates / freedom))
+    p_worse = np.ones(worse.shape)
+    # A lead on one or two dates rules out only a forecaster that has no more dates than that.
+    many = np.array([member.answers.dates >= MIN_DATES for member in members])[np.nonzero(worse)[0]]
+    p_worse[worse] = np.where(dates >= MIN_DATES, np.maximum(p, p_by_week), np.where(many, 1, p))
+    return totals[0], p_worse
+
+
+def _screened_before(
+    members: Sequence[Member], chosen: np.ndarray, last_look: dict[tuple[str, str], Row]
+) -> dict[tuple[str, str], Row]:
+    """Stand-ins for the rows that a large group leaves out. A pair that the screen passed over was looked at too."""
+    looks: Counter[tuple[str, str]] = Counter()
+    for row in last_look.values():
+        for side in "ab":
+            who = row[side], row[f"version_{side}"]
+            looks[who] = max(looks[who], row["looks"] or 0)
+    who_is = [(member.name, member.entrant.about["version"]) for member in members]
+    blank = dict.fromkeys(REMEMBERED) | {"n": 0, "difference": 0.0}
+    return {
+        (a[0], b[0]): blank | {"version_a": a[1], "version_b": b[1], "looks": both}
+        for a, b in ((who_is[i], who_is[j]) for i, j in np.argwhere(np.triu(chosen)).tolist())
+        if (both := min(looks[a], looks[b])) > 1
+    }

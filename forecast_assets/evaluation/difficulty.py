@@ -1,7 +1,7 @@
-"""The difficulty-adjusted Brier and its Index, which order a rank group's forecasters across different cases.
+"""How hard each case is, which orders a rank group's forecasters across different cases, and the Brier Index.
 
-A priced case is as hard as the market's Brier on it. An unpriced one is as hard as its effect in the least-squares
-fit `brier = forecaster + case`.
+A priced case is as hard as the market's loss on it. An unpriced one is as hard as its effect in the least-squares
+fit `loss = forecaster + case`. Only binary questions have an Index, since its scale is what a coin scores on them.
 """
 
 import math
@@ -11,11 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forecast_assets.evaluation.jackknife import variances
 from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, from_variances
-from forecast_assets.evaluation.panel import Answers
+from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, LinkedGroup, Member, losses_by_week
-from forecast_assets.evaluation.scoring import places
+from forecast_assets.evaluation.variance import variances
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
 
@@ -34,7 +33,7 @@ class Difficulty:
     @classmethod
     def of(cls, group: LinkedGroup) -> "Difficulty":
         cases = group.members[0].answers.cases
-        return cls(group, cases.market_brier) if group.kind == PRICED else _fit(group)
+        return cls(group, cases.market_loss) if group.kind == PRICED else _fit(group)
 
     def consensus(self) -> np.ndarray:
         """The price, or else the mean forecast."""
@@ -47,8 +46,8 @@ class Difficulty:
         return (np.bincount(at, said, cases.size) / np.maximum(np.bincount(at, minlength=cases.size), 1)).clip(0, 1)
 
     def edges(self) -> np.ndarray:
-        """Per member, by how much its Brier is below the difficulty of its cases. On priced cases this is skill."""
-        return np.array([(self.of_case[m.answers.at] - m.answers.brier).mean() for m in self.group.members])
+        """Per member, by how much its loss is below the difficulty of its cases. On priced cases this is skill."""
+        return np.array([(self.of_case[m.answers.at] - m.answers.loss).mean() for m in self.group.members])
 
 
 @dataclass(frozen=True)
@@ -109,8 +108,8 @@ def _fit(group: LinkedGroup) -> Difficulty:
     sizes = np.array(list(map(len, members)))
     # The effects are fixed only up to a constant. Adding 1 to every entry picks those that sum to 0.
     inverse = np.linalg.pinv(np.diag(sizes[is_fitted]) - overlap[is_fitted] + 1, hermitian=True)
-    plain = case_means([answers.brier for answers in fitted])
-    effects = inverse @ [(answers.brier - plain[answers.at]).sum() for answers in fitted]
+    plain = case_means([answers.loss for answers in fitted])
+    effects = inverse @ [(answers.loss - plain[answers.at]).sum() for answers in fitted]
 
     overall_weight = np.array([share[answers.at].sum() for answers in fitted]) / len(group.at)
     feedback = np.zeros((len(members), len(members)))
@@ -119,7 +118,7 @@ def _fit(group: LinkedGroup) -> Difficulty:
     # Two forecasters that share m cases differ with a variance of 2 / m. A link that hardly moves a score counts more.
     variance = np.maximum((contrasts * feedback[is_fitted]).sum(axis=0), NEGLIGIBLE)
     links = np.square(np.maximum(np.abs(contrasts).sum(axis=0), 1)) / (2 * variance)
-    of_case = case_means([answers.brier - effect for answers, effect in zip(fitted, effects, strict=True)])
+    of_case = case_means([answers.loss - effect for answers, effect in zip(fitted, effects, strict=True)])
     return Difficulty(group, of_case, feedback, links)
 
 
@@ -132,7 +131,7 @@ def _scores(difficulty: Difficulty) -> dict[str, _Score]:
     own = np.empty((len(edges), len(cell)))
     for row, (member, edge) in enumerate(zip(group.members, edges, strict=True)):
         at = member.answers.at
-        own[row] = np.bincount(column[at], member.answers.brier - difficulty.of_case[at] + edge, len(cell))
+        own[row] = np.bincount(column[at], member.answers.loss - difficulty.of_case[at] + edge, len(cell))
     influence = own / np.array([[len(member.answers)] for member in group.members])
     influence += np.bincount(column[group.at], hardness - level) / len(hardness)
     if difficulty.feedback is not None:
@@ -209,3 +208,10 @@ def _rows(index_group: str, scores: dict[str, _Score], settings: EvaluationSetti
             "n": test.n,
             "events": min(part.events for part in score.parts),
         }
+
+
+def places(scores: dict[str, float]) -> dict[str, int]:
+    """Ranks with the highest score first. Equal scores share a place."""
+    ascending = np.sort(list(scores.values()))
+    not_above = np.searchsorted(ascending, np.array(list(scores.values())) + NEGLIGIBLE, side="right")
+    return dict(zip(scores, (1 + len(scores) - not_above).tolist(), strict=True))

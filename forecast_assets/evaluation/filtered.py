@@ -7,15 +7,13 @@ import pyarrow as pa
 from forecast_assets.evaluation.comparisons import FIXED
 from forecast_assets.evaluation.evaluate import last_looks, result_tables
 from forecast_assets.evaluation.live_skill import live_skill
+from forecast_assets.evaluation.panel import read_panels
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.evaluation.results import Results
-from forecast_assets.evaluation.typed.tables import typed_tables, types_in
 from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.home import Home
-from forecast_assets.store.schema import Row
-from forecast_assets.store.tables import typed_results as typed
 from forecast_assets.store.tables.live import LIVE_SKILL
-from forecast_assets.store.tables.results import COMPARISONS, COMPARISONS_BY_KIND, LEADERBOARD
+from forecast_assets.store.tables.results import COMPARISONS, COMPARISONS_BY_KIND, LEADERBOARDS, TYPED_COMPARISONS
 
 
 def filtered_results(home: Home, sample: Sample) -> Results:
@@ -23,25 +21,17 @@ def filtered_results(home: Home, sample: Sample) -> Results:
     if sample.asked.split and settings.test == "auto":
         # A split's sample is fixed beforehand, and is meant to be looked at once.
         settings = settings.model_copy(update={"test": FIXED})
-    panel = sample.panel(home)
+    panels = list(read_panels(home, sample.versions, sample.cases))
     # Chosen cases that have all settled are a sample of their own, and this is the first look at it.
-    complete = sample.cases is not None and not panel.cases.unsettled.any()
-
-    def earlier(question_type: str | None = None) -> list[Row]:
-        """The stored looks count as looks. Their evidence may rest on other cases, so it is left out."""
-        return (
-            [] if complete else [row | {"anytime_p": None, "winner": None} for row in last_looks(home, question_type)]
-        )
-
-    tables = result_tables(panel, settings, home.store.now(), earlier())
-    panels = (sample.panel(home, kind=kind) for kind in types_in(home))
-    tables |= typed_tables(panels, settings, home.store.now(), earlier)
+    complete = sample.cases is not None and not panels[0].cases.unsettled.any()
+    # Otherwise the stored looks count as looks. Their evidence may rest on other cases, so it is left out.
+    earlier = [] if complete else [row | {"anytime_p": None, "winner": None} for row in last_looks(home)]
+    tables = result_tables(panels, settings, home.store.now(), earlier)
     tables[LIVE_SKILL.name] = live_skill(home, sample)
     if sample.exploratory:
-        for table in (COMPARISONS, COMPARISONS_BY_KIND, typed.COMPARISONS):
+        for table in (COMPARISONS, COMPARISONS_BY_KIND, TYPED_COMPARISONS):
             tables[table.name] = [sample.labelled(pair) for pair in tables[table.name]]
-        boards = (LEADERBOARD, typed.CHOICE_LEADERBOARD, typed.NUMERIC_LEADERBOARD)
-        for row in (row for board in boards for row in tables[board.name]):
+        for row in (row for board in LEADERBOARDS.values() for row in tables[board.name]):
             row["market_verdict"] = row["market_verdict"] and f"{row['market_verdict']} (exploratory)"
     return Results(home, tables, sample)
 

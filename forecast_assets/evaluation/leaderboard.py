@@ -5,10 +5,11 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from forecast_assets.evaluation import scoring, siblings
+from forecast_assets.evaluation import scoring
+from forecast_assets.evaluation.calibration import calibration, coverage, said_and_happened
 from forecast_assets.evaluation.difficulty import broadest
 from forecast_assets.evaluation.panel import Entrant, Panel
-from forecast_assets.evaluation.rank_groups import too_many_failures
+from forecast_assets.evaluation.question_types import Answers, BinaryCases, ChoiceCases, NumericCases
 from forecast_assets.evaluation.returns import returns
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
@@ -24,15 +25,18 @@ def leaderboard(
     adjusted: Sequence[Row],
     settings: EvaluationSettings,
 ) -> list[Row]:
-    """Ranked forecasters first, group by group. `wholes` are their summaries, `pairs` is `comparisons_by_kind`."""
-    index, standing = broadest(adjusted, settings), standing_columns(panel, standings, pairs, settings)
+    """Ranked forecasters first, group by group. `wholes` are their summaries, and `pairs` every group's comparisons."""
+    index, standing = broadest(adjusted, settings), _standing_columns(panel, standings, pairs, settings)
     # In this order, since the leaderboard's n and events are not those of one index group.
-    return in_order(
-        [index.get(e.name, {}) | wholes[e.name] | _row(e, settings) | standing[e.name] for e in panel.entrants]
-    )
+    rows = [
+        index.get(entrant.name, {}) | wholes[entrant.name] | _row(entrant, settings) | standing[entrant.name]
+        for entrant in panel.entrants
+        if _is_listed(entrant)
+    ]
+    return sorted(rows, key=_order)
 
 
-def standing_columns(
+def _standing_columns(
     panel: Panel, standings: Sequence[Row], pairs: Sequence[Row], settings: EvaluationSettings
 ) -> dict[str, Row]:
     """Per forecaster, its rank or why it has none, and its verdict against the market."""
@@ -50,10 +54,6 @@ def standing_columns(
         | {"market_verdict": against_market.get(entrant.name)}
         for entrant in panel.entrants
     }
-
-
-def in_order(rows: Sequence[Row]) -> list[Row]:
-    return sorted(rows, key=_order)
 
 
 def main_comparisons(standings: Sequence[Row], pairs: Sequence[Row], settings: EvaluationSettings) -> list[Row]:
@@ -77,24 +77,16 @@ def _order(row: Row) -> tuple[bool, float, float, float]:
     return not row["rank"], row["rank_group"] or math.inf, row["rank"] or 0, -row.get("brier_index", 0)
 
 
+def _is_listed(entrant: Entrant) -> bool:
+    """The binary leaderboard lists everyone. The others list who took part, and who was run here, to say why not."""
+    took_part = bool(len(entrant.scored) or len(entrant.early) or entrant.failed)
+    return isinstance(entrant.scored.cases, BinaryCases) or took_part or entrant.role == "own"
+
+
 def _row(entrant: Entrant, settings: EvaluationSettings) -> Row:
-    scored = entrant.scored
+    scored, about = entrant.scored, entrant.about
     return {
-        **common_columns(entrant),
-        **scoring.reweighted_briers(scored),
-        **scoring.calibration(scored.probability, scored.outcome),
-        **siblings.incoherence(scored),
-        **returns(scored, settings),
-        "starts_at": entrant.about["starts_at"],
-        "halves": int(np.count_nonzero(scored.probability == 0.5)),
-    }
-
-
-def common_columns(entrant: Entrant) -> Row:
-    """Those that every type's leaderboard has."""
-    scored = entrant.scored
-    return {
-        **{name: entrant.about[name] for name in ("forecaster", "model", "strategy", "version", "verified")},
+        **{name: about[name] for name in ("forecaster", "model", "strategy", "version", "verified", "starts_at")},
         "role": entrant.role,
         "unproven_documents": entrant.unproven_documents,
         "failed": entrant.failed,
@@ -104,8 +96,29 @@ def common_columns(entrant: Entrant) -> Row:
         "overdue": entrant.overdue,
         "include_early": scored.cases.include_early,
         "before_release": int(entrant.before_release[scored.at].sum()),
+        "event_loss": scoring.event_loss(scored),
+        **_columns_of_its_type(scored, settings),
+    }
+
+
+def _columns_of_its_type(scored: Answers, settings: EvaluationSettings) -> Row:
+    if isinstance(scored.cases, NumericCases):
+        return coverage(scored, settings) if len(scored) else {}
+    calibrated = calibration(*said_and_happened(scored))
+    if isinstance(scored.cases, ChoiceCases):
+        # Murphy's terms would add up to the mean score of an option, which is not that of a question.
+        return {"ece": calibrated.get("ece")}
+    return {
+        **calibrated,
+        **scoring.incoherence(scored),
+        **returns(scored, settings),
+        "balanced_brier": scoring.balanced_brier(scored),
+        "halves": int(np.count_nonzero(scored.probability == 0.5)),
     }
 
 
 def _why_unscored(entrant: Entrant, settings: EvaluationSettings) -> str:
-    return too_many_failures(entrant, settings) or ("no matured case yet" if len(entrant.early) else "no scored case")
+    unable = any(reason.startswith("cannot_answer") for reason in entrant.left_out)
+    if unable and not isinstance(entrant.scored.cases, BinaryCases):
+        return "it cannot answer this type"
+    return entrant.too_many_failures(settings) or ("no matured case yet" if len(entrant.early) else "no scored case")

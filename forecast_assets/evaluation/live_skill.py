@@ -1,27 +1,36 @@
 """Live skill beside backtest skill: the one direct test of whether a backtest leaks or flatters."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from forecast_assets.evaluation.gap import gap_test
-from forecast_assets.evaluation.paired import PairedTest, ahead, floor_terms, holm, paired_test, winner
-from forecast_assets.evaluation.panel import CURRENT
-from forecast_assets.evaluation.sequential import anytime_p, look_alpha
+from forecast_assets.evaluation.paired import (
+    PairedTest,
+    ahead,
+    anytime_p,
+    floor_terms,
+    holm,
+    look_alpha,
+    paired_test,
+    winner,
+)
+from forecast_assets.evaluation.panel import shown_forecasters
+from forecast_assets.evaluation.question_types import ChoiceCases, NumericCases
 from forecast_assets.home import Home
 from forecast_assets.questions.distributions import uniform_cdf
-from forecast_assets.questions.numeric_range import BINS
-from forecast_assets.report.live_words import BETTER, WORSE
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.forecasts import FINAL
-from forecast_assets.store.views.scores import LIVE
+from forecast_assets.store.views.scores import BINARY, LIVE, typed_loss
 
 if TYPE_CHECKING:
     from forecast_assets.evaluation.result_filter import Sample
+
+WORSE, BETTER = "worse_live", "better_live"
 
 _SORT = """if(question_type = 'date', 'numeric', question_type) AS question_type,
     if(price IS NULL AND crowd IS NULL, 'uniform', 'market') AS reference"""
@@ -40,15 +49,21 @@ _EARLIER = f"""
         AND NOT current AND NOT hidden
 """
 # A prediction that came too late to be live is on neither side, since it is no backtest either.
-_SCORED = """
-    SELECT name, case_id, market_id, event_id, as_of, live, {columns}
-    FROM {attempts} JOIN who USING (forecaster, version) {within}
+# The reference is the market's answer, or else the uniform one: `versus_price` if binary, and `versus` if not.
+_SCORED = f"""
+    SELECT name, market_id, event_id, as_of, live, {_SORT},
+        probability, versus_price, coalesce(probabilities, cdf) AS answer, versus,
+        coalesce({typed_loss("versus")}, {BINARY.loss_of.format(answer="versus_price")}) - loss AS skill
+    FROM (
+        SELECT *, coalesce(price, 0.5) AS versus_price, coalesce(
+            crowd,
+            list_transform(options, lambda option: 1 / len(options)),
+            ($uniform_cdfs::DOUBLE[][])[1 + 2 * open_lower::INT + open_upper::INT]
+        ) AS versus
+        FROM all_attempts JOIN who USING (forecaster, version) {{within}}
+    )
     WHERE status = 'ok' AND (matured OR $early) AND (live OR predicted_at IS NULL) ORDER BY case_id
 """
-_BINARY = "'binary' AS question_type, if(price IS NULL, 'uniform', 'market') AS reference, probability, price, outcome"
-_TYPED = """if(question_type = 'date', 'numeric', question_type) AS question_type,
-    if(crowd IS NULL, 'uniform', 'market') AS reference, coalesce(probabilities, cdf) AS answer, crowd, position,
-    list_position(options, outcome_option) - 1 AS chosen, open_lower, open_upper"""
 
 
 def live_skill(home: Home, sample: "Sample | None" = None) -> list[Row]:
@@ -57,26 +72,25 @@ def live_skill(home: Home, sample: "Sample | None" = None) -> list[Row]:
     An edit takes nothing out of the live record: earlier versions keep their rows, as name@version.
     """
     store, settings = home.store, home.settings.evaluation
-    versions = sample.versions if sample else {row["forecaster"]: row for row in store.rows(CURRENT)}
     predicting = store.rows(f"SELECT DISTINCT forecaster, version FROM forecasts_history WHERE {FINAL}")
+    if not predicting:
+        return []
+    versions = sample.versions if sample else shown_forecasters(home)
     named = [
         {"name": name, "forecaster": row["forecaster"], "version": row["version"]} for name, row in versions.items()
     ]
     who = [row for row in named if {"forecaster": row["forecaster"], "version": row["version"]} in predicting]
     # A side of the split is shown only for the versions that were chosen, since opening the test is recorded.
-    if predicting and not (sample and sample.asked.split):
+    if not (sample and sample.asked.split):
         earlier = [{"name": f"{row['forecaster']}@{row['version']}"} | row for row in store.rows(_EARLIER)]
         who += [row for row in earlier if row["forecaster"] in versions and row["name"] not in versions]
     if not who:
         return []
     inputs = {"who": pa.Table.from_pylist(who)} | ({"chosen": sample.cases} if sample and sample.cases else {})
     about = {"early": home.settings.backtest.include_early}
-    within = "SEMI JOIN chosen USING (case_id)" * ("chosen" in inputs)
-
-    def scored(attempts: str, columns: str) -> pd.DataFrame:
-        return store.frame(_SCORED.format(attempts=attempts, columns=columns, within=within), about, **inputs)
-
-    cases = pd.concat([_binary_skills(scored("attempts", _BINARY)), _typed_skills(scored("typed_attempts", _TYPED))])
+    within = "SEMI JOIN chosen USING (case_id)" if "chosen" in inputs else ""
+    uniform_cdfs = [uniform_cdf(lower, upper).tolist() for lower in (False, True) for upper in (False, True)]
+    cases = store.frame(_SCORED.format(within=within), about | {"uniform_cdfs": uniform_cdfs}, **inputs)
     groups = dict(list(cases.groupby(["name", "question_type", "reference", "live"])))
     rows, gaps = [], []
     for found in store.rows(_LIVE.format(within=within), about, **inputs):
@@ -124,7 +138,8 @@ def _verdict(gap: PairedTest, finding: str | None, established: bool, settings: 
 def _tested(cases: pd.DataFrame | None, settings: EvaluationSettings) -> PairedTest:
     if cases is None:
         return PairedTest(0, 0)
-    floor = float(np.square(cases.groupby("market_id")["spread"].sum()).sum()) / len(cases) ** 2
+    by_market = pd.Series(_spreads(cases)).groupby(cases["market_id"].to_numpy()).sum()
+    floor = float(np.square(by_market).sum()) / len(cases) ** 2
     return paired_test(cases["skill"], cases["event_id"], cases["as_of"], settings, floor=floor)
 
 
@@ -132,32 +147,11 @@ def _side(side: str, test: PairedTest) -> Row:
     return {f"{side}_n": test.n, f"{side}_events": test.events, f"{side}_skill": test.difference}
 
 
-def _binary_skills(cases: pd.DataFrame) -> pd.DataFrame:
-    """Adds each case's `skill`, and as `spread` its term of the long-shot floor."""
-    own, reference, outcome = (cases[name].to_numpy(float) for name in ("probability", "price", "outcome"))
-    reference = np.nan_to_num(reference, nan=0.5)
-    return cases.assign(skill=(reference - outcome) ** 2 - (own - outcome) ** 2, spread=floor_terms(reference, own))
-
-
-def _typed_skills(cases: pd.DataFrame) -> pd.DataFrame:
-    found = np.reshape([_typed_skill(case) for case in cases.itertuples()], (-1, 2))
-    return cases.assign(skill=found[:, 0], spread=found[:, 1])
-
-
-def _typed_skill(case: Any) -> tuple[float, float]:
-    """Its skill, and that figure's standard deviation if the outcome were drawn from the mean of the two forecasts."""
-    own = np.asarray(case.answer)
-    if case.question_type == "choice":
-        reference = np.asarray(case.crowd) if case.reference == "market" else np.full(len(own), 1 / len(own))
-        by_outcome = (reference @ reference - own @ own) / 2 - (reference - own)
-        chances, outcome = (own + reference) / 2, int(case.chosen)
-    else:
-        reference = (
-            np.asarray(case.crowd) if case.reference == "market" else uniform_cdf(case.open_lower, case.open_upper)
-        )
-        # An outcome is named by the first point of the grid that it does not exceed.
-        from_there_on = np.append(np.cumsum((reference - own)[::-1])[::-1], 0)
-        by_outcome = (reference @ reference - own @ own - 2 * from_there_on) / len(own)
-        chances = np.diff((own + reference) / 2, prepend=0, append=1)
-        outcome = int(np.clip(np.ceil(round(BINS * case.position, 9)), 0, BINS + 1))
-    return by_outcome[outcome], np.sqrt(max(chances @ np.square(by_outcome - chances @ by_outcome), 0))
+def _spreads(cases: pd.DataFrame) -> np.ndarray:
+    """Per case of one type, its term of the long-shot floor: the standard deviation of its skill."""
+    question_type = cases["question_type"].iloc[0]
+    if question_type == "binary":
+        return floor_terms(cases["versus_price"].to_numpy(float), cases["probability"].to_numpy(float))
+    kind, one_market = ChoiceCases if question_type == "choice" else NumericCases, np.zeros(1)
+    each = zip(cases["versus"], cases["answer"], strict=True)
+    return np.sqrt([kind.gap_variance(np.array([versus]), np.array([own]), one_market) for versus, own in each])

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtr, stdtr
 
-from forecast_assets.evaluation.jackknife import Cells, variances, weeks
 from forecast_assets.evaluation.paired import DEFAULTS, NEGLIGIBLE, UNBOUNDED, Bounds, PairedTest, from_variances
+from forecast_assets.evaluation.variance import Cells, variances, weeks
 from forecast_assets.settings.evaluation import EvaluationSettings
 
 MIN_GROUPS = 5

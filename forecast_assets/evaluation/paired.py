@@ -1,19 +1,21 @@
-"""The paired test of a mean difference, Holm's correction, and verdicts in words. docs/statistics.md has the method."""
+"""The paired test of a mean difference, its form for repeated looks, Holm's correction, and the verdict.
+
+docs/statistics.md has the method.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import stdtr, stdtrit
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
-from forecast_assets.evaluation.doubts import causes_in_words
-from forecast_assets.evaluation.jackknife import Cells, Variances, run_starts, variances, weeks
-from forecast_assets.evaluation.sequential import anytime_p, look_alpha
+from forecast_assets.evaluation.variance import Cells, Variances, run_starts, variances, weeks
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.utils.phrases import counted
 
 DEFAULTS = EvaluationSettings()
 # With fewer effective weeks, the luck that a week's cases share cannot be estimated.
@@ -29,6 +31,18 @@ ACROSS_DATES = ("as_of", "lasting")
 Bounds = tuple[float, float]
 DIFFERENCE_OF_LOSSES: Bounds = (-1.0, 1.0)
 UNBOUNDED: Bounds = (-math.inf, math.inf)
+# The scale of the e-value's normal mixture. It is not a setting: tuning it on results would void the guarantee.
+MIXTURE_EVENTS = 100
+_LARGEST_EXPONENT = 700
+
+# What other than skill can explain a lead. Such a lead is shown, and is established only if it holds without that.
+OLD_PRICE, UNJUDGED_CONTEXT = "old_price", "unjudged_context"
+# An older price has missed news that the forecaster may have had.
+FRESH_PRICE_DAYS = 2
+_CAUSES = {
+    OLD_PRICE: f"is over prices more than {FRESH_PRICE_DAYS} days old",
+    UNJUDGED_CONTEXT: "rests on context that no checked judge has read for leaks",
+}
 
 
 class StandardError(NamedTuple):
@@ -56,7 +70,7 @@ class StandardError(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    """The keys of `CAUSES` that could explain a lead on some of its cases, and what the other cases say of it.
+    """The causes, such as `OLD_PRICE`, that could explain a lead on some cases, and what the others say of it.
 
     The p-values are 1 where those cases are too few, or point the other way.
     """
@@ -270,6 +284,31 @@ def within(bounds: Bounds, estimate: float, margin: float) -> tuple[float, float
     return max(estimate - margin, min(bounds[0], estimate)), min(estimate + margin, max(bounds[1], estimate))
 
 
+def e_value(p: float, events: int) -> float:
+    """The evidence against equal skill, in a form that may be looked at every day.
+
+    Between equals, its chance of ever reaching 1 / alpha is at most alpha, approximately.
+    """
+    r, z = events / MIXTURE_EVENTS, -float(ndtri(p / 2))
+    return math.exp(min(z * z * r / (2 * (1 + r)), _LARGEST_EXPONENT)) / math.sqrt(1 + r)
+
+
+def anytime_p(p: float, events: int) -> float:
+    """The p-value of one look that holds however many are taken. That of several looks is the lowest."""
+    return min(1.0, 1 / e_value(p, events))
+
+
+def critical_z(events: float, alpha: float) -> float:
+    """The z at which the e-value reaches 1 / alpha."""
+    r = events / MIXTURE_EVENTS
+    return math.sqrt((1 + 1 / r) * math.log((1 + r) / alpha**2))
+
+
+def look_alpha(events: float, alpha: float) -> float:
+    """The level of the fixed test that agrees with the e-value at this look."""
+    return 2 * float(ndtr(-critical_z(events, alpha)))
+
+
 def holm(p_values: Sequence[float | None], untested: int = 0) -> list[float | None]:
     """Holm's adjusted p-values, in the order given. A None is no member of the family, and stays None.
 
@@ -324,6 +363,11 @@ def verdict(
     return f"undecided: {test.untestable or _what_is_missing(test, settings, sequential)}"
 
 
+def causes_in_words(causes: Iterable[str]) -> str:
+    """The words that follow "the lead" in a verdict."""
+    return ", and ".join(_CAUSES[cause] for cause in causes)
+
+
 def rounded_up(count: float) -> int:
     """To two significant digits, which is all that an estimate of a sample size deserves."""
     unit = 10 ** max(len(str(math.ceil(count))) - 2, 0)
@@ -349,7 +393,7 @@ def _what_is_missing(test: PairedTest, settings: EvaluationSettings, sequential:
         return f"no clear gap on {_these_dates(test)}, and a verdict needs dates in more weeks"
     if not events:
         return f"no gap found, with enough events to detect {settings.target_effect:g}"
-    return f"{more}, if spread over {rounded_up(dates):,} more week{'s' * (dates > 1)}" if dates else more
+    return f"{more}, if spread over {counted(rounded_up(dates), 'more week')}" if dates else more
 
 
 def _these_dates(test: PairedTest) -> str:

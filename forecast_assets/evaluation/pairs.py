@@ -1,13 +1,23 @@
-"""The paired test of two sets of answers, on the cases that both hold."""
+"""The paired test of two sets of answers, on the cases that both hold, and what qualifies its result."""
 
-from dataclasses import replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from forecast_assets.evaluation.doubts import FRESH_PRICE_DAYS, OLD_PRICE, UNJUDGED_CONTEXT
-from forecast_assets.evaluation.paired import Doubt, PairedTest, paired_tests
-from forecast_assets.evaluation.panel import Answers, Entrant
+from forecast_assets.evaluation.paired import (
+    FRESH_PRICE_DAYS,
+    OLD_PRICE,
+    UNJUDGED_CONTEXT,
+    Doubt,
+    PairedTest,
+    causes_in_words,
+    paired_tests,
+)
+from forecast_assets.evaluation.panel import Entrant
+from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.evaluation.unjudged import seen_alone
+from forecast_assets.evaluation.variance import mean
 from forecast_assets.settings.evaluation import EvaluationSettings
 
 
@@ -18,8 +28,7 @@ def shared_answers(a: Answers, b: Answers) -> tuple[Answers, Answers]:
     place[a.at] = np.arange(len(a), dtype=np.int32)
     in_a = place[b.at]
     shared = in_a >= 0
-    b = b if shared.all() else b[shared]
-    return replace(a, at=b.at, probability=a.probability[in_a[shared]]), b
+    return a[in_a[shared]], b if shared.all() else b[shared]
 
 
 def paired_answers(a: Answers, b: Answers, settings: EvaluationSettings) -> PairedTest:
@@ -30,7 +39,55 @@ def paired_answers(a: Answers, b: Answers, settings: EvaluationSettings) -> Pair
     return paired_parts(a, b, np.zeros(1, np.intp), settings)[0]
 
 
-def doubted_test(a: Entrant, b: Entrant, of_a: Answers, of_b: Answers, settings: EvaluationSettings) -> PairedTest:
+def paired_parts(a: Answers, b: Answers, starts: np.ndarray, settings: EvaluationSettings) -> list[PairedTest]:
+    """A test for each run of answers that begins at one of `starts`. Both sides hold the same cases."""
+    cases = a.cases
+    floors = cases.floors(a, b, starts)
+    asked = np.zeros((len(starts), cases.day.max() + 1), dtype=bool)
+    asked[np.repeat(np.arange(len(starts)), np.diff(starts, append=len(a))), cases.day[a.at]] = True
+    days = asked.sum(axis=1).tolist()
+    return paired_tests(a.loss - b.loss, cases.cells[a.at], floors.tolist(), days, settings, starts)
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two forecasters, tested on the cases that both answered."""
+
+    a: Entrant
+    b: Entrant
+    test: PairedTest
+    loss_a: float | None
+    loss_b: float | None
+    price_age_days: float | None
+    caveat: str | None
+
+    @classmethod
+    def of(cls, a: Entrant, b: Entrant, of_a: Answers, of_b: Answers, settings: EvaluationSettings) -> "Pair | None":
+        """None if the answers share no case."""
+        of_a, of_b = shared_answers(of_a, of_b)
+        if not len(at := of_a.at):
+            return None
+        price_age = mean(of_a.cases.price_age_days[at]) if "market" in (a.about["kind"], b.about["kind"]) else None
+        test = _doubted_test(a, b, of_a, of_b, settings)
+        caveats = [*_caveats(a, at, settings), *_caveats(b, at, settings)]
+        if test.doubt:
+            leader, cases = a if (test.difference or 0) < 0 else b, test.n - test.doubt.n
+            caveats.append(
+                f"on {cases:,} of these cases the lead of {leader.name} {causes_in_words(test.doubt.causes)}"
+            )
+        caveat = "; ".join(caveats)
+        return cls(a, b, test, mean(of_a.loss), mean(of_b.loss), price_age, caveat or None)
+
+    @property
+    def provisional(self) -> bool:
+        return self.a.awaiting and self.b.awaiting
+
+    @property
+    def clear_n(self) -> int:
+        return (self.test.doubt or self.test).n
+
+
+def _doubted_test(a: Entrant, b: Entrant, of_a: Answers, of_b: Answers, settings: EvaluationSettings) -> PairedTest:
     """The test of two forecasters' answers to the same cases, with what other than skill could explain the lead."""
     test = paired_answers(of_a, of_b, settings)
     if not test.difference:
@@ -58,11 +115,16 @@ def _doubtful_cases(leader: Entrant, rival: Entrant, shared: Answers) -> dict[st
     return {cause: mask for cause, mask in masks.items() if mask.any()}
 
 
-def paired_parts(a: Answers, b: Answers, starts: np.ndarray, settings: EvaluationSettings) -> list[PairedTest]:
-    """A test for each run of answers that begins at one of `starts`. Both sides hold the same cases."""
-    cases = a.cases
-    floors = a.floors(b, starts)
-    asked = np.zeros((len(starts), cases.day.max() + 1), dtype=bool)
-    asked[np.repeat(np.arange(len(starts)), np.diff(starts, append=len(a))), cases.day[a.at]] = True
-    days = asked.sum(axis=1).tolist()
-    return paired_tests(a.brier - b.brier, cases.cells[a.at], floors.tolist(), days, settings, starts)
+def _caveats(entrant: Entrant, shared: np.ndarray, settings: EvaluationSettings) -> Iterator[str]:
+    if failures := entrant.too_many_failures(settings):
+        yield f"{entrant.name} {failures}"
+    if entrant.unfinished:
+        yield f"{entrant.name} is unfinished"
+    if entrant.about["released"] and (before := np.count_nonzero(entrant.before_release[shared])):
+        yield f"{entrant.name} was released after {before:,} of these cases"
+    if not entrant.about["verified"]:
+        yield f"{entrant.name} is {'imported and unverified' if entrant.role == 'imported' else 'unverified'}"
+    if entrant.unproven_documents:
+        yield f"{entrant.name} rests on documents with no proven capture time"
+    if entrant.about["time_blind"]:
+        yield f"{entrant.name} learned from a split that ignores time"

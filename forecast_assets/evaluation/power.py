@@ -1,47 +1,45 @@
 """What a planned run could detect, before any money is spent on it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
-from forecast_assets.evaluation.jackknife import Grouping, Variances, weeks
-from forecast_assets.evaluation.lasting_luck import DURATIONS, lasting_luck
 from forecast_assets.evaluation.paired import DIFFERENCE_OF_LOSSES, NEGLIGIBLE, PairedTest, from_variances
 from forecast_assets.evaluation.pairs import shared_answers
-from forecast_assets.evaluation.panel import CURRENT, read_panel
+from forecast_assets.evaluation.panel import read_panel, shown_forecasters, types_in
+from forecast_assets.evaluation.question_types import BinaryCases, Cases
+from forecast_assets.evaluation.variance import DURATIONS, Grouping, Variances, lasting_luck, weeks
 from forecast_assets.home import Home
 from forecast_assets.settings.evaluation import EvaluationSettings
 
-ASSUMED_SPREAD = 0.15
-ASSUMED_CORRELATION = 0.5
 _DRAWS = 1000
 
 _PLANNED = """
-    SELECT dense_rank() OVER (ORDER BY event_id) AS event, as_of FROM case_outcomes SEMI JOIN planned USING (case_id)
+    SELECT dense_rank() OVER (ORDER BY event_id) AS event, as_of FROM {cases} SEMI JOIN planned USING (case_id)
     WHERE excluded IS NULL AND (matured OR ?)
 """
-# Anyone differs from a constant far more than two serious forecasters differ from each other.
 _TESTED_PAIRS = """
-    WITH serious AS (SELECT forecaster FROM current_forecasters WHERE kind NOT IN ('coin', 'base-rate'))
-    SELECT a, b FROM comparisons
-    WHERE a IN (FROM serious) AND b IN (FROM serious) AND standard_error IS NOT NULL AND events >= ?
+    SELECT a, b FROM {pairs} WHERE standard_error IS NOT NULL AND events >= ?
     ORDER BY standard_error * sqrt(events), a, b
 """
+# Anyone differs from a constant far more than two serious forecasters differ from each other.
+_CONSTANT_KINDS = ("coin", "base-rate")
 
 
 @dataclass(frozen=True)
 class Noise:
-    """How the Brier differences of two forecasters vary, and how alike they are within an event or a week."""
+    """How the differences of two forecasters' losses vary, and how alike they are within an event or a week."""
 
     spread: float
     within_event: float
     within_date: float
-    basis: str
     # For each of the durations that luck may have: its chance, and the variance of a week's luck.
     lasts: tuple[float, ...] = (1, 0, 0)
     luck: tuple[float, ...] = (0, 0, 0)
+    # The two forecasters that it was measured on, and their shared cases. None if it is assumed.
+    measured_on: tuple[str, str, int] | None = None
 
     def expected_test(self, event: np.ndarray, week: np.ndarray, settings: EvaluationSettings) -> PairedTest:
         """The paired test with the variances that cases in these events and weeks would have on average."""
@@ -77,61 +75,64 @@ class Noise:
         return Grouping(variance, cases**2 / int(np.square(sizes).sum()), len(sizes))
 
 
-ASSUMED = Noise(
-    ASSUMED_SPREAD,
-    ASSUMED_CORRELATION,
-    0,
-    f"assuming that per-case differences have a standard deviation of {ASSUMED_SPREAD} and a correlation of "
-    f"{ASSUMED_CORRELATION} within an event",
-)
+# Of Brier scores on binary questions. How much the other losses vary depends on a question's options or range.
+ASSUMED = Noise(spread=0.15, within_event=0.5, within_date=0)
+
+
+@dataclass(frozen=True)
+class PlannedTest:
+    """A run's cases of one type that would be scored. Without a `noise` to go by, `test` is None."""
+
+    question_type: str
+    cases: int
+    events: int
+    noise: Noise | None
+    test: PairedTest | None
+
+
+def planned_tests(home: Home, case_ids: Iterable[str]) -> list[PlannedTest]:
+    """For each type of question that has cases to score, the paired test that a run over them can expect."""
+    settings, include_early = home.settings.evaluation, home.settings.backtest.include_early
+    planned = pa.table({"case_id": pa.array(list(case_ids), pa.string())})
+    found = []
+    for kind in types_in(home):
+        cases = home.store.query(_PLANNED.format(cases=kind.source_sql), [include_early], planned=planned)
+        if cases.num_rows:
+            event, noise = cases["event"].to_numpy(), _noise(home, kind)
+            test = noise.expected_test(event, weeks(cases["as_of"].to_numpy()), settings) if noise else None
+            found.append(PlannedTest(kind.question_type, cases.num_rows, len(_sizes(event)), noise, test))
+    return found
+
+
+def _noise(home: Home, kind: type[Cases]) -> Noise | None:
+    """That of the median pair among those tested so far, or else the assumed one if the type has any."""
+    least, assumed = home.settings.evaluation.min_events, ASSUMED if kind is BinaryCases else None
+    serious = {name for name, row in home.store.current_forecasters().items() if row["kind"] not in _CONSTANT_KINDS}
+    typed = f"(FROM typed_comparisons WHERE question_type = '{kind.question_type}')"
+    stored = home.store.rows(_TESTED_PAIRS.format(pairs="comparisons" if kind is BinaryCases else typed), [least])
+    tested = [(row["a"], row["b"]) for row in stored if {row["a"], row["b"]} <= serious]
+    if not tested:
+        return assumed
+    names = tested[len(tested) // 2]
+    versions = {name: row for name, row in shown_forecasters(home).items() if name in names}
+    if len(versions) < 2:
+        return assumed
+    panel = read_panel(home, versions, kind=kind)
+    a, b = shared_answers(*(entrant.scored for entrant in panel.entrants))
+    differences = a.loss - b.loss
+    if len(a) < least or not (residuals := differences - differences.mean()).any():
+        return assumed
+    noise = noise_of(residuals, panel.cases.event[a.at], panel.cases.week[a.at])
+    return replace(noise, measured_on=(*names, len(a)))
 
 
 def planned_effect(home: Home, case_ids: Iterable[str]) -> str:
-    """A sentence or two on the smallest Brier difference that a run over these cases could detect."""
-    settings, include_early = home.settings.evaluation, home.settings.backtest.include_early
-    planned = pa.table({"case_id": pa.array(list(case_ids), pa.string())})
-    cases = home.store.query(_PLANNED, [include_early], planned=planned)
-    event = cases["event"].to_numpy()
-    events, kind = len(_sizes(event)), "settled" if include_early else "matured"
-    if not events and home.store.value(
-        "SELECT 1 FROM typed_outcomes SEMI JOIN planned USING (case_id)", planned=planned
-    ):
-        return "What a run can detect is estimated only for binary cases, and this one has none."
-    if not events:
-        return f"The run has no {kind} case, so it cannot detect any difference yet."
-    noise = _stored_noise(home) or ASSUMED
-    test = noise.expected_test(event, weeks(cases["as_of"].to_numpy()), settings)
-    if test.detectable is None:
-        most = "The" if events == 1 else "Nearly all of the"
-        return f"{most} run's {kind} cases belong to one event, which is too few to detect any difference."
-    too_few = f", but a rank or a verdict needs {settings.min_events} events" if events < settings.min_events else ""
-    return (
-        f"With {cases.num_rows:,} {kind} cases in {events:,} events, one paired test could detect a Brier difference "
-        f"of about {test.detectable:.2g} ({100 * settings.power:g}% power, {noise.basis}){too_few}."
-        + " Its cases fall mostly in one or two weeks, so it could only say who did better on those dates."
-        * test.few_dates
-    )
+    from forecast_assets.report import power
+
+    return power.planned_effect(home, case_ids)
 
 
-def _stored_noise(home: Home) -> Noise | None:
-    """That of the median pair among those tested so far."""
-    settings = home.settings.evaluation
-    tested = home.store.rows(_TESTED_PAIRS, [settings.min_events])
-    if not tested:
-        return None
-    names = list(tested[len(tested) // 2].values())
-    panel = read_panel(home, [row for row in home.store.rows(CURRENT) if row["forecaster"] in names])
-    if len(panel.entrants) < 2:
-        return None
-    a, b = shared_answers(*(entrant.scored for entrant in panel.entrants))
-    differences = a.brier - b.brier
-    if len(a) < settings.min_events or not (residuals := differences - differences.mean()).any():
-        return None
-    basis = f"judging by how {names[0]} and {names[1]} differ on {len(a):,} stored cases"
-    return noise_of(residuals, panel.cases.event[a.at], panel.cases.week[a.at], basis)
-
-
-def noise_of(residuals: np.ndarray, event: np.ndarray, week: np.ndarray, basis: str) -> Noise:
+def noise_of(residuals: np.ndarray, event: np.ndarray, week: np.ndarray) -> Noise:
     cell = np.unique(event * (week.max() + 1) + week, return_inverse=True)[1]
     asked, place, sizes = np.unique(week, return_inverse=True, return_counts=True)
     of_week, of_cell = (np.bincount(labels, residuals) / len(week) for labels in (place, cell))
@@ -140,7 +141,6 @@ def noise_of(residuals: np.ndarray, event: np.ndarray, week: np.ndarray, basis: 
         float(residuals.std(ddof=1)),
         _correlation(residuals, event, np.arange(len(week)), ASSUMED.within_event),
         _correlation(residuals, week, cell, ASSUMED.within_date),
-        basis,
         tuple(found.weights[:, 0]),
         tuple(found.luck[:, 0]),
     )

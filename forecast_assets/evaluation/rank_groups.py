@@ -6,7 +6,9 @@ from datetime import datetime
 
 import numpy as np
 
-from forecast_assets.evaluation.panel import ROLES, Answers, Cases, Entrant, Panel, groups
+from forecast_assets.evaluation.panel import ROLES, Entrant, Panel
+from forecast_assets.evaluation.question_types import Answers, Cases
+from forecast_assets.evaluation.variance import groups
 from forecast_assets.settings.evaluation import EvaluationSettings
 
 PRICED, UNPRICED = "priced", "unpriced"
@@ -70,7 +72,7 @@ def losses_by_week(answers: Sequence[Answers]) -> Iterator[tuple[np.ndarray, np.
     """
     cases = answers[0].cases
     who = np.repeat(np.arange(len(answers)), list(map(len, answers)))
-    at, loss = np.concatenate([own.at for own in answers]), np.concatenate([own.brier for own in answers])
+    at, loss = np.concatenate([own.at for own in answers]), np.concatenate([own.loss for own in answers])
     for _, entries in groups(cases.week[at]):
         (rows, row), (columns, column) = _renumbered(who[entries]), _renumbered(at[entries])
         matrix = np.full((len(rows), len(columns)), np.nan)
@@ -114,14 +116,7 @@ def _answered(panel: Panel, members: Sequence[Member]) -> np.ndarray:
 
 def _unranked(entrant: Entrant, answers: Answers, kind: str, settings: EvaluationSettings) -> str | None:
     few = f"only {answers.events} of the {settings.min_events} {kind} events that a rank needs"
-    return too_many_failures(entrant, settings) or (few if answers.events < settings.min_events else None)
-
-
-def too_many_failures(entrant: Entrant, settings: EvaluationSettings) -> str | None:
-    if entrant.failure_rate <= settings.max_failure_rate:
-        return None
-    tried = entrant.failed + len(entrant.scored)
-    return f"failed on {entrant.failed:,} of {tried:,} cases, over {100 * settings.max_failure_rate:g}%"
+    return entrant.too_many_failures(settings) or (few if answers.events < settings.min_events else None)
 
 
 def _order(group: LinkedGroup) -> tuple[int, bool, bool, int, datetime]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from forecast_assets.cases import split as splits
 from forecast_assets.cases.choosing import matching_cases
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.panel import BASELINES, CURRENT, Cases, Panel, read_panel
+from forecast_assets.evaluation.panel import BASELINES, shown_forecasters
 from forecast_assets.forecasters.names import shown_name, versions_named
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
@@ -39,7 +39,7 @@ class ResultFilter:
     def applied(self, home: Home, opened_by: str, baselines: bool = True) -> "Sample":
         """Find the cases and versions. With `split`, this stores a first cut, and records an opening of the test."""
         store = home.store
-        shown = store.rows(CURRENT)
+        shown = list(shown_forecasters(home).values())
         named = versions_named(store, self.forecasters) if self.forecasters else []
         cut = splits.fix_cut(store) if self.split else None
         cases = matching_cases(store, self.where, self.split)
@@ -97,15 +97,6 @@ class Sample:
     def within(self, cases: pa.Table) -> "Sample":
         """Only those of its cases that are given, such as the ones that a run's --limit took."""
         return replace(self, cases=cases.select(["case_id"]))
-
-    def panel(self, home: Home, extra: Sequence[str] = (), kind: type[Cases] = Cases) -> Panel:
-        names = sorted(self.versions)
-        panel = read_panel(home, [self.versions[name] for name in names], extra, self.cases, kind)
-        entrants = [
-            replace(entrant, about=entrant.about | {"forecaster": name})
-            for name, entrant in zip(names, panel.entrants, strict=True)
-        ]
-        return replace(panel, entrants=entrants)
 
     def notes(self) -> list[str]:
         """What was chosen, and what the reader may conclude from it."""

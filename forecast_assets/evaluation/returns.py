@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from forecast_assets.evaluation.jackknife import floor_variances, run_starts, variances
 from forecast_assets.evaluation.paired import from_variances
-from forecast_assets.evaluation.panel import Answers
+from forecast_assets.evaluation.question_types import Answers
+from forecast_assets.evaluation.variance import floor_variances, run_starts, variances
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
 

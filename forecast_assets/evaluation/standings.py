@@ -7,10 +7,11 @@ import numpy as np
 from forecast_assets.evaluation.comparisons import SEQUENTIAL
 from forecast_assets.evaluation.paired import MIN_DATES, NEGLIGIBLE
 from forecast_assets.evaluation.rank_groups import Member
-from forecast_assets.evaluation.results import MARKET
-from forecast_assets.evaluation.scoring import mean
+from forecast_assets.evaluation.variance import mean
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
+
+MARKET = "market"
 
 
 def standings(
@@ -44,7 +45,7 @@ def standings(
             "events": member.answers.events,
             "dates": member.answers.dates,
             "distinct_dates": member.answers.cases.days(member.answers.at),
-            "brier": mean(member.answers.brier),
+            "loss": mean(member.answers.loss),
             "edge": own_edge,
         }
         for member, own_edge in zip(members, edges.tolist(), strict=True)

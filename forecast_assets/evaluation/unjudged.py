@@ -1,23 +1,30 @@
-"""Which answers rest on context that no checked judge has read, and so may rest on a leak."""
+"""What stands behind a forecaster's answers that qualifies its results, such as context that may hold a leak."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.home import Home
 from forecast_assets.leaks.coverage import passages_shown, snapshot_choice, snapshots_shown
+from forecast_assets.migrations import ensemble_members
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.context import SNAPSHOTS
+from forecast_assets.store.tables.corpus import DOCUMENT_CAPTURES
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 
 NOTHING_UNJUDGED = np.empty(0, np.int64)
 # A text that a case shows is one number: the case's place, above this many bits that number the text.
 _TEXT_BITS = 32
+# From the history, since undoing the import does not change what a live forecast or an MCP client has read.
+_ANY_UNPROVEN = "SELECT EXISTS (FROM document_captures_history WHERE NOT proven)"
+_UNPROVEN_READERS = """
+    SELECT DISTINCT forecaster, version FROM forecast_versions
+    SEMI JOIN (FROM passages_read WHERE NOT proven) USING (trail_id) WHERE status = 'ok'
+"""
 
 
 def unjudged_context(home: Home, versions: Sequence[Row], case_ids: pa.ChunkedArray) -> list[np.ndarray]:
@@ -49,23 +56,21 @@ def seen_alone(own: np.ndarray, rivals: np.ndarray) -> np.ndarray:
     return np.unique(np.setdiff1d(own, rivals, assume_unique=True) >> _TEXT_BITS)
 
 
+def rest_on_unproven_documents(store: Store, versions: Sequence[Row]) -> list[bool]:
+    """For each row of `forecasters`, whether it or a member found a document admitted by publication date alone."""
+    if not (store.files.of(DOCUMENT_CAPTURES) and store.remembered(_ANY_UNPROVEN)[0][0].as_py()):
+        return [False] * len(versions)
+    readers = {(row["forecaster"], row["version"]) for row in store.remembered(_UNPROVEN_READERS).to_pylist()}
+    return [any((own["forecaster"], own["version"]) in readers for own in with_members(store, row)) for row in versions]
+
+
 def with_members(store: Store, version: Row, dependants: tuple[str, ...] = ()) -> Iterator[Row]:
     """A row of `forecasters`, and those of all that it is computed from."""
     yield version
     if version["kind"] in ("ensemble", "adjusted"):
-        names = [name for name in version["members"] or _possible_members(store, version) if name not in dependants]
+        names = [name for name in ensemble_members(store, version) if name not in dependants]
         for name, member in stored_versions(store, names).items():
             yield from with_members(store, member, (*dependants, name))
-
-
-def _possible_members(store: Store, version: Row) -> list[str]:
-    """For a row that does not say which versions it was computed from: all that its members had by then."""
-    names = orjson.loads(version["options"] or "{}").get("members", [])
-    sql = """
-        SELECT forecaster || '@' || version FROM forecaster_versions
-        WHERE list_contains(?::VARCHAR[], forecaster) AND created_at <= ?
-    """
-    return [*(name for name in names if "@" in name), *store.query(sql, [names, version["recorded_at"]])[0].to_pylist()]
 
 
 def _numbered(shown: pa.Table, text: str, reader: list[str], kind: int) -> dict[object, np.ndarray]:

@@ -6,8 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from forecast_assets.evaluation.evaluate import result_tables
-from forecast_assets.evaluation.jackknife import run_starts
-from forecast_assets.evaluation.panel import Answers, Cases, Entrant, Panel
+from forecast_assets.evaluation.panel import Entrant, Panel
+from forecast_assets.evaluation.question_types import BinaryCases, unstored_answers
+from forecast_assets.evaluation.variance import run_starts
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets_tests import archives
 
@@ -18,11 +19,14 @@ def cases_of(outcome, event=None, day=0, **columns):
     defaults |= dict.fromkeys(("horizon_days", "price", "price_age_days", "bid", "ask", "rung"), np.nan)
     defaults |= dict.fromkeys(("flagged", "exclusive", "quotes_odds"), False)
     given = defaults | columns | {"as_of": np.datetime64("2025-03-01", "us") + np.array(day, "timedelta64[D]")}
-    return Cases(
+    price, outcome = np.broadcast_to(given.pop("price"), size).astype(float), np.array(outcome, float)
+    return BinaryCases(
         pa.table(
             {name: np.broadcast_to(values, size).copy() for name, values in given.items()}
             | {
-                "outcome": np.array(outcome, float),
+                "outcome": outcome,
+                "price": pa.array(price, mask=np.isnan(price)),
+                "market_loss": (price - outcome) ** 2,
                 "new_event": run_starts(np.arange(size) if event is None else np.array(event)),
                 "excluded": pa.nulls(size, pa.string()),
             }
@@ -35,7 +39,7 @@ def answers_to(cases, probabilities):
     """NaN is no answer."""
     probabilities = np.array(probabilities, float)
     at = np.flatnonzero(~np.isnan(probabilities))
-    return Answers(cases, at, probabilities[at])
+    return unstored_answers(cases, at, probabilities[at])
 
 
 def entrant_of(cases, name, probabilities, awaiting=False, **about):
@@ -51,4 +55,5 @@ def panel_of(cases, **probabilities):
 
 
 def tables_of(panel, earlier=(), now=0, **settings):
-    return result_tables(panel, EvaluationSettings(**settings), archives.day(now), earlier)
+    earlier = [row | {"question_type": "binary"} for row in earlier]
+    return result_tables([panel], EvaluationSettings(**settings), archives.day(now), earlier)

@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 
 from benchmarks.false_wins import LASTING, many_looks, one_look
 from forecast_assets.evaluation.gap import gap_test
-from forecast_assets.evaluation.lasting_luck import lasting_luck
 from forecast_assets.evaluation.mixed import Sandwich, fit_least_squares
 from forecast_assets.evaluation.paired import DEFAULTS, paired_test, verdict
 from forecast_assets.evaluation.power import noise_of
+from forecast_assets.evaluation.variance import lasting_luck
 from forecast_assets_tests.evaluation.panels import cases_of, panel_of, tables_of
 
 RISING, MIXED, LEVEL = [1, 2, 3, 4, 5, 6, 7, 8], [1, 8, 2, 7, 3, 6, 4, 5], [4.5] * 8
@@ -107,9 +107,7 @@ def test_gaps_and_models_have_it():
 
 def test_a_plan_expects_the_luck_that_the_stored_pair_had():
     def planned(means):
-        return noise_of(differences(means) - 0.045, np.arange(40), WEEK, "").expected_test(
-            np.arange(40), WEEK, DEFAULTS
-        )
+        return noise_of(differences(means) - 0.045, np.arange(40), WEEK).expected_test(np.arange(40), WEEK, DEFAULTS)
 
     assert planned(RISING).detectable > 1.3 * planned(MIXED).detectable
 

@@ -10,8 +10,19 @@ from statsmodels.stats.multitest import multipletests
 
 from benchmarks.false_wins import Scenario, draw, many_looks, one_look
 from forecast_assets.evaluation.gap import gap_test
-from forecast_assets.evaluation.paired import DEFAULTS, holm, long_shot_floor, paired_test, rounded_up, verdict, winner
-from forecast_assets.evaluation.sequential import anytime_p, critical_z, e_value, look_alpha
+from forecast_assets.evaluation.paired import (
+    DEFAULTS,
+    anytime_p,
+    critical_z,
+    e_value,
+    holm,
+    long_shot_floor,
+    look_alpha,
+    paired_test,
+    rounded_up,
+    verdict,
+    winner,
+)
 
 
 def left_out(differences, labels):

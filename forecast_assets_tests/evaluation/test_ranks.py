@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forecast_assets.evaluation import pair_choice
+from forecast_assets.evaluation import comparisons
 from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.paired import DEFAULTS
 from forecast_assets.evaluation.panel import Panel
@@ -131,8 +131,8 @@ def test_no_row_could_be_best_and_is_worse_and_no_interval_leaves_its_range(week
 
 
 def test_a_pair_that_the_screen_passed_over_gets_no_fixed_look_later(monkeypatch):
-    monkeypatch.setattr(pair_choice, "ALL_PAIRS_UP_TO", 4)
-    monkeypatch.setattr(pair_choice, "LEADERS", 3)
+    monkeypatch.setattr(comparisons, "ALL_PAIRS_UP_TO", 4)
+    monkeypatch.setattr(comparisons, "LEADERS", 3)
     world = World()
     panel = Panel(world.cases, [*world.baselines, *(world.forecaster(f"x{n}", 0.3, role="entrant") for n in range(9))])
     earlier = [row | {"looks": 5} for row in tables_of(panel)["comparisons_by_kind"] if row["a"] == "coin"]
@@ -209,8 +209,8 @@ def test_a_large_group_tests_few_pairs_and_reaches_the_same_standings(monkeypatc
     crowd = [world.forecaster(f"x{n:02}", 0.2 + n / 200, world.random.random(SIZE) < 0.7, "entrant") for n in range(30)]
     own = [world.forecaster("a", 0.4), world.forecaster("b", 0.5)]
     whole = world.tables(*own, *crowd)
-    monkeypatch.setattr(pair_choice, "ALL_PAIRS_UP_TO", 10)
-    monkeypatch.setattr(pair_choice, "LEADERS", 3)
+    monkeypatch.setattr(comparisons, "ALL_PAIRS_UP_TO", 10)
+    monkeypatch.setattr(comparisons, "LEADERS", 3)
     pruned = world.tables(*own, *crowd)
     assert [(row["forecaster"], row["could_be_best"]) for row in pruned["standings"]] == [
         (row["forecaster"], row["could_be_best"]) for row in whole["standings"]

@@ -5,8 +5,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from forecast_assets.evaluation import scoring
+from forecast_assets.evaluation.calibration import calibration, reliability_bins
+from forecast_assets.evaluation.difficulty import places
+from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.evaluation.paired import DEFAULTS
-from forecast_assets.evaluation.siblings import incoherence
+from forecast_assets.evaluation.scoring import incoherence
+from forecast_assets.home import Home
+from forecast_assets_tests.archives import add_forecasts, add_questions, question
 from forecast_assets_tests.evaluation.panels import answers_to, cases_of, panel_of, tables_of
 
 NAN = np.nan
@@ -31,31 +36,34 @@ def test_agrees_with_arena_evaluation():
     theirs = arena.evaluate_cells(cells).score_for("me")
     answers = answers_to(cases_of(y, event, price=m), p)
     skill = scoring.summary(answers, DEFAULTS)
-    assert scoring.summary(answers, DEFAULTS)["brier"] == pytest.approx(theirs.brier)
+    assert scoring.summary(answers, DEFAULTS)["loss"] == pytest.approx(theirs.brier)
     assert skill["skill"] == pytest.approx(theirs.skill)
     assert skill["skill_high"] - skill["skill"] == pytest.approx(1.984217 * theirs.skill_se)
-    assert scoring.calibration(p, y)["ece"] == pytest.approx(theirs.ece)
-    assert [row["n"] for row in scoring.reliability_bins(p, y)] == [b.count for b in theirs.reliability]
+    assert calibration(p, y)["ece"] == pytest.approx(theirs.ece)
+    assert [row["n"] for row in reliability_bins(p, y)] == [b.count for b in theirs.reliability]
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.sampled_from([0.0, 1.0])), min_size=1, max_size=60))
 def test_murphys_terms_give_the_brier_exactly(rows):
     p, y = map(np.array, zip(*rows, strict=True))
-    terms = {name.removeprefix("murphy_"): value for name, value in scoring.calibration(p, y).items()}
+    terms = {name.removeprefix("murphy_"): value for name, value in calibration(p, y).items()}
     total = terms["reliability"] - terms["resolution"] + terms["uncertainty"] + terms["wbv"] - terms["wbc"]
     assert total == pytest.approx(np.mean((p - y) ** 2), abs=1e-12)
 
 
 def test_bins_are_closed_on_the_left_and_hold_one_in_the_last():
     p = np.array([0, 0.0999, 0.1, 0.7 - 0.4, 1])
-    assert [(row["bin"], row["n"]) for row in scoring.reliability_bins(p, p * 0)] == [(0, 2), (1, 1), (3, 1), (9, 1)]
+    assert [(row["bin"], row["n"]) for row in reliability_bins(p, p * 0)] == [(0, 2), (1, 1), (3, 1), (9, 1)]
 
 
-def test_certainty_has_a_finite_log_score_and_one_class_has_no_balance():
-    answers = answers_to(cases_of([1, 1]), [0, 1])
-    assert scoring.summary(answers, DEFAULTS)["log_score"] == pytest.approx(-np.log([0.001, 0.999]).mean())
-    assert scoring.reweighted_briers(answers)["balanced_brier"] is None
-    assert scoring.reweighted_briers(answers_to(cases_of([1, 0, 0, 0]), [0] * 4))["balanced_brier"] == 0.5
+def test_certainty_has_a_finite_log_score_and_one_class_has_no_balance(tmp_path):
+    home = Home(tmp_path)
+    wrong, right = add_questions(home, [question("a", outcome=1), question("b", outcome=1)])
+    add_forecasts(home, "sure", {wrong: 0.0, right: 1.0})
+    (row,) = evaluate(home)["leaderboard"]
+    assert row["log_score"] == pytest.approx(-np.log([0.001, 0.999]).mean())
+    assert row["balanced_brier"] is None
+    assert scoring.balanced_brier(answers_to(cases_of([1, 0, 0, 0]), [0] * 4)) == 0.5
 
 
 def test_skill_is_also_given_without_flagged_prices_and_quoted_odds():
@@ -74,7 +82,7 @@ def test_skill_is_also_given_without_flagged_prices_and_quoted_odds():
 
 
 def test_equal_scores_share_a_place():
-    assert scoring.places({"a": 0.1 + 0.2, "b": 0.3, "c": 0.1}) == {"a": 1, "b": 1, "c": 3}
+    assert places({"a": 0.1 + 0.2, "b": 0.3, "c": 0.1}) == {"a": 1, "b": 1, "c": 3}
 
 
 def test_a_perfect_market_leaves_no_ratio():

@@ -1,4 +1,9 @@
+from hashlib import md5
+from types import SimpleNamespace
+
+import duckdb
 import numpy as np
+import pyarrow as pa
 import pytest
 import scoringrules
 from hypothesis import given
@@ -6,9 +11,10 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from forecast_assets.evaluation.paired import long_shot_floor
-from forecast_assets.evaluation.typed import scores
+from forecast_assets.evaluation.question_types import ChoiceCases, NumericCases
 from forecast_assets.questions.answers import QUANTILES, checked_answer
 from forecast_assets.questions.distributions import GRID, uniform_cdf
+from forecast_assets.store.views.scores import CHOICE, NUMERIC
 from forecast_assets_tests.typed_archives import numeric
 
 # One position for each outcome that a CDF tells apart: below the range, each bin, and above.
@@ -16,27 +22,36 @@ OUTCOMES = np.concatenate([[-0.5], GRID[1:] - 0.0025, [1.5]])
 SEEDS = st.integers(0, 2**32)
 
 
+def scored(scoring, loss, **columns):
+    rows = duckdb.from_arrow(pa.table(columns)).select(f"{scoring.loss} AS {loss}, {scoring.select_others}")
+    return SimpleNamespace(**{name: values.to_numpy() for name, values in rows.df().items()})
+
+
 def of_choice(probabilities, winners):
-    rows = np.tile(probabilities, (len(winners), 1))
-    return scores.choice_scores(rows, np.array(winners), np.full(len(rows), len(probabilities)))
+    options, n = [str(place) for place in range(len(probabilities))], len(winners)
+    given = {"probabilities": [list(probabilities)] * n, "options": [options] * n}
+    return scored(CHOICE, "brier", **given, outcome_option=[options[winner] for winner in winners])
 
 
-def of_number(cdf, positions, open_bounds=2, draw=0.5):
+def of_number(cdf, positions, is_open=True):
     n = len(positions)
-    return scores.numeric_scores(np.tile(cdf, (n, 1)), np.array(positions), np.full(n, open_bounds), np.full(n, draw))
+    case = {"case_id": ["a case"] * n, "open_lower": [is_open] * n, "open_upper": [is_open] * n}
+    return scored(NUMERIC, "crps", **case, cdf=[np.array(cdf)] * n, position=np.array(positions, float))
 
 
 def test_the_check_values():
-    assert [value[0] for value in of_choice([0.5, 0.3, 0.2], [1])] == pytest.approx([0.39, 1.2040, -9.590], abs=5e-4)
-    found = of_number(GRID**2, [0.7525], open_bounds=0)
+    assert [value[0] for value in vars(of_choice([0.5, 0.3, 0.2], [1])).values()] == pytest.approx(
+        [0.39, 1.2040, -9.590], abs=5e-4
+    )
+    found = of_number(GRID**2, [0.7525], is_open=False)
     assert (found.crps.round(6), found.baseline_score.round(3), found.pit.round(5)) == (0.064579, 20.440, 0.56626)
 
 
 def test_two_options_score_as_a_binary_question():
     assert of_choice([0.3, 0.7], [0, 1]).brier == pytest.approx([0.49, 0.09])
     a, b, market = np.array([0.02, 0.6, 0.5]), np.array([0.1, 0.3, 0.9]), np.arange(3)
-    gaps = scores.choice_gaps(np.column_stack([a, 1 - a]), np.column_stack([b, 1 - b]))
-    assert scores.market_variance(*gaps, market) / 9 == pytest.approx(long_shot_floor(a, b))
+    variance = ChoiceCases.gap_variance(np.column_stack([a, 1 - a]), np.column_stack([b, 1 - b]), market)
+    assert variance / 9 == pytest.approx(long_shot_floor(a, b))
 
 
 @given(SEEDS, st.integers(2, 12), st.sampled_from([1, 0.1, 0.001]))
@@ -76,10 +91,11 @@ def test_seven_quantiles_cost_an_honest_forecast_almost_nothing():
 
 
 def test_outcomes_on_and_beyond_the_bounds():
-    found = of_number(uniform_cdf(True, True), [-1, 0, 0.35000000000000003, 1, 2], draw=0.2)
+    found = of_number(uniform_cdf(True, True), [-1, 0, 0.35000000000000003, 1, 2])
+    draw = int.from_bytes(md5(b"a case").digest()[8:], "little") / 2**64
     assert found.baseline_score == pytest.approx(0, abs=1e-9)
-    assert found.pit == pytest.approx([0.01, 0.05, 0.365, 0.95, 0.96])
-    assert np.isnan(of_number(GRID, [2], open_bounds=0).baseline_score[0])
+    assert found.pit == pytest.approx([0.05 * draw, 0.05, 0.365, 0.95, 0.95 + 0.05 * draw])
+    assert np.isnan(of_number(GRID, [2], is_open=False).baseline_score[0])
 
 
 def test_the_floor_is_the_variance_of_a_markets_summed_difference():
@@ -87,5 +103,5 @@ def test_the_floor_is_the_variance_of_a_markets_summed_difference():
     chances = np.diff((a[0] + b[0]) / 2, prepend=0, append=1)
     difference = of_number(a[0], OUTCOMES).crps - of_number(b[0], OUTCOMES).crps
     variance = chances @ difference**2 - (chances @ difference) ** 2
-    assert scores.market_variance(*scores.numeric_gaps(a, b), np.array([0, 1])) == pytest.approx(2 * variance)
-    assert scores.market_variance(*scores.numeric_gaps(a, b), np.array([0, 0])) == pytest.approx(4 * variance)
+    assert NumericCases.gap_variance(a, b, np.array([0, 1])) == pytest.approx(2 * variance)
+    assert NumericCases.gap_variance(a, b, np.array([0, 0])) == pytest.approx(4 * variance)

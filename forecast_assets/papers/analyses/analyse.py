@@ -151,8 +151,8 @@ def analyse(home: Home) -> dict[str, int]:
 
 def _computed(home: Home, studied: dict[PaperAnalyses, list[Setup]]) -> Results:
     results: Results = {table: [] for paper in studied for table in tables.BY_PAPER[paper.name]}
-    if about := [setup.about for setups in studied.values() for setup in setups]:
-        panel = read_panel(home, about, CASE_COLUMNS)
+    if versions := {setup.name: setup.about for setups in studied.values() for setup in setups}:
+        panel = read_panel(home, versions, extra=CASE_COLUMNS)
         for paper, setups in studied.items():
             if setups:
                 results |= paper.analyse(Study(home, panel, (setup.name for setup in setups)))

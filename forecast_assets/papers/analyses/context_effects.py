@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from forecast_assets.evaluation.scoring import mean
+from forecast_assets.evaluation.variance import mean
 from forecast_assets.papers.analyses.findings import against_market, by_domain, compared, corrected, untested
 from forecast_assets.papers.analyses.snapshots import GRANULARITY, snapshots_shown
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped
@@ -28,7 +28,7 @@ def ensemble_domains(study: Study) -> list[Row]:
         if other and snapshots_shown(other):
             for finding, at in by_domain(study, subject, other):
                 priced = at[study.cases.priced[at]]
-                market = mean(study.cases.market_brier[at]) if len(priced) == len(at) else None
+                market = mean(study.cases.market_loss[at]) if len(priced) == len(at) else None
                 reason = finding.row["reason"] or ("not every case has a price" if market is None else None)
                 findings.append(finding.labelled(**_labels(subject, other), market_brier=market, reason=reason))
     return corrected(findings, study.settings)

@@ -7,11 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import stdtr
 
-from forecast_assets.evaluation.comparisons import pairs
-from forecast_assets.evaluation.leaderboard import too_many_failures
 from forecast_assets.evaluation.mixed import Effect
 from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, holm, verdict
-from forecast_assets.evaluation.panel import Answers
+from forecast_assets.evaluation.pairs import Pair
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, shared
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
@@ -34,7 +32,7 @@ class Finding:
 
 def compared(one: StudiedForecaster, other: StudiedForecaster, settings: EvaluationSettings) -> Finding:
     """The paired test of two forecasters, on the cases that both answered."""
-    pair = next(pairs([one.entrant, other.entrant], settings), None)
+    pair = Pair.of(one.entrant, other.entrant, one.answers, other.answers, settings)
     if pair is None:
         return untested(one, other.name, "no shared cases")
     test = pair.test
@@ -43,14 +41,14 @@ def compared(one: StudiedForecaster, other: StudiedForecaster, settings: Evaluat
         "against": other.name,
         **{name: getattr(test, name) for name in ("n", "events", "difference", "cohens_d", *_CLUSTERED)},
         **time_columns(test),
-        "brier": pair.brier_a,
-        "against_brier": pair.brier_b,
+        "brier": pair.loss_a,
+        "against_brier": pair.loss_b,
         "reason": test.untestable,
     }
     if test.cohens_d is not None:
         row["paper_p_value"] = 2 * float(stdtr(test.n - 1, -abs(test.cohens_d) * math.sqrt(test.n)))
-    if pair.brier_b and pair.brier_b > NEGLIGIBLE:
-        row["improvement"] = -(test.difference or 0) / pair.brier_b
+    if pair.loss_b and pair.loss_b > NEGLIGIBLE:
+        row["improvement"] = -(test.difference or 0) / pair.loss_b
     else:
         row["reason"] = test.untestable or f"{other.name} scores 0, so there is no relative improvement"
     return Finding(row, test, (one.name, other.name), caveats([one, other], pair.caveat))
@@ -61,7 +59,7 @@ def against_market(one: StudiedForecaster, settings: EvaluationSettings) -> Find
     cases = one.answers.cases
     at = one.answers.where(cases.priced).at
     about = one.about | {"forecaster": "market", "kind": "market", "released": None}
-    market = replace(one.entrant, about=about, scored=Answers(cases, at, cases.price[at]), failed=0)
+    market = replace(one.entrant, about=about, scored=cases.market_answers(at), failed=0)
     return compared(one, StudiedForecaster(about, market), settings)
 
 
@@ -85,7 +83,7 @@ def caveats(subjects: Sequence[StudiedForecaster], *others: str | None) -> str |
 
 def doubts(subjects: Sequence[StudiedForecaster], settings: EvaluationSettings) -> list[str]:
     """What qualifies a model that was fitted to the subjects' answers."""
-    return [f"{subject.name} {why}" for subject in subjects if (why := too_many_failures(subject.entrant, settings))]
+    return [f"{subject.name} {why}" for subject in subjects if (why := subject.entrant.too_many_failures(settings))]
 
 
 def time_columns(test: PairedTest | None) -> Row:

@@ -7,9 +7,10 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from forecast_assets.evaluation.calibration import calibration, reliability_bins
 from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_mixed
-from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import calibration, mean, reliability_bins
+from forecast_assets.evaluation.question_types import Answers, unstored_answers
+from forecast_assets.evaluation.variance import mean
 from forecast_assets.papers.analyses.findings import Finding, caveats, compared, corrected, doubts, effect_row
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, shared, size_of
 from forecast_assets.store.schema import Row
@@ -167,6 +168,10 @@ def _peers(study: Study, learner: StudiedForecaster) -> list[StudiedForecaster]:
     ]
 
 
+def _measured(answers: Answers, measure: str) -> np.ndarray:
+    return answers.loss if measure == "brier" else answers.probability
+
+
 def _effects(study: Study, tested: dict[int, StudiedForecaster], measure: str) -> dict[int, Effect]:
     """Each later version against version 0, in measure ~ C(version) + (1 | market)."""
     later = [number for number in tested if number]
@@ -176,7 +181,7 @@ def _effects(study: Study, tested: dict[int, StudiedForecaster], measure: str) -
         return {}
     at = np.concatenate([subject.answers.at for subject in tested.values()])
     version = np.repeat(list(tested), [len(subject.answers) for subject in tested.values()])
-    values = np.concatenate([getattr(subject.answers, measure) for subject in tested.values()])
+    values = np.concatenate([_measured(subject.answers, measure) for subject in tested.values()])
     terms = {"intercept": np.ones(len(at))} | {str(number): version == number for number in later}
     try:
         fit = fit_mixed(values, terms, study.cases.market[at])
@@ -199,7 +204,7 @@ def _versions(study: Study, lineage: Lineage, measure: str) -> Iterator[Finding]
         if subject is None:
             row |= {"n": 0, "events": 0} | effect_row(Effect(reason="this prompt has not been tested on its own"))
         else:
-            row |= size_of(subject.answers) | {"mean": mean(getattr(subject.answers, measure))}
+            row |= size_of(subject.answers) | {"mean": mean(_measured(subject.answers, measure))}
             row |= effect_row(effects.get(number) or Effect(reason="the other versions are compared with this one"))
         yield Finding(lineage.labels | row)
 
@@ -213,7 +218,7 @@ def _final(study: Study, lineage: Lineage) -> Finding:
     at = shared(lineage.tested[0], lineage.tested[last])
     initial, final = lineage.tested[0].on(at), lineage.tested[last].on(at)
     effect = _effects(study, {0: initial, last: final}, "brier")[last]
-    row = {"final_number": last, "initial_brier": mean(initial.answers.brier), "final_brier": mean(final.answers.brier)}
+    row = {"final_number": last, "initial_brier": mean(initial.answers.loss), "final_brier": mean(final.answers.loss)}
     blind = "it learned from a split that ignores time" if lineage.labels["time_blind"] else None
     caveat = caveats([initial, final], *doubts([initial, final], study.settings), blind)
     return Finding(lineage.labels | size_of(final.answers) | row | effect_row(effect), effect.clustered, sides, caveat)
@@ -224,5 +229,5 @@ def _over_versions(lineage: Lineage) -> StudiedForecaster:
     versions = list(lineage.tested.values())
     at = shared(*versions)
     cases = lineage.learner.answers.cases
-    brier = np.mean([version.on(at).answers.brier for version in versions], axis=0)
-    return lineage.learner.with_answers(Answers(cases, at, np.abs(cases.outcome[at] - np.sqrt(brier))))
+    brier = np.mean([version.on(at).answers.loss for version in versions], axis=0)
+    return lineage.learner.with_answers(unstored_answers(cases, at, np.abs(cases.outcome[at] - np.sqrt(brier))))

@@ -6,7 +6,7 @@ import numpy as np
 
 from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_least_squares
 from forecast_assets.evaluation.pairs import paired_answers
-from forecast_assets.evaluation.panel import Answers
+from forecast_assets.evaluation.question_types import Answers, unstored_answers
 from forecast_assets.papers.analyses.findings import Finding, corrected, effect_row, time_columns
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, size_of
 from forecast_assets.store.schema import Row
@@ -25,7 +25,7 @@ def rounds(study: Study) -> tuple[list[Row], list[Row]]:
         if after := _answers_by_round(study, subject):
             labels = {"forecaster": subject.name, "model": subject.model, **size_of(after[0])}
             scores += [labels | row for row in _scores(study, after)]
-            plateau = _plateau([float(answers.brier.mean()) for answers in after], study.settings.target_effect)
+            plateau = _plateau([float(answers.loss.mean()) for answers in after], study.settings.target_effect)
             last = len(after) - 1
             trends += [
                 Finding(labels | plateau | {"first_round": first, "last_round": last} | _trend(study, after[first:]))
@@ -43,7 +43,7 @@ def _answers_by_round(study: Study, subject: StudiedForecaster) -> list[Answers]
     if length < 2 or not whole:
         return []
     at = np.array([row["place"] for row in whole])
-    return [Answers(study.cases, at, column) for column in np.array([row["probabilities"] for row in whole]).T]
+    return [unstored_answers(study.cases, at, column) for column in np.array([row["probabilities"] for row in whole]).T]
 
 
 def _scores(study: Study, after: list[Answers]) -> Iterator[Row]:
@@ -51,7 +51,7 @@ def _scores(study: Study, after: list[Answers]) -> Iterator[Row]:
         test = paired_answers(answers, after[0], study.settings)
         yield {
             "round": number,
-            "brier": float(answers.brier.mean()),
+            "brier": float(answers.loss.mean()),
             "confidence": float(np.abs(answers.probability - 0.5).mean()),
             "change": test.difference,
             "low": test.low,
@@ -67,7 +67,7 @@ def _trend(study: Study, after: list[Answers]) -> Row:
     at = np.tile(after[0].at, len(after))
     terms = {"intercept": np.ones(len(at)), "round": np.repeat(np.arange(len(after)), len(after[0]))}
     try:
-        fit = fit_least_squares(np.concatenate([answers.brier for answers in after]), terms)
+        fit = fit_least_squares(np.concatenate([answers.loss for answers in after]), terms)
     except Unestimable as error:
         return effect_row(Effect(reason=str(error)))
     return effect_row(study.sandwich(fit, after).effect({"round": 1}))

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forecast_assets.evaluation.panel import Answers
-from forecast_assets.evaluation.scoring import calibration
+from forecast_assets.evaluation.calibration import calibration
+from forecast_assets.evaluation.question_types import Answers, unstored_answers
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, size_of
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.hashing import digest
@@ -39,7 +39,7 @@ def shrunk(study: Study, subject: StudiedForecaster, split: str) -> Shrunk:
         reason = f"too little data: {lack} {MIN_TRAINING_EVENTS} settled events to fit on"
         return Shrunk(subject.with_answers(answers[tested]), {"train_n": 0, "n": 0, "events": 0, "reason": reason})
 
-    result = Answers(study.cases, answers.at, probability)[tested]
+    result = unstored_answers(study.cases, answers.at, probability)[tested]
     order = np.argsort(known_from, kind="stable")
     base_rate = np.cumsum(answers.outcome[order])[known[tested] - 1] / known[tested]
     trained_on = learnable_at[order[: known.max()]]
@@ -47,8 +47,8 @@ def shrunk(study: Study, subject: StudiedForecaster, split: str) -> Shrunk:
         "weight": float(weight[known.argmax()]),
         "train_n": len(trained_on),
         "learned_from": np.nanmax(trained_on).item(),
-        "brier": float(answers[tested].brier.mean()),
-        "shrunk_brier": float(result.brier.mean()),
+        "brier": float(answers[tested].loss.mean()),
+        "shrunk_brier": float(result.loss.mean()),
         "base_rate_brier": float(np.square(base_rate - result.outcome).mean()),
         "shrunk_resolution": calibration(result.probability, result.outcome)["murphy_resolution"],
     }

@@ -96,7 +96,7 @@ class _Model:
         self.sandwich: Sandwich | None = None
         self.failure: str | None = None
         try:
-            fit = fit_mixed(np.concatenate([cell.answers.brier for cell in cells]), terms, study.cases.market[self.at])
+            fit = fit_mixed(np.concatenate([cell.answers.loss for cell in cells]), terms, study.cases.market[self.at])
             self.sandwich = study.sandwich(fit, [cell.answers for cell in cells])
         except Unestimable as error:
             self.failure = str(error)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from forecast_assets.evaluation.mixed import Effect, OutcomeRisk, Sandwich, Unestimable, fit_least_squares, fit_mixed
-from forecast_assets.evaluation.panel import Answers
+from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.papers.analyses.findings import Finding, caveats, corrected, doubts, effect_row
 from forecast_assets.papers.analyses.snapshots import GRANULARITY
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared, size_of
@@ -26,7 +26,7 @@ def staleness(study: Study) -> tuple[list[Row], list[Row]]:
         if len(subject.answers):
             labels = {"forecaster": subject.name, "model": subject.model, "context": subject.context}
             risk = OutcomeRisk.of_brier(subject.answers.probability, study.cases.market[subject.answers.at])
-            line = _Line(study, subject.answers, subject.answers.brier, risk)
+            line = _Line(study, subject.answers, subject.answers.loss, risk)
             findings.append(_trend(study, subject, line).labelled(**labels))
             points += [labels | point for point in line.points()]
     return corrected(findings, study.settings), points
@@ -56,7 +56,7 @@ def _model_by_context(study: Study, cells: list[StudiedForecaster]) -> Iterator[
     sandwich, failure = None, "no case was answered by both models, with context and without"
     if len(at):
         try:
-            brier = np.concatenate([cell.answers.brier for cell in cells])
+            brier = np.concatenate([cell.answers.loss for cell in cells])
             fit = fit_mixed(brier, terms, study.cases.market[np.tile(at, 4)])
             sandwich = study.sandwich(fit, [cell.answers for cell in cells])
         except Unestimable as error:
@@ -80,7 +80,7 @@ def _trend(study: Study, subject: StudiedForecaster, line: "_Line") -> Finding:
     priced = subject.answers.where(study.cases.priced)
     price, said = study.cases.price[priced.at], priced.probability
     risk = OutcomeRisk(2 * (said - price), (said + price) / 2, study.cases.market[priced.at])
-    skill = _Line(study, priced, study.cases.market_brier[priced.at] - priced.brier, risk).slope()
+    skill = _Line(study, priced, study.cases.market_loss[priced.at] - priced.loss, risk).slope()
     row |= {"skill_slope": skill.estimate, "skill_p_value": skill.clustered and skill.clustered.p_value}
     if skill.reason and not row["reason"]:
         row["reason"] = f"skill on priced cases: {skill.reason}"

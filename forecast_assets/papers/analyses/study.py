@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.evaluation.mixed import Fit, OutcomeRisk, Sandwich
-from forecast_assets.evaluation.panel import Answers, Entrant, Panel
+from forecast_assets.evaluation.panel import Entrant, Panel
+from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
 

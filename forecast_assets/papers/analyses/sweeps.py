@@ -57,5 +57,5 @@ def _tuned(study: Study, sweep: Sequence[StudiedForecaster]) -> tuple[str | None
     later, earlier = at[begins[event] >= cut], at[study.column("learnable_at", at) < cut]
     if not len(earlier):
         return None, {}
-    best = min(sweep, key=lambda subject: subject.on(earlier).answers.brier.mean())
-    return best.name, {subject.name: float(subject.on(later).answers.brier.mean()) for subject in sweep}
+    best = min(sweep, key=lambda subject: subject.on(earlier).answers.loss.mean())
+    return best.name, {subject.name: float(subject.on(later).answers.loss.mean()) for subject in sweep}

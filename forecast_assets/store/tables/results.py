@@ -1,7 +1,26 @@
-"""What an evaluation publishes. Every mean weighs cases equally unless its comment says otherwise."""
+"""What an evaluation publishes. Every mean weighs cases equally unless its comment says otherwise.
 
-from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TIME, Column, Result
+A result is computed in one shape for every type of question, with a column `loss`. The types are stored apart, so that
+no query of `leaderboard` or `slices` averages Brier scores with CRPS. `PER_TYPE` says which table holds which.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TIME, Column, Result, Row
 from forecast_assets.store.tables.common import FORECASTER, VERSION
+
+# The stored columns that name a loss by its score, and what each is called where the types are together.
+LOSS_COLUMNS = {
+    "brier": "loss",
+    "crps": "loss",
+    "market_brier": "market_loss",
+    "market_crps": "market_loss",
+    "event_brier": "event_loss",
+    "event_crps": "event_loss",
+    "brier_a": "loss_a",
+    "brier_b": "loss_b",
+}
 
 
 def _figure(name: str, doc: str) -> Column:
@@ -233,4 +252,153 @@ FUNNEL = Result(
     ),
 )
 
-RESULTS = (LEADERBOARD, STANDINGS, COMPARISONS, COMPARISONS_BY_KIND, ADJUSTED_SCORES, SLICES, RELIABILITY, FUNNEL)
+
+def _as_for_binary(*names: str) -> tuple[Column, ...]:
+    columns = {column.name: column for column in LEADERBOARD.columns}
+    return tuple(columns[name] for name in names)
+
+
+_BASELINE_SCORE = _figure("baseline_score", "Mean of Metaculus' baseline score. Higher is better. Never ranked by.")
+_CROWD_SKILL = (
+    Column("priced_n", INT, "Scored cases that have a crowd forecast."),
+    _figure("skill", "The crowd's loss minus the forecaster's, on those cases. Positive beats the crowd."),
+    *_as_for_binary("skill_low", "skill_high", "priced_events", "priced_dates", "price_age_days"),
+)
+_MORE_CROWD_SKILL = (
+    _figure("skill_ratio", "1 - the forecaster's loss / the crowd's, on the cases that have a crowd forecast."),
+    _CLUSTERED_BY,
+    _optional("sound_n", INT, "Cases with a crowd forecast that is not flagged as doubtful."),
+    *_as_for_binary("sound_skill"),
+)
+_ABOUT_FORECASTER = _as_for_binary(
+    *("failed", "cost_usd", "unranked", "early", "include_early", "before_release", "overdue", "verified", "model"),
+    *("strategy", "version", "rank_group", "case_kind", "could_be_best", "role", "dates", "unproven_documents"),
+    *("unfinished", "starts_at"),
+)
+
+CHOICE_LEADERBOARD = Result(
+    "choice_leaderboard",
+    doc="A forecaster's current version on multiple-choice questions, ranked as in leaderboard. coin is uniform.",
+    key=("forecaster",),
+    columns=(
+        *_as_for_binary("rank", "forecaster", "n", "events"),
+        _figure("brier", "Mean Brier score over those cases, from 0 to 1. Not comparable between different cases."),
+        _figure("log_score", "Mean log score over those cases."),
+        _BASELINE_SCORE,
+        *_CROWD_SKILL,
+        *_as_for_binary("market_verdict"),
+        _figure("market_brier", "The crowd's mean Brier score on the cases that have a crowd forecast."),
+        _figure("ece", "Expected calibration error over all options, in ten bins of equal width."),
+        *_ABOUT_FORECASTER,
+        *_MORE_CROWD_SKILL,
+        *_as_for_binary("event_brier"),
+    ),
+)
+
+NUMERIC_LEADERBOARD = Result(
+    "numeric_leaderboard",
+    doc="A forecaster's current version on numeric and date questions, ranked as in leaderboard. coin is uniform.",
+    key=("forecaster",),
+    columns=(
+        *_as_for_binary("rank", "forecaster", "n", "events"),
+        _figure("crps", "Mean CRPS over those cases, from 0 to 1. Not comparable between different cases."),
+        replace(_BASELINE_SCORE, doc=f"{_BASELINE_SCORE.doc} Null if some outcome got no chance."),
+        *_CROWD_SKILL,
+        *_as_for_binary("market_verdict"),
+        _figure("market_crps", "The crowd's mean CRPS on the cases that have a crowd forecast."),
+        _figure("coverage", "The share of outcomes between its 0.1 and 0.9 quantiles. 0.8 is calibrated."),
+        _figure("coverage_low", "The lower end of its interval, which allows for events and weeks."),
+        _figure("coverage_high", "The upper end of that interval."),
+        _figure("coverage_p", "The two-sided p-value of coverage against 0.8, for one look."),
+        Column("coverage_verdict", TEXT, "too narrow, too wide or undecided.", nullable=True),
+        *_ABOUT_FORECASTER,
+        *_MORE_CROWD_SKILL,
+        _figure("event_crps", "CRPS averaged within each event, then across events."),
+    ),
+)
+
+_TYPE = Column("question_type", TEXT, "choice, or numeric for numbers and dates.", choices=("choice", "numeric"))
+_BRIER_OR_CRPS = "Wherever a column says Brier, numeric questions have the CRPS."
+
+
+def _typed(table: Result, name: str, doc: str) -> Result:
+    return replace(table, name=name, doc=doc, key=(_TYPE.name, *table.key), columns=(_TYPE, *table.columns))
+
+
+TYPED_STANDINGS = _typed(STANDINGS, "typed_standings", f"As standings, within one type of question. {_BRIER_OR_CRPS}")
+TYPED_COMPARISONS = _typed(
+    COMPARISONS_BY_KIND, "typed_comparisons", f"As comparisons_by_kind, within one type of question. {_BRIER_OR_CRPS}"
+)
+TYPED_FUNNEL = _typed(FUNNEL, "typed_funnel", "As funnel, for the cases of one type of question.")
+
+TYPED_SLICES = Result(
+    "typed_slices",
+    doc="As slices, for choice, numeric and date questions. For exploring: no correction for the many looks is made.",
+    key=(_TYPE.name, *SLICES.key),
+    columns=(
+        _TYPE,
+        FORECASTER,
+        Column("dimension", TEXT, "Those of slices, and options (how many a choice has) or type (number or date)."),
+        *SLICES.columns[2:4],
+        *_as_for_binary("n", "events"),
+        _figure("loss", "Mean Brier score of choices, or mean CRPS. Not comparable between different cases."),
+        _figure("log_score", "Mean log score of choices."),
+        _BASELINE_SCORE,
+        *_CROWD_SKILL,
+        _figure("market_loss", "The crowd's mean loss on the cases that have a crowd forecast."),
+        *_MORE_CROWD_SKILL,
+    ),
+)
+
+CHOICE_RELIABILITY = Result(
+    "choice_reliability",
+    doc="One occupied bin of a forecaster's reliability curve, over every option of its scored choice cases.",
+    key=("forecaster", "bin"),
+    columns=(
+        *RELIABILITY.columns[:2],
+        Column("n", INT, "Options in the bin."),
+        Column("mean_probability", FLOAT, "Their mean probability."),
+        Column("yes_rate", FLOAT, "The share of them that came true."),
+    ),
+)
+
+PIT_HISTOGRAM = Result(
+    "pit_histogram",
+    doc="One bin of a forecaster's PIT values on numeric and date cases. A calibrated forecaster has a tenth in each.",
+    key=("forecaster", "bin"),
+    columns=(
+        FORECASTER,
+        Column("bin", INT, "0 to 9. Bin k holds PIT values from k/10 up to (k+1)/10, and 1 is in the last."),
+        Column("n", INT, "Scored cases in the bin."),
+        Column("share", FLOAT, "Their share of the forecaster's scored cases."),
+    ),
+)
+
+LEADERBOARDS = {"binary": LEADERBOARD, "choice": CHOICE_LEADERBOARD, "numeric": NUMERIC_LEADERBOARD}
+# Each result that every type has, and the table in which each type stores it.
+PER_TYPE = {
+    "leaderboards": LEADERBOARDS,
+    "standings": {"binary": STANDINGS, "choice": TYPED_STANDINGS, "numeric": TYPED_STANDINGS},
+    "comparisons": {"binary": COMPARISONS_BY_KIND, "choice": TYPED_COMPARISONS, "numeric": TYPED_COMPARISONS},
+    "slices": {"binary": SLICES, "choice": TYPED_SLICES, "numeric": TYPED_SLICES},
+    "reliability": {"binary": RELIABILITY, "choice": CHOICE_RELIABILITY, "numeric": PIT_HISTOGRAM},
+    "funnels": {"binary": FUNNEL, "choice": TYPED_FUNNEL, "numeric": TYPED_FUNNEL},
+}
+# The leaderboards come first.
+RESULTS = (
+    *dict.fromkeys(table for tables in PER_TYPE.values() for table in tables.values()),
+    COMPARISONS,
+    ADJUSTED_SCORES,
+)
+RESULT_ASSETS = (
+    *(LEADERBOARD, STANDINGS, COMPARISONS, COMPARISONS_BY_KIND, ADJUSTED_SCORES, SLICES, RELIABILITY, FUNNEL),
+    *(CHOICE_LEADERBOARD, NUMERIC_LEADERBOARD),
+)
+
+
+def as_stored(table: Result, question_type: str, rows: Sequence[Row]) -> list[Row]:
+    """Rows that were computed for one type of question, under the table's names for their columns."""
+    names = [column.name for column in table.columns]
+    stored_name = {LOSS_COLUMNS[name]: name for name in names if name in LOSS_COLUMNS}
+    label = {_TYPE.name: question_type} if _TYPE.name in names else {}
+    return [label | {stored_name.get(name, name): value for name, value in row.items()} for row in rows]

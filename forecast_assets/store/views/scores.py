@@ -1,9 +1,12 @@
-"""Where answers meet outcomes: exclusions, and the scores of binary questions. No forecaster reads these."""
+"""Where answers meet outcomes: the definition of each score, and the exclusions. No forecaster reads these."""
 
+from typing import NamedTuple
+
+from forecast_assets.questions.numeric_range import BINS, TAIL
 from forecast_assets.store.schema import View
 from forecast_assets.store.tables.cases import CASES
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS
-from forecast_assets.store.views.outcomes import CASE_OUTCOMES
+from forecast_assets.store.views.outcomes import CASE_OUTCOMES, TYPED_OUTCOMES
 
 LOG_SCORE_CLIP = 0.001
 # Whether the case `c` has changed since the answer `f`. An import has no input_hash, but has an answer_form.
@@ -15,6 +18,80 @@ NOT_LIVE = f"(f.live_only IS true AND NOT {LIVE})"
 IN_TIME = f"({LIVE} OR f.live_only IS NOT true AND coalesce(c.as_of >= who.starts_at, true))"
 BEFORE_RELEASE = f"coalesce(c.as_of < who.released, false) AND NOT {LIVE}"
 _LIVE_DOC = "True if `forecast predict` stored it within 24 hours of as_of, and before the outcome could be known."
+
+
+class Scoring(NamedTuple):
+    """How one type of question is scored, as SQL over a row that joins an answer to its case's outcome.
+
+    The views and the evaluation both select these expressions, so they cannot disagree.
+    """
+
+    # The column of `forecasts` that holds the answer, and that of the case which holds the market's.
+    answer: str
+    market: str
+    # The loss, by which forecasters are ranked, of the answer in the column `{answer}`.
+    loss_of: str
+    other_scores: dict[str, str]
+
+    @property
+    def loss(self) -> str:
+        return self.loss_of.format(answer=self.answer)
+
+    @property
+    def market_loss(self) -> str:
+        return self.loss_of.format(answer=self.market)
+
+    @property
+    def select_others(self) -> str:
+        return ", ".join(f"{sql} AS {name}" for name, sql in self.other_scores.items())
+
+
+BINARY = Scoring(
+    "probability",
+    "price",
+    "({answer} - outcome) ** 2",
+    {"log_score": f"-ln(least(greatest(abs(1 - outcome - probability), {LOG_SCORE_CLIP}), 1 - {LOG_SCORE_CLIP}))"},
+)
+
+_WINNER = "list_position(options, outcome_option)"
+_CHOICE_LOG_SCORE = f"-ln(greatest(probabilities[{_WINNER}], {LOG_SCORE_CLIP}))"
+CHOICE = Scoring(
+    "probabilities",
+    "crowd",
+    # This loss and the CRPS are multiplied out, so that they need no loop over a list.
+    f"greatest(0, list_inner_product({{answer}}, {{answer}}) - 2 * {{answer}}[{_WINNER}] + 1) / 2",
+    {"log_score": _CHOICE_LOG_SCORE, "baseline_score": f"100 * (1 - {_CHOICE_LOG_SCORE} / ln(len(options)))"},
+)
+
+# The first point of the grid at or above the outcome: 0 below the range, and one past the last above it.
+# Rounded first, so that a computed 0.35000000000000003 is on the point 0.35.
+_REACHED = f"least(greatest(ceil(round({BINS} * position, 9)), 0), {BINS + 1})::INT"
+# The outcome's bin, the chance that the CDF puts below that bin or tail, and the chance that it puts in it.
+_BIN = f"least(greatest({_REACHED}, 1), {BINS})"
+_BELOW = f"CASE WHEN position < 0 THEN 0 WHEN position > 1 THEN cdf[-1] ELSE cdf[{_BIN}] END"
+_MASS = f"(CASE WHEN position < 0 THEN cdf[1] WHEN position > 1 THEN 1 ELSE cdf[{_BIN} + 1] END - {_BELOW})"
+_UNIFORM_MASS = f"if(position BETWEEN 0 AND 1, (1 - {TAIL} * (open_lower::INT + open_upper::INT)) / {BINS}, {TAIL})"
+# Where in a tail the PIT falls: seeded by the case, so that it is the same in every query.
+_TAIL_DRAW = "md5_number_lower(case_id) / 2 ** 64"
+NUMERIC = Scoring(
+    "cdf",
+    "crowd",
+    f"""greatest(
+        0, list_inner_product({{answer}}, {{answer}}) - 2 * coalesce(list_sum({{answer}}[{_REACHED} + 1:]), 0)
+            + {BINS + 1} - {_REACHED}
+    ) / {BINS + 1}""",
+    {
+        "baseline_score": f"50 * ln(nullif(greatest({_MASS}, 0), 0) / {_UNIFORM_MASS})",
+        "pit": f"{_BELOW} + {_MASS} * if(position BETWEEN 0 AND 1, {BINS} * position - {_BIN} + 1, {_TAIL_DRAW})",
+    },
+)
+
+
+def typed_loss(answer: str) -> str:
+    """The loss of a column that holds a choice's probabilities or a CDF, according to the row's question_type."""
+    choice, numeric = (scoring.loss_of.format(answer=answer) for scoring in (CHOICE, NUMERIC))
+    return f"CASE WHEN {answer} IS NULL THEN NULL WHEN question_type = 'choice' THEN {choice} ELSE {numeric} END"
+
 
 FORECASTER_VERSIONS = View(
     "forecasters",
@@ -66,11 +143,8 @@ ATTEMPTS = View(
     },
     sql=f"""
         SELECT c.case_id, c.market_id, c.event_id, c.source, c.domain, c.as_of, f.forecaster, f.probability, c.outcome,
-            (f.probability - c.outcome) ** 2 AS brier,
-            CASE WHEN f.status = 'ok' THEN
-                -ln(least(greatest(abs(1 - c.outcome - f.probability), {LOG_SCORE_CLIP}), 1 - {LOG_SCORE_CLIP}))
-            END AS log_score,
-            (c.price - c.outcome) ** 2 AS market_brier,
+            {BINARY.loss} AS brier, CASE WHEN f.status = 'ok' THEN {BINARY.other_scores["log_score"]} END AS log_score,
+            {BINARY.market_loss} AS market_brier,
             c.matured, {BEFORE_RELEASE} AS before_release, c.quotes_odds,
             c.price, c.price_age_days, c.price_flag, c.bid, c.ask, c.close_at, c.resolved_at, c.event_kind, c.rung,
             c.origin, who.model, who.strategy, who.kind, f.version, who.verified, who.time_blind, f.prompt_id,
@@ -89,6 +163,78 @@ SCORES = View(
     doc="An answered binary case with an outcome, for a forecaster's current version. Early settlers are included.",
     like=(ATTEMPTS,),
     sql="SELECT * EXCLUDE (status, error_kind, current) FROM attempts WHERE current AND status = 'ok'",
+)
+
+_ABOUT = """matured, before_release, quotes_odds, close_at, resolved_at, origin, model, strategy, kind, version,
+            verified, time_blind, cost_usd, live"""
+
+TYPED_ATTEMPTS = View(
+    "typed_attempts",
+    doc="As attempts, for choice, numeric and date cases.",
+    like=(TYPED_OUTCOMES, ATTEMPTS),
+    sql=f"""
+        SELECT c.case_id, c.market_id, c.event_id, c.source, c.domain, c.as_of, c.question_type, f.forecaster,
+            c.options, f.probabilities, c.outcome_option, f.cdf, f.quantiles, f.quantile_values, c.outcome_value,
+            c.position, c.open_lower, c.open_upper, c.matured, c.quotes_odds,
+            {BEFORE_RELEASE} AS before_release,
+            c.close_at, c.resolved_at, c.origin, who.model, who.strategy, who.kind, f.version,
+            who.verified, who.time_blind, f.cost_usd, f.status, f.error_kind, who.current,
+            c.crowd, {LIVE} AS live, f.predicted_at
+        FROM forecast_versions f
+        JOIN forecasters who ON who.forecaster = f.forecaster AND who.version = f.version
+        JOIN typed_outcomes c ON c.case_id = f.case_id
+        WHERE c.excluded IS NULL AND {IN_TIME}
+            AND NOT {STALE.format(form="c.answer_form")}
+    """,
+)
+
+CHOICE_SCORES = View(
+    "choice_scores",
+    doc="An answered choice case with an outcome, for a forecaster's current version. Early settlers are included.",
+    like=(TYPED_ATTEMPTS,),
+    columns={
+        "probability": "The probability given to the option that came true.",
+        "brier": "Half the sum over options of (probability - outcome) squared: from 0 to 1, and lower is better.",
+        "log_score": f"Minus the log of that probability, taken as at least {LOG_SCORE_CLIP}.",
+        "baseline_score": "Metaculus' baseline score: 0 for a uniform forecast, 100 at best. Clipped as log_score is.",
+    },
+    sql=f"""
+        SELECT case_id, market_id, event_id, source, domain, as_of, forecaster, options, probabilities, outcome_option,
+            probabilities[{_WINNER}] AS probability, {CHOICE.loss} AS brier, {CHOICE.select_others}, {_ABOUT}
+        FROM typed_attempts WHERE current AND status = 'ok' AND question_type = 'choice'
+    """,
+)
+
+NUMERIC_SCORES = View(
+    "numeric_scores",
+    doc="An answered numeric or date case with an outcome, for a forecaster's current version.",
+    like=(TYPED_ATTEMPTS,),
+    columns={
+        "crps": f"The mean Brier score of the CDF's {BINS + 1} points: from 0 to 1, and lower is better.",
+        "baseline_score": "Metaculus' baseline score: 0 for a uniform forecast. Null if the outcome got no chance.",
+        "pit": "The CDF at the outcome: uniform on 0 to 1 if calibrated. Beyond the range, drawn within that tail.",
+    },
+    sql=f"""
+        SELECT case_id, market_id, event_id, source, domain, as_of, question_type, forecaster, quantiles,
+            quantile_values, outcome_value, position, {NUMERIC.loss} AS crps, {NUMERIC.select_others}, {_ABOUT}
+        FROM typed_attempts WHERE current AND status = 'ok' AND question_type <> 'choice'
+    """,
+)
+
+ALL_ATTEMPTS = View(
+    "all_attempts",
+    doc="The rows of attempts and typed_attempts together, with the loss of each answer.",
+    like=(ATTEMPTS, TYPED_ATTEMPTS),
+    columns={
+        "loss": "The Brier score, or the CRPS of a number or date. Null unless status is ok. Lower is better.",
+        "market_loss": "The loss of the case's price or crowd forecast. Null if it has none.",
+    },
+    sql=f"""
+        SELECT 'binary' AS question_type, * RENAME (brier AS loss, market_brier AS market_loss) FROM attempts
+        UNION ALL BY NAME
+        SELECT * EXCLUDE (answer), {typed_loss("answer")} AS loss, {typed_loss("crowd")} AS market_loss
+        FROM (SELECT *, coalesce(probabilities, cdf) AS answer FROM typed_attempts)
+    """,
 )
 
 EXCLUSIONS = View(

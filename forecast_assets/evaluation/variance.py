@@ -1,4 +1,4 @@
-"""The variance of a mean whose cases are related within events and within weeks.
+"""The variance of a mean whose cases are related within events and within weeks. docs/statistics.md has the method.
 
 Everything works on many samples at once, laid end to end, since an evaluation tests tens of thousands of small ones.
 """
@@ -8,7 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forecast_assets.evaluation.lasting_luck import lasting_luck
+# How many weeks luck may last, with prior weights. They are not settings: tuning them on results would void the test.
+DURATIONS, PRIORS = np.array([0.0, 4.0, 13.0]), np.array([0.8, 0.1, 0.1])
+# Of a variance or a share. Anything smaller is rounding error.
+_NEGLIGIBLE = 1e-24
+_ONE_WEEK = 1e-9
 
 
 @dataclass(frozen=True)
@@ -87,6 +91,66 @@ def jackknife(share: np.ndarray, influence: np.ndarray, sample: np.ndarray) -> l
     return list(map(Grouping, variance.tolist(), effective.tolist(), groups.tolist()))
 
 
+class LastingLuck(NamedTuple):
+    """Luck that may last for weeks or months. Each field has a row per duration and a column per sample."""
+
+    # How likely the duration is.
+    weights: np.ndarray
+    # The variance of one week's luck, and that of the mean, if luck lasts so long.
+    luck: np.ndarray
+    variances: np.ndarray
+
+    @property
+    def variance(self) -> np.ndarray:
+        return (self.weights * self.variances).sum(axis=0)
+
+
+def lasting_luck(
+    week: np.ndarray, share: np.ndarray, influence: np.ndarray, starts: np.ndarray, noise: np.ndarray
+) -> LastingLuck:
+    """From one entry for each week that has cases, in order of sample and week. `share` and `influence` are its sums.
+
+    Per sample, `starts` is where it begins, and `noise` its variance by cell, which no week's luck is part of.
+
+    The weeks' luck has the correlation K = exp(-weeks apart / duration). Its inverse is tridiagonal, so one banded
+    solve gives the likelihood of every duration for many samples at once, in time that grows only with the weeks.
+    """
+    from scipy.linalg.lapack import dptsv
+
+    def totals(values: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(values, starts, axis=-1)
+
+    counts = np.diff(starts, append=len(week))
+    # The influences of a plain mean sum to 0 already.
+    influence = influence - share * np.repeat(totals(influence), counts)
+    usable = noise > _NEGLIGIBLE
+    excess = np.maximum(totals(influence * influence / share) - (counts - 1) * noise, 0) * usable
+
+    # Each week's correlation with the one before it, which is 0 at the start of a sample.
+    follows = np.zeros((len(DURATIONS), len(week)))
+    follows[1:, 1:] = np.exp(-np.abs(week[1:] - week[:-1]) / DURATIONS[1:, np.newaxis])
+    follows[:, starts] = 0
+    fresh = 1 - follows * follows
+    diagonal, beside = (1 / fresh).ravel(), (-follows / fresh).ravel()[1:]
+    diagonal[:-1] -= beside * follows.ravel()[1:]
+    columns = np.tile([share, influence], len(DURATIONS)).T
+
+    # The part of the luck that stays in the mean. The rest is what shows as the excess.
+    kept = totals(dptsv(diagonal, beside, columns[:, :1])[2].reshape(follows.shape) * share)
+    luck = excess / np.maximum(1 - kept, _ONE_WEEK)
+    ratio = luck / np.where(usable, noise, 1)
+    widened = diagonal + (np.repeat(ratio, counts, axis=1) * share).ravel()
+    pivots, _, solved, _ = dptsv(widened, beside, columns)
+    by_share, by_influence = solved.T.reshape(2, *follows.shape)
+    # Woodbury's identity, with the unknown mean profiled out. Terms that are the same for every duration are dropped.
+    level = 1 - ratio * totals(share * by_share)
+    explained = ratio * totals(influence * by_influence) + np.square(ratio * totals(share * by_influence)) / level
+    determinant = totals(np.log(pivots.reshape(follows.shape) * fresh)) + np.log(level)
+    log_weights = np.log(PRIORS)[:, np.newaxis] + (explained / np.where(usable, noise, 1) - determinant) / 2
+    weights = np.exp(log_weights - log_weights.max(axis=0))
+    return LastingLuck(weights / weights.sum(axis=0), luck, noise + luck * kept)
+
+
 def floor_variances(terms: np.ndarray, market: np.ndarray, starts: np.ndarray) -> np.ndarray:
     """Per sample, the variance of its mean if each market's outcome were drawn once, independently of the others.
 
@@ -113,3 +177,15 @@ def run_starts(values: np.ndarray) -> np.ndarray:
     starts = np.ones(len(values), dtype=bool)
     np.not_equal(values[1:], values[:-1], out=starts[1:])
     return starts
+
+
+def groups(codes: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each code that occurs, with its positions in ascending order."""
+    # numpy sorts 16-bit numbers in linear time.
+    order = np.argsort(codes.astype(np.int16) if codes.max(initial=0) < 2**15 else codes, kind="stable")
+    starts = np.flatnonzero(run_starts(codes[order]))
+    return list(zip(codes[order[starts]].tolist(), np.split(order, starts[1:]), strict=False))
+
+
+def mean(values: np.ndarray) -> float | None:
+    return float(values.mean()) if len(values) else None

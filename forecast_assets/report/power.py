@@ -1,0 +1,41 @@
+"""What a planned run could detect, in words."""
+
+from collections.abc import Iterable
+
+from forecast_assets.evaluation.power import PlannedTest, planned_tests
+from forecast_assets.home import Home
+from forecast_assets.settings import Settings
+
+_CASES = {"binary": "cases", "choice": "multiple-choice cases", "numeric": "numeric and date cases"}
+
+
+def planned_effect(home: Home, case_ids: Iterable[str]) -> str:
+    """Per type of question, a sentence or two on the smallest difference that a run over the cases could detect."""
+    state = "settled" if home.settings.backtest.include_early else "matured"
+    sentences = [_in_words(plan, state, home.settings) for plan in planned_tests(home, case_ids)]
+    return " ".join(sentences) or f"The run has no {state} case, so it cannot detect any difference yet."
+
+
+def _in_words(plan: PlannedTest, state: str, settings: Settings) -> str:
+    cases, noise, test = f"{state} {_CASES[plan.question_type]}", plan.noise, plan.test
+    if noise is None or test is None:
+        return f"What its {cases} can detect is estimated once two forecasters have been compared on such cases."
+    if test.detectable is None:
+        most = "The" if plan.events == 1 else "Nearly all of the"
+        return f"{most} run's {cases} belong to one event, which is too few to detect any difference."
+    if noise.measured_on:
+        basis = "judging by how {} and {} differ on {:,} stored cases".format(*noise.measured_on)
+    else:
+        basis = (
+            f"assuming that per-case differences have a standard deviation of {noise.spread} and a correlation of "
+            f"{noise.within_event} within an event"
+        )
+    least, loss = settings.evaluation.min_events, "CRPS" if plan.question_type == "numeric" else "Brier"
+    too_few = f", but a rank or a verdict needs {least} events" if plan.events < least else ""
+    sentence = (
+        f"With {plan.cases:,} {cases} in {plan.events:,} events, one paired test could detect a {loss} difference "
+        f"of about {test.detectable:.2g} ({100 * settings.evaluation.power:g}% power, {basis}){too_few}."
+    )
+    if test.few_dates:
+        sentence += " Its cases fall mostly in one or two weeks, so it could only say who did better on those dates."
+    return sentence
