@@ -155,7 +155,7 @@ def test_comparisons_are_paired_with_priced_and_unpriced_cases_apart(mixed):
         WITH everyone AS (FROM scores WHERE matured AND NOT time_blind),
         s AS (FROM everyone SEMI JOIN (FROM everyone WHERE kind NOT IN ('market', 'coin')) USING (case_id))
         SELECT a.forecaster AS a, b.forecaster AS b, if(a.price IS NULL, 'unpriced', 'priced') AS case_kind,
-            count(*) AS n, avg(a.loss - b.loss) AS difference
+            count(*) AS n, avg(a.brier - b.brier) AS difference
         FROM s a JOIN s b ON a.case_id = b.case_id AND a.forecaster < b.forecaster GROUP BY ALL ORDER BY ALL
     """)
     assert [{name: row[name] for name in expected[0]} for row in rows] == [pytest.approx(row) for row in expected]

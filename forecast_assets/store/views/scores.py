@@ -53,13 +53,15 @@ BINARY = Scoring(
     {"log_score": f"-ln(least(greatest(abs(1 - outcome - probability), {LOG_SCORE_CLIP}), 1 - {LOG_SCORE_CLIP}))"},
 )
 
+# The two losses of a list are multiplied out, so that they need no loop. `[:]` copies the list: DuckDB refuses the
+# inner product of one that was read from a file beside a null list, such as that of a failure.
+_SUM_OF_SQUARES = "list_inner_product({answer}[:], {answer}[:])"
 _WINNER = "list_position(options, outcome_option)"
 _CHOICE_LOG_SCORE = f"-ln(greatest(probabilities[{_WINNER}], {LOG_SCORE_CLIP}))"
 CHOICE = Scoring(
     "probabilities",
     "crowd",
-    # This loss and the CRPS are multiplied out, so that they need no loop over a list.
-    f"greatest(0, list_inner_product({{answer}}, {{answer}}) - 2 * {{answer}}[{_WINNER}] + 1) / 2",
+    f"greatest(0, {_SUM_OF_SQUARES} - 2 * {{answer}}[{_WINNER}] + 1) / 2",
     {"log_score": _CHOICE_LOG_SCORE, "baseline_score": f"100 * (1 - {_CHOICE_LOG_SCORE} / ln(len(options)))"},
 )
 
@@ -77,8 +79,7 @@ NUMERIC = Scoring(
     "cdf",
     "crowd",
     f"""greatest(
-        0, list_inner_product({{answer}}, {{answer}}) - 2 * coalesce(list_sum({{answer}}[{_REACHED} + 1:]), 0)
-            + {BINS + 1} - {_REACHED}
+        0, {_SUM_OF_SQUARES} - 2 * coalesce(list_sum({{answer}}[{_REACHED} + 1:]), 0) + {BINS + 1} - {_REACHED}
     ) / {BINS + 1}""",
     {
         "baseline_score": f"50 * ln(nullif(greatest({_MASS}, 0), 0) / {_UNIFORM_MASS})",
