@@ -19,6 +19,7 @@ import typer
 from forecast_assets.cli.app import app
 from forecast_assets.home import Home
 from forecast_assets.settings import Settings
+from forecast_assets.utils.discovery import modules_in
 
 PAGE = Path(__file__).parents[1] / "docs" / "python.md"
 Entries = Iterator[tuple[str, list[str]]]
@@ -64,8 +65,7 @@ def views() -> Entries:
 
 
 def surface() -> dict[str, list[str]]:
-    for module in (Path(inspect.getfile(Home)).parent / "cli" / "commands").glob("[a-z]*.py"):
-        importlib.import_module(f"forecast_assets.cli.commands.{module.stem}")
+    modules_in("forecast_assets.cli.commands")
     schema = Settings.model_json_schema()
     tree = commands(typer.main.get_command(app), "forecast")
     return dict([*python_names(), *tree, *settings(schema, schema["$defs"], "settings"), *views()])

@@ -1,36 +1,180 @@
-"""`backtest` and `predict`: what those commands do, from a script or a notebook."""
+"""Backtests, experiments and predictions.
 
+`run_backtest` and `run_prediction` do the work. `backtest` and `predict` are their form for a script or a notebook.
+"""
+
+import secrets
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
-from typing import Any
+from dataclasses import asdict, dataclass, field
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from pydantic import ValidationError
 
-from forecast_assets.api.runs import Runs
+from forecast_assets.api.archive import Folder, listed, open_home
+from forecast_assets.api.runs import COMMAND_EVALUATION, run_job
+from forecast_assets.backtesting.asking import Asked
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.prediction import predicting
-from forecast_assets.cases.open_cases import open_cases
-from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.against_previous import Edit, edit_in_words, edits
-from forecast_assets.evaluation.filtered import results_of_run
+from forecast_assets.backtesting.prediction import Prediction, predicting
+from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.cases.building import refresh_cases
+from forecast_assets.cases.open_cases import OpenCases, open_cases
+from forecast_assets.defs.backtest import BacktestChoices
+from forecast_assets.defs.cases import PASSAGE_AUDIT, spending
+from forecast_assets.defs.evaluation import EVALUATION
+from forecast_assets.defs.resources import Listener, ignore
+from forecast_assets.defs.skipping import UNCHANGED
+from forecast_assets.errors import ForecastError, LeftUndone
 from forecast_assets.evaluation.results import Results
 from forecast_assets.exports.live_answers import FIELDS, answers_of
-from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
 from forecast_assets.imports.asked_question import Question
-from forecast_assets.papers.experiments.experiment import Experiment
-from forecast_assets.papers.experiments.stages import stages
 from forecast_assets.settings.bots import BotSettings
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import explain
+from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.custom import kind_of
 from forecast_assets.strategies.registry import KINDS, presets
 from forecast_assets.utils.phrases import abridged
 from forecast_assets.utils.progress import notice
 
+if TYPE_CHECKING:
+    from forecast_assets.evaluation.against_previous import Edit
+    from forecast_assets.papers.experiments.experiment import Experiment
+
 Function = Callable[..., Any]
+
+
+@dataclass
+class BacktestRun:
+    """What one backtest did. `unfinished` says why it left work undone, if it did."""
+
+    home: Home
+    choices: BacktestChoices
+    asked: list[Asked] = field(default_factory=list)
+    experiment: "Experiment | None" = None
+    unfinished: str | None = None
+
+    @property
+    def forecasters(self) -> list[str]:
+        return [asked.name for asked in self.asked]
+
+    @property
+    def stages(self) -> list[list[Asked]]:
+        """Only an experiment has more than one."""
+        return [list(stage) for _, stage in groupby(self.asked, lambda asked: asked.backtest.request)]
+
+    @property
+    def backtest(self) -> Backtest:
+        """The first stage, with the cases that it ended on."""
+        return self.stages[0][-1].backtest
+
+    def results(self) -> Results:
+        """The stored results. On a side of the split, those of its own forecasters and cases, which are not stored."""
+        request = self.choices.request()
+        if not request.split:
+            return Results(self.home)
+        from forecast_assets.evaluation.filtered import results_of_run
+
+        return results_of_run(self.home, self.forecasters, self.backtest.cases, request.where, request.split)
+
+    def edits(self) -> "list[Edit]":
+        """Each forecaster that was edited, against its previous version on the same cases."""
+        found = []
+        for stage in self.stages:
+            planned = stage[-1].backtest
+            if names := planned.worth_comparing({asked.name: asked.summary for asked in stage}):
+                from forecast_assets.evaluation.against_previous import edits
+
+                found += edits(self.home, names, planned.cases, planned.request.split)
+        return found
+
+
+@dataclass(frozen=True)
+class PredictionRun:
+    """What one prediction did. `unfinished` says why it left cases unanswered, if it did."""
+
+    prediction: Prediction
+    summaries: dict[str, RunSummary]
+    unfinished: str | None
+
+
+def plan_backtest(home: Home, choices: BacktestChoices) -> "Backtest | Experiment":
+    """For a dry run: what would be run, with the cases up to date. It asks no model."""
+    planned = choices.chosen_experiment(home) or choices.backtest(home)
+    refresh_cases(home)
+    return planned
+
+
+def run_backtest(
+    home: Home, choices: BacktestChoices, *, evaluate: bool = True, keyless: bool = False, listener: Listener = ignore
+) -> BacktestRun:
+    """One run: the cases, their audit, each forecaster, and unless it is on a side of the split, the results.
+
+    `listener` gets the `Experiment` if there is one, and then each forecaster's `Asked`. `keyless` leaves the models of
+    [audit] and [context] for a later run.
+    """
+    choices = choices.model_copy(update={"scope": secrets.token_hex(8)})
+    # Planned here too, so that a mistake in a name is refused before a run is started.
+    if experiment := choices.chosen_experiment(home):
+        request = experiment.asked
+    else:
+        request = (planned := choices.backtest(home)).request
+        choices = choices.model_copy(update={"forecasters": list(request.forecasters)})
+    run = BacktestRun(home, choices)
+
+    def note(event: Any) -> None:
+        if isinstance(event, Asked):
+            run.asked.append(event)
+        else:
+            run.experiment = event
+        listener(event)
+
+    config = spending(None if keyless else request.cap(home)) | {"due_forecasts": choices.model_dump()}
+    without = None if evaluate and not request.split else EVALUATION - PASSAGE_AUDIT
+    try:
+        made = run_job(home, "backtest_and_evaluate", config | COMMAND_EVALUATION, without=without, listener=note)
+    except LeftUndone as undone:
+        run.unfinished = str(undone)
+        return run
+    if UNCHANGED in (last := made["due_forecasts"]):
+        for name in request.forecasters:
+            note(Asked(planned, name, RunSummary(why_skipped=last["runs"][name]["why_skipped"])))
+    return run
+
+
+def run_baselines(home: Home, where: str | None = None, *, evaluate: bool = False, listener: Listener = ignore) -> None:
+    """A backtest of the baselines alone, which asks no model."""
+    choices = BacktestChoices(forecasters=list(BASELINES), where=where, unattended=False)
+    run_backtest(home, choices, evaluate=evaluate, keyless=True, listener=listener)
+
+
+def plan_prediction(home: Home, request: BacktestRequest, chosen: OpenCases) -> Prediction:
+    """As `plan_backtest`."""
+    planned = Prediction.starting_now(home, request, chosen)
+    refresh_cases(home)
+    return planned
+
+
+def run_prediction(home: Home, request: BacktestRequest, chosen: OpenCases) -> PredictionRun:
+    """One run of `live_forecasts`."""
+    config = {name: getattr(request, name) for name in ("retry_failed", "upgrade", "budget_usd", "unattended")} | {
+        "forecasters": list(request.forecasters),
+        "where": chosen.where or "",
+        "limit": chosen.limit or 0,
+        "markets": list(chosen.markets),
+        "round": str(chosen.due or ""),
+        "now": chosen.now,
+    }
+    heard: list[Any] = []
+    unfinished = None
+    try:
+        run_job(home, "predict", {"live_forecasts": config}, listener=heard.append)
+    except LeftUndone as undone:
+        unfinished = str(undone)
+    ((prediction, summaries),) = heard
+    return PredictionRun(prediction, summaries, unfinished)
 
 
 @dataclass(frozen=True)
@@ -71,7 +215,7 @@ def backtest(
     rerun: bool = False,
     upgrade: bool = False,
     batch: bool = False,
-    home: str | Path | None = None,
+    home: Folder = None,
 ) -> BacktestResults:
     """Forecast what is missing, evaluate, and return the tables. It may be called while an event loop is running.
 
@@ -84,37 +228,29 @@ def backtest(
     """
     _require_limits(limit, budget_usd)
     strategy_names, tables = _strategy_tables(strategies)
-    model_names, bot_names = _names(models), _names(bots)
-    if bot_names and experiment is not None:
-        raise ForecastError("An experiment varies a model's conditions, so it takes no bot. Run the bot on its own.")
     opened = _home_with(home, tables, models, bots)
-    request = BacktestRequest(
-        (), where, limit, retry_failed, upgrade, budget_usd, batch=batch, split=split, label=label, rerun=rerun
+    choices = BacktestChoices(
+        models=listed(models),
+        strategies=strategy_names,
+        bots=listed(bots),
+        experiment=experiment,
+        where=where,
+        limit=limit,
+        split=split,
+        label=label,
+        budget_usd=budget_usd,
+        retry_failed=retry_failed,
+        rerun=rerun,
+        upgrade=upgrade,
+        batch=batch,
+        unattended=False,
     )
-    planned: Iterable[Backtest]
-    if experiment is None:
-        request = replace(request, forecasters=forecaster_names(opened, model_names, strategy_names, bot_names))
-        planned = [Backtest(opened, request)]
-    else:
-        chosen = Experiment(opened, experiment, request, model_names, strategy_names)
-        request, planned = chosen.asked, stages(chosen)
-    asked: list[Backtest] = []
-    runs: list[dict[str, Any]] = []
-    edited: list[Edit] = []
-
-    def ask(stage: Backtest) -> None:
-        asked.append(stage)
-        summaries = dict(dagster.forecasters(stage))
-        runs.extend({"forecaster": name, **asdict(done)} for name, done in summaries.items())
-        edited.extend(edits(opened, stage.worth_comparing(summaries), stage.cases, split))
-
     try:
-        with Runs(opened) as dagster:
-            dagster.backtest(request.cap(opened), planned, ask, None if split else "evaluate")
+        run = run_backtest(opened, choices)
     finally:
         opened.ledger.close()
-    _report_trouble(runs)
-    return _results(asked[0], pd.DataFrame(runs), edited)
+    _report_trouble((asked.name, asked.summary) for asked in run.asked)
+    return _as_tables(run)
 
 
 def predict(
@@ -131,7 +267,7 @@ def predict(
     budget_usd: float | None = None,
     retry_failed: bool = False,
     upgrade: bool = False,
-    home: str | Path | None = None,
+    home: Folder = None,
 ) -> pd.DataFrame:
     """Forecast the open cases, or one `question`, and return a row per case and forecaster. The answers are final.
 
@@ -142,16 +278,15 @@ def predict(
     strategy_names, tables = _strategy_tables(strategies)
     opened = _home_with(home, tables, models, bots)
     try:
-        names = predicting(opened, _names(models), strategy_names, _names(bots), _names(forecasters))
+        names = predicting(opened, listed(models), strategy_names, listed(bots), listed(forecasters))
         asked = Question(question) if isinstance(question, str) else question
-        chosen = open_cases(opened, asked, where, limit, _names(markets), now=now)
+        chosen = open_cases(opened, asked, where, limit, listed(markets), now=now)
         request = BacktestRequest(names, retry_failed=retry_failed, upgrade=upgrade, budget_usd=budget_usd)
-        with Runs(opened) as dagster:
-            done, summaries = dagster.predict(request, chosen)
+        run = run_prediction(opened, request, chosen)
     finally:
         opened.ledger.close()
-    _report_trouble([{"forecaster": name, **asdict(summary)} for name, summary in summaries.items()])
-    return pd.DataFrame(answers_of(done), columns=FIELDS)
+    _report_trouble(run.summaries.items())
+    return pd.DataFrame(answers_of(run.prediction), columns=FIELDS)
 
 
 def _require_limits(limit: int | None, budget_usd: float | None) -> None:
@@ -161,18 +296,14 @@ def _require_limits(limit: int | None, budget_usd: float | None) -> None:
         raise ForecastError(f"`budget_usd` is a number of dollars, 0 or more, not {budget_usd!r}.")
 
 
-def _names(given: str | Iterable[str]) -> list[str]:
-    return [given] if isinstance(given, str) else list(given)
-
-
-def _report_trouble(runs: list[dict[str, Any]]) -> None:
-    for run in runs:
-        if run["waiting"]:
-            notice(f"{run['forecaster']}: {run['waiting']:,} waiting for a batch. Call again later to collect it.")
-        if why := run["stopped"] or run["first_failure"]:
-            notice(f"{run['forecaster']}: {run['failed']:,} failed, {run['left']:,} left: {abridged(why, 300)!r}")
-        for line in run["why_skipped"].splitlines():
-            notice(f"{run['forecaster']}: {line}")
+def _report_trouble(summaries: Iterable[tuple[str, RunSummary]]) -> None:
+    for name, done in summaries:
+        if done.waiting:
+            notice(f"{name}: {done.waiting:,} waiting for a batch. Call again later to collect it.")
+        if why := done.stopped or done.first_failure:
+            notice(f"{name}: {done.failed:,} failed, {done.left:,} left: {abridged(why, 300)!r}")
+        for line in done.why_skipped.splitlines():
+            notice(f"{name}: {line}")
 
 
 def _strategy_tables(given: Any) -> tuple[list[str], dict[str, dict[str, Any]]]:
@@ -189,9 +320,10 @@ def _strategy_tables(given: Any) -> tuple[list[str], dict[str, dict[str, Any]]]:
     return names, tables
 
 
-def _home_with(path: str | Path | None, strategies: dict[str, Any], models: Any, bots: Any = ()) -> Home:
+def _home_with(home: Folder, strategies: dict[str, Any], models: Any, bots: Any = ()) -> Home:
     """The home, with these tables added to its settings. `models` and `bots` add some only if they are mappings."""
-    settings = Home(path).settings
+    plain = home if isinstance(home, Home) else Home(home)
+    settings = plain.settings
     tables: dict[str, Any] = {"strategies": settings.strategies | strategies}
     for heading, section, given in (("models", ModelSettings, models), ("bots", BotSettings, bots)):
         tables[heading] = dict(getattr(settings, heading))
@@ -200,23 +332,23 @@ def _home_with(path: str | Path | None, strategies: dict[str, Any], models: Any,
                 tables[heading][name] = section.model_validate(dict(table))
             except ValidationError as error:
                 raise ForecastError(explain(error, heading, name)) from None
-    return Home(path, settings.model_copy(update=tables))
+    return open_home(Home(plain.path, settings.model_copy(update=tables)))
 
 
-def _results(planned: Backtest, runs: pd.DataFrame, edited: list[Edit]) -> BacktestResults:
-    home, store, request = planned.home, planned.home.store, planned.request
+def _as_tables(run: BacktestRun) -> BacktestResults:
+    from forecast_assets.evaluation.against_previous import edit_in_words
 
     def own(view: str) -> pd.DataFrame:
         sql = f"""
             SELECT * FROM {view} SEMI JOIN selected USING (case_id)
             WHERE list_contains(?, forecaster) ORDER BY forecaster, case_id
         """
-        return store.frame(sql, [runs["forecaster"].tolist()], selected=planned.cases.select(["case_id"]))
+        return run.home.store.frame(sql, [run.forecasters], selected=run.backtest.cases.select(["case_id"]))
 
-    results, notes = Results(home), [text for edit in edited for text in edit_in_words(home, edit)]
-    if request.split:
-        results = results_of_run(home, runs["forecaster"].tolist(), planned.cases, request.where, request.split)
-        notes += [results.sample.label + " ".join(results.sample.notes())] if results.sample else []
+    edited, results = run.edits(), run.results()
+    notes = [text for edit in edited for text in edit_in_words(run.home, edit)]
+    notes += [results.sample.label + " ".join(results.sample.notes())] if results.sample else []
+    runs = pd.DataFrame({"forecaster": asked.name, **asdict(asked.summary)} for asked in run.asked)
     tables = results.frame("leaderboard"), results.frame("comparisons"), own("scores"), own("forecasts"), runs
     pairs = pd.DataFrame([edit.pair for edit in edited if edit.pair]).drop(columns="other_kind", errors="ignore")
     return BacktestResults(*tables, pairs, tuple(notes))

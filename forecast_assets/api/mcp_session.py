@@ -13,17 +13,16 @@ from typing import Any, Self
 import orjson
 import pyarrow as pa
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.selection import remember_selection, select_cases
 from forecast_assets.backtesting.trails import trail_rows
-from forecast_assets.cases.building import refresh_cases
+from forecast_assets.cases.choosing import remember_selection, select_cases
 from forecast_assets.cases.loading import load_cases
 from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters.computed import refresh_dependants
 from forecast_assets.home import Home
-from forecast_assets.leaks.run import audit
 from forecast_assets.llm.model import ToolUse
 from forecast_assets.questions.answers import InvalidAnswer
 from forecast_assets.questions.case import Case
+from forecast_assets.store.seals import seal
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 from forecast_assets.store.typed_columns import answer_columns
@@ -87,9 +86,9 @@ class ClientSession:
         if where:
             select_cases(home, where, limit, self._about["starts_at"])
         # A corrected date must change the scores even if no further case is answered.
-        known = home.store.value("SELECT 1 FROM current_forecasters WHERE forecaster = ?", [name])
-        if known and home.store.add(FORECASTERS, [self._about]):
-            Backtest(home, BacktestRequest(())).refresh_dependants(name)
+        if name in home.store.current_forecasters() and home.store.add(FORECASTERS, [self._about]):
+            refresh_dependants(home, name)
+            seal(home.store)
 
     def __enter__(self) -> Self:
         return self
@@ -143,20 +142,18 @@ class ClientSession:
         self._open = None
 
     def _begin(self) -> deque[dict[str, Any]]:
+        from forecast_assets.api.forecasting import run_baselines
+
         home = self.home
         with ExitStack() as attempt:
             attempt.enter_context(home.ledger.lease(f"forecaster:{self.name}", wait=False))
-            refresh_cases(home)
-            # So that a question whose own wording states its result is not shown.
-            audit(home, keyless=True)
+            # This also audits the cases, so that a question whose own wording states its result is not shown.
+            run_baselines(home, self._where)
             selected = select_cases(home, self._where, self._limit, self._about["starts_at"])
             remember_selection(home.store, selected)
             rows = home.store.rows(_WAITING, {"forecaster": self.name}, selected=selected)
             withheld = {"status": "skipped", "error_kind": LATER_CASE_SEEN}
             self._store([self._row(row) | withheld for row in rows if row["withheld"]])
-            baselines = Backtest(home, BacktestRequest(tuple(BASELINES), self._where))
-            for name in BASELINES:
-                baselines.run(name)
             self._held = attempt.pop_all()
         return deque(row for row in rows if not row["withheld"])
 
@@ -174,6 +171,8 @@ class ClientSession:
     def _store(self, forecasts: list[dict[str, Any]]) -> None:
         if self.home.store.append(FORECASTS, forecasts):
             self.home.store.add(FORECASTERS, [self._about])
+        # At once, since clients end a server by killing it.
+        seal(self.home.store)
 
 
 def _forecaster_row(home: Home, name: str, released: date | None, hide_price: bool) -> dict[str, Any]:
@@ -181,7 +180,7 @@ def _forecaster_row(home: Home, name: str, released: date | None, hide_price: bo
     if not PLAIN_NAME.fullmatch(name) or name != name.strip():
         raise ForecastError("--forecaster takes a plain name, with no / | @ or brackets.")
     options = {"kind": KIND} | ({"hide_price": True} if hide_price else {})
-    stored = next(iter(home.store.rows("FROM current_forecasters WHERE forecaster = ?", [name])), None)
+    stored = home.store.current_forecasters().get(name)
     if name in BASELINES or name in home.settings.bots or (stored and stored["kind"] != KIND):
         raise ForecastError(f"Another forecaster is named `{name}`. Give this one a name of its own.")
     version = digest(options, length=12)

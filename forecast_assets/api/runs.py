@@ -1,45 +1,47 @@
-"""Runs Dagster jobs in this process, on the home's own instance, so that every command and script shows in the UI."""
+"""Runs a Dagster job in this process, on the home's own instance, so that each command is one run in the UI."""
 
 import socket
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import fields
-from datetime import datetime
-from pathlib import Path
 from typing import Any, Self
 
 import dagster as dg
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.prediction import Prediction
-from forecast_assets.backtesting.runner import RunSummary
-from forecast_assets.cases.open_cases import OpenCases
 from forecast_assets.definitions import definitions
-from forecast_assets.defs.forecasts import Unfinished
+from forecast_assets.defs.cases import spending
 from forecast_assets.defs.housekeeping import HOST_TAG
 from forecast_assets.defs.instance import event_log_held_open, open_instance
-from forecast_assets.defs.steps import Error
-from forecast_assets.errors import ForecastError
+from forecast_assets.defs.resources import Listener, ignore
+from forecast_assets.defs.skipping import unchanged_assets
+from forecast_assets.defs.steps import Error, Unfinished
+from forecast_assets.errors import ForecastError, LeftUndone
 from forecast_assets.home import Home
-from forecast_assets.imports.options import Imported, ImportOptions
 from forecast_assets.llm.budget import Cap
-from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.store.seals import seal
 from forecast_assets.utils.full_disk import explaining_a_full_disk
 
+# Per step, its config.
+Config = Mapping[str, Mapping[str, Any]]
 # Per asset, the metadata of its materialisation, or per op that of its output.
 Made = dict[str, dict[str, Any]]
+# For a run that evaluates. A command prints the leaderboard itself, and drawing the UI's plot of it takes a second.
+COMMAND_EVALUATION: dict[str, dict[str, Any]] = {}
+
+
+def run_job(home: Home, name: str, config: Config | None = None, **options: Any) -> Made:
+    """One run of a job. The arguments are those of `Runs.job`."""
+    with Runs(home) as runs:
+        return runs.job(name, config=config, **options)
 
 
 class Runs:
-    """`with Runs(home) as runs: runs.job("evaluate")`."""
+    """The home's Dagster instance, held open: `with Runs(home) as runs: runs.job("evaluate")`."""
 
     def __init__(self, home: Home) -> None:
         self.home = home
         self.instance = open_instance(home)
         self._definitions = definitions(home)
         self._held = ExitStack()
-        # Why each run that stopped short of its work did so.
-        self.unfinished: list[str] = []
 
     def __enter__(self) -> Self:
         self._held.enter_context(self.instance)
@@ -54,25 +56,66 @@ class Runs:
         self,
         name: str,
         partition: str | None = None,
-        config: Mapping[str, Mapping[str, Any]] | None = None,
+        config: Config | None = None,
         tags: Mapping[str, str] | None = None,
+        *,
+        also: dg.AssetSelection | None = None,
+        without: dg.AssetSelection | None = None,
+        listener: Listener = ignore,
     ) -> Made:
-        """Run a job, with `config` per asset, and return each asset's metadata. A failure raises its own error."""
+        """Run a job, less the steps whose inputs have not changed, and return each asset's latest metadata.
+
+        `config` is laid over the job's own. `also` and `without` change its assets. A failure raises its own error.
+        """
+        job: Any = next(job for job in self._definitions.jobs or () if job.name == name)
+        steps: dict[str, dict[str, Any]] = {step: dict(values) for step, values in (config or {}).items()}
+        unchanged: Mapping[dg.AssetKey, Mapping[str, Any]] = {}
+        if not isinstance(job, dg.JobDefinition):
+            for step, own in (job.config or {}).get("ops", {}).items():
+                steps[step] = own["config"] | steps.get(step, {})
+            selection = job.selection if also is None else job.selection | also
+            selection = selection if without is None else selection - without
+            unchanged = unchanged_assets(self.home, self.instance, self._definitions, selection, steps)
+            if unchanged:
+                seal(self.home.store)
+                # Their checks stay: one that failed last time must stop this run too.
+                selection -= dg.AssetSelection.assets(*unchanged).without_checks()
+            job = dg.define_asset_job(name, selection, description=job.description, tags=job.tags)
+        made = {key.to_user_string(): metadata for key, metadata in unchanged.items()}
+        made |= _metadata_of(self._execute(self._resolved(job, listener), partition, steps, tags or {}))
+        return {asset: {key: value.value for key, value in metadata.items()} for asset, metadata in made.items()}
+
+    def prepare_cases(self, cap: Cap | None = None) -> None:
+        """Bring the cases and their audit up to date: under a cap, or with none, asking no model."""
+        self.job("prepare_cases", config=spending(cap))
+
+    def _resolved(self, job: Any, listener: Listener) -> dg.JobDefinition:
+        whole = self._definitions
+        return dg.Definitions(
+            assets=whole.assets,
+            asset_checks=whole.asset_checks,
+            jobs=[job],
+            resources={**(whole.resources or {}), "listener": listener},
+            executor=whole.executor,
+        ).resolve_job_def(job.name)
+
+    def _execute(
+        self, job: dg.JobDefinition, partition: str | None, config: Config, tags: Mapping[str, str]
+    ) -> dg.ExecuteInProcessResult:
         try:
-            result = self._definitions.resolve_job_def(name).execute_in_process(
+            return job.execute_in_process(
                 instance=self.instance,
                 partition_key=partition,
-                tags={HOST_TAG: socket.gethostname(), **(tags or {})},
+                tags={HOST_TAG: socket.gethostname(), **tags},
                 run_config={
-                    "ops": {asset: {"config": dict(values)} for asset, values in (config or {}).items()},
+                    "ops": {node.name: {"config": config[node.name]} for node in job.nodes if node.name in config},
                     "loggers": {"console": {"config": {"log_level": "CRITICAL"}}},
                 },
             )
         except dg.DagsterExecutionInterruptedError:
             raise KeyboardInterrupt from None
         except Unfinished as unfinished:
-            self.unfinished.append(str(unfinished.description))
-            return {unfinished.asset: unfinished.summary}
+            raise LeftUndone(str(unfinished.description), unfinished.summary) from None
         except Error as failure:
             raise failure.error from None
         except dg.Failure as failure:
@@ -81,86 +124,14 @@ class Runs:
             if type(error).__name__ != "DagsterAssetCheckFailedError":
                 raise
             raise ForecastError(f"{error} Its rows are listed on the asset's Checks page in `forecast ui`.") from None
-        made = {
-            event.asset_key.to_user_string(): event.step_materialization_data.materialization.metadata
-            for event in result.get_asset_materialization_events()
-            if event.asset_key
-        }
-        # A job of ops has no assets, and its steps' outputs carry the metadata.
-        outputs = (event for event in result.all_events if event.is_successful_output)
-        made = made or {str(event.step_key): event.step_output_data.metadata for event in outputs}
-        return {name: {key: value.value for key, value in metadata.items()} for name, metadata in made.items()}
 
-    def require_finished(self) -> None:
-        """For a command, once it has printed its results: fail if any of its runs left work undone."""
-        if self.unfinished:
-            more = f" So are {len(self.unfinished) - 1:,} more." if self.unfinished[1:] else ""
-            raise ForecastError(self.unfinished[0] + more)
 
-    def prepare_cases(self, cap: Cap | None = None) -> None:
-        """Bring the cases and their audit up to date: under the command's cap, or with none, asking no model."""
-        allowed = {"scope": cap.scope, "budget_usd": cap.limit_usd} if cap else {"keyless": True}
-        self.job("prepare_cases", config={"audits": allowed, "explanations": allowed})
-
-    def forecasters(self, backtest: Backtest) -> Iterator[tuple[str, RunSummary]]:
-        """One run of `forecasts` for each of the backtest's forecasters, with what it did."""
-        backtest.check()
-        request = backtest.request
-        config = {key: value for key, value in vars(request).items() if value is not None}
-        config["forecasters"] = list(request.forecasters)
-        for name in backtest.forecasters:
-            self.instance.add_dynamic_partitions("forecaster", [name])
-            done = self.job("backtest", name, {"forecasts": config})["forecasts"]
-            yield name, RunSummary(**{field.name: done[field.name] for field in fields(RunSummary)})
-
-    def backtest(
-        self, cap: Cap, stages: Iterable[Backtest], ask: Callable[[Backtest], object], last: str | None = "evaluate"
-    ) -> Made:
-        """A whole backtest: what `forecasts` depends on, `ask` for each stage, then the job `last`, whose result it is.
-
-        `stages` is read only once the cases are up to date.
-        """
-        self.prepare_cases(cap)
-        for stage in stages:
-            ask(stage)
-        audit = {"passage_audits": {"scope": cap.scope, "budget_usd": cap.limit_usd}}
-        if last:
-            return self.job(last, config=audit)
-        self.job("audit_passages", config=audit)
-        return {}
-
-    def predict(self, request: BacktestRequest, chosen: OpenCases) -> tuple[Prediction, dict[str, RunSummary]]:
-        """One run of `live_forecasts`: the prediction that it made, and what each forecaster did."""
-        config = {name: getattr(request, name) for name in ("retry_failed", "upgrade", "budget_usd", "unattended")} | {
-            "forecasters": list(request.forecasters),
-            "where": chosen.where or "",
-            "limit": chosen.limit or 0,
-            "markets": list(chosen.markets),
-            "round": str(chosen.due or ""),
-            "now": chosen.now,
-        }
-        made = self.job("predict", config={"live_forecasts": config})["live_forecasts"]
-        done = Prediction(self.home, request, chosen, datetime.fromisoformat(made["selected_at"]))
-        return done, {name: RunSummary(**summary) for name, summary in made["runs"].items()}
-
-    def import_files(
-        self, kind: str, targets: Sequence[str | Path], options: ImportOptions | None = None
-    ) -> list[Imported]:
-        """One run of `user_files`, with what became of each file."""
-        flags = (options or ImportOptions()).model_dump_json()
-        config = {"kind": kind, "targets": list(map(str, targets)), "options": flags}
-        made = self.job("import_file", config={"user_files": config})["user_files"]
-        return [Imported(**file) for file in made["each_file"]]
-
-    def refresh(self, baselines: bool = True, evaluate: bool = True) -> None:
-        """Cases, the keyless audit, the baselines, ensembles and statistics, so that no view lags behind an import."""
-        store = self.home.store
-        self.prepare_cases()
-        if baselines and store.value("SELECT count(*) FROM built_cases"):
-            list(self.forecasters(Backtest(self.home, BacktestRequest(tuple(BASELINES)))))
-        imported = "SELECT DISTINCT forecaster FROM forecasters_history WHERE kind = 'imported'"
-        if store.value("SELECT 1 FROM current_forecasters WHERE kind IN ('ensemble', 'adjusted')"):
-            for member in store.query(imported)[0].to_pylist():
-                Backtest(self.home, BacktestRequest(())).refresh_dependants(member)
-        if evaluate:
-            self.job("evaluate")
+def _metadata_of(result: dg.ExecuteInProcessResult) -> dict[str, Mapping[str, Any]]:
+    made = {
+        event.asset_key.to_user_string(): event.step_materialization_data.materialization.metadata
+        for event in result.get_asset_materialization_events()
+        if event.asset_key
+    }
+    # A job of ops has no assets, and its steps' outputs carry the metadata.
+    outputs = (event for event in result.all_events if event.is_successful_output)
+    return made or {str(event.step_key): event.step_output_data.metadata for event in outputs}

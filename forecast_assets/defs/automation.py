@@ -3,7 +3,7 @@
 import dagster as dg
 
 # On the run in which the daily loop brings the cases up to date. Its forecasters' runs come next.
-BATCH_TAG = "forecast/batch"
+HAND_OVER_TAG = "forecast/hand_over"
 
 _When = dg.AutomationCondition
 
@@ -13,7 +13,7 @@ def follows(only: dg.AssetSelection | None = None) -> dg.AutomationCondition:
 
     Unlike Dagster's `eager`, it does not wait for what is missing, such as a forecaster that was never tried.
     """
-    forecasts_are_next = _When.all_new_updates_have_run_tags(tag_keys={BATCH_TAG})
+    forecasts_are_next = _When.all_new_updates_have_run_tags(tag_keys={HAND_OVER_TAG})
     changed = _When.newly_updated() & ~_When.executed_with_root_target() & ~forecasts_are_next
     updated, busy = _When.any_deps_match(changed | _When.will_be_requested()), _When.any_deps_in_progress()
     if only is not None:

@@ -1,23 +1,28 @@
-"""Today's markets and prices, new settlements, and the checks that say whether they are keeping up."""
+"""Today's markets, prices and web snapshots, new settlements, and the checks that say whether they keep up."""
 
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from pydantic import Field
 
+from forecast_assets.context import snapshot_store
 from forecast_assets.defs.days import DAYS, is_past
-from forecast_assets.defs.records import HomeResource, columns_of, recorded, recorded_each
-from forecast_assets.defs.steps import capture_step
+from forecast_assets.defs.records import HomeResource, columns_of, made_in_this_run, recorded, recorded_each
+from forecast_assets.defs.steps import Unfinished, capture_step
 from forecast_assets.home import Home
-from forecast_assets.markets.alerts import send_heartbeat
+from forecast_assets.home.spending import daily_cap
+from forecast_assets.llm.budget import Cap
 from forecast_assets.markets.attempts import Attempt, complete_today, failures
-from forecast_assets.markets.capture import capture
+from forecast_assets.markets.following import followed_today, requote
 from forecast_assets.markets.health import FRESH_FOR, stale_sources, thin_sources
-from forecast_assets.markets.resolutions import resolve
 from forecast_assets.store.tables.capture import CAPTURE_ATTEMPTS, FOLLOWED, REJECTS
+from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
+
+if TYPE_CHECKING:
+    from forecast_assets.context.snapshots import Taken
 
 _DAILY = dg.FreshnessPolicy.time_window(fail_window=timedelta(days=2), warn_window=FRESH_FOR)
 # First out of the queue, in no pool, and under no limit that a backtest could fill.
@@ -33,11 +38,23 @@ _ATTEMPTS_ON = """
     WHERE step = 'capture' AND day = ?::DATE
     QUALIFY row_number() OVER (PARTITION BY source ORDER BY complete DESC, recorded_at DESC) = 1 ORDER BY source
 """
+_MOSTLY_TAKEN_ON = """
+    SELECT 2 * count(DISTINCT event_id) FILTER (status <> 'failed') >= count(DISTINCT event_id) AND count(*) > 0
+    FROM snapshot_attempts WHERE day = ?::DATE
+"""
 
 
 class Sources(dg.Config):
     sources: list[str] = Field([], description="Read these, enabled or not. Unset, the enabled ones.")
     skip_complete: bool = Field(False, description="Leave out the sources that are already complete today.")
+
+
+class SnapshotChoices(dg.Config):
+    pipelines: list[str] = Field([], description="Run these, even if [context] is not enabled. Unset, its own.")
+    budget_usd: float | None = Field(None, ge=0, description="This run's cap. Unset, it shares daily_budget_usd.")
+    every_event: bool = Field(False, description="Fail if any event is unfinished, not only if most have no snapshot.")
+    first_events: list[str] = Field([], description="Take these followed events before the others.")
+    limit: int | None = Field(None, ge=1, description="Take only this many events.")
 
 
 # One step, since one reading of an exchange gives all three.
@@ -61,6 +78,8 @@ def open_markets(
     context: dg.AssetExecutionContext, config: Sources, home: HomeResource
 ) -> Iterator[dg.MaterializeResult]:
     """Reads each source's open list. A source that fails is reported by `capture_complete`, so that the rest go on."""
+    from forecast_assets.markets.capture import capture
+
     attempts, note = _attempts_on(home, context.partition_key), {}
     if is_past(context, home, stored=any(attempt.seen or not attempt.error for attempt in attempts)):
         note = {"nothing to do": "This day was captured at the time, and is kept as it was."}
@@ -75,17 +94,47 @@ def open_markets(
 @capture_step
 def capture_complete(context: dg.AssetExecutionContext, home: HomeResource) -> None:
     """Fails the run if a source is incomplete, after everything that could be read is stored. Sends the heartbeat."""
-    read = context.instance.get_records_for_run(context.run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
-    if not read.records:
+    from forecast_assets.markets.alerts import send_heartbeat
+
+    if (read := made_in_this_run(context, dg.AssetKey(PRICES.name))) is None:
         attempts = _attempts_on(home, context.partition_key)
         is_past(context, home, stored=bool(attempts))
-        if trouble := failures(attempts):
-            raise dg.Failure(trouble, allow_retries=False)
-    for made in filter(None, (record.asset_materialization for record in read.records)):
-        if "incomplete" in made.metadata:
-            raise dg.Failure(str(made.metadata["incomplete"].value), allow_retries=False)
+        read = _about(attempts)
+    if "incomplete" in read:
+        raise dg.Failure(read["incomplete"], allow_retries=False)
     if complete_today(home, "capture") >= set(home.settings.sources.enabled):
         send_heartbeat(home)
+
+
+@dg.asset(
+    group_name="snapshots",
+    partitions_def=DAYS,
+    deps=["prices"],
+    metadata=columns_of(SNAPSHOTS, *(table for table in snapshot_store.TABLES if table is not SNAPSHOTS)),
+    kinds={"parquet"},
+)
+@capture_step
+def snapshots(context: dg.AssetExecutionContext, config: SnapshotChoices, home: HomeResource) -> dg.MaterializeResult:
+    """Freezes what the web says today about each followed event, as evidence for later backtests."""
+    from forecast_assets.context.snapshots import take_snapshots
+
+    if is_past(context, home, stored=home.store.value(_MOSTLY_TAKEN_ON, [context.partition_key])):
+        return recorded(context, home, **{"nothing to do": "This day's snapshots were taken at the time."})
+    followed = followed_today(home) if home.settings.context.enabled or config.pipelines else []
+    events = sorted(followed, key=lambda event: event not in config.first_events)[: config.limit]
+    own_budget = config.budget_usd
+    cap = daily_cap(home) if own_budget is None else Cap(context.run.root_run_id or context.run.run_id, own_budget)
+    taken = take_snapshots(home, events, [cap], config.pipelines)
+    requote(home, events)
+    _report_trouble(context, taken)
+    summary = vars(taken) | {"added": dict(taken.added)}
+    if taken.unfinished and config.every_event:
+        raise Unfinished(
+            f"{taken.unfinished:,} events are unfinished: {taken.commonest_error}\n"
+            "Run this again today to do what is missing. The view snapshot_attempts lists each one.",
+            summary,
+        )
+    return recorded(context, home, **summary)
 
 
 @dg.asset(
@@ -98,6 +147,8 @@ def capture_complete(context: dg.AssetExecutionContext, home: HomeResource) -> N
 @capture_step
 def resolutions(context: dg.AssetExecutionContext, config: Sources, home: HomeResource) -> dg.MaterializeResult:
     """Asks the exchanges how markets settled, which gives cases their outcomes. Recent ones are checked again."""
+    from forecast_assets.markets.resolutions import resolve
+
     attempts = resolve(home, config.sources, config.skip_complete)
     if trouble := failures(attempts):
         raise dg.Failure(trouble, metadata=_about(attempts))
@@ -125,6 +176,7 @@ def checked_lately(home: HomeResource) -> dg.AssetCheckResult:
     return _verdict(stale_sources(home, "resolve"), dg.AssetCheckSeverity.WARN)
 
 
+SETTLEMENT = dg.AssetSelection.assets(resolutions)
 capture_job = dg.define_asset_job(
     "capture",
     dg.AssetSelection.groups("capture"),
@@ -137,8 +189,11 @@ daily_job = dg.define_asset_job(
     tags=_FIRST,
     description="All that can only be recorded today: markets and prices, then what the web says about them.",
 )
+snapshot = dg.define_asset_job(
+    "snapshot", [snapshots], description="Takes today's web snapshots. A rerun does only what is missing."
+)
 resolve_job = dg.define_asset_job(
-    "resolve", [resolutions], tags=_FIRST, description="Asks the exchanges which markets have settled."
+    "resolve", SETTLEMENT, tags=_FIRST, description="Asks the exchanges which markets have settled."
 )
 
 
@@ -153,3 +208,14 @@ def _about(attempts: list[Attempt]) -> dict[str, Any]:
 
 def _verdict(problems: list[str], severity: dg.AssetCheckSeverity) -> dg.AssetCheckResult:
     return dg.AssetCheckResult(passed=not problems, severity=severity, description="; ".join(problems) or None)
+
+
+def _report_trouble(context: dg.AssetExecutionContext, taken: "Taken") -> None:
+    # ddgs fails in the same way when it finds nothing, so a few such events are no reason to raise the alarm.
+    if taken.failed > taken.events / 2:
+        raise dg.Failure(
+            f"{taken.failed:,} of {taken.events:,} events have no snapshot: {taken.commonest_error}\n"
+            "What was gathered is kept, and `forecast snapshot` does the rest if it is run again today."
+        )
+    if taken.unfinished:
+        context.log.warning("%d of %d events are unfinished: %s", taken.unfinished, taken.events, taken.commonest_error)

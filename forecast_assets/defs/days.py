@@ -9,6 +9,7 @@ import dagster as dg
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.utils.clock import utc_now
 
 # Set by `forecast ui`: the address at which its webserver listens.
 UI_VARIABLE = "FORECAST_UI_URL"
@@ -25,7 +26,7 @@ def today(home: Home) -> str:
 
 def ending_at_the_clock_of(home: Home, assets: list[Any]) -> list[Any]:
     """The assets, with days that end at the home's today. Only a sandbox's differs from the real one."""
-    if not home.synthetic:
+    if abs(utc_now() - home.now()) < timedelta(minutes=1):
         return assets
     end = (home.now() + timedelta(days=1)).date().isoformat()
     days = dg.DailyPartitionsDefinition(start_date=_FIRST_DAY, end_date=end, timezone="UTC", end_offset=1)
@@ -44,7 +45,7 @@ def waiting_for_today(loaded: dg.RepositoryDefinition | None, home: Home) -> str
 
     It then asks the UI to load them again, as its button "Reload definitions" does.
     """
-    days = loaded.asset_graph.get(dg.AssetKey("prices")).partitions_def if loaded and home.synthetic else None
+    days = loaded.asset_graph.get(dg.AssetKey("prices")).partitions_def if loaded else None
     if days is None or days.has_partition_key(today(home)):
         return None
     if url := os.environ.get(UI_VARIABLE):

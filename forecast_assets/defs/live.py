@@ -2,7 +2,6 @@
 
 from dataclasses import asdict
 from datetime import date
-from typing import Any
 
 import dagster as dg
 from pydantic import Field
@@ -11,11 +10,11 @@ from forecast_assets.backtesting.backtest import BacktestRequest
 from forecast_assets.backtesting.prediction import Prediction, daily_prediction, predicting, unanswered_today
 from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.automation import follows
-from forecast_assets.defs.forecasts import Unfinished
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
-from forecast_assets.defs.records import HomeResource, columns_of, recorded
-from forecast_assets.defs.resources import unreadable_settings
-from forecast_assets.defs.steps import is_unattended, step
+from forecast_assets.defs.records import HomeResource, columns_of, made_in_this_run, recorded
+from forecast_assets.defs.resources import ListenerResource, unreadable_settings
+from forecast_assets.defs.skipping import skip_if_unchanged
+from forecast_assets.defs.steps import Unfinished, started_by_automation, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.live_answers import shortfalls
 from forecast_assets.home import Home
@@ -47,12 +46,12 @@ class PredictChoices(dg.Config):
 )
 @step
 def live_forecasts(
-    context: dg.AssetExecutionContext, config: PredictChoices, home: HomeResource
+    context: dg.AssetExecutionContext, config: PredictChoices, home: HomeResource, listener: ListenerResource
 ) -> dg.MaterializeResult:
     """Asks the forecasters of [live] about the open cases. Their answers are final, and are scored on settlement."""
     scope = context.run.root_run_id or context.run.run_id
     if config.model_dump(exclude_defaults=True):
-        planned, tolerated = _as_chosen(home, config, scope, config.unattended or is_unattended(context)), 0.0
+        planned, tolerated = _as_chosen(home, config, scope, config.unattended or started_by_automation(context)), 0.0
     elif home.settings.live.forecasters:
         planned = daily_prediction(home, scope)
         # Nobody is waiting for these answers, and an alert for each unreadable reply would hide the ones that matter.
@@ -60,27 +59,22 @@ def live_forecasts(
     else:
         return recorded(context, home, **{"nothing to do": "forecast.toml names no forecasters under [live]."})
     runs = dict(planned.run_all()) if planned.cases.num_rows else {}
+    listener((planned, runs))
     # `live_complete` fails the run. If this step did, the daily backtest would not follow.
     stopped = planned.problems | (shortfalls(planned, runs, tolerated) if runs else {})
     about = {"cases": planned.cases.num_rows, "selected_at": planned.at.isoformat()}
     return recorded(context, home, **about, runs={name: asdict(done) for name, done in runs.items()}, stopped=stopped)
 
 
-# Last, since a run in a script's own process ends at the first step that fails.
+# Last, since a run in a command's own process ends at the first step that fails.
 @dg.asset(group_name="live", deps=[live_forecasts], op_tags={"dagster/priority": -1})
 @step
 def live_complete(context: dg.AssetExecutionContext, home: HomeResource) -> None:
     """Fails the run, which raises the alert, if a forecaster left open cases unanswered. The answers are stored."""
-    read = context.instance.get_records_for_run(context.run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
-    made = [
-        record.asset_materialization.metadata
-        for record in read.records
-        if record.asset_materialization and record.asset_key == live_forecasts.key
-    ]
-    summary: dict[str, Any] = {name: value.value for name, value in made[0].items()} if made else {}
-    if stopped := summary.get("stopped") if made else unanswered_today(home):
+    summary = made_in_this_run(context, live_forecasts.key)
+    if stopped := unanswered_today(home) if summary is None else summary.get("stopped"):
         lines = (f"{name} is unfinished: {reason}" for name, reason in stopped.items())
-        raise Unfinished("\n".join(lines), summary, "live_forecasts")
+        raise Unfinished("\n".join(lines), summary or {})
 
 
 @dg.asset_check(asset=live_forecasts)
@@ -105,6 +99,7 @@ def open_cases_answered(home: HomeResource) -> dg.AssetCheckResult:
     ]
 )
 @step
+@skip_if_unchanged(writes=[LIVE_SKILL])
 def compare_live(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
     """Tests each gap between live and backtest skill."""
     from forecast_assets.evaluation.live_skill import live_skill

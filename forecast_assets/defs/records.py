@@ -11,7 +11,7 @@ from forecast_assets.home import Home
 from forecast_assets.store.schema import Column, Table
 from forecast_assets.store.seals import seal
 
-__all__ = ["HomeResource", "columns_of", "recorded", "recorded_each"]
+__all__ = ["HomeResource", "columns_of", "made_in_this_run", "recorded", "recorded_each"]
 
 
 def columns_of(main: Table, *others: Table) -> dict[str, Any]:
@@ -44,6 +44,15 @@ def recorded_each(
             yield _result(home, head, [file for file in written if file[0].name == name], about, asset)
 
 
+def made_in_this_run(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> dict[str, Any] | None:
+    """The metadata that an earlier step of this run gave the asset, if one did."""
+    read = context.instance.get_records_for_run(context.run.run_id, of_type=dg.DagsterEventType.ASSET_MATERIALIZATION)
+    for record in read.records:
+        if record.asset_materialization and record.asset_key == asset:
+            return {name: value.value for name, value in record.asset_materialization.metadata.items()}
+    return None
+
+
 def _result(
     home: Home,
     head: str | None,
@@ -54,7 +63,7 @@ def _result(
     added: Counter[str] = Counter()
     for table, _, rows in written:
         added[f"rows added to {table.name}"] += rows
-    label = {"data": "synthetic"} if home.synthetic else {}
+    label = {"data": home.banner} if home.banner else {}
     sealed = {"seal": head} if head else {}
     return dg.MaterializeResult(
         asset_key=asset, metadata={**metadata, "rows added": added.total(), **added, **label, **sealed}

@@ -1,7 +1,7 @@
-"""The two resources: `home`, which steps read and write through, and `duckdb`, for SQL over the views."""
+"""The resources: `home`, which steps read and write through, `duckdb` for SQL over the views, and `listener`."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -17,6 +17,13 @@ from forecast_assets.store.files import write_whole
 from forecast_assets.store.sql import literal, quoted
 
 HomeResource = dg.ResourceParam[Home]
+# A function that a step calls with each thing that it has done, so that a command can print it while the run goes on.
+Listener = Callable[[object], None]
+ListenerResource = dg.ResourceParam[Listener]
+
+
+def ignore(_: object) -> None:
+    """The listener of a run that nobody is watching."""
 
 
 class HomeFolder(dg.ConfigurableResource):
@@ -25,7 +32,7 @@ class HomeFolder(dg.ConfigurableResource):
     path: str | None = Field(default=None, description="Unset, FORECAST_HOME on the machine that does the work.")
 
     def create_resource(self, context: dg.InitResourceContext) -> Home:
-        return open_home(self.path)
+        return home_with_last_good_settings(self.path)
 
 
 class ArchiveViews(DuckDBResource):
@@ -54,7 +61,7 @@ class HomeWithOldSettings(Home):
         self.problem = problem
 
 
-def open_home(path: str | Path | None = None) -> Home:
+def home_with_last_good_settings(path: str | Path | None = None) -> Home:
     """The home, with its last good settings if the present ones are wrong: a typing error must not cost a day."""
     folder = Home(path, Settings()).path
     file, copy = folder / FILE_NAME, folder / ".dagster" / "last-good-settings.toml"
@@ -78,11 +85,6 @@ def unreadable_settings(home: Home) -> str | None:
     if not isinstance(home, HomeWithOldSettings):
         return None
     return f"{home.problem}\nCapture, settlements and alerts go on with the last good settings. All else waits."
-
-
-def require_readable_settings(home: Home) -> None:
-    if problem := unreadable_settings(home):
-        raise ForecastError(problem)
 
 
 def _content(file: Path) -> bytes:

@@ -1,4 +1,4 @@
-"""`@step`, which every asset wears: how a step fails, and what it knows about the run that it is in."""
+"""`@step`, the decorator on every asset and op: it reports errors plainly, hides secrets and seals written files."""
 
 import inspect
 import logging
@@ -13,14 +13,15 @@ import dagster as dg
 from forecast_assets.defs.resources import unreadable_settings
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.migrations import migrate
 from forecast_assets.store.seals import seal
 from forecast_assets.utils.full_disk import full_disk_error
 from forecast_assets.utils.redaction import redacted, redacting_output
 
 Body = TypeVar("Body", bound=Callable[..., Any])
 
-BACKFILL_TAG = "dagster/backfill"
-_UNATTENDED_TAGS = {"dagster/schedule_name", "dagster/sensor_name", "dagster/auto_materialize"}
+_OPTIONAL_STEPS: set[str] = set()
+_AUTOMATION_TAGS = {"dagster/schedule_name", "dagster/sensor_name", "dagster/auto_materialize"}
 
 
 class Error(dg.Failure):
@@ -30,6 +31,14 @@ class Error(dg.Failure):
         message = redacted(str(error))
         super().__init__(message, allow_retries=False)
         self.error = error if message == str(error) else ForecastError(message)
+
+
+class Unfinished(dg.Failure):
+    """A step stopped short of its work. What it did is stored, and `summary` would have been its metadata."""
+
+    def __init__(self, message: str, summary: dict[str, Any]) -> None:
+        super().__init__(message, metadata=summary, allow_retries=False)
+        self.summary = summary
 
 
 def step(body: Body) -> Body:
@@ -46,30 +55,29 @@ def capture_step(body: Body) -> Body:
     return _wrapped(body, with_old_settings=True)
 
 
-def optional_import(body: Body) -> Body:
-    """As `step`, for a public data set. Where nobody asked for it in particular, it says so and blocks nothing."""
+def optional_step(body: Body) -> Body:
+    """As `step`, for a download or a cost that must be asked for. "Materialize all" does not ask for it."""
+    _OPTIONAL_STEPS.add(body.__name__)
 
     @wraps(body)
-    def run(context: dg.AssetExecutionContext, *, home: Home, **named: Any) -> Any:
-        # The job of whatever is selected in the UI. A command's own job gets the importer's refusal.
-        if home.synthetic and context.job_name.startswith("__"):
-            reason = "A sandbox holds only invented data, so no real questions are imported."
-        elif BACKFILL_TAG in context.run.tags:
-            reason = "This import is optional, and a backfill does not download it. To import it, materialize it alone."
-        else:
-            return body(context, home=home, **named)
+    def run(context: dg.AssetExecutionContext, **named: Any) -> Any:
+        if len(_OPTIONAL_STEPS.intersection(node.name for node in context.job_def.nodes)) == 1:
+            return body(context, **named)
+        reason = "This step is optional, and was selected among others that are. To run it, materialize it alone."
         return dg.MaterializeResult(metadata={"nothing to do": reason})
 
     return step(cast(Body, run))
 
 
-def is_unattended(context: dg.AssetExecutionContext) -> bool:
-    """Whether a schedule or sensor started the run, which may then spend only under daily_budget_usd."""
-    return not _UNATTENDED_TAGS.isdisjoint(context.run.tags)
+def started_by_automation(context: dg.AssetExecutionContext) -> bool:
+    """Whether a schedule or sensor started the run.
+
+    Ours all say `unattended` in their config. This holds a user's own to daily_budget_usd, should it forget to.
+    """
+    return not _AUTOMATION_TAGS.isdisjoint(context.run.tags)
 
 
 def is_in_process(context: dg.AssetExecutionContext) -> bool:
-    """Whether a command or a script is running the job itself, rather than Dagster's UI or daemon."""
     return "dagster/code_location" not in context.run.tags
 
 
@@ -81,6 +89,8 @@ def _wrapped(body: Body, with_old_settings: bool) -> Body:
                 raise ForecastError(problem)
             _redact_logs(*arguments)
             with redacting_output():
+                if not with_old_settings:
+                    migrate(home)
                 result = body(*arguments, home=home, **named)
                 return list(map(_without_secrets, result)) if inspect.isgenerator(result) else _without_secrets(result)
         except ForecastError as error:

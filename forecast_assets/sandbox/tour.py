@@ -1,23 +1,14 @@
-"""The offline tour: some weeks of capture, snapshots and settlement in the sandbox, ready for a backtest."""
+"""The offline tour's plan: which days it visits in the sandbox, who is backtested, and what it then suggests."""
 
-import io
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stderr
 from datetime import timedelta
+from typing import Any
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.context.snapshots import take_snapshots
-from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
-from forecast_assets.home.spending import daily_cap
-from forecast_assets.markets.attempts import failures
-from forecast_assets.markets.capture import capture
-from forecast_assets.markets.following import followed_today, requote
-from forecast_assets.markets.resolutions import resolve
 from forecast_assets.sandbox.forecasters import READER
-from forecast_assets.sandbox.home import MORNING, WITH_SNAPSHOTS, sandbox_in, serving, set_clock
-from forecast_assets.sandbox.world import START, World
+from forecast_assets.sandbox.home import MORNING, WITH_SNAPSHOTS, Sandbox, set_clock
+from forecast_assets.sandbox.world import START
 from forecast_assets.utils.progress import notice
 
 # One visit a week gives each followed event the same weekly cases as daily visits would, in a seventh of the time.
@@ -25,32 +16,29 @@ DAYS = (0, 7, 14, 21)
 # Reading pages is the slow part, so only a few events a visit get snapshots.
 _SNAPSHOT_EVENTS = 14
 
-
-@contextmanager
-def played(parent: Home) -> Iterator[Backtest]:
-    """Play the days that the home's `sandbox` lacks. Its servers stay up for the backtest that this yields."""
-    with serving(sandbox_in(parent)) as sandbox:
-        home = sandbox.home
-        reached = home.store.value("SELECT max(day) FROM capture_attempts") or START.date()
-        mornings = [START + timedelta(days=day) + MORNING for day in DAYS]
-        for morning in (morning for morning in mornings if morning.date() >= reached):
-            notice(f"SYNTHETIC {morning:%Y-%m-%d}: capture, settlements and snapshots.")
-            if home.now().date() != morning.date():
-                set_clock(home.path, morning)
-            # Each step's own progress would fill the screen. Failures are raised.
-            with redirect_stderr(io.StringIO()):
-                _play_day(home, sandbox.web.world)
-        forecasters = (*forecaster_names(home), f"{READER}/{WITH_SNAPSHOTS}")
-        yield Backtest(home, BacktestRequest(forecasters, unattended=True))
+INSTEAD_OF_REAL_DATA = "Playing the synthetic sandbox instead of real questions."
+WHAT_NEXT = """
+SYNTHETIC: these markets and forecasters are invented. synthetic-oracle knows the true probabilities.
+They live in their own home. To look around, set FORECAST_HOME to {path} and try:
+  forecast status                  what was captured and settled
+  forecast sql "FROM leaderboard"  query any view
+  forecast sandbox serve           run its exchanges, web and models, for `forecast ui` in another terminal"""
 
 
-def _play_day(home: Home, world: World) -> None:
-    if trouble := failures([*capture(home, skip_complete=True), *resolve(home, skip_complete=True)]):
-        raise ForecastError(trouble)
-    if home.settings.context.enabled:
-        followed, now = followed_today(home), home.now()
+def each_day(sandbox: Sandbox) -> Iterator[dict[str, Any]]:
+    """Set the clock to each morning that has not been played yet, and yield that day's config for `snapshots`."""
+    home = sandbox.home
+    reached = home.store.value("SELECT max(day) FROM capture_attempts") or START.date()
+    mornings = [START + timedelta(days=day) + MORNING for day in DAYS]
+    for morning in (morning for morning in mornings if morning.date() >= reached):
+        notice(f"SYNTHETIC {morning:%Y-%m-%d}: capture, settlements and snapshots.")
+        if home.now().date() != morning.date():
+            set_clock(home.path, morning)
+        now = home.now()
         # Those whose result is already public come first, so that the audit has leaks to catch.
-        decided = {event.event_id for event in world.events(now) if event.decided_at <= now}
-        events = sorted(followed, key=lambda event_id: event_id not in decided)[:_SNAPSHOT_EVENTS]
-        take_snapshots(home, events, [daily_cap(home)])
-        requote(home, events)
+        decided = [event.event_id for event in sandbox.web.world.events(now) if event.decided_at <= now]
+        yield {"first_events": decided, "limit": _SNAPSHOT_EVENTS}
+
+
+def forecasters(home: Home) -> list[str]:
+    return [*forecaster_names(home), f"{READER}/{WITH_SNAPSHOTS}"]

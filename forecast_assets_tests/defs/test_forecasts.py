@@ -9,9 +9,8 @@ import pytest
 from forecast_assets.api.runs import Runs
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.definitions import definitions
-from forecast_assets.defs.batches import ended_batches
-from forecast_assets.defs.daily_backtest import due_forecasters, new_settlements
-from forecast_assets.defs.forecasts import configured_forecasters
+from forecast_assets.defs.backtest import configured_forecasters
+from forecast_assets.defs.daily_backtest import due_forecasters, ended_batches, new_settlements
 from forecast_assets.defs.housekeeping import DEAD_TAG
 from forecast_assets.defs.instance import open_instance
 from forecast_assets.home import Home
@@ -145,11 +144,10 @@ def test_the_daily_backtest_is_one_run_per_forecaster_and_then_the_report(config
 
     def following():
         nonlocal cursor
-        result = dg.evaluate_automation_conditions(defs, instance, cursor=cursor)
+        names = ("cases", "audits", "leaderboard", "report")
+        result = dg.evaluate_automation_conditions(defs, instance, dg.AssetSelection.assets(*names), cursor=cursor)
         cursor = result.cursor
-        return {
-            name for name in ("cases", "audits", "leaderboard", "report") if result.get_num_requested(dg.AssetKey(name))
-        }
+        return {name for name in names if result.get_num_requested(dg.AssetKey(name))}
 
     instance.report_runless_asset_event(dg.AssetMaterialization("resolutions"))
     assert following() == set()
@@ -225,8 +223,7 @@ def test_an_optional_import_that_nobody_asked_for_blocks_nothing(home, synthetic
         definitions(home)
         .resolve_implicit_global_asset_job_def()
         .execute_in_process(
-            asset_selection=[dg.AssetKey("forecastbench"), dg.AssetKey("cases")],
-            tags={} if synthetic else {"dagster/backfill": "b"},
+            asset_selection=list(map(dg.AssetKey, ["forecastbench", "cases", *([] if synthetic else ["wikipedia"])]))
         )
     )
     reason = result.asset_materializations_for_node("forecastbench")[0].metadata["nothing to do"].value

@@ -8,13 +8,13 @@ from datetime import timedelta
 import dagster as dg
 import pytest
 
-from forecast_assets.cli.runs import Runs
+from forecast_assets.api.runs import Runs
 from forecast_assets.definitions import definitions
 from forecast_assets.defs import loop
 from forecast_assets.defs.alerts import settings_alert
 from forecast_assets.defs.days import UI_VARIABLE
 from forecast_assets.defs.housekeeping import HOST_TAG, clear_dead_runs, prune_run_logs
-from forecast_assets.defs.resources import open_home
+from forecast_assets.defs.resources import home_with_last_good_settings
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.markets.alerts import send_heartbeat
@@ -171,10 +171,10 @@ def test_a_backfill_leaves_a_captured_day_green_and_a_missed_one_red(played):
 def test_with_a_wrong_setting_capture_and_alerts_go_on_and_say_what_is_wrong(played, instance, monitor):
     file = played.home.path / "forecast.toml"
     sound = file.read_text()
-    open_home()
+    home_with_last_good_settings()
     file.write_text(f"{sound}\n[backtest]\nbugdet_usd = 3\n")
 
-    defs, home = definitions(), open_home()
+    defs, home = definitions(), home_with_last_good_settings()
     assert [request.job_name for request in Ticks(loop.catch_up, home, instance)()] == ["daily", "resolve"]
     assert defs.resolve_job_def("daily").execute_in_process(partition_key=TODAY).success
     assert defs.resolve_job_def("resolve").execute_in_process().success
@@ -187,5 +187,5 @@ def test_with_a_wrong_setting_capture_and_alerts_go_on_and_say_what_is_wrong(pla
     assert text.startswith("forecast.toml: ") and "bugdet_usd" in text and "last good settings" in text
 
     file.write_text(sound)
-    tick.home = open_home()
+    tick.home = home_with_last_good_settings()
     assert len(tick()) == 1 and check.execute_in_process().success

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 
 from forecast_assets import strategy
-from forecast_assets.backtesting.derived import retract
 from forecast_assets.cases.open_cases import OpenCases
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.panel import read_panel
+from forecast_assets.forecasters.computed import retract
 from forecast_assets.home import Home
 from forecast_assets.sandbox.model_api import Scripted, default_answer
 from forecast_assets.store.tables.forecasts import FORECASTS

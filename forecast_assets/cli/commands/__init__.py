@@ -1,1 +1,1 @@
-"""One module per command or family of commands. Heavy imports go inside the functions, to keep `--help` quick."""
+"""The commands, a module for each task. Heavy imports go inside the functions, to keep `--help` quick."""

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from forecast_assets.cli.app import Daily, app, open_home
+from forecast_assets.cli.app import Daily, app, do_and_print, open_home
 from forecast_assets.cli.output import print_table, say
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.tables.audits import BY_CHECKED_JUDGE
@@ -55,8 +55,16 @@ def audit(
     daily: Daily = False,
 ) -> None:
     """Screen what forecasters are shown for leaked outcomes."""
-    from forecast_assets.cli.runs import Runs
-    from forecast_assets.home.spending import daily_cap
+    from forecast_assets.api import leaks
+
+    def print_done(done: dict[str, Any]) -> None:
+        if forget:
+            say(f"Forgot {done['forgotten']:,} verdicts.")
+        say(f"Screened {done['screened']:,} new snapshots, and the rules of {done['rules_screened']:,} markets.")
+        if judge or home.settings.audit.judge or home.settings.audit.close_filter:
+            spent = f"${done['cost_usd']:.4f} spent"
+            say(f"Models: {done['judged']:,} judged, {done['unjudged']:,} unusable replies, {spent}.")
+        _print_totals(home)
 
     if check and (retry_failed or forget or daily):
         raise ForecastError("--check reads only its own passages, so it takes no --retry-failed, --forget or --daily.")
@@ -64,27 +72,14 @@ def audit(
         raise ForecastError("--limit needs --check.")
     home = open_home()
     if check:
-        with Runs(home) as runs:
-            done = runs.job("check_judge", config={"judge_checks": {"judge": judge, "limit": limit}})["judge_checks"]
+        done = leaks.check_judge(judge, limit=limit, home=home)
         _print_check(done["accuracy"])
         if done["short check"]:
             say(f"\n{done['short check']}.")
         return
-    with Runs(home) as runs:
-        choices: dict[str, Any] = {"retry_failed": retry_failed, "forget": forget, "judge": judge, "must_finish": True}
-        if daily:
-            choices |= {"scope": daily_cap(home).scope, "budget_usd": daily_cap(home).limit_usd}
-        done = runs.job("prepare_cases", config={"audits": choices, "explanations": {"keyless": True}})["audits"]
-        # A verdict can exclude cases, or let a lead be established.
-        if (done["judged"] or done["forgotten"]) and home.store.value("SELECT 1 FROM leaderboard LIMIT 1"):
-            runs.job("evaluate")
-    if forget:
-        say(f"Forgot {done['forgotten']:,} verdicts.")
-    say(f"Screened {done['screened']:,} new snapshots, and the rules of {done['rules_screened']:,} markets.")
-    if judge or home.settings.audit.judge or home.settings.audit.close_filter:
-        say(f"Models: {done['judged']:,} judged, {done['unjudged']:,} unusable replies, ${done['cost_usd']:.4f} spent.")
-    _print_totals(home)
-    runs.require_finished()
+    do_and_print(
+        lambda: leaks.audit(judge=judge, retry_failed=retry_failed, forget=forget, daily=daily, home=home), print_done
+    )
 
 
 def _print_totals(home: "Home") -> None:

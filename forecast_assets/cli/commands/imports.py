@@ -1,12 +1,22 @@
-"""`forecast import questions`, `forecasts`, `snapshots`, `pack`, `list` and `undo`."""
+"""`forecast import`: your own tables, packs, public data sets and documents."""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from forecast_assets.cli.app import EveryForecaster, import_app, open_home
+from forecast_assets.cli.app import EveryForecaster, do_and_print, import_app, open_home
 from forecast_assets.cli.output import print_table, say
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports.credits import CREDITS
+from forecast_assets.utils.phrases import counted
+
+if TYPE_CHECKING:
+    from forecast_assets.api.imports import ImportedDataSet
+    from forecast_assets.home import Home
+    from forecast_assets.imports.documents.load import ImportedDocuments
+    from forecast_assets.imports.options import Imported
 
 Paths = Annotated[
     list[Path],
@@ -41,6 +51,10 @@ Replace = Annotated[
 ]
 Evaluate = Annotated[bool, typer.Option(help="Then run the baselines and refresh the leaderboard.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check the file and say what it holds. Store nothing.")]
+Clone = Annotated[Path | None, typer.Option("--from", metavar="DIR", help="Read a clone of forecastbench-datasets.")]
+ForecastSets = Annotated[
+    Path | None, typer.Option(metavar="PATH", help="Read the processed forecast sets from this archive or folder.")
+]
 
 
 @import_app.command()
@@ -64,11 +78,9 @@ def questions(
     Needs id, question and as_of. May have outcome, resolved_at, event, rules, domain, close_at and price.
     One that is not yes or no has a type, and options or range_min and range_max.
     """
-    from forecast_assets.cli.imports import import_table
-
     reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
     reading |= {"decimal": decimal, "query": query, "skip_invalid": skip_invalid}
-    import_table("questions", files, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
+    _import_tables("questions", files, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
 
 
 @import_app.command()
@@ -98,12 +110,10 @@ def forecasts(
     option, and a number or date one row per quantile with its value, or else a cell of probabilities, quantiles or cdf.
     A ForecastBench submission imports as it is.
     """
-    from forecast_assets.cli.imports import import_table
-
     reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
     reading |= {"decimal": decimal, "query": query, "skip_invalid": skip_invalid}
     naming = {"forecaster": forecaster, "wide": wide, "prefix": prefix}
-    import_table(
+    _import_tables(
         "forecasts", files, columns, evaluate, every=every, source=source, dry_run=dry_run, **reading, **naming
     )
 
@@ -126,11 +136,9 @@ def snapshots(
 
     Needs event, captured_at and text. A day with no time means that day's end.
     """
-    from forecast_assets.cli.imports import import_table
-
     reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "dates": dates}
     reading |= {"query": query, "skip_invalid": skip_invalid}
-    import_table("snapshots", files, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
+    _import_tables("snapshots", files, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
 
 
 @import_app.command()
@@ -139,22 +147,104 @@ def pack(
     dry_run: DryRun = False,
 ) -> None:
     """Restore a backtest pack."""
-    from forecast_assets.cli.imports import print_imported
+    from forecast_assets.api.imports import import_pack
     from forecast_assets.cli.leaderboard import print_leaderboard
-    from forecast_assets.exports.pack_restore import import_pack
 
-    home, path = open_home(), path.expanduser().absolute()
-    if dry_run:
-        print_imported(import_pack(home, path, dry_run=True), dry_run=True)
-        return
-    from forecast_assets.cli.runs import Runs
+    _print_imported(import_pack(path, dry_run=dry_run, home=(home := open_home())), dry_run)
+    if not dry_run:
+        say()
+        print_leaderboard(home)
 
-    with Runs(home) as runs:
-        print_imported(runs.import_files("pack", [path])[0])
-        # The baselines' answers came with the pack if any did, and more of them would change its leaderboard.
-        runs.refresh(baselines=not home.store.value("SELECT count(*) FROM current_forecasters"))
-    say()
-    print_leaderboard(home)
+
+@import_app.command()
+def forecastbench(
+    folder: Clone = None,
+    forecast_sets: ForecastSets = None,
+    no_forecast_sets: Annotated[
+        bool, typer.Option("--no-forecast-sets", help="Do not download the entrants' forecasts (130 MB).")
+    ] = False,
+    reprice: Annotated[
+        bool, typer.Option("--reprice", help="Use the day-before price even where answers must then be paid for again.")
+    ] = False,
+) -> None:
+    """Import ForecastBench's rounds and entrants.
+
+    Without --from, both are downloaded.
+    """
+    from forecast_assets.api.imports import import_forecastbench
+
+    if forecast_sets and no_forecast_sets:
+        raise ForecastError("Give --forecast-sets or --no-forecast-sets, not both.")
+    sets = forecast_sets or not no_forecast_sets
+    _print_data_set(import_forecastbench(folder, forecast_sets=sets, reprice=reprice, home=open_home()))
+    say("Next: `forecast backtest` runs the baselines and your models, and ranks everyone.")
+
+
+@import_app.command("prophet-arena")
+def prophet_arena(
+    file: Annotated[Path | None, typer.Option("--from", metavar="FILE", help="Read a copy of its CSV file.")] = None,
+) -> None:
+    """Import Prophet Arena's events, with their news.
+
+    These are Kalshi events of 2025, with the quotes and news summaries of the day.
+    """
+    from forecast_assets.api.imports import import_prophet_arena
+
+    _print_data_set(import_prophet_arena(file, home=open_home()))
+    say("Next: `forecast backtest --experiment snapshots --model M` measures what the summaries add.")
+
+
+@import_app.command()
+def documents(
+    paths: Annotated[list[Path], typer.Argument(metavar="PATH...", help="Tables, WARC files, or folders of either.")],
+    languages: Annotated[
+        list[str] | None, typer.Option("--language", metavar="CODE", help="Keep this language, such as en. Repeatable.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="DAY", help="Keep what was captured on or after it.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DAY", help="Keep what was captured on or before it.")] = None,
+    accept_published_dates: Annotated[
+        bool,
+        typer.Option(
+            "--accept-published-dates", help="Admit rows with no capture time. Results that rest on them are marked."
+        ),
+    ] = False,
+    columns: Map = None,
+    query: Query = None,
+    sheet: SheetName = None,
+    encoding: Encoding = None,
+    dates: Dates = None,
+) -> None:
+    """Import documents for forecasters to search.
+
+    A table needs text and captured_at, and may have url, title, published_at and language. Run it again to resume.
+    """
+    from forecast_assets.api.imports import import_documents
+
+    home = open_home()
+    filters: dict[str, Any] = {"languages": languages or (), "since": since, "until": until, "query": query}
+    reading: dict[str, Any] = {
+        "columns": _mapped_columns(columns),
+        "sheet": sheet,
+        "encoding": encoding,
+        "dates": dates,
+    }
+    done = import_documents(paths, accept_published_dates=accept_published_dates, home=home, **filters, **reading)
+    _print_documents(home, done)
+
+
+@import_app.command()
+def wikipedia(
+    days: Annotated[int, typer.Option(metavar="N", help="Fetch the pages of this many days before each case.")] = 14,
+    where: Annotated[str | None, typer.Option(metavar="SQL", help="Only for the cases that match.")] = None,
+) -> None:
+    """Import Wikipedia's news as it stood before each case.
+
+    It needs no key. Run it again to resume, or to cover new cases.
+    """
+    from forecast_assets.api.imports import import_wikipedia
+
+    _print_documents(home := open_home(), import_wikipedia(days=days, where=where, home=home))
+    say(f"Data: {CREDITS['wikipedia']}")
 
 
 @import_app.command("list")
@@ -181,11 +271,63 @@ def undo(
     ] = None,
 ) -> None:
     """Withdraw an import. Its rows stay in the history."""
-    from forecast_assets.cli.runs import Runs
+    from forecast_assets.api.imports import undo_import
 
-    with Runs(open_home()) as runs:
-        [done] = runs.import_files("undo", [which] if which else [])
-        say(f"Withdrew {done.summary}. Whatever it had superseded applies again.")
-        for note in done.notes:
-            say(f"  {note}")
-        runs.refresh()
+    done = undo_import(which, home=open_home())
+    say("\n  ".join([f"Withdrew {done.summary}. Whatever it had superseded applies again.", *done.notes]))
+
+
+def _import_tables(
+    kind: str, files: Sequence[Path], mappings: Sequence[str] | None, evaluate: bool, every: bool = False, **flags: Any
+) -> None:
+    from forecast_assets.api.imports import import_tables
+    from forecast_assets.imports.options import ImportOptions
+
+    home, options = open_home(), ImportOptions(columns=_mapped_columns(mappings), **flags)
+
+    def print_files(done: Any) -> None:
+        for file in (file for file in done if not file.error):
+            _print_imported(file, options.dry_run, named=len(done) > 1)
+
+    def print_results(_: object) -> None:
+        if evaluate and kind == "forecasts" and not options.dry_run:
+            from forecast_assets.cli.leaderboard import print_leaderboard
+
+            say()
+            print_leaderboard(home, every=every)
+
+    do_and_print(lambda: import_tables(kind, files, options, evaluate, home, print_files), print_results)
+
+
+def _print_imported(done: "Imported", dry_run: bool, named: bool = False) -> None:
+    start = f"{done.file}: " if named else ""
+    if not done.changes:
+        say(f"{start}Nothing to add: the archive has these {done.summary}.")
+    elif dry_run:
+        changes = counted(done.changes, "new or changed record")
+        say(f"{start}Would import {done.summary} ({changes}). Nothing was stored.")
+    else:
+        say(f"{start}Imported {done.summary}.{'' if named else ' `forecast import undo` withdraws it.'}")
+    for note in done.notes:
+        say(f"  {note}")
+
+
+def _print_data_set(done: "ImportedDataSet") -> None:
+    say("\n  ".join([done.summary, *done.notes]))
+    say(f"Data: {CREDITS[done.origin]}")
+
+
+def _print_documents(home: "Home", done: "ImportedDocuments") -> None:
+    from forecast_assets.context.corpus.index import open_index
+
+    say("\n  ".join(done.lines()))
+    if count := len(open_index(home).times):
+        say(f"The corpus holds {counted(count, 'document')}. `forecast search WORDS --as-of TIME` searches it.")
+
+
+def _mapped_columns(mappings: Sequence[str] | None) -> dict[str, str]:
+    pairs = [mapping.partition("=") for mapping in mappings or ()]
+    for ours, sign, _ in pairs:
+        if not sign:
+            raise ForecastError(f"--map takes ours=theirs, such as --map id=Ticker, and not {ours!r}.")
+    return {ours.strip(): theirs for ours, _, theirs in pairs}

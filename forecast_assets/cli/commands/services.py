@@ -1,9 +1,10 @@
-"""`forecast ui`."""
+"""The commands that run until they are stopped: `forecast ui` and `forecast worker`."""
 
 import os
 import socket
 import subprocess
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 from urllib.parse import urlsplit
 
@@ -23,31 +24,66 @@ def ui(
     host: Annotated[str, typer.Option(help="The UI has no login: anyone who can reach it can spend.")] = "127.0.0.1",
 ) -> None:
     """Start Dagster's UI, and run the daily loop until stopped."""
-    from forecast_assets.cli.runs import prepare_for_ui
     from forecast_assets.defs.alerts import settings_problem
     from forecast_assets.defs.days import UI_VARIABLE
+    from forecast_assets.defs.instance import dagster_home, open_instance, shipped
+    from forecast_assets.forecasters.roster import offered
 
     home = open_home(last_good=True)
     _require_free(host, port)
-    dagster_home, workspace = prepare_for_ui(home)
+    with open_instance(home) as instance:
+        instance.add_dynamic_partitions("forecaster", offered(home))
+    folder, workspace = dagster_home(home), shipped("workspace.yaml")
     notice(_contacts(home))
     # No reason to refuse: a service manager may be restarting it unwatched, and a missed day stays missing.
     if problem := settings_problem(home):
         notice(f"warning: {problem}")
     notice(f"Dagster's UI will be at http://{host}:{port}. Stop it with Ctrl-C.")
     command = [sys.executable, "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
-    environment = os.environ | {"DAGSTER_HOME": str(dagster_home), "FORECAST_HOME": str(home.path)}
+    environment = _environment(home, folder)
     environment[UI_VARIABLE] = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    # Bots watch this process, and stop when it is gone.
-    environment["FORECAST_COMMAND_PID"] = str(os.getpid())
     # Dagster would advise `dg dev`, which needs a package and a project layout that this one does not have.
     environment.setdefault("PYTHONWARNINGS", "ignore:Function `dev_command` is superseded")
     # Dagster warns about a dagster.yaml in its working folder, and puts that folder on the import path.
-    os.chdir(dagster_home)
+    os.chdir(folder)
     if os.name == "posix":
         # Replacing this process lets a service manager's signals reach Dagster itself.
         os.execve(sys.executable, command, environment)
     raise typer.Exit(subprocess.call(command, env=environment))
+
+
+@app.command()
+def worker(
+    slots: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Forecasters to run at once.")] = 1,
+    name: Annotated[str, typer.Option(help="This worker's name in Dagster's UI.")] = "worker",
+) -> None:
+    """Run forecasters that the daemon queues in Redis."""
+    home = open_home()
+    if not home.settings.workers.broker_url:
+        raise ForecastError("A worker needs broker_url under [workers] in forecast.toml. See docs/operations.md.")
+    if os.name != "posix":
+        raise ForecastError("Celery's workers do not run on Windows. Use WSL or a container.")
+    from forecast_assets.defs.instance import open_instance, worker_home
+
+    # Every server is checked first, so that a worker that could only fail takes no run.
+    open_instance(home).dispose()
+    home.ledger.close()
+    from forecast_assets.defs.workers.protocol import Broker
+
+    Broker(home.settings.workers.broker_url, home.settings.workers.broker_password_env).require()
+    folder = worker_home(home)
+    notice("Waiting for runs. Stop the worker with Ctrl-C.")
+    command = [sys.executable, "-m", "celery", "--quiet", "--app", "forecast_assets.defs.workers.app", "worker"]
+    command += [f"--concurrency={slots}", f"--hostname={name}@%h", "--without-gossip", "--without-mingle"]
+    # Celery puts its working folder on the import path. It forks, so it must not inherit this process's connections.
+    os.chdir(folder)
+    os.execve(sys.executable, command, _environment(home, folder))
+
+
+def _environment(home: "Home", dagster_home: Path) -> dict[str, str]:
+    # Bots watch this process, and stop when it is gone.
+    watched = {"FORECAST_COMMAND_PID": str(os.getpid())}
+    return os.environ | watched | {"DAGSTER_HOME": str(dagster_home), "FORECAST_HOME": str(home.path)}
 
 
 def _contacts(home: "Home") -> str:

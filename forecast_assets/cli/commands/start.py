@@ -1,0 +1,202 @@
+"""Getting started: `forecast quickstart`, `init`, `doctor` and `sandbox`."""
+
+import json
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from forecast_assets.cli.app import app, open_home
+from forecast_assets.cli.commands.backtest import print_asked
+from forecast_assets.cli.commands.imports import Clone, ForecastSets
+from forecast_assets.cli.output import paragraph, say
+from forecast_assets.errors import ForecastError
+from forecast_assets.imports.credits import LICENCES
+from forecast_assets.utils.progress import notice
+
+if TYPE_CHECKING:
+    from forecast_assets.api.quickstart import ModelTried
+    from forecast_assets.home import Home
+
+_NEXT_STEPS = """What to try next:
+  forecast init                write forecast.toml, and add your own model in four lines
+  forecast backtest --dry-run  see what ranking it among these would cost, and what that could detect
+  forecast ui                  browse these runs, and start capturing markets every day"""
+_MOST_LISTED = 10
+
+sandbox_app = typer.Typer(help="Invented exchanges, web and models, to try the daily loop.", no_args_is_help=True)
+app.add_typer(sandbox_app, name="sandbox")
+
+
+@app.command()
+def quickstart(
+    folder: Clone = None,
+    forecast_sets: ForecastSets = None,
+    prophet_arena: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Read Prophet Arena from this copy.")
+    ] = None,
+    model: Annotated[str, typer.Option(help="The model to try.")] = "smollm2-360m",
+    events: Annotated[int, typer.Option(min=1, metavar="N", help="How many events it answers.")] = 30,
+    offline: Annotated[bool, typer.Option("--offline", help="Download nothing, and use invented markets.")] = False,
+) -> None:
+    """Try everything once, with no API key.
+
+    Ranks ForecastBench's real entrants against the market, tries a small embedded model with and without news on
+    Prophet Arena's events, and writes the report.
+    """
+    from forecast_assets.api import quickstart as api
+    from forecast_assets.cli.leaderboard import print_leaderboard
+    from forecast_assets.sandbox import tour
+
+    copies = {"--from": folder, "--forecast-sets": forecast_sets, "--prophet-arena": prophet_arena}
+    for flag, path in copies.items():
+        if path and offline:
+            raise ForecastError(f"--offline uses invented markets, and {flag} reads real ones. Choose one.")
+        if path and not path.expanduser().exists():
+            raise ForecastError(f"{flag} names {path}, which does not exist.")
+    home = open_home()
+    # A sandbox takes no real data.
+    if not (offline or home.banner):
+        if report := api.quickstart(
+            home, folder, forecast_sets, prophet_arena, model, events, partial(_print_step, home)
+        ):
+            say(f"\nOpen the report in a browser: {report}\n{_NEXT_STEPS}")
+            return
+        notice(tour.INSTEAD_OF_REAL_DATA)
+    home, report = api.offline_tour(home)
+    print_leaderboard(home)
+    say(f"\nOpen the report in a browser: {report}")
+    say(tour.WHAT_NEXT.format(path=home.path))
+
+
+def _print_step(home: "Home", done: object) -> None:
+    from forecast_assets.api.imports import ImportedDataSet
+    from forecast_assets.api.quickstart import EntrantsRanked, ModelTried
+    from forecast_assets.backtesting.asking import Asked
+    from forecast_assets.cli.leaderboard import print_leaderboard
+
+    match done:
+        case ImportedDataSet():
+            paragraph(" ".join([done.summary, LICENCES[done.origin], *done.notes]))
+        case EntrantsRanked():
+            print_leaderboard(home, brief=True)
+            _print_overall_scores(home)
+            say()
+        case Asked():
+            print_asked(done)
+        case ModelTried():
+            _print_trial(home, done)
+
+
+def _print_overall_scores(home: "Home") -> None:
+    """The table covers only market questions, and one group of rivals. A few entrants can all be listed."""
+    from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION
+
+    entrants = {n: row for n, row in home.store.current_forecasters().items() if row["version"] == ENTRANT_VERSION}
+    sql = "SELECT forecaster, avg(brier) AS brier FROM scores WHERE version = ? GROUP BY ALL ORDER BY brier, forecaster"
+    if len(entrants) <= _MOST_LISTED and (rows := home.store.rows(sql, [ENTRANT_VERSION])):
+        models = {name: json.loads(row["options"])["model"] for name, row in entrants.items()}
+        scores = ", ".join(f"{models[row['forecaster']]} {row['brier']:.5f}" for row in rows)
+        paragraph(f"Brier on all that each answered, data series included (their rounds differ): {scores}.")
+
+
+def _print_trial(home: "Home", tried: "ModelTried") -> None:
+    from forecast_assets.cli.leaderboard import print_pair
+
+    try:
+        if tried.error:
+            raise tried.error
+        print_pair(home, *tried.pair)
+    except ForecastError as error:
+        paragraph(f"{tried.model} could not be run and compared, so the report does without that. {error}")
+        return
+    paragraph(
+        "This only shows how the parts fit together: a model small enough to embed cannot forecast well. Once "
+        "earlier events have settled, its answers are pulled towards 0.5 by as much as those called for."
+    )
+
+
+@app.command()
+def init() -> None:
+    """Write a commented forecast.toml."""
+    from forecast_assets.home import Home
+    from forecast_assets.settings import FILE_NAME, Settings, example_settings
+    from forecast_assets.store.files import write_whole
+
+    file = Home(settings=Settings()).path / FILE_NAME
+    if file.exists():
+        raise ForecastError(f"{file} exists already, and was left as it is.")
+    write_whole(file, example_settings().encode())
+    say(f"Wrote {file}. Add a model to it, then try `forecast backtest --dry-run`.")
+
+
+@app.command()
+def doctor(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[NAME]...", help="Only these models and services.")
+    ] = None,
+    budget: Annotated[float, typer.Option(min=0, metavar="USD", help="The most that it may spend.")] = 1,
+    save: Annotated[
+        bool, typer.Option("--save", help="Write the replies, without keys, to doctor.json in the home.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would try and spend, and stop.")] = False,
+) -> None:
+    """Try each configured model and service.
+
+    Sends each a small real request, reads the reply as a run would, and says what to change. It stores no market data.
+    """
+    from forecast_assets.doctor.checkup import Checkup
+    from forecast_assets.store.files import write_whole
+    from forecast_assets.utils.permissions import make_private
+
+    home = open_home()
+    checkup = Checkup(home, names or (), budget)
+    say(checkup.plan())
+    if dry_run:
+        say(f"It would try: {', '.join(checkup.names)}.")
+        return
+    results, width = [], max(map(len, checkup.names), default=0)
+    for result in checkup.run():
+        say(f"{'works' if result.works else 'FAILS'}  {result.name:{width}}  {result.message}")
+        results.append(result)
+    if spent := checkup.spent_usd:
+        say(f"Spent ${spent:.4f}.")
+    if save:
+        write_whole(home.path / "doctor.json", json.dumps(list(map(asdict, results)), indent=1).encode())
+        make_private(home.path / "doctor.json")
+        say(f"The replies are in {home.path / 'doctor.json'}.")
+    if failed := [result.name for result in results if not result.works]:
+        raise ForecastError(f"Not working: {', '.join(failed)}.")
+
+
+@sandbox_app.command()
+def serve() -> None:
+    """Run the sandbox's servers on loopback until stopped."""
+    from forecast_assets.home import Home
+    from forecast_assets.sandbox.home import sandbox_in, serving
+
+    with serving(sandbox_in(Home())) as sandbox, suppress(KeyboardInterrupt):
+        notice(
+            f"{sandbox.home.banner}\nServing the sandbox, where it is {sandbox.home.now():%Y-%m-%d %H:%M} UTC.\n"
+            f"In another terminal, set FORECAST_HOME to {sandbox.home.path} and run `forecast ui`.\n"
+            "`forecast sandbox advance` then moves its clock. Stop this with Ctrl-C."
+        )
+        while True:
+            time.sleep(3600)
+
+
+@sandbox_app.command()
+def advance(
+    days: Annotated[float, typer.Option(metavar="N", help="How far. Days that are skipped stay missed.")] = 1,
+) -> None:
+    """Move the sandbox's clock forward."""
+    from forecast_assets.home import Home
+    from forecast_assets.sandbox import home as sandbox
+    from forecast_assets.settings import Settings
+
+    now = sandbox.advance(path := sandbox.sandbox_in(Home()), days)
+    say(f"{Home(path, Settings()).banner}\nIn the sandbox it is now {now:%Y-%m-%d %H:%M} UTC.")

@@ -1,0 +1,340 @@
+"""Backtests: `forecasts` asks one forecaster, and `due_forecasts` a whole list or an experiment in one step."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import dagster as dg
+from pydantic import Field
+
+from forecast_assets.backtesting import daily_loop
+from forecast_assets.backtesting.asking import Asked, ask
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.defs.cases import ANSWER_TABLES, PREPARATION
+from forecast_assets.defs.evaluation import EVALUATION
+from forecast_assets.defs.records import columns_of, made_in_this_run, recorded
+from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
+from forecast_assets.defs.skipping import skip_if_unchanged
+from forecast_assets.defs.steps import Unfinished, started_by_automation, step
+from forecast_assets.errors import ForecastError
+from forecast_assets.forecasters import roster
+from forecast_assets.forecasters.computed import refresh_dependants
+from forecast_assets.forecasters.forecaster import forecaster_names
+from forecast_assets.home import Home
+from forecast_assets.store.tables.backtests import BACKTEST_STATUS
+from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS
+from forecast_assets.utils.redaction import redacted
+
+if TYPE_CHECKING:
+    from forecast_assets.papers.experiments.experiment import Experiment
+
+FORECASTER_PARTITIONS = dg.DynamicPartitionsDefinition(name="forecaster")
+
+
+class Choices(dg.Config):
+    # The Launchpad hides a field whose default is None.
+    where: str | None = Field(default="", description="A SQL condition on `cases`, such as source = 'kalshi'.")
+    limit: int | None = Field(default=0, ge=0, description="Take only this many whole events. 0 sets no limit.")
+    split: str | None = Field(
+        default="", description="dev for the events to tune on, or test. Opening the test is recorded."
+    )
+    label: str | None = Field(default="", description="A note on this version, such as what was changed.")
+    retry_failed: bool = Field(default=False, description="Draw a new sample for each failed case.")
+    rerun: bool = Field(
+        default=False, description="Ask again about every case, as after a change that no version shows."
+    )
+    upgrade: bool = Field(default=False, description="Run a forecaster whose prompt this release has changed.")
+    batch: bool = Field(
+        default=False, description="Use the Batch API, at half price. The sensor ended_batches collects it."
+    )
+    budget_usd: float | None = Field(default=None, ge=0, description="The cap. Unset, [backtest] budget_usd.")
+    forecasters: list[str] = Field(
+        default=[], description="All who share the cases and the cap. Unset, the backfill's."
+    )
+    scope: str | None = Field(default=None, description="Runs with one scope share the cap. Unset, the backfill's id.")
+    unattended: bool = Field(
+        default=False, description="Spend under [backtest] daily_budget_usd, as the daily loop does."
+    )
+
+    def request(self) -> BacktestRequest:
+        chosen: dict[str, Any] = {name: getattr(self, name) for name in Choices.model_fields} | {
+            "forecasters": tuple(self.forecasters),
+            "where": (self.where or "").strip() or None,
+            "limit": self.limit or None,
+            "split": (self.split or "").strip() or None,
+        }
+        return BacktestRequest(**{name: value for name, value in chosen.items() if value is not None})
+
+
+class BacktestChoices(Choices):
+    """Left as it is, this does what the daily loop does, under daily_budget_usd."""
+
+    models: list[str] = Field(default=[], description="Unset, those of [backtest].")
+    strategies: list[str] = Field(
+        default=[], description="Unset, those of [backtest]. An experiment adds these to its own."
+    )
+    bots: list[str] = Field(default=[], description="Unset, those of [backtest].")
+    forecasters: list[str] = Field(default=[], description="Full names, in place of models, strategies and bots.")
+    experiment: str | None = Field(
+        default=None, description="A paper's preset, or an [experiments] table of forecast.toml."
+    )
+    scope: str | None = Field(default=None, description="Runs with one scope share the cap. Unset, this run's id.")
+    unattended: bool = Field(
+        default=True, description="Spend under [backtest] daily_budget_usd, and not under budget_usd."
+    )
+    hand_over: bool = Field(
+        default=False, description="Only list who is due. The sensor due_forecasters starts a run for each."
+    )
+    after_import: bool = Field(
+        default=False, description="Ask only `forecasters`, and refresh the ensembles of imports."
+    )
+    unless_any_stored: bool = Field(
+        default=False, description="Ask nobody if the archive has forecasts, as from a pack."
+    )
+
+    @property
+    def is_daily_loop(self) -> bool:
+        named = self.models or self.strategies or self.bots or self.forecasters or self.experiment is not None
+        return self.hand_over or (self.unattended and not named and not self.after_import)
+
+    def backtest(self, home: Home) -> Backtest:
+        names = tuple(self.forecasters) or forecaster_names(home, self.models, self.strategies, self.bots)
+        return Backtest(home, replace(self.request(), forecasters=names))
+
+    def chosen_experiment(self, home: Home) -> "Experiment | None":
+        if self.experiment is None:
+            return None
+        from forecast_assets.papers.experiments.experiment import Experiment
+
+        if self.bots:
+            raise ForecastError("An experiment varies a model's conditions, so it takes no --bot. Run that on its own.")
+        return Experiment(home, self.experiment, self.request(), self.models, self.strategies)
+
+
+# A failed step materialises nothing, so it reports here, and the answers that it did store are still evaluated.
+backtest_status = dg.AssetSpec(
+    BACKTEST_STATUS.name,
+    deps=["forecasts"],
+    group_name="backtest",
+    description="Which forecasters stopped early and why, and which cases each trial keeps to. `forecasts` writes it.",
+    metadata=columns_of(BACKTEST_STATUS),
+    kinds={"parquet"},
+)
+
+
+@dg.asset(
+    group_name="backtest",
+    partitions_def=FORECASTER_PARTITIONS,
+    deps=["cases", "audits", "explanations", "resolutions"],
+    pool="forecasts",
+    metadata=columns_of(FORECASTS, FORECASTERS, CALLS),
+    kinds={"parquet"},
+)
+@step
+def forecasts(context: dg.AssetExecutionContext, config: Choices, home: HomeResource) -> dg.MaterializeResult:
+    """Asks one forecaster about the settled cases that it has not answered yet. Each partition is a forecaster."""
+    asked = _ask(context, Backtest(home, _request_for_partition(context, config, home)), context.partition_key)
+    if asked.unfinished:
+        raise Unfinished(asked.unfinished, asdict(asked.summary))
+    return recorded(context, home, **_against_previous(asked), **_about(asked))
+
+
+def _versions_and_choices(home: Home, config: BacktestChoices) -> object:
+    if (
+        config.is_daily_loop
+        or config.experiment is not None
+        or config.rerun
+        or config.retry_failed
+        or config.after_import
+    ):
+        return None
+    # A version covers a strategy's or a bot's own files. The cap cannot matter where nothing is left to ask.
+    versions = [forecaster.row() for forecaster in config.backtest(home).forecasters.values()]
+    return versions, config.model_dump(exclude={"scope", "budget_usd"})
+
+
+@dg.asset(group_name="backtest", deps=["resolutions", "cases", "audits", "explanations", "live_forecasts"])
+@step
+@skip_if_unchanged(
+    writes=ANSWER_TABLES,
+    depends_on=_versions_and_choices,
+    # A call that got no reply counts as failed, and the next run makes it again.
+    finished=lambda about: not any(run["failed"] or run["left"] or run["stopped"] for run in about["runs"].values()),
+)
+def due_forecasts(
+    context: dg.AssetExecutionContext, config: BacktestChoices, home: HomeResource, listener: ListenerResource
+) -> dg.MaterializeResult:
+    """Asks the forecasters of [backtest], or those named, in turn. With `hand_over`, each gets a run of its own."""
+    due, waiting = daily_loop.due_forecasters(home) if config.is_daily_loop else ([], {})
+    for name, reason in waiting.items():
+        context.log.warning("%s waits: %s", name, reason)
+    if config.hand_over:
+        return recorded(context, home, due=due, stopped=waiting, runs={})
+    done = list(_ask_each(context, config, home, due, listener))
+    if config.after_import:
+        _refresh_ensembles_of_imports(home)
+    return recorded(
+        context,
+        home,
+        runs={asked.name: asdict(asked.summary) for asked in done},
+        stopped=waiting | {asked.name: asked.summary.stopped for asked in done if asked.summary.stopped},
+        unfinished=[asked.unfinished for asked in done if asked.unfinished],
+    )
+
+
+# Last, since a run in a command's own process ends at the first step that fails.
+@dg.asset(group_name="backtest", deps=[due_forecasts], op_tags={"dagster/priority": -1})
+@step
+def backtest_complete(context: dg.AssetExecutionContext, home: HomeResource) -> None:
+    """Fails the run if due_forecasts left a forecaster unfinished, after its answers are stored and evaluated."""
+    about = made_in_this_run(context, due_forecasts.key) or {}
+    if unfinished := about.get("unfinished"):
+        more = f" So are {len(unfinished) - 1:,} more." if unfinished[1:] else ""
+        raise Unfinished(unfinished[0] + more, {"unfinished": unfinished})
+
+
+@dg.sensor(
+    minimum_interval_seconds=60,
+    default_status=dg.DefaultSensorStatus.RUNNING,
+    description="Keeps a partition of `forecasts` for each forecaster that forecast.toml can make. It starts no run.",
+)
+def configured_forecasters(context: dg.SensorEvaluationContext, home: HomeResource) -> dg.SensorResult:
+    if problem := unreadable_settings(home):
+        return dg.SensorResult(skip_reason=problem)
+    known = context.instance.get_dynamic_partitions("forecaster")
+    new, gone = [name for name in roster.offered(home) if name not in known], list(roster.problems_with(home, known))
+    added = [FORECASTER_PARTITIONS.build_add_request(new)] if new else []
+    deleted = [FORECASTER_PARTITIONS.build_delete_request(gone)] if gone else []
+    return dg.SensorResult(dynamic_partitions_requests=[*added, *deleted])
+
+
+backtest = dg.define_asset_job(
+    "backtest", [forecasts], description="Runs one forecaster on the settled cases that it has not answered yet."
+)
+trial = dg.define_asset_job(
+    "trial",
+    [forecasts],
+    config={"ops": {"forecasts": {"config": {"limit": daily_loop.TRIAL_EVENTS, "where": ""}}}},
+    description="Tries one forecaster on a few events. Unless [backtest] lists it, later runs keep to those events.",
+)
+ASKING = dg.AssetSelection.assets(due_forecasts, backtest_complete)
+backtest_and_evaluate = dg.define_asset_job(
+    "backtest_and_evaluate",
+    PREPARATION | ASKING | EVALUATION,
+    config={"ops": {"due_forecasts": {"config": {"unattended": False}}}},
+    description="What `forecast backtest` runs: the cases, each forecaster in turn under budget_usd, and the results.",
+)
+
+
+def _ask_each(
+    context: dg.AssetExecutionContext, config: BacktestChoices, home: Home, due: list[str], listener: ListenerResource
+) -> Iterator[Asked]:
+    spending = {"scope": config.scope or context.run.run_id}
+    unattended = config.unattended or started_by_automation(context)
+    for request in _requests(config.model_copy(update=spending | {"unattended": unattended}), home, due, listener):
+        context.instance.add_dynamic_partitions("forecaster", request.forecasters)
+        for name in request.forecasters:
+            # Planned anew, since the forecasters before it may have changed its cases or what it learns from.
+            planned = Backtest(home, request)
+            try:
+                asked = _ask(context, planned, name)
+            except ForecastError as error:
+                # Nobody is watching the daily loop, so a forecaster that cannot go on stops alone.
+                if not config.is_daily_loop:
+                    raise
+                asked = Asked(planned, name, RunSummary(stopped=str(error)))
+            if not asked.unfinished:
+                context.log_event(dg.AssetMaterialization(forecasts.key, partition=name, metadata=_about(asked)))
+            listener(asked)
+            yield asked
+
+
+def _requests(
+    config: BacktestChoices, home: Home, due: list[str], listener: ListenerResource
+) -> Iterator[BacktestRequest]:
+    """The backtests to run, in order. One that cannot be run as asked is refused before it spends anything."""
+    if config.is_daily_loop:
+        yield replace(config.request(), forecasters=tuple(due))
+        return
+    if config.after_import and not (config.forecasters and home.store.value("SELECT 1 FROM built_cases LIMIT 1")):
+        return
+    if config.unless_any_stored and home.store.current_forecasters():
+        return
+    experiment = config.chosen_experiment(home)
+    if experiment:
+        from forecast_assets.papers.experiments.stages import stages
+    for place, stage in enumerate(stages(experiment) if experiment else [config.backtest(home)]):
+        if experiment and not place:
+            listener(experiment)
+        stage.check()
+        yield stage.request
+
+
+def _refresh_ensembles_of_imports(home: Home) -> None:
+    if any(row["kind"] in ("ensemble", "adjusted") for row in home.store.current_forecasters().values()):
+        for row in home.store.rows("SELECT DISTINCT forecaster FROM forecasters_history WHERE kind = 'imported'"):
+            refresh_dependants(home, row["forecaster"])
+
+
+def _ask(context: dg.AssetExecutionContext, planned: Backtest, name: str) -> Asked:
+    def report_stop(reason: str) -> None:
+        about = redacted({"forecaster": name, "stopped": reason})
+        context.log_event(dg.AssetMaterialization(backtest_status.key, metadata=about))
+
+    try:
+        asked = ask(planned, name)
+    except ForecastError as error:
+        report_stop(str(error))
+        raise
+    if asked.unfinished:
+        report_stop(asked.summary.stopped)
+    return asked
+
+
+def _about(asked: Asked) -> dict[str, Any]:
+    request = asked.backtest.request
+    selection = {"where": request.where, "limit": request.limit, "split": request.split}
+    idle = {"nothing to do": asked.nothing_to_ask} if asked.nothing_to_ask else {}
+    return redacted(idle | asdict(asked.summary) | {"selection": selection})
+
+
+def _against_previous(asked: Asked) -> dict[str, str]:
+    from forecast_assets.evaluation.against_previous import edit_in_words, edits
+
+    planned = asked.backtest
+    names = planned.worth_comparing({asked.name: asked.summary})
+    found = edits(planned.home, names, planned.cases, planned.request.split) if names else []
+    return {"against previous": " ".join(edit_in_words(planned.home, found[0]))} if found else {}
+
+
+def _request_for_partition(context: dg.AssetExecutionContext, config: Choices, home: Home) -> BacktestRequest:
+    """The runs of one backfill are one backtest: they share their cases and one cap."""
+    name, backfill_id = context.partition_key, context.run.tags.get("dagster/backfill")
+    peers = config.forecasters or (_forecasters_in_backfill(context.instance, backfill_id) if backfill_id else [])
+    # An automatic retry, after a worker was lost, goes on under the same cap.
+    first_run = context.run.root_run_id if "dagster/retry_number" in context.run.tags else None
+    request = replace(
+        config.request(),
+        # A peer that cannot be made fails its own run, and no other.
+        forecasters=tuple(dict.fromkeys([*roster.runnable(home, peers), name])),
+        scope=config.scope or backfill_id or first_run or context.run.run_id,
+        rerun=config.rerun and not first_run,
+        unattended=config.unattended or started_by_automation(context),
+    )
+    if config.scope or request.where or request.limit or request.split:
+        return request
+    kept = daily_loop.reuse_last_selection(home, name, request, among_many=bool(backfill_id))
+    if kept is not request:
+        context.log.info(
+            f"{name} is not listed under [backtest], so this is a trial. For all cases, set where: 'true'."
+        )
+    return kept
+
+
+def _forecasters_in_backfill(instance: dg.DagsterInstance, backfill_id: str) -> list[str]:
+    backfill = instance.get_backfill(backfill_id)
+    if backfill and backfill.asset_backfill_data:
+        chosen = backfill.asset_backfill_data.target_subset.partitions_subsets_by_asset_key.get(forecasts.key)
+        return sorted(chosen.get_partition_keys()) if chosen else []
+    return list(backfill.partition_names or ()) if backfill else []
