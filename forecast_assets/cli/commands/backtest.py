@@ -266,8 +266,8 @@ def print_plan(
     from forecast_assets.backtesting.budgets import price_notes
     from forecast_assets.backtesting.context_judging import LEAK_JUDGE
     from forecast_assets.backtesting.learning import unexplained
-    from forecast_assets.evaluation.power import planned_effect
     from forecast_assets.llm.presets import shutdown_warning
+    from forecast_assets.report.power import planned_effect
     from forecast_assets.strategies.bots.strategy import Bot
 
     backtest.check()
