@@ -55,7 +55,7 @@ def embedder(home: "Home", caps: Sequence[Cap] | None = None) -> Embedder:
     """
     settings = home.settings.context.embeddings
     if _kind(settings) == "endpoint":
-        return _tried(settings, lambda: load_embedder(home, caps))
+        return _or_lexical(settings, lambda: load_embedder(home, caps))
     with _loading:
         return _load_once(settings)
 
@@ -95,10 +95,10 @@ def _in_process(settings: EmbeddingSettings) -> Embedder:
 
 @cache
 def _load_once(settings: EmbeddingSettings) -> Embedder:
-    return _tried(settings, lambda: _in_process(settings))
+    return _or_lexical(settings, lambda: _in_process(settings))
 
 
-def _tried(settings: EmbeddingSettings, load: Callable[[], Embedder]) -> Embedder:
+def _or_lexical(settings: EmbeddingSettings, load: Callable[[], Embedder]) -> Embedder:
     try:
         chosen = load()
         chosen(["ready"])

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import Any
 
 import pyarrow as pa
 
@@ -16,6 +15,7 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import resolve
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.explanations import EXPLANATIONS
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.clock import as_utc, zoneless
@@ -61,11 +61,11 @@ def explain(home: Home, market_ids: Sequence[str], caps: Sequence[Cap]) -> int:
     return run_to_end(_explain_all(home, name, markets, caps)) if markets else 0
 
 
-async def _explain_all(home: Home, name: str, markets: list[dict[str, Any]], caps: Sequence[Cap]) -> int:
-    rows: list[dict[str, Any]] = []
+async def _explain_all(home: Home, name: str, markets: list[Row], caps: Sequence[Cap]) -> int:
+    rows: list[Row] = []
     waiting: list[Exception] = []
 
-    async def ask(market: dict[str, Any]) -> None:
+    async def ask(market: Row) -> None:
         try:
             rows.append(await _explanation(home, model, market))
         except MODEL_ERRORS as error:
@@ -83,7 +83,7 @@ async def _explain_all(home: Home, name: str, markets: list[dict[str, Any]], cap
     return sum(row["text"] is not None for row in rows)
 
 
-async def _explanation(home: Home, model: Model, market: dict[str, Any]) -> dict[str, Any]:
+async def _explanation(home: Home, model: Model, market: Row) -> Row:
     prompt = prompt_text.prompt("explanation", market=market)
     reply = await model.ask(prompt, web_search=True, max_tokens=1000, step="explanation")
     try:

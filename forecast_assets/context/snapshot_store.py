@@ -17,7 +17,7 @@ from forecast_assets.store.tables.forecasts import CALLS
 from forecast_assets.utils.clock import start_of, zoneless
 from forecast_assets.utils.hashing import digest
 
-Rows = dict[Table, list[Row]]
+RowsByTable = dict[Table, list[Row]]
 
 # In the order of writing. A query is finished only once its snapshot is stored, so a kill between two files
 # leaves work to be done again, and never a snapshot without its sources or one that is taken twice.
@@ -59,7 +59,7 @@ def read_earlier(store: Store, day: date) -> dict[tuple[str, str], Earlier]:
     return earlier
 
 
-def rows_of(research: Research, now: datetime, origin: str) -> Rows:
+def rows_of(research: Research, now: datetime, origin: str) -> RowsByTable:
     """The rows, per table, for one finished `Research`."""
     event = {"event_id": research.topic.event_id, "pipeline": research.pipeline}
     attempt = event | {"day": research.today}
@@ -97,7 +97,7 @@ def rows_of(research: Research, now: datetime, origin: str) -> Rows:
     }
 
 
-def write(store: Store, finished: Sequence[Rows]) -> None:
+def write(store: Store, finished: Sequence[RowsByTable]) -> None:
     """Stores all the rows, in one file per table."""
     for table in TABLES:
         rows = [row for one in finished for row in one[table]]

@@ -80,7 +80,7 @@ class _Run:
     relevance: Relevance
     advance: Advance
     taken: Taken
-    unwritten: list[snapshot_store.Rows] = field(default_factory=list)
+    unwritten: list[snapshot_store.RowsByTable] = field(default_factory=list)
     announced: set[type] = field(default_factory=set)
 
     async def research(self, topics: list[Topic], caps: Sequence[Cap], lookup: Lookup) -> None:
@@ -103,7 +103,7 @@ class _Run:
                 await asyncio.to_thread(snapshot_store.write, self.home.store, self._take_unwritten())
         self.taken.spent_usd = gateway.spent_usd
 
-    def _take_unwritten(self) -> list[snapshot_store.Rows]:
+    def _take_unwritten(self) -> list[snapshot_store.RowsByTable]:
         finished, self.unwritten = self.unwritten, []
         return finished
 
@@ -135,13 +135,13 @@ class _Run:
             await PIPELINES[pipeline](research)
         with research.step():
             await research.measure_relevance()
-        self._announce(research)
+        self._announce_model_stop(research)
         rows = snapshot_store.rows_of(research, self.home.now(), self.home.capture_origin)
         self.unwritten.append(rows)
         self.taken.added.update(pipeline for row in rows[SNAPSHOTS] if row["usable"])
         return research
 
-    def _announce(self, research: Research) -> None:
+    def _announce_model_stop(self, research: Research) -> None:
         for error in research.errors:
             if isinstance(error, MODEL_STOPPED) and type(error) not in self.announced:
                 self.announced.add(type(error))

@@ -13,9 +13,9 @@ from forecast_assets.exports.pack_format import (
     MANIFEST,
     WITHHELD,
     PackManifest,
-    deciding_settings,
     file_of,
     packable_tables,
+    settings_behind_results,
 )
 from forecast_assets.exports.tables import write_parquet
 from forecast_assets.exports.target import drafting
@@ -31,14 +31,14 @@ from forecast_assets.utils.safe_text import markdown_table
 # Their terms limit redistribution. What ForecastBench publishes about them is under its own licence.
 RESTRICTED_SOURCES = ("kalshi", "metaculus", "polymarket")
 
-# Any other table, such as the calls with their prompts, may quote any source or page. It goes only into a pack from
-# which nothing is withheld.
-_SEPARABLE = {
+# The tables from which restricted rows and texts can be filtered. Any other, such as the calls with their prompts, may
+# quote any source or page, so it goes only into a pack from which nothing is withheld.
+_FILTERABLE = {
     *("events", "markets", "prices", "case_times", "cases", "resolutions", "resolution_checks"),
     *("snapshots", "audits", "rules_audits", "result_times", "explanations", "forecasters", "forecasts"),
     *("passage_audits", "judges"),
 }
-_OF_FORECASTERS = {"forecaster", "prompt_id", "trail_id"}
+_FORECASTER_COLUMNS = {"forecaster", "prompt_id", "trail_id"}
 
 _ASKED = """
     WITH asked AS (
@@ -83,7 +83,7 @@ def export_pack(home: Home, out: Path, choices: PackChoices) -> PackManifest:
         manifest = PackManifest(
             created_at=home.now(),
             from_sandbox=home.capture_origin == "sandbox",
-            settings=deciding_settings(home.settings),
+            settings=settings_behind_results(home.settings),
             seal_heads=_copy_seals(home.store, folder),
             left_out=selection.left_out,
             rows=rows,
@@ -113,10 +113,10 @@ class _Selection:
         self.left_out = self._restricted(asked) + self._verbatim()
         tables = list(packable_tables().values())
         if not choices.forecasts:
-            tables = [table for table in tables if not _OF_FORECASTERS & set(table.schema.names)]
+            tables = [table for table in tables if not _FORECASTER_COLUMNS & set(table.schema.names)]
         if self.left_out:
-            dropped = [table.name for table in tables if table.name not in _SEPARABLE and store.files.of(table)]
-            tables = [table for table in tables if table.name in _SEPARABLE]
+            dropped = [table.name for table in tables if table.name not in _FILTERABLE and store.files.of(table)]
+            tables = [table for table in tables if table.name in _FILTERABLE]
             if dropped:
                 self.left_out.append(f"The tables that may quote what is left out: {', '.join(dropped)}.")
         if not choices.forecasts:

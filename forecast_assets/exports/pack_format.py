@@ -30,7 +30,8 @@ CARD = "README.md"
 # The pipeline of a snapshot whose text was left out. Its id and audit remain, so that a leak still excludes its cases.
 WITHHELD = "withheld"
 
-# These steer one home's own work, and would mislead another's. An experiment's filter is SQL, too.
+# Tables of one home's working state, which would mislead another home. `experiments` also holds SQL, which must not
+# come from an untrusted pack.
 _LOCAL = {
     "batches",
     "case_inputs",
@@ -77,7 +78,7 @@ def file_of(table: str) -> str:
     return f"tables/{table}.parquet"
 
 
-def deciding_settings(settings: Settings) -> Values:
+def settings_behind_results(settings: Settings) -> Values:
     """The settings on which cases and the leaderboard depend. None is free text, so none can hold a secret."""
     evaluation = {key: value for key, value in settings.evaluation if isinstance(value, int | float) or key == "test"}
     return {"backtest": settings.backtest.model_dump(include=_BACKTEST_KEYS), "evaluation": evaluation}

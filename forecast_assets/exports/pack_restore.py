@@ -15,9 +15,9 @@ from forecast_assets.exports.pack_format import (
     WITHHELD,
     PackManifest,
     Values,
-    deciding_settings,
     packable_tables,
     read_pack,
+    settings_behind_results,
 )
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.imports.change import Change, importing
@@ -140,7 +140,7 @@ def _add_earlier_versions(store: Store, change: Change, theirs: list[dict[str, A
 
 
 def _differing_settings(home: Home, manifest: PackManifest) -> Values:
-    ours = deciding_settings(home.settings)
+    ours = settings_behind_results(home.settings)
     differing = {
         table: {
             key: value for key, value in manifest.settings.get(table, {}).items() if value != values.get(key, value)
@@ -148,7 +148,7 @@ def _differing_settings(home: Home, manifest: PackManifest) -> Values:
         for table, values in ours.items()
     }
     try:
-        valid = deciding_settings(Settings.model_validate(differing))
+        valid = settings_behind_results(Settings.model_validate(differing))
     except ValidationError as error:
         raise ForecastError(f"its settings are not valid: {explain(error)}") from None
     return {table: {key: valid[table][key] for key in values} for table, values in differing.items() if values}

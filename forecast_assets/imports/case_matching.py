@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.cases.building import CASE_ID_SQL
-from forecast_assets.imports.columns import listed, may_be_made_at
+from forecast_assets.imports.columns import may_be_made_at, quoted_names
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
 from forecast_assets.utils.phrases import counted
@@ -111,7 +111,7 @@ class CaseMatching:
 
     def _times(self, rows: np.ndarray) -> str:
         times = self.known.filter(pc.equal(self.known["id"], self.ids[rows.argmax()].as_py()))["as_of"].to_pylist()
-        return listed([moment.isoformat(" ").removesuffix(" 00:00:00") for moment in sorted(times)], 4)
+        return quoted_names([moment.isoformat(" ").removesuffix(" 00:00:00") for moment in sorted(times)], 4)
 
     def rows_of(self, case_ids: list[str]) -> np.ndarray:
         """A mask of the rows that fit any of these cases."""

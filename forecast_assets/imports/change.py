@@ -24,6 +24,8 @@ ORIGIN = "user"
 
 @dataclass
 class Change:
+    """The rows that one import would store, by table."""
+
     summary: str
     rows: dict[Table, Rows]
     notes: list[str] = field(default_factory=list)

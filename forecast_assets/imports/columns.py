@@ -91,18 +91,18 @@ LAYOUTS = {layout.kind: layout for layout in (QUESTIONS, SNAPSHOTS, FORECASTS)}
 
 
 class Matcher:
-    """Finds a layout's columns among a file's headers. `chosen` is `--map`. Columns in `spared` are optional.
+    """Finds a layout's columns among a file's headers. `chosen` is `--map`. `not_required` makes columns optional.
 
     With a `query`, the file itself need not have any of them.
     """
 
     def __init__(
-        self, layout: Layout, chosen: Mapping[str, str], spared: Sequence[str] = (), query: str | None = None
+        self, layout: Layout, chosen: Mapping[str, str], not_required: Sequence[str] = (), query: str | None = None
     ) -> None:
         self.query = query
         self.layout = layout
         self.aliases = layout.aliases
-        self.required = [name for name in layout.required if name not in spared]
+        self.required = [name for name in layout.required if name not in not_required]
         ours = {_key(name): name for name in self.aliases}
         for name in chosen:
             if _key(name) not in ours:
@@ -139,7 +139,7 @@ class Matcher:
                 advice = "Rename one." if first == second else f'Say which, with --map "{name}=COLUMN".'
                 raise ForecastError(f"the columns `{first}` and `{second}` could both be {name}. {advice}")
             if not places and self.chosen.get(name):
-                raise ForecastError(f"it has no column `{self.chosen[name]}`. Its columns are {listed(headers)}.")
+                raise ForecastError(f"it has no column `{self.chosen[name]}`. Its columns are {quoted_names(headers)}.")
         if missing := [name for name in self.required if not self._has(candidates, name)]:
             advice = f"Name it with --map {missing[0]}=COLUMN"
             if "forecaster" in missing:
@@ -148,7 +148,9 @@ class Matcher:
                 example = f"SELECT *, a || ' ' || b AS {missing[0]} FROM file"
                 advice += f'. To build it from other columns, add a query, such as --query "{example}"'
             subject = "the query's result" if self.query else "it"
-            raise ForecastError(f"{subject} has no column for {', '.join(missing)}, only {listed(headers)}.\n{advice}.")
+            raise ForecastError(
+                f"{subject} has no column for {', '.join(missing)}, only {quoted_names(headers)}.\n{advice}."
+            )
         return {name: places[0] for name, places in candidates.items() if places}
 
     def hint(self, ignored: Sequence[str], found: Mapping[str, int]) -> str:
@@ -207,14 +209,14 @@ def may_be_made_at(header: str, chosen: Mapping[str, str]) -> bool:
     return _key(header) in map(_key, _EITHER_TIME.split()) and "asof" not in map(_key, chosen)
 
 
-def names_things(header: str) -> bool:
+def holds_identifiers(header: str) -> bool:
     """Whether a column holds ids or names, in which 1.10 is not 1.1 and NA is not empty."""
     aliases = FORECASTS.aliases | QUESTIONS.aliases
     named = any(_key(header) in {name, *aliases[name]} for name in ("id", "forecaster", "event", "option"))
     return named or bool(re.search(r"(?i:[\W_]id)$|[a-z]I[dD]$", header))
 
 
-def listed(names: Sequence[str], most: int = 12) -> str:
+def quoted_names(names: Sequence[str], most: int = 12) -> str:
     shown = [f"`{' '.join(name.split())[:40]}`" for name in names if name]
     return ", ".join(shown[:most]) + (f" and {len(shown) - most:,} more" if len(shown) > most else "") or "none"
 

@@ -1,10 +1,9 @@
 """The list of imports, and the undoing of one."""
 
-from typing import Any
-
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.options import Imported
+from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.utils.phrases import counted
 
@@ -17,7 +16,7 @@ _WITHOUT_A_QUESTION = """
 """
 
 
-def list_imports(store: Store) -> list[dict[str, Any]]:
+def list_imports(store: Store) -> list[Row]:
     """Every finished import, oldest first. Its number never changes."""
     return store.rows(
         """
@@ -46,7 +45,7 @@ def undo_import(home: Home, which: str | None = None) -> Imported:
     return Imported(f"import {chosen['number']} ({chosen['kind']}, {chosen['label']})", 1, chosen["batch"], notes)
 
 
-def _choose(imports: list[dict[str, Any]], which: str | None) -> dict[str, Any]:
+def _choose(imports: list[Row], which: str | None) -> Row:
     named = [row for row in imports if which in (None, str(row["number"]), row["batch"], row["label"])]
     if live := [row for row in named if not row["undone"]]:
         return live[-1]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from forecast_assets.markets.ladders import rungs_of
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted
 
 # What reading a field of the wrong type or form raises.
@@ -52,7 +53,7 @@ def probability_of(value: Any, what: str) -> float:
     return float(value)
 
 
-def mark_ladder(wordings: Sequence[dict[str, Any]]) -> str:
+def mark_ladder(wordings: Sequence[Row]) -> str:
     """Give an event's rows of `markets` their rungs, if they form a ladder, and return the event's kind."""
     rungs = rungs_of([row["question"] for row in wordings], [row["close_at"] for row in wordings])
     for wording, rung in zip(wordings, rungs or (), strict=False):

@@ -17,7 +17,7 @@ from forecast_assets.imports.columns import Matcher
 from forecast_assets.imports.readers.grid import Grid, cleaned
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.questions.case import Market
-from forecast_assets.store.schema import FLOAT, TEXT
+from forecast_assets.store.schema import FLOAT, TEXT, Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.common import QUESTION_FORM
 from forecast_assets.store.typed_columns import outcome_columns, question_columns, question_fields
@@ -49,7 +49,7 @@ def with_type_column(grid: Grid, matcher: Matcher) -> Matcher:
 def read_forms(store: Store, sheet: Sheet, market_id: pa.Array, as_of: pa.Array) -> pa.Table:
     """For each row, the `FORM_COLUMNS`, the `type` that it states, and its `outcome`, `option` and `value`."""
     stated = sheet.parsed("type", values.question_type, TEXT)
-    stored: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+    stored: defaultdict[str, list[Row]] = defaultdict(list)
     for row in store.rows(
         "FROM market_wordings WHERE market_id IN (SELECT market_id FROM markets SEMI JOIN listed USING (market_id) "
         "WHERE question_type <> 'binary') ORDER BY known_at",
@@ -65,7 +65,7 @@ def read_forms(store: Store, sheet: Sheet, market_id: pa.Array, as_of: pa.Array)
 
     reader = _FormReader(sheet, np.flatnonzero(singly))
     rows = pa.table({"place": sheet.places, "market_id": market_id, "as_of": as_of, "type": stated}).filter(singly)
-    by_market: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+    by_market: defaultdict[str, list[Row]] = defaultdict(list)
     for row in rows.sort_by("as_of").to_pylist():
         by_market[row["market_id"]].append(row)
     found = dict(pair for name, its in by_market.items() for pair in reader.question(its, stored[name]))
@@ -91,9 +91,7 @@ class _FormReader:
             for name in (*FORM_CELLS, "outcome", "as_of")
         }
 
-    def question(
-        self, rows: list[dict[str, Any]], stored: list[dict[str, Any]]
-    ) -> Iterator[tuple[int, dict[str, Any]]]:
+    def question(self, rows: list[Row], stored: list[Row]) -> Iterator[tuple[int, Row]]:
         """Rows come in order of time. An empty cell is as in the row before, and a missing column as stored."""
         stated = next((row["type"] for row in rows if row["type"]), None)
         dated = "date" if any(self._has_dates_as_bounds(row["place"]) for row in rows) else None
@@ -107,7 +105,7 @@ class _FormReader:
             if not self._has_problem(place) and (market := self._market(place, kind, kept | given)):
                 markets[place] = market
         for place, market in markets.items():
-            if market.question_type == "numeric" and not (stated or stored) and self._doubts_the_type(place, market):
+            if market.question_type == "numeric" and not (stated or stored) and self._type_is_ambiguous(place, market):
                 continue
             # An option may have been added after this row's as_of.
             read = partial(self._outcome, [market, *markets.values()], given.get("options", ()))
@@ -117,8 +115,8 @@ class _FormReader:
         bounds = [self._cells[name][place] or "" for name in ("range_min", "range_max")]
         return all(map(dates.is_written_as_date, bounds))
 
-    def _doubts_the_type(self, place: int, market: Market) -> bool:
-        """For a question that only its bounds make numeric. It notes the problem if they fit another type as well."""
+    def _type_is_ambiguous(self, place: int, market: Market) -> bool:
+        """Whether a question that is numeric only by its bounds could be of another type. If so, notes the problem."""
         outcome, low, high = self._cells["outcome"][place] or "", market.scale.low, market.scale.high
         # Such as "between 50 and 55?".
         if re.fullmatch(r"[01]([.,]0)?", outcome) and not low <= int(outcome[0]) <= high:
@@ -164,7 +162,7 @@ class _FormReader:
         self.problems[column if column in self.sheet else "id"][place] = problem
         return None
 
-    def _outcome(self, markets: list[Market], options: tuple[str, ...], text: str) -> dict[str, Any]:
+    def _outcome(self, markets: list[Market], options: tuple[str, ...], text: str) -> Row:
         market = markets[0]
         if market.question_type == "binary":
             named = values.option_for(options, text) if values.are_yes_and_no(options) else None
@@ -196,7 +194,7 @@ class _FormReader:
         return any(place in problems for problems in self.problems.values())
 
 
-def _stored_at(stored: list[dict[str, Any]], as_of: datetime | None) -> dict[str, Any]:
+def _stored_at(stored: list[Row], as_of: datetime | None) -> Row:
     """The stored form that applies at that instant, or else the first."""
     earlier = [row for row in stored if as_of and row["known_at"] <= as_of]
     return question_fields(earlier[-1] if earlier else stored[0]) if stored else {}

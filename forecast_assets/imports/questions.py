@@ -119,9 +119,9 @@ class _Plan:
     def __init__(self, store: Store, sheet: Sheet, asked: pa.Table, label: str) -> None:
         self.store, self.sheet, self.asked = store, sheet, asked
         self.source, self.now = sheet.options.source, zoneless(store.now())
-        self.dropped, self.kept = self._other_times(label)
+        self.dropped, self.kept = self._earlier_case_times(label)
 
-    def _other_times(self, label: str) -> tuple[pa.Table, pa.Table]:
+    def _earlier_case_times(self, label: str) -> tuple[pa.Table, pa.Table]:
         """The instants at which earlier files asked these questions and this one does not: to drop, and to keep."""
         stored = self.store.query(
             """
@@ -150,6 +150,7 @@ class _Plan:
         return self.store.query(sql, parameters, asked=self.asked, dropped=self.dropped, kept=self.kept, **inputs)
 
     def _given(self, name: str, stored: str | None = None) -> str:
+        """SQL for the file's column if it has one, and else for the stored value."""
         return f"a.{name}" if name in self.sheet else f"old.{stored or name}"
 
     def markets(self) -> pa.Table:

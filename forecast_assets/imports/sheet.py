@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import dates, limits, values
-from forecast_assets.imports.columns import Matcher, listed
+from forecast_assets.imports.columns import Matcher, quoted_names
 from forecast_assets.imports.faults import Fault, kind_of, report
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers.grid import Grid, cleaned
@@ -68,7 +68,7 @@ class Sheet:
         if renamed := [f"`{h}` as {name}" for name, h in sheet.headers.items() if _bare(h) != _bare(name)]:
             sheet.notes.append(f"Read {', '.join(renamed)}.")
         if ignored := [header for place, header in enumerate(grid.headers) if header and place not in places.values()]:
-            sheet.notes.append(f"Ignored {listed(ignored)}.{matcher.hint(ignored, places)}")
+            sheet.notes.append(f"Ignored {quoted_names(ignored)}.{matcher.hint(ignored, places)}")
         return sheet
 
     def __len__(self) -> int:

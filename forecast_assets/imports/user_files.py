@@ -86,7 +86,7 @@ def _require_usable(home: Home, options: ImportOptions) -> None:
 def matcher_for(kind: str, options: ImportOptions) -> Matcher:
     absent = ("forecaster", "probability", "value") if options.wide else ("forecaster",) if options.forecaster else ()
     absent = absent if kind == "forecasts" else ()
-    return Matcher(LAYOUTS[kind], dict.fromkeys(absent, "") | options.columns, spared=absent, query=options.query)
+    return Matcher(LAYOUTS[kind], dict.fromkeys(absent, "") | options.columns, not_required=absent, query=options.query)
 
 
 def _plan(home: Home, kind: str, path: Path, options: ImportOptions, label: str) -> Change:

@@ -23,9 +23,9 @@ MISSING = frozenset(
 
 # In a message, this stands for the column's name in a query.
 COLUMN = "\0"
-# In place of a decimal mark, where a file gives reason to doubt a point as well as a comma.
+# Passed as the decimal mark when the file could use either, so that 1.500 and 1,500 are both refused.
 EITHER_MARK = "?"
-# The same where a comma is the decimal mark, but a point may be one too.
+# Passed when the comma is a decimal mark and the point may be one too, so that only 1.500 is refused.
 COMMA_AT_LEAST = ",?"
 _OUT_OF_RANGE = "is out of range: a probability lies between 0 and 1"
 ABOVE_ONE = f"{_OUT_OF_RANGE}. If the whole column holds percentages, add --percent"

@@ -9,13 +9,13 @@ import pyarrow.compute as pc
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import values
-from forecast_assets.imports.columns import Matcher, describes_a_question, listed
+from forecast_assets.imports.columns import Matcher, describes_a_question, quoted_names
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers.grid import Grid
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
 
-_SHARED = ("id", "as_of", "made_at", "option", "quantile")
+_QUESTION_COLUMNS = ("id", "as_of", "made_at", "option", "quantile")
 # Both are matched against a header's words in lower case, with single spaces between them.
 _OTHER_NUMBERS = re.compile(
     r"\b(year|season|volume|liquidity|brier|open interest|unnamed)\b"
@@ -30,7 +30,7 @@ _FACTS = re.compile(
 
 def long_sheet(store: Store, grid: Grid, matcher: Matcher, options: ImportOptions) -> Sheet:
     """The sheet with the columns `forecaster` and `probability` in place of one column per forecaster."""
-    shared = {name: place for name, place in matcher.match(grid.headers).items() if name in _SHARED}
+    shared = {name: place for name, place in matcher.match(grid.headers).items() if name in _QUESTION_COLUMNS}
     others = {place: name for place, name in enumerate(grid.headers) if name and place not in shared.values()}
     numeric = [place for place, name in others.items() if not describes_a_question(name)]
     numeric = [place for place in numeric if _has_a_number(grid.columns[place])]
@@ -45,8 +45,8 @@ def long_sheet(store: Store, grid: Grid, matcher: Matcher, options: ImportOption
     if notes:
         notes.append('To import such a column all the same, give --map "probability=COLUMN" --forecaster NAME.')
     if ignored := [name for place, name in others.items() if place not in numeric]:
-        notes.append(f"Ignored {listed(ignored)}.")
-    notes.insert(0, f"Read {listed(list(theirs.values()), 30)} as forecasters.")
+        notes.append(f"Ignored {quoted_names(ignored)}.")
+    notes.insert(0, f"Read {quoted_names(list(theirs.values()), 30)} as forecasters.")
 
     columns = {name: [wide.cells[name]] * len(theirs) for name in shared}
     names = (pa.scalar(" ".join(name.split()), pa.large_string()) for name in theirs.values())

@@ -19,7 +19,7 @@ from forecast_assets.utils.hashing import digest
 
 FLAGS = ("states_outcome", "quotes_odds")
 # The short check reads ten events, at one call each. A weak model is stopped after two or four.
-_LOOKS = (0, 2, 4, 10)
+_CHECKPOINTS = (0, 2, 4, 10)
 # Of its 20 leaks, and of its other passages.
 MOST_MISSED, MOST_UNCLEARED = 3, 4
 
@@ -49,7 +49,7 @@ def labelled_passages(source: str | None = None) -> Iterator[LabelledPassage]:
 
 def short_check_passages() -> list[list[LabelledPassage]]:
     """The passages of each event of the short check."""
-    return _by_event(labelled_passages())[: _LOOKS[-1]]
+    return _by_event(labelled_passages())[: _CHECKPOINTS[-1]]
 
 
 def short_check(judge: Judge, retry: bool = False) -> Row:
@@ -63,9 +63,9 @@ def short_check(judge: Judge, retry: bool = False) -> Row:
             return stored[0]
         redraw = stored[0]["batch_id"]
     events, pairs = short_check_passages(), list[tuple[bool, bool | None]]()
-    for start, end in pairwise(_LOOKS):
+    for start, end in pairwise(_CHECKPOINTS):
         passages = [passage for event in events[start:end] for passage in event]
-        answers = _judged(judge, passages, f"Checking {judge.name} as a leak judge", redraw)
+        answers = _verdicts_on(judge, passages, f"Checking {judge.name} as a leak judge", redraw)
         pairs += [(p.states_outcome, row.get("states_outcome")) for p, row in zip(passages, answers, strict=True)]
         leaks, found, cleared = sum(label for label, _ in pairs), pairs.count((True, True)), pairs.count((False, False))
         if not (passed := leaks - found <= MOST_MISSED and len(pairs) - leaks - cleared <= MOST_UNCLEARED):
@@ -94,8 +94,8 @@ def check_judge(
     answers = {"keyless": [vars(screen(passage.given)) for passage in passages]}
     if name := judge or home.settings.audit.judge:
         caps = caps or [Cap(f"audit:{secrets.token_hex(8)}", home.settings.audit.usd_per_audit)]
-        answers[name] = _judged(Judge(home, name, caps), passages, "Judging passages")
-        answers[f"keyless + {name}"] = list(map(_together, answers["keyless"], answers[name]))
+        answers[name] = _verdicts_on(Judge(home, name, caps), passages, "Judging passages")
+        answers[f"keyless + {name}"] = list(map(_combined_flags, answers["keyless"], answers[name]))
     rows = [
         {"judge": reader} | accuracy(flag, [getattr(p, flag) for p in passages], [row.get(flag) for row in given])
         for flag in FLAGS
@@ -141,7 +141,7 @@ def _by_event(passages: Iterable[LabelledPassage]) -> list[list[LabelledPassage]
     return sorted(events, key=lambda own: digest(own[0].given.wordings[0].question))
 
 
-def _judged(judge: Judge, passages: Sequence[LabelledPassage], label: str, redraw: str | None = None) -> list[Row]:
+def _verdicts_on(judge: Judge, passages: Sequence[LabelledPassage], label: str, redraw: str | None = None) -> list[Row]:
     items = [UnreadText({"place": place}, passage.given, redraw) for place, passage in enumerate(passages)]
     rows: list[Row] = []
     tally = judge.read(Backlog(len(items), [items]), rows.extend, label)
@@ -152,6 +152,6 @@ def _judged(judge: Judge, passages: Sequence[LabelledPassage], label: str, redra
     return sorted(rows, key=lambda row: row["place"])
 
 
-def _together(*rows: Row) -> Row:
+def _combined_flags(*rows: Row) -> Row:
     """As the view `snapshots` combines the screens: true if either is, and else false if either is."""
     return {flag: max((row[flag] for row in rows if row.get(flag) is not None), default=None) for flag in FLAGS}

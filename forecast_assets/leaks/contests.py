@@ -120,9 +120,9 @@ def contest_result(paragraph: list[Sentence], subject: EventSubject, sides: Side
             before, after = sentence.clause(at)
             if not _is_about(sides, paragraph, place, score) or _is_another_game(before + after, subject):
                 continue
-            if not sentence.reports(at, timing, subject.text) or _against_another(before + after, sides):
+            if not sentence.reports(at, timing, subject.text) or _has_another_opponent(before + after, sides):
                 continue
-            if score and _follows_a_stranger(before, sides):
+            if score and _score_follows_another_name(before, sides):
                 continue
             # A preview's undated score is that of an earlier meeting.
             around = [*paragraph[max(place - 3, 0) : place], Sentence(before), *paragraph[place + 1 : place + 2]]
@@ -131,7 +131,7 @@ def contest_result(paragraph: list[Sentence], subject: EventSubject, sides: Side
     return None
 
 
-def _against_another(clause: str, sides: Sides) -> bool:
+def _has_another_opponent(clause: str, sides: Sides) -> bool:
     """Whether the first opponent that the clause names is neither side."""
     opponent = _OPPONENT.search(clause)
     return opponent is not None and not _names_a_side(opponent[1], sides)
@@ -170,7 +170,7 @@ def _sports_in(text: str) -> set[str]:
     return {sport.lower().replace("soccer", "football") for sport in _SPORT.findall(text)}
 
 
-def _follows_a_stranger(before: str, sides: Sides) -> bool:
+def _score_follows_another_name(before: str, sides: Sides) -> bool:
     """In "Bayport handled Oakby 3-0" the name before the score is the opponent, whatever the verb."""
     name = _BEFORE_SCORE.search(before)
     return bool(name and not _DAY.search(name[1]) and not _names_a_side(before[max(name.start() - 20, 0) :], sides))

@@ -22,6 +22,7 @@ from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavai
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_json
 from forecast_assets.llm.presets import identity, resolve, searches_the_web
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.clock import as_utc, start_of
 from forecast_assets.utils.hashing import digest
@@ -42,7 +43,7 @@ _BEFORE_DAY, _AFTER_DAY = timedelta(hours=14), timedelta(hours=38)
 Answer = TypeVar("Answer", bound=BaseModel)
 # For each text of one call, a dataclass whose fields become the verdict's columns, or a CallFailure.
 JudgeQuestion = Callable[[Model, Sequence[AuditText]], Awaitable[Sequence[Any]]]
-KeepVerdicts = Callable[[list[dict[str, Any]]], object]
+KeepVerdicts = Callable[[list[Row]], object]
 
 
 @dataclass(frozen=True)
@@ -72,14 +73,14 @@ def calls_for(texts: Sequence[AuditText], window: int | None) -> Iterator[slice]
             yield slice(start, place)
             start, size = place, 0
         if place == start:
-            room = min(_room(given, window), _LONGEST_GROUP)
+            room = min(_room_for_text(given, window), _LONGEST_GROUP)
         size += needed
     if texts:
         yield slice(start, len(texts))
 
 
 def leaks_prompts(texts: Sequence[AuditText]) -> list[str]:
-    """One, or more for an event with many questions, since a text is cleared only of those that the judge saw."""
+    """The prompts about these texts. A large event needs several, since the judge must see each of its questions."""
     wordings, keyed = texts[0].wordings, dict(zip(_keys(texts), texts, strict=True))
     step = _ROOM_FOR_QUESTIONS // min(max(len(wording.question) for wording in wordings) + 1, _LONGEST_QUESTION)
     # No text can hold a hash of them all, so none can close its fence.
@@ -94,7 +95,7 @@ async def judge_texts(model: Model, texts: Sequence[AuditText]) -> list[LeakFlag
     """For each of one call's texts, both flags or why it has none. One longer than the window is read in parts."""
     parts = [texts]
     if len(texts) == 1:
-        (given,), room = texts, _room(texts[0], model.context_tokens)
+        (given,), room = texts, _room_for_text(texts[0], model.context_tokens)
         starts = range(0, max(len(given.text) - _OVERLAP, 1), room - _OVERLAP)
         parts = [[replace(given, text=given.text[start : start + room])] for start in starts]
     calls, readings = [(part, prompt) for part in parts for prompt in leaks_prompts(part)], []
@@ -159,8 +160,8 @@ class Judge:
     async def _read_chunk(
         self, shared: Model, groups: Iterator[list[UnreadText]], keep: KeepVerdicts, advance: Advance
     ) -> None:
-        rows: list[dict[str, Any]] = []
-        calls: list[dict[str, Any]] = []
+        rows: list[Row] = []
+        calls: list[Row] = []
 
         async def work() -> None:
             while not self._halted and (items := next(groups, None)):
@@ -182,7 +183,7 @@ class Judge:
             keep(rows)
 
     async def _verdicts(self, model: Model, items: Sequence[UnreadText]) -> Sequence[Any]:
-        """None at all if the items are left for the next audit."""
+        """A verdict or a failure for each item. Empty if the items must wait for the next audit."""
         if failed_call := next((item.failed_call for item in items if item.failed_call), None):
             model = model.for_sample(failed_call)
         try:
@@ -197,7 +198,7 @@ class Judge:
             self._halt(str(error))
         return ()
 
-    def _findings(self, item: UnreadText, verdict: Any) -> dict[str, Any]:
+    def _findings(self, item: UnreadText, verdict: Any) -> Row:
         if not isinstance(verdict, CallFailure):
             self._tally.judged += 1
             return asdict(verdict)
@@ -219,7 +220,7 @@ def _combined(readings: Sequence[LeakFlags | CallFailure]) -> LeakFlags | CallFa
     return LeakFlags(bool(outcome), outcome, bool(odds), odds)
 
 
-def _room(given: AuditText, window: int | None) -> int:
+def _room_for_text(given: AuditText, window: int | None) -> int:
     """How many characters of text a call about these questions can take."""
     if not window:
         return _LONGEST_PART
@@ -242,8 +243,8 @@ async def _flags_of(model: Model, texts: Sequence[AuditText], prompt: str) -> li
             verdict = _validated(_FlagsReply, reply.get(key, reply) if isinstance(reply, dict) else reply)
             if len(texts) > 1 and key not in reply:
                 raise CallFailure("unreadable", "the reply does not say which text its verdict is about")
-            outcome = _passage(verdict.states_outcome, verdict.evidence, given.text)
-            odds = _passage(verdict.quotes_odds, verdict.odds_evidence, given.text)
+            outcome = _checked_evidence(verdict.states_outcome, verdict.evidence, given.text)
+            odds = _checked_evidence(verdict.quotes_odds, verdict.odds_evidence, given.text)
             found.append(LeakFlags(bool(outcome), outcome, bool(odds), odds))
         except CallFailure as failure:
             found.append(failure)
@@ -293,7 +294,7 @@ def _validated(shape: type[Answer], given: object) -> Answer:
         raise CallFailure("unreadable", f"the reply is not a verdict: {str(given)[:200]}") from None
 
 
-def _passage(raised: bool, quoted: str | None, text: str) -> str | None:
+def _checked_evidence(raised: bool, quoted: str | None, text: str) -> str | None:
     if not raised:
         return None
     if not (letters := _letters(quoted or "")) or letters not in _letters(text):

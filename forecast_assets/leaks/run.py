@@ -54,8 +54,8 @@ def audit(home: Home, caps: Sequence[Cap] | None = None, retry_failed: bool = Fa
     if not home.store.files.of(SNAPSHOTS) and not home.store.files.of(CASES):
         return done
     # Listed before anything is read, so that a file which arrives meanwhile is still new next time.
-    inputs, stamp = _state_of(home, _INPUTS), home.data / ".audit.stamp"
-    if not retry_failed and stamp.exists() and stamp.read_bytes() == inputs + _state_of(home, _OUTPUTS):
+    inputs, stamp = _files_digest(home, _INPUTS), home.data / ".audit.stamp"
+    if not retry_failed and stamp.exists() and stamp.read_bytes() == inputs + _files_digest(home, _OUTPUTS):
         return done
     _screen_new(home, done)
     if settings.judge or settings.close_filter:
@@ -63,7 +63,7 @@ def audit(home: Home, caps: Sequence[Cap] | None = None, retry_failed: bool = Fa
             return done
         _ask_models(home, caps or [Cap(f"audit:{secrets.token_hex(8)}", settings.usd_per_audit)], retry_failed, done)
     if not done.left:
-        write_whole(stamp, inputs + _state_of(home, _OUTPUTS))
+        write_whole(stamp, inputs + _files_digest(home, _OUTPUTS))
     return done
 
 
@@ -88,7 +88,7 @@ def forget_models(home: Home) -> int:
     return forgotten
 
 
-def _state_of(home: Home, tables: Sequence[Table]) -> bytes:
+def _files_digest(home: Home, tables: Sequence[Table]) -> bytes:
     settings = home.settings.model_dump_json(include={"audit", "models"})
     return digest(SCREEN_REVISION, settings, [home.store.files.of(table) for table in tables]).encode()
 
@@ -133,7 +133,9 @@ def _ask_models(home: Home, caps: Sequence[Cap], retry: bool, done: Audited) -> 
     with home.ledger.lease("audit"):
         if settings.close_filter:
             judge = Judge(home, settings.close_filter, caps, judge_result_times)
-            _read(judge, [("result times", RESULT_TIMES, texts.unread_markets(store, judge.revision, retry))], done)
+            _read_backlogs(
+                judge, [("result times", RESULT_TIMES, texts.unread_markets(store, judge.revision, retry))], done
+            )
         if settings.judge:
             judge = Judge(home, settings.judge, caps)
             asked = store, "judge", judge.revision, retry
@@ -143,7 +145,7 @@ def _ask_models(home: Home, caps: Sequence[Cap], retry: bool, done: Audited) -> 
 
 
 def read_if_checked(judge: "Judge", work: Work, retry: bool, done: Audited) -> bool:
-    """Have the judge read the texts, once it has passed the short check. False if it has work, and has not."""
+    """Have the judge read the texts, once it has passed the short check. False if it is needed and did not pass."""
     from forecast_assets.leaks.check import CheckUnfinished, short_check, short_check_in_words
 
     count = sum(backlog.count for *_, backlog in work)
@@ -156,14 +158,14 @@ def read_if_checked(judge: "Judge", work: Work, retry: bool, done: Audited) -> b
     if problem:
         done.left += count
         done.cost_usd += judge.cost_usd
-        _stopped(done, f"{problem}. It has judged nothing.")
+        _note_incomplete(done, f"{problem}. It has judged nothing.")
     else:
-        _read(judge, work, done)
+        _read_backlogs(judge, work, done)
     return not problem
 
 
 def awaits_check(judge: "Judge") -> bool:
-    """Whether the archive has verdicts of its own, but no check. They count once it has passed."""
+    """Whether this judge has stored verdicts but was never checked. They count only once it has passed."""
     unchecked = """
         SELECT revision FROM audits WHERE screen = 'judge'
         UNION SELECT revision FROM passage_audits WHERE screen = 'judge'
@@ -172,17 +174,17 @@ def awaits_check(judge: "Judge") -> bool:
     return judge.revision in judge.home.store.remembered(unchecked)[0].to_pylist()
 
 
-def _read(judge: "Judge", work: Work, done: Audited) -> None:
+def _read_backlogs(judge: "Judge", work: Work, done: Audited) -> None:
     for what, table, backlog in work:
         tally = judge.read(backlog, partial(judge.home.store.add, table), f"Judging {what}")
         done.judged += tally.judged
         done.unjudged += tally.unjudged
         done.left += tally.left
         if tally.left:
-            _stopped(done, f"`{judge.name}` left {tally.left:,} {what} unread: {tally.stopped}")
+            _note_incomplete(done, f"`{judge.name}` left {tally.left:,} {what} unread: {tally.stopped}")
     done.cost_usd += judge.cost_usd
 
 
-def _stopped(done: Audited, reason: str) -> None:
+def _note_incomplete(done: Audited, reason: str) -> None:
     done.stopped.append(reason)
     notice(f"The leak audit is incomplete. {reason}")

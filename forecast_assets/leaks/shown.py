@@ -42,14 +42,14 @@ class ShownContext:
         return awaits_check(judge) or any(backlog.count for *_, backlog in self._unread(judge))
 
     def expected(self, judge: Judge, passage_tokens: float) -> Usage:
-        """What the judge should use, with its check, if forecasts yet to be made find that many tokens of passages."""
+        """The judge's expected usage, with its check. `passage_tokens` is what future forecasts' searches will find."""
         window, passages = window_of(judge.settings), passage_tokens / _PASSAGE_TOKENS
         calls = passages / MOST_TEXTS
         usage = Usage(calls, passage_tokens + calls * _PROMPT_TOKENS, passages * _VERDICT_TOKENS)
         for *_, backlog in self._unread(judge):
             for chunk in backlog.chunks:
                 usage += _usage([item.given for item in chunk], window)
-        if usage.calls and not _results(self.home).get(judge.revision):
+        if usage.calls and not _passed_by_revision(self.home).get(judge.revision):
             usage += _usage([passage.given for event in short_check_passages() for passage in event], window)
         return usage
 
@@ -66,8 +66,8 @@ class ShownContext:
 
 
 def in_order_of_choice(home: Home, judges: Sequence[Judge]) -> list[Judge]:
-    """Those that have passed the check, then those yet to take it, each with the cheapest first."""
-    passed = _results(home)
+    """The judges that have passed the check, then those yet to take it, cheapest first. None that failed."""
+    passed = _passed_by_revision(home)
     return sorted(
         (judge for judge in judges if passed.get(judge.revision, True)),
         key=lambda judge: (judge.revision not in passed, price_of(judge.settings, 1000, 200) or 0),
@@ -88,7 +88,7 @@ def judge_stored_answers(judge: Judge, retry: bool, done: Audited) -> None:
     ShownContext(judge.home, versions, store.query(sql, [readers]), retry).judge_by([judge], done)
 
 
-def _results(home: Home) -> dict[str, bool]:
+def _passed_by_revision(home: Home) -> dict[str, bool]:
     return {row["revision"]: row["passed"] for row in home.store.remembered("FROM judges").to_pylist()}
 
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
-from typing import Any
 
 import pyarrow as pa
 
+from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.audits import PASSAGE_AUDITS
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS
@@ -38,7 +38,8 @@ _VERSIONS = """
         GROUP BY m.event_id, since
     )
 """
-# Whether the verdict `a` leaves a text to be read beside the wording `v`. One of `$accepted` is as good as its own.
+# Whether a text must be read, given its stored verdict `a` and its current wording `v`. A verdict by any of the
+# revisions in `$accepted` also counts as read.
 _STILL_UNREAD = """(
     a.revision IS DISTINCT FROM $revision OR a.wording <> v.wording OR ($retry AND a.error IS NOT NULL)
 ) AND NOT coalesce(
@@ -66,7 +67,8 @@ _UNREAD_SNAPSHOTS = f"""
 _TEXTS = "SELECT snapshot_id, batch_id, event_id, captured_at, pipeline, {} FROM snapshot_texts"
 _EVERY_SNAPSHOT = _UNREAD_SNAPSHOTS.replace("TEXTS", _TEXTS.format("batch_id AS place"))
 _WANTED_SNAPSHOTS = _UNREAD_SNAPSHOTS.replace("TEXTS", _TEXTS.format("place") + " JOIN wanted USING (snapshot_id)")
-# The wording of every market that has a case, settled or not, in an order that a run cut short cannot tie to outcomes.
+# The wording of every market that has a case, settled or not. Ordered by a hash, so that what an interrupted run has
+# read does not depend on outcomes.
 _UNREAD_WORDINGS = """
     WITH asked AS (
         SELECT market_id, worded_at, arg_min_null(event_title, as_of) AS title FROM built_cases GROUP BY ALL
@@ -94,7 +96,7 @@ _UNREAD_RULES = _UNREAD_WORDINGS.format(
 _WITHDRAWN = """
     SELECT document_id FROM document_captures_history ANTI JOIN corpus_captures USING (document_id) WHERE withdrawn
 """
-# In an order that a run cut short cannot tie to outcomes.
+# Ordered by a hash, so that what an interrupted run has read does not depend on outcomes.
 _UNREAD_PASSAGES = f"""
     WITH readers AS (
         SELECT DISTINCT trail_id, event_id, as_of FROM forecast_versions JOIN built_cases USING (case_id)
@@ -123,13 +125,16 @@ _UNREAD_PASSAGES = f"""
 """
 _EVERY_PASSAGE = _UNREAD_PASSAGES.replace("WANTED", "true")
 _WANTED_PASSAGES = _UNREAD_PASSAGES.replace("WANTED", "trail_id IN (SELECT trail_id FROM wanted)")
-# The columns of a verdict that says nothing.
+# The columns to keep when a passage's verdict is superseded by an empty one.
 BLANK_VERDICT = "event_id, as_of, passage_id, screen, document_id, captured_at"
 
 
 @dataclass(frozen=True, kw_only=True)
 class MarketWording:
-    """It has no price, no outcome and no actual closing time, so no verdict can depend on them."""
+    """What the audit is told about a market.
+
+    It has no price, no outcome and no actual closing time, so no verdict can depend on them.
+    """
 
     question: str
     title: str | None = None
@@ -159,9 +164,9 @@ class LeakFlags:
 
 @dataclass(frozen=True)
 class UnreadText:
-    """`key` holds the columns that say what its verdict is about."""
+    """A text to read. `key` holds the columns that identify its row in the table of verdicts."""
 
-    key: dict[str, Any]
+    key: Row
     given: AuditText
     # The call whose unreadable verdict is to be asked for again.
     failed_call: str | None = None
@@ -208,7 +213,7 @@ def unread_passages(
     Given `wanted`, only those of its `trail_id`s that no checked judge has read either.
     """
 
-    def one(row: dict[str, Any]) -> UnreadText:
+    def one(row: Row) -> UnreadText:
         wordings = tuple(MarketWording(**wording) for wording in row.pop("wordings"))
         given = AuditText(row.pop("text"), wordings, row["captured_at"])
         failed_call, earlier_evidence = row.pop("failed_call"), row.pop("earlier_evidence")
@@ -268,7 +273,7 @@ def _snapshots(store: Store, screen: str, chunk: pa.Table) -> list[UnreadText]:
 
 
 def _wordings(unread: pa.Table, **key: str) -> Backlog:
-    def one(row: dict[str, Any]) -> UnreadText:
+    def one(row: Row) -> UnreadText:
         given = AuditText(row.pop("text"), (MarketWording(**row.pop("fields")),), row["worded_at"])
         failed_call = row.pop("failed_call")
         return UnreadText(row | key, given, failed_call)

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from datetime import date, datetime, timedelta
 from math import inf
-from typing import Any
 
 from forecast_assets.home import Home
 from forecast_assets.markets.exchange import NO_QUOTE, ExchangeError
 from forecast_assets.markets.recording import save_quotes
 from forecast_assets.markets.sources import Event, Reading, open_source
 from forecast_assets.settings.capture import Filters, FollowSettings
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.capture import FOLLOWED
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.utils.clock import as_utc, start_of, zoneless
@@ -17,7 +17,7 @@ from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice
 
 _DAY = timedelta(days=1)
-_ASKED_TONIGHT = """
+_ASKED_AT_MIDNIGHT = """
     SELECT DISTINCT market_id, event_id, source
     FROM markets_history SEMI JOIN (FROM case_times WHERE as_of = $as_of AND origin = $origin) USING (market_id)
     WHERE origin = $origin ORDER BY ALL
@@ -26,7 +26,7 @@ _ASKED_TONIGHT = """
 
 def followed_today(home: Home) -> list[str]:
     """The events that get a case at the coming UTC midnight, and so need snapshots today."""
-    return sorted({row["event_id"] for row in _asked_tonight(home)})
+    return sorted({row["event_id"] for row in _markets_asked_at_midnight(home)})
 
 
 def requote(home: Home, event_ids: Iterable[str]) -> int:
@@ -36,7 +36,7 @@ def requote(home: Home, event_ids: Iterable[str]) -> int:
     """
     if not (wanted := set(event_ids)):
         return 0
-    markets = [row for row in _asked_tonight(home) if row["event_id"] in wanted]
+    markets = [row for row in _markets_asked_at_midnight(home) if row["event_id"] in wanted]
     last_snapshot = home.store.value("SELECT max(captured_at) FROM snapshots_history")
     added = 0
     for name in sorted({row["source"] for row in markets}):
@@ -62,7 +62,7 @@ class Following:
         self.settings = home.settings.capture.follow
         rows = home.store.rows("SELECT event_id, followed_on FROM followed WHERE source = ?", [source])
         self.followed_on: dict[str, date] = {row["event_id"]: row["followed_on"] for row in rows}
-        self._drawn: list[dict[str, Any]] = []
+        self._drawn: list[Row] = []
         self._asked_at = self._recent_instants() if rows else {}
 
     def draw(self, events: dict[str, Event]) -> None:
@@ -155,9 +155,9 @@ def _open_at(reading: Reading, moment: datetime) -> bool:
     return listing.is_open and not ended
 
 
-def _asked_tonight(home: Home) -> list[dict[str, Any]]:
+def _markets_asked_at_midnight(home: Home) -> list[Row]:
     as_of = zoneless(_midnight_after(home.now()))
-    return home.store.rows(_ASKED_TONIGHT, {"as_of": as_of, "origin": home.capture_origin})
+    return home.store.rows(_ASKED_AT_MIDNIGHT, {"as_of": as_of, "origin": home.capture_origin})
 
 
 def passes_filters(event: Event, filters: Filters) -> bool:

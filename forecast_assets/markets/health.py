@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from statistics import median
-from typing import Any
 
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.clock import as_utc
 
 # A day, and some slack for a machine that wakes late.
@@ -45,7 +45,7 @@ def coverage(home: Home) -> list[Coverage]:
     return found
 
 
-def market_counts(home: Home) -> list[dict[str, Any]]:
+def market_counts(home: Home) -> list[Row]:
     """Per source, captured or imported: its markets by state."""
     return home.store.rows(
         """
@@ -62,7 +62,7 @@ def market_counts(home: Home) -> list[dict[str, Any]]:
     )
 
 
-def last_errors(home: Home) -> list[dict[str, Any]]:
+def last_errors(home: Home) -> list[Row]:
     """Per source and step, the latest error, and whether a later attempt has succeeded."""
     return home.store.rows(
         """

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime, timedelta
-from typing import Any
 
 import pyarrow as pa
 
@@ -12,6 +11,7 @@ from forecast_assets.home import Home
 from forecast_assets.markets.attempts import Attempt, attempt_each
 from forecast_assets.markets.exchange import PENDING, ExchangeError
 from forecast_assets.markets.sources import ExchangeSession, Reading
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.markets import RESOLUTION_CHECKS, RESOLUTIONS
 from forecast_assets.utils.clock import as_utc, zoneless
 from forecast_assets.utils.progress import track
@@ -68,7 +68,7 @@ def _resolve_source(source: ExchangeSession, attempt: Attempt) -> None:
         "SELECT true FROM markets_history WHERE source = ? AND origin = ? LIMIT 1", [source.name, home.capture_origin]
     ):
         return
-    asked = _worth_asking(source, _still_listed(source), started)
+    asked = _markets_to_ask(source, _still_listed(source), started)
     attempt.seen = len(asked)
     rows = []
     try:
@@ -81,7 +81,7 @@ def _resolve_source(source: ExchangeSession, attempt: Attempt) -> None:
         home.store.add(RESOLUTIONS, rows)
     source.check_shape()
     if not any(asked[market_id]["due"] for market_id in source.unanswered):
-        _note_check(source, started)
+        _record_check(source, started)
     if source.unanswered:
         reason = next(iter(source.unanswered.values()))
         raise ExchangeError(f"{len(source.unanswered):,} of {len(asked):,} markets could not be asked about: {reason}")
@@ -98,7 +98,7 @@ def _still_listed(source: ExchangeSession) -> list[str]:
     return listed
 
 
-def _worth_asking(source: ExchangeSession, listed: list[str], now: datetime) -> dict[str, dict[str, Any]]:
+def _markets_to_ask(source: ExchangeSession, listed: list[str], now: datetime) -> dict[str, Row]:
     home = source.home
     recheck_days = home.settings.capture.recheck_days
     parameters = {
@@ -113,7 +113,7 @@ def _worth_asking(source: ExchangeSession, listed: list[str], now: datetime) -> 
     return {row["market_id"]: row for row in rows}
 
 
-def _resolution_rows(reading: Reading, before: dict[str, Any], origin: str) -> list[dict[str, Any]]:
+def _resolution_rows(reading: Reading, before: Row, origin: str) -> list[Row]:
     settlement = reading.listing.settlement
     if settlement.status == "withheld" or (settlement == PENDING and before["status"] is None):
         return []
@@ -125,7 +125,7 @@ def _resolution_rows(reading: Reading, before: dict[str, Any], origin: str) -> l
     return [row]
 
 
-def _note_check(source: ExchangeSession, checked_at: datetime) -> None:
+def _record_check(source: ExchangeSession, checked_at: datetime) -> None:
     """Records the check, which matures cases closed by then. A day's second check is stored only if it matures any."""
     home = source.home
     about = {"origin": home.capture_origin, "source": source.name}

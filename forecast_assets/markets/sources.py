@@ -19,6 +19,7 @@ from forecast_assets.markets.manifold import Manifold
 from forecast_assets.markets.metaculus import Metaculus
 from forecast_assets.markets.polymarket import Polymarket
 from forecast_assets.settings.section import explain
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.hashing import digest
 
 # When a service changes its replies, every record fails in the same way, so a sample is enough.
@@ -57,7 +58,7 @@ class ExchangeSession:
     exchange: Exchange
     readable: int = 0
     rejected: int = 0
-    rejects: list[dict[str, Any]] = field(default_factory=list)
+    rejects: list[Row] = field(default_factory=list)
     # The markets that `look_up` could not ask about, with the reason.
     unanswered: dict[str, str] = field(default_factory=dict)
 

@@ -19,7 +19,7 @@ async def rag(research: Research) -> None:
     if research.drafts:
         await _drop_off_topic(research)
     if research.drafts and not research.usable_snapshots:
-        await _overrule_the_judge(research)
+        await _restore_relevant_summaries(research)
 
 
 async def _write_queries(research: Research) -> list[str]:
@@ -68,8 +68,8 @@ async def _drop_off_topic(research: Research) -> None:
         research.caveat = f"Not judged for topic, so all were kept: {describe(error)}"
 
 
-async def _overrule_the_judge(research: Research) -> None:
-    """Restores the clearly relevant notes. Asked which to drop, a small model often lists the ones to keep."""
+async def _restore_relevant_summaries(research: Research) -> None:
+    """For when every summary was dropped. Asked which to drop, a small model often lists the ones to keep."""
     await research.measure_relevance()
     for draft in research.drafts:
         enough = _PLAINLY_RELEVANT_BY_WORDS if draft.embedder == LEXICAL.name else _PLAINLY_RELEVANT

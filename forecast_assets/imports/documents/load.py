@@ -117,7 +117,7 @@ def _import_file(home: Home, path: Path, options: DocumentOptions, done: Importe
         else:
             parts = table_parts(path, options, position, zoneless(home.now()))
         for part in parts:
-            _store(home, part, batch, done)
+            store_part(home, part, batch, done)
             progress = orjson.dumps({"position": part.position}).decode()
             batch.append(IMPORT_INPUTS, [{"part": key, "digest": content, "counts": progress}])
             yield part.fraction_read
@@ -125,7 +125,8 @@ def _import_file(home: Home, path: Path, options: DocumentOptions, done: Importe
         done.files += 1
 
 
-def _store(home: Home, part: DocumentPart, batch: Batch, done: ImportedDocuments) -> None:
+def store_part(home: Home, part: DocumentPart, batch: Batch, done: ImportedDocuments) -> None:
+    """Add the part's documents to the corpus, and to the counts in `done`."""
     done.new_texts += add_documents(home, part.rows, batch)
     done.documents += len(part.rows)
     done.unproven += sum(not row.get("proven", True) for row in part.rows)

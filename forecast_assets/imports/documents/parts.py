@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from functools import cache
-from typing import Any
 
 from pydantic import ValidationError
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.settings.section import explain
+from forecast_assets.store.schema import Row
 from forecast_assets.store.views.corpus import PUBLICATION_LEEWAY_DAYS, UNSET_TIMES
 
 LONGEST_DOCUMENT = 100_000
@@ -55,7 +55,7 @@ class DocumentPart:
     options: DocumentOptions
     position: int = 0
     fraction_read: float = 0
-    rows: list[dict[str, Any]] = field(default_factory=list)
+    rows: list[Row] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     split: int = 0
     notes: list[str] = field(default_factory=list)
@@ -66,7 +66,7 @@ class DocumentPart:
         self.skipped["outside the dates"] += not wanted
         return wanted
 
-    def add(self, row: dict[str, Any]) -> None:
+    def add(self, row: Row) -> None:
         """Keep the row, within the limits on size, or count why not."""
         text, language = row["text"], language_code(row.get("language"))
         if not text:

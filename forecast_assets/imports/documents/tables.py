@@ -48,7 +48,7 @@ _UNPROVEN = (
 
 def table_parts(path: Path, options: DocumentOptions, start: int, now: datetime) -> Iterator[DocumentPart]:
     """A part's position is the number of pieces read. The first `start` pieces are passed over."""
-    matcher = Matcher(_LAYOUT, options.columns, spared=("captured_at",), query=options.query)
+    matcher = Matcher(_LAYOUT, options.columns, not_required=("captured_at",), query=options.query)
     with tempfile.TemporaryDirectory(prefix="forecast-") as folder:
         for place, (piece, rows_before, fraction) in enumerate(_pieces(path, Path(folder)), 1):
             if place > start:

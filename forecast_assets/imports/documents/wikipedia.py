@@ -9,10 +9,9 @@ from typing import Any
 import httpx2
 import mwparserfromhell
 
-from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.documents.load import ImportedDocuments
+from forecast_assets.imports.documents.load import ImportedDocuments, store_part
 from forecast_assets.imports.documents.parts import DocumentOptions, DocumentPart
 from forecast_assets.imports.downloads import DownloadFailed, downloading, raise_for_status
 from forecast_assets.markets.client import USER_AGENT
@@ -138,9 +137,7 @@ def _store(home: Home, fetched: list[tuple[Revision, str | None]], batch: Batch,
             # The item does not say which day it is about, and may have been captured weeks later.
             title = f"{revision.day}: {', '.join(reversed(item.topics)) or 'Current events'}"
             part.add(page | page_times | {"text": item.text, "title": title, "language": "en"})
-    done.new_texts += add_documents(home, part.rows, batch)
-    done.documents += len(part.rows)
-    done.skipped += part.skipped
+    store_part(home, part, batch, done)
     if batch.append(WIKIPEDIA_REVISIONS, [vars(revision) for revision, _ in fetched]):
         batch.commit()
 

@@ -22,7 +22,7 @@ from forecast_assets.imports.forecastbench.forecast_set import (
 )
 from forecast_assets.imports.forecastbench.format import ORIGIN, Record, day_of
 from forecast_assets.imports.public_data import Skipped, text_in
-from forecast_assets.store.schema import FLOAT, TEXT, TIME
+from forecast_assets.store.schema import FLOAT, TEXT, TIME, Row
 from forecast_assets.store.store import Batch, Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.versions import EVERY_VERSION, HIDDEN_FORECASTERS
@@ -132,7 +132,7 @@ class Entrants:
         notes = [f"Left out {', and '.join(left_out)}."] if left_out else []
         return notes + self._skipped_files.notes()
 
-    def day_before_prices(self) -> list[dict[str, Any]]:
+    def day_before_prices(self) -> list[Row]:
         """Rows of `prices`. A value that comes with only its day counts from that day's end."""
         rows = []
         for case, value in sorted(self._values.items()):
@@ -148,7 +148,7 @@ class Entrants:
         # With no entrant stored yet every row is new, and comparing millions of them can be spared.
         known = batch.store.value("SELECT true FROM forecasters WHERE version = ? LIMIT 1", [ENTRANT_VERSION])
         batch.add(FORECASTERS, list(forecasters.values()))
-        for rows in self._in_files({key: row["forecaster"] for key, row in forecasters.items()}):
+        for rows in self._forecast_chunks({key: row["forecaster"] for key, row in forecasters.items()}):
             (batch.add if known else batch.append)(FORECASTS, rows)
 
     def _read(self, file: str, content: Any) -> list[_Entry]:
@@ -168,7 +168,7 @@ class Entrants:
         identity = _identity_of(organization, model, content)
         return [_Entry(due, file, organization, model, identity, answers_of(found))] if found.probabilities else []
 
-    def _forecasters(self, store: Store) -> tuple[dict[tuple[str, str], dict[str, Any]], list[str]]:
+    def _forecasters(self, store: Store) -> tuple[dict[tuple[str, str], Row], list[str]]:
         """Each entrant's row of `forecasters`, and the other names under which one of them is stored.
 
         A name that is stored stays, and so does an organisation's spelling. Otherwise the earliest file names it.
@@ -205,7 +205,7 @@ class Entrants:
             rows[entry.identity] = SUBMITTED | {"forecaster": name, "version": ENTRANT_VERSION, "options": options}
         return rows, doubles
 
-    def _in_files(self, names: dict[tuple[str, str], str]) -> Iterator[pa.Table]:
+    def _forecast_chunks(self, names: dict[tuple[str, str], str]) -> Iterator[pa.Table]:
         waiting, size = [], 0
         for entry in self._entries.values():
             waiting.append(self._asked.forecasts(entry.answers, names[entry.identity], ENTRANT_VERSION))
@@ -227,7 +227,7 @@ def hide_stored(batch: Batch, left_out: Container[str]) -> None:
 
 
 def _hide_once(batch: Batch, names: list[str]) -> None:
-    """One that the user has brought back stays."""
+    """Hide these forecasters, unless they were ever hidden before: the user may have chosen to show them again."""
     decided = batch.store.query("SELECT forecaster FROM hidden_forecasters_history WHERE NOT withdrawn")[0].to_pylist()
     rows = [{"forecaster": name, "version": EVERY_VERSION, "hidden": True} for name in names if name not in decided]
     batch.append(HIDDEN_FORECASTERS, rows)

@@ -4,7 +4,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import Any
 
 from forecast_assets.imports.forecastbench.format import (
     ORIGIN,
@@ -21,6 +20,7 @@ from forecast_assets.imports.forecastbench.format import (
 )
 from forecast_assets.imports.public_data import Skipped, mark_ladder, probability_of, text_in
 from forecast_assets.markets.domains import domain_of
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.clock import end_of, start_of
 
 _SERIES_DOMAINS = {"acled": "Politics", "fred": "Economics", "yfinance": "Finance"}
@@ -29,15 +29,15 @@ _SERIES_DOMAINS = {"acled": "Politics", "fred": "Economics", "yfinance": "Financ
 @dataclass
 class Questions:
     skipped: Skipped
-    events: list[dict[str, Any]] = field(default_factory=list)
-    markets: list[dict[str, Any]] = field(default_factory=list)
-    prices: list[dict[str, Any]] = field(default_factory=list)
-    case_times: list[dict[str, Any]] = field(default_factory=list)
+    events: list[Row] = field(default_factory=list)
+    markets: list[Row] = field(default_factory=list)
+    prices: list[Row] = field(default_factory=list)
+    case_times: list[Row] = field(default_factory=list)
     rounds: set[date] = field(default_factory=set)
     combinations: int = 0
 
     def read(self, path: Path) -> None:
-        by_event: defaultdict[str, list[dict[str, Any]]] = defaultdict(list)
+        by_event: defaultdict[str, list[Row]] = defaultdict(list)
         with reading(path) as content:
             due = day_of(content["forecast_due_date"])
             for number, question in enumerate(rows_in(content, "questions"), 1):
@@ -60,7 +60,7 @@ class Questions:
             self.case_times += [asked | {"market_id": wording["market_id"]} for wording in wordings]
 
 
-def _read_question(question: Record, due: date) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+def _read_question(question: Record, due: date) -> tuple[list[Row], list[Row]]:
     """Its rows of `markets`, and of `prices`."""
     as_of, source = start_of(due), text_in(question, "source")
     frozen_at = instant_of(_text(question, "freeze_datetime")) or as_of
@@ -91,7 +91,7 @@ def _text(question: Record, name: str) -> str | None:
     return None if optional(question, name) is None else text_in(question, name)
 
 
-def _market_wording(question: Record) -> dict[str, Any]:
+def _market_wording(question: Record) -> Row:
     # `resolution_criteria` only points at the market's page. Where a market has no criteria of its own, as on
     # Polymarket and Manifold, its description is its rules.
     criteria, background = _text(question, "market_info_resolution_criteria"), _text(question, "background")
@@ -106,7 +106,7 @@ def _market_wording(question: Record) -> dict[str, Any]:
     }
 
 
-def _series_wordings(question: Record, due: date) -> list[dict[str, Any]]:
+def _series_wordings(question: Record, due: date) -> list[Row]:
     if not question["resolution_dates"]:
         raise ValueError("it is a data series with no resolution date")
     notes = [_text(question, "background")]

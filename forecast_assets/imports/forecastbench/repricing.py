@@ -6,12 +6,12 @@ Where a forecaster may have seen the price, the case keeps it.
 
 import json
 from collections.abc import Iterable
-from typing import Any
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.forecasters.computed import refresh_dependants
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.tables.markets import PRICES
 from forecast_assets.strategies.baselines import BASELINES
@@ -46,7 +46,7 @@ _CARRIED_OVER = f"""
 class Repricing:
     """`prices` are the rows to store, and `held` counts the others. `even_if_seen` holds none back."""
 
-    def __init__(self, home: Home, prices: list[dict[str, Any]], even_if_seen: bool) -> None:
+    def __init__(self, home: Home, prices: list[Row], even_if_seen: bool) -> None:
         self._home, self.held = home, 0
         store = home.store
         self.prices = store.changed(PRICES, prices)
@@ -85,12 +85,12 @@ def recompute_baselines(home: Home, names: Iterable[str]) -> None:
             backtest.run(name)
 
 
-def _is_blind_to_price(forecaster: dict[str, Any]) -> bool:
+def _is_blind_to_price(forecaster: Row) -> bool:
     """A user's own code or template can read the price whatever its options say."""
     options = json.loads(forecaster["options"] or "{}")
     built_in = forecaster["model"] and forecaster["kind"] in KINDS.keys() - {"ensemble"}
     return bool(built_in) and not options.get("show_price") and not options.get("templates")
 
 
-def _versioned(forecaster: dict[str, Any]) -> str:
+def _versioned(forecaster: Row) -> str:
     return f"{forecaster['forecaster']}@{forecaster['version']}"

@@ -113,7 +113,7 @@ def _resolved_early(home: Home, observations: list[Observation]) -> set[str]:
 
 
 def _rows_of(observation: Observation, asked: bool) -> dict[Table, list[Row]]:
-    """What is left out is stored as such, which also takes it out of a home that has it."""
+    """Cases and sources that are left out are stored as inactive, which also withdraws any imported before."""
     event_id, as_of, title = f"{ORIGIN}:{observation.ticker}", observation.as_of, observation.title
     about = {"event_id": event_id, "source": ORIGIN, "domain": domain_of((observation.category,), title)}
     # The file's rule is about one market, so it is shown only where there is no other.

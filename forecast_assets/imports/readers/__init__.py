@@ -6,7 +6,7 @@ from pathlib import Path
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
-from forecast_assets.imports.columns import Matcher, listed
+from forecast_assets.imports.columns import Matcher, quoted_names
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers.delimited import read_delimited
 from forecast_assets.imports.readers.grid import Grid, empty_file, suggests_decimal_commas
@@ -45,7 +45,7 @@ def read_grid(path: Path, matcher: Matcher, options: ImportOptions) -> Grid:
         if not options.skip_invalid:
             problem = next(iter(grid.misshapen.values()))
             raise ForecastError(f"row {numbers[0]} {problem}\nTo keep such rows from the query, add --skip-invalid.")
-        notes.append(f"Skipped, for having more fields than the header: rows {listed(numbers, 30)}.")
+        notes.append(f"Skipped, for having more fields than the header: rows {quoted_names(numbers, 30)}.")
     return reshaped(replace(grid, notes=grid.notes + notes), options.query)
 
 

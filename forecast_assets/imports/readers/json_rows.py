@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
-from forecast_assets.imports.columns import Matcher, listed
+from forecast_assets.imports.columns import Matcher, quoted_names
 from forecast_assets.imports.readers.grid import CHUNK_ROWS, Grid, chunks, empty_file
 from forecast_assets.utils.unicode import valid_text
 
@@ -96,8 +96,8 @@ def _records(document: Any, matcher: Matcher, wanted: str | None, notes: list[st
         return next(iter(lists.values()), [document])
     name = wanted or _fitting_list(lists, matcher)
     if name not in lists:
-        raise ForecastError(f"it has no list `{name}`. Its lists are {listed(list(lists))}.")
-    notes.append(f"Read the list `{name}`, and ignored {listed([other for other in lists if other != name])}.")
+        raise ForecastError(f"it has no list `{name}`. Its lists are {quoted_names(list(lists))}.")
+    notes.append(f"Read the list `{name}`, and ignored {quoted_names([other for other in lists if other != name])}.")
     return lists[name]
 
 
@@ -113,7 +113,7 @@ def _fitting_list(lists: dict[str, list[Any]], matcher: Matcher) -> str:
     # With none complete, the only one with any such column is read, so that the error can say what it lacks.
     fitting = [name for name, score in scores.items() if score[0]] or [n for n, score in scores.items() if score[1]]
     if len(fitting) != 1:
-        which = f"each of {listed(fitting)}" if fitting else f"none of {listed(list(lists))}"
+        which = f"each of {quoted_names(fitting)}" if fitting else f"none of {quoted_names(list(lists))}"
         raise ForecastError(
             f"it holds several lists of objects, and {which} has columns of {kind}. Name one with --sheet NAME."
         )

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
-from forecast_assets.imports.columns import listed, names_things
+from forecast_assets.imports.columns import holds_identifiers, quoted_names
 from forecast_assets.imports.readers.grid import Grid, cleaned
 from forecast_assets.imports.readers.parquet import grid_of_table
 from forecast_assets.imports.values import MISSING
@@ -50,7 +50,7 @@ def reshaped(grid: Grid, sql: str) -> Grid:
         except (OSError, pa.ArrowException) as error:
             raise ForecastError(f"the --query failed: {str(error).splitlines()[0]}") from None
         except ForecastError as error:
-            about = f"It can read only the table `file`, whose columns are {listed(table.column_names, 40)}."
+            about = f"It can read only the table `file`, whose columns are {quoted_names(table.column_names, 40)}."
             raise ForecastError(f"{error}\n{about}") from None
     if not found.num_rows:
         raise ForecastError("the --query gave no rows.")
@@ -87,7 +87,9 @@ def _file_table(grid: Grid) -> pa.Table:
 
 def _typed(header: str, cells: pa.Array, doubt_points: bool) -> pa.Array:
     """A column of numbers as numbers, since as text 9 would be greater than 10. Ids and names stay text."""
-    if names_things(header) or (doubt_points and pc.any(pc.match_substring_regex(cells, _MAY_BE_THOUSANDS)).as_py()):
+    if holds_identifiers(header) or (
+        doubt_points and pc.any(pc.match_substring_regex(cells, _MAY_BE_THOUSANDS)).as_py()
+    ):
         return cells
     given = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING, cells.type)), None, cells)
     for kind, pattern in _NUMBERS.items():

@@ -15,7 +15,7 @@ from openpyxl.utils.cell import range_boundaries
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
-from forecast_assets.imports.columns import Matcher, listed
+from forecast_assets.imports.columns import Matcher, quoted_names
 from forecast_assets.imports.readers.grid import Grid, GridRow, cell_text, empty_file, find_header, grid_of
 
 UNCALCULATED = "#UNCALCULATED!"
@@ -87,7 +87,7 @@ def _choose(book: Any, matcher: Matcher, wanted: str | None) -> tuple[Any, GridR
     if wanted:
         sheets = [sheet for sheet in book.worksheets if sheet.title.strip().lower() == wanted.strip().lower()]
         if not sheets:
-            raise ForecastError(f"it has no sheet `{wanted}`, only {listed(book.sheetnames)}.")
+            raise ForecastError(f"it has no sheet `{wanted}`, only {quoted_names(book.sheetnames)}.")
     found = []
     for sheet in sheets:
         # Some programs state a size that is wrong.
@@ -102,7 +102,7 @@ def _choose(book: Any, matcher: Matcher, wanted: str | None) -> tuple[Any, GridR
     complete = [entry for entry in found if entry[0][0]]
     named = [entry for entry in complete if entry[1].title.strip().lower() == matcher.layout.kind]
     if len(complete) > 1 and not named:
-        titles = listed([sheet.title for _, sheet, _ in complete])
+        titles = quoted_names([sheet.title for _, sheet, _ in complete])
         raise ForecastError(f"the sheets {titles} could all hold the {matcher.layout.kind}. Choose with --sheet.")
     return max(named or found, key=lambda entry: entry[0])[1:]
 
