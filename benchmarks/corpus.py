@@ -23,8 +23,8 @@ import tantivy
 from measure import run
 
 from forecast_assets.context.corpus.index import microseconds, open_index
+from forecast_assets.context.corpus.ranking import analyzer
 from forecast_assets.context.corpus.search import Corpora
-from forecast_assets.context.corpus.words import analyzer
 from forecast_assets.home import Home
 from forecast_assets.imports.documents.load import import_document_files
 from forecast_assets.imports.documents.parts import DocumentOptions

@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from forecast_assets.home import Home
-from forecast_assets.store.store import Batch
+from forecast_assets.store.store import Transaction
 from forecast_assets.store.tables.corpus import DOCUMENT_CAPTURES
 from forecast_assets.store.tables.evidence import DOCUMENTS
 from forecast_assets.utils.clock import zoneless
@@ -18,10 +18,10 @@ _NOT_STORED = """
 """
 
 
-def add_documents(home: Home, rows: Sequence[Mapping[str, Any]], batch: Batch | None = None) -> int:
+def add_documents(home: Home, rows: Sequence[Mapping[str, Any]], transaction: Transaction | None = None) -> int:
     """Rows have `text` and `captured_at`, and may have other columns of `document_captures`. Counts the new texts.
 
-    Texts stay out of the batch, since other imports and snapshots may come to share them. The batch gets every
+    Texts stay out of the transaction, since other imports and snapshots may come to share them. It gets every
     sighting, stored already or not, so that each import can be undone alone.
     """
     if not rows:
@@ -37,5 +37,5 @@ def add_documents(home: Home, rows: Sequence[Mapping[str, Any]], batch: Batch | 
         captures.append(capture | {"capture_id": capture_id, "document_id": document_id, "known_at": at})
     new = home.store.query(_NOT_STORED, found=pa.table({"document_id": list(texts)}))[0].to_pylist()
     home.store.append(DOCUMENTS, [{"document_id": key, "text": texts[key]} for key in new])
-    (batch.append if batch else home.store.add)(DOCUMENT_CAPTURES, captures)
+    (transaction.append if transaction else home.store.add)(DOCUMENT_CAPTURES, captures)
     return len(new)

@@ -1,5 +1,6 @@
 """The search index: a local cache of the `corpus` view, brought up to date whenever it is opened."""
 
+import bisect
 import shutil
 from contextlib import suppress
 from dataclasses import dataclass
@@ -14,7 +15,7 @@ import pyarrow.parquet as pq
 import tantivy
 from filelock import FileLock
 
-from forecast_assets.context.corpus.words import analyzer, prepared
+from forecast_assets.context.corpus.ranking import analyzer, normalised
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.questions.case import Document
@@ -56,7 +57,7 @@ class OpenIndex:
     hashes: np.ndarray
 
     def count(self, as_of: datetime) -> int:
-        return int(np.searchsorted(self.times, microseconds(as_of), side="right"))
+        return bisect.bisect_right(self.times, microseconds(as_of))
 
     def document(self, address: tantivy.DocAddress) -> Document:
         document_id, title, url, captured_at, proven, text = orjson.loads(self.searcher.doc(address)["record"][0])
@@ -191,7 +192,7 @@ def _apply_changes(store: Database, index: tantivy.Index, entries: Path) -> None
 def _indexed(row: tuple[str, str | None, str | None, int, bool, str]) -> tantivy.Document:
     document_id, title, _, captured_at, _, text = row
     document = tantivy.Document()
-    document.add_text("words", prepared(f"{title or ''}\n{text}"))
+    document.add_text("words", normalised(f"{title or ''}\n{text}"))
     document.add_text("document_id", document_id)
     document.add_integer("captured_at", captured_at)
     # The engine multiplies a score by log2(2 + weight).

@@ -3,19 +3,19 @@
 import math
 import threading
 from datetime import datetime
+from functools import lru_cache
 
 from tantivy import DocAddress, FieldType, Occur, Query
 
 from forecast_assets.context.corpus.index import SEARCH_REVISION, OpenIndex, microseconds, open_index
-from forecast_assets.context.corpus.ranking import best_hits
-from forecast_assets.context.corpus.words import terms_in
+from forecast_assets.context.corpus.ranking import Candidate, best_hits, terms_in
 from forecast_assets.home import Home
 from forecast_assets.questions.case import LONGEST_QUERY, MOST_HITS, Document, Hit, SearchError
 from forecast_assets.utils.unicode import valid_text
 
-__all__ = ["SEARCH_REVISION", "Corpora", "CorpusAsOf", "corpus_at"]
-
 _CANDIDATES = 64
+# The searches of one case, and of the other cases of its event and date, meet the same documents and terms.
+_DOCUMENTS_KEPT, _TERMS_KEPT = 1024, 65_536
 
 
 class Corpora:
@@ -24,6 +24,8 @@ class Corpora:
     def __init__(self, home: Home) -> None:
         self._home, self._lock = home, threading.Lock()
         self._index: OpenIndex | None = None
+        self.candidate = lru_cache(_DOCUMENTS_KEPT)(self._candidate)
+        self.documents_with = lru_cache(_TERMS_KEPT)(self._documents_with)
 
     def at(self, as_of: datetime) -> "CorpusAsOf":
         return CorpusAsOf(self, as_of)
@@ -32,6 +34,17 @@ class Corpora:
         with self._lock:
             self._index = self._index or open_index(self._home)
             return self._index
+
+    def _candidate(self, segment: int, number: int) -> Candidate:
+        return Candidate(self.index().document(DocAddress(segment, number)))
+
+    def _documents_with(self, term: str, as_of: datetime) -> int:
+        """How many of those captured by then have the term. The engine's own figure counts later ones."""
+        index = self.index()
+        # An aggregation reads the times of the term's documents alone, where a range query reads every document's.
+        by_then = {"range": {"field": "captured_at", "ranges": [{"to": microseconds(as_of) + 1}]}}
+        buckets = index.searcher.aggregate(_has(index, term), {"by_then": by_then})["by_then"]["buckets"]
+        return sum(bucket["doc_count"] for bucket in buckets if "from" not in bucket)
 
 
 class CorpusAsOf:
@@ -55,7 +68,8 @@ class CorpusAsOf:
             raise SearchError(f"The limit must be a whole number from 1 to {MOST_HITS}.")
         index = self._corpora.index()
         weights = self._weights(index, sorted(set(terms_in(valid_text(query)))))
-        return best_hits([index.document(address) for address in self._candidates(index, weights)], weights, limit)
+        found = [self._corpora.candidate(at.segment_ord, at.doc) for at in self._candidates(index, weights)]
+        return best_hits(found, weights, limit)
 
     def read(self, document_id: str) -> Document:
         if not isinstance(document_id, str):
@@ -72,13 +86,10 @@ class CorpusAsOf:
         return Query.boolean_query([(Occur.Must, query), (Occur.Must, Query.const_score_query(by_then, 0))])
 
     def _weights(self, index: OpenIndex, terms: list[str]) -> dict[str, float]:
-        """Each term's rarity among the documents captured by then. The engine's own figure counts later ones."""
+        """Each term's rarity among the documents captured by then."""
         total, weights = index.count(self._as_of), {}
-        # An aggregation reads the times of the term's documents alone, where a range query reads every document's.
-        by_then = {"range": {"field": "captured_at", "ranges": [{"to": microseconds(self._as_of) + 1}]}}
         for term in terms:
-            buckets = index.searcher.aggregate(_has(index, term), {"by_then": by_then})["by_then"]["buckets"]
-            if found := sum(bucket["doc_count"] for bucket in buckets if "from" not in bucket):
+            if found := self._corpora.documents_with(term, self._as_of):
                 weights[term] = math.log(1 + (total - found + 0.5) / (found + 0.5))
         return weights
 
