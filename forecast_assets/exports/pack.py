@@ -1,6 +1,5 @@
 """Writes a backtest pack and its dataset card. What may not be shared is left out unless asked for."""
 
-import hashlib
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +24,7 @@ from forecast_assets.store.manifests import FileListing, Manifest, hash_in
 from forecast_assets.store.schema import Row, Table
 from forecast_assets.store.sql import quoted
 from forecast_assets.store.store import Store
+from forecast_assets.utils.hashing import file_sha256
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.safe_text import markdown_table
 
@@ -91,7 +91,7 @@ def export_pack(home: Home, out: Path, choices: PackChoices) -> PackManifest:
         )
         (folder / CARD).write_text(_dataset_card(home, manifest, selection.markets), encoding="utf-8")
         names = sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
-        manifest = manifest.model_copy(update={"files": {name: _sha256(folder / name) for name in names}})
+        manifest = manifest.model_copy(update={"files": {name: file_sha256(folder / name) for name in names}})
         (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2), encoding="utf-8")
         if zipped:
             with zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive:
@@ -184,11 +184,6 @@ def _copy_seals(store: Store, folder: Path) -> list[str]:
         (folder / name).write_bytes(store.files.read(name))
     seals = filter(None, (Manifest.read(store.files, name) for name in names))
     return sorted(set(map(hash_in, names)).difference(*(seal.parents for seal in seals)))
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _dataset_card(home: Home, manifest: PackManifest, markets: pa.Table) -> str:

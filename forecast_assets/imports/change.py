@@ -43,10 +43,10 @@ class Change:
         if dry_run or not changes:
             return Imported(self.summary, changes, notes=self.notes, skipped=self.skipped)
         # Unchanged rows too: then no import depends on an earlier one, and each can be undone alone.
-        with store.batch(kind, label) as batch:
+        with store.transaction(kind, label) as transaction:
             for table, rows in (*self.first, *self.rows.items(), *self.extras.items()):
-                batch.append(table, rows)
-        return Imported(self.summary, changes, batch.id, self.notes, skipped=self.skipped)
+                transaction.append(table, rows)
+        return Imported(self.summary, changes, transaction.id, self.notes, skipped=self.skipped)
 
 
 @contextmanager

@@ -21,6 +21,7 @@ from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers.grid import Grid
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.imports.wide import long_sheet
+from forecast_assets.store.rows import with_constants
 from forecast_assets.store.schema import FLOAT
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
@@ -122,7 +123,7 @@ def forecasts_change(home: Home, rows: pa.Table, notes: list[str]) -> Change:
     """`rows` has one row of `forecasts` for each case and forecaster, without a version or status."""
     answered = is_answered(rows)
     count = answered.true_count
-    found = _with(rows.filter(answered) if count < rows.num_rows else rows, status="ok")
+    found = with_constants(rows.filter(answered) if count < rows.num_rows else rows, status="ok")
     if count < rows.num_rows:
         # An empty probability is no forecast. It is stored only to take back one that an earlier file gave.
         taken_back = home.store.query(
@@ -131,7 +132,7 @@ def forecasts_change(home: Home, rows: pa.Table, notes: list[str]) -> Change:
             [IMPORTED_VERSION],
             rows=rows.filter(pc.invert(answered)),
         )
-        taken_back = _with(taken_back, status="skipped", error_kind="not_answered")
+        taken_back = with_constants(taken_back, status="skipped", error_kind="not_answered")
         found = pa.concat_tables([found, taken_back], promote_options="permissive")
     names = sorted(found["forecaster"].unique().to_pylist())
     _refuse_taken_names(home, names)
@@ -140,16 +141,10 @@ def forecasts_change(home: Home, rows: pa.Table, notes: list[str]) -> Change:
         f"{counted(count, 'forecast')} by {counted(len(names), 'forecaster')}, not verified for leaks",
         {
             FORECASTERS: [about | {"forecaster": name} for name in names],
-            FORECASTS: _with(found, version=IMPORTED_VERSION),
+            FORECASTS: with_constants(found, version=IMPORTED_VERSION),
         },
         notes,
     )
-
-
-def _with(rows: pa.Table, **constants: str) -> pa.Table:
-    for name, value in constants.items():
-        rows = rows.append_column(name, pa.repeat(value, rows.num_rows))
-    return rows
 
 
 def _refuse_taken_names(home: Home, names: Iterable[str]) -> None:

@@ -47,7 +47,7 @@ class ImportOptions(BaseModel, frozen=True, extra="forbid"):
 
 @dataclass
 class Imported:
-    """`batch` names the import for an undo. It is None if nothing was stored.
+    """`batch` is the import's `batch_id`, for an undo. It is None if nothing was stored.
 
     `skipped` counts the rows that `skip_invalid` left out. `error` says why one of several files was refused.
     """

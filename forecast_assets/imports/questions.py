@@ -9,6 +9,7 @@ from forecast_assets.imports import values
 from forecast_assets.imports.change import ORIGIN, Change, corrected_imports, refuse_conflicts, stored_labels
 from forecast_assets.imports.question_forms import FORM_CELLS, FORM_COLUMNS, read_forms
 from forecast_assets.imports.sheet import Sheet
+from forecast_assets.store.rows import with_constants
 from forecast_assets.store.schema import TEXT, TIME
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.cases import CASE_TIMES
@@ -55,7 +56,7 @@ def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
     return Change(
         f"{counted(len(asked['market_id'].unique()), 'question')} as {counted(asked.num_rows, 'case')}, "
         f"{settled:,} with an outcome",
-        {table: found.append_column("origin", pa.repeat(ORIGIN, found.num_rows)) for table, found in tables.items()},
+        {table: with_constants(found, origin=ORIGIN) for table, found in tables.items()},
         sheet.notes,
         # Only a file with outcomes says anything about which questions have settled by now.
         {RESOLUTION_CHECKS: [check]} if "outcome" in sheet else {},

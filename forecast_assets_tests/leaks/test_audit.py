@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import pytest
 
-from forecast_assets.cli.runs import Runs
+from forecast_assets.api.runs import Runs
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.leaks import run

@@ -1,6 +1,5 @@
 """Imports files of documents. Each counts whole or not at all, and an interrupted one goes on where it stopped."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -15,15 +14,15 @@ from forecast_assets.imports import limits
 from forecast_assets.imports.change import importing
 from forecast_assets.imports.documents.parts import LONGEST_DOCUMENT, DocumentOptions, DocumentPart
 from forecast_assets.imports.documents.tables import table_parts
-from forecast_assets.store.store import Batch
+from forecast_assets.store.store import Transaction
 from forecast_assets.store.tables.imports import IMPORT_INPUTS
 from forecast_assets.utils.clock import zoneless
-from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.hashing import digest, file_sha256
 from forecast_assets.utils.phrases import counted, listed
 from forecast_assets.utils.progress import track
 
 _SUFFIXES = {".warc", ".wet", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
-# The progress rows of an unfinished batch are hidden with the rest of it, so they are read from the history.
+# The progress rows of an unfinished transaction are hidden with the rest of it, so they are read from the history.
 _PROGRESS = """
     SELECT batch, state, counts FROM import_inputs_history i JOIN batches ON batch = i.batch_id
     WHERE part = ? AND state <> 'withdrawn' ORDER BY i.recorded_at DESC LIMIT 1
@@ -102,32 +101,31 @@ def _import_file(home: Home, path: Path, options: DocumentOptions, done: Importe
     from forecast_assets.imports.documents.warc import is_warc, warc_parts
 
     with importing(home, path) as label:
-        with path.open("rb") as file:
-            content = hashlib.file_digest(file, "sha256").hexdigest()
+        content = file_sha256(path)
         key = f"documents {digest(content, options.model_dump(mode='json', exclude_defaults=True), length=32)}"
-        batch, position = Batch(home.store, "documents", label), 0
+        transaction, position = Transaction(home.store, "documents", label), 0
         for earlier in home.store.rows(_PROGRESS, [key]):
             if earlier["state"] == "committed":
                 done.files_imported_before += 1
                 return
-            batch.id, position = earlier["batch"], orjson.loads(earlier["counts"])["position"]
+            transaction.id, position = earlier["batch"], orjson.loads(earlier["counts"])["position"]
             done.notes.append(f"Went on with {label} where an earlier import stopped. Its documents count too.")
         if is_warc(path):
             parts = warc_parts(path, options, position, home.settings.context.fetch.extraction_processes)
         else:
             parts = table_parts(path, options, position, zoneless(home.now()))
         for part in parts:
-            store_part(home, part, batch, done)
+            store_part(home, part, transaction, done)
             progress = orjson.dumps({"position": part.position}).decode()
-            batch.append(IMPORT_INPUTS, [{"part": key, "digest": content, "counts": progress}])
+            transaction.append(IMPORT_INPUTS, [{"part": key, "digest": content, "counts": progress}])
             yield part.fraction_read
-        batch.commit()
+        transaction.commit()
         done.files += 1
 
 
-def store_part(home: Home, part: DocumentPart, batch: Batch, done: ImportedDocuments) -> None:
+def store_part(home: Home, part: DocumentPart, transaction: Transaction, done: ImportedDocuments) -> None:
     """Add the part's documents to the corpus, and to the counts in `done`."""
-    done.new_texts += add_documents(home, part.rows, batch)
+    done.new_texts += add_documents(home, part.rows, transaction)
     done.documents += len(part.rows)
     done.unproven += sum(not row.get("proven", True) for row in part.rows)
     done.split += part.split

@@ -15,7 +15,7 @@ from forecast_assets.imports.documents.load import ImportedDocuments, store_part
 from forecast_assets.imports.documents.parts import DocumentOptions, DocumentPart
 from forecast_assets.imports.downloads import DownloadFailed, downloading, raise_for_status
 from forecast_assets.markets.client import USER_AGENT
-from forecast_assets.store.store import Batch
+from forecast_assets.store.store import Transaction
 from forecast_assets.store.tables.corpus import WIKIPEDIA_REVISIONS
 from forecast_assets.store.user_sql import explained, require_one_query
 from forecast_assets.utils.clock import zoneless
@@ -62,7 +62,11 @@ def import_current_events(home: Home, days: int = 14, where: str | None = None) 
     known: defaultdict[date, list[Revision]] = defaultdict(list)
     for row in home.store.rows("SELECT day, asked_at, revision_id, revised_at FROM wikipedia_revisions"):
         known[row["day"]].append(Revision(**row))
-    settings, done, batch = home.settings.imports, ImportedDocuments(), Batch(home.store, "wikipedia", "Current events")
+    settings, done, transaction = (
+        home.settings.imports,
+        ImportedDocuments(),
+        Transaction(home.store, "wikipedia", "Current events"),
+    )
     pace, fetched, requests = RateLimit(settings.wikipedia_gap), [], 0
     contact = settings.wikipedia_contact
     if not contact and settings.wikipedia_gap_seconds is None:
@@ -77,12 +81,12 @@ def import_current_events(home: Home, days: int = 14, where: str | None = None) 
                     requests += 1
                 if len(fetched) == _PAGES_PER_WRITE:
                     full, fetched = fetched, []
-                    _store(home, full, batch, done)
+                    _store(home, full, transaction, done)
                 advance()
     except DownloadFailed as error:
         raise DownloadFailed(f"{error} Kept {counted(requests, 'page')}. Run it again to go on.") from None
     finally:
-        _store(home, fetched, batch, done)
+        _store(home, fetched, transaction, done)
     done.notes.append(f"Asked Wikipedia for {counted(requests, 'page')}.")
     return done
 
@@ -126,7 +130,9 @@ def _read(reply: Any, day: date, at: datetime, pause: float) -> tuple[Revision, 
     return Revision(day, at), None
 
 
-def _store(home: Home, fetched: list[tuple[Revision, str | None]], batch: Batch, done: ImportedDocuments) -> None:
+def _store(
+    home: Home, fetched: list[tuple[Revision, str | None]], transaction: Transaction, done: ImportedDocuments
+) -> None:
     part = DocumentPart(DocumentOptions())
     for revision, wikitext in fetched:
         if wikitext is None:
@@ -137,9 +143,9 @@ def _store(home: Home, fetched: list[tuple[Revision, str | None]], batch: Batch,
             # The item does not say which day it is about, and may have been captured weeks later.
             title = f"{revision.day}: {', '.join(reversed(item.topics)) or 'Current events'}"
             part.add(page | page_times | {"text": item.text, "title": title, "language": "en"})
-    store_part(home, part, batch, done)
-    if batch.append(WIKIPEDIA_REVISIONS, [vars(revision) for revision, _ in fetched]):
-        batch.commit()
+    store_part(home, part, transaction, done)
+    if transaction.append(WIKIPEDIA_REVISIONS, [vars(revision) for revision, _ in fetched]):
+        transaction.commit()
 
 
 @dataclass(frozen=True)

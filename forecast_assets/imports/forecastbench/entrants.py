@@ -22,8 +22,9 @@ from forecast_assets.imports.forecastbench.forecast_set import (
 )
 from forecast_assets.imports.forecastbench.format import ORIGIN, Record, day_of
 from forecast_assets.imports.public_data import Skipped, text_in
+from forecast_assets.store.rows import with_constants
 from forecast_assets.store.schema import FLOAT, TEXT, TIME, Row
-from forecast_assets.store.store import Batch, Store
+from forecast_assets.store.store import Store, Transaction
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.versions import EVERY_VERSION, HIDDEN_FORECASTERS
 from forecast_assets.strategies.baselines import BASELINES
@@ -64,8 +65,7 @@ class AskedCases:
     def forecasts(self, answers: pa.Table, forecaster: str, version: str) -> pa.Table:
         """Rows of `forecasts`, from what `answers_of` returned."""
         rows = self._columns.take(answers["case"]).append_column("probability", answers["probability"])
-        for name, value in {"forecaster": forecaster, "version": version, "status": "ok"}.items():
-            rows = rows.append_column(name, pa.repeat(value, rows.num_rows))
+        rows = with_constants(rows, forecaster=forecaster, version=version, status="ok")
         return rows.append_column("reasoning", answers["reasoning"])
 
 
@@ -142,14 +142,14 @@ class Entrants:
                 rows.append({"market_id": market, "price": value, "quoted_at": at, "known_at": at, "origin": ORIGIN})
         return rows
 
-    def store(self, batch: Batch) -> None:
-        forecasters, doubles = self._forecasters(batch.store)
-        _hide_once(batch, doubles)
+    def store(self, transaction: Transaction) -> None:
+        forecasters, doubles = self._forecasters(transaction.store)
+        _hide_once(transaction, doubles)
         # With no entrant stored yet every row is new, and comparing millions of them can be spared.
-        known = batch.store.value("SELECT true FROM forecasters WHERE version = ? LIMIT 1", [ENTRANT_VERSION])
-        batch.add(FORECASTERS, list(forecasters.values()))
+        known = transaction.store.value("SELECT true FROM forecasters WHERE version = ? LIMIT 1", [ENTRANT_VERSION])
+        transaction.add(FORECASTERS, list(forecasters.values()))
         for rows in self._forecast_chunks({key: row["forecaster"] for key, row in forecasters.items()}):
-            (batch.add if known else batch.append)(FORECASTS, rows)
+            (transaction.add if known else transaction.append)(FORECASTS, rows)
 
     def _read(self, file: str, content: Any) -> list[_Entry]:
         due = day_of(content["forecast_due_date"])
@@ -216,21 +216,23 @@ class Entrants:
             yield pa.concat_tables(waiting)
 
 
-def hide_stored(batch: Batch, left_out: Container[str]) -> None:
+def hide_stored(transaction: Transaction, left_out: Container[str]) -> None:
     """Hide those of ForecastBench's own sets that are `left_out`, where an earlier import stored them."""
-    stored = batch.store.rows("SELECT forecaster, options FROM forecasters WHERE version = ?", [ENTRANT_VERSION])
+    stored = transaction.store.rows("SELECT forecaster, options FROM forecasters WHERE version = ?", [ENTRANT_VERSION])
     about = {row["forecaster"]: json.loads(row["options"]) for row in stored}
     _hide_once(
-        batch,
+        transaction,
         [n for n, a in about.items() if _organization_key(a["organization"]) == ORIGIN and a["model"] in left_out],
     )
 
 
-def _hide_once(batch: Batch, names: list[str]) -> None:
+def _hide_once(transaction: Transaction, names: list[str]) -> None:
     """Hide these forecasters, unless they were ever hidden before: the user may have chosen to show them again."""
-    decided = batch.store.query("SELECT forecaster FROM hidden_forecasters_history WHERE NOT withdrawn")[0].to_pylist()
+    decided = transaction.store.query("SELECT forecaster FROM hidden_forecasters_history WHERE NOT withdrawn")[
+        0
+    ].to_pylist()
     rows = [{"forecaster": name, "version": EVERY_VERSION, "hidden": True} for name in names if name not in decided]
-    batch.append(HIDDEN_FORECASTERS, rows)
+    transaction.append(HIDDEN_FORECASTERS, rows)
 
 
 def _name(text: str) -> str:

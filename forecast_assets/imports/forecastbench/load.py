@@ -1,12 +1,10 @@
 """Stores ForecastBench's rounds and forecast sets in one transaction."""
 
-import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
@@ -29,14 +27,14 @@ from forecast_assets.imports.forecastbench.questions import Questions
 from forecast_assets.imports.forecastbench.repricing import Repricing, recompute_baselines
 from forecast_assets.imports.forecastbench.resolutions import Resolutions
 from forecast_assets.imports.public_data import Skipped
-from forecast_assets.store.store import Batch, Store
+from forecast_assets.store.store import Store, Transaction
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.imports import IMPORT_INPUTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS
 from forecast_assets.strategies.baselines import BaseRate
 from forecast_assets.utils.clock import end_of
-from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.hashing import digest, file_sha256
 from forecast_assets.utils.phrases import counted
 
 # A series' long notes are repeated in each of its markets, so the whole table would take much memory.
@@ -127,28 +125,28 @@ def _import(home: Home, folder: Path, sets: Path | None, reprice: bool) -> Impor
     prices = entrants.day_before_prices() if entrants else []
     repricing = Repricing(home, prices, reprice)
 
-    with store.batch(ORIGIN, f"{len(questions.rounds)} rounds to {max(questions.rounds)}") as batch:
-        _add_questions(batch, questions)
-        _add_resolutions(batch, questions, resolutions, home.now())
+    with store.transaction(ORIGIN, f"{len(questions.rounds)} rounds to {max(questions.rounds)}") as transaction:
+        _add_questions(transaction, questions)
+        _add_resolutions(transaction, questions, resolutions, home.now())
         notes += resolutions.notes
-        hide_stored(batch, left_out)
+        hide_stored(transaction, left_out)
         if superforecasters:
-            batch.add(FORECASTERS, [SUBMITTED | {"forecaster": "superforecasters", "version": IMPORTED_VERSION}])
-            batch.add(FORECASTS, superforecasters)
+            transaction.add(FORECASTERS, [SUBMITTED | {"forecaster": "superforecasters", "version": IMPORTED_VERSION}])
+            transaction.add(FORECASTS, superforecasters)
         if entrants:
-            entrants.store(batch)
-            batch.append(PRICES, repricing.prices)
+            entrants.store(transaction)
+            transaction.append(PRICES, repricing.prices)
             counts[_SETS] = {
                 "entrants": entrants.count,
                 "forecasts": entrants.forecasts,
                 "day_before_prices": len(prices) - repricing.held,
             }
             notes += entrants.notes()
-        batch.add(
+        transaction.add(
             IMPORT_INPUTS, [{"part": p, "digest": d, "counts": json.dumps(counts[p])} for p, d in digests.items()]
         )
-    repricing.update_answers(batch.id)
-    if batch.added[RESOLUTIONS.name]:
+    repricing.update_answers(transaction.id)
+    if transaction.added[RESOLUTIONS.name]:
         recompute_baselines(home, [BaseRate.kind])
     if repricing.held:
         notes.append(
@@ -161,11 +159,7 @@ def _import(home: Home, folder: Path, sets: Path | None, reprice: bool) -> Impor
 
 
 def _hash_of(files: Iterable[Path]) -> str:
-    hashes: list[Any] = [_READER_REVISION]
-    for path in files:
-        with path.open("rb") as file:
-            hashes.append(hashlib.file_digest(file, "sha256").hexdigest())
-    return digest(*hashes)
+    return digest(_READER_REVISION, *map(file_sha256, files))
 
 
 def _stored_cases(store: Store) -> set[tuple[date, str]]:
@@ -189,18 +183,20 @@ def _superforecasters(path: Path, cases: AskedCases, skipped: Skipped, notes: li
     return cases.forecasts(answers_of(found), "superforecasters", IMPORTED_VERSION)
 
 
-def _add_questions(batch: Batch, questions: Questions) -> None:
-    batch.add(EVENTS, questions.events)
+def _add_questions(transaction: Transaction, questions: Questions) -> None:
+    transaction.add(EVENTS, questions.events)
     # The human round repeats questions of the round for models.
     wordings = list({(row["market_id"], row["known_at"]): row for row in questions.markets}.values())
     for start in range(0, len(wordings), _WORDINGS_PER_FILE):
-        batch.add(MARKETS, wordings[start : start + _WORDINGS_PER_FILE])
-    batch.add(PRICES, questions.prices)
-    batch.add(CASE_TIMES, questions.case_times)
+        transaction.add(MARKETS, wordings[start : start + _WORDINGS_PER_FILE])
+    transaction.add(PRICES, questions.prices)
+    transaction.add(CASE_TIMES, questions.case_times)
 
 
-def _add_resolutions(batch: Batch, questions: Questions, resolutions: Resolutions, now: datetime) -> None:
-    batch.append(RESOLUTIONS, resolutions.changes(batch.store, now))
+def _add_resolutions(transaction: Transaction, questions: Questions, resolutions: Resolutions, now: datetime) -> None:
+    transaction.append(RESOLUTIONS, resolutions.changes(transaction.store, now))
     if day := resolutions.checked_on:
         check = {"origin": ORIGIN, "checked_at": end_of(day), "known_at": end_of(day)}
-        batch.add(RESOLUTION_CHECKS, [check | {"source": s} for s in sorted({e["source"] for e in questions.events})])
+        transaction.add(
+            RESOLUTION_CHECKS, [check | {"source": s} for s in sorted({e["source"] for e in questions.events})]
+        )

@@ -1,6 +1,5 @@
 """Stores Prophet Arena's events, quotes, outcomes and summaries in one transaction."""
 
-import hashlib
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import date, timedelta
@@ -19,6 +18,7 @@ from forecast_assets.store.schema import Row, Table
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
+from forecast_assets.utils.hashing import file_sha256
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.unicode import valid_text
 
@@ -95,8 +95,7 @@ def _download(home: Home) -> Path:
 
 
 def _is_as_published(home: Home, path: Path) -> bool:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest() == home.settings.imports.prophet_arena_sha256.lower()
+    return file_sha256(path) == home.settings.imports.prophet_arena_sha256.lower()
 
 
 def _market_id(observation: Observation, name: str) -> str:

@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
+from forecast_assets.api.runs import Runs
 from forecast_assets.cases.building import refresh_cases
-from forecast_assets.cli.runs import Runs
 from forecast_assets.errors import ForecastError
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.sandbox.world import START

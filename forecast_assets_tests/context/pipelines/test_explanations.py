@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from forecast_assets.cli.runs import Runs
+from forecast_assets.api.runs import Runs
 from forecast_assets.context.explanations import explain, explain_new_settlements
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
