@@ -70,7 +70,7 @@ def fill(folder: Path) -> Home:
             take_snapshots(home, followed_today(home)[:2], [])
             if day == 14:
                 predict(["direct", "panel"], limit=4, home=path)
-        with home.store.batch("questions", "mistake.csv") as mistake:
+        with home.store.transaction("questions", "mistake.csv") as mistake:
             settled = home.store.value("SELECT min(market_id) FROM resolutions WHERE outcome = 1")
             mistake.add(RESOLUTIONS, [{"market_id": settled, "status": "no", "origin": "user"}])
         home.store.withdraw(mistake.id)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from forecast_assets.backtesting.budgets import CostEstimate, estimate, reported_per_call, split
+from forecast_assets.backtesting.budgets import CostEstimate, budget_shares, estimate, reported_per_call
 from forecast_assets.backtesting.context_judging import LEAK_JUDGE, ContextJudging
 from forecast_assets.backtesting.learning import Curriculum, learning_usage, retire_outdated, unexplained
 from forecast_assets.backtesting.runner import Runner, RunSummary
@@ -295,7 +295,9 @@ class Backtest:
             return caps
         # The first run to get here fixes the shares: later ones would see less work left.
         available = max(0.0, self.cap.limit_usd - ledger.spent(self.cap.scope))
-        shares = ledger.allot(request.scope, {}) or ledger.allot(request.scope, split(available, self.estimates()))
+        shares = ledger.allot(request.scope, {}) or ledger.allot(
+            request.scope, budget_shares(available, self.estimates())
+        )
         return [*caps, Cap(f"{request.scope}/{name}", shares[name])] if name in shares else caps
 
 

@@ -88,7 +88,7 @@ def _sample(missing: pa.Table, whole_events: bool) -> tuple[pa.Table, float]:
     return missing.filter(np.isin(units, chosen)), len(chosen) / count
 
 
-def split(budget_usd: float, estimates: Mapping[str, CostEstimate]) -> dict[str, float]:
+def budget_shares(budget_usd: float, estimates: Mapping[str, CostEstimate]) -> dict[str, float]:
     """Shares in proportion to expected cost, so that all forecasters run out at about the same case."""
     costs = {name: expected.cost_usd for name, expected in estimates.items() if expected.cost_usd}
     return {name: budget_usd * cost / sum(costs.values()) for name, cost in costs.items()}

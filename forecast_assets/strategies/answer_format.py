@@ -72,15 +72,17 @@ def answer_schema(case: Case) -> dict[str, Any] | None:
     market = case.market
     fields: dict[str, Any] = {"rationale": {"type": "string"}}
     if market.question_type == "binary":
-        return _object(fields | {"probability": {"type": "number"}})
+        return object_schema(fields | {"probability": {"type": "number"}})
     if market.question_type == "choice":
         if len(market.options) + 2 > _MOST_PROPERTIES or not _BARRED.isdisjoint("".join(market.options)):
             return None
-        return _object(fields | {"probabilities": _object({name: {"type": "number"} for name in market.options})})
+        return object_schema(
+            fields | {"probabilities": object_schema({name: {"type": "number"} for name in market.options})}
+        )
     if _has_unit(market):
         fields["unit"] = {"type": "string"}
     value = {"type": "string" if market.question_type == "date" else "number"}
-    return _object(fields | {"quantiles": _object({f"{level:g}": value for level in QUANTILES})})
+    return object_schema(fields | {"quantiles": object_schema({f"{level:g}": value for level in QUANTILES})})
 
 
 def answer_tokens(case: Case) -> int:
@@ -94,7 +96,8 @@ def _has_unit(market: Market) -> bool:
     return market.question_type == "numeric" and bool(market.unit)
 
 
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
+def object_schema(properties: dict[str, Any]) -> dict[str, Any]:
+    """The JSON schema of an object that has exactly these properties, as structured output demands."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 

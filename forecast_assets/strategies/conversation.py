@@ -15,6 +15,7 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_probability, read_text, read_yes_no
 from forecast_assets.questions.case import Case, Forecast
+from forecast_assets.strategies.answer_format import object_schema
 from forecast_assets.strategies.base import Strategy, Usage, all_of, most_of, unless_unusable
 from forecast_assets.strategies.options import Options
 from forecast_assets.utils.hashing import digest
@@ -29,12 +30,7 @@ USUAL_REMARK = "word" * USUAL_REMARK_TOKENS
 # Room for formatting, such as `**`, before the word.
 MAX_WORD_TOKENS = 4
 MAX_STATED_TOKENS = 200
-STATED_SCHEMA = {
-    "type": "object",
-    "properties": {"probability": {"type": "number"}},
-    "required": ["probability"],
-    "additionalProperties": False,
-}
+STATED_SCHEMA = object_schema({"probability": {"type": "number"}})
 
 
 class YesNoOptions(Options):

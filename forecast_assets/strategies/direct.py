@@ -17,18 +17,13 @@ from forecast_assets.llm.parsing import read_answer, read_json, to_probability
 from forecast_assets.llm.parsing.probability import plain_key
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.questions.case import QUESTION_TYPES, Case, Forecast, Market
-from forecast_assets.strategies.answer_format import answer_schema, answer_tokens
+from forecast_assets.strategies.answer_format import answer_schema, answer_tokens, object_schema
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.options import Options
 from forecast_assets.strategies.templates import Template, typed_template
 from forecast_assets.strategies.trail import CORPUS
 
-ANSWER_SCHEMA: dict[str, Any] = {
-    "type": "object",
-    "properties": {"id": {"type": "string"}, "rationale": {"type": "string"}, "probability": {"type": "number"}},
-    "required": ["id", "rationale", "probability"],
-    "additionalProperties": False,
-}
+_ANSWER_FIELDS = {"id": {"type": "string"}, "rationale": {"type": "string"}, "probability": {"type": "number"}}
 MAX_REPLY_TOKENS = 800
 USUAL_REPLY_TOKENS = 150
 
@@ -56,7 +51,7 @@ class Direct(Strategy):
     async def forecast(self, case: Case, model: Model) -> Forecast:
         most = MAX_REPLY_TOKENS + answer_tokens(case)
         prompt = self._template(case).render(case, model.context_tokens, most)
-        schema = ANSWER_SCHEMA if case.question_type == "binary" else answer_schema(case)
+        schema = object_schema(_ANSWER_FIELDS) if case.question_type == "binary" else answer_schema(case)
         reply = await model.ask(prompt.text, schema=schema, max_tokens=most)
         return replace(read_answer(reply, case), details=prompt.details)
 
@@ -127,15 +122,10 @@ class Event(Strategy):
 
 def _schema(markets: Sequence[Market]) -> dict[str, Any]:
     ids = {"type": "string", "enum": [market.market_id for market in markets]}
-    entry = ANSWER_SCHEMA | {"properties": ANSWER_SCHEMA["properties"] | {"id": ids}}
+    entry = object_schema(_ANSWER_FIELDS | {"id": ids})
     entries = {"type": "array", "items": entry, "minItems": len(markets), "maxItems": len(markets)}
     # Servers that enforce a schema want an object at its root.
-    return {
-        "type": "object",
-        "properties": {"forecasts": entries},
-        "required": ["forecasts"],
-        "additionalProperties": False,
-    }
+    return object_schema({"forecasts": entries})
 
 
 def _entries(value: Any) -> list[dict[str, Any]]:

@@ -56,14 +56,14 @@ def test_a_case_exists_only_once_its_instant_has_passed(home, monkeypatch):
 
 def test_an_undone_import_takes_its_cases_and_corrections_with_it(home):
     add_questions(home, [question("a", price=0.4)])
-    with home.store.batch("test", "test") as batch:
-        batch.add(PRICES, [quote("a", day(0), 0.5)])
-        batch.add(MARKETS, [question("b")["market"]])
-        batch.add(CASE_TIMES, [{"market_id": "test:b", "as_of": day(0), "origin": "user", "active": True}])
+    with home.store.transaction("test", "test") as imported:
+        imported.add(PRICES, [quote("a", day(0), 0.5)])
+        imported.add(MARKETS, [question("b")["market"]])
+        imported.add(CASE_TIMES, [{"market_id": "test:b", "as_of": day(0), "origin": "user", "active": True}])
         assert refresh_cases(home) == 0
     refresh_cases(home)
     assert prices(home) == {"test:a": 0.5, "test:b": None}
-    home.store.withdraw(batch.id)
+    home.store.withdraw(imported.id)
     refresh_cases(home)
     assert prices(home) == {"test:a": 0.4}
 
@@ -88,11 +88,11 @@ def test_refreshing_only_what_was_touched_equals_building_everything(tmp_path_fa
             "reword": (MARKETS, question(market, event=event, as_of=day(when), rules=str(number))["market"]),
             "quote": (PRICES, quote(market, day(when), number / 10)),
         }.get(what, (CASE_TIMES, asked))
-        with home.store.batch("test", "test") as batch:
-            (home.store if how == "add" else batch).append(table, [row])
+        with home.store.transaction("test", "test") as imported:
+            (home.store if how == "add" else imported).append(table, [row])
         refresh_cases(home)
         if how == "undo":
-            home.store.withdraw(batch.id)
+            home.store.withdraw(imported.id)
             refresh_cases(home)
     # Other limits make every file new again.
     assert refresh_cases(Home(home.path, Settings(backtest={"max_snapshot_age_days": 99}))) == 0
@@ -100,8 +100,8 @@ def test_refreshing_only_what_was_touched_equals_building_everything(tmp_path_fa
 
 def test_a_market_that_moves_changes_the_cases_of_both_events_and_no_other(home, monkeypatch):
     add_questions(home, [question(name, event=event) for name, event in ("ax", "bx", "cy", "dz")])
-    with home.store.batch("test", "test") as batch:
-        batch.add(MARKETS, [question("a", event="y")["market"]])
+    with home.store.transaction("test", "test") as imported:
+        imported.add(MARKETS, [question("a", event="y")["market"]])
     built, add = [], home.store.add
     monkeypatch.setattr(home.store, "add", lambda table, rows: built.append(rows.num_rows) or add(table, rows))
     assert refresh_cases(home) == 3 and built == [3]

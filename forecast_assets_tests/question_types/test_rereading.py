@@ -95,11 +95,11 @@ def test_an_imported_cdf_is_made_again_and_goes_when_its_import_is_undone(lab):
     about = {"case_id": case_id("test:n", day(0)), "market_id": "test:n", "answer_form": market.answer_form}
     tied = {"status": "ok", "quantiles": [0.1, 0.9], "quantile_values": [0, 0], "cdf": [0.99] * 201}
     store.add(FORECASTERS, [who | {"kind": "imported", "verified": False, "time_blind": False}])
-    with store.batch("forecasts", "wren.csv") as batch:
-        batch.add(FORECASTS, [who | about | tied])
+    with store.transaction("forecasts", "wren.csv") as imported:
+        imported.add(FORECASTS, [who | about | tied])
     migrate(lab.home, again=True)
     assert store.value("SELECT baseline_score FROM numeric_scores WHERE forecaster = 'Wren'") > 200
-    store.withdraw(batch.id)
+    store.withdraw(imported.id)
     assert not store.rows("FROM forecast_versions WHERE forecaster = 'Wren'")
 
 
