@@ -22,13 +22,13 @@ from forecast_assets.settings.evaluation import EvaluationSettings
 
 
 def shared_answers(a: Answers, b: Answers) -> tuple[Answers, Answers]:
+    """The loss of each on the cases that both hold."""
+    a, b = a.loss_only(), b.loss_only()
     if len(a) == len(b) and np.array_equal(a.at, b.at):
         return a, b
-    place = np.full(a.cases.size, -1, np.int32)
-    place[a.at] = np.arange(len(a), dtype=np.int32)
-    in_a = place[b.at]
-    shared = in_a >= 0
-    return a[in_a[shared]], b if shared.all() else b[shared]
+    held = np.zeros((2, a.cases.size), dtype=bool)
+    held[0][a.at] = held[1][b.at] = True
+    return a.where(held[1]), b.where(held[0])
 
 
 def paired_answers(a: Answers, b: Answers, settings: EvaluationSettings) -> PairedTest:
@@ -43,9 +43,7 @@ def paired_parts(a: Answers, b: Answers, starts: np.ndarray, settings: Evaluatio
     """A test for each run of answers that begins at one of `starts`. Both sides hold the same cases."""
     cases = a.cases
     floors = cases.floors(a, b, starts)
-    asked = np.zeros((len(starts), cases.day.max() + 1), dtype=bool)
-    asked[np.repeat(np.arange(len(starts)), np.diff(starts, append=len(a))), cases.day[a.at]] = True
-    days = asked.sum(axis=1).tolist()
+    days = list(map(cases.days, np.split(a.at, starts[1:])))
     return paired_tests(a.loss - b.loss, cases.cells[a.at], floors.tolist(), days, settings, starts)
 
 

@@ -215,9 +215,11 @@ def stopped_backtests(home: Home) -> dict[str, str]:
 
 
 def _entrant(cases: Cases, about: Row, history: pa.Table, unjudged: np.ndarray, stopped: str | None) -> Entrant:
-    ordered = history.sort_by([("place", "ascending"), ("recorded_at", "descending")])
-    latest = ordered.filter(run_starts(ordered["place"].to_numpy()))
-    at = latest["place"].to_numpy().astype(np.intp)
+    # Each case's newest row, without sorting by case.
+    by_time, newest = np.argsort(history["recorded_at"].to_numpy(), kind="stable"), np.full(cases.size, -1)
+    np.maximum.at(newest, history["place"].to_numpy()[by_time], np.arange(len(by_time)))
+    at = np.flatnonzero(newest >= 0)
+    latest = history.drop_columns(["number", "place", "recorded_at"]).take(by_time[newest[at]])
     unscored = Labels.of(latest["unscored"])
     ok = unscored.codes < 0
     failed = pc.equal(latest["unscored"], "failed").fill_null(False).to_numpy()

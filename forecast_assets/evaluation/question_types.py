@@ -128,8 +128,15 @@ class Answers:
         return len(self.at)
 
     def __getitem__(self, which: np.ndarray) -> "Answers":
-        kept = {name: values[which] for name, values in self.scores.items()}
-        return Answers(self.cases, self.at[which], self.probability[which], kept)
+        """By a mask over the answers, or by their positions."""
+        # Each array would otherwise search the mask again.
+        rows = np.flatnonzero(which) if which.dtype == bool else which
+        kept = {name: values.take(rows) for name, values in self.scores.items()}
+        return Answers(self.cases, self.at.take(rows), self.probability.take(rows, axis=0), kept)
+
+    def loss_only(self) -> "Answers":
+        """Without the other scores, which would be copied in vain for each pair."""
+        return Answers(self.cases, self.at, self.probability, {"loss": self.loss})
 
     def where(self, wanted: np.ndarray) -> "Answers":
         """Those whose case is true in a mask over all cases."""

@@ -21,11 +21,11 @@ def returns(answers: Answers, settings: EvaluationSettings) -> Row:
     if not len(priced):
         return {}
     price = cases.price[priced.at]
-    at_price = np.column_stack([price, 1 - price])
-    asks = np.column_stack([cases.ask[priced.at], 1 - cases.bid[priced.at]])
+    at_price = np.array([price, 1 - price])
+    asks = np.array([cases.ask[priced.at], 1 - cases.bid[priced.at]])
     quoted = ~np.isnan(asks)
     asked = np.where(quoted, asks, at_price)
-    bets = _Bets(priced, asked, _fee_rates(priced, settings)[:, np.newaxis])
+    bets = _Bets(priced, asked, _fee_rates(priced, settings))
     low, high = bets.interval(settings)
     return {
         "average_return": bets.average,
@@ -50,22 +50,22 @@ def _fee_rates(answers: Answers, settings: EvaluationSettings) -> np.ndarray:
 
 
 class _Bets:
-    """One bet for each event and as_of, on its best edge before fees. `cost` has a row per answer: YES, then NO."""
+    """One bet for each event and as_of, on its best edge before fees. `cost` has two rows: YES, then NO."""
 
     def __init__(self, answers: Answers, cost: np.ndarray, fee_rate: np.ndarray | float = 0.0) -> None:
         self.answers, self.cost, cases = answers, cost, answers.cases
         first = run_starts(cases.siblings[answers.at])
         starts, self.bet_of = np.flatnonzero(first), np.cumsum(first) - 1
-        belief = np.column_stack([answers.probability, 1 - answers.probability])
-        pays = np.column_stack([answers.outcome, 1 - answers.outcome])
+        belief = np.array([answers.probability, 1 - answers.probability])
+        pays = np.array([answers.outcome, 1 - answers.outcome])
         # A cost of 0 means that nobody is selling.
         offered = cost > 0
         edge = np.divide(belief, cost, out=np.full(cost.shape, -1.0), where=offered)
-        best = np.maximum.reduceat(np.maximum(edge[:, 0], edge[:, 1]), starts)
+        best = np.maximum.reduceat(edge.max(axis=0), starts)
         # Equal edges get equally many contracts, so that whoever agrees with the price loses just the fees.
-        self.bought = offered & (edge >= best[self.bet_of, np.newaxis] * (1 - 1e-9))
+        self.bought = offered & (edge >= (best * (1 - 1e-9))[self.bet_of])
         with_fee = cost + fee_rate * cost * (1 - cost)
-        self.paid, won = (np.add.reduceat((values * self.bought).ravel(), 2 * starts) for values in (with_fee, pays))
+        self.paid, won = (np.bincount(self.bet_of, (values * self.bought).sum(axis=0)) for values in (with_fee, pays))
         self.placed = self.paid > 0
         self.at, self.payout = answers.at[starts[self.placed]], won[self.placed] / self.paid[self.placed]
         # Events weigh equally, and so do the bets within one.
@@ -92,5 +92,5 @@ class _Bets:
         contracts = np.zeros(len(self.paid))
         contracts[self.placed] = self.weight / self.paid[self.placed]
         spread = np.sqrt((self.cost * (1 - self.cost)).clip(0)) * self.bought
-        terms = contracts[self.bet_of] * (spread[:, 0] - spread[:, 1]) * len(self.bet_of)
+        terms = contracts[self.bet_of] * (spread[0] - spread[1]) * len(self.bet_of)
         return float(floor_variances(terms, self.answers.cases.market[self.answers.at], np.zeros(1, np.intp))[0])
