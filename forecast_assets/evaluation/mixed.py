@@ -171,6 +171,8 @@ class Sandwich:
         return replace(effect, clustered=test, reason=test.untestable and f"no clustered test: {test.untestable}")
 
     def _whitened(self, values: np.ndarray) -> np.ndarray:
+        if not self.fit.group_variance:
+            return values
         groups = self.fit.groups
         return values - (self._share * np.bincount(groups, values) / self._sizes)[groups]
 

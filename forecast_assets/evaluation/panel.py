@@ -21,7 +21,7 @@ from forecast_assets.evaluation.unjudged import (
     unjudged_context,
     with_members,
 )
-from forecast_assets.evaluation.variance import groups, run_starts
+from forecast_assets.evaluation.variance import groups
 from forecast_assets.home import Home
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
@@ -35,7 +35,7 @@ BASELINES = ("market", "base-rate", "coin")
 # Run here, imported from the user's files, published by others, and the baselines. Earlier ones are shown first.
 ROLES = ("own", "imported", "entrant", "baseline")
 
-_SHOWN = "SELECT * FROM shown_forecasters WHERE NOT time_blind ORDER BY forecaster"
+_SHOWN = "SELECT * FROM shown_forecasters ORDER BY forecaster"
 _TYPES = "SELECT DISTINCT question_type FROM cases_history"
 _STOPPED = "SELECT forecaster, arg_max_null(stopped, recorded_at) AS stopped FROM backtest_status GROUP BY ALL"
 _NUMBER_CASES = """
@@ -128,9 +128,10 @@ class Panel:
     extra: pa.Table | None = None
 
 
-def shown_forecasters(home: Home) -> dict[str, Row]:
-    """By name, each forecaster's current version, unless it is hidden or learned from a split that ignores time."""
-    return {row["forecaster"]: row for row in home.store.remembered(_SHOWN).to_pylist()}
+def shown_forecasters(home: Home, time_blind: bool = False) -> dict[str, Row]:
+    """By name, each current version that is not hidden. `time_blind` admits those whose training ignored time."""
+    rows = home.store.remembered(_SHOWN).to_pylist()
+    return {row["forecaster"]: row for row in rows if time_blind or not row["time_blind"]}
 
 
 def types_in(home: Home) -> list[type[Cases]]:

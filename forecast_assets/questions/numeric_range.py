@@ -1,4 +1,7 @@
-"""The range of a numeric or date question, and its map to [0, 1], on which forecasts are stored and scored."""
+"""The range of a numeric or date question, and its map to [0, 1], on which forecasts are stored and scored.
+
+Apart from distributions.py, because the views need it, and a command that only reads should not wait for NumPy.
+"""
 
 import math
 from dataclasses import dataclass

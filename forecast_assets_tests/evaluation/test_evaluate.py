@@ -16,7 +16,7 @@ from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.report.power import planned_effect
 from forecast_assets.settings import Settings
 from forecast_assets.store.tables.forecasts import FORECASTS
-from forecast_assets.store.tables.results import RESULTS
+from forecast_assets.store.tables.results import RESULT_ASSETS
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 
 
@@ -62,9 +62,9 @@ def mixed(tmp_path_factory):
     add_forecasts(home, "me@home", dict.fromkeys(ids[80:90], 0.4), kind="imported", verified=False)
     add_forecasts(home, "blind", off_by(0.01), time_blind=True)
     add_forecasts(home, "idle", {})
-    with home.store.batch("forecasts", "mistake") as batch:
-        batch.add(FORECASTS, [answer("coin", ids[0], status="ok", probability=0.9)])
-    home.store.withdraw(batch.id)
+    with home.store.transaction("forecasts", "mistake") as transaction:
+        transaction.add(FORECASTS, [answer("coin", ids[0], status="ok", probability=0.9)])
+    home.store.withdraw(transaction.id)
     home.store.add(
         FORECASTS,
         [
@@ -258,7 +258,7 @@ def test_commands(home, forecast):
     assert forecast("compare", "other", "[red]a|b").out.startswith("SYNTHETIC: [red]a|b is better\n")
     with Runs(home) as runs:
         metadata = runs.job("evaluate")
-    assert {table.name for table in RESULTS} <= set(metadata)
+    assert {table.name for table in RESULT_ASSETS} <= set(metadata)
     assert r"\[red\]a\|b" in metadata["leaderboard"]["preview"]
     assert forecast("evaluate").out.startswith("SYNTHETIC")
     rows = json.loads(forecast("sql", "SELECT rank, index_rank FROM leaderboard", "--format", "json").out)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from forecast_assets.evaluation.paired import holm
-from forecast_assets.papers.analyses.shrinkage import SPLITS, TIME_BLIND
+from forecast_assets.papers.analyses.conversation import SPLITS, TIME_BLIND
 from forecast_assets.papers.analyses.study import Setup, Study, grouped
 from forecast_assets.papers.tables.analyses import ASSOCIATION_WORDS, ASSOCIATIONS
 from forecast_assets.settings import Settings
@@ -62,10 +62,10 @@ def _tested(models: Sequence[Row], x: str, y: str) -> Row:
     points = np.array([(row[x], row[y]) for row in models if row[x] is not None and row[y] is not None])
     row = {"x": x, "y": y, "models": len(points)}
     if len(points) < MIN_MODELS:
-        hint = ". Set parameters_billions under [experiments.conversation]" * (
-            x == "parameters_billions" and len(models) > len(points)
-        )
-        return row | {"reason": f"it needs {MIN_MODELS} models with both figures, and has {len(points)}{hint}"}
+        reason = f"it needs {MIN_MODELS} models with both figures, and has {len(points)}"
+        if x == "parameters_billions" and len(models) > len(points):
+            reason += ". Set parameters_billions under [experiments.conversation]"
+        return row | {"reason": reason}
     if not np.ptp(points, axis=0).all():
         return row | {"reason": "one of the figures is the same for every model"}
     from scipy.stats import permutation_test, rankdata, zscore

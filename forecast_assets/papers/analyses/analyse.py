@@ -4,26 +4,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
-from forecast_assets.evaluation.panel import read_panel
+from forecast_assets.evaluation.panel import read_panel, shown_forecasters
 from forecast_assets.home import Home
 from forecast_assets.papers.analyses import (
     across_models,
-    context_effects,
     conversation,
-    prompt_vocabulary,
     reflection,
     search,
     snapshots,
 )
 from forecast_assets.papers.analyses.dialogues import dialogue_scores
-from forecast_assets.papers.analyses.rounds import rounds
 from forecast_assets.papers.analyses.staleness import staleness, staleness_contrasts
 from forecast_assets.papers.analyses.study import CASE_COLUMNS, Setup, Study
-from forecast_assets.papers.analyses.sweeps import sweeps
+from forecast_assets.papers.analyses.sweeps import rounds, sweeps
 from forecast_assets.papers.tables import analyses as tables
 from forecast_assets.store.schema import Result, Row
-from forecast_assets.store.sql import needed
-from forecast_assets.store.tables import all_tables
 from forecast_assets.utils.hashing import digest
 
 Results = dict[Result, list[Row]]
@@ -44,9 +39,9 @@ def _snapshots(study: Study) -> Results:
     return {
         tables.SNAPSHOT_MODEL: terms,
         tables.GRANULARITY_CONTRASTS: contrasts,
-        tables.CONTEXT_ENSEMBLE: context_effects.context_ensemble(study),
-        tables.ENSEMBLE_DOMAINS: context_effects.ensemble_domains(study),
-        tables.PRICE_IN_PROMPT: context_effects.price_in_prompt(study),
+        tables.CONTEXT_ENSEMBLE: snapshots.context_ensemble(study),
+        tables.ENSEMBLE_DOMAINS: snapshots.ensemble_domains(study),
+        tables.PRICE_IN_PROMPT: snapshots.price_in_prompt(study),
         tables.STALENESS_TREND: trends,
         tables.STALENESS_POINTS: points,
         tables.STALENESS_CONTRASTS: staleness_contrasts(study),
@@ -81,8 +76,8 @@ def _reflection(study: Study) -> Results:
         tables.PROMPT_RELIABILITY: reliability,
         tables.REFLECTION_CONTROLS: reflection.controls(study, learned),
         tables.REFLECTION_RANKING: reflection.ranking(study, learned),
-        tables.PROMPT_LENGTH: prompt_vocabulary.prompt_length(learned),
-        tables.PROMPT_TERMS: prompt_vocabulary.prompt_terms(learned),
+        tables.PROMPT_LENGTH: reflection.prompt_length(learned),
+        tables.PROMPT_TERMS: reflection.prompt_terms(learned),
         tables.LARGEST_ERRORS: reflection.largest_errors(study, learned),
     }
 
@@ -121,8 +116,7 @@ _NEEDS = {
 
 def analyse(home: Home) -> dict[str, int]:
     """Publish what has changed. Returns the number of rows of each table that was computed, and of `analyses`."""
-    with_models = "SELECT * FROM shown_forecasters WHERE model IS NOT NULL ORDER BY forecaster"
-    setups = [Setup(row) for row in home.store.rows(with_models)]
+    setups = [Setup(row) for row in shown_forecasters(home, time_blind=True).values() if row["model"] is not None]
     studied = {paper: paper.studied(setups) for paper in PAPERS}
     inputs = _fingerprints(home, studied)
     status = {row["analysis"]: row for row in home.store.rows("SELECT analysis, rows, inputs FROM analyses")}
@@ -160,13 +154,12 @@ def _computed(home: Home, studied: dict[PaperAnalyses, list[Setup]]) -> Results:
 
 
 def _fingerprints(home: Home, studied: dict[PaperAnalyses, list[Setup]]) -> dict[PaperAnalyses, str]:
-    """Per paper, a hash that changes whenever its results can. Files are never rewritten, so their names serve."""
+    """Per paper, a hash that changes whenever its results can."""
     if not any(studied.values()):
         return dict.fromkeys(studied, "")
     store, settings = home.store, home.settings
-    read = {view.name.removesuffix("_history") for view in needed(store.views, ["case_outcomes", "batches", "prompts"])}
     common = (
-        [store.files.of(table) for table in all_tables().values() if {table.name, table.current} & read],
+        store.fingerprint("FROM case_outcomes, prompts"),
         [section.model_dump(mode="json") for section in (settings.evaluation, settings.context.embeddings)],
         (settings.backtest.include_early, settings.backtest.seed, version("forecast-assets"), _REVISION),
         across_models.stated_sizes(settings),

@@ -51,7 +51,7 @@ def compared(one: StudiedForecaster, other: StudiedForecaster, settings: Evaluat
         row["improvement"] = -(test.difference or 0) / pair.loss_b
     else:
         row["reason"] = test.untestable or f"{other.name} scores 0, so there is no relative improvement"
-    return Finding(row, test, (one.name, other.name), caveats([one, other], pair.caveat))
+    return Finding(row, test, (one.name, other.name), _caveats([one, other], pair.caveat))
 
 
 def against_market(one: StudiedForecaster, settings: EvaluationSettings) -> Finding:
@@ -76,14 +76,15 @@ def untested(one: StudiedForecaster, against: str | None, reason: str) -> Findin
     return Finding(row, sides=(one.name, against or ""))
 
 
-def caveats(subjects: Sequence[StudiedForecaster], *others: str | None) -> str | None:
+def _caveats(subjects: Sequence[StudiedForecaster], *others: str | None) -> str | None:
     provisional = "provisional" if all(subject.entrant.awaiting for subject in subjects) else None
     return "; ".join(filter(None, (provisional, *others))) or None
 
 
-def doubts(subjects: Sequence[StudiedForecaster], settings: EvaluationSettings) -> list[str]:
+def model_caveats(subjects: Sequence[StudiedForecaster], settings: EvaluationSettings, *more: str | None) -> str | None:
     """What qualifies a model that was fitted to the subjects' answers."""
-    return [f"{subject.name} {why}" for subject in subjects if (why := subject.entrant.too_many_failures(settings))]
+    failing = [f"{subject.name} {why}" for subject in subjects if (why := subject.entrant.too_many_failures(settings))]
+    return _caveats(subjects, *failing, *more)
 
 
 def time_columns(test: PairedTest | None) -> Row:

@@ -1,17 +1,18 @@
-"""The thesis: whether the prompts that a model wrote for itself forecast any better than the one it began with."""
+"""The thesis: whether the prompts that a model wrote for itself forecast any better, and how their words change."""
 
+import difflib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, pairwise
 
 import numpy as np
 import pandas as pd
 
 from forecast_assets.evaluation.calibration import calibration, reliability_bins
-from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_mixed
+from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_least_squares, fit_mixed
 from forecast_assets.evaluation.question_types import Answers, unstored_answers
 from forecast_assets.evaluation.variance import mean
-from forecast_assets.papers.analyses.findings import Finding, caveats, compared, corrected, doubts, effect_row
+from forecast_assets.papers.analyses.findings import Finding, compared, corrected, effect_row, model_caveats
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, shared, size_of
 from forecast_assets.store.schema import Row
 
@@ -23,9 +24,10 @@ WORST = 5
 _CONDITIONS = ("context", "snapshots", "show_price", "temperature", "detail_chars", "templates")
 _LINEAGE = """
     SELECT p.forecaster, who.model, p.prompt_id, p.number, p.text, p.time_blind
-    FROM prompts p JOIN current_forecasters who USING (forecaster, version)
-    WHERE p.chosen AND NOT p.outdated ORDER BY p.forecaster, p.number
+    FROM prompts p JOIN forecasters who USING (forecaster, version)
+    WHERE who.current AND p.chosen AND NOT p.outdated ORDER BY p.forecaster, p.number
 """
+TOP_TERMS = 10
 
 
 @dataclass(frozen=True)
@@ -220,7 +222,7 @@ def _final(study: Study, lineage: Lineage) -> Finding:
     effect = _effects(study, {0: initial, last: final}, "brier")[last]
     row = {"final_number": last, "initial_brier": mean(initial.answers.loss), "final_brier": mean(final.answers.loss)}
     blind = "it learned from a split that ignores time" if lineage.labels["time_blind"] else None
-    caveat = caveats([initial, final], *doubts([initial, final], study.settings), blind)
+    caveat = model_caveats([initial, final], study.settings, blind)
     return Finding(lineage.labels | size_of(final.answers) | row | effect_row(effect), effect.clustered, sides, caveat)
 
 
@@ -231,3 +233,61 @@ def _over_versions(lineage: Lineage) -> StudiedForecaster:
     cases = lineage.learner.answers.cases
     brier = np.mean([version.on(at).answers.loss for version in versions], axis=0)
     return lineage.learner.with_answers(unstored_answers(cases, at, np.abs(cases.outcome[at] - np.sqrt(brier))))
+
+
+def prompt_length(learned: Sequence[Lineage]) -> list[Row]:
+    prompts = [prompt for lineage in learned for prompt in lineage.prompts]
+    if not prompts:
+        return []
+    models = np.array([prompt["model"] for prompt in prompts])
+    terms = {"intercept": np.ones(len(prompts)), "version": np.array([prompt["number"] for prompt in prompts])}
+    terms |= {f"model[{model}]": models == model for model in np.unique(models)[1:]}
+    rows = [{"position": position, "term": term, "n": len(prompts)} for position, term in enumerate(terms)]
+    try:
+        fit = fit_least_squares(np.log1p([len(prompt["text"]) for prompt in prompts]), terms)
+    except Unestimable as error:
+        return [row | {"reason": str(error)} for row in rows]
+    effects = (fit.effect({term: 1}) for term in terms)
+    return [
+        row
+        | {"estimate": effect.estimate, "paper_standard_error": effect.standard_error, "paper_p_value": effect.p_value}
+        | {"r_squared": fit.r_squared, "reason": effect.reason}
+        for row, effect in zip(rows, effects, strict=True)
+    ]
+
+
+def prompt_terms(learned: Sequence[Lineage]) -> list[Row]:
+    """Each rewrite's added or removed text is a document. All learners' documents set the inverse frequencies."""
+    return [row for change in ("added", "removed") for row in _top_terms(learned, change)]
+
+
+def _top_terms(learned: Sequence[Lineage], change: str) -> Iterator[Row]:
+    documents, owners = [], []
+    for place, lineage in enumerate(learned):
+        for old, new in pairwise(prompt["text"] for prompt in lineage.prompts):
+            documents.append(_new_passages(old, new) if change == "added" else _new_passages(new, old))
+            owners.append(place)
+    if not any(documents):
+        return
+    from sklearn.feature_extraction.text import TfidfVectorizer
+
+    terms_of = TfidfVectorizer(ngram_range=(1, 2), stop_words="english").build_analyzer()
+    # Passage by passage, so that no pair of words spans two separate edits.
+    listed = [[term for passage in passages for term in terms_of(passage)] for passages in documents]
+    if not any(listed):
+        return
+    vectorizer = TfidfVectorizer(analyzer=list)
+    weights, terms = vectorizer.fit_transform(listed), vectorizer.get_feature_names_out()
+    for place in sorted(set(owners)):
+        learner = learned[place].learner
+        means = np.asarray(weights[np.array(owners) == place].mean(axis=0)).ravel()
+        for rank, column in enumerate(np.argsort(-means, kind="stable")[:TOP_TERMS], 1):
+            if means[column] > 0:
+                row = {"change": change, "rank": rank, "term": terms[column], "weight": float(means[column])}
+                yield {"learner": learner.name, "model": learner.model} | row
+
+
+def _new_passages(old: str, new: str) -> list[str]:
+    words = new.split()
+    edits = difflib.SequenceMatcher(None, old.split(), words, autojunk=False).get_opcodes()
+    return [" ".join(words[start:end]) for edit, _, _, start, end in edits if edit in ("insert", "replace")]

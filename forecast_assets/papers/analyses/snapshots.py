@@ -1,4 +1,4 @@
-"""The snapshot paper: a mixed model of what granularity, context and domain do to the Brier score."""
+"""The snapshot paper: what granularity, context, domain and the market's price in the prompt do to the Brier score."""
 
 from collections.abc import Iterator, Sequence
 from itertools import product
@@ -7,12 +7,16 @@ import numpy as np
 import pyarrow as pa
 
 from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_mixed
+from forecast_assets.evaluation.variance import mean
 from forecast_assets.papers.analyses.findings import (
     Finding,
-    caveats,
+    against_market,
+    by_domain,
+    compared,
     corrected,
-    doubts,
     effect_row,
+    model_caveats,
+    untested,
 )
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped
 from forecast_assets.store.schema import Row
@@ -134,7 +138,7 @@ class _Model:
             if row.get("event_level") is None and not effect.reason:
                 row["reason"] = "singular design: the difference can be estimated, and the two means cannot"
         hinted = any(map(_shows_kind, own)) and (self.study.column("event_kind", at) != "non_exclusive").any()
-        caveat = caveats(own, *doubts(own, self.study.settings), _HINTED if hinted else None)
+        caveat = model_caveats(own, self.study.settings, _HINTED if hinted else None)
         return Finding(effect_row(effect) | row, effect.clustered, _SIDES, caveat)
 
     def _effect(self, weights: dict[str, float]) -> Effect:
@@ -212,3 +216,60 @@ class _Model:
             and "one level: no forecasts with context differ in their days to resolution",
         }
         return ({"term": term, "reason": reason} for term, reason in absent.items() if reason)
+
+
+def context_ensemble(study: Study) -> list[Row]:
+    findings = [
+        (
+            compared(subject, other, study.settings)
+            if other
+            else untested(subject, None, "it has not been run with fewer snapshots or with none")
+        ).labelled(**_labels(subject, other))
+        for subject, other in _with_fewer_snapshots(study)
+    ]
+    return corrected(findings, study.settings)
+
+
+def ensemble_domains(study: Study) -> list[Row]:
+    """Several snapshots against fewer within each domain, beside the market's Brier score there."""
+    findings = []
+    for subject, other in _with_fewer_snapshots(study):
+        if other and snapshots_shown(other):
+            for finding, at in by_domain(study, subject, other):
+                priced = at[study.cases.priced[at]]
+                market = mean(study.cases.market_loss[at]) if len(priced) == len(at) else None
+                reason = finding.row["reason"] or ("not every case has a price" if market is None else None)
+                findings.append(finding.labelled(**_labels(subject, other), market_brier=market, reason=reason))
+    return corrected(findings, study.settings)
+
+
+def price_in_prompt(study: Study) -> list[Row]:
+    """Each forecaster that was shown the price, against itself without it and against the price alone."""
+    findings = []
+    for alike in grouped(study.subjects, lambda s: (s.model, s.kind, s.apart_from("show_price"))).values():
+        for subject in (subject for subject in alike if subject.options.get("show_price")):
+            own = [compared(subject, other, study.settings) for other in alike if other is not subject]
+            labels = {"model": subject.model, "context": subject.context, "granularity": GRANULARITY[subject.kind]}
+            findings += [finding.labelled(**labels) for finding in (*own, against_market(subject, study.settings))]
+    return corrected(findings, study.settings)
+
+
+def _with_fewer_snapshots(study: Study) -> Iterator[tuple[StudiedForecaster, StudiedForecaster | None]]:
+    """Each forecaster with context, paired with the same one with the fewest snapshots and with none, or else None."""
+    for alike in grouped(study.subjects, lambda s: (s.model, s.kind, s.apart_from("context", "snapshots"))).values():
+        without = [other for other in alike if other.context == "none"][:1]
+        for subject in (subject for subject in alike if subject.context != "none"):
+            fewest = min((other for other in alike if other.context == subject.context), key=snapshots_shown)
+            yield from ((subject, other) for other in (fewest, *without) if other is not subject)
+            if len(alike) == 1:
+                yield subject, None
+
+
+def _labels(subject: StudiedForecaster, other: StudiedForecaster | None) -> Row:
+    return {
+        "model": subject.model,
+        "pipeline": subject.context,
+        "granularity": GRANULARITY[subject.kind],
+        "snapshots": snapshots_shown(subject),
+        "against_snapshots": snapshots_shown(other) if other else 0,
+    }

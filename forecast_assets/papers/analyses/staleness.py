@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from forecast_assets.evaluation.mixed import Effect, OutcomeRisk, Sandwich, Unestimable, fit_least_squares, fit_mixed
 from forecast_assets.evaluation.question_types import Answers
-from forecast_assets.papers.analyses.findings import Finding, caveats, corrected, doubts, effect_row
+from forecast_assets.papers.analyses.findings import Finding, corrected, effect_row, model_caveats
 from forecast_assets.papers.analyses.snapshots import GRANULARITY
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared, size_of
 from forecast_assets.store.schema import Row
@@ -63,7 +64,7 @@ def _model_by_context(study: Study, cells: list[StudiedForecaster]) -> Iterator[
             failure = str(error)
     labels = {"forecaster": older.name, "against": newer.name, "model": older.model, "against_model": newer.model}
     labels |= {"pipeline": older.context, **size_of(older.answers)}
-    caveat = caveats(cells, *doubts(cells, study.settings))
+    caveat = model_caveats(cells, study.settings)
     models = (older.model, newer.model)
     for term, weights, sides in (
         ("without context", {"model": 1}, models),
@@ -76,11 +77,11 @@ def _model_by_context(study: Study, cells: list[StudiedForecaster]) -> Iterator[
 
 def _trend(study: Study, subject: StudiedForecaster, line: "_Line") -> Finding:
     row = {"granularity": GRANULARITY[subject.kind], "dates": len(line.days), **size_of(subject.answers)}
-    row |= effect_row(line.slope())
+    row |= effect_row(line.slope)
     priced = subject.answers.where(study.cases.priced)
     price, said = study.cases.price[priced.at], priced.probability
     risk = OutcomeRisk(2 * (said - price), (said + price) / 2, study.cases.market[priced.at])
-    skill = _Line(study, priced, study.cases.market_loss[priced.at] - priced.loss, risk).slope()
+    skill = _Line(study, priced, study.cases.market_loss[priced.at] - priced.loss, risk).slope
     row |= {"skill_slope": skill.estimate, "skill_p_value": skill.clustered and skill.clustered.p_value}
     if skill.reason and not row["reason"]:
         row["reason"] = f"skill on priced cases: {skill.reason}"
@@ -105,6 +106,7 @@ class _Line:
         except Unestimable as error:
             self.failure = str(error)
 
+    @cached_property
     def slope(self) -> Effect:
         effect = self.sandwich.effect({"months": 1}) if self.sandwich else Effect(reason=self.failure)
         if effect.clustered and effect.clustered.few_dates:
@@ -126,7 +128,7 @@ class _Line:
         anchors = np.linspace(months[0], months[-1], _BAND_DAYS)
         effects = [self.sandwich.effect({"intercept": 1, "months": month}) for month in anchors]
         tests = [effect.clustered for effect in effects if effect.clustered and not effect.clustered.few_dates]
-        reason = self.slope().reason or next(filter(None, (effect.reason for effect in effects)), None)
+        reason = self.slope.reason or next(filter(None, (effect.reason for effect in effects)), None)
         if reason or len(tests) < len(anchors):
             reason = reason or "no band: one end of the line rests on too few weeks"
             return [row | {"fitted": value, "reason": reason} for row, value in zip(rows, fitted, strict=True)]

@@ -25,7 +25,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 @dataclass(frozen=True)
 class Setup:
-    """A row of `current_forecasters`. Its options hold only what differs from the kind's defaults."""
+    """A forecaster's current version. Its options hold only what differs from the kind's defaults."""
 
     about: Row
 

@@ -1,16 +1,23 @@
-"""Conversations that differ in one option."""
+"""What a conversation's options do: conversations that differ in one, and the score after each round."""
 
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_least_squares
+from forecast_assets.evaluation.pairs import paired_answers
+from forecast_assets.evaluation.question_types import Answers, unstored_answers
 from forecast_assets.evaluation.temperatures import with_refused_temperature
-from forecast_assets.papers.analyses.findings import Finding, compared, corrected, untested
-from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared
+from forecast_assets.papers.analyses.findings import Finding, compared, corrected, effect_row, time_columns, untested
+from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared, size_of
 from forecast_assets.store.schema import Row
 
 PAPER_VALUES = {"agents": 20, "temperature": 0.7, "arguments": 4, "rounds": 4, "exchanges": 6}
 _ALL_THE_SAME = "the model refused the temperature and used its own, so these differ only by chance"
+PAPER_ROUNDS = 4
+WINDOW = 3
+
+_PROBABILITIES = "list_prepend((details->>'initial')::DOUBLE, (details->'rounds')::DOUBLE[]) AS probabilities"
 
 
 def sweeps(study: Study) -> list[Row]:
@@ -59,3 +66,70 @@ def _tuned(study: Study, sweep: Sequence[StudiedForecaster]) -> tuple[str | None
         return None, {}
     best = min(sweep, key=lambda subject: subject.on(earlier).answers.loss.mean())
     return best.name, {subject.name: float(subject.on(later).answers.loss.mean()) for subject in sweep}
+
+
+def rounds(study: Study) -> tuple[list[Row], list[Row]]:
+    """The rows of `conversation_rounds` and of `round_trend`."""
+    scores: list[Row] = []
+    trends = []
+    for subject in (subject for subject in study.subjects if subject.kind == "conversation"):
+        if after := _answers_by_round(study, subject):
+            labels = {"forecaster": subject.name, "model": subject.model, **size_of(after[0])}
+            scores += [labels | row for row in _scores(study, after)]
+            plateau = _plateau([float(answers.loss.mean()) for answers in after], study.settings.target_effect)
+            last = len(after) - 1
+            trends += [
+                Finding(labels | plateau | {"first_round": first, "last_round": last} | _trend(study, after[first:]))
+                for first in (1, PAPER_ROUNDS)
+                if first == 1 or first < last
+            ]
+    return scores, corrected(trends, study.settings)
+
+
+def _answers_by_round(study: Study, subject: StudiedForecaster) -> list[Answers]:
+    """From round 0, on the cases that have a forecast for every round."""
+    stored = study.details(subject, _PROBABILITIES, subject.answers.at).to_pylist()
+    length = max((len(row["probabilities"] or ()) for row in stored), default=0)
+    whole = [row for row in stored if len(row["probabilities"] or ()) == length and None not in row["probabilities"]]
+    if length < 2 or not whole:
+        return []
+    at = np.array([row["place"] for row in whole])
+    return [unstored_answers(study.cases, at, column) for column in np.array([row["probabilities"] for row in whole]).T]
+
+
+def _scores(study: Study, after: list[Answers]) -> Iterator[Row]:
+    for number, answers in enumerate(after):
+        test = paired_answers(answers, after[0], study.settings)
+        yield {
+            "round": number,
+            "brier": float(answers.loss.mean()),
+            "confidence": float(np.abs(answers.probability - 0.5).mean()),
+            "change": test.difference,
+            "low": test.low,
+            "high": test.high,
+            **time_columns(test),
+            "reason": test.untestable if number else "the other rounds are compared with this one",
+        }
+
+
+def _trend(study: Study, after: list[Answers]) -> Row:
+    if len(after) < 2:
+        return effect_row(Effect(reason="one level: there is only one round"))
+    at = np.tile(after[0].at, len(after))
+    terms = {"intercept": np.ones(len(at)), "round": np.repeat(np.arange(len(after)), len(after[0]))}
+    try:
+        fit = fit_least_squares(np.concatenate([answers.loss for answers in after]), terms)
+    except Unestimable as error:
+        return effect_row(Effect(reason=str(error)))
+    return effect_row(study.sandwich(fit, after).effect({"round": 1}))
+
+
+def _plateau(briers: list[float], tolerance: float) -> Row:
+    """`briers` starts at round 0, which takes no part."""
+    starts = range(1, len(briers) - WINDOW + 1)
+    if not starts:
+        return {"plateau": f"too few rounds: the search needs {WINDOW}"}
+    first = max((start + 1 for start in starts if np.ptp(briers[start : start + WINDOW]) >= tolerance), default=1)
+    if first not in starts:
+        return {"plateau": f"none: the last {WINDOW} rounds still span {tolerance:g} or more"}
+    return {"plateau_round": first, "plateau": f"from round {first}, no {WINDOW} rounds span {tolerance:g}"}

@@ -1,4 +1,4 @@
-"""What the three papers' analyses publish. Cases weigh equally, and a figure that is null has a `reason`."""
+"""The papers' experiments, and what their analyses publish. Cases weigh equally, and a null figure has a `reason`."""
 
 from dataclasses import replace
 
