@@ -84,7 +84,7 @@ def _add_markets(home: Home, size: Size) -> None:
 
 def _add_prices(home: Home, size: Size) -> None:
     quotes = max(round(size.prices / (0.9 * size.markets)), WEEKS)
-    step = max(size.markets // DAYS, 1)
+    step = max(size.markets // DAYS, 30)
     for first in range(0, size.markets, step):
         select = f"""
             SELECT market_id, opened_at + to_microseconds(k * {WEEKS * 7 * 86_400_000_000 // quotes}) AS quoted_at,
