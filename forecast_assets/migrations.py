@@ -82,6 +82,16 @@ def results_are_outdated(database: Database) -> bool:
     return False
 
 
+def with_looks_counted(comparison: Row) -> Row:
+    """A stored comparison, in today's shape. One from a release that counted no looks counts as one look.
+
+    Its evidence is void, since that release's test allowed neither for lasting luck nor for doubts.
+    """
+    if comparison["looks"] is not None:
+        return comparison
+    return comparison | {"looks": int(comparison["anytime_p"] is not None), "anytime_p": None}
+
+
 def ensemble_members(store: Database, version: Row) -> list[str]:
     """What a derived row of `forecasters` was computed from, as name@version.
 

@@ -239,11 +239,8 @@ class Backtest:
         with self.home.ledger.lease(f"forecaster:{forecaster.name}"):
             summary = self._ask(forecaster)
         if len(self.home.store.written) > files:
-            self.refresh_dependants(forecaster.called)
+            refresh_dependants(self.home, forecaster.called, self._planned)
         return summary
-
-    def refresh_dependants(self, member: str) -> None:
-        refresh_dependants(self.home, member, self._planned)
 
     def _ask(self, forecaster: Forecaster) -> RunSummary:
         name = forecaster.called

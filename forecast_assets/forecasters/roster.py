@@ -1,11 +1,8 @@
-"""Which forecasters can be run from the UI, which the daily loop runs, and where each one's last run left it."""
+"""Which forecasters the settings can make and pay for, and which are hidden from the results."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.cases.choosing import require_a_future
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import Forecaster, forecaster_named, forecaster_names
 from forecast_assets.forecasters.names import versions_named
@@ -13,13 +10,9 @@ from forecast_assets.home import Home
 from forecast_assets.llm import presets
 from forecast_assets.store.seals import seal
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.backtests import BACKTEST_STATUS
 from forecast_assets.store.tables.versions import EVERY_VERSION, HIDDEN_FORECASTERS
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.bots.strategy import Bot
-from forecast_assets.strategies.names import without_version
-
-TRIAL_EVENTS = 10
 
 # One that stopped before its first answer has no version, and is on the leaderboard all the same.
 _UNANSWERED = """
@@ -45,7 +38,7 @@ def runnable(home: Home, names: Iterable[str]) -> list[str]:
 
 
 def offered(home: Home) -> list[str]:
-    """The enrolled forecasters, the bots, each pair of a model and a `[strategies]` table, and those tried."""
+    """The forecasters of [backtest], the bots, each pair of a model and a `[strategies]` table, and those tried."""
     settings, names = home.settings, list(BASELINES)
     with suppress(ForecastError):
         names += forecaster_names(home)
@@ -56,51 +49,6 @@ def offered(home: Home) -> list[str]:
     return runnable(
         home, [*names, *settings.bots, *home.store.query("SELECT forecaster FROM backtest_status")[0].to_pylist()]
     )
-
-
-def due_forecasters(home: Home) -> tuple[list[str], dict[str, str]]:
-    """The enrolled forecasters that the daily loop can run now, and for each of the others the reason."""
-    names = forecaster_names(home)
-    waiting = problems_with(home, names)
-    planned = Backtest(home, BacktestRequest(tuple(name for name in names if name not in waiting), unattended=True))
-    for name, forecaster in planned.forecasters.items():
-        if reason := _without_a_future(home, forecaster) or planned.held_back(name) or unfunded(home, forecaster):
-            waiting[name] = reason
-    home.store.add(BACKTEST_STATUS, [_status(name, planned.request, reason) for name, reason in waiting.items()])
-    return [name for name in names if name not in waiting], waiting
-
-
-def nothing_to_ask(home: Home, forecaster: Forecaster) -> str | None:
-    """Why a model has no case yet, where only time or an import can change that."""
-    return _without_a_future(home, forecaster) if forecaster.starts_at else None
-
-
-def record_status(home: Home, name: str, request: BacktestRequest, stopped: str | None) -> None:
-    if name not in BASELINES and without_version(name)[1] is None:
-        home.store.add(BACKTEST_STATUS, [_status(name, request, stopped)])
-
-
-def loop_is_unfinished(home: Home) -> bool:
-    """Whether the daily loop has left an enrolled forecaster short of the end."""
-    stopped = home.store.query("SELECT forecaster FROM backtest_status WHERE unattended AND stopped IS NOT NULL")
-    return bool(stopped.num_rows) and not set(stopped[0].to_pylist()).isdisjoint(forecaster_names(home))
-
-
-def kept_to_its_trial(home: Home, name: str, request: BacktestRequest, among_many: bool) -> BacktestRequest:
-    """For a request that selects no cases. A forecaster that is not enrolled is not set loose on the whole archive.
-
-    It keeps the cases of its last run. If it has had none and is only one `among_many`, it gets a small trial.
-    """
-    if name in forecaster_names(home):
-        return request
-    sql = """
-        SELECT filter AS "where", event_limit AS "limit", split FROM backtest_status
-        WHERE forecaster = ? AND NOT unattended
-    """
-    last = home.store.rows(sql, [name])
-    selection = last[0] if last else {"limit": TRIAL_EVENTS if among_many else None}
-    # Alone, since the others' release dates would change which events a limit takes.
-    return replace(request, forecasters=(name,), **selection) if any(selection.values()) else request
 
 
 def hide_forecasters(home: Home, names: Sequence[str], undo: bool = False) -> list[str]:
@@ -142,20 +90,8 @@ def set_hidden(store: Store, names: Sequence[str], hidden: bool) -> list[str]:
     return said
 
 
-def _status(name: str, request: BacktestRequest, stopped: str | None) -> dict[str, object]:
-    chosen = {"unattended": request.unattended, "filter": request.where, "event_limit": request.limit}
-    return {"forecaster": name, **chosen, "split": request.split, "stopped": stopped or None}
-
-
-def _without_a_future(home: Home, forecaster: Forecaster) -> str | None:
-    try:
-        require_a_future(home.store, forecaster)
-    except ForecastError as error:
-        return str(error)
-    return None
-
-
 def unfunded(home: Home, forecaster: Forecaster) -> str | None:
+    """Why it may not run unattended, if it costs money and no daily budget is set."""
     if not forecaster.model or home.settings.backtest.daily_budget_usd:
         return None
     price = presets.price_of(forecaster.model, 1, 1)

@@ -1,8 +1,10 @@
 from datetime import timedelta
 
+import dagster as dg
 import pytest
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
+from forecast_assets.api.runs import run_job
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.llm.errors import ModelUnavailable
@@ -218,9 +220,11 @@ def test_the_daily_loop_keeps_its_cap_and_survives_a_retired_model(configured, a
     api.models = ["served"]
     models = {"gone": {"model": "retired"}, "undated": {"released": None}, "m": PRICED}
     add_questions(home := configured(models, backtest={"daily_budget_usd": 0.035}), settled(6))
-    first, second = run_unattended(home), run_unattended(home)
-    assert first["gone/direct"].stopped and "released" in first["undated/direct"].stopped
-    assert (first["coin"].answered, first["m/direct"].answered, second["m/direct"].answered) == (6, 3, 0)
+    only_asking = {"without": dg.AssetSelection.all() - dg.AssetSelection.assets("due_forecasts")}
+    first, second = (run_job(home, "backtest_due", **only_asking)["due_forecasts"] for _ in range(2))
+    assert first["stopped"]["gone/direct"] and "released" in first["stopped"]["undated/direct"]
+    runs = first["runs"]["coin"], first["runs"]["m/direct"], second["runs"]["m/direct"]
+    assert [done["answered"] for done in runs] == [6, 3, 0]
 
 
 def test_the_base_rate_walks_forward_per_source(configured):

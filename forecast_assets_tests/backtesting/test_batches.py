@@ -2,13 +2,14 @@ import re
 
 import pytest
 
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.batches import any_batch_ended, collect_batches
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.ledger.batches import BatchTable
 from forecast_assets.sandbox.model_api import Scripted, default_answer
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets_tests.archives import add_questions
+from forecast_assets_tests.backtesting.daily import run_unattended
 from forecast_assets_tests.backtesting.test_backtest import PRICED, api, column, configured, run, settled
 
 __all__ = ["api", "configured"]

@@ -17,7 +17,7 @@ import psutil
 import pytest
 
 from forecast_assets import backtest
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest, run_unattended
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.daily_loop import due_forecasters
 from forecast_assets.backtesting.runner import Runner
 from forecast_assets.context.corpus.adding import add_documents
@@ -28,6 +28,7 @@ from forecast_assets.home import Home
 from forecast_assets.sandbox.home import as_toml
 from forecast_assets.settings import Settings, load_settings
 from forecast_assets_tests.archives import add_questions, day, question
+from forecast_assets_tests.backtesting.daily import run_unattended
 from forecast_assets_tests.faults.processes import start
 from forecast_assets_tests.typed_archives import add_typed, choice, dated, numeric
 
@@ -355,7 +356,7 @@ def test_a_stated_cost_is_estimated_reserved_and_charged(bot, server, name):
 def test_the_daily_loop_runs_a_bot_only_if_it_is_free_or_funded(bot, server, name):
     unknown = bot(url=server.url)
     assert "daily_budget_usd" in due_forecasters(unknown)[1][name]
-    assert run_unattended(unknown)[name].stopped and not server.cases
+    assert name not in run_unattended(unknown) and run(unknown, unattended=True).stopped and not server.cases
     assert name in due_forecasters(bot(url=server.url, tables={"backtest": {"daily_budget_usd": 1}}))[0]
     assert run_unattended(bot(url=server.url, usd_per_case=0))[name].answered == 4
 

@@ -9,7 +9,6 @@ from contextlib import contextmanager
 
 import pytest
 
-from forecast_assets.backtesting.backtest import run_unattended
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.defs.instance import open_instance
 from forecast_assets.home import Home
@@ -21,6 +20,7 @@ from forecast_assets.sandbox.model_api import ModelApi, default_answer
 from forecast_assets.sandbox.web import ImitationWeb
 from forecast_assets.sandbox.world import START, World
 from forecast_assets.store.seals import verify
+from forecast_assets_tests.backtesting.daily import run_unattended
 from forecast_assets_tests.faults.processes import start
 from forecast_assets_tests.rounds import plain_round
 

@@ -1,1 +1,0 @@
-from forecast_assets.forecasters.computed import retract  # noqa: F401
