@@ -84,9 +84,9 @@ def own_index(folder: Path) -> tantivy.Index:
 
 def build_own_index(folder: Path) -> None:
     writer = own_index(folder).writer(256_000_000)
-    for batch in pq.ParquetFile(folder / "documents.parquet").iter_batches(2048):
-        times = batch["captured_at"].cast(pa.timestamp("us")).cast(pa.int64()).to_pylist()
-        for title, text, url, at in zip(*(batch[n].to_pylist() for n in ("title", "text", "url")), times, strict=True):
+    for chunk in pq.ParquetFile(folder / "documents.parquet").iter_batches(2048):
+        times = chunk["captured_at"].cast(pa.timestamp("us")).cast(pa.int64()).to_pylist()
+        for title, text, url, at in zip(*(chunk[n].to_pylist() for n in ("title", "text", "url")), times, strict=True):
             document = tantivy.Document()
             document.add_text("text", f"{title}\n{text}")
             document.add_text("url", url)

@@ -11,13 +11,11 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.backtesting.case_throttle import CaseThrottle
-from forecast_assets.backtesting.curriculum import Curriculum
 from forecast_assets.backtesting.final_answers import EarlierLiveAnswers
-from forecast_assets.backtesting.learning import learn
+from forecast_assets.backtesting.learning import Curriculum, learn
 from forecast_assets.backtesting.served_model import ModelChanged, ServedModel
 from forecast_assets.backtesting.trails import ResearchTally, trail_rows
-from forecast_assets.backtesting.watchdog import StallNotices, time_limited
+from forecast_assets.backtesting.watchdog import CaseThrottle, StallNotices, time_limited
 from forecast_assets.cases.loading import load_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import Forecaster
@@ -30,6 +28,7 @@ from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import price_of
 from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import Case, Forecast
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 from forecast_assets.store.typed_columns import answer_columns
@@ -90,9 +89,9 @@ class Runner:
         self._who = {"forecaster": forecaster.name, "version": forecaster.version}
         self._batch_origin = batch_origin
         self._by_prompt: dict[str, Strategy] = {}
-        self._forecasts: list[dict[str, Any]] = []
-        self._calls: list[dict[str, Any]] = []
-        self._tool_calls: list[dict[str, Any]] = []
+        self._forecasts: list[Row] = []
+        self._calls: list[Row] = []
+        self._tool_calls: list[Row] = []
         self._written_at = time.monotonic()
         self._research = ResearchTally()
         self._without_reply = 0
@@ -159,7 +158,7 @@ class Runner:
         # Twice the model's concurrency, so that it stays busy while replies are read and stored.
         admission = CaseThrottle(2 * self.settings.concurrency, self._usd_left if costly else None)
 
-        async def answer(case: Case, row: dict[str, Any], width: float, expected_usd: float) -> None:
+        async def answer(case: Case, row: Row, width: float, expected_usd: float) -> None:
             stored = None
             try:
                 if stored := await self._answer(case, row, model):
@@ -187,7 +186,7 @@ class Runner:
         usage = self.strategy.expected([case], self.settings.context_tokens)
         return price_of(self.settings, round(usage.input_tokens), round(usage.output_tokens)) or 0
 
-    async def _work(self) -> AsyncGenerator[tuple[Case, dict[str, Any]], None]:
+    async def _work(self) -> AsyncGenerator[tuple[Case, Row], None]:
         options = self.strategy.options
         for start in range(0, self.missing.num_rows, _CASES_PER_LOAD):
             part = self.missing.slice(start, _CASES_PER_LOAD)
@@ -195,7 +194,7 @@ class Runner:
             for case in await asyncio.to_thread(load_cases, self.home, part, options.context, options.snapshots):
                 yield case, rows[case.case_id]
 
-    async def _answer(self, case: Case, row: dict[str, Any], model: Model) -> dict[str, Any] | None:
+    async def _answer(self, case: Case, row: Row, model: Model) -> Row | None:
         """Returns the answer, failure or skip that is to be stored, unless the budget ran out or a batch is due."""
         model = (model.for_sample("retry", row["attempt"]) if row["attempt"] else model).with_own_log()
         case = recording(case, model.tool_uses)
@@ -219,7 +218,7 @@ class Runner:
         self.summary.left -= 1
         return answer
 
-    async def _attempt(self, strategy: Strategy, case: Case, model: Model) -> dict[str, Any]:
+    async def _attempt(self, strategy: Strategy, case: Case, model: Model) -> Row:
         if reason := strategy.cannot_take(case):
             self.summary.skipped += 1
             return {"status": "skipped", "error_kind": reason}
@@ -240,12 +239,12 @@ class Runner:
         self.summary.answered += 1
         return answer
 
-    def _take_rows(self) -> tuple[list[dict[str, Any]], ...]:
+    def _take_rows(self) -> tuple[list[Row], ...]:
         taken = self._calls, self._tool_calls, self._forecasts
         self._calls, self._tool_calls, self._forecasts, self._written_at = [], [], [], time.monotonic()
         return taken
 
-    def _write(self, calls: list[dict[str, Any]], steps: list[dict[str, Any]], forecasts: list[dict[str, Any]]) -> None:
+    def _write(self, calls: list[Row], steps: list[Row], forecasts: list[Row]) -> None:
         # Calls first: a stored forecast is never asked for again, so its calls would have no second chance.
         record_calls(self.home.store, calls)
         self.home.store.append(TOOL_CALLS, steps)
@@ -261,7 +260,7 @@ class Runner:
             self.home.store.add(FORECASTERS, [self.forecaster.row()])
 
 
-def _answered(case: Case, forecast: Forecast, model: Model) -> dict[str, Any]:
+def _answered(case: Case, forecast: Forecast, model: Model) -> Row:
     try:
         forecast = checked_answer(case.market, forecast)
     except InvalidAnswer as error:
@@ -277,7 +276,7 @@ def _answered(case: Case, forecast: Forecast, model: Model) -> dict[str, Any]:
     }
 
 
-def _paid(model: Model, share: float) -> dict[str, Any]:
+def _paid(model: Model, share: float) -> Row:
     costs = {call.reply.call_id: call.reply.cost_usd for call in model.calls}
     priced = [cost for cost in costs.values() if cost is not None]
     return {"call_ids": list(costs), "cost_usd": sum(priced) * share if len(priced) == len(costs) else None}

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import orjson
 
-from forecast_assets.llm.model import ToolUse
+from forecast_assets.llm.messages import ToolUse
+from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.phrases import counted
@@ -25,7 +25,7 @@ class TrailStep:
     asked: str
     failed: bool
     result: str | None
-    documents: list[dict[str, Any]]
+    documents: list[Row]
 
 
 @dataclass
@@ -53,7 +53,7 @@ class ResearchTally:
         return None
 
 
-def trail_rows(case_id: str, log: Sequence[ToolUse]) -> tuple[str | None, list[dict[str, Any]]]:
+def trail_rows(case_id: str, log: Sequence[ToolUse]) -> tuple[str | None, list[Row]]:
     """The `trail_id` for the forecast's row, and the rows of `TOOL_CALLS`. Store those before the forecast."""
     # Samples run side by side, so their calls are logged in no fixed order.
     ordered = sorted(log, key=lambda use: [str(part).zfill(6) for part in use.sample])
@@ -84,7 +84,7 @@ def stored_trails(store: Store, trail_ids: Iterable[str | None]) -> dict[str, li
     return trails
 
 
-def _step(row: dict[str, Any]) -> TrailStep:
+def _step(row: Row) -> TrailStep:
     asked, result, documents = row["arguments"], row["result"], []
     if row["result_hash"]:
         asked = str(next(iter(orjson.loads(asked).values())))

@@ -10,7 +10,7 @@ from forecast_assets.llm.budget import LostCall, Spender
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.ledger import LeaseTaken, Ledger, Payment
 from forecast_assets.llm.ledger.batches import OpenBatch
-from forecast_assets.llm.model import Call, Reply
+from forecast_assets.llm.messages import Call, Reply
 from forecast_assets.llm.providers.base import AttemptBill, PreparedCall, Rephrase, Unsupported
 from forecast_assets.llm.providers.batch_api import (
     MOST_BYTES,

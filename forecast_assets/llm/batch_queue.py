@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from forecast_assets.llm.errors import BatchPending, BudgetExhausted, ModelUnavailable
 from forecast_assets.llm.ledger import Ledger
 from forecast_assets.llm.ledger.batches import OpenBatch
-from forecast_assets.llm.model import Request
+from forecast_assets.llm.messages import Request
 from forecast_assets.llm.providers.base import PreparedCall
 from forecast_assets.utils.progress import notice
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 from forecast_assets.llm.budget import Cap, Spender
 from forecast_assets.llm.ledger import Ledger
-from forecast_assets.llm.ledger.batcher import LedgerBatcher
+from forecast_assets.llm.ledger.queue import LedgerQueue
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.model_client import ModelClient, Tally
 from forecast_assets.llm.presets import window_of
@@ -36,7 +36,7 @@ class Gateway:
         forecaster: str = "",
         batch_origin: Mapping[str, Any] | None = None,
     ) -> None:
-        self._ledger = LedgerBatcher(ledger, caps)
+        self._ledger = LedgerQueue(ledger, caps)
         self._tally = Tally()
         self._grace_seconds = grace_seconds
         self._purpose, self._forecaster = purpose, forecaster

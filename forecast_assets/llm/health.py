@@ -1,8 +1,9 @@
 """Tells a model that is down from one that sometimes fails."""
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable, TransportFailure
-from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.llm.providers.base import EmptyReply, TimedOut, Unreachable, Unsupported
+from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.retries import TemporaryError
 
 _FAILURES_IN_A_ROW = 100
@@ -45,7 +46,7 @@ class Health:
             return
         if isinstance(error, Unreachable):
             raise ModelUnavailable(f"The model `{self._name}` cannot be used: {error}. Is its server running?")
-        raise TransportFailure(f"{error}, after {attempt} attempt{'s' * (attempt > 1)}")
+        raise TransportFailure(f"{error}, after {counted(attempt, 'attempt')}")
 
     def call_failed(self, error: CallFailure) -> None:
         """Raises once so many calls have failed in a row that the fault cannot lie with their prompts."""

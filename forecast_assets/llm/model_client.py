@@ -13,9 +13,9 @@ from forecast_assets.llm.cost_watch import CostWatch
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable
 from forecast_assets.llm.health import Health
 from forecast_assets.llm.ledger import Payment
-from forecast_assets.llm.ledger.batcher import LedgerBatcher
 from forecast_assets.llm.ledger.batches import OpenBatch
-from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.ledger.queue import LedgerQueue
+from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.llm.presets import (
     identity,
     is_local,
@@ -83,7 +83,7 @@ class ModelClient:
         self,
         spender: Spender,
         settings: ModelSettings,
-        ledger: LedgerBatcher,
+        ledger: LedgerQueue,
         tally: Tally,
         batch_origin: Mapping[str, Any],
     ) -> None:

@@ -4,7 +4,7 @@ import re
 
 import orjson
 
-from forecast_assets.llm.model import Request
+from forecast_assets.llm.messages import Request
 
 _TEMPLATE_TOKENS = 64
 _TOKENS_AROUND_A_MESSAGE = 8

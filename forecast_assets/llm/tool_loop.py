@@ -4,17 +4,20 @@ import inspect
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import orjson
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure
-from forecast_assets.llm.model import Message, Model, Reply, Request, ToolCall, ToolUse
+from forecast_assets.llm.messages import Message, Reply, Request, ToolCall, ToolUse
 from forecast_assets.llm.parsing.reply_parts import without_thoughts, writes_a_tool_call
 from forecast_assets.llm.tokens import estimate_input_tokens
 from forecast_assets.llm.tools import BadToolCall, Tool, as_text, error_text
 from forecast_assets.utils.hashing import digest
+
+if TYPE_CHECKING:
+    from forecast_assets.llm.model import Model
 
 MOST_CALLS_PER_TURN = 8
 LONGEST_RESULT = 16_000
@@ -30,7 +33,7 @@ _NOT_RUN: Message = {
 
 
 async def answer_with_tools(
-    model: Model, request: Request, functions: Sequence[Callable[..., Any]], max_steps: int, step: str
+    model: "Model", request: Request, functions: Sequence[Callable[..., Any]], max_steps: int, step: str
 ) -> Reply:
     """The model's first reply that calls no tool. It gets `max_steps` turns, and fewer if its window fills up."""
     if max_steps < 1:
@@ -91,7 +94,7 @@ def _calls_in_text(reply: Reply, tools: dict[str, Tool]) -> bool:
     return bool(as_code) or writes_a_tool_call(text)
 
 
-async def _run(model: Model, tools: dict[str, Tool], call: ToolCall, most: int, allowed: bool) -> str:
+async def _run(model: "Model", tools: dict[str, Tool], call: ToolCall, most: int, allowed: bool) -> str:
     """Runs and logs one call. Returns what the model is told, in about `most` characters at most."""
     failed = False
     try:
@@ -113,7 +116,7 @@ async def _run(model: Model, tools: dict[str, Tool], call: ToolCall, most: int, 
     return shown
 
 
-def _log(model: Model, call: ToolCall, shown: str, result_hash: str, failed: bool) -> None:
+def _log(model: "Model", call: ToolCall, shown: str, result_hash: str, failed: bool) -> None:
     # A case logs its own searches and reads, whoever makes them. Such an entry is completed, not repeated.
     wanted = ("code", call.name, result_hash)
     use = next((u for u in reversed(model.tool_uses) if (u.caller, u.tool, u.result_hash) == wanted), None)
@@ -126,7 +129,7 @@ def _continued(request: Request, message: Message) -> Request:
     return replace(request, messages=(*request.messages, message))
 
 
-def _room(model: Model, request: Request) -> int:
+def _room(model: "Model", request: Request) -> int:
     """The characters of tool results that still fit in the window, beside the reply."""
     if model.context_tokens is None:
         return 2 * LONGEST_RESULT

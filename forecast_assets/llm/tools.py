@@ -10,7 +10,7 @@ from typing import Any, get_type_hints
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from forecast_assets.llm.model import ToolSchema
+from forecast_assets.llm.messages import ToolSchema
 from forecast_assets.questions.case import Document, Hit
 from forecast_assets.utils.unicode import valid_text
 

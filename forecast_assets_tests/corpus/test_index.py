@@ -75,7 +75,7 @@ def test_processes_that_search_at_once_share_one_index(home):
     script = (
         "from datetime import datetime; from forecast_assets.context.corpus.search import *"
         "\nfrom forecast_assets.home import *"
-        "\nHome._refresh_catalogue = lambda *_: None"
+        "\nDatabase.refresh_catalogue = lambda *_: None"
         "\nprint(corpus_at(Home(), datetime(2026, 1, 1)).search('ferry', 50))"
     )
     running = [subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) for _ in range(2)]

@@ -1,6 +1,5 @@
 import tomllib
 from datetime import UTC, date, datetime
-from importlib.resources import files
 
 import pytest
 from pydantic import ValidationError
@@ -18,6 +17,7 @@ from forecast_assets.llm.presets import (
     window_of,
 )
 from forecast_assets.llm.tokens import estimate_tokens, fits
+from forecast_assets.settings import example_settings
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import explain
 
@@ -181,7 +181,7 @@ def test_identity_holds_only_what_changes_an_answer():
 
 
 def test_the_example_is_valid_when_uncommented():
-    text = (files("forecast_assets.settings") / "examples" / "10-models.toml").read_text()
+    text = example_settings().partition("## Strategies")[0]
     tables = tomllib.loads("\n".join(line.removeprefix("# ") for line in text.splitlines()))["models"]
     configured = {name: ModelSettings(**table) for name, table in tables.items()}
     assert [resolve(name, configured).released is not None for name in configured] == [True] * 3

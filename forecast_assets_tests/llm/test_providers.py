@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
-from forecast_assets.llm.model import Reply, ToolCall
+from forecast_assets.llm.messages import Reply, ToolCall
 from forecast_assets.llm.presets import identity, price_of, resolve, window_of
 from forecast_assets.llm.providers.response_bodies import read_error
 from forecast_assets.sandbox.model_api import Scripted, prompt_of

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from forecast_assets import strategy
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure
-from forecast_assets.llm.model import Model, Reply, ToolCall
+from forecast_assets.llm.messages import Reply, ToolCall
+from forecast_assets.llm.model import Model
 from forecast_assets.llm.tokens import estimate_input_tokens
 from forecast_assets.llm.tool_loop import LONGEST_RESULT, MOST_CALLS_PER_TURN
 from forecast_assets.llm.tools import Tool, as_text

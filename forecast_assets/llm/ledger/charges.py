@@ -8,7 +8,7 @@ import orjson
 import sqlalchemy as sa
 
 from forecast_assets.llm.budget import LostCall, Spender
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.redaction import redacted
 

@@ -16,7 +16,7 @@ from forecast_assets.llm.ledger.batches import BatchTable
 from forecast_assets.llm.ledger.charges import Payment, balances, list_lost_calls, read_lost_call, record
 from forecast_assets.llm.ledger.database import LedgerDatabase
 from forecast_assets.llm.ledger.holders import Holder
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.utils.progress import notice
 
 _KEYS_PER_QUERY = 500

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.parsing.listings import AnswerListing, listings_in
 from forecast_assets.llm.parsing.readers import declined, final_text, read_probability, read_reasoning
 from forecast_assets.llm.parsing.reply_parts import FINAL, is_anothers, lead_in

@@ -7,7 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Reply, is_filter_stop
+from forecast_assets.llm.messages import Reply, is_filter_stop
 from forecast_assets.llm.parsing.probability import plain_key, probability_in, stated_probability
 from forecast_assets.llm.parsing.reply_parts import THOUGHT_TAG, json_spans, without_thoughts, writes_a_tool_call
 

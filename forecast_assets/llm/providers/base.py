@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from forecast_assets.llm.budget import LostCall, Spender
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.utils.redaction import redacted
 from forecast_assets.utils.retries import TemporaryError
 

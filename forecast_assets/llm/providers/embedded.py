@@ -13,7 +13,7 @@ from typing import Any
 import psutil
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
-from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.llm.providers.base import AttemptBill, Unsupported, without_tools
 from forecast_assets.llm.providers.response_bodies import merge_alternatives
 from forecast_assets.llm.providers.weights import fetch_weights

@@ -7,7 +7,7 @@ from typing import Any
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.list_prices import BilledUsage
-from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.llm.parsing.reply_parts import without_thoughts
 from forecast_assets.llm.presets import cost_of, is_anthropic, reports_its_cost, searches_the_web
 from forecast_assets.llm.providers import response_bodies

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from forecast_assets.llm.catalogue import OPENAI_MODELS
-from forecast_assets.llm.model import Message, Request, tool_calls_in
+from forecast_assets.llm.messages import Message, Request, tool_calls_in
 from forecast_assets.llm.presets import PRESETS, is_anthropic, price_of, reports_its_cost, window_of
 from forecast_assets.llm.providers.base import Unsupported, without_tools
 from forecast_assets.llm.tokens import estimate_input_tokens, input_texts

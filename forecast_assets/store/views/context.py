@@ -1,9 +1,10 @@
-"""Snapshots with their audits, and the leaks that exclude cases."""
+"""Snapshots with their audits and the pages behind them, and the leaks that exclude cases."""
 
 from forecast_assets.store.schema import View
 from forecast_assets.store.tables import context as tables
 from forecast_assets.store.tables.audits import AUDITS, BY_CHECKED_JUDGE
 from forecast_assets.store.tables.cases import CASES
+from forecast_assets.store.tables.evidence import DOCUMENTS, SNAPSHOT_QUERIES, SNAPSHOT_SOURCES
 
 SNAPSHOTS = View(
     "snapshots",
@@ -55,5 +56,18 @@ LEAKS = View(
         FROM result_times t
         JOIN asked c ON c.market_id = t.market_id AND c.worded_at = t.worded_at AND c.as_of >= t.public_at
         GROUP BY c.event_id, c.market_id
+    """,
+)
+
+
+SNAPSHOT_DOCUMENTS = View(
+    "snapshot_documents",
+    doc="A page that a query found, with the query and the extracted text.",
+    like=(SNAPSHOT_SOURCES, SNAPSHOT_QUERIES, DOCUMENTS),
+    sql="""
+        SELECT s.*, q.query, d.text
+        FROM snapshot_sources s
+        LEFT JOIN snapshot_queries q USING (event_id, day, pipeline, query_number)
+        LEFT JOIN documents d USING (document_id)
     """,
 )

@@ -1,4 +1,4 @@
-"""Batches one gateway's cache reads, reservations and payments into shared transactions."""
+"""Queues one gateway's cache reads, reservations and payments, so that several share a transaction."""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,14 +7,14 @@ from typing import Any
 from forecast_assets.llm.budget import Cap, CapDecision, LostCall, Reservation
 from forecast_assets.llm.errors import BudgetExhausted
 from forecast_assets.llm.ledger import Ledger, Payment
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 
 # Nothing tells this process when another one's calls end.
 _POLL_SECONDS = 0.05
 
 
-class LedgerBatcher:
-    """Serves whatever was asked for during one turn of the event loop, so batches grow as the loop gets busier.
+class LedgerQueue:
+    """Serves whatever was asked for during one turn of the event loop, so a busier loop gets more done at once.
 
     It works on the loop's own thread. A payment is queued without awaiting, so no cancellation can come between a
     reply's arrival and its place in the queue.
