@@ -1,70 +1,100 @@
-"""What the commands that show results and versions do, from a script or a notebook.
+"""The use cases about results and versions. The commands call these too.
 
 In each function `where` is a SQL condition on `cases`, `split` is dev or test, a forecaster may be name@version, and
-`home` defaults to FORECAST_HOME, or else the current folder.
+`home` defaults to FORECAST_HOME, or else the current folder. Those that store or write something run a Dagster job.
+The others take that job's steps without loading Dagster.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from forecast_assets.backtesting.rereading import correct_stored_answers
 from forecast_assets.cases.split import SplitStatus, changed_split
-from forecast_assets.evaluation.compare import compare_in, pair_sample
-from forecast_assets.evaluation.costliest import costliest_cases
-from forecast_assets.evaluation.filtered import filtered_results
 from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.evaluation.results import Results
-from forecast_assets.forecasters import version_history
 from forecast_assets.forecasters.roster import hide_forecasters
+from forecast_assets.forecasters.version_history import diff_versions
 from forecast_assets.home import Home
+from forecast_assets.migrations import migrate
+from forecast_assets.report import use_cases
+from forecast_assets.report.blocks import Block
 from forecast_assets.report.headline import headline
+from forecast_assets.report.leaderboard import summary
+from forecast_assets.report.text import plain_text
 
-Folder = str | Path | None
+Folder = Home | str | Path | None
 Names = str | Sequence[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Evaluation:
-    """`headline` is the answer in a few paragraphs, with what holds for the chosen cases."""
+    """The results of `evaluate`. Its repr is what the command prints."""
 
-    headline: tuple[str, ...]
-    leaderboard: pd.DataFrame
-    comparisons: pd.DataFrame
     _results: Results
 
+    @cached_property
+    def headline(self) -> tuple[str, ...]:
+        """The answer in a few paragraphs, with what holds for the chosen cases."""
+        return tuple(headline(self._results))
+
+    @cached_property
+    def leaderboard(self) -> pd.DataFrame:
+        return self.table("leaderboard")
+
+    @cached_property
+    def comparisons(self) -> pd.DataFrame:
+        return self.table("comparisons")
+
     def table(self, view: str) -> pd.DataFrame:
-        """Any other table of the evaluation, such as `slices`, `choice_leaderboard` or `numeric_leaderboard`."""
+        """Any other table of the evaluation, such as `slices`, `choice_leaderboard` or `all_leaderboards`."""
         return self._results.frame(view)
 
+    def blocks(self, every: bool = False) -> list[Block]:
+        """The headline, tables and caveats. `every` gives all rank groups and rows."""
+        return summary(self._results, every=every)
+
     def __repr__(self) -> str:
-        table = self.leaderboard[["rank", "forecaster", "n", "failed", "brier", "skill"]].to_string(index=False)
-        return "\n".join([*self.headline, table])
+        return plain_text(self.blocks())
 
 
 def evaluate(
     *, where: str | None = None, split: str | None = None, forecasters: Names = (), home: Folder = None
 ) -> Evaluation:
     """The results for the chosen cases and forecasters. Only if nothing is chosen are the stored ones replaced."""
-    results = _results(_for_scoring(home), ResultFilter.of(where, split, forecasters), "evaluate")
-    return Evaluation(tuple(headline(results)), results.frame("leaderboard"), results.frame("comparisons"), results)
+    opened = _opened(home)
+    if chosen := ResultFilter.of(where, split, forecasters):
+        return Evaluation(use_cases.results_for(opened, chosen, "evaluate"))
+    _refresh(opened)
+    return Evaluation(Results(opened))
 
 
 def compare(
     a: str, b: str, *, where: str | None = None, split: str | None = None, home: Folder = None
-) -> dict[str, Any]:
-    """The test of one pair, with the columns of `comparisons`, and `notes` on the chosen cases.
+) -> use_cases.Comparison:
+    """The test of one pair: a dict with the columns of `comparisons`, and `notes` on the chosen cases.
 
     If the two share both priced and unpriced cases, `other_kind` holds the test on the second kind.
     `other_types` lists the tests on choice, numeric and date cases, if they share those too.
     """
-    opened = _for_scoring(home)
-    sample = pair_sample(opened, a, b, where, split)
-    return compare_in(opened, sample, a, b) | {"notes": sample.notes()}
+    return use_cases.compare(_opened(home), a, b, where, split)
+
+
+def costliest(
+    forecaster: str,
+    against: str | None = None,
+    *,
+    limit: int = 10,
+    where: str | None = None,
+    split: str | None = None,
+    home: Folder = None,
+) -> use_cases.Listing:
+    """A DataFrame of the cases with the largest `loss`: the Brier score or CRPS, less that of `against` if given."""
+    return use_cases.costliest(_opened(home), forecaster, against, limit, where, split)
 
 
 def write_report(
@@ -75,12 +105,16 @@ def write_report(
     forecasters: Names = (),
     home: Folder = None,
 ) -> Path:
-    """Write the HTML report, and return its path."""
-    from forecast_assets.report.page import Report, destination
+    """Bring the cases and results up to date, write the HTML report, and return its path."""
+    from forecast_assets.report.page import destination
 
-    opened, chosen = _for_scoring(home), ResultFilter.of(where, split, forecasters)
+    opened, chosen = _opened(home), ResultFilter.of(where, split, forecasters)
     path = destination(opened, Path(out) if out else None, chosen)
-    return Report(opened, _results(opened, chosen, "report")).write(path)
+    if chosen:
+        _run(opened, "filtered_report", write_filtered_report=_as_config(chosen) | {"out": str(path)})
+    else:
+        _run(opened, "report", statistics={"plot": False}, write_report={"out": str(path)})
+    return path
 
 
 def export_results(
@@ -94,64 +128,55 @@ def export_results(
     home: Folder = None,
 ) -> list[Path]:
     """Write the report's `figures` or `tables` into a folder, or its `methods` to a file, and return the files."""
-    from forecast_assets.report.publishing import checked_format, write_parts
+    from forecast_assets.report.publishing import checked_format
 
-    path = Path(out).expanduser() if out else None
-    form = checked_format(what, format, path)
-    return write_parts(
-        _results(_for_scoring(home), ResultFilter.of(where, split, forecasters), "export"), what, path, form
-    )
-
-
-def costliest(
-    forecaster: str,
-    against: str | None = None,
-    *,
-    limit: int = 10,
-    where: str | None = None,
-    split: str | None = None,
-    home: Folder = None,
-) -> pd.DataFrame:
-    """The cases with the largest `loss`: the Brier score or CRPS, less that of `against` if it is given."""
-    return costliest_cases(_for_scoring(home), forecaster, against, limit, where, split).rows.to_pandas()
+    path = Path(out).expanduser().absolute() if out else None
+    config = {"what": what, "format": checked_format(what, format, path), "out": path and str(path)}
+    config |= _as_config(ResultFilter.of(where, split, forecasters))
+    made = _run(_opened(home), "export_results", write_report_parts=config)
+    return list(map(Path, made["write_report_parts"]["files"]))
 
 
-def versions(forecaster: str | None = None, *, home: Folder = None) -> pd.DataFrame:
-    """A forecaster's versions, oldest first, or those of every forecaster that was run here."""
-    return pd.DataFrame(version_history.list_versions(Home(home), forecaster))
+def versions(forecaster: str | None = None, *, home: Folder = None) -> use_cases.Listing:
+    """A DataFrame of a forecaster's versions, oldest first, or of those of every forecaster that was run here."""
+    return use_cases.versions(_opened(home), forecaster)
 
 
 def diff(old: str, new: str | None = None, *, home: Folder = None) -> str:
     """What changed between two versions. `new` defaults to the current one, and a plain name alone is its last edit."""
-    return version_history.diff_versions(Home(home), old, new)
+    return diff_versions(_opened(home), old, new)
 
 
-def hide(forecasters: Names, *, undo: bool = False, home: Folder = None) -> None:
-    """Leave forecasters, or single versions, out of the results. Nothing is deleted."""
-    opened = Home(home)
-    hide_forecasters(opened, [forecasters] if isinstance(forecasters, str) else list(forecasters), undo)
+def hide(forecasters: Names, *, undo: bool = False, home: Folder = None) -> list[str]:
+    """Leave forecasters, or single versions, out of the results, and return sentences on it. Nothing is deleted."""
+    opened = _opened(home)
+    said = hide_forecasters(opened, [forecasters] if isinstance(forecasters, str) else list(forecasters), undo)
     _refresh(opened)
+    return said
 
 
 def split(cut: str | date | None = None, *, renew: bool = False, home: Folder = None) -> SplitStatus:
     """How the events are split, after moving the cut to `cut`, or with `renew` past every event that has been seen."""
-    return changed_split(Home(home).store, cut, renew)
+    return changed_split(_opened(home).store, cut, renew)
 
 
-def _for_scoring(folder: Folder) -> Home:
-    correct_stored_answers(home := Home(folder))
-    return home
+def _opened(home: Folder) -> Home:
+    migrate(opened := home if isinstance(home, Home) else Home(home))
+    return opened
 
 
-def _results(home: Home, chosen: ResultFilter, opened_by: str) -> Results:
-    if not chosen:
-        _refresh(home)
-        return Results(home)
-    return filtered_results(home, chosen.applied(home, opened_by))
+def _as_config(chosen: ResultFilter) -> dict[str, Any]:
+    return {"where": chosen.where, "split": chosen.split, "forecasters": list(chosen.forecasters)}
 
 
 def _refresh(home: Home) -> None:
+    _run(home, "evaluate", statistics={"plot": False})
+
+
+def _run(home: Home, job: str, **config: dict[str, Any]) -> dict[str, dict[str, Any]]:
     from forecast_assets.api.runs import Runs
 
     with Runs(home) as runs:
-        runs.job("evaluate")
+        if job == "report":
+            runs.prepare_cases()
+        return runs.job(job, config=config)

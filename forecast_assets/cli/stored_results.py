@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 def with_current_results(home: "Home") -> "Home":
     """The home, evaluated again if its stored results no longer hold."""
-    from forecast_assets.home.start_dates import results_are_outdated
+    from forecast_assets.migrations import results_are_outdated
 
     if results_are_outdated(home.database):
         from forecast_assets.cli.runs import Runs

@@ -4,19 +4,17 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import dagster as dg
+from pydantic import Field
 
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.checks import SLOW_CHECKS
-from forecast_assets.defs.previews import leaderboard_preview
+from forecast_assets.defs.previews import image, preview
 from forecast_assets.defs.records import HomeResource, columns_of, recorded_each
-from forecast_assets.defs.steps import is_in_process, step
-from forecast_assets.evaluation.results import Results
-from forecast_assets.evaluation.typed.results import typed_results
+from forecast_assets.defs.steps import step
+from forecast_assets.migrations import migrate
 from forecast_assets.store.schema import Table
-from forecast_assets.store.tables.results import RESULTS
-from forecast_assets.store.tables.typed_results import CHOICE_LEADERBOARD, NUMERIC_LEADERBOARD
+from forecast_assets.store.tables.results import LEADERBOARDS, RESULT_ASSETS
 
-RESULT_ASSETS = (*RESULTS, CHOICE_LEADERBOARD, NUMERIC_LEADERBOARD)
 _PURPOSES = {
     "leaderboard": "Who forecasts best on the settled cases, and whether the lead is real.",
     "choice_leaderboard": "Who forecasts best on multiple-choice questions, and whether the lead is real.",
@@ -44,22 +42,31 @@ def result_spec(table: Table, group: str, purposes: Mapping[str, str]) -> dg.Ass
     )
 
 
+class StatisticsChoices(dg.Config):
+    plot: bool = Field(True, description="Draw the leaderboard in its preview, which takes a second or so.")
+
+
 # One step for all the tables, since they share one reading of the scores.
 @dg.multi_asset(specs=[result_spec(table, "evaluation", _PURPOSES) for table in RESULT_ASSETS], can_subset=True)
 @step
-def statistics(context: dg.AssetExecutionContext, home: HomeResource) -> Iterator[dg.MaterializeResult]:
+def statistics(
+    context: dg.AssetExecutionContext, config: StatisticsChoices, home: HomeResource
+) -> Iterator[dg.MaterializeResult]:
     """Scores every current forecaster. All the tables are refreshed together, so that they always agree."""
-    from forecast_assets.backtesting.rereading import correct_stored_answers
     from forecast_assets.evaluation.evaluate import evaluate
+    from forecast_assets.evaluation.results import Results
+    from forecast_assets.report.leaderboard import leaderboard_plot, overview
 
-    correct_stored_answers(home)
-    tables = evaluate(home)
-    metadata: dict[str, dict[str, Any]] = {name: {"dagster/row_count": len(rows)} for name, rows in tables.items()}
-    # Loading matplotlib would slow every command that only prints the leaderboard.
-    with_plot = not (is_in_process(context) and context.job_name == evaluate_job.name)
-    metadata["leaderboard"] = leaderboard_preview(results := Results(home), with_plot) | metadata["leaderboard"]
-    for typed in typed_results(results):
-        metadata[typed.board_view] = leaderboard_preview(typed, with_plot=False) | metadata[typed.board_view]
+    migrate(home)
+    metadata: dict[str, dict[str, Any]] = {
+        name: {"dagster/row_count": len(rows)} for name, rows in evaluate(home).items()
+    }
+    results = Results(home)
+    # The asset `leaderboard` is where people look, so it shows every type of question.
+    for own in {results, *results.types}:
+        name, types = LEADERBOARDS[own.question_type].name, results.types if own is results else [own]
+        plot = image(own, "leaderboard", leaderboard_plot(own)) if config.plot else ""
+        metadata[name] = preview(overview(own, types), image=plot) | metadata[name]
     yield from recorded_each(context, home, metadata)
 
 

@@ -1,4 +1,7 @@
-"""Jobs that show results for chosen cases and forecasters. They store no result, so they are ops and not assets."""
+"""Jobs that show results for chosen cases and forecasters. They are ops, since their output is no asset.
+
+With nothing chosen, they refresh the stored results and show those, as the commands do.
+"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -6,14 +9,12 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.defs.previews import leaderboard_preview
+from forecast_assets.defs.previews import image, preview
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
-from forecast_assets.home import Home
-from forecast_assets.utils.safe_text import markdown_table, markdown_text
 
 if TYPE_CHECKING:
-    from forecast_assets.evaluation.results import Results
+    from forecast_assets.evaluation.result_filter import ResultFilter
 
 
 class CaseChoices(dg.Config):
@@ -23,6 +24,11 @@ class CaseChoices(dg.Config):
 
 class FilterChoices(CaseChoices):
     forecasters: list[str] = Field([], description="Only these and the baselines. Each may be name@version.")
+
+    def chosen(self) -> "ResultFilter":
+        from forecast_assets.evaluation.result_filter import ResultFilter
+
+        return ResultFilter.of(self.where, self.split, self.forecasters)
 
 
 class FilteredReportChoices(FilterChoices):
@@ -44,7 +50,11 @@ class PairChoices(CaseChoices):
 @step
 def show_filtered_results(config: FilterChoices, home: HomeResource) -> dg.Output[None]:
     """Computes the leaderboard of the chosen cases and forecasters, and shows it in this step's output."""
-    return shown(leaderboard_preview(_results(home, config, "evaluate"), with_plot=True))
+    from forecast_assets.report.leaderboard import leaderboard_plot, summary
+    from forecast_assets.report.use_cases import results_for
+
+    results = results_for(home, config.chosen(), "evaluate")
+    return shown(preview(summary(results), image=image(results, "leaderboard", leaderboard_plot(results))))
 
 
 @dg.op
@@ -52,8 +62,9 @@ def show_filtered_results(config: FilterChoices, home: HomeResource) -> dg.Outpu
 def write_filtered_report(config: FilteredReportChoices, home: HomeResource) -> dg.Output[None]:
     """Writes a report on the chosen cases and forecasters."""
     from forecast_assets.report.page import Report
+    from forecast_assets.report.use_cases import results_to_publish
 
-    report = Report(home, _results(home, config, "report"))
+    report = Report(home, results_to_publish(home, config.chosen(), "report"))
     path = report.write(Path(config.out) if config.out else None)
     return shown({"verdict": report.headline, "path": dg.MetadataValue.path(path)})
 
@@ -63,34 +74,24 @@ def write_filtered_report(config: FilteredReportChoices, home: HomeResource) -> 
 def write_report_parts(config: ExportChoices, home: HomeResource) -> dg.Output[None]:
     """Writes the report's figures, tables or methods as files, and lists them in this step's output."""
     from forecast_assets.report.publishing import checked_format, write_parts
+    from forecast_assets.report.use_cases import results_to_publish
 
     out = Path(config.out) if config.out else None
     form = checked_format(config.what, config.format, out)
-    return shown({"files": list(map(str, write_parts(_results(home, config, "export"), config.what, out, form)))})
+    files = write_parts(results_to_publish(home, config.chosen(), "export"), config.what, out, form)
+    return shown({"files": list(map(str, files))})
 
 
 @dg.op
 @step
 def show_comparison(config: PairChoices, home: HomeResource) -> dg.Output[None]:
     """Tests one pair, and shows the verdict and figures in this step's output."""
-    from forecast_assets.evaluation.compare import compare_in, pair_sample
-    from forecast_assets.evaluation.results import Results
-    from forecast_assets.report.pair_words import pair_figures, pair_notes, pair_verdicts
+    from forecast_assets.report import use_cases
 
-    sample = pair_sample(home, config.a, config.b, config.where, config.split)
-    results = Results(home, sample=sample)
-    verdicts = pair_verdicts(results, compare_in(home, sample, config.a, config.b))
-    parts = [
-        f"**{markdown_text(verdict)}**\n\n{markdown_table(('Figure', 'Value'), pair_figures(results, lead))}"
-        for verdict, lead in verdicts
-    ]
-    parts += map(markdown_text, pair_notes(results, [lead for _, lead in verdicts]))
-    return shown({"verdict": verdicts[0][0], "figures": dg.MetadataValue.md("\n\n".join(parts))})
+    return shown(preview(use_cases.compare(home, config.a, config.b, config.where, config.split).blocks, "figures"))
 
 
-@dg.job(
-    description="Shows the leaderboard for a condition, a side of the split or some forecasters. It stores nothing."
-)
+@dg.job(description="Shows the leaderboard for a condition, a side of the split or some forecasters.")
 def filtered_results() -> None:
     show_filtered_results()
 
@@ -113,10 +114,3 @@ def compare() -> None:
 def shown(metadata: dict[str, Any]) -> dg.Output[None]:
     """An op's result, which the run's page shows."""
     return dg.Output(None, metadata=metadata)
-
-
-def _results(home: Home, config: FilterChoices, opened_by: str) -> "Results":
-    from forecast_assets.evaluation.filtered import filtered_results as computed
-    from forecast_assets.evaluation.result_filter import ResultFilter
-
-    return computed(home, ResultFilter.of(config.where, config.split, config.forecasters).applied(home, opened_by))

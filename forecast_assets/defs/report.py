@@ -7,12 +7,14 @@ from pydantic import Field
 
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.checks import SLOW_CHECKS
-from forecast_assets.defs.evaluation import EVALUATION, RESULT_ASSETS
+from forecast_assets.defs.evaluation import EVALUATION
 from forecast_assets.defs.previews import image
+from forecast_assets.defs.records import recorded
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
 from forecast_assets.papers.tables.analyses import ANALYSES
 from forecast_assets.store.tables.live import LIVE_SKILL
+from forecast_assets.store.tables.results import RESULT_ASSETS
 
 # `analyses` stands for the papers' tables. One step writes them all.
 _SHOWN = (*RESULT_ASSETS, LIVE_SKILL, ANALYSES)
@@ -36,21 +38,17 @@ class ReportChoices(dg.Config):
     ]
 )
 @step
-def write_report(config: ReportChoices, home: HomeResource) -> dg.MaterializeResult:
+def write_report(context: dg.AssetExecutionContext, config: ReportChoices, home: HomeResource) -> dg.MaterializeResult:
     """Writes the report, and puts its key plots in the metadata."""
     from forecast_assets.report.page import Report
 
     report = Report(home)
     path = report.write(Path(config.out) if config.out else None)
-    # At the lowest scale, since the run history keeps every one of these.
     plots = {
-        f"{name} plot": dg.MetadataValue.md(image(name, report.picture(plot, scale=1)))
+        f"{name} plot": dg.MetadataValue.md(image(report.results, name, plot))
         for name, plot in report.key_plots().items()
     }
-    label = {"data": "synthetic"} if home.synthetic else {}
-    return dg.MaterializeResult(
-        metadata={"verdict": report.headline, "path": dg.MetadataValue.path(path), **label, **plots}
-    )
+    return recorded(context, home, verdict=report.headline, path=dg.MetadataValue.path(path), **plots)
 
 
 RESULTS_AND_REPORT = EVALUATION | (dg.AssetSelection.groups("report") - SLOW_CHECKS)

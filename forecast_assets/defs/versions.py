@@ -5,11 +5,12 @@ from pydantic import Field
 
 from forecast_assets.cases.split import changed_split, status_in_words
 from forecast_assets.defs.filtered_results import CaseChoices, shown
+from forecast_assets.defs.previews import preview
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
-from forecast_assets.forecasters import version_history
 from forecast_assets.forecasters.roster import hide_forecasters
-from forecast_assets.utils.safe_text import markdown_table, terminal_safe
+from forecast_assets.forecasters.version_history import diff_versions
+from forecast_assets.report.blocks import Verbatim
 
 _NAME = "A forecaster, or a version of one: name@previous or name@VERSION."
 
@@ -43,40 +44,36 @@ class SplitChoices(dg.Config):
 @step
 def show_versions(config: VersionChoices, home: HomeResource) -> dg.Output[None]:
     """Lists versions in this step's output."""
-    rows = map(version_history.version_cells, version_history.list_versions(home, config.forecaster or None))
-    table = markdown_table(version_history.HEADERS, rows)
-    return shown({"versions": dg.MetadataValue.md(f"{table}\n\n{version_history.MEANING}")})
+    from forecast_assets.report import use_cases
+
+    return shown(preview(use_cases.versions(home, config.forecaster).blocks, "versions"))
 
 
 @dg.op
 @step
 def show_diff(config: DiffChoices, home: HomeResource) -> dg.Output[None]:
     """Shows a unified diff in this step's output."""
-    lines = terminal_safe(version_history.diff_versions(home, config.old, config.new or None)).splitlines()
-    # Indented, since a prompt may hold any fence.
-    return shown({"diff": dg.MetadataValue.md("\n".join(f"    {line}" for line in lines))})
+    return shown(preview([Verbatim(diff_versions(home, config.old, config.new or None))], "diff"))
 
 
 @dg.op
 @step
 def show_errors(config: ErrorChoices, home: HomeResource) -> dg.Output[None]:
     """Lists the costliest cases in this step's output."""
-    from forecast_assets.evaluation.costliest import costliest_cases
+    from forecast_assets.report import use_cases
 
-    worst = costliest_cases(home, config.forecaster, config.against or None, config.limit, config.where, config.split)
-    notes = " ".join([*worst.notes(), *worst.sample.notes()])
-    table = dg.MetadataValue.md(markdown_table(*worst.table()))
-    return shown({"summary": worst.summary(), "cases": table, "notes": notes})
+    worst = use_cases.costliest(home, config.forecaster, config.against, config.limit, config.where, config.split)
+    return shown(preview(worst.blocks, "cases"))
 
 
 @dg.op
 @step
 def hide_and_evaluate(config: HideChoices, home: HomeResource) -> dg.Output[None]:
     """Records what is hidden, and refreshes the stored results."""
-    from forecast_assets.evaluation.evaluate import evaluate
+    from forecast_assets.report.use_cases import refresh_results
 
     said = hide_forecasters(home, config.forecasters, config.undo)
-    evaluate(home)
+    refresh_results(home)
     return shown({"done": " ".join(said)})
 
 

@@ -50,12 +50,12 @@ def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
         rows += as_stored(PER_TYPE["comparisons"][question_type], question_type, tested)
     if not rows:
         counts = " and ".join(f"{sum(len(own.scored) for own in answered if own.name == name):,}" for name in (a, b))
-        waiting = " Early cases wait until they mature, unless backtest.include_early is set."
         early = not home.settings.backtest.include_early and {own.name for own in answered if len(own.early)} == {a, b}
-        among = " among those chosen" * (sample.cases is not None)
+        waiting = " Early cases wait until they mature, unless backtest.include_early is set." if early else ""
+        among = "" if sample.cases is None else " among those chosen"
         raise ForecastError(
             f"`{a}` and `{b}` share no scored case{among} (they have {counts}), "
-            f"so they cannot be compared.{waiting * early}"
+            f"so they cannot be compared.{waiting}"
         )
     main, *rest = sorted(rows, key=lambda row: -min(row["events"], settings.min_events))
     alike = [row for row in rest if row.get("question_type") == main.get("question_type")]

@@ -44,9 +44,9 @@ class ResultFilter:
         cut = splits.fix_cut(store) if self.split else None
         cases = matching_cases(store, self.where, self.split)
         if cases is not None and not cases.num_rows:
-            raise ForecastError(self.why_empty(home))
+            raise ForecastError(self._why_empty(home))
         if self.split == splits.TEST:
-            # An import that was not asked for by name is nobody's finalist.
+            # Imported forecasters count as having seen the test only when they are named.
             splits.open_test(store, named or _run_here_on(home, cases), opened_by)
         if named:
             shown = [*named, *(row for row in shown if baselines and row["kind"] in BASELINES)]
@@ -54,11 +54,12 @@ class ResultFilter:
         seen = splits.seen_by(store, cut) if cut and self.split == splits.TEST else []
         return Sample(self, cases, versions, cut, frozenset((row["forecaster"], row["version"]) for row in seen))
 
-    def why_empty(self, home: Home) -> str:
+    def _why_empty(self, home: Home) -> str:
         if not self.split:
             return "No case matches --where."
         sides = splits.sides_in_words(splits.split_status(home.store))
-        return f"No {self.split} case{' matches --where' * bool(self.where)}. {sides} `forecast split --cut` moves it."
+        matches = " matches --where" if self.where else ""
+        return f"No {self.split} case{matches}. {sides} `forecast split --cut` moves it."
 
 
 @dataclass(frozen=True)

@@ -1,39 +1,64 @@
-"""The tables of one evaluation as a value, for the terminal, the report and Dagster's UI to show."""
+"""The tables of one evaluation, as every builder of words, tables and plots reads them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from forecast_assets.evaluation.lead import Lead
+import pyarrow as pa
+
+from forecast_assets.cases import split as splits
+from forecast_assets.evaluation.standings import MARKET
+from forecast_assets.report.verdicts import Lead
+from forecast_assets.store.rows import Rows, conform
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables import all_tables
+from forecast_assets.store.views.results import ACROSS_TYPES
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from forecast_assets.evaluation.result_filter import Sample
     from forecast_assets.home import Home
-    from forecast_assets.store.rows import Rows
 
-
-MARKET = "market"
-QUESTIONS = {"priced": "market questions", "unpriced": "unpriced questions"}
-TYPED_QUESTIONS = {"choice": "multiple-choice questions", "numeric": "numeric and date questions"}
 MOST_ROWS = 20
 MOST_GROUPS = 4
 _LEADERS = 3
 _USERS_ROLES = ("own", "imported")
 
 
+@dataclass(frozen=True)
+class TypeWords:
+    """What a type of question is called: as a whole, with and without a market's forecast, and its loss."""
+
+    name: str
+    priced: str
+    unpriced: str
+    loss: str = "Brier"
+
+
+TYPES = {
+    "binary": TypeWords("Yes/no questions", "market questions", "unpriced questions"),
+    "choice": TypeWords(
+        "Multiple-choice questions", "multiple-choice questions", "multiple-choice questions with no crowd forecast"
+    ),
+    "numeric": TypeWords(
+        "Numeric and date questions",
+        "numeric and date questions",
+        "numeric and date questions with no crowd forecast",
+        "CRPS",
+    ),
+}
+
+
+def type_words(row: Row) -> TypeWords:
+    """For a row of standings or comparisons. One that names no type is about yes/no questions."""
+    return TYPES[row.get("question_type", "binary")]
+
+
 def questions_of(row: Row) -> str:
-    """What a row of standings or comparisons is about, in words."""
-    if kind := row.get("question_type"):
-        return TYPED_QUESTIONS[kind] + " with no crowd forecast" * (row["case_kind"] != "priced")
-    return QUESTIONS[row["case_kind"]]
-
-
-def loss_of(row: Row) -> str:
-    return "CRPS" if row.get("question_type") == "numeric" else "Brier"
+    """What a row of standings or comparisons is about."""
+    return type_words(row).priced if row["case_kind"] == "priced" else type_words(row).unpriced
 
 
 def is_users(row: Row) -> bool:
@@ -59,7 +84,7 @@ def featured(rows: Sequence[Row], most: int = MOST_ROWS, including: Collection[s
 
 @dataclass(frozen=True)
 class RankGroup:
-    """Forecasters that shared cases link, on priced or on unpriced cases. `rows` are those of `standings`."""
+    """Forecasters that shared cases link, on priced or on unpriced cases. `rows` are those of `all_standings`."""
 
     number: int
     rows: list[Row]
@@ -79,37 +104,59 @@ class RankGroup:
 
 
 class Results:
-    """The stored results, or else `tables` as an evaluation returns them. Only the rows asked for are read.
+    """The results on one type of question: the stored ones, or else `tables` as an evaluation returns them.
 
+    `types` has the same for each type. Only the rows asked for are read.
     `sample` is set if they are about chosen cases or forecasters. Whoever reads past the tables must then keep to it.
     """
 
-    loss = "Brier"
-    board_view = "leaderboard"
-
     def __init__(
-        self, home: "Home", tables: "Mapping[str, Rows] | None" = None, sample: "Sample | None" = None
+        self,
+        home: "Home",
+        tables: Mapping[str, Rows] | None = None,
+        sample: "Sample | None" = None,
+        question_type: str = "binary",
     ) -> None:
-        self.home, self.tables, self.sample = home, tables or {}, sample
+        self.home, self.sample, self.question_type = home, sample, question_type
+        self.tables = {name: _as_stored(home, name, rows) for name, rows in (tables or {}).items()}
         self.settings = home.settings.evaluation
         self.confidence = f"{100 * (1 - self.settings.alpha):g}%"
+        self.words = TYPES[question_type]
         self._leads: dict[tuple[int, str], dict[str, Lead]] = {}
         self._featured_rows: dict[str, list[Row]] = {}
 
-    def rows(self, view: str, order: str | None = None, where: str = "true", *values: Any) -> list[Row]:
-        """`view`, `order` and `where` are the program's own text. `values` fill the parameters in `where`."""
-        source, given = self.source(view)
-        query = f"SELECT * FROM {source} WHERE {where}" + (f" ORDER BY {order}" if order else "")
-        return self.home.store.rows(query, list(values), **given)
+    @cached_property
+    def types(self) -> list["Results"]:
+        """The results on each type of question that somebody has answered or failed on. If there is none, these."""
+        found = self._select("all_leaderboards", "DISTINCT question_type", "WHERE n + failed + early > 0")
+        return [
+            self if name == self.question_type else Results(self.home, self.tables, self.sample, name)
+            for name in TYPES
+            if {"question_type": name} in found
+        ] or [self]
 
-    def source(self, view: str) -> tuple[str, dict[str, Any]]:
-        """A FROM item for a table of results, and its inputs."""
-        return ("given", {"given": self._given[view]}) if view in self.tables else (view, {})
+    def rows(self, view: str, order: str | None = None, where: str = "true", *values: Any) -> list[Row]:
+        """A view's rows. Of a view that covers every type of question, only this type's.
+
+        `view`, `order` and `where` are the program's own text. `values` fill the parameters in `where`.
+        """
+        of_type = f"question_type = '{self.question_type}' AND " if view in ACROSS_TYPES else ""
+        return self._select(view, "*", f"WHERE {of_type}{where}" + (f" ORDER BY {order}" if order else ""), values)
 
     def frame(self, view: str) -> "pd.DataFrame":
-        if view in self.tables:
-            return self.home.store.frame("SELECT * EXCLUDE (known_at) FROM given", given=self._given[view])
-        return self.home.store.frame(f"FROM {view}")
+        """A whole view, whatever the type of question."""
+        source, inputs = self._source(view)
+        return self.home.store.frame(f"FROM {source}", **inputs).drop(columns=["known_at"] if inputs else [])
+
+    def _select(self, view: str, columns: str, rest: str, values: Sequence[Any] = ()) -> list[Row]:
+        source, inputs = self._source(view)
+        return self.home.store.rows(f"SELECT {columns} FROM {source} {rest}", list(values), **inputs)
+
+    def _source(self, view: str) -> tuple[str, dict[str, Any]]:
+        """A FROM item, and the given tables that stand in for stored ones in it."""
+        if self.tables and (across := ACROSS_TYPES.get(view)):
+            return f"({across.sql})", {table.name: self.tables[table.name] for table in across.like}
+        return view, {view: self.tables[view]} if view in self.tables else {}
 
     def featured_rows(self, view: str, order: str) -> list[Row]:
         """A view's rows for the featured forecasters, in the leaderboard's order and then by `order`."""
@@ -124,28 +171,22 @@ class Results:
 
         Its column `name` is the forecaster as the results call it, which may be name@version.
         """
-        import pyarrow as pa
-
         versions = self.sample.versions if self.sample else self.by_name
         who = {"name": list(names)} | {
             key: [versions[name][key] for name in names] for key in ("forecaster", "version")
         }
-        inputs = {"named": pa.table(who, pa.schema(dict.fromkeys(who, pa.string())))}
+        source, inputs = self.sampled(f"{view} JOIN named USING (forecaster, version)")
+        return source, inputs | {"named": pa.table(who, pa.schema(dict.fromkeys(who, pa.string())))}
+
+    def sampled(self, source: str) -> tuple[str, dict[str, Any]]:
+        """A FROM item and its inputs: the rows of `source` whose case_id is among these results' cases."""
         if self.sample and self.sample.cases is not None:
-            inputs["sampled"] = self.sample.cases
-        within = " SEMI JOIN sampled USING (case_id)" * ("sampled" in inputs)
-        return f"(FROM {view} JOIN named USING (forecaster, version){within})", inputs
-
-    @cached_property
-    def _given(self) -> dict[str, Any]:
-        from forecast_assets.store.rows import conform
-        from forecast_assets.store.tables import all_tables
-
-        return {name: conform(all_tables()[name], rows, self.home.now()) for name, rows in self.tables.items()}
+            return f"(FROM {source} SEMI JOIN sampled USING (case_id))", {"sampled": self.sample.cases}
+        return f"(FROM {source})", {}
 
     @cached_property
     def board(self) -> list[Row]:
-        return self.rows("leaderboard", "rank IS NULL, rank_group, rank, skill DESC, brier, forecaster")
+        return self.rows("all_leaderboards", "rank IS NULL, rank_group, rank, skill DESC, loss, forecaster")
 
     @cached_property
     def by_name(self) -> dict[str, Row]:
@@ -155,23 +196,15 @@ class Results:
     def scored(self) -> list[Row]:
         return [row for row in self.board if row["n"]]
 
-    @property
-    def exploratory(self) -> bool:
-        return bool(self.sample and self.sample.exploratory)
-
-    @property
-    def include_early(self) -> bool:
-        return self.board[0]["include_early"] if self.board else self.home.settings.backtest.include_early
-
-    @property
-    def cases(self) -> str:
-        return "all settled cases, early ones included" if self.include_early else "matured cases"
+    def featured(self, most: int = MOST_ROWS) -> list[Row]:
+        """The rows of the leaderboard that are worth a place in a short table."""
+        return featured(self.board, most)
 
     @cached_property
     def groups(self) -> list[RankGroup]:
         """The user's own come first."""
         rows: dict[int, list[Row]] = {}
-        for row in self.rows("standings", "rank_group, rank, edge DESC, forecaster"):
+        for row in self.rows("all_standings", "rank_group, rank, edge DESC, forecaster"):
             rows.setdefault(row["rank_group"], []).append(row)
         return [RankGroup(number, members) for number, members in rows.items()]
 
@@ -188,42 +221,33 @@ class Results:
         return sorted([*self.first_groups, *more][:MOST_GROUPS], key=lambda group: group.number)
 
     def title(self, group: RankGroup) -> str:
-        kind = "Market questions" if group.priced else "Unpriced questions, such as data series"
+        kind = group.questions.capitalize()
+        if self.question_type == "binary" and not group.priced:
+            kind += ", such as data series"
         return kind if group in self.first_groups else f"{kind}: rank group {group.number}, on other cases"
-
-    def with_unscored(self, group: RankGroup, rows: list[Row]) -> list[Row]:
-        """The rows of a group's table. The first group's also has the user's forecasters that got no answer at all."""
-        failed = [row for row in self.board if is_users(row) and not row["n"] and (row["failed"] or row["unfinished"])]
-        blank = dict.fromkeys(("edge", "distinct_dates"))
-        return rows + [row | blank for row in failed[:MOST_ROWS] if group is self.groups[0]]
-
-    def marks(self, standing: Row) -> str:
-        """`*` if it could be best, and `!` if it is unfinished."""
-        unfinished = self.by_name[standing["forecaster"]]["unfinished"]
-        return ("*" if standing["could_be_best"] else "") + ("!" if unfinished else "")
-
-    def featured(self, most: int = MOST_ROWS) -> list[Row]:
-        """The rows of the leaderboard that are worth a place in a short table."""
-        return featured(self.board, most)
 
     def leads(self, group: RankGroup, name: str) -> dict[str, Lead]:
         """One forecaster against each other one in the group that it was tested against."""
         if (group.number, name) not in self._leads:
-            pairs = self.rows("comparisons_by_kind", None, "rank_group = ? AND ? IN (a, b)", group.number, name)
+            pairs = self.rows("all_comparisons", None, "rank_group = ? AND ? IN (a, b)", group.number, name)
             self._leads[group.number, name] = {lead.other: lead for lead in (Lead(name, pair) for pair in pairs)}
         return self._leads[group.number, name]
 
     def against_market(self, group: RankGroup) -> dict[str, Lead]:
-        return {name: Lead(name, lead.pair) for name, lead in self.leads(group, MARKET).items()}
+        leads = self.leads(group, MARKET) if group.priced else {}
+        return {name: Lead(name, lead.pair) for name, lead in leads.items()}
 
     def tests(self, groups: Sequence[RankGroup]) -> set[str]:
         """`fixed`, `sequential` or both: the tests behind the verdicts in these groups."""
         tested = "list_contains(?::BIGINT[], rank_group) AND p_value IS NOT NULL"
         one_each = f"{tested} QUALIFY row_number() OVER (PARTITION BY test) = 1"
-        return {row["test"] for row in self.rows("comparisons_by_kind", None, one_each, [g.number for g in groups])}
+        return {row["test"] for row in self.rows("all_comparisons", None, one_each, [g.number for g in groups])}
 
     def indexes(self, group: RankGroup) -> dict[str, Row]:
         """The rows of `adjusted_scores` that rest on an unpriced group's cases, by forecaster."""
+        # The Index is scaled by what a coin scores on yes/no questions.
+        if group.priced or self.question_type != "binary":
+            return {}
         rows = self.rows("adjusted_scores", None, "index_group LIKE 'unpriced%'")
         member = (group.members or group.rows)[0]["forecaster"]
         own = {row["index_group"] for row in rows if row["forecaster"] == member}
@@ -231,12 +255,58 @@ class Results:
 
     @cached_property
     def live(self) -> list[Row]:
-        """The rows of `live_skill`."""
+        """The rows of `live_skill`, for every type of question."""
         return self.rows("live_skill", "question_type, reference, forecaster")
 
-    @cached_property
-    def unjudged_share(self) -> float | None:
-        from forecast_assets.leaks.coverage import unjudged_share
+    @property
+    def exploratory(self) -> bool:
+        return bool(self.sample and self.sample.exploratory)
 
-        run_here = [row["forecaster"] for row in self.scored if row["role"] == "own"]
-        return unjudged_share(self.home, run_here, self.sample and self.sample.cases) if run_here else None
+    @property
+    def include_early(self) -> bool:
+        """As it was when the stored results were computed. A sample's are computed afresh."""
+        if self.sample or not self.board:
+            return self.home.settings.backtest.include_early
+        return self.board[0]["include_early"]
+
+    @property
+    def cases(self) -> str:
+        return "all settled cases, early ones included" if self.include_early else "matured cases"
+
+    @property
+    def label(self) -> str:
+        """What goes before the first words of a result on chosen cases."""
+        if not self.sample:
+            return ""
+        if self.sample.asked.split:
+            return "EXPLORATORY (dev cases): " if self.exploratory else "TEST: "
+        return "FILTERED: " if self.sample.asked.where else ""
+
+    @property
+    def notes(self) -> list[str]:
+        """Which cases were chosen, and what the reader may conclude from them."""
+        if not (sample := self.sample):
+            return []
+        notes = []
+        if sample.cut and sample.exploratory:
+            notes.append(
+                f"Development events ended before {splits.in_words(sample.cut)}. A version that was tuned on them "
+                "looks better than it is, so confirm your choice once with --split test."
+            )
+        elif sample.cut:
+            seen = splits.seen_in_words([f"{name}@{version}" for name, version in sorted(sample.seen)])
+            notes.append(
+                f"Test events were first asked from {splits.in_words(sample.cut)} on. {seen} "
+                "To test a later edit, `forecast split --renew` moves the cut past these events."
+            )
+        if sample.asked.where:
+            notes.append(f"Only cases where {' '.join(sample.asked.where.split())}.")
+        return notes
+
+    def with_banner(self, text: str) -> str:
+        """The first words of something that is shown, after the home's banner if it has one."""
+        return f"{self.home.banner} {text}".strip()
+
+
+def _as_stored(home: "Home", name: str, rows: Rows) -> pa.Table:
+    return rows if isinstance(rows, pa.Table) else conform(all_tables()[name], rows, home.now())

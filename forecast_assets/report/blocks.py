@@ -1,6 +1,6 @@
-"""What a section of the page is made of. A block is a paragraph (a plain string) or one of these classes."""
+"""What any result is made of, however it is rendered. A block is a paragraph (a string) or one of these classes."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +11,21 @@ from forecast_assets.store.schema import Row
 Field = tuple[str, Callable[[Row], str]]
 
 MISSING = "\N{EN DASH}"
-MOST_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Headline:
+    """The answer, which comes first."""
+
+    text: str
 
 
 @dataclass(frozen=True)
 class Heading:
     text: str
     label: str = ""
+    # Whether it stands under another heading of its section.
+    nested: bool = False
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,20 @@ class Notes:
 
     items: Sequence[str]
     folded_under: str = ""
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Values by their labels."""
+
+    values: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Verbatim:
+    """Text that is never wrapped, such as a diff or a command to copy."""
+
+    text: str
 
 
 @dataclass(frozen=True)
@@ -44,18 +66,23 @@ class TableBlock:
     rows: Sequence[Sequence[str]]
     numeric: Sequence[bool]
     folded: bool
-    omitted: int
+    caption: str = ""
+
+    @property
+    def naming_column(self) -> int:
+        """The place of the column that says what each row is about."""
+        return self.headers.index(NAME[0]) if NAME[0] in self.headers else 0
 
 
 @dataclass(frozen=True)
 class MacroBlock:
-    """Data for the template's macro of this name."""
+    """Data for the HTML template's macro of this name."""
 
     macro: str
     data: Any
 
 
-Block = str | Heading | Notes | Plots | TableBlock | MacroBlock
+Block = str | Headline | Heading | Notes | Facts | Verbatim | Plots | TableBlock | MacroBlock
 
 
 @dataclass(frozen=True)
@@ -67,7 +94,7 @@ class PageSection:
 
 def table(title: str, rows: Sequence[Row], fields: Iterable[Field], folded: bool = False) -> TableBlock:
     """The fields of each row. A column that is empty throughout is left out."""
-    columns = [(header, [cell(row) for row in rows[:MOST_ROWS]]) for header, cell in fields]
+    columns = [(header, [cell(row) for row in rows]) for header, cell in fields]
     kept = [(header, cells) for header, cells in columns if set(cells) - {MISSING, ""}]
     return TableBlock(
         title,
@@ -75,7 +102,6 @@ def table(title: str, rows: Sequence[Row], fields: Iterable[Field], folded: bool
         rows=list(zip(*(cells for _, cells in kept), strict=True)),
         numeric=[all(isinstance(cell, Number) for cell in cells) for _, cells in kept],
         folded=folded,
-        omitted=max(len(rows) - MOST_ROWS, 0),
     )
 
 
@@ -121,6 +147,9 @@ def chance(header: str, column: str) -> Field:
 
 def interval(confidence: str, prefix: str = "", style: str = "+z.4f") -> Field:
     return f"{confidence} interval", lambda row: span(row[f"{prefix}low"], row[f"{prefix}high"], style)
+
+
+NAME = text("Forecaster", "forecaster")
 
 
 def grouped(rows: Iterable[Row], *columns: str) -> dict[Any, list[Row]]:

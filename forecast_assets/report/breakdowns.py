@@ -4,8 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from forecast_assets.evaluation.results import MARKET, Results, featured
+from forecast_assets.evaluation.results import Results, featured
+from forecast_assets.evaluation.standings import MARKET
 from forecast_assets.report.blocks import (
+    NAME,
     Block,
     Heading,
     Notes,
@@ -22,8 +24,8 @@ from forecast_assets.report.blocks import (
 )
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.charts import Plane, Point, line_plot, reliability_plot
+from forecast_assets.report.plots.distributions import pit_plot
 from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of
-from forecast_assets.report.standings import NAME
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted
 
@@ -31,6 +33,8 @@ MOST_PANELS = 9
 MOST_SLICES = 12
 COIN_BRIER = 0.25
 _OTHER_SLICES = {
+    "options": "By the number of options",
+    "type": "Numbers and dates",
     "odds": "With and without odds quoted in the evidence",
     "price": "By the soundness of the price",
     "release": "Before and after the model's release",
@@ -40,20 +44,24 @@ _OTHER_SLICES = {
 
 @dataclass(frozen=True)
 class Measure:
-    """What a panel shows: skill if two or more of its slices have prices, or else the lead over a coin."""
+    """What a panel shows: skill if two or more of its slices have prices, or else a measure that needs none."""
 
     label: str
+    higher_is_better: bool = True
 
     def estimates(self, results: Results, rows: Sequence[Row]) -> list[Estimate]:
         def tone(events: int) -> Tone:
             return "weak" if events < results.settings.min_events else "plain"
 
-        if self is OVER_COIN:
-            return [Estimate(row["slice"], COIN_BRIER - row["brier"], tone=tone(row["events"])) for row in rows]
+        if self is SKILL:
+            return [
+                Estimate(row["slice"], row["skill"], row["skill_low"], row["skill_high"], tone(row["priced_events"]))
+                for row in rows
+                if row["skill"] is not None
+            ]
+        values = (COIN_BRIER - row["loss"] if self is OVER_COIN else row["loss"] for row in rows)
         return [
-            Estimate(row["slice"], row["skill"], row["skill_low"], row["skill_high"], tone(row["priced_events"]))
-            for row in rows
-            if row["skill"] is not None
+            Estimate(row["slice"], value, tone=tone(row["events"])) for row, value in zip(rows, values, strict=True)
         ]
 
 
@@ -61,33 +69,56 @@ SKILL, OVER_COIN = Measure("Skill"), Measure("Lead over a coin")
 Panels = dict[str, list[Estimate]]
 
 
+def _without_prices(results: Results) -> Measure:
+    """Only on yes/no questions does a coin score the same in every case."""
+    return OVER_COIN if results.question_type == "binary" else Measure(f"Mean {results.words.loss}", False)
+
+
 def calibration(results: Results) -> PageSection:
-    rows = results.featured_rows("reliability", "bin")
+    blocks = _pit_histograms(results) if results.question_type == "numeric" else _reliability_curves(results)
+    return PageSection("reliability", "Reliability", [*blocks, _whom(results)])
+
+
+def _reliability_curves(results: Results) -> Iterator[Block]:
+    rows, binary = results.featured_rows("all_reliability", "bin"), results.question_type == "binary"
     bins = grouped(rows, "forecaster")
-    plots = [
-        reliability_plot(
-            row["forecaster"],
-            bins[row["forecaster"]],
-            f"Calibration error (ECE) {row['ece']:.3f} on {counted(row['n'], 'case')}.",
-        )
-        for row in _plotted(results)
-    ]
-    reading = (
+    counts, outcome = ("cases", "resolved YES") if binary else ("options", "came true")
+    yield (
         "Of the forecasts near each probability, how many came true? A calibrated forecaster follows the diagonal. "
-        "A point's area grows with its number of cases, and small points are noisy. Each curve is on that "
-        "forecaster's own cases."
+        f"A point's area grows with its number of {counts}, and small points are noisy. Each curve is on that "
+        "forecaster's own cases." + ("" if binary else " Every option counts as a forecast.")
     )
-    fields = (NAME, figure("Forecast", "mean_probability", ".3f"), figure("Resolved YES", "yes_rate", ".3f"))
-    figures = table("The bins", rows, (*fields, count("Cases", "n")), folded=True)
-    return PageSection("reliability", "Reliability", [reading, Plots(plots), figures, _whom(results)])
+    plots = []
+    for row in _plotted(results):
+        caption = f"Calibration error (ECE) {row['ece']:.3f} on {counted(row['n'], 'case')}."
+        plots.append(reliability_plot(row["forecaster"], bins[row["forecaster"]], caption, f"Share that {outcome}"))
+    yield Plots(plots)
+    share = figure("Resolved YES" if binary else "Came true", "yes_rate", ".3f")
+    fields = (NAME, figure("Forecast", "mean_probability", ".3f"), share, count(counts.capitalize(), "n"))
+    yield table("The bins", rows, fields, folded=True)
+
+
+def _pit_histograms(results: Results) -> Iterator[Block]:
+    bins = grouped(results.featured_rows("all_reliability", "bin"), "forecaster")
+    yield (
+        "Where each outcome fell in the forecast's distribution (the PIT). A calibrated forecaster's bars are level. "
+        "Tall bars at both ends mean that its intervals are too narrow, and a slope that it is biased."
+    )
+    plots = []
+    for row in _plotted(results):
+        verdict = "" if row["coverage_verdict"] == "undecided" else f": {row['coverage_verdict']}"
+        caption = f"{counted(row['n'], 'case')}, {row['coverage']:.0%} in its 80% interval{verdict}."
+        plots.append(pit_plot(row["forecaster"], bins[row["forecaster"]], caption))
+    yield Plots(plots)
 
 
 def slices(results: Results) -> PageSection:
     others = [_figures(results, name, title) for name, title in _OTHER_SLICES.items() if _divides(results, name)]
+    instead = _without_prices(results).label
     blocks: list[Block] = [
         f"For exploring: no correction is made for the many looks. Bars are {results.confidence} intervals. Where "
-        "skill cannot be broken down, a plot shows the lead over a coin, which also moves with the questions' "
-        f"difficulty. Hollow points rest on fewer than {results.settings.min_events} events.",
+        f"skill cannot be broken down, a plot shows the {instead[0].lower()}{instead[1:]}, which also moves with the "
+        f"questions' difficulty. Hollow points rest on fewer than {results.settings.min_events} events.",
         Heading("By domain"),
         *_panels(results, "domain", _slice_plots),
         _figures(results, "domain", "Figures by domain"),
@@ -106,7 +137,7 @@ def trend(results: Results) -> PageSection:
     if not _divides(results, "month"):
         return PageSection("trend", "Trend", ["The scored cases all lie in one month, so there is no trend yet."])
     blocks = [
-        "The same by the month in which the forecast was due. Up is better.",
+        "The same by the month in which the forecast was due.",
         *_panels(results, "month", _month_plots),
         _figures(results, "month", "Figures by month"),
     ]
@@ -125,7 +156,7 @@ def _sources(results: Results) -> Iterator[Block]:
 
 
 def _slices(results: Results, dimension: str) -> list[Row]:
-    return [row for row in results.featured_rows("slices", "position") if row["dimension"] == dimension]
+    return [row for row in results.featured_rows("all_slices", "position") if row["dimension"] == dimension]
 
 
 def _plotted(results: Results) -> list[Row]:
@@ -142,7 +173,7 @@ def _whom(results: Results) -> Notes:
     plotted, tabled, total = len(_plotted(results)), len(results.featured()), len(results.board)
     note = (
         f"Of the {total:,} forecasters, this section and the next two plot {plotted} and tabulate {tabled}: the "
-        "leaders, the baselines and your own. The views `reliability` and `slices` have them all."
+        "leaders, the baselines and your own. The views `all_reliability` and `all_slices` have them all."
     )
     return Notes([note] if len(results.scored) > MOST_PANELS else [])
 
@@ -156,10 +187,11 @@ def _panels(results: Results, dimension: str, plots: Callable[[Panels, Measure],
         if len(sizes) > MOST_SLICES:
             yield f"The plots show the {MOST_SLICES} largest of {len(sizes)} {dimension}s."
     parts = grouped(rows, "forecaster")
-    panels: dict[Measure, Panels] = {SKILL: {}, OVER_COIN: {}}
+    instead = _without_prices(results)
+    panels: dict[Measure, Panels] = {SKILL: {}, instead: {}}
     for row in _plotted(results):
         name = row["forecaster"]
-        for measure in (OVER_COIN,) if name == MARKET else (SKILL, OVER_COIN):
+        for measure in (instead,) if name == MARKET else (SKILL, instead):
             if len(estimates := measure.estimates(results, parts.get(name, ()))) > 1:
                 panels[measure][name] = estimates
                 break
@@ -169,7 +201,7 @@ def _panels(results: Results, dimension: str, plots: Callable[[Panels, Measure],
 
 def _slice_plots(panels: Panels, measure: Measure) -> list[Plot]:
     limits = limits_of([estimate for estimates in panels.values() for estimate in estimates])
-    scale = ValueAxis(f"{measure.label}. Right is better.", limits=limits)
+    scale = ValueAxis(f"{measure.label}. {'Right' if measure.higher_is_better else 'Left'} is better.", limits=limits)
     return [interval_plot(name, estimates, scale) for name, estimates in panels.items()]
 
 
@@ -178,12 +210,14 @@ def _month_plots(panels: Panels, measure: Measure) -> list[Plot]:
     months = [_month(estimate) for estimate in every]
     margin = max(timedelta(28), (max(months) - min(months)) / 25)
     span = (min(months) - margin, max(months) + margin)
+    better = f"{'Up' if measure.higher_is_better else 'Down'} is better."
     plane = Plane("", measure.label, 0, span, limits_of(every))
     return [
         line_plot(
             name,
             [Point(_month(e), e.value, e.low, e.high, weak=e.tone == "weak") for e in estimates],
             plane,
+            better,
         )
         for name, estimates in panels.items()
     ]
@@ -196,7 +230,7 @@ def _month(estimate: Estimate) -> date:
 def _figures(results: Results, dimension: str, title: str) -> TableBlock:
     fields = (
         *(NAME, text("Slice", "slice"), count("Cases", "n"), count("Events", "events")),
-        *(figure("Brier", "brier"), count("Priced cases", "priced_n"), signed("Skill", "skill")),
+        *(figure(results.words.loss, "loss"), count("Priced cases", "priced_n"), signed("Skill", "skill")),
         *(interval(results.confidence, "skill_"), figure("Price age, days", "price_age_days", ".1f")),
     )
     return table(title, _slices(results, dimension), fields, folded=True)

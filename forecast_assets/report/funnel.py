@@ -1,10 +1,8 @@
 """Where every case went, and where the cases came from."""
 
 from forecast_assets.evaluation.results import Results
-from forecast_assets.evaluation.typed.results import typed_results
-from forecast_assets.report.blocks import Block, Notes, PageSection, Plots, count, figure, grouped, table, text
+from forecast_assets.report.blocks import NAME, Block, Notes, PageSection, Plots, count, figure, grouped, table, text
 from forecast_assets.report.plots.charts import funnel_plot
-from forecast_assets.report.standings import NAME
 from forecast_assets.store.schema import Row
 
 # A short name and a meaning. A reason that is not here is shown as it is stored.
@@ -40,13 +38,13 @@ _REASONS = {
 
 
 def funnel(results: Results, sources: list[Row]) -> PageSection:
-    steps = grouped(results.rows("funnel", "step"), "forecaster")
+    steps = grouped(results.rows("all_funnels", "step"), "forecaster")
     common = steps.pop(None, [])
     total = next((rows[0]["reached"] for rows in (common, *steps.values()) if rows), 0)
+    alone = results.question_type == "binary" and results.types == [results]
+    case = "case" if alone else f"case of {results.words.name.lower()}"
     if not total:
-        return PageSection(
-            "funnel", "Funnel", [f"No {'binary ' * bool(typed_results(results))}case has been left out or scored."]
-        )
+        return PageSection("funnel", "Funnel", [f"No {case} has been left out or scored."])
     bars = [("All cases", total)] + [
         (f"less {row['cases']:,} {reason_name(row['reason']).lower()}", row["reached"] - row["cases"]) for row in common
     ]
@@ -60,9 +58,8 @@ def funnel(results: Results, sources: list[Row]) -> PageSection:
     fields = (NAME, count("Eligible", "eligible"), *(count(reason_name(r), r) for r in ("scored", *own)))
     shown = {row["forecaster"] for row in results.featured()}
     reasons = dict.fromkeys([*(row["reason"] for row in common), *own])
-    which = "binary " * bool(typed_results(results))
     blocks: list[Block] = [
-        f"Every {which}case is accounted for. {bars[-1][1]:,} of the {total:,} are eligible. "
+        f"Every {case} is accounted for. {bars[-1][1]:,} of the {total:,} are eligible. "
         "For each forecaster, those are then scored, or left out for a stated reason.",
         Plots([funnel_plot("From all cases to the eligible ones", bars)] if common else []),
         table("Each forecaster's cases", [row for row in rows if row["forecaster"] in shown], fields),

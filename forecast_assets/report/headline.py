@@ -6,32 +6,34 @@ The terminal, the report and Dagster's UI all show these words. Nothing is teste
 import re
 from collections.abc import Iterator, Sequence
 
-from forecast_assets.evaluation.doubts import CAUSES
-from forecast_assets.evaluation.lead import Lead
-from forecast_assets.evaluation.paired import rounded_up
-from forecast_assets.evaluation.results import MARKET, RankGroup, Results, is_users
-from forecast_assets.evaluation.typed.results import typed_results
-from forecast_assets.utils.phrases import counted, listed
+from forecast_assets.evaluation.results import RankGroup, Results, is_users
+from forecast_assets.evaluation.standings import MARKET
+from forecast_assets.report.verdicts import Lead, lead_in_words, what_would_settle
+from forecast_assets.utils.phrases import listed
 
 MOST_NAMES = 3
 
 
-def headline(results: Results, groups: Sequence[RankGroup] | None = None) -> list[str]:
-    """Short paragraphs, of which the first is the answer. By default on the first group of each kind and type."""
-    races = [_Race(results, group) for group in groups or results.first_groups]
-    if not groups:
-        races += [_Race(typed, group) for typed in typed_results(results) for group in typed.groups[:1]]
-    answer, *details = _paragraphs(results, races)
-    if not (sample := results.sample):
-        return [answer, *details]
-    unshown = "These verdicts do not allow for every version that has seen the test. `forecast compare` does."
-    return [sample.label + answer, *details, *sample.notes(), *[unshown] * bool(sample.others_seen)]
+def headline(results: Results, types: Sequence[Results] = (), brief: bool = False) -> list[str]:
+    """Short paragraphs, of which the first is the answer.
+
+    They cover the first group with prices and the first without, for each of `types`, by default every type of
+    question. If `brief`, they cover only the first of all those groups.
+    """
+    groups = [(own, group) for own in types or results.types for group in own.first_groups]
+    answer, *details = _paragraphs(results, [_Race(own, group) for own, group in (groups[:1] if brief else groups)])
+    paragraphs = [results.label + answer, *details, *results.notes]
+    if results.sample and results.sample.others_seen:
+        paragraphs.append(
+            "These verdicts do not allow for every version that has seen the test. `forecast compare` does."
+        )
+    return paragraphs
 
 
 def _paragraphs(results: Results, races: Sequence["_Race"]) -> list[str]:
     if not races:
-        outdated = "These results were computed by an earlier release. Run `forecast evaluate`."
-        return [outdated if results.scored else "There are no scored forecasts yet."]
+        unranked = "The stored results have no ranks. Run `forecast evaluate`."
+        return [unranked if results.scored else "There are no scored forecasts yet."]
     advice = [what_would_settle(results, race.lead) if race.lead else "" for race in races]
     shared = len(races) > 1 and len(set(advice)) == 1 and not any(any(race.users_best()) for race in races)
     paragraphs: list[str] = []
@@ -39,71 +41,6 @@ def _paragraphs(results: Results, races: Sequence["_Race"]) -> list[str]:
         details = " ".join(filter(None, (*race.details(), "" if shared else own_advice, *race.users_best())))
         paragraphs += [f"{race.answer()} {details}".strip()] if paragraphs else [race.answer(), details]
     return list(filter(None, (*paragraphs, advice[0] if shared else "")))
-
-
-def lead_in_words(results: Results, lead: Lead, after: Lead | None = None) -> str:
-    """Such as `+0.0213 (95% interval …; 175 events on 9 dates; fixed test): it is better`.
-
-    The sample and the test are not repeated if they are those of `after`.
-    """
-
-    def facts(one: Lead) -> list[str]:
-        return [one.sample, f"{one.pair['test']} test"] if one.span else [one.sample]
-
-    said = [fact for fact in facts(lead) if not (after and fact in facts(after))]
-    if lead.span:
-        said.insert(0, lead.span if after else f"{results.confidence} interval {lead.span}")
-    brackets = f" ({'; '.join(said)})" if said else ""
-    return f"{lead.size:+z.4f}{brackets}: {_how_sure(results, lead)}"
-
-
-def what_would_settle(results: Results, lead: Lead) -> str:
-    """A sentence, or nothing if the pair is settled or cannot be tested."""
-    pair, settings = lead.pair, results.settings
-    if pair["events"] < settings.min_events:
-        return f"A verdict needs {settings.min_events} events."
-    if lead.doubts:
-        return " ".join(CAUSES[cause].remedy for cause in lead.doubts)
-    if lead.established or pair["p_value"] is None or (lead.direction and results.exploratory):
-        return ""
-    if lead.few_dates:
-        return (
-            f"{lead.these_dates.capitalize()} cannot establish who is better, because the cases of one week share "
-            "their luck. To settle it, add dates in other weeks, not more events."
-        )
-    if lead.direction:
-        return "That may not carry over to other dates. To settle it, add dates in other weeks."
-    if pair["p_value"] < settings.alpha:
-        return "Taken alone and looked at once, the gap would count. To settle it, test this pair on new cases."
-    if not pair["more_events"]:
-        return f"There are enough events to detect a gap of {settings.target_effect:g}, so any gap is likely smaller."
-    weeks = f", spread over {counted(rounded_up(pair['more_dates']), 'more week')}" if pair["more_dates"] else ""
-    events = counted(rounded_up(pair["more_events"]), "more event")
-    return f"Telling a gap of {settings.target_effect:g} would take about {events}{weeks}."
-
-
-def _how_sure(results: Results, lead: Lead) -> str:
-    pair, settings = lead.pair, results.settings
-    if not lead.doubts:
-        return _how_clear(results, lead)
-    if pair["p_value"] is not None and pair["p_value"] < settings.alpha and pair["events"] >= settings.min_events:
-        return f"not established, because {lead.doubt}"
-    return f"{_how_clear(results, lead)}, and {lead.doubt}"
-
-
-def _how_clear(results: Results, lead: Lead) -> str:
-    pair = lead.pair
-    if lead.direction and results.exploratory:
-        return f"it did {lead.direction} on these development cases"
-    if lead.direction:
-        return f"it is {lead.direction}" if lead.established else f"it did {lead.direction} on {lead.these_dates}"
-    if pair["p_value"] is None:
-        return pair["verdict"].removeprefix("undecided: ").partition(", and the lead of ")[0]
-    if pair["events"] < results.settings.min_events:
-        return "too few events to call"
-    if pair["p_value"] < results.settings.alpha:
-        return f"undecided, given {'repeated looks' if pair['test'] == 'sequential' else 'the many pairs tested'}"
-    return "too close to call"
 
 
 class _Race:
@@ -121,18 +58,19 @@ class _Race:
         self.lead = next((self.leads[name] for name in rivals if name in self.leads), None)
 
     def answer(self) -> str:
-        subject = f"Its {self.results.loss} lead"
+        loss = self.results.words.loss
+        subject = f"Its {loss} lead"
         apart = sum(group.priced == self.group.priced and bool(group.members) for group in self.results.groups) > 1
         if not self.leader["rank"]:
             ranked = "only the baselines have" if self.group.rows[0]["rank"] else "nobody has"
-            standing, subject = f"{ranked} a rank so far", f"The {self.results.loss} lead of {self.name}"
+            standing, subject = f"{ranked} a rank so far", f"The {loss} lead of {self.name}"
         elif self.above:
             standing = f"{_called(self.above[0]['forecaster'])} leads, and {self.name} comes closest"
-            standing += " in its rank group" * apart
+            standing += " in its rank group" if apart else ""
         elif len(tied := [row["forecaster"] for row in self.group.rows if row["rank"] == self.leader["rank"]]) > 1:
             standing, subject = f"{listed(map(_called, tied), MOST_NAMES)} share the lead", f"The lead of {self.name}"
         else:
-            standing = f"{_called(self.name)} leads{' its rank group' * apart}"
+            standing = f"{_called(self.name)} {'leads its rank group' if apart else 'leads'}"
         opening = f"On {self.group.questions}, {standing}."
         return f"{opening} {subject} {self._over(self.lead)}." if self.lead else opening
 

@@ -4,11 +4,12 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.doubts import CAUSES
+from forecast_assets.evaluation.paired import causes_in_words
 from forecast_assets.evaluation.results import Results
 from forecast_assets.report.blocks import grouped
 from forecast_assets.report.caveats import provenance
 from forecast_assets.report.funnel import reason_name
+from forecast_assets.report.verdicts import DOUBTS_IN_BRIEF
 from forecast_assets.store.manifests import FileListing, hash_in
 from forecast_assets.store.schema import Row
 from forecast_assets.store.seals import seal
@@ -27,9 +28,9 @@ def methods(results: Results) -> str:
     rows = [row for row in results.board if row["role"] != "baseline"] or results.board
     if not any(row["n"] for row in rows):
         raise ForecastError("There are no scored yes/no forecasts to describe. Run `forecast backtest` first.")
-    steps = grouped(results.rows("funnel", "step"), "forecaster")
+    steps = grouped(results.rows("all_funnels", "step"), "forecaster")
     sentences = (
-        "SYNTHETIC: the markets and forecasters are invented." * results.home.synthetic,
+        results.home.banner,
         *_cases(results, [row for row in rows if row["n"]]),
         *_choice(results),
         *_exclusions(results, rows, steps),
@@ -120,10 +121,11 @@ def _test(results: Results) -> Iterator[str]:
         "Pairs that had been tested before on fewer cases had a sequential test (an e-value), and the rest a fixed one."
     )
     yield looks[min(tests)] if len(tests) == 1 else both
+    doubts = " or ".join(causes_in_words([cause]) for cause in DOUBTS_IN_BRIEF)
     yield (
         f"A winner needs {settings.min_events:,} events and significance at {settings.alpha:g} after Holm's correction "
         "within its family of pairs; each pair with a baseline is tested on its own. "
-        f"It must also win without the cases on which its lead {' or '.join(c.words for c in CAUSES.values())}. "
+        f"It must also win without the cases on which its lead {doubts}. "
         f"Intervals are {results.confidence}, and unadjusted."
     )
 

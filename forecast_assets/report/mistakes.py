@@ -1,21 +1,43 @@
-"""The largest errors, each with the forecaster's reasoning and the evidence that it was shown."""
+"""Single forecasts that are worth reading: the largest errors, drawn distributions, and the costliest cases."""
+
+import shlex
+from collections.abc import Iterator
 
 import orjson
 import pyarrow as pa
 
 from forecast_assets.backtesting.trails import stored_trails
 from forecast_assets.cases.loading import load_cases
-from forecast_assets.evaluation.results import MARKET, Results, is_users
-from forecast_assets.questions.case import Snapshot
-from forecast_assets.report.blocks import MacroBlock, PageSection, grouped
+from forecast_assets.evaluation.costliest import CostliestCases
+from forecast_assets.evaluation.results import Results, is_users
+from forecast_assets.evaluation.standings import MARKET
+from forecast_assets.questions.case import Case, Snapshot
+from forecast_assets.report.blocks import (
+    Block,
+    Headline,
+    MacroBlock,
+    Notes,
+    PageSection,
+    Plots,
+    Verbatim,
+    figure,
+    grouped,
+    table,
+    text,
+)
+from forecast_assets.report.case_text import cut_short, outcome_text
+from forecast_assets.report.plots.canvas import Plot
+from forecast_assets.report.plots.distributions import options_plot, range_plot
 from forecast_assets.report.trails import shown_trail
 from forecast_assets.store.schema import Row
 from forecast_assets.strategies.options import Options
+from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.safe_text import web_address
 
 MOST_ERRORS = 10
 MOST_EACH = 3
 MOST_CHARACTERS = 2000
+MOST_DRAWN = 2
 
 # A bounded heap per forecaster, in place of a sort of every score. The spare ones stand in for repeated events.
 _WORST = """
@@ -41,9 +63,23 @@ _PAGES = """
     SELECT DISTINCT snapshot_id, url, title FROM snapshot_sources
     WHERE kept AND snapshot_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY ALL
 """
+# Per forecaster, its median case and its worst.
+_EXAMPLES = """
+    WITH picked AS (
+        SELECT name, case_id, row_number() OVER (PARTITION BY name ORDER BY loss, case_id) AS place,
+            count(*) OVER (PARTITION BY name) AS n
+        FROM {attempts} WHERE status = 'ok' AND (matured OR $include_early) AND (question_type = 'choice') = $choice
+            AND question_type <> 'binary'
+        QUALIFY place IN (n, (n + 1) // 2)
+    )
+    SELECT name, case_id, loss, place = n AS worst, event_id, as_of, probabilities, cdf, outcome_option, outcome_value,
+        position
+    FROM picked JOIN {attempts} USING (name, case_id) ORDER BY list_position($names, name), place
+"""
 
 
 def mistakes(results: Results) -> PageSection:
+    """The largest errors on yes/no questions, each with its reasoning and the evidence that was shown."""
     shown = [row for row in results.featured() if row["n"] and row["role"] != "baseline"]
     names = [row["forecaster"] for row in list(filter(is_users, shown)) or shown] or [MARKET]
     chosen = _worst(results, names)
@@ -56,7 +92,7 @@ def mistakes(results: Results) -> PageSection:
     cards = [
         row
         | {"url": web_address(row["url"])}
-        | {"reasoning": _shortened(row["reasoning"]), "rules": _shortened(row["rules"])}
+        | {"reasoning": _both_ends(row["reasoning"]), "rules": _both_ends(row["rules"])}
         | {"evidence": evidence.get((row["forecaster"], row["case_id"]), [])}
         | {"trail": shown_trail(trails.get(row["trail_id"], []))}
         for row in rows
@@ -98,16 +134,90 @@ def _evidence(results: Results, rows: list[Row]) -> dict[tuple[str, str], list[R
     pages = grouped((page for page in found if web_address(page["url"])), "snapshot_id")
     return {
         key: [
-            {"captured_at": s.captured_at, "text": _shortened(s.text), "pages": pages.get(s.snapshot_id, [])}
+            {"captured_at": s.captured_at, "text": _both_ends(s.text), "pages": pages.get(s.snapshot_id, [])}
             for s in snapshots
         ]
         for key, snapshots in shown.items()
     }
 
 
-def _shortened(text: str | None) -> str:
+def _both_ends(whole: str | None) -> str:
     """The start and the end, where the conclusion is."""
-    text, half = (text or "").strip(), MOST_CHARACTERS // 2
-    if len(text) <= MOST_CHARACTERS + 100:
-        return text
-    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters left out]\n{text[-half:]}"
+    whole, half = (whole or "").strip(), MOST_CHARACTERS // 2
+    if len(whole) <= MOST_CHARACTERS + 100:
+        return whole
+    return f"{whole[:half]}\n[{len(whole) - 2 * half:,} characters left out]\n{whole[-half:]}"
+
+
+def drawn_forecasts(results: Results) -> PageSection:
+    """Typical and worst forecasts on choice or numeric questions, of the user's own forecasters first."""
+    shown = [
+        row for row in results.featured() if row["n"] and (row["role"] != "baseline" or row["forecaster"] == MARKET)
+    ]
+    shown.sort(key=lambda row: (not is_users(row), row["role"] == "baseline"))
+    names = [row["forecaster"] for row in shown[:MOST_DRAWN]]
+    return PageSection("examples", "Forecasts against their outcomes", list(_examples(results, names)) if names else [])
+
+
+def _examples(results: Results, names: list[str]) -> Iterator[Block]:
+    choice = results.question_type == "choice"
+    attempts, inputs = results.records("all_attempts", names)
+    about = {"include_early": results.include_early, "names": names, "choice": choice}
+    rows = results.home.store.rows(_EXAMPLES.format(attempts=attempts), about, **inputs)
+    cases = {case.case_id: case for case in load_cases(results.home, pa.Table.from_pylist(rows))}
+    key = (
+        "Bars are the forecast, and ticks the crowd."
+        if choice
+        else "Bars are the forecast's chance of each fortieth of the range, and the line is the crowd's. A dark bar at "
+        "either end is the chance of passing that bound."
+    )
+    yield (
+        f"A typical forecast, the one with the median score, and the worst. {key} "
+        "`forecast show CASE_ID` gives the prompts and replies."
+    )
+    yield Plots([_drawn(results, row, cases[row["case_id"]]) for row in rows])
+
+
+def _drawn(results: Results, row: Row, case: Case) -> Plot:
+    title = f"{row['name']}: {'worst' if row['worst'] else 'typical'}"
+    outcome, loss = outcome_text(case.market, row), f"{results.words.loss} {row['loss']:.3f}"
+    caption = f"{cut_short(case.question, 200)} Outcome: {outcome}. {loss}. {case.case_id}"
+    if results.question_type == "choice":
+        return options_plot(title, case.market, row["probabilities"], row["outcome_option"], caption)
+    return range_plot(title, case.market, row["cdf"], row["position"], caption)
+
+
+def costliest_in_words(results: Results, worst: CostliestCases) -> list[Block]:
+    """What `forecast errors` shows. `results` says which cases were chosen."""
+
+    def command(case_id: str) -> str:
+        return shlex.join(["forecast", "show", case_id, "--forecaster", worst.name])
+
+    rows = worst.rows.to_pylist()
+    fields = (
+        text("Case", "case_id"),
+        ("Outcome", lambda row: {1: "YES", 0: "NO"}.get(row["outcome"], f"({row['question_type']})")),
+        figure("Said", "probability", ".3f"),
+        figure("Rival said", "other_probability", ".3f") if worst.against else figure("Price", "price", ".3f"),
+        figure("Loss", "loss", ".3f"),
+        ("Question", lambda row: cut_short(row["question"], 70)),
+    )
+    opening = results.with_banner(results.label + _share_of_losses(worst))
+    blocks: list[Block] = [Headline(opening), table("The costliest cases", rows, fields)]
+    if rows:
+        blocks.append(Verbatim(f"For the prompt and reply: {command(rows[0]['case_id'])}"))
+    if failures := worst.failures:
+        blocks.append(Verbatim(f"It also failed on {counted(len(failures), 'case')}: {command(failures[0])}"))
+    # Development cases are the ones to read, so they need no warning here.
+    return [*blocks, Notes([] if results.exploratory else results.notes)]
+
+
+def _share_of_losses(worst: CostliestCases) -> str:
+    rival, cases = f" against {worst.against}" if worst.against else "", counted(worst.compared, "scored case")
+    if not worst.rows.num_rows:
+        return f"{worst.name} lost nothing{rival} on any of its {cases}."
+    share = sum(worst.rows["loss"].to_pylist()) / worst.all_losses
+    what = f"what it lost on the cases where {worst.against} did better" if worst.against else "its summed loss"
+    return (
+        f"The costliest {worst.rows.num_rows:,} of {cases} for {worst.name}{rival}. They make up {share:.0%} of {what}."
+    )

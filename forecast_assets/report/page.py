@@ -1,7 +1,8 @@
-"""Assembles the report and writes it."""
+"""Assembles the report from its sections, and renders it as HTML."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -11,31 +12,32 @@ from markupsafe import Markup, escape
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.result_filter import ResultFilter
-from forecast_assets.evaluation.results import Results
-from forecast_assets.evaluation.typed.results import typed_results
+from forecast_assets.evaluation.results import Results, featured
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
-from forecast_assets.imports.credits import CREDITS
-from forecast_assets.report import breakdowns, standings, verdicts
-from forecast_assets.report.blocks import PageSection, Plots
-from forecast_assets.report.caveats import provenance
+from forecast_assets.report.blocks import Block, Heading, Headline, Notes, PageSection, Plots
+from forecast_assets.report.breakdowns import calibration, slices, trend
+from forecast_assets.report.caveats import caveats, data_credits, standalone_caption, tests_used
 from forecast_assets.report.funnel import funnel
 from forecast_assets.report.headline import headline
+from forecast_assets.report.leaderboard import cost, leaderboard, leaderboard_plot
 from forecast_assets.report.live import live_against_backtest
-from forecast_assets.report.mistakes import mistakes
+from forecast_assets.report.mistakes import drawn_forecasts, mistakes
+from forecast_assets.report.pairs import head_to_head
 from forecast_assets.report.papers.sections import experiments
 from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, png, svg
 from forecast_assets.report.trails import searches
-from forecast_assets.report.typed_questions import typed_section
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.redaction import redacted
 
+# Of a table, on the page or in a file.
+MOST_ROWS = 1000
 # The sections whose first plot can stand alone, without a key or a table.
 _KEY_SECTIONS = ("leaderboard", "reliability", "trend")
 _SOURCES = """
     SELECT source, origin, count(*) AS cases, count(DISTINCT event_id) AS events, count(price) AS priced,
         avg(price_age_days) AS price_age_days, min(as_of)::DATE AS first, max(as_of)::DATE AS last
-    FROM built_cases {within} GROUP BY ALL ORDER BY cases DESC, source, origin
+    FROM {cases} GROUP BY ALL ORDER BY cases DESC, source, origin
 """
 
 
@@ -53,15 +55,11 @@ class Report:
 
     def __init__(self, home: Home, results: Results | None = None) -> None:
         self.home, self.results = home, results or Results(home)
-        self.sample = self.results.sample
-        chosen = {"chosen": self.sample.cases} if self.sample and self.sample.cases is not None else {}
-        within = "SEMI JOIN chosen USING (case_id)" * bool(chosen)
-        self.sources = home.store.rows(_SOURCES.format(within=within), None, **chosen)
+        cases, inputs = self.results.sampled("built_cases")
+        self.sample, self.sources = self.results.sample, home.store.rows(_SOURCES.format(cases=cases), **inputs)
         paragraphs = headline(self.results)
         self.headline = paragraphs[0]
-        self.sections = [verdicts.verdicts(self.results, paragraphs), *_details(self.results, self.sources)]
-        origins = home.store.query("SELECT DISTINCT origin FROM market_wordings")["origin"].to_pylist()
-        self.credits = [credit for origin, credit in CREDITS.items() if origin in origins]
+        self.sections = [_verdicts(self.results, paragraphs), *_details(self.results, self.sources)]
 
     def write(self, out: Path | None = None) -> Path:
         path = destination(self.home, out, self.sample.asked if self.sample else None)
@@ -85,7 +83,13 @@ class Report:
         environment.filters["prose"] = _prose
         environment.filters["breakable"] = _breakable
         page = environment.get_template("report.html.jinja").render(
-            report=self, made=self.home.now(), version=version("forecast-assets"), NARROW=NARROW, WIDE=WIDE
+            report=self,
+            credits=data_credits(self.home),
+            made=self.home.now(),
+            version=version("forecast-assets"),
+            NARROW=NARROW,
+            WIDE=WIDE,
+            MOST_ROWS=MOST_ROWS,
         )
         # Records are append-only, and one from an older release may hold a key.
         return redacted(page)
@@ -99,38 +103,46 @@ class Report:
                 found[section.anchor] = plots[0]
         return found
 
-    def picture(self, plot: Plot, scale: float = 2) -> bytes:
-        """A PNG that carries the qualifications which the page would have given it."""
-        return png(plot, self.qualified(plot.caption, plot.alt), scale)
-
-    def qualified(self, caption: str, shown: str) -> str:
-        """The caption, with what holds for these cases and for the forecasters that are named in `shown`."""
-        notes = (
-            "SYNTHETIC: invented markets and forecasters." * self.home.synthetic,
-            caption,
-            f"On {self.results.cases}.",
-            *((self.sample.label, *self.sample.notes()) if self.sample else ()),
-            *provenance([row for row in self.results.board if row["forecaster"] in shown]),
-            *(f"Data: {credit}" for credit in self.credits),
-        )
-        return " ".join(filter(None, notes))
-
     def _leaderboard_picture(self) -> bytes:
-        if plot := self.key_plots().get("leaderboard"):
-            return self.picture(plot)
+        if plot := leaderboard_plot(self.results):
+            return picture(self.results, plot)
         raise ForecastError("There are no scored forecasts to draw. Run `forecast backtest` first.")
+
+
+def picture(results: Results, plot: Plot, scale: float = 2) -> bytes:
+    """A PNG that carries the qualifications which the page would have given it."""
+    return png(plot, standalone_caption(results, plot.caption, plot.alt), scale)
+
+
+def _verdicts(results: Results, paragraphs: Sequence[str]) -> PageSection:
+    blocks: list[Block] = [Headline(paragraphs[0]), *paragraphs[1:]]
+    if any(own.scored for own in results.types):
+        terms = [
+            "The Brier score is the squared error of a probability: 0 is perfect, and always saying 50% gets 0.25. A "
+            f"lead is the other's Brier minus this forecaster's, so positive is better. Scores are on {results.cases}. "
+            "Cases weigh equally.",
+            *tests_used({own: own.groups for own in results.types}),
+        ]
+        groups = [group for own in results.types for group in own.main_groups]
+        shown = [row["forecaster"] for group in groups for row in featured(group.rows)]
+        blocks.append(Notes([*terms, *caveats(results, shown)]))
+    elif results.board:
+        blocks.append(
+            "Forecasts are scored once their markets have settled and closed. The funnel says where they are."
+        )
+    else:
+        blocks.append("Run `forecast quickstart` for a tour, or `forecast backtest` once there are settled cases.")
+    return PageSection("verdicts", "Verdicts", blocks)
 
 
 def _details(results: Results, sources: list[Row]) -> Iterator[PageSection]:
     if results.scored:
-        yield standings.leaderboard(results)
-        yield verdicts.head_to_head(results)
-    yield from map(typed_section, typed_results(results))
+        yield from (leaderboard(results), head_to_head(results))
+    yield from (_one_type(own) for own in results.types if own is not results)
     if results.live:
         yield live_against_backtest(results)
     if results.scored:
-        yield from (part(results) for part in (breakdowns.calibration, breakdowns.slices, breakdowns.trend))
-        yield standings.cost(results)
+        yield from (part(results) for part in (calibration, slices, trend, cost))
         yield from searches(results)
     # The papers' analyses are stored ones, of all cases.
     yield from () if results.sample else experiments(results)
@@ -138,6 +150,20 @@ def _details(results: Results, sources: list[Row]) -> Iterator[PageSection]:
         yield funnel(results, sources)
     if results.scored:
         yield mistakes(results)
+
+
+def _one_type(results: Results) -> PageSection:
+    """The sections on choice or on numeric questions as one, which keeps the page's menu short."""
+    parts = (head_to_head, calibration, slices, trend, drawn_forecasts) if results.scored else ()
+    blocks = list(leaderboard(results).blocks)
+    for section in (*(part(results) for part in parts), funnel(results, [])):
+        if section.blocks:
+            blocks += [Heading(section.title), *map(_nested, section.blocks)]
+    return PageSection(results.question_type, results.words.name, blocks)
+
+
+def _nested(block: Block) -> Block:
+    return replace(block, nested=True) if isinstance(block, Heading) else block
 
 
 def _breakable(text: str) -> Markup:

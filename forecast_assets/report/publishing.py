@@ -15,8 +15,9 @@ from forecast_assets.exports.target import drafting
 from forecast_assets.exports.typeset import EXTENSIONS, typeset_paragraph, typeset_table
 from forecast_assets.home import Home
 from forecast_assets.report.blocks import Heading, Plots, TableBlock
+from forecast_assets.report.caveats import standalone_caption
 from forecast_assets.report.methods import methods
-from forecast_assets.report.page import Report
+from forecast_assets.report.page import MOST_ROWS, Report
 from forecast_assets.report.plots.canvas import Plot, figure_file
 from forecast_assets.utils.phrases import listed
 from forecast_assets.utils.redaction import redacted
@@ -47,7 +48,7 @@ def write_parts(results: Results, what: str, out: Path | None, form: str | None)
         out = out or home.path / f"methods.{EXTENSIONS[form]}"
         return [_write(home, out, typeset_paragraph(form, redacted(methods(results))).encode())]
     out = out or home.path / what
-    if not results.board:
+    if not any(own.board for own in results.types):
         raise ForecastError(f"There are no results to make {what} of. Run `forecast backtest` first.")
     report, written, captions = Report(home, results), [], []
     for name, part in _named(report, Plot if what == "figures" else TableBlock):
@@ -56,12 +57,13 @@ def write_parts(results: Results, what: str, out: Path | None, form: str | None)
                 _write(home, out / f"{name}.{form}", figure_file(part, form)),
                 _write_data(home, out, name, part),
             ]
-            caption = report.qualified(part.caption, part.alt)
+            caption = standalone_caption(results, part.caption, part.alt)
         else:
-            text = typeset_table(form, part.headers, redacted(part.rows), part.numeric)
+            rows, omitted = part.rows[:MOST_ROWS], len(part.rows) - MOST_ROWS
+            text = typeset_table(form, part.headers, redacted(rows), part.numeric)
             written.append(_write(home, out / f"{name}.{EXTENSIONS[form]}", text.encode()))
-            omitted = f"{part.omitted:,} more rows are left out." if part.omitted else ""
-            caption = report.qualified(omitted, " ".join(row[0] for row in part.rows))
+            caption = f"{part.caption} {omitted:,} more rows are left out." if omitted > 0 else part.caption
+            caption = standalone_caption(results, caption, " ".join(row[part.naming_column] for row in rows))
         captions.append(f"## {name}\n\n{typeset_paragraph('markdown', redacted(f'{part.title}. {caption}'))}")
     return [*written, _write(home, out / f"captions-of-{what}.md", "\n".join(captions).encode())]
 

@@ -1,97 +1,139 @@
-"""The page's opening, and the leaders head to head."""
+"""A tested pair from one forecaster's side, and its verdict in a sentence, a table's cell and a plot.
 
-from collections.abc import Iterator, Sequence
-from string import ascii_uppercase
+A verdict has one wording, that of the column `verdict`. Sentences quote it, and cells and plots abbreviate it.
+"""
 
-from forecast_assets.evaluation.lead import Lead
-from forecast_assets.evaluation.results import RankGroup, Results, featured
-from forecast_assets.evaluation.typed.results import typed_results
-from forecast_assets.report.blocks import (
-    Block,
-    Field,
-    Heading,
-    MacroBlock,
-    Notes,
-    PageSection,
-    chance,
-    count,
-    figure,
-    number,
-    signed,
-    span,
-    table,
-    text,
-)
-from forecast_assets.report.caveats import caveats, tests_used
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from forecast_assets.evaluation.paired import MIN_DATES, OLD_PRICE, UNJUDGED_CONTEXT
+from forecast_assets.report.plots.intervals import Tone, verdict_tone
 from forecast_assets.store.schema import Row
+from forecast_assets.utils.phrases import counted
 
-MOST_IN_MATRIX = 12
+if TYPE_CHECKING:
+    from forecast_assets.evaluation.results import Results
+
+DOUBTS_IN_BRIEF = {OLD_PRICE: "ahead of old prices", UNJUDGED_CONTEXT: "ahead, maybe a leak"}
+_REMEDIES = {
+    OLD_PRICE: "To settle it, add cases with fresh prices. For ForecastBench, its forecast sets have them.",
+    UNJUDGED_CONTEXT: "`forecast audit --judge MODEL` reads that context.",
+}
 
 
-def verdicts(results: Results, headline: Sequence[str]) -> PageSection:
-    blocks: list[Block] = [MacroBlock("headline", headline[0]), *headline[1:]]
-    if results.scored:
-        terms = (
-            "The Brier score is the squared error of a probability: 0 is perfect, and always saying 50% gets 0.25. A "
-            f"lead is the other's Brier minus this forecaster's, so positive is better. Scores are on {results.cases}. "
-            "Cases weigh equally."
+@dataclass(frozen=True)
+class Lead:
+    """Positive is better for `name`. `pair` is a row of `comparisons`, where a negative `difference` favours `a`."""
+
+    name: str
+    pair: Row
+
+    @property
+    def other(self) -> str:
+        return self.pair["b" if self.name == self.pair["a"] else "a"]
+
+    @property
+    def size(self) -> float:
+        """The other's mean loss minus this forecaster's."""
+        return self._oriented(self.pair["difference"])
+
+    @property
+    def interval(self) -> tuple[float, float] | tuple[None, None]:
+        """That of the test which gave the verdict."""
+        prefix = "anytime_" if self.pair["test"] == "sequential" else ""
+        if self.pair[f"{prefix}low"] is None:
+            return None, None
+        low, high = sorted(self._oriented(self.pair[prefix + end]) for end in ("low", "high"))
+        return low, high
+
+    @property
+    def span(self) -> str | None:
+        low, high = self.interval
+        return None if low is None else f"{low:+z.4f} to {high:+z.4f}"
+
+    @property
+    def direction(self) -> str | None:
+        """`better` or `worse`, whether that is established or holds only on these dates."""
+        return {self.name: "better", self.other: "worse"}.get(self.pair["did_better"])
+
+    @property
+    def doubts(self) -> list[str]:
+        """What other than skill could explain the lead of whichever side is ahead."""
+        return (self.pair["doubt"] or "").split()
+
+    @property
+    def established(self) -> bool:
+        return bool(self.pair["established"])
+
+    @property
+    def few_dates(self) -> bool:
+        return (self.pair["dates"] or 0) < MIN_DATES
+
+    @property
+    def dates(self) -> str:
+        return counted(self.pair["distinct_dates"], "date")
+
+    @property
+    def these_dates(self) -> str:
+        return "this one date" if self.pair["distinct_dates"] == 1 else f"these {self.dates}"
+
+    @property
+    def sample(self) -> str:
+        return f"{counted(self.pair['events'], 'event')} on {self.dates}"
+
+    @property
+    def short_verdict(self) -> str:
+        if self.doubts and self.size > 0:
+            return DOUBTS_IN_BRIEF[self.doubts[0]]
+        if not self.direction:
+            return "undecided"
+        if self.established:
+            return self.direction
+        # Not "worse", since it may still be best.
+        return f"{'better' if self.direction == 'better' else 'behind'} on {self.dates}"
+
+    @property
+    def tone(self) -> Tone:
+        return verdict_tone(self.direction == "better", self.established) if self.direction else "plain"
+
+    def _oriented(self, difference: float) -> float:
+        return -difference if self.name == self.pair["a"] else difference
+
+
+def lead_in_words(results: "Results", lead: Lead, after: Lead | None = None) -> str:
+    """Such as `+0.0213 (95% interval …; 175 events on 9 dates; fixed test): A is better`.
+
+    The sample and the test are not repeated if they are those of `after`.
+    """
+
+    def facts(one: Lead) -> list[str]:
+        return [one.sample, f"{one.pair['test']} test"] if one.span else [one.sample]
+
+    said = [fact for fact in facts(lead) if not (after and fact in facts(after))]
+    if lead.span:
+        said.insert(0, lead.span if after else f"{results.confidence} interval {lead.span}")
+    brackets = f" ({'; '.join(said)})" if said else ""
+    verdict = lead.pair["verdict"]
+    joint = ", which is" if verdict.startswith("undecided:") else ":"
+    return f"{lead.size:+z.4f}{brackets}{joint} {verdict}"
+
+
+def what_would_settle(results: "Results", lead: Lead) -> str:
+    """A sentence. Empty if the pair is settled, cannot be tested, or has a verdict that says what is missing."""
+    pair, settings = lead.pair, results.settings
+    if pair["events"] < settings.min_events:
+        return f"A verdict needs {settings.min_events} events." if lead.doubts or pair["p_value"] is None else ""
+    if lead.doubts:
+        return " ".join(_REMEDIES[cause] for cause in lead.doubts)
+    if lead.established or pair["p_value"] is None or (lead.direction and results.exploratory):
+        return ""
+    if lead.few_dates:
+        return (
+            f"{lead.these_dates.capitalize()} cannot establish who is better, because the cases of one week share "
+            "their luck. To settle it, add dates in other weeks, not more events."
         )
-        shown = [row["forecaster"] for group in results.main_groups for row in featured(group.rows)]
-        blocks.append(Notes([terms, *tests_used(results, results.groups), *caveats(results, shown)]))
-    elif typed_results(results):
-        blocks.append("No binary question is scored. Each other type has its own section.")
-    elif results.board:
-        blocks.append(
-            "Forecasts are scored once their markets have settled and closed. The funnel says where they are."
-        )
-    else:
-        blocks.append("Run `forecast quickstart` for a tour, or `forecast backtest` once there are settled cases.")
-    return PageSection("verdicts", "Verdicts", blocks)
-
-
-def head_to_head(results: Results) -> PageSection:
-    blocks = [block for group in results.main_groups for block in _matrix(results, group)]
-    reading = (
-        "A cell is the row's lead over the column, on the cases that both answered. ▲ it is better and ▼ it is worse. "
-        "△ and ▽ hold on those dates only. Unmarked cells are undecided, and empty ones were not tested. "
-        "`forecast compare A B` tests any pair."
-    )
-    return PageSection("pairs", "Head to head", [reading, *blocks] if blocks else ["No two forecasters share a case."])
-
-
-def _matrix(results: Results, group: RankGroup) -> Iterator[Block]:
-    names = [row["forecaster"] for row in featured(group.rows, MOST_IN_MATRIX)]
-    leads = {name: results.leads(group, name) for name in names}
-    tests = [leads[a][b] for place, a in enumerate(names) for b in names[place + 1 :] if b in leads[a]]
-    if not tests:
-        return
-    rows = [
-        {"letter": letter, "name": name, "cells": [_cell(leads[name].get(other), name == other) for other in names]}
-        for letter, name in zip(ascii_uppercase, names, strict=False)
-    ]
-    yield Heading(results.title(group))
-    yield MacroBlock("matrix", rows)
-    yield table("These tests", [_as_row(lead) for lead in tests], _test_fields(results), folded=True)
-
-
-def _as_row(lead: Lead) -> Row:
-    return lead.pair | {"name": lead.name, "other": lead.other, "lead": lead.size, "interval": lead.interval}
-
-
-def _test_fields(results: Results) -> tuple[Field, ...]:
-    return (
-        *(text("Forecaster", "name"), text("Against", "other"), signed("Lead", "lead")),
-        (f"{results.confidence} interval", lambda row: span(*row["interval"])),
-        *(count("Cases", "n"), count("Events", "events"), count("Dates", "distinct_dates"), text("Test", "test")),
-        *(count("Pairs corrected for", "family_size"), chance("Corrected p", "p_holm")),
-        *(figure("Detectable", "detectable"), text("Verdict", "verdict")),
-    )
-
-
-def _cell(lead: Lead | None, same: bool) -> Row:
-    if not lead:
-        return {"tone": "same" if same else "", "text": "", "title": ""}
-    marks = {"better": "△▲", "worse": "▽▼"}
-    mark = marks[lead.direction][lead.established] if lead.direction else ""
-    title = f"{lead.name} against {lead.other}, on {lead.sample}: {lead.pair['verdict']}"
-    return {"tone": lead.direction or "", "text": mark + number(lead.size, "+z.3f"), "title": title}
+    if lead.direction:
+        return "To settle it, add dates in other weeks."
+    if pair["p_value"] < settings.alpha:
+        return "Taken alone and looked at once, the gap would count. To settle it, test this pair on new cases."
+    return ""

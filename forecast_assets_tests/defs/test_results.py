@@ -42,9 +42,11 @@ def test_the_leaderboard_leads_with_the_reports_verdict_and_plot(watched, instan
     (metadata,) = (each.metadata for each in made if each.asset_key == dg.AssetKey("leaderboard"))
     assert list(metadata)[:2] == ["verdict", "preview"]
     assert metadata["verdict"].value == headline(Results(watched))[0]
-    verdict, plot, *_, table = metadata["preview"].value.split("\n\n")
+    verdict, plot, *_, table, _legend = metadata["preview"].value.split("\n\n")
     assert "m/sharp leads" in verdict and "(data:image/png;base64," in plot
-    assert table.startswith("| Rank | Forecaster | Could be best | Against the market | Brier | Events |")
+    assert table.startswith(
+        "| Rank |  | Forecaster | Cases | Events | Brier | Skill | 95% interval | Against the market |"
+    )
 
 
 def test_a_win_is_announced_once_and_only_by_the_test_that_survives_daily_looks(watched, monitor):

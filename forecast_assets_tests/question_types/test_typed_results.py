@@ -155,6 +155,18 @@ def test_the_report_draws_forecasts_against_their_outcomes(home):
     assert "<b>Green" not in page
 
 
+@pytest.mark.parametrize(("kind", "loss"), [("choice", "Brier"), ("numeric", "CRPS")])
+def test_the_report_slices_each_type_by_its_own_loss(home, kind, loss):
+    (section,) = (section for section in Report(home).sections if section.anchor == kind)
+    (months,) = (block for block in section.blocks if getattr(block, "title", "") == "Figures by month")
+    shown = [dict(zip(months.headers, row, strict=True)) for row in months.rows if row[0] == "honest"]
+    sql = f"SELECT strftime(as_of, '%Y-%m'), avg({loss}) FROM {kind}_scores WHERE forecaster = 'honest' GROUP BY 1"
+    means = dict(zip(*home.store.query(sql).to_pydict().values(), strict=True))
+    assert {row["Slice"]: float(row[loss]) for row in shown} == pytest.approx(means, abs=5e-5)
+    plots = " ".join(plot.alt for block in section.blocks for plot in getattr(block, "plots", ()))
+    assert f"Mean {loss}" in plots and "Lead over a coin" not in plots
+
+
 def test_errors_and_show_cover_these_types(home, forecast, monkeypatch):
     monkeypatch.setenv("FORECAST_HOME", str(home.path))
     losses = "SELECT case_id, brier FROM choice_scores WHERE forecaster = 'narrow' ORDER BY brier DESC LIMIT 1"

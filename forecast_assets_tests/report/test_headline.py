@@ -5,10 +5,10 @@ import pytest
 
 from forecast_assets.cli.leaderboard import print_leaderboard, print_pair
 from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.results import Results, featured
-from forecast_assets.report.headline import headline, lead_in_words
+from forecast_assets.report.headline import headline
 from forecast_assets.report.page import Report
+from forecast_assets.report.verdicts import Lead, lead_in_words
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets_tests.archives import add_questions, day, question
 
@@ -59,11 +59,11 @@ class Contest:
 def test_a_clear_winner_is_named_with_its_lead_and_test(home):
     results = Contest(home, weeks=20).results(sharp=0.06, dull=0.4)
     answer, details = headline(results)
-    lead = results.by_name["dull"]["brier"] - results.by_name["sharp"]["brier"]
+    lead = results.by_name["dull"]["loss"] - results.by_name["sharp"]["loss"]
     assert answer.startswith(
         f"On market questions, sharp leads. Its Brier lead over dull is +{lead:.4f} (95% interval +"
     )
-    assert answer.endswith("200 events on 20 dates; fixed test): it is better.")
+    assert answer.endswith("200 events on 20 dates; fixed test): sharp is better.")
     assert "Only sharp could be best." in details
     assert f"over the market, in a test of its own, is +{results.by_name['sharp']['skill']:.4f}" in details
     assert "picked the best of 2, the market is still beaten" in details
@@ -74,16 +74,17 @@ def test_the_best_of_a_field_behind_the_market_is_not_called_the_leader(home):
     assert (
         "the market leads, and poor comes closest. Its Brier lead over the market, in a test of its own, is -" in answer
     )
-    assert answer.endswith("it is worse.")
+    assert answer.endswith("): market is better.")
 
 
 def test_a_close_race_says_what_would_settle_it(home):
     contest = Contest(home, weeks=20, events=60, priced=False)
     for name in ("one", "other"):
         contest.add(name, abs(contest.outcome - contest.rng.uniform(0, 0.6, 60)).tolist())
-    answer, details = headline(contest.results())
-    assert answer.startswith("On unpriced questions") and answer.endswith("too close to call.")
-    assert "Telling a gap of 0.01 would take about" in details
+    answer = headline(contest.results())[0]
+    assert answer.startswith("On unpriced questions") and "which is undecided: about " in answer
+    assert "more events would detect 0.01" in answer
+    assert answer.endswith(f" {contest.tables['comparisons'][-1]['verdict']}.")
 
 
 def test_two_dates_say_who_did_better_and_establish_nothing(home, capsys):
@@ -93,7 +94,7 @@ def test_two_dates_say_who_did_better_and_establish_nothing(home, capsys):
         contest.add(f"{model} alone", error + 0.3, **IMPORTED)
     text = " ".join(headline(contest.results()))
     assert 'Those with "search" in their names did better on these 2 dates: they hold the first 3 places' in text
-    assert "it is better" not in text
+    assert " is better." not in text
     assert text.count("These 2 dates cannot establish") == 1 and "more events." in text
     print_pair(home, "small alone", "small search")
     printed = capsys.readouterr().out
@@ -103,9 +104,8 @@ def test_two_dates_say_who_did_better_and_establish_nothing(home, capsys):
 def test_a_forecaster_with_few_events_has_no_rank_and_no_verdict(home):
     contest = Contest(home, weeks=5)
     contest.add("new", contest.off_by(0.06)[:10] + [None] * 190)
-    answer, details = headline(contest.results())
-    assert "a rank so far" in answer and answer.endswith("too few events to call.")
-    assert details == "A verdict needs 30 events."
+    (answer,) = headline(contest.results())
+    assert "a rank so far" in answer and "undecided: only 10 events, and a verdict needs 30" in answer
 
 
 def test_the_users_group_comes_first_and_strangers_are_not_compared(home, capsys):
@@ -174,4 +174,5 @@ def test_a_doubt_about_an_untestable_lead_is_said_once(home):
     pair = results.leads(results.groups[0], "mine")["market"].pair
     verdict = f"{pair['verdict']}, and the lead of mine is over prices more than 2 days old"
     said = lead_in_words(results, Lead("mine", pair | {"doubt": "old_price", "verdict": verdict}))
-    assert said.endswith(": only one event, and it is over prices more than 2 days old")
+    assert said.endswith("undecided: only one event, and the lead of mine is over prices more than 2 days old")
+    assert said.count("over prices") == 1

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from forecast_assets.papers.tables.analyses import BY_PAPER
 from forecast_assets.report.blocks import Heading, MacroBlock, Notes, Plots, TableBlock
-from forecast_assets.report.mistakes import web_address
 from forecast_assets.report.papers.layouts import PAPERS
+from forecast_assets.report.papers.sections import as_gains, with_gain
+from forecast_assets.utils.safe_text import web_address
 
 
 def blocks(crowded, anchor, kind):
@@ -16,7 +17,7 @@ def blocks(crowded, anchor, kind):
 
 
 def rows_of(table):
-    return {row[0]: dict(zip(table.headers, row, strict=True)) for row in table.rows}
+    return {row[table.naming_column]: dict(zip(table.headers, row, strict=True)) for row in table.rows}
 
 
 def value(cell):
@@ -113,6 +114,21 @@ def test_time_blind_results_and_missing_ones_say_so(crowded):
     assert {heading.label for heading in blocks(crowded, "snapshots", Heading)} == {""}
     notes = [item for block in blocks(crowded, "conversation", Notes) for item in block.items]
     assert any(note.startswith("No result for small/conversation[agents=5]: ") for note in notes)
+
+
+def test_a_fall_in_brier_is_a_positive_gain():
+    rows = as_gains("context_ensemble", [{"difference": -0.02, "low": -0.03, "high": 0.01}])
+    assert [rows[0][name] for name in ("gain", "low", "high")] == [0.02, -0.01, 0.03]
+    assert with_gain("context_ensemble", ["n", "difference", "low"], rows) == ["n", "gain", "low"]
+
+
+def test_what_is_no_change_in_brier_keeps_its_sign():
+    terms = [{"term": term, "estimate": 0.2, "low": 0.1, "high": 0.3} for term in ("intercept", "no_context")]
+    rows = as_gains("snapshot_model", terms)
+    assert [(row["gain"], row["estimate"], row["low"]) for row in rows] == [(None, 0.2, 0.1), (-0.2, None, -0.3)]
+    assert with_gain("snapshot_model", ["estimate"], rows) == ["gain", "estimate"]
+    assert as_gains("prompt_versions", [{"measure": "probability", "estimate": 0.1}])[0]["estimate"] == 0.1
+    assert with_gain("prompt_length", ["estimate"], as_gains("prompt_length", terms)) == ["estimate"]
 
 
 @given(

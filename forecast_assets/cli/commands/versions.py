@@ -1,11 +1,12 @@
-"""`forecast versions`, `forecast diff` and `forecast hide`."""
+"""`forecast versions`, `forecast diff`, `forecast hide` and `forecast split`."""
 
 from typing import Annotated
 
 import typer
 
+import forecast_assets as api
 from forecast_assets.cli.app import app, open_home
-from forecast_assets.cli.output import paragraph, print_table, say
+from forecast_assets.cli.output import print_blocks, say
 
 
 @app.command()
@@ -13,15 +14,7 @@ def versions(
     forecaster: Annotated[str | None, typer.Argument(help="Default: every forecaster that was run here.")] = None,
 ) -> None:
     """List a forecaster's versions, with labels and scores."""
-    from forecast_assets.forecasters.version_history import HEADERS, MEANING, list_versions, version_cells
-
-    if not (rows := list_versions(open_home(), forecaster)):
-        say("No forecaster has been run here yet. Run `forecast backtest`.")
-        return
-    first = 1 if forecaster else 0
-    print_table(HEADERS[first:], (version_cells(row)[first:] for row in rows))
-    say()
-    paragraph(MEANING)
+    print_blocks(api.versions(forecaster, home=open_home()).blocks)
 
 
 @app.command()
@@ -30,9 +23,7 @@ def diff(
     new: Annotated[str | None, typer.Argument(help="Default: the current version.")] = None,
 ) -> None:
     """Show what changed between two versions."""
-    from forecast_assets.forecasters.version_history import diff_versions
-
-    say(diff_versions(open_home(), old, new))
+    say(api.diff(old, new, home=open_home()))
 
 
 @app.command()
@@ -41,11 +32,15 @@ def hide(
     undo: Annotated[bool, typer.Option("--undo", help="Show it again.")] = False,
 ) -> None:
     """Leave an abandoned trial out of the results. Nothing is deleted."""
-    from forecast_assets.cli.runs import Runs
-    from forecast_assets.forecasters.roster import hide_forecasters
+    say("\n".join(api.hide(forecasters, undo=undo, home=open_home())))
 
-    home = open_home()
-    for sentence in hide_forecasters(home, forecasters, undo):
-        say(sentence)
-    with Runs(home) as runs:
-        runs.job("evaluate")
+
+@app.command()
+def split(
+    cut: Annotated[str | None, typer.Option(metavar="TIME", help="Put the cut at this date or ISO time (UTC).")] = None,
+    renew: Annotated[bool, typer.Option("--renew", help="Move the cut past every event that has been seen.")] = False,
+) -> None:
+    """Show or move the split into dev and test events."""
+    from forecast_assets.cases.split import status_in_words
+
+    print_blocks(status_in_words(api.split(cut, renew=renew, home=open_home())))

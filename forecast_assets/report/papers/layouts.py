@@ -10,7 +10,10 @@ from forecast_assets.store.schema import Row
 
 @dataclass(frozen=True)
 class Analysis:
-    """`columns` are the table's. `query` gives its rows and `plotted` the plots' rows, if the view itself does not."""
+    """`query` gives the table's rows and `plotted` the plots' rows, if the view itself does not.
+
+    `columns` are the table's on the page. `printed` are those in the terminal, if it is shown there, under `units`.
+    """
 
     view: str
     title: str
@@ -19,6 +22,8 @@ class Analysis:
     plots: Callable[[Sequence[Row]], Iterable[Plot]] | None = None
     plotted: str | None = None
     query: str | None = None
+    printed: str = ""
+    units: str = ""
 
 
 @dataclass(frozen=True)
@@ -34,17 +39,20 @@ class PaperSection:
 
 _PAIRED = "verdict difference interval p_holm paper_p_value brier against_brier n events weeks detectable"
 _EFFECT = "estimate interval p_holm paper_p_value n events weeks"
+_PAIRED_IN_BRIEF = "n difference interval p_holm verdict"
+_EFFECT_IN_BRIEF = "estimate interval p_holm"
 _STALENESS = """
     SELECT p.*, t.estimate AS slope, t.low AS slope_low, t.high AS slope_high, t.p_holm
     FROM staleness_points p JOIN staleness_trend t USING (forecaster) ORDER BY forecaster, day
 """
 _PROMPTS = """
     SELECT forecaster AS learner, number, length(text) AS characters, prompts.time_blind
-    FROM prompts JOIN current_forecasters USING (forecaster, version) WHERE chosen AND NOT outdated ORDER BY ALL
+    FROM prompts JOIN forecasters USING (forecaster, version)
+    WHERE current AND chosen AND NOT outdated ORDER BY ALL
 """
 _TERMS = """
     SELECT learner, change, string_agg(term, ', ' ORDER BY rank) AS terms, time_blind
-    FROM prompt_terms JOIN current_forecasters ON forecaster = learner GROUP BY ALL ORDER BY ALL
+    FROM prompt_terms JOIN forecasters ON forecaster = learner AND current GROUP BY ALL ORDER BY ALL
 """
 _ERRORS = """
     SELECT e.*, m.question
@@ -60,6 +68,8 @@ _SNAPSHOTS = (
         "A mixed model of model, granularity, context, domain and time to resolution, with an intercept per market.",
         "term pipeline estimate interval p_value paper_p_value",
         plots.snapshot_model,
+        printed="term estimate interval p_value paper_p_value",
+        units="The interval is the paired test's. The paper's p is the mixed model's.",
     ),
     Analysis(
         "granularity_contrasts",
@@ -67,6 +77,7 @@ _SNAPSHOTS = (
         "Each model's marginal means in that fit. A positive gain favours asking a whole event at once.",
         f"model verdict pipeline event_level market_level {_EFFECT}",
         plots.granularity_contrasts,
+        printed=f"model event_level market_level {_EFFECT_IN_BRIEF} verdict",
     ),
     Analysis(
         "context_ensemble",
@@ -74,6 +85,7 @@ _SNAPSHOTS = (
         "Each forecaster that reads snapshots, against itself with fewer or none.",
         f"forecaster against {_PAIRED}",
         plots.context_ensemble,
+        printed=f"forecaster against {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
         "ensemble_domains",
@@ -81,6 +93,7 @@ _SNAPSHOTS = (
         "The same comparison within each domain, beside the market's Brier score on those cases.",
         f"forecaster domain {_PAIRED} market_brier",
         plots.by_domain,
+        printed=f"forecaster domain market_brier brier {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
         "price_in_prompt",
@@ -88,6 +101,7 @@ _SNAPSHOTS = (
         "Each forecaster that is shown the market's price, against itself without it, and against the price alone.",
         f"forecaster against {_PAIRED}",
         plots.price_in_prompt,
+        printed=f"forecaster against {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
         "staleness_trend",
@@ -97,6 +111,8 @@ _SNAPSHOTS = (
         f"forecaster context {_EFFECT} dates skill_slope skill_p_value",
         plots.staleness,
         plotted=_STALENESS,
+        printed=f"forecaster n dates {_EFFECT_IN_BRIEF} skill_slope",
+        units="The gain is per 30 days.",
     ),
     Analysis(
         "staleness_contrasts",
@@ -105,6 +121,8 @@ _SNAPSHOTS = (
         "helps the older model more, as it should if that model is stale.",
         f"model against_model term verdict pipeline {_EFFECT}",
         plots.staleness_contrasts,
+        printed=f"model against_model term n {_EFFECT_IN_BRIEF} verdict",
+        units="For model by context, a gain means that context helps the older model more.",
     ),
 )
 
@@ -116,6 +134,7 @@ _CONVERSATION = (
         "vanishes after shrinking came from softer confidence alone. Sampling is the equal-calls control.",
         f"forecaster against stage {_PAIRED} delta_weight",
         plots.convergence,
+        printed=f"stage forecaster against delta_weight {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
         "shrinkage",
@@ -124,6 +143,7 @@ _CONVERSATION = (
         "weight.",
         "forecaster method split weight brier shrunk_brier base_rate_brier shrunk_resolution train_n n",
         plots.shrinkage,
+        printed="forecaster split weight train_n n brier shrunk_brier base_rate_brier",
     ),
     Analysis(
         "conversation_topics",
@@ -131,6 +151,7 @@ _CONVERSATION = (
         "Conversation against the basic method, within each domain.",
         f"forecaster domain {_PAIRED}",
         plots.by_domain,
+        printed="forecaster domain n difference interval p_holm",
     ),
     Analysis(
         "conversation_rounds",
@@ -138,12 +159,15 @@ _CONVERSATION = (
         "Round 0 is before any dialogue. Bars are the intervals of the gain since the first round shown.",
         "forecaster round brier change interval confidence n",
         plots.conversation_rounds,
+        printed="forecaster round n brier confidence change interval",
     ),
     Analysis(
         "round_trend",
         "Trend and plateau",
         "The gain is per round.",
         f"forecaster first_round last_round plateau {_EFFECT}",
+        printed=f"forecaster first_round last_round {_EFFECT_IN_BRIEF} plateau",
+        units="The gain is per round.",
     ),
     Analysis(
         "sweeps",
@@ -152,12 +176,14 @@ _CONVERSATION = (
         "scores took no part in that choice.",
         f"forecaster option value against_value {_PAIRED} tuned later_brier against_later_brier",
         plots.sweeps,
+        printed=f"model option value against_value {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
         "dialogue_scores",
         "Quality of the dialogues",
         "Higher is more varied. The CORE-style formula is this project's own, and cannot be compared with the paper's.",
         "forecaster score diversity repetition stagnation zipf_exponent heaps_exponent utterances embeddings",
+        printed="forecaster forecasts score diversity repetition stagnation embeddings",
     ),
     Analysis(
         "conversation_models",
@@ -173,6 +199,7 @@ _CONVERSATION = (
         "they share their luck. Fewer than five models can show no association.",
         "term split verdict models spearman p_value p_holm",
         query="SELECT *, replace(y || ' against ' || x, '_', ' ') AS term FROM model_associations ORDER BY split, x",
+        printed="split x y models spearman p_holm verdict",
     ),
 )
 
@@ -183,6 +210,7 @@ _REFLECTION = (
         "The last prompt that was tested against the first, on the same cases.",
         f"learner verdict initial_brier final_brier {_EFFECT} changed_share",
         plots.final_prompts,
+        printed=f"learner final_number n initial_brier final_brier {_EFFECT_IN_BRIEF} verdict",
     ),
     Analysis(
         "prompt_versions",
@@ -198,6 +226,8 @@ _REFLECTION = (
         "learner number ece murphy_reliability murphy_resolution mean_probability yes_rate brier n",
         plots.prompt_calibration,
         query="FROM prompt_calibration WHERE number IS NOT NULL ORDER BY learner, number",
+        printed="learner number n brier ece mean_probability yes_rate",
+        units="The row with no number is all versions together.",
     ),
     Analysis(
         "prompt_reliability",
@@ -212,12 +242,14 @@ _REFLECTION = (
         "Against the same calls spent on sampling",
         "The learned prompt against the starting prompt with more samples.",
         f"forecaster against {_PAIRED}",
+        printed=f"forecaster against {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
         "reflection_ranking",
         "Learners against each other",
         "By each case's Brier score, averaged over all of a learner's tested prompts.",
         f"forecaster against {_PAIRED}",
+        printed=f"forecaster against {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
         "prompt_length",
@@ -228,6 +260,7 @@ _REFLECTION = (
         plots.prompt_length,
         plotted=_PROMPTS,
         query="SELECT *, n AS prompts FROM prompt_length ORDER BY position",
+        printed="term estimate paper_p_value r_squared n",
     ),
     Analysis(
         "prompt_terms",
@@ -252,6 +285,7 @@ _SEARCH = (
         "One model with no context, with the best passages, and as an agent, on the cases that all three answered.",
         "forecaster against verdict difference interval p_holm brier against_brier usd_per_1000 against_usd_per_1000 n",
         plots.search_effects,
+        printed=f"forecaster against {_PAIRED_IN_BRIEF}",
     ),
 )
 

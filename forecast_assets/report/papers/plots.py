@@ -10,7 +10,7 @@ from forecast_assets.papers.tables.analyses import ASSOCIATION_WORDS, ASSOCIATIO
 from forecast_assets.report.blocks import grouped, number, p_value, span
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.charts import Plane, Point, line_plot, reliability_plot
-from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of
+from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of, verdict_tone
 from forecast_assets.store.schema import Row
 
 Rows = Sequence[Row]
@@ -128,7 +128,8 @@ def conversation_models(rows: Rows) -> Iterator[Plot]:
             points = [
                 Point(at, 100 * row[y], fitted=intercept + slope * at) for at, row in zip(across, known, strict=True)
             ]
-            title = f"{ASSOCIATION_WORDS[y].capitalize()} against {ASSOCIATION_WORDS[x]}" + f" ({split})" * by_split
+            title = f"{ASSOCIATION_WORDS[y].capitalize()} against {ASSOCIATION_WORDS[x]}"
+            title = f"{title} ({split})" if by_split else title
             caption = f"From left to right: {', '.join(row['model'] for row in known)}."
             yield line_plot(title, points, Plane(_AXES[x], _AXES[y]), caption)
 
@@ -172,10 +173,8 @@ def prompt_length(prompts: Rows) -> Iterator[Plot]:
 
 
 def _tone(row: Row) -> Tone:
-    if " is better" in row["verdict"]:
-        return "better" if row["gain"] > 0 else "worse"
-    if " did better on " in row["verdict"]:
-        return "better on dates" if row["gain"] > 0 else "worse on dates"
+    if (established := " is better" in row["verdict"]) or " did better on " in row["verdict"]:
+        return verdict_tone(row["gain"] > 0, established)
     return _firmness(row)
 
 

@@ -1,1 +1,1 @@
-"""Page blocks and plots, shared by the report and the papers."""
+"""The kinds of plot. Making a `Plot` only describes it: matplotlib is imported when one is drawn."""

@@ -1,5 +1,7 @@
 """Turns a plot into inline SVG or a PNG. Lengths are CSS pixels, so text has the size at which it will be read."""
 
+from __future__ import annotations
+
 import io
 import re
 import textwrap
@@ -7,11 +9,11 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import matplotlib.style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 # A phone's column, and the page's.
 NARROW, WIDE = 340, 760
@@ -26,6 +28,8 @@ INK, GREY, RULE = "#1b1f24", "#59636e", "#e3e6ea"
 _STYLE = {
     "text.parse_math": False,
     "svg.fonttype": "none",
+    # Publishers refuse Type 3 fonts, which are matplotlib's default.
+    "pdf.fonttype": 42,
     "font.size": FONT,
     "text.color": INK,
     "axes.edgecolor": GREY,
@@ -59,6 +63,8 @@ def frame(
     width: int, height: float, *, left: float, top: float, right: float = 14, bottom: float = 42
 ) -> tuple[Figure, Axes]:
     """Axes of the given height inside fixed margins. A layout engine would take several times as long."""
+    from matplotlib.figure import Figure
+
     whole = top + height + bottom
     figure = Figure((width / _POINTS_PER_INCH, whole / _POINTS_PER_INCH), dpi=_POINTS_PER_INCH)
     return figure, figure.add_axes((left / width, bottom / whole, 1 - (left + right) / width, height / whole))
@@ -98,14 +104,15 @@ def figure_file(plot: Plot, form: str) -> bytes:
     """An SVG, PDF or PNG file with no title or caption, for a paper to supply. The same plot gives the same bytes."""
     drawn = io.BytesIO()
     undated = {"svg": {"Date": None}, "pdf": {"CreationDate": None}}.get(form)
-    # Publishers refuse Type 3 fonts, which are matplotlib's default.
-    with _styled(form), matplotlib.rc_context({"pdf.fonttype": 42}):
+    with _styled(form):
         plot.draw(_PRINTED).savefig(drawn, format=form, dpi=300, bbox_inches="tight", metadata=undated)
     return drawn.getvalue()
 
 
 @contextmanager
 def _styled(salt: str) -> Iterator[None]:
+    import matplotlib.style
+
     # "default" first, so that a user's matplotlibrc cannot turn on LaTeX or change the sizes.
     with matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": salt}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph .* missing|Matplotlib currently does not support")

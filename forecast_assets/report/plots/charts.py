@@ -1,19 +1,20 @@
 """Plots with two numeric axes: lines, reliability curves and lettered points. And the funnel's bars."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
-from typing import Any
-
-from matplotlib.axes import Axes
-from matplotlib.dates import DateFormatter, MonthLocator, date2num
-from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from typing import TYPE_CHECKING, Any
 
 from forecast_assets.report.plots.canvas import BLUE, GREY, INK, NARROW, SKY, Plot, frame
 from forecast_assets.report.plots.intervals import Limits
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True)
@@ -92,12 +93,14 @@ def cost_plot(title: str, points: Sequence[Point], plane: Plane) -> Plot:
     """Lettered points on a logarithmic axis of dollars."""
 
     def draw(width: int) -> Figure:
+        from matplotlib.ticker import LogLocator, NullLocator
+
         figure, axes = _plane(width, plane, height=300 if width == NARROW else 360)
         least, most = min(point.x for point in points) / 2, max(point.x for point in points) * 2
         axes.set(xscale="log", xlim=(least, most))
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if most / least < 60 else (1,), numticks=6))
         axes.xaxis.set_minor_locator(NullLocator())
-        axes.xaxis.set_major_formatter(FuncFormatter(lambda dollars, _: f"${dollars:,g}"))
+        axes.xaxis.set_major_formatter("${x:,g}")
         axes.margins(y=0.1)
         _whiskers(axes, points)
         _dots(axes, points, size=7)
@@ -139,7 +142,7 @@ def _plane(width: int, plane: Plane, height: int | None = None) -> tuple[Figure,
     # Setting a limit to None would freeze it at 0 to 1.
     limits = {name: ends for name, ends in (("xlim", plane.x_limits), ("ylim", plane.y_limits)) if ends}
     axes.set(xlabel=plane.x_label, ylabel=plane.y_label, **limits)
-    axes.yaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.locator_params("y", nbins=5, steps=[1, 2, 5, 10])
     axes.grid()
     if plane.reference is not None:
         axes.axhline(plane.reference, color=GREY, linewidth=1)
@@ -190,6 +193,9 @@ def _fitted_line(axes: Axes, points: Sequence[Point]) -> None:
 
 
 def _tick_x(axes: Axes, span: tuple[Any, Any], width: int) -> None:
+    from matplotlib.dates import DateFormatter, MonthLocator, date2num
+    from matplotlib.ticker import MaxNLocator
+
     most = 3 if width == NARROW else 7
     if not isinstance(span[0], date):
         axes.xaxis.set_major_locator(MaxNLocator(2 * most, integer=True, min_n_ticks=1))

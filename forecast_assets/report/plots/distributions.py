@@ -1,17 +1,21 @@
 """Plots of forecasts that are not one probability: options, a distribution over a range, and a PIT histogram."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from forecast_assets.questions.case import Market
 from forecast_assets.questions.distributions import GRID
 from forecast_assets.questions.numeric_range import BINS
 from forecast_assets.report.plots.canvas import BLUE, GREY, INK, LINE, NARROW, SKY, VERMILION, Plot, frame, wrapped
 from forecast_assets.strategies.answer_format import quantile_text
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 MOST_OPTIONS = 8
 _BARS = 40
@@ -30,7 +34,8 @@ def options_plot(title: str, market: Market, probabilities: Sequence[float], out
     shown = [row for row in data if row in kept]
 
     def draw(width: int) -> Figure:
-        labels = [wrapped(row["option"] + " (came true)" * row["came_true"], width - 60) for row in shown]
+        names = [f"{row['option']} (came true)" if row["came_true"] else row["option"] for row in shown]
+        labels = [wrapped(name, width - 60) for name in names]
         ends = np.cumsum([LINE * len(lines) + 20 for lines in labels])
         figure, axes = frame(width, ends[-1], left=2, top=2, right=2, bottom=2)
         axes.set(xlim=(0, 1.005), ylim=(ends[-1], 0))
@@ -45,7 +50,7 @@ def options_plot(title: str, market: Market, probabilities: Sequence[float], out
         return figure
 
     said = "; ".join(f"{row['option']}: {row['probability']:.0%}" for row in shown)
-    more = f" These are {len(shown)} of {len(data)} options." * (len(shown) < len(data))
+    more = f" These are {len(shown)} of {len(data)} options." if len(shown) < len(data) else ""
     return Plot(title, f"{said}. {outcome} came true.", draw, caption + more, data)
 
 
@@ -98,10 +103,10 @@ def pit_plot(title: str, bins: Sequence[Mapping[str, Any]], caption: str) -> Plo
     return Plot(title, alt, draw, caption, [{name: row[name] for name in ("bin", "n", "share")} for row in bins])
 
 
-def _percentages(axes: Any) -> None:
-    axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+def _percentages(axes: Axes) -> None:
+    axes.locator_params("y", nbins=4, steps=[1, 2, 5, 10])
+    axes.yaxis.set_major_formatter("{x:.0%}")
 
 
 def _axis_label(market: Market) -> str:
-    return ", ".join(filter(None, (market.unit, "logarithmic scale" * (market.zero_point is not None))))
+    return ", ".join(filter(None, (market.unit, None if market.zero_point is None else "logarithmic scale")))

@@ -1,15 +1,12 @@
 """Estimates with their intervals, one to a row."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
-from typing import Literal
-
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
+from typing import TYPE_CHECKING, Literal
 
 from forecast_assets.report.plots.canvas import (
     BLUE,
@@ -23,6 +20,10 @@ from forecast_assets.report.plots.canvas import (
     frame,
     wrapped,
 )
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 Tone = Literal["better", "worse", "better on dates", "worse on dates", "plain", "weak", "reference"]
 Limits = tuple[float, float]
@@ -66,6 +67,12 @@ class ValueAxis:
     style: str = "+z.3f"
     limits: Limits | None = None
     legend: Mapping[Tone, str] | None = None
+
+
+def verdict_tone(better: bool, established: bool) -> Tone:
+    if established:
+        return "better" if better else "worse"
+    return "better on dates" if better else "worse on dates"
 
 
 def interval_plot(title: str, estimates: Sequence[Estimate], scale: ValueAxis, caption: str = "") -> Plot:
@@ -128,7 +135,7 @@ def _draw(estimates: Sequence[Estimate], scale: ValueAxis, width: int) -> Figure
         axes.text(1 + (_VALUE_WIDTH - 2) / inner, y, value, transform=beside, ha="right", va="center", color=GREY)
         _mark(axes, estimate, y)
     if tones and scale.legend:
-        handles = [Line2D([], [], linestyle="", label=scale.legend[tone], **_marker(tone)) for tone in tones]
+        handles = [axes.plot([], [], linestyle="", label=scale.legend[tone], **_marker(tone))[0] for tone in tones]
         spacing = {
             "handletextpad": 0.3,
             "handlelength": 1,
@@ -144,7 +151,7 @@ def _draw(estimates: Sequence[Estimate], scale: ValueAxis, width: int) -> Figure
 def _set_axis(axes: Axes, scale: ValueAxis, limits: Limits, height: float, inner: float) -> None:
     axes.set(xlim=limits, ylim=(height, 0), yticks=[])
     axes.spines["left"].set_visible(False)
-    axes.xaxis.set_major_locator(MaxNLocator(max(3, int(inner / 62)), steps=[1, 2, 5, 10]))
+    axes.locator_params("x", nbins=max(3, int(inner / 62)), steps=[1, 2, 5, 10])
     axes.grid(axis="x")
     axes.axvline(scale.reference, color=GREY, linewidth=1, zorder=1)
 

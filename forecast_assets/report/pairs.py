@@ -1,0 +1,208 @@
+"""Pairs of forecasters in words: one that was asked for, versions of one, new wins, and the leaders head to head."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from string import ascii_uppercase
+
+from forecast_assets.evaluation.against_previous import Edit
+from forecast_assets.evaluation.compare import tests_in
+from forecast_assets.evaluation.results import RankGroup, Results, featured, questions_of, type_words
+from forecast_assets.forecasters.names import PREVIOUS
+from forecast_assets.home import Home
+from forecast_assets.report.blocks import (
+    NAME,
+    Block,
+    Facts,
+    Field,
+    Heading,
+    Headline,
+    MacroBlock,
+    Notes,
+    PageSection,
+    chance,
+    count,
+    figure,
+    number,
+    signed,
+    span,
+    table,
+    text,
+)
+from forecast_assets.report.verdicts import Lead, lead_in_words, what_would_settle
+from forecast_assets.store.schema import Row
+from forecast_assets.utils.phrases import counted
+
+MOST_IN_MATRIX = 12
+_MOST_WINS = 5
+_MARKS = {"better": "▲", "worse": "▼", "better on dates": "△", "worse on dates": "▽"}
+_ERRORS = {
+    "event": "clustered by event",
+    "as_of": "clustered by event and week",
+    "lasting": "allowing for luck that lasts",
+    "floor": "allowing for long shots",
+}
+
+
+def pair_in_full(results: Results, compared: Row) -> list[Block]:
+    """A verdict and its figures for each kind of case that the two share. `compared` is what `compare` returns."""
+    leads = [Lead(compared["a"], row) for row in tests_in(compared)]
+    blocks: list[Block] = []
+    for lead in leads:
+        on = f"On {questions_of(lead.pair)}: " if _needs_naming(compared) else ""
+        verdict = results.with_banner(results.label + on + lead.pair["verdict"])
+        blocks += [Headline(verdict), Facts(dict(_figures(results, lead)))]
+    return [*blocks, Notes(_notes(results, leads))]
+
+
+def pair_in_brief(home: Home, compared: Row) -> str:
+    """The main test of what `compare` returns, in a few sentences."""
+    results, lead = Results(home), Lead(compared["a"], compared)
+    return (
+        f"On {questions_of(compared)}, {lead.name} has a {type_words(compared).loss} of {compared['brier_a']:.4f} and "
+        f"{lead.other} of {compared['brier_b']:.4f}. The lead of the first is {lead_in_words(results, lead)}. "
+        f"{what_would_settle(results, lead)}"
+    ).rstrip()
+
+
+def _needs_naming(compared: Row) -> bool:
+    """Whether a reader could mistake which questions a test is about."""
+    return len(tests_in(compared)) > 1 or compared.get("question_type", "binary") != "binary"
+
+
+def _figures(results: Results, lead: Lead) -> Iterator[tuple[str, str]]:
+    pair = lead.pair
+    yield "shared", f"{pair['n']:,} cases in {lead.sample}"
+    yield f"{type_words(pair).loss} of {pair['a']}", f"{pair['brier_a']:.4f}"
+    yield f"{type_words(pair).loss} of {pair['b']}", f"{pair['brier_b']:.4f}"
+    if pair["price_age_days"] is not None:
+        yield "mean age of the price", f"{pair['price_age_days']:.1f} days"
+    interval = f"{results.confidence} interval {lead.span}; " if lead.span else ""
+    yield f"lead of {lead.name}", f"{lead.size:+z.4f} ({interval}positive is better)"
+    if pair["p_value"] is not None:
+        p = "under 0.0001" if pair["p_value"] < 0.0001 else f"{pair['p_value']:.4f}"
+        yield "p-value", f"{p} (standard error {pair['standard_error']:.4f}, {_ERRORS[pair['clustered_by']]})"
+        if pair["family_size"] > 1:
+            yield "corrected p-value", f"{pair['p_holm']:.4f}, as one of {pair['family_size']:,} tries on this test"
+        yield "smallest gap it can detect", f"{pair['detectable']:.4f} with {results.settings.power:.0%} power"
+    if pair["cohens_d"] is not None:
+        yield "Cohen's d", f"{-pair['cohens_d']:+z.4f}"
+
+
+def _notes(results: Results, leads: Sequence[Lead]) -> list[str]:
+    notes = [what_would_settle(results, lead) for lead in leads]
+    if doubts := dict.fromkeys(doubt for lead in leads for doubt in (lead.pair["caveat"] or "").split("; ") if doubt):
+        notes.append(f"Take care: {'; '.join(doubts)}.")
+    notes += results.notes
+    if not (results.sample and results.sample.cut):
+        notes.append(
+            f"This is a fixed test of one pair, on {results.cases}. It holds only if you chose the pair and the "
+            "sample before seeing the scores."
+        )
+    return list(filter(None, dict.fromkeys(notes)))
+
+
+def edit_in_words(home: Home, edit: Edit) -> Iterator[str]:
+    """The first paragraph is the answer."""
+    name, results = edit.current["forecaster"], Results(home, sample=edit.sample)
+    versions = f"{name}{_label(edit.current)} against @previous{_label(edit.previous)}"
+    opening = results.with_banner(results.label + versions)
+    if edit.pair is None:
+        strategy = edit.current["model"] and shlex.quote(f"{edit.current['strategy']}@{PREVIOUS}")
+        remedy = f" To ask the previous version too, add --strategy {strategy}." if strategy else ""
+        yield f"{opening}: they share no scored case in this run.{remedy}"
+        return
+    for pair in tests_in(edit.pair):
+        cases = f"{pair['n']:,} cases of {questions_of(pair)}" if _needs_naming(edit.pair) else f"{pair['n']:,} cases"
+        yield (
+            f"{opening if pair is edit.pair else 'Besides'}: {type_words(pair).loss} went from {pair['brier_b']:.4f} to "
+            f"{pair['brier_a']:.4f} on the same {cases}. "
+            f"The new version's lead is {lead_in_words(results, Lead(name, pair))}."
+        )
+    if edit.pair["family_size"] > 1:
+        yield f"That allows for {edit.pair['family_size']:,} tries on this test."
+    if edit.pair["caveat"]:
+        yield f"Take care: {edit.pair['caveat']}."
+    if not edit.sample.cut and edit.pair["difference"] < 0:
+        yield "If you edited it after seeing these cases, that flatters it. Tune with --split dev, then --split test."
+
+
+def _label(version: Row) -> str:
+    return f' ("{version["label"]}")' if version["label"] else f" ({version['version']})"
+
+
+def wins_in_words(wins: list[Row]) -> str:
+    said = [
+        f"{win['winner']} is better than {win['loser']} on {questions_of(win)}, "
+        f"by {win['lead']:.4f} in Brier over {counted(win['events'], 'event')}."
+        for win in wins[:_MOST_WINS]
+    ]
+    more = [f"The view winner_alerts has {len(wins) - _MOST_WINS:,} more."] if len(wins) > _MOST_WINS else []
+    return " ".join([*said, *more, "The test allows for having looked every day."])
+
+
+def head_to_head(results: Results) -> PageSection:
+    blocks = [block for group in results.main_groups for block in _matrix(results, group)]
+    reading = (
+        "A cell is the row's lead over the column, on the cases that both answered. ▲ it is better and ▼ it is worse. "
+        "△ and ▽ hold on those dates only. Unmarked cells are undecided, and empty ones were not tested. "
+        "`forecast compare A B` tests any pair."
+    )
+    return PageSection("pairs", "Head to head", [reading, *blocks] if blocks else ["No two forecasters share a case."])
+
+
+def _matrix(results: Results, group: RankGroup) -> Iterator[Block]:
+    names = [row["forecaster"] for row in featured(group.rows, MOST_IN_MATRIX)]
+    leads = {name: results.leads(group, name) for name in names}
+    tests = [leads[a][b] for place, a in enumerate(names) for b in names[place + 1 :] if b in leads[a]]
+    if not tests:
+        return
+    rows = [
+        {"letter": letter, "name": name, "cells": [_cell(leads[name].get(other), name == other) for other in names]}
+        for letter, name in zip(ascii_uppercase, names, strict=False)
+    ]
+    yield Heading(results.title(group))
+    yield MacroBlock("matrix", rows)
+    yield table("These tests", [_as_row(lead) for lead in tests], _test_fields(results), folded=True)
+
+
+def _as_row(lead: Lead) -> Row:
+    return lead.pair | {"name": lead.name, "other": lead.other, "lead": lead.size, "interval": lead.interval}
+
+
+def _test_fields(results: Results) -> tuple[Field, ...]:
+    return (
+        *(text("Forecaster", "name"), text("Against", "other"), signed("Lead", "lead")),
+        (f"{results.confidence} interval", lambda row: span(*row["interval"])),
+        *(count("Cases", "n"), count("Events", "events"), count("Dates", "distinct_dates"), text("Test", "test")),
+        *(count("Pairs corrected for", "family_size"), chance("Corrected p", "p_holm")),
+        *(figure("Detectable", "detectable"), text("Verdict", "verdict")),
+    )
+
+
+def _cell(lead: Lead | None, same: bool) -> Row:
+    if not lead:
+        return {"tone": "same" if same else "", "text": "", "title": ""}
+    title = f"{lead.name} against {lead.other}, on {lead.sample}: {lead.pair['verdict']}"
+    return {
+        "tone": lead.direction or "",
+        "text": _MARKS.get(lead.tone, "") + number(lead.size, "+z.3f"),
+        "title": title,
+    }
+
+
+def versions_in_words(rows: Sequence[Row], named: bool) -> list[Block]:
+    """The rows of `list_versions`, each beside the current version. `named` adds the forecaster's name."""
+    if not rows:
+        return ["No forecaster has been run here yet. Run `forecast backtest`."]
+    marks = {"current": "current", "previous": "previous", "hidden": "hidden", "saw_test": "saw the test"}
+    fields: list[Field] = [
+        *(NAME, text("Version", "version"), ("First run (UTC)", lambda row: f"{row['created_at']:%Y-%m-%d %H:%M}")),
+        *(text("Label", "label"), count("Answered", "answered"), count("Shared", "shared")),
+        *(figure("Brier", "brier"), figure("Current's", "current_brier")),
+        ("", lambda row: ", ".join(words for column, words in marks.items() if row[column])),
+    ]
+    meaning = (
+        "Both Brier scores are on the cases that a version shares with the current one, test cases aside. "
+        "`forecast diff NAME` shows the last edit, and `forecast compare` tests two versions."
+    )
+    return [table("Versions", rows, fields if named else fields[1:]), meaning]

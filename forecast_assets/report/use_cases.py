@@ -1,0 +1,83 @@
+"""The steps of each request for results. `api/` and Dagster's jobs both take these, and assemble nothing themselves."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from forecast_assets.backtesting.search_changes import mark_changed_searches
+from forecast_assets.cases.building import refresh_cases
+from forecast_assets.evaluation.compare import compare_in, pair_sample
+from forecast_assets.evaluation.costliest import costliest_cases
+from forecast_assets.evaluation.evaluate import evaluate
+from forecast_assets.evaluation.filtered import filtered_results
+from forecast_assets.evaluation.live_skill import live_skill
+from forecast_assets.evaluation.result_filter import ResultFilter
+from forecast_assets.evaluation.results import Results
+from forecast_assets.forecasters.version_history import list_versions
+from forecast_assets.home import Home
+from forecast_assets.leaks.run import audit
+from forecast_assets.report.blocks import Block
+from forecast_assets.report.mistakes import costliest_in_words
+from forecast_assets.report.pairs import pair_in_full, versions_in_words
+from forecast_assets.store.tables.live import LIVE_SKILL
+
+
+class Comparison(dict):
+    """A row of `comparisons`. `blocks` is what the command and Dagster's UI show of it."""
+
+    blocks: Sequence[Block] = ()
+
+
+class Listing(pd.DataFrame):
+    """Rows. `blocks` is what the command and Dagster's UI show of them."""
+
+    _metadata = ["blocks"]
+    blocks: Sequence[Block] = ()
+
+
+def results_for(home: Home, chosen: ResultFilter, opened_by: str) -> Results:
+    """Computed for the chosen cases and forecasters. Only if nothing is chosen are the stored results replaced."""
+    if chosen:
+        return filtered_results(home, chosen.applied(home, opened_by))
+    refresh_results(home)
+    return Results(home)
+
+
+def results_to_publish(home: Home, chosen: ResultFilter, opened_by: str) -> Results:
+    """The same, after bringing the cases and their leak audit up to date. No model is asked."""
+    refresh_cases(home)
+    audit(home, keyless=True)
+    return results_for(home, chosen, opened_by)
+
+
+def refresh_results(home: Home) -> None:
+    """What the assets of the job `evaluate` do, for a step that is no asset."""
+    from forecast_assets.papers.analyses.analyse import analyse
+
+    mark_changed_searches(home)
+    audit(home, keyless=True)
+    evaluate(home)
+    home.store.publish(LIVE_SKILL, live_skill(home))
+    analyse(home)
+
+
+def compare(home: Home, a: str, b: str, where: str | None, split: str | None) -> Comparison:
+    results = Results(home, sample=(sample := pair_sample(home, a, b, where, split)))
+    compared = Comparison(compare_in(home, sample, a, b), notes=results.notes)
+    compared.blocks = pair_in_full(results, compared)
+    return compared
+
+
+def costliest(
+    home: Home, forecaster: str, against: str | None, limit: int, where: str | None, split: str | None
+) -> Listing:
+    worst = costliest_cases(home, forecaster, against or None, limit, where, split)
+    listing = Listing(worst.rows.to_pandas())
+    listing.blocks = costliest_in_words(Results(home, sample=worst.sample), worst)
+    return listing
+
+
+def versions(home: Home, forecaster: str | None) -> Listing:
+    listing = Listing(rows := list_versions(home, forecaster or None))
+    listing.blocks = versions_in_words(rows, named=not forecaster)
+    return listing
