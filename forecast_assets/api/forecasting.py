@@ -194,10 +194,10 @@ class BacktestResults:
     against_previous: pd.DataFrame
     # What the command would say first: how the edits did, and what holds for a side of the split.
     notes: tuple[str, ...]
+    _text: str
 
     def __repr__(self) -> str:
-        table = self.leaderboard[["rank", "forecaster", "n", "failed", "brier", "skill"]].to_string(index=False)
-        return "\n".join([*self.notes, table])
+        return self._text
 
 
 def backtest(
@@ -336,7 +336,9 @@ def _home_with(home: Folder, strategies: dict[str, Any], models: Any, bots: Any 
 
 
 def _as_tables(run: BacktestRun) -> BacktestResults:
-    from forecast_assets.evaluation.against_previous import edit_in_words
+    from forecast_assets.report.leaderboard import leaderboard_tables
+    from forecast_assets.report.pairs import edit_in_words
+    from forecast_assets.report.text import plain_text
 
     def own(view: str) -> pd.DataFrame:
         sql = f"""
@@ -347,8 +349,8 @@ def _as_tables(run: BacktestRun) -> BacktestResults:
 
     edited, results = run.edits(), run.results()
     notes = [text for edit in edited for text in edit_in_words(run.home, edit)]
-    notes += [results.sample.label + " ".join(results.sample.notes())] if results.sample else []
+    notes += [results.label + " ".join(results.notes)] if results.sample else []
     runs = pd.DataFrame({"forecaster": asked.name, **asdict(asked.summary)} for asked in run.asked)
     tables = results.frame("leaderboard"), results.frame("comparisons"), own("scores"), own("forecasts"), runs
     pairs = pd.DataFrame([edit.pair for edit in edited if edit.pair]).drop(columns="other_kind", errors="ignore")
-    return BacktestResults(*tables, pairs, tuple(notes))
+    return BacktestResults(*tables, pairs, tuple(notes), plain_text([*notes, *leaderboard_tables(results.types)]))

@@ -25,7 +25,7 @@ Config = Mapping[str, Mapping[str, Any]]
 # Per asset, the metadata of its materialisation, or per op that of its output.
 Made = dict[str, dict[str, Any]]
 # For a run that evaluates. A command prints the leaderboard itself, and drawing the UI's plot of it takes a second.
-COMMAND_EVALUATION: dict[str, dict[str, Any]] = {}
+COMMAND_EVALUATION: dict[str, dict[str, Any]] = {"statistics": {"plot": False}}
 
 
 def run_job(home: Home, name: str, config: Config | None = None, **options: Any) -> Made:

@@ -1,6 +1,4 @@
-"""Prints the leaderboard at the end of a backtest, an import or the quickstart."""
-
-from collections.abc import Collection
+"""Prints the leaderboard at the end of an import or the quickstart."""
 
 from forecast_assets.cli.output import paragraph, print_blocks
 from forecast_assets.evaluation.results import Results
@@ -8,13 +6,9 @@ from forecast_assets.home import Home
 from forecast_assets.report.leaderboard import summary
 
 
-def print_leaderboard(home: Home, *, every: bool = False, brief: bool = False, including: Collection[str] = ()) -> None:
+def print_leaderboard(home: Home, *, every: bool = False, brief: bool = False) -> None:
     """The results of the last evaluation."""
-    print_blocks(summary(Results(home), every=every, brief=brief, including=including))
-
-
-def print_results(results: Results, *, every: bool = False, including: Collection[str] = ()) -> None:
-    print_blocks(summary(results, every=every, including=including))
+    print_blocks(summary(Results(home), every=every, brief=brief))
 
 
 def print_pair(home: Home, a: str, b: str) -> None:

@@ -32,7 +32,3 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     from forecast_assets.report.text import aligned_table
 
     say(aligned_table(headers, rows))
-
-
-def plain(text: str) -> str:
-    return terminal_safe(text)

@@ -6,6 +6,7 @@ import dagster as dg
 
 from forecast_assets.defs.evaluation import result_spec
 from forecast_assets.defs.records import HomeResource, recorded_each
+from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import step
 from forecast_assets.papers.tables.analyses import ANALYSES, BY_PAPER
 
@@ -45,6 +46,7 @@ _PURPOSES = {
 # One step for all, since they share one reading of the scores.
 @dg.multi_asset(specs=[result_spec(table, "papers", _PURPOSES) for table in _TABLES], can_subset=True)
 @step
+@skip_if_unchanged(writes=_TABLES)
 def paper_analyses(context: dg.AssetExecutionContext, home: HomeResource) -> Iterator[dg.MaterializeResult]:
     """Computes the analyses that are out of date. One with no forecaster to study succeeds, and says what it needs."""
     from forecast_assets.papers.analyses.analyse import analyse

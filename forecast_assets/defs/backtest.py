@@ -300,7 +300,8 @@ def _about(asked: Asked) -> dict[str, Any]:
 
 
 def _against_previous(asked: Asked) -> dict[str, str]:
-    from forecast_assets.evaluation.against_previous import edit_in_words, edits
+    from forecast_assets.evaluation.against_previous import edits
+    from forecast_assets.report.pairs import edit_in_words
 
     planned = asked.backtest
     names = planned.worth_comparing({asked.name: asked.summary})

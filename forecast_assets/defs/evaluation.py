@@ -7,13 +7,14 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.defs.automation import follows
+from forecast_assets.defs.cases import KEYLESS, PREPARATION
 from forecast_assets.defs.checks import SLOW_CHECKS
 from forecast_assets.defs.previews import image, preview
 from forecast_assets.defs.records import HomeResource, columns_of, recorded_each
+from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import step
-from forecast_assets.migrations import migrate
 from forecast_assets.store.schema import Table
-from forecast_assets.store.tables.results import LEADERBOARDS, RESULT_ASSETS
+from forecast_assets.store.tables.results import LEADERBOARDS, RESULT_ASSETS, RESULTS
 
 _PURPOSES = {
     "leaderboard": "Who forecasts best on the settled cases, and whether the lead is real.",
@@ -49,6 +50,7 @@ class StatisticsChoices(dg.Config):
 # One step for all the tables, since they share one reading of the scores.
 @dg.multi_asset(specs=[result_spec(table, "evaluation", _PURPOSES) for table in RESULT_ASSETS], can_subset=True)
 @step
+@skip_if_unchanged(writes=RESULTS)
 def statistics(
     context: dg.AssetExecutionContext, config: StatisticsChoices, home: HomeResource
 ) -> Iterator[dg.MaterializeResult]:
@@ -57,7 +59,6 @@ def statistics(
     from forecast_assets.evaluation.results import Results
     from forecast_assets.report.leaderboard import leaderboard_plot, overview
 
-    migrate(home)
     metadata: dict[str, dict[str, Any]] = {
         name: {"dagster/row_count": len(rows)} for name, rows in evaluate(home).items()
     }
@@ -72,5 +73,8 @@ def statistics(
 
 EVALUATION = dg.AssetSelection.groups("evaluation", "papers") - SLOW_CHECKS
 evaluate_job = dg.define_asset_job(
-    "evaluate", EVALUATION, description="Refreshes the leaderboard, the comparisons and the papers' analyses."
+    "evaluate",
+    PREPARATION | EVALUATION,
+    config=KEYLESS,
+    description="Refreshes the cases, the leaderboard, the comparisons and the papers' analyses. It asks no model.",
 )

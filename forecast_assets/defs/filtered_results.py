@@ -62,9 +62,9 @@ def show_filtered_results(config: FilterChoices, home: HomeResource) -> dg.Outpu
 def write_filtered_report(config: FilteredReportChoices, home: HomeResource) -> dg.Output[None]:
     """Writes a report on the chosen cases and forecasters."""
     from forecast_assets.report.page import Report
-    from forecast_assets.report.use_cases import results_to_publish
+    from forecast_assets.report.use_cases import results_for
 
-    report = Report(home, results_to_publish(home, config.chosen(), "report"))
+    report = Report(home, results_for(home, config.chosen(), "report"))
     path = report.write(Path(config.out) if config.out else None)
     return shown({"verdict": report.headline, "path": dg.MetadataValue.path(path)})
 
@@ -74,11 +74,11 @@ def write_filtered_report(config: FilteredReportChoices, home: HomeResource) -> 
 def write_report_parts(config: ExportChoices, home: HomeResource) -> dg.Output[None]:
     """Writes the report's figures, tables or methods as files, and lists them in this step's output."""
     from forecast_assets.report.publishing import checked_format, write_parts
-    from forecast_assets.report.use_cases import results_to_publish
+    from forecast_assets.report.use_cases import results_for
 
     out = Path(config.out) if config.out else None
     form = checked_format(config.what, config.format, out)
-    files = write_parts(results_to_publish(home, config.chosen(), "export"), config.what, out, form)
+    files = write_parts(results_for(home, config.chosen(), "export"), config.what, out, form)
     return shown({"files": list(map(str, files))})
 
 

@@ -6,6 +6,7 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.defs.automation import follows
+from forecast_assets.defs.cases import KEYLESS, PREPARATION
 from forecast_assets.defs.checks import SLOW_CHECKS
 from forecast_assets.defs.evaluation import EVALUATION
 from forecast_assets.defs.previews import image
@@ -53,5 +54,8 @@ def write_report(context: dg.AssetExecutionContext, config: ReportChoices, home:
 
 RESULTS_AND_REPORT = EVALUATION | (dg.AssetSelection.groups("report") - SLOW_CHECKS)
 report_job = dg.define_asset_job(
-    "report", RESULTS_AND_REPORT, description="Refreshes the statistics, and writes them as report.html."
+    "report",
+    PREPARATION | RESULTS_AND_REPORT,
+    config=KEYLESS,
+    description="Refreshes the cases and the statistics, and writes them as report.html. It asks no model.",
 )

@@ -77,10 +77,6 @@ def started_by_automation(context: dg.AssetExecutionContext) -> bool:
     return not _AUTOMATION_TAGS.isdisjoint(context.run.tags)
 
 
-def is_in_process(context: dg.AssetExecutionContext) -> bool:
-    return "dagster/code_location" not in context.run.tags
-
-
 def _wrapped(body: Body, with_old_settings: bool) -> Body:
     @wraps(body)
     def run(*arguments: Any, home: Home, **named: Any) -> Any:

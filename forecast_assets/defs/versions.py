@@ -70,10 +70,11 @@ def show_errors(config: ErrorChoices, home: HomeResource) -> dg.Output[None]:
 @step
 def hide_and_evaluate(config: HideChoices, home: HomeResource) -> dg.Output[None]:
     """Records what is hidden, and refreshes the stored results."""
-    from forecast_assets.report.use_cases import refresh_results
+    from forecast_assets.evaluation.result_filter import ResultFilter
+    from forecast_assets.report.use_cases import results_for
 
     said = hide_forecasters(home, config.forecasters, config.undo)
-    refresh_results(home)
+    results_for(home, ResultFilter(), "hide")
     return shown({"done": " ".join(said)})
 
 

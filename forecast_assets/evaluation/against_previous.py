@@ -47,9 +47,3 @@ def edits(home: Home, names: Collection[str], cases: pa.Table, split: str | None
             pair = compare_in(home, sample, name, earlier)
         found.append(Edit(current, previous, sample, pair))
     return found
-
-
-def edit_in_words(home: Home, edit: Edit) -> list[str]:
-    from forecast_assets.report import pairs
-
-    return list(pairs.edit_in_words(home, edit))

@@ -54,8 +54,7 @@ def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
         waiting = " Early cases wait until they mature, unless backtest.include_early is set." if early else ""
         among = "" if sample.cases is None else " among those chosen"
         raise ForecastError(
-            f"`{a}` and `{b}` share no scored case{among} (they have {counts}), "
-            f"so they cannot be compared.{waiting}"
+            f"`{a}` and `{b}` share no scored case{among} (they have {counts}), so they cannot be compared.{waiting}"
         )
     main, *rest = sorted(rows, key=lambda row: -min(row["events"], settings.min_events))
     alike = [row for row in rest if row.get("question_type") == main.get("question_type")]

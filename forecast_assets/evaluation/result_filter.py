@@ -78,12 +78,6 @@ class Sample:
         return self.asked.split == splits.DEV
 
     @property
-    def label(self) -> str:
-        """What goes before the first words of a result."""
-        by_split = {splits.DEV: "EXPLORATORY (dev cases): ", splits.TEST: "TEST: "}
-        return by_split.get(self.asked.split or "", "FILTERED: " * bool(self.asked.where))
-
-    @property
     def others_seen(self) -> int:
         """How many versions besides its own have seen the test."""
         return len(self.seen - {(row["forecaster"], row["version"]) for row in self.versions.values()})
@@ -98,24 +92,6 @@ class Sample:
     def within(self, cases: pa.Table) -> "Sample":
         """Only those of its cases that are given, such as the ones that a run's --limit took."""
         return replace(self, cases=cases.select(["case_id"]))
-
-    def notes(self) -> list[str]:
-        """What was chosen, and what the reader may conclude from it."""
-        asked, notes = self.asked, []
-        if self.cut and self.exploratory:
-            notes.append(
-                f"Development events ended before {splits.in_words(self.cut)}. A version that was tuned on them looks "
-                "better than it is, so confirm your choice once with --split test."
-            )
-        elif self.cut:
-            seen = splits.seen_in_words([f"{name}@{version}" for name, version in sorted(self.seen)])
-            notes.append(
-                f"Test events were first asked from {splits.in_words(self.cut)} on. {seen} "
-                "To test a later edit, `forecast split --renew` moves the cut past these events."
-            )
-        if asked.where:
-            notes.append(f"Only cases where {' '.join(asked.where.split())}.")
-        return notes
 
 
 def _run_here_on(home: Home, cases: pa.Table | None) -> list[Row]:

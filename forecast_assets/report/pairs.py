@@ -114,8 +114,8 @@ def edit_in_words(home: Home, edit: Edit) -> Iterator[str]:
     for pair in tests_in(edit.pair):
         cases = f"{pair['n']:,} cases of {questions_of(pair)}" if _needs_naming(edit.pair) else f"{pair['n']:,} cases"
         yield (
-            f"{opening if pair is edit.pair else 'Besides'}: {type_words(pair).loss} went from {pair['brier_b']:.4f} to "
-            f"{pair['brier_a']:.4f} on the same {cases}. "
+            f"{opening if pair is edit.pair else 'Besides'}: {type_words(pair).loss} went from "
+            f"{pair['brier_b']:.4f} to {pair['brier_a']:.4f} on the same {cases}. "
             f"The new version's lead is {lead_in_words(results, Lead(name, pair))}."
         )
     if edit.pair["family_size"] > 1:

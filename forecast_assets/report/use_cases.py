@@ -19,6 +19,7 @@ from forecast_assets.leaks.run import audit
 from forecast_assets.report.blocks import Block
 from forecast_assets.report.mistakes import costliest_in_words
 from forecast_assets.report.pairs import pair_in_full, versions_in_words
+from forecast_assets.store.seals import seal
 from forecast_assets.store.tables.live import LIVE_SKILL
 
 
@@ -36,29 +37,23 @@ class Listing(pd.DataFrame):
 
 
 def results_for(home: Home, chosen: ResultFilter, opened_by: str) -> Results:
-    """Computed for the chosen cases and forecasters. Only if nothing is chosen are the stored results replaced."""
-    if chosen:
-        return filtered_results(home, chosen.applied(home, opened_by))
-    refresh_results(home)
-    return Results(home)
+    """What the assets of the job `evaluate` do, for whatever cannot run them. No model is asked.
 
-
-def results_to_publish(home: Home, chosen: ResultFilter, opened_by: str) -> Results:
-    """The same, after bringing the cases and their leak audit up to date. No model is asked."""
+    The results are computed for the chosen cases and forecasters. Only if nothing is chosen are they stored.
+    """
     refresh_cases(home)
-    audit(home, keyless=True)
-    return results_for(home, chosen, opened_by)
-
-
-def refresh_results(home: Home) -> None:
-    """What the assets of the job `evaluate` do, for a step that is no asset."""
-    from forecast_assets.papers.analyses.analyse import analyse
-
     mark_changed_searches(home)
     audit(home, keyless=True)
+    if home.store.written:
+        seal(home.store)
+    if chosen:
+        return filtered_results(home, chosen.applied(home, opened_by))
+    from forecast_assets.papers.analyses.analyse import analyse
+
     evaluate(home)
     home.store.publish(LIVE_SKILL, live_skill(home))
     analyse(home)
+    return Results(home)
 
 
 def compare(home: Home, a: str, b: str, where: str | None, split: str | None) -> Comparison:

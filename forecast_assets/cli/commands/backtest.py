@@ -20,10 +20,11 @@ from forecast_assets.cli.app import (
     open_home,
     require_one_budget,
 )
-from forecast_assets.cli.output import paragraph, plain, print_table, say
+from forecast_assets.cli.output import paragraph, print_blocks, print_table, say
 from forecast_assets.errors import ForecastError
 from forecast_assets.utils.phrases import abridged, counted, listed
 from forecast_assets.utils.progress import notice
+from forecast_assets.utils.safe_text import terminal_safe
 
 if TYPE_CHECKING:
     from forecast_assets.api.forecasting import BacktestRun
@@ -191,7 +192,7 @@ def print_summary(name: str, done: "RunSummary") -> None:
             "To collect it, run the same command again, or leave `forecast ui` running."
         )
     if done.first_failure:
-        notice(f"  First failure: {abridged(plain(done.first_failure), 300)}")
+        notice(f"  First failure: {abridged(terminal_safe(done.first_failure), 300)}")
     if done.stopped:
         notice(f"  Stopped{f' with {done.left:,} cases left' if done.left else ''}: {done.stopped}")
 
@@ -206,24 +207,24 @@ def _print_totals(run: "BacktestRun") -> None:
 
 
 def _print_results(run: "BacktestRun", every: bool) -> None:
-    from forecast_assets.cli.leaderboard import print_results
     from forecast_assets.forecasters.names import stored_versions
+    from forecast_assets.report.leaderboard import summary
 
     experiment, names = run.experiment, run.forecasters
     for edit in [] if experiment else run.edits():
-        from forecast_assets.evaluation.against_previous import edit_in_words
+        from forecast_assets.report.pairs import edit_in_words
 
-        for text in edit_in_words(run.home, edit):
-            paragraph(text)
+        print_blocks(edit_in_words(run.home, edit))
         say()
-    print_results(results := run.results(), every=every, including=names)
+    print_blocks(summary(results := run.results(), every=every, including=names))
     if results.sample:
         if experiment:
             paragraph("The paper's analyses are of all stored forecasts. `forecast report` brings them up to date.")
     elif experiment:
-        from forecast_assets.cli.findings import print_findings
+        from forecast_assets.report.papers.sections import findings
 
-        print_findings(experiment, names)
+        say()
+        print_blocks(findings(experiment, names))
         if experiment.time_blind:
             say()
             paragraph(f"TIME-BLIND. {experiment.time_blind}")

@@ -24,7 +24,8 @@ def evaluate(
 
     With --where, --split or --forecaster, print the results for those, and leave the stored ones as they are.
     """
-    print_blocks(api.evaluate(where=where, split=split, forecasters=forecaster or (), home=open_home()).blocks(every))
+    results = api.evaluate(where=where, split=split, forecasters=forecaster or (), every=every, home=open_home())
+    print_blocks(results.blocks)
 
 
 @app.command()
