@@ -10,7 +10,7 @@ from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.evaluation.new_winners import new_wins
 from forecast_assets.evaluation.panel import Panel
 from forecast_assets.evaluation.results import Results
-from forecast_assets.report.standings import leaderboard
+from forecast_assets.report.leaderboard import leaderboard
 from forecast_assets.store.tables.markets import PRICES
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 from forecast_assets_tests.evaluation.panels import cases_of, entrant_of, tables_of
@@ -93,7 +93,7 @@ def test_every_output_names_the_old_price_and_no_alert_is_due(home, forecast, ca
     assert new_wins(home) == []
     print_leaderboard(home)
     printed = " ".join(capsys.readouterr().out.split())
-    assert "not established, because it is over prices more than 2 days old" in printed
+    assert OLD in printed
     assert "ahead of old prices" in printed and "That is no win over the market: a." in printed
     assert forecast("compare", "market", "a").out.startswith(OLD)
     assert "the lead is over prices more than 2 days old: a." in str(leaderboard(Results(home)).blocks)

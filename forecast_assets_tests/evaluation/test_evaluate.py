@@ -255,7 +255,8 @@ def test_commands(home, forecast):
     ids = add_questions(home, [question(f"q{i}", outcome=i % 2, as_of=day(i)) for i in range(40)])
     add_forecasts(home, "[red]a|b", {case: abs(i % 2 - 0.1 - i / 200) for i, case in enumerate(ids)})
     add_forecasts(home, "other", dict.fromkeys(ids, 0.6))
-    assert forecast("compare", "other", "[red]a|b").out.startswith("SYNTHETIC: [red]a|b is better\n")
+    banner = "SYNTHETIC: these markets, outcomes and forecasters are invented."
+    assert forecast("compare", "other", "[red]a|b").out.startswith(f"{banner} [red]a|b is better\n")
     with Runs(home) as runs:
         metadata = runs.job("evaluate")
     assert {table.name for table in RESULT_ASSETS} <= set(metadata)

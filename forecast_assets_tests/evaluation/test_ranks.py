@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from forecast_assets.evaluation import comparisons
-from forecast_assets.evaluation.lead import Lead
 from forecast_assets.evaluation.paired import DEFAULTS
 from forecast_assets.evaluation.panel import Panel
 from forecast_assets.evaluation.standings import ranks, ruled_out
+from forecast_assets.report.verdicts import Lead
 from forecast_assets_tests.archives import day
 from forecast_assets_tests.evaluation.panels import cases_of, entrant_of, tables_of
 

@@ -41,7 +41,8 @@ def test_they_are_marked_and_shown(home, ids, capsys):
     assert "m/poor is unfinished, so this is on only part of its cases." in " ".join(lines)
     assert "locked/direct. It stopped with: The key was refused." in " ".join(lines)
     page = Report(home).html()
-    assert "50 failed" in page and "The key was refused." in page
+    garbled = page.partition("<div>m/<wbr>garbled</div>")[2].partition("</tr>")[0]
+    assert '<td class="n">50</td>' in garbled and "The key was refused." in page
 
 
 def test_the_mark_goes_with_the_last_case_and_the_row_can_be_hidden(home, ids):

@@ -39,7 +39,7 @@ def test_the_command_evaluates_first_and_needs_no_prices(forecast, home_path):
 
     with open_instance(home) as instance:
         made = instance.get_latest_materialization_event(dg.AssetKey("report")).asset_materialization.metadata
-    assert (made["path"].value, made["data"].value) == (str(out), "synthetic")
+    assert (made["path"].value, made["data"].value) == (str(out), home.banner)
     for name in ("leaderboard plot", "reliability plot"):
         assert base64.b64decode(made[name].value.partition("base64,")[2][:-1]).startswith(PNG)
 
