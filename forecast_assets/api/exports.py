@@ -6,10 +6,9 @@ from pathlib import Path
 
 from forecast_assets.api.archive import Folder, open_home, with_current_results
 from forecast_assets.errors import ForecastError
-from forecast_assets.exports.database import export_database
 from forecast_assets.exports.dictionary import data_dictionary
 from forecast_assets.exports.pack import PackChoices, export_pack
-from forecast_assets.exports.tables import export_table
+from forecast_assets.exports.tables import export_database, export_table
 from forecast_assets.exports.target import drafting
 
 _FORMAT_OF = {".csv": "csv", ".parquet": "parquet", ".xlsx": "xlsx", ".duckdb": "duckdb", ".zip": "pack"}

@@ -147,7 +147,7 @@ def documents(context: dg.AssetExecutionContext, config: DocumentsConfig, home: 
     if not config.paths:
         return dg.MaterializeResult(metadata={"nothing to do": "To import documents, set `paths` in the Launchpad."})
     paths = [home.path / Path(path).expanduser() for path in config.paths]
-    done = import_document_files(home, paths, DocumentOptions.from_json(config.options))
+    done = import_document_files(home, paths, DocumentOptions.of(config.options))
     return recorded(context, home, **_about_documents(done))
 
 

@@ -1,8 +1,12 @@
-"""A prediction's stored answers as rows for people and for other tournaments, each beside the market's own."""
+"""A prediction's stored answers, each beside the market's own: as rows, in words, as CSV and as JSON."""
 
+import csv
+import io
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
+
+import orjson
 
 from forecast_assets.backtesting.prediction import Prediction
 from forecast_assets.backtesting.runner import RunSummary
@@ -16,6 +20,7 @@ from forecast_assets.store.views.scores import LIVE, STALE
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.clock import as_utc
 from forecast_assets.utils.phrases import counted
+from forecast_assets.utils.safe_text import spreadsheet_safe, terminal_safe, terminal_safe_json
 
 FIELDS = (
     *("forecaster", "case_id", "market_id", "question", "question_type", "as_of", "close_at", "status", "live"),
@@ -34,6 +39,10 @@ _ANSWERS = f"""
     LEFT JOIN market_wordings w ON w.market_id = c.market_id AND w.known_at = c.worded_at
     ORDER BY s.place, list_position($names, who.forecaster)
 """
+_CSV_COLUMNS = (
+    *("forecaster", "market_id", "question", "question_type", "as_of", "close_at", "option", "probability"),
+    *("quantile", "value", "unit", "market", "live", "status", "error", "reasoning"),
+)
 
 
 def answers_of(prediction: Prediction) -> list[Row]:
@@ -116,3 +125,37 @@ def _quantiles(market: Market, cdf: Sequence[float] | None) -> dict[float, float
 
 def _value(market: Market, number: float) -> float | datetime:
     return as_date(round(number)) if market.question_type == "date" else number
+
+
+def as_json(content: object) -> str:
+    options = orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS | orjson.OPT_UTC_Z | orjson.OPT_APPEND_NEWLINE
+    return terminal_safe_json(orjson.dumps(content, option=options).decode())
+
+
+def as_csv(answers: Sequence[Row]) -> str:
+    """As users' own files have it: a row for each option of a choice, and for each quantile of a number or date."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(_CSV_COLUMNS)
+    writer.writerows(
+        [_csv_cell(row.get(name)) for name in _CSV_COLUMNS] for answer in answers for row in _csv_rows(answer)
+    )
+    return text.getvalue()
+
+
+def _csv_rows(answer: Row) -> Iterator[Row]:
+    crowd = answer["crowd"] or {}
+    for option, probability in (answer["probabilities"] or {}).items():
+        yield answer | {"option": option, "probability": probability, "market": crowd.get(option)}
+    for level, value in (answer["quantiles"] or {}).items():
+        yield answer | {"quantile": level, "value": value, "market": crowd.get(level)}
+    if not (answer["probabilities"] or answer["quantiles"]):
+        yield answer | {"market": answer["price"]}
+
+
+def _csv_cell(value: object) -> object:
+    if isinstance(value, datetime):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, bool):
+        return str(value).lower()
+    return spreadsheet_safe(terminal_safe(value)) if isinstance(value, str) else value

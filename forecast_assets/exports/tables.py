@@ -1,16 +1,20 @@
-"""One view or query as CSV, Parquet, xlsx, Markdown or LaTeX. Text that looks like a formula or markup stays text.
+"""Writes a view or query as CSV, Parquet, xlsx, Markdown or LaTeX, and views as a standalone DuckDB file.
 
-Records from an older release, or from a process that did not know a secret, may hold one. So exports are redacted too.
+Text that looks like a formula or markup stays text. Records from an older release, or from a process that did not know
+a secret, may hold one, so exports are redacted too.
 """
 
 import csv
 import math
 import re
-from collections.abc import Callable, Iterator
+import shutil
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from datetime import date, datetime
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import orjson
@@ -18,11 +22,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.exports.dictionary import is_history
 from forecast_assets.exports.target import drafting
 from forecast_assets.exports.typeset import typeset_table
 from forecast_assets.home import Home
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.rows import without_secrets
+from forecast_assets.store.sql import literal, quoted
 from forecast_assets.store.user_sql import explained, require_one_query
 from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.progress import notice
@@ -33,6 +39,8 @@ SHEET_ROWS = 1_048_575
 TYPESET_ROWS = 100_000
 CELL_CHARACTERS = 32_767
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# One of DuckDB's row groups, which it then writes straight to the file.
+_ROW_GROUP_ROWS = 122_880
 
 
 def export_table(home: Home, what: str, out: Path, form: str) -> int:
@@ -51,6 +59,40 @@ def export_table(home: Home, what: str, out: Path, form: str) -> int:
             reader = session.sql(sql).to_arrow_reader(_CHUNK_ROWS)
             fields = [f.with_metadata({"doc": comments[f.name]}) if f.name in comments else f for f in reader.schema]
             return _WRITERS[form](draft, pa.schema(fields), iter(reader))
+
+
+def export_database(home: Home, out: Path, names: Sequence[str] = ()) -> int:
+    """Write the named views, or else all but the histories, as tables with their comments. Returns how many."""
+    views = home.store.views
+    for name in set(names) - views.keys():
+        raise ForecastError(f"There is no view `{name}`. {nearest(name, views)}")
+    chosen = [views[name] for name in names or views if names or not is_history(name)]
+    with (
+        explained("The export failed"),
+        drafting(home, out) as draft,
+        # DuckDB cannot write a database under a folder with a `?` in its name.
+        TemporaryDirectory(prefix="forecast-") as folder,
+        closing(home.store.connect()) as connection,
+    ):
+        built = str(Path(folder, "export.duckdb"))
+        # The oldest format that DuckDB still writes, so that a SQL client's older driver can open it.
+        connection.execute(f"ATTACH {literal(built)} AS standalone (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
+        for view in chosen:
+            table, comments = f"standalone.{view.name}", view.comments
+            connection.execute(f"CREATE TABLE {table} AS FROM {view.name} LIMIT 0")
+            with connection.cursor() as writer:
+                for chunk in connection.view(view.name).to_arrow_reader(_ROW_GROUP_ROWS):
+                    writer.register("rows", without_secrets(chunk)).execute(f"INSERT INTO {table} FROM rows")
+            statements = [f"COMMENT ON TABLE {table} IS {literal(view.doc)}"]
+            statements += [
+                f"COMMENT ON COLUMN {table}.{quoted([column])} IS {literal(comments[column])}"
+                for column in connection.view(view.name).columns
+                if column in comments
+            ]
+            connection.execute(";".join(statements))
+        connection.execute("DETACH standalone")
+        shutil.move(built, draft)
+    return len(chosen)
 
 
 def write_parquet(path: Path, schema: pa.Schema, chunks: Iterator[pa.RecordBatch]) -> int:

@@ -4,7 +4,7 @@ from datetime import date, datetime
 
 import pytest
 
-from forecast_assets.backtesting.daily_loop import run_unattended
+from forecast_assets.backtesting.backtest import run_unattended
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.downloads import DownloadFailed

@@ -11,7 +11,7 @@ import pytest
 import forecast_assets
 from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.instance import open_instance
-from forecast_assets.exports.live_formats import as_csv
+from forecast_assets.exports.live_answers import as_csv
 from forecast_assets.exports.submission import submission
 from forecast_assets.imports.asked_question import Question
 from forecast_assets.imports.forecastbench.load import import_forecastbench

@@ -6,7 +6,7 @@ import pytest
 from forecast_assets.api.runs import Runs
 from forecast_assets.defs.instance import dagster_home
 from forecast_assets.errors import ForecastError
-from forecast_assets.exports.database import export_database
+from forecast_assets.exports.tables import export_database
 from forecast_assets.home import Home
 from forecast_assets.store.seals import verify
 from forecast_assets_tests.archives import add_questions, question

@@ -153,8 +153,7 @@ def predict(
 
 
 def _print_prediction(run: "PredictionRun", destination: Destination) -> None:
-    from forecast_assets.exports.live_answers import answers_of, standing_of
-    from forecast_assets.exports.live_formats import as_csv, as_json
+    from forecast_assets.exports.live_answers import answers_of, as_csv, as_json, standing_of
     from forecast_assets.exports.submission import submission
 
     done, home = run.prediction, run.prediction.home

@@ -6,11 +6,8 @@ from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from functools import cache
 
-from pydantic import ValidationError
-
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.options import ImportOptions
-from forecast_assets.settings.section import explain
 from forecast_assets.store.schema import Row
 from forecast_assets.store.views.corpus import PUBLICATION_LEEWAY_DAYS, UNSET_TIMES
 
@@ -31,13 +28,6 @@ class DocumentOptions(ImportOptions, frozen=True):
     since: date | None = None
     until: date | None = None
     accept_published_dates: bool = False
-
-    @classmethod
-    def from_json(cls, text: str) -> "DocumentOptions":
-        try:
-            return cls.model_validate_json(text)
-        except ValidationError as error:
-            raise ForecastError(f"An option cannot be read: {explain(error)}") from None
 
     def checked(self) -> "DocumentOptions":
         languages = sorted({language_code(name) or name for names in self.languages for name in names.split(",")})
