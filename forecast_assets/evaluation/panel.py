@@ -137,8 +137,12 @@ def shown_forecasters(home: Home, time_blind: bool = False) -> dict[str, Row]:
 def types_in(home: Home) -> list[type[Cases]]:
     """Binary, whose leaderboard lists every forecaster, and each other type of which the archive has a case."""
     stored = set(home.store.remembered(_TYPES)[0].to_pylist())
-    present = {BinaryCases: True, ChoiceCases: "choice" in stored, NumericCases: bool(stored & {"numeric", "date"})}
-    return [kind for kind, found in present.items() if found]
+    kinds: list[type[Cases]] = [BinaryCases]
+    if "choice" in stored:
+        kinds.append(ChoiceCases)
+    if stored & {"numeric", "date"}:
+        kinds.append(NumericCases)
+    return kinds
 
 
 def read_panels(
