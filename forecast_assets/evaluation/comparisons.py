@@ -54,11 +54,10 @@ class Look:
         # Early settlers are mostly YES, so a sample that admits them is biased at every look.
         repeatable = not test.few_dates and not pair.a.scored.cases.include_early
         anytime = test.deciding_p(sequential=True) if repeatable and test.events >= settings.min_events else None
-        looks = _looks_until(earlier)
+        looks = earlier["looks"] if earlier else 0
         looks += anytime is not None and not (looks and earlier and earlier["n"] >= test.n)
         earlier = earlier if earlier and _continues(pair, earlier) else None
-        # A row with no count of looks is from a release whose test did not allow for lasting luck or for doubts.
-        if anytime is not None and earlier and earlier["looks"] and earlier["anytime_p"] is not None:
+        if anytime is not None and earlier and earlier["anytime_p"] is not None:
             anytime = min(anytime, earlier["anytime_p"]) if earlier["difference"] * test.difference > 0 else anytime
         sequential = repeatable and (looks > 1 if settings.test == "auto" else settings.test == SEQUENTIAL)
         p = anytime if sequential else test.deciding_p()
@@ -171,12 +170,6 @@ def _families(members: Sequence[Member]) -> np.ndarray:
     return family
 
 
-def _looks_until(earlier: Row | None) -> int:
-    if not earlier:
-        return 0
-    return int(earlier["anytime_p"] is not None) if earlier["looks"] is None else earlier["looks"]
-
-
 def _continues(pair: Pair, earlier: Row) -> bool:
     """Whether the sample has only grown since. A correction, an undone import or a new doubt voids the evidence."""
     if (earlier["clear_n"] or 0) > pair.clear_n:
@@ -254,7 +247,7 @@ def _screened_before(
     for row in last_look.values():
         for side in "ab":
             who = row[side], row[f"version_{side}"]
-            looks[who] = max(looks[who], row["looks"] or 0)
+            looks[who] = max(looks[who], row["looks"])
     who_is = [(member.name, member.entrant.about["version"]) for member in members]
     blank = dict.fromkeys(REMEMBERED) | {"n": 0, "difference": 0.0}
     return {

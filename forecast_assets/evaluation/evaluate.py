@@ -17,6 +17,7 @@ from forecast_assets.evaluation.rank_groups import rank_groups
 from forecast_assets.evaluation.scoring import summary
 from forecast_assets.evaluation.standings import standings
 from forecast_assets.home import Home
+from forecast_assets.migrations import with_looks_counted
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Result, Row
 from forecast_assets.store.tables.results import ADJUSTED_SCORES, COMPARISONS, PER_TYPE, RESULTS, as_stored
@@ -40,7 +41,8 @@ def evaluate(home: Home) -> dict[str, list[Row]]:
 
 def last_looks(home: Home) -> list[Row]:
     """What the stored comparisons tell the next look."""
-    return home.store.rows(f"SELECT question_type, {', '.join(REMEMBERED)} FROM all_comparisons")
+    stored = home.store.rows(f"SELECT question_type, {', '.join(REMEMBERED)} FROM all_comparisons")
+    return list(map(with_looks_counted, stored))
 
 
 def result_tables(

@@ -126,12 +126,6 @@ def _noise(home: Home, kind: type[Cases]) -> Noise | None:
     return replace(noise, measured_on=(*names, len(a)))
 
 
-def planned_effect(home: Home, case_ids: Iterable[str]) -> str:
-    from forecast_assets.report import power
-
-    return power.planned_effect(home, case_ids)
-
-
 def noise_of(residuals: np.ndarray, event: np.ndarray, week: np.ndarray) -> Noise:
     cell = np.unique(event * (week.max() + 1) + week, return_inverse=True)[1]
     asked, place, sizes = np.unique(week, return_inverse=True, return_counts=True)

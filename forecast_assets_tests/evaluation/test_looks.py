@@ -9,6 +9,7 @@ from forecast_assets.evaluation.filtered import filtered_results
 from forecast_assets.evaluation.panel import Panel
 from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.home import Home
+from forecast_assets.migrations import with_looks_counted
 from forecast_assets.settings import Settings
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 from forecast_assets_tests.evaluation.panels import cases_of, entrant_of, tables_of
@@ -47,7 +48,7 @@ def test_a_correction_gives_no_second_fixed_look():
 def test_a_win_under_an_earlier_releases_test_must_be_won_again():
     def stored(errors):
         win = {"test": "sequential", "anytime_p": 0.001, "winner": "a", "established_at": day(1)}
-        return look(errors) | win | {"looks": None, "clear_n": None}
+        return with_looks_counted(look(errors) | win | {"looks": None, "clear_n": None})
 
     drifting = np.linspace(0.1, 0.5, 300)
     assert look(drifting, stored(drifting), now=5)["winner"] is None
