@@ -22,9 +22,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from measure import FORECAST, Measured, run, typical
 
-from forecast_assets.backtesting.backtest import run_unattended
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.evaluate import evaluate
+from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
 from forecast_assets.markets.capture import capture
 from forecast_assets.markets.resolutions import resolve
@@ -47,6 +48,12 @@ SCORES = "SELECT forecaster, avg(brier) FROM scores GROUP BY ALL"
 ANALYST = "import duckdb, sys; duckdb.connect(sys.argv[1], read_only=True).execute(sys.argv[2]).fetchall()"
 
 
+def backtest(home: Home) -> None:
+    planned = Backtest(home, BacktestRequest(forecaster_names(home), unattended=True))
+    for name in planned.forecasters:
+        planned.run(name)
+
+
 def play(path: Path) -> None:
     set_clock(path, START + MORNING)
     with serving(path), redirect_stderr(io.StringIO()):
@@ -55,7 +62,7 @@ def play(path: Path) -> None:
         home = Home(path)
         for day in range(PLAYED):
             set_clock(path, START + MORNING + timedelta(days=day))
-            for step in (capture, resolve, refresh_cases, run_unattended, evaluate):
+            for step in (capture, resolve, refresh_cases, backtest, evaluate):
                 step(home)
 
 

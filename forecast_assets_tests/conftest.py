@@ -37,6 +37,11 @@ def pytest_configure():
             os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
 
 
+def pytest_collection_finish():
+    """What has been imported by now lasts, so no later collection of garbage need look at it."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real data, which is not part of the project."""

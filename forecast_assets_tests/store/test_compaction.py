@@ -10,7 +10,7 @@ import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import Phase, example, given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from forecast_assets.api.runs import Runs
@@ -119,14 +119,16 @@ ACTIONS = ["correct", "commit", "undo", "crash", "write_slowly", "arrive_late", 
 EVERYTHING = "write_slowly correct commit crash compact arrive_late undo correct kill commit compact delete undo"
 
 
-@settings(max_examples=3, phases=[Phase.explicit, Phase.generate])
-@example(steps=[(action, number % 6) for number, action in enumerate(EVERYTHING.split())])
-@given(steps=st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 6)), min_size=5, max_size=10))
-def test_every_view_is_the_same_with_and_without_the_copies(tmp_path_factory, steps):
-    archive = Archive(home := Home(tmp_path_factory.mktemp("home")))
+@pytest.fixture(scope="module")
+def compacted(tmp_path_factory):
+    archive = Archive(Home(tmp_path_factory.mktemp("compacted")))
     for action, number in [("correct", 0), ("correct", 3), ("compact", 0)]:
         getattr(archive, action)(number)
-    plain = without_copies(home)
+    return archive.home.path
+
+
+def assert_the_same_with_and_without_the_copies(home, steps, views):
+    archive, plain = Archive(home), without_copies(home)
     with home.store.connect() as early_analyst:
         for action, number in steps:
             getattr(archive, action)(number)
@@ -134,11 +136,26 @@ def test_every_view_is_the_same_with_and_without_the_copies(tmp_path_factory, st
                 with plain.session(view) as expected, home.store.session(view) as program:
                     assert shown(program, view) == shown(early_analyst, view) == shown(expected, view)
     empty = [table for table in all_tables().values() if not plain.files.of(table)]
-    views = plain.views.keys() - {name for table in empty for name in (table.current, f"{table.name}_history")}
+    views = set(views) - {name for table in empty for name in (table.current, table.history)}
     every = " ".join(views)
     with plain.session(every) as expected, home.store.session(every) as program, home.store.connect() as analyst:
         for view in views:
             assert shown(program, view) == shown(analyst, view) == shown(expected, view), view
+
+
+def test_every_view_is_the_same_with_and_without_the_copies(compacted, tmp_path):
+    home = Home(shutil.copytree(compacted, tmp_path / "home"))
+    steps = [(action, number % 6) for number, action in enumerate(EVERYTHING.split())]
+    assert_the_same_with_and_without_the_copies(home, steps, home.store.views)
+
+
+@settings(max_examples=3, phases=[Phase.generate])
+@given(steps=st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 6)), min_size=5, max_size=10))
+def test_so_is_every_table_whatever_has_happened(compacted, tmp_path_factory, steps):
+    """The other views reach the files only through these."""
+    home = Home(shutil.copytree(compacted, tmp_path_factory.mktemp("copy") / "home"))
+    views = [name for table in all_tables().values() for name in (table.current, table.history)]
+    assert_the_same_with_and_without_the_copies(home, steps, views)
 
 
 @pytest.mark.parametrize("renames", range(2))
