@@ -1,6 +1,7 @@
-"""How long the reading commands take on a year's archive, beside a bare DuckDB process that reads the same files.
+"""How long commands take: those that start a run beside importing the runner's modules, on 100 cases, and those that
+read beside a bare DuckDB process, on a year's archive.
 
-python benchmarks/commands.py [--forecasts N] [--prices N] [--keep FOLDER]
+python benchmarks/commands.py [--forecasts N] [--prices N] [--keep FOLDER] [--only-runs]
 """
 
 import argparse
@@ -9,8 +10,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from archive import add_size_options, size_from
+from archive import add_settled_questions, add_size_options, configure_model, size_from
 from measure import FORECAST, archive_in, run, typical
+
+from forecast_assets.home import Home
+from forecast_assets.sandbox.model_api import in_own_process
 
 BARE = """
 import sys, duckdb
@@ -19,7 +23,29 @@ print(duckdb.execute(query, sys.argv[1:]).fetchall())
 """
 
 
-def main(home: Path) -> None:
+def starting_runs(home: Path, rounds: int = 5) -> None:
+    home.mkdir()
+    with in_own_process() as url:
+        configure_model(home, url, 64)
+        add_settled_questions(Home(home), 100, label="first")
+        found = []
+        # In turns, so that a busy moment slows all three alike.
+        for number in range(rounds):
+            run(home, *FORECAST, "backtest")
+            rows = (f"{name}{number},Will {name}{number} happen?,2026-01-01,{name}" for name in ("yes", "no"))
+            (file := home / f"{number}.csv").write_text("\n".join(["id,question,as_of,outcome", *rows]))
+            commands = {
+                "importing the runner's modules": (sys.executable, "-c", "import forecast_assets.backtesting.runner"),
+                "a backtest with nothing to do": (*FORECAST, "backtest"),
+                "an import of two questions": (*FORECAST, "import", "questions", str(file)),
+            }
+            found.append([run(home, *command) for command in commands.values()])
+    measured = [typical(list(each)) for each in zip(*found, strict=True)]
+    for label, result in zip(commands, measured, strict=True):
+        print(f"{label:<38}{result}  {result.beside(measured[0])}")
+
+
+def reading(home: Path) -> None:
     run(home, *FORECAST, "evaluate")
     found = run(home, *FORECAST, "sql", "SELECT max(market_id) AS m FROM cases WHERE price > 0", "--format=json")
     market = json.loads(found.output)[0]["m"]
@@ -39,6 +65,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     add_size_options(parser)
     parser.add_argument("--keep", type=Path, help="a folder in which archives are kept for the next run")
+    parser.add_argument("--only-runs", action="store_true", help="leave out the large archive")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        main(archive_in(options.keep or Path(scratch), size_from(options)))
+        starting_runs(Path(scratch, "small"))
+        if not options.only_runs:
+            reading(archive_in(options.keep or Path(scratch), size_from(options)))

@@ -304,7 +304,7 @@ def main() -> None:
             Trial(folder, processes).run()
     except (Failed, ForecastError) as error:
         sys.exit(f"FAILED. {error}\nThe logs are in {folder / 'logs'}.")
-    print("PASSED" + f". The logs are in {folder / 'logs'}." * keep)
+    print(f"PASSED. The logs are in {folder / 'logs'}." if keep else "PASSED")
     if not keep:
         shutil.rmtree(folder)
 

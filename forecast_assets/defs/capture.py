@@ -9,7 +9,8 @@ from pydantic import Field
 
 from forecast_assets.context import snapshot_store
 from forecast_assets.defs.days import DAYS, is_past
-from forecast_assets.defs.records import HomeResource, columns_of, made_in_this_run, recorded, recorded_each
+from forecast_assets.defs.records import columns_of, made_in_this_run, recorded, recorded_each
+from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import Unfinished, capture_step
 from forecast_assets.home import Home
 from forecast_assets.home.spending import daily_cap

@@ -8,7 +8,8 @@ from pydantic import Field
 from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.defs.automation import follows
-from forecast_assets.defs.records import HomeResource, columns_of, recorded
+from forecast_assets.defs.records import columns_of, recorded
+from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import Unfinished, optional_step, started_by_automation, step
 from forecast_assets.home import Home

@@ -32,7 +32,7 @@ _UNEVEN_COUNTS = """
     )
     SELECT forecaster, (SELECT count(*) FROM built_cases) AS cases,
         coalesce(n, 0) + coalesce((SELECT n FROM counted WHERE forecaster IS NULL), 0) AS accounted_for
-    FROM current_forecasters LEFT JOIN counted USING (forecaster) WHERE accounted_for <> cases
+    FROM forecasters LEFT JOIN counted USING (forecaster) WHERE current AND accounted_for <> cases
 """
 _FAILING = """
     SELECT forecaster, failed, n AS scored FROM leaderboard WHERE failed > {limit} * (failed + n) ORDER BY failed DESC

@@ -8,16 +8,16 @@ import dagster as dg
 
 from forecast_assets.backtesting import daily_loop
 from forecast_assets.backtesting.batches import any_batch_ended, collect_batches
-from forecast_assets.defs.automation import HAND_OVER_TAG
+from forecast_assets.defs.automation import HAND_OVER_TAG, TICK_SECONDS
 from forecast_assets.defs.backtest import ASKING, FORECASTER_PARTITIONS, backtest, due_forecasts, forecasts
 from forecast_assets.defs.capture import resolve_job
 from forecast_assets.defs.cases import PREPARATION
 from forecast_assets.defs.days import today
 from forecast_assets.defs.housekeeping import ACTIVE, DEAD_TAG, has_run
 from forecast_assets.defs.live import live_complete, live_forecasts
-from forecast_assets.defs.records import HomeResource, columns_of, recorded
+from forecast_assets.defs.records import columns_of, recorded
 from forecast_assets.defs.report import RESULTS_AND_REPORT
-from forecast_assets.defs.resources import unreadable_settings
+from forecast_assets.defs.resources import HomeResource, unreadable_settings
 from forecast_assets.defs.steps import step
 from forecast_assets.errors import ForecastError
 from forecast_assets.markets.attempts import awaited_today
@@ -44,7 +44,7 @@ backtest_due = dg.define_asset_job(
 
 @dg.sensor(
     job=backtest_due,
-    minimum_interval_seconds=30,
+    minimum_interval_seconds=TICK_SECONDS,
     default_status=_ON,
     description="Starts the daily backtest once for all that has settled, changed or become a case since the last one.",
 )
@@ -86,7 +86,7 @@ def new_settlements(context: dg.SensorEvaluationContext, home: HomeResource) -> 
 
 @dg.sensor(
     job=backtest,
-    minimum_interval_seconds=15,
+    minimum_interval_seconds=TICK_SECONDS // 2,
     default_status=_ON,
     description="Starts a run of `forecasts` for each forecaster that due_forecasts lists. All share the daily cap.",
 )

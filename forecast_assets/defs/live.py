@@ -11,8 +11,8 @@ from forecast_assets.backtesting.prediction import Prediction, daily_prediction,
 from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
-from forecast_assets.defs.records import HomeResource, columns_of, made_in_this_run, recorded
-from forecast_assets.defs.resources import ListenerResource, unreadable_settings
+from forecast_assets.defs.records import columns_of, made_in_this_run, recorded
+from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import Unfinished, started_by_automation, step
 from forecast_assets.errors import ForecastError

@@ -14,9 +14,9 @@ from forecast_assets.defs.cases import KEYLESS, PREPARATION
 from forecast_assets.defs.daily_backtest import DUE, HAND_OVER
 from forecast_assets.defs.evaluation import EVALUATION
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
-from forecast_assets.defs.records import HomeResource, columns_of, recorded
+from forecast_assets.defs.records import columns_of, recorded
 from forecast_assets.defs.report import RESULTS_AND_REPORT
-from forecast_assets.defs.resources import ListenerResource, unreadable_settings
+from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
 from forecast_assets.defs.steps import Body, optional_step, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home

@@ -14,6 +14,7 @@ from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
+from forecast_assets.store.seals import verify
 from forecast_assets_tests.archives import add_questions, day, question
 from forecast_assets_tests.typed_archives import add_typed, choice, dated, numeric
 
@@ -76,6 +77,7 @@ def test_a_real_client_finishes_a_backtest_and_sees_the_same_whatever_the_outcom
     with ClientSession(build(tmp_path, flipped=True), "assistant", released=RELEASED) as session:
         assert talk(mcp_server(session), answer_all) == seen
 
+    assert (sealed := verify(archive.store)).ok and not sealed.unsealed
     dates = [case["as_of"] for case, *_ in seen]
     assert len(seen) == 9 and dates == sorted(dates)
     assert [len(hits) for _, hits, *_ in seen] == [1] * 8 + [2]

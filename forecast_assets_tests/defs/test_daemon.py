@@ -1,6 +1,6 @@
-"""The real daemon and UI against the sandbox. It takes minutes, so it runs only where FORECAST_TEST_DAEMON is set.
+"""The real daemon and UI against the sandbox. The tests share one `forecast ui`, and run in order.
 
-The tests share one `forecast ui`, and run in the order in which they stand.
+The first always runs. The others take minutes, so they run only where FORECAST_TEST_DAEMON is set.
 """
 
 import os
@@ -24,16 +24,16 @@ from playwright.sync_api import expect
 from forecast_assets.defs.housekeeping import ACTIVE
 from forecast_assets.defs.instance import open_instance
 from forecast_assets.home import Home
+from forecast_assets.markets.attempts import failures
+from forecast_assets.markets.capture import capture
 from forecast_assets.sandbox.home import Sandbox, advance, as_toml, sandbox_in, serving
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.world import World
 from forecast_assets_tests.browser import chromium
 from forecast_assets_tests.exchanges import column
 
-pytestmark = [
-    pytest.mark.skipif(not os.environ.get("FORECAST_TEST_DAEMON"), reason="set FORECAST_TEST_DAEMON=1"),
-    pytest.mark.timeout(1500),
-]
+pytestmark = pytest.mark.timeout(1500)
+slow = pytest.mark.skipif(not os.environ.get("FORECAST_TEST_DAEMON"), reason="set FORECAST_TEST_DAEMON=1")
 
 PATIENCE_MS = 180_000
 
@@ -49,10 +49,9 @@ def ui(home, log):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [sys.executable, "-m", "forecast_assets", "ui", "--port", str(port)]
+    environment = os.environ | {"FORECAST_HOME": str(home.path), "FORECAST_TICK_SECONDS": "4"}
     with log.open("w") as file:
-        process = psutil.Popen(
-            command, env=os.environ | {"FORECAST_HOME": str(home.path)}, stdout=file, stderr=subprocess.STDOUT
-        )
+        process = psutil.Popen(command, env=environment, stdout=file, stderr=subprocess.STDOUT)
     try:
         yield f"http://127.0.0.1:{port}"
     finally:
@@ -67,7 +66,7 @@ def until(condition):
     deadline = time.monotonic() + 10 * 60
     while not (result := condition()):
         assert time.monotonic() < deadline, "it did not happen in ten minutes"
-        time.sleep(2)
+        time.sleep(0.5)
     return result
 
 
@@ -95,6 +94,9 @@ def running(tmp_path_factory):
         # Each forecaster is a process of its own, and one model shows as much as five.
         kept = "synthetic-oracle"
         edit_settings(sandbox.home, lambda settings: {"models": {kept: settings["models"][kept]}, "strategies": {}})
+        # These markets settle while the daemon is off, and it finds that out by itself.
+        assert not failures(capture(sandbox.home))
+        advance(sandbox.home.path, 25)
         with open_instance(sandbox.home) as instance, ui(sandbox.home, folder / "ui.log") as url:
             yield Running(sandbox, instance, url, folder / "ui.log")
 
@@ -125,7 +127,6 @@ def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(running)
     assert column(home, "SELECT count(*) > 0 FROM snapshots") == [True]
 
     httpx.post(f"{running.url}/graphql", json={"query": _BACKFILL}, timeout=120, trust_env=False).raise_for_status()
-    advance(home.path, 25)
     until(lambda: runs("__ASSET_JOB", "FAILURE"))
     until(lambda: column(home, "FROM leaderboard WHERE forecaster LIKE 'synthetic%'"))
     ticks = sensor_ticks()
@@ -137,6 +138,13 @@ def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(running)
     (failed,) = runs("__ASSET_JOB", "FAILURE")
     reasons = instance.all_logs(failed.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
     assert "the past is not captured again" in reasons[0].dagster_event.step_failure_data.error.to_string()
+
+
+@slow
+def test_a_new_day_in_the_sandbox_is_captured_once_the_definitions_are_reloaded(running):
+    day = f"{advance(running.sandbox.home.path, 1):%Y-%m-%d}"
+    until(lambda: any(run.tags["dagster/partition"] == day for run in running.runs("daily", "SUCCESS")))
+    assert column(running.sandbox.home, "SELECT max(quoted_at)::DATE::TEXT FROM prices") == [day]
 
 
 def materialize(page, address):
@@ -168,20 +176,23 @@ def backfill_succeeds(running, dialog):
     return {key.to_user_string() for key in done.materialized_subset.asset_keys}
 
 
+@slow
 def test_materialize_all_succeeds(running, page):
     dialog = materialize(page, "/asset-groups")
     dialog.get_by_text("Latest", exact=True).click()
-    before = len(running.runs("backtest", "SUCCESS"))
     assert backfill_succeeds(running, dialog) >= {"prices", "forecastbench", "due_forecasts", "leaderboard", "report"}
-    until(lambda: len(running.runs("backtest", "SUCCESS")) == 2 * before)
+    asked = running.instance.get_latest_materialization_event(dg.AssetKey("due_forecasts")).asset_materialization
+    assert set(asked.metadata["runs"].value) == {"market", "base-rate", "coin", "synthetic-oracle/direct"}
 
 
+@slow
 def test_a_backfill_of_forecasts_and_all_that_follows_succeeds_with_nothing_to_analyse(running, page):
     dialog = materialize(page, f"""/asset-groups~{quote('key:"forecasts"+')}/""")
     choose_forecasters(dialog, "coin", "synthetic-oracle/direct")
     assert backfill_succeeds(running, dialog) >= {"forecasts", "leaderboard", "staleness_trend", "report"}
 
 
+@slow
 @pytest.mark.parametrize(
     ("name", "price", "shown"),
     [

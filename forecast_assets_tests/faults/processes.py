@@ -11,11 +11,11 @@ from pathlib import Path
 from forecast_assets.cli import main
 from forecast_assets.store.database import Database
 
-_PRELOADED = [
-    __name__,
-    *(f"forecast_assets.{name}" for name in ("cli.experiments", "defs.loop", "defs.snapshots", "llm.remote")),
-    *("forecast_assets.evaluation.evaluate", "dagster._core.execution.api"),
-]
+_SLOW_TO_IMPORT = """
+    api.forecasting api.imports context.snapshots defs.user_imports evaluation.evaluate llm.remote markets.capture
+    papers.analyses.analyse
+"""
+_PRELOADED = [__name__, *(f"forecast_assets.{name}" for name in _SLOW_TO_IMPORT.split()), "dagster._core.execution.api"]
 
 
 @dataclass
@@ -66,6 +66,8 @@ def _run(home, arguments, log, steps, kill_at_step):
         os.dup2(file.fileno(), 2)
     os.environ["FORECAST_HOME"] = str(home)
     Database.refresh_catalogue = lambda *_: None
+    # A kill loses nothing that has reached the kernel, so only a power cut could tell.
+    os.fsync = lambda _: None
     sys.addaudithook(watch)
     sys.argv = ["forecast", *map(str, arguments)]
     main()

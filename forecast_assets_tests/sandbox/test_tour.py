@@ -4,13 +4,16 @@ import socket
 from datetime import timedelta
 from statistics import mean
 
+import dagster as dg
 import pytest
 
+from forecast_assets.defs.instance import open_instance
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.sandbox import tour
 from forecast_assets.sandbox.home import sandbox_in, serving
 from forecast_assets.sandbox.world import START, World
+from forecast_assets.store.seals import verify
 from forecast_assets_tests.exchanges import column
 
 
@@ -53,6 +56,9 @@ def test_an_unreachable_download_leads_to_a_synthetic_leaderboard(forecast, home
     assert brier["synthetic-oracle/direct"] < brier["coin"] < brier["synthetic-guesser/direct"]
     assert column(sandbox, "SELECT count(*) > 0 FROM cases WHERE snapshots > 0") == [True]
     assert column(Home(home_path), "FROM markets") == []
+    assert (sealed := verify(sandbox.store)).ok and not sealed.unsealed
+    with open_instance(sandbox) as instance:
+        assert instance.get_materialized_partitions(dg.AssetKey("snapshots")) == {"2026-01-05", "2026-02-02"}
 
     records = set((sandbox.data / "records").rglob("*.parquet"))
     assert forecast("quickstart", "--offline").out == ran.out
