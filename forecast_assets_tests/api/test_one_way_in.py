@@ -6,9 +6,11 @@ from datetime import timedelta
 import pytest
 
 import forecast_assets as fa
+from forecast_assets.cli.output import WIDTH
 from forecast_assets.definitions import definitions
 from forecast_assets.defs.instance import open_instance
 from forecast_assets.home import Home
+from forecast_assets.report.text import markdown, plain_text
 from forecast_assets.sandbox.exchanges import Exchanges
 from forecast_assets.sandbox.home import MORNING, as_toml, set_clock
 from forecast_assets.sandbox.web import ImitationWeb
@@ -179,7 +181,9 @@ def test_filtered_results(ways):
         "filtered_results",
         {"show_filtered_results": {"where": WHERE}},
     )
-    assert returned.headline[0] == shown(result)["verdict"] and returned.headline[0] in " ".join(printed.split())
+    assert printed.strip() == plain_text(returned.blocks, WIDTH).strip()
+    without_plot = re.sub(r"!\[.*\)\n\n", "", shown(result)["preview"])
+    assert without_plot == markdown(returned.blocks)
     assert priced(ways) == 4
 
 
@@ -190,9 +194,8 @@ def test_a_comparison(ways):
         "compare",
         {"show_comparison": {"a": "m/direct", "b": "market"}},
     )
-    figure = f"{returned['brier_a']:.4f}"
-    assert figure in printed and figure in shown(result)["figures"]
-    assert shown(result)["verdict"] in " ".join(printed.split())
+    assert printed.strip() == plain_text(returned.blocks, WIDTH).strip()
+    assert shown(result)["figures"] == markdown(returned.blocks) and f"{returned['brier_a']:.4f}" in printed
     ways.same(CASES)
 
 

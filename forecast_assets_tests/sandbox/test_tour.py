@@ -2,6 +2,7 @@
 
 import socket
 from datetime import timedelta
+from functools import partial
 from statistics import mean
 
 import dagster as dg
@@ -42,6 +43,8 @@ def test_serving_keeps_a_users_edits_and_is_not_done_twice(home):
 
 def test_an_unreachable_download_leads_to_a_synthetic_leaderboard(forecast, home_path, monkeypatch):
     monkeypatch.setattr(tour, "DAYS", (0, 28))
+    monkeypatch.setattr(tour, "_SNAPSHOT_EVENTS", 2)
+    monkeypatch.setattr("forecast_assets.sandbox.home.World", partial(World, events_per_day=5))
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"

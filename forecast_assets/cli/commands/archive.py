@@ -135,7 +135,7 @@ def export(
     if what in _REPORT_PARTS:
         home = open_home()
         files = results.export_results(
-            what, out, format=form, where=where, split=split, forecasters=forecaster or (), home=home.path
+            what, out, format=form, where=where, split=split, forecasters=forecaster or (), home=home
         )
         last = files[-1].absolute()
         say(f"Wrote {last}." if len(files) == 1 else f"Wrote {len(files):,} files in {last.parent}. See {last.name}.")
