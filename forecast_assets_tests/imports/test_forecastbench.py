@@ -4,7 +4,6 @@ from datetime import date, datetime
 
 import pytest
 
-from forecast_assets.backtesting.backtest import run_unattended
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.downloads import DownloadFailed
@@ -12,6 +11,7 @@ from forecast_assets.imports.forecastbench.download import download
 from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE
 from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
+from forecast_assets_tests.backtesting.daily import run_unattended
 from forecast_assets_tests.rounds import (
     forecast_row,
     market_question,
