@@ -4,12 +4,16 @@
 
 The bare side joins each forecast to its price and outcome, and gives one Brier and skill per forecaster. Ours gives
 every result table, from cases that were joined to their prices once, when they arose. Needs Linux or macOS.
+
+A command skips the steps whose inputs have not changed, so a setting is changed before each timed run. The papers'
+analyses are kept while their forecasts stay the same, so only the first run, which is shown apart, computes them.
 """
 
 import argparse
 import json
 import sys
 import tempfile
+import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -43,19 +47,26 @@ def check_agreement(home: Path, bare: Measured) -> None:
             raise SystemExit(f"The two sides disagree: {row} against {brier}, {skill}")
 
 
+def evaluated(home: Path) -> Measured:
+    """With a budget that no earlier run had. It changes no result, but every step has to run."""
+    (home / "forecast.toml").write_text(f"[backtest]\nbudget_usd = {time.time()}\n")
+    return run(home, *FORECAST, "evaluate")
+
+
 def main(folder: Path, size: Size, repeats: int, tenfold: bool) -> None:
     home = archive_in(folder, size)
-    sides = [(sys.executable, "-c", BARE, str(home / "data" / "records")), (*FORECAST, "evaluate")]
-    rounds = [[run(home, *side) for side in sides] for _ in range(repeats)]
+    query, first = (sys.executable, "-c", BARE, str(home / "data" / "records")), evaluated(home)
+    rounds = [(run(home, *query), evaluated(home)) for _ in range(repeats)]
     bare, ours = (typical(list(runs)) for runs in zip(*rounds, strict=True))
     check_agreement(home, bare)
     print(f"{size.forecasts:,} forecasts by {size.forecasters} forecasters over {size.prices:,} prices")
     print(f"bare DuckDB        {bare}")
     print(f"forecast evaluate  {ours}  {ours.beside(bare)}")
+    print(f"its first run      {first}  {first.beside(bare)}")
     if tenfold:
         # An evaluation reads no price file, so more prices would only slow the making of the archive.
         large = archive_in(folder, replace(size, forecasts=10 * size.forecasts))
-        ten = typical([run(large, *FORECAST, "evaluate") for _ in range(repeats)])
+        ten = typical([evaluated(large) for _ in range(repeats)])
         print(f"ten times as many  {ten}  {ten.beside(ours)}")
 
 
