@@ -71,7 +71,8 @@ class _Bets:
         # Events weigh equally, and so do the bets within one.
         event = np.cumsum(run_starts(cases.event[self.at])) - 1
         self.weight = 1 / np.bincount(event)[event] / (event.max(initial=0) + 1)
-        self.average = float(self.weight @ self.payout) if len(self.at) else None
+        # Not a dot product, for which BLAS would wake its threads: that takes longer than all of the above.
+        self.average = float((self.weight * self.payout).sum()) if len(self.at) else None
 
     def interval(self, settings: EvaluationSettings) -> tuple[float | None, float | None]:
         """That of the paired test, with the bets in place of cases."""
