@@ -26,10 +26,10 @@ from forecast_assets.defs.evaluation import EVALUATION
 from forecast_assets.defs.resources import Listener, ignore
 from forecast_assets.defs.skipping import UNCHANGED
 from forecast_assets.errors import ForecastError, LeftUndone
-from forecast_assets.evaluation.results import Results
 from forecast_assets.exports.live_answers import FIELDS, answers_of
 from forecast_assets.home import Home
 from forecast_assets.imports.asked_question import Question
+from forecast_assets.report.results import Results
 from forecast_assets.settings.bots import BotSettings
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import explain
@@ -40,7 +40,7 @@ from forecast_assets.utils.phrases import abridged
 from forecast_assets.utils.progress import notice
 
 if TYPE_CHECKING:
-    from forecast_assets.evaluation.against_previous import Edit
+    from forecast_assets.evaluation.compare import Edit
     from forecast_assets.papers.experiments.experiment import Experiment
 
 Function = Callable[..., Any]
@@ -75,7 +75,7 @@ class BacktestRun:
         request = self.choices.request()
         if not request.split:
             return Results(self.home)
-        from forecast_assets.evaluation.filtered import results_of_run
+        from forecast_assets.report.use_cases import results_of_run
 
         return results_of_run(self.home, self.forecasters, self.backtest.cases, request.where, request.split)
 
@@ -85,7 +85,7 @@ class BacktestRun:
         for stage in self.stages:
             planned = stage[-1].backtest
             if names := planned.worth_comparing({asked.name: asked.summary for asked in stage}):
-                from forecast_assets.evaluation.against_previous import edits
+                from forecast_assets.evaluation.compare import edits
 
                 found += edits(self.home, names, planned.cases, planned.request.split)
         return found

@@ -16,7 +16,6 @@ import pandas as pd
 from forecast_assets.api.archive import Folder, listed, open_home
 from forecast_assets.cases.split import SplitStatus, changed_split
 from forecast_assets.evaluation.result_filter import ResultFilter
-from forecast_assets.evaluation.results import Results
 from forecast_assets.forecasters.roster import hide_forecasters
 from forecast_assets.forecasters.version_history import diff_versions
 from forecast_assets.home import Home
@@ -24,6 +23,7 @@ from forecast_assets.report import use_cases
 from forecast_assets.report.blocks import Block
 from forecast_assets.report.headline import headline
 from forecast_assets.report.leaderboard import summary
+from forecast_assets.report.results import Results
 from forecast_assets.report.text import plain_text
 
 Names = str | Sequence[str]

@@ -8,6 +8,7 @@ from forecast_assets.utils.redaction import redacted
 from forecast_assets.utils.safe_text import terminal_safe
 
 if TYPE_CHECKING:
+    from forecast_assets.home import Home
     from forecast_assets.report.blocks import Block
 
 WIDTH = 110
@@ -32,3 +33,11 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     from forecast_assets.report.text import aligned_table
 
     say(aligned_table(headers, rows))
+
+
+def print_leaderboard(home: "Home", *, every: bool = False, brief: bool = False) -> None:
+    """The results of the last evaluation."""
+    from forecast_assets.report.leaderboard import summary
+    from forecast_assets.report.results import Results
+
+    print_blocks(summary(Results(home), every=every, brief=brief))

@@ -10,7 +10,6 @@ from forecast_assets.defs.records import columns_of, recorded
 from forecast_assets.defs.resources import HomeResource, unreadable_settings
 from forecast_assets.defs.steps import step
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.new_winners import new_wins
 from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.forecasters.roster import problems_with
 from forecast_assets.home import Home
@@ -45,7 +44,7 @@ def failure_alert(context: dg.RunFailureSensorContext, home: HomeResource) -> No
 @step
 def winner_alerts(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
     """Tells the webhook, once, when one of your forecasters is shown to be better or worse than another."""
-    from forecast_assets.report.pairs import wins_in_words
+    from forecast_assets.report.wins import new_wins, wins_in_words
 
     if not (wins := new_wins(home)):
         return recorded(context, home, news="No win is new.")

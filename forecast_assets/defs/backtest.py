@@ -300,7 +300,7 @@ def _about(asked: Asked) -> dict[str, Any]:
 
 
 def _against_previous(asked: Asked) -> dict[str, str]:
-    from forecast_assets.evaluation.against_previous import edits
+    from forecast_assets.evaluation.compare import edits
     from forecast_assets.report.pairs import edit_in_words
 
     planned = asked.backtest

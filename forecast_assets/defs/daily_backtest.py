@@ -13,10 +13,10 @@ from forecast_assets.defs.backtest import ASKING, FORECASTER_PARTITIONS, backtes
 from forecast_assets.defs.capture import resolve_job
 from forecast_assets.defs.cases import PREPARATION
 from forecast_assets.defs.days import today
+from forecast_assets.defs.evaluation import RESULTS_AND_REPORT
 from forecast_assets.defs.housekeeping import ACTIVE, DEAD_TAG, has_run
 from forecast_assets.defs.live import live_complete, live_forecasts
 from forecast_assets.defs.records import columns_of, recorded
-from forecast_assets.defs.report import RESULTS_AND_REPORT
 from forecast_assets.defs.resources import HomeResource, unreadable_settings
 from forecast_assets.defs.steps import step
 from forecast_assets.errors import ForecastError

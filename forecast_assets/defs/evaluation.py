@@ -1,7 +1,9 @@
-"""The leaderboard, comparisons and breakdowns, and the job that refreshes everything in their group."""
+"""The leaderboard, comparisons and breakdowns, the report, their previews, and the jobs that refresh them."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from base64 import b64encode
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import dagster as dg
 from pydantic import Field
@@ -9,12 +11,19 @@ from pydantic import Field
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.cases import KEYLESS, PREPARATION
 from forecast_assets.defs.checks import SLOW_CHECKS
-from forecast_assets.defs.previews import image, preview
-from forecast_assets.defs.records import HomeResource, columns_of, recorded_each
+from forecast_assets.defs.records import HomeResource, columns_of, recorded, recorded_each
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import step
+from forecast_assets.papers.tables.analyses import ANALYSES
+from forecast_assets.report.blocks import Block, Headline
+from forecast_assets.report.plots.canvas import Plot
+from forecast_assets.report.text import markdown
 from forecast_assets.store.schema import Table
+from forecast_assets.store.tables.live import LIVE_SKILL
 from forecast_assets.store.tables.results import LEADERBOARDS, RESULT_ASSETS, RESULTS
+
+if TYPE_CHECKING:
+    from forecast_assets.report.results import Results
 
 _PURPOSES = {
     "leaderboard": "Who forecasts best on the settled cases, and whether the lead is real.",
@@ -43,6 +52,23 @@ def result_spec(table: Table, group: str, purposes: Mapping[str, str]) -> dg.Ass
     )
 
 
+def preview(blocks: Iterable[Block], key: str = "preview", image: str = "") -> dict[str, Any]:
+    """Metadata with the blocks under `key`. An opening headline is also the `verdict`, and `image` follows it."""
+    first, *rest = blocks
+    verdict = {"verdict": first.text} if isinstance(first, Headline) else {}
+    return verdict | {key: dg.MetadataValue.md("\n\n".join(filter(None, (markdown([first]), image, markdown(rest)))))}
+
+
+def image(results: "Results", name: str, plot: Plot | None) -> str:
+    """The plot as Markdown, or nothing."""
+    if not plot:
+        return ""
+    from forecast_assets.report.page import picture
+
+    # At the lowest scale, since the run history keeps every one of these.
+    return f"![The report's {name} plot](data:image/png;base64,{b64encode(picture(results, plot, scale=1)).decode()})"
+
+
 class StatisticsChoices(dg.Config):
     plot: bool = Field(True, description="Draw the leaderboard in its preview, which takes a second or so.")
 
@@ -56,8 +82,8 @@ def statistics(
 ) -> Iterator[dg.MaterializeResult]:
     """Scores every current forecaster. All the tables are refreshed together, so that they always agree."""
     from forecast_assets.evaluation.evaluate import evaluate
-    from forecast_assets.evaluation.results import Results
     from forecast_assets.report.leaderboard import leaderboard_plot, overview
+    from forecast_assets.report.results import Results
 
     metadata: dict[str, dict[str, Any]] = {
         name: {"dagster/row_count": len(rows)} for name, rows in evaluate(home).items()
@@ -77,4 +103,48 @@ evaluate_job = dg.define_asset_job(
     PREPARATION | EVALUATION,
     config=KEYLESS,
     description="Refreshes the cases, the leaderboard, the comparisons and the papers' analyses. It asks no model.",
+)
+
+
+# `analyses` stands for the papers' tables. One step writes them all.
+_SHOWN = (*RESULT_ASSETS, LIVE_SKILL, ANALYSES)
+
+
+class ReportChoices(dg.Config):
+    out: str | None = Field(None, description="The file to write. Unset, report.html in the home.")
+
+
+# Declared this way to give the step a name of its own: Dagster does not let it share the job's.
+@dg.multi_asset(
+    specs=[
+        dg.AssetSpec(
+            "report",
+            description="One self-contained HTML file to read or send, which leads with the verdicts.",
+            deps=[table.name for table in _SHOWN],
+            automation_condition=follows(),
+            group_name="report",
+            kinds={"matplotlib"},
+        )
+    ]
+)
+@step
+def write_report(context: dg.AssetExecutionContext, config: ReportChoices, home: HomeResource) -> dg.MaterializeResult:
+    """Writes the report, and puts its key plots in the metadata."""
+    from forecast_assets.report.page import Report
+
+    report = Report(home)
+    path = report.write(Path(config.out) if config.out else None)
+    plots = {
+        f"{name} plot": dg.MetadataValue.md(image(report.results, name, plot))
+        for name, plot in report.key_plots().items()
+    }
+    return recorded(context, home, verdict=report.headline, path=dg.MetadataValue.path(path), **plots)
+
+
+RESULTS_AND_REPORT = EVALUATION | (dg.AssetSelection.groups("report") - SLOW_CHECKS)
+report_job = dg.define_asset_job(
+    "report",
+    PREPARATION | RESULTS_AND_REPORT,
+    config=KEYLESS,
+    description="Refreshes the cases and the statistics, and writes them as report.html. It asks no model.",
 )

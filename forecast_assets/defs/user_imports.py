@@ -12,10 +12,9 @@ from forecast_assets.defs.automation import follows
 from forecast_assets.defs.backtest import due_forecasts
 from forecast_assets.defs.cases import KEYLESS, PREPARATION
 from forecast_assets.defs.daily_backtest import DUE, HAND_OVER
-from forecast_assets.defs.evaluation import EVALUATION
+from forecast_assets.defs.evaluation import EVALUATION, RESULTS_AND_REPORT
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
 from forecast_assets.defs.records import columns_of, recorded
-from forecast_assets.defs.report import RESULTS_AND_REPORT
 from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
 from forecast_assets.defs.steps import Body, optional_step, step
 from forecast_assets.errors import ForecastError

@@ -1,15 +1,27 @@
-"""The test of one declared pair of forecasters. It is corrected only for other finalists on the test events."""
+"""The test of one declared pair: two forecasters, or an edited one and its previous version.
 
-from dataclasses import replace
+It is corrected only for the other versions that have seen the test events.
+"""
+
+from collections.abc import Collection
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.comparisons import FIXED, SEQUENTIAL, Look, Pair, corrected
 from forecast_assets.evaluation.panel import Entrant, read_panels
 from forecast_assets.evaluation.rank_groups import case_kinds
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
+from forecast_assets.forecasters.names import PREVIOUS
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.results import PER_TYPE, as_stored
+from forecast_assets.strategies.baselines import BASELINES
+
+# A sweep whose shared prompt was edited has hundreds of new versions.
+MOST_EDITS = 5
 
 
 def compare(home: Home, a: str, b: str, where: str | None = None, split: str | None = None) -> Row:
@@ -65,3 +77,34 @@ def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
 def tests_in(compared: Row) -> list[Row]:
     """Each row in what `compare` returns, the main one first."""
     return [row for row in (compared, compared["other_kind"], *compared.get("other_types", ())) if row]
+
+
+@dataclass(frozen=True)
+class Edit:
+    """`pair` is a row like those of `compare`, or None if the two versions share no scored case in the sample."""
+
+    current: Row
+    previous: Row
+    sample: Sample
+    pair: Row | None
+
+
+def edits(home: Home, names: Collection[str], cases: pa.Table, split: str | None) -> list[Edit]:
+    """Each of the named forecasters that has a previous version, against that version on these cases."""
+    rows = home.store.rows(
+        """
+        FROM forecaster_versions WHERE list_contains($names::VARCHAR[], forecaster) AND (current OR previous)
+        QUALIFY count(*) OVER (PARTITION BY forecaster) = 2 ORDER BY forecaster, previous
+        """,
+        {"names": [name for name in names if name not in BASELINES]},
+    )
+    found = []
+    for current, previous in list(zip(rows[::2], rows[1::2], strict=True))[:MOST_EDITS]:
+        name, earlier = current["forecaster"], f"{current['forecaster']}@{PREVIOUS}"
+        # The previous version has seen the test only if it was run on it, so it is not named here.
+        sample = ResultFilter(None, split, (name,)).applied(home, "backtest", baselines=False).within(cases)
+        sample, pair = replace(sample, versions={name: current, earlier: previous}), None
+        with suppress(ForecastError):
+            pair = compare_in(home, sample, name, earlier)
+        found.append(Edit(current, previous, sample, pair))
+    return found

@@ -1,22 +1,18 @@
 """Results for chosen cases and forecasters. They are computed when asked for, and never stored."""
 
-from collections.abc import Sequence
-
-import pyarrow as pa
-
 from forecast_assets.evaluation.comparisons import FIXED
 from forecast_assets.evaluation.evaluate import last_looks, result_tables
 from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.evaluation.panel import read_panels
-from forecast_assets.evaluation.result_filter import ResultFilter, Sample
-from forecast_assets.evaluation.results import Results
-from forecast_assets.forecasters.names import stored_versions
+from forecast_assets.evaluation.result_filter import Sample
 from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.live import LIVE_SKILL
 from forecast_assets.store.tables.results import COMPARISONS, COMPARISONS_BY_KIND, LEADERBOARDS, TYPED_COMPARISONS
 
 
-def filtered_results(home: Home, sample: Sample) -> Results:
+def filtered_tables(home: Home, sample: Sample) -> dict[str, list[Row]]:
+    """Every result table by name, for a sample's cases and forecasters. Nothing is stored."""
     settings = home.settings.evaluation
     if sample.asked.split and settings.test == "auto":
         # A split's sample is fixed beforehand, and is meant to be looked at once.
@@ -33,10 +29,4 @@ def filtered_results(home: Home, sample: Sample) -> Results:
             tables[table.name] = [sample.labelled(pair) for pair in tables[table.name]]
         for row in (row for board in LEADERBOARDS.values() for row in tables[board.name]):
             row["market_verdict"] = row["market_verdict"] and f"{row['market_verdict']} (exploratory)"
-    return Results(home, tables, sample)
-
-
-def results_of_run(home: Home, names: Sequence[str], cases: pa.Table, where: str | None, split: str | None) -> Results:
-    """Those of a backtest's own forecasters, on its own cases."""
-    ran = tuple(name for name, row in stored_versions(home.store, names).items() if not row["time_blind"])
-    return filtered_results(home, ResultFilter(where, split, ran).applied(home, "backtest").within(cases))
+    return tables

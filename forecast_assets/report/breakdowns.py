@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from forecast_assets.evaluation.results import Results, featured
 from forecast_assets.evaluation.standings import MARKET
 from forecast_assets.report.blocks import (
     NAME,
@@ -26,6 +25,7 @@ from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.charts import Plane, Point, line_plot, reliability_plot
 from forecast_assets.report.plots.distributions import pit_plot
 from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of
+from forecast_assets.report.results import Results, featured
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted
 
@@ -137,7 +137,7 @@ def trend(results: Results) -> PageSection:
     if not _divides(results, "month"):
         return PageSection("trend", "Trend", ["The scored cases all lie in one month, so there is no trend yet."])
     blocks = [
-        "The same by the month in which the forecast was due.",
+        "The same by the month in which the forecast was due. Up is better, unless a plot says otherwise.",
         *_panels(results, "month", _month_plots),
         _figures(results, "month", "Figures by month"),
     ]
@@ -210,14 +210,14 @@ def _month_plots(panels: Panels, measure: Measure) -> list[Plot]:
     months = [_month(estimate) for estimate in every]
     margin = max(timedelta(28), (max(months) - min(months)) / 25)
     span = (min(months) - margin, max(months) + margin)
-    better = f"{'Up' if measure.higher_is_better else 'Down'} is better."
+    caption = "" if measure.higher_is_better else "Down is better."
     plane = Plane("", measure.label, 0, span, limits_of(every))
     return [
         line_plot(
             name,
             [Point(_month(e), e.value, e.low, e.high, weak=e.tone == "weak") for e in estimates],
             plane,
-            better,
+            caption,
         )
         for name, estimates in panels.items()
     ]

@@ -1,8 +1,8 @@
 """Where every case went, and where the cases came from."""
 
-from forecast_assets.evaluation.results import Results
 from forecast_assets.report.blocks import NAME, Block, Notes, PageSection, Plots, count, figure, grouped, table, text
 from forecast_assets.report.plots.charts import funnel_plot
+from forecast_assets.report.results import Results
 from forecast_assets.store.schema import Row
 
 # A short name and a meaning. A reason that is not here is shown as it is stored.
@@ -42,7 +42,7 @@ def funnel(results: Results, sources: list[Row]) -> PageSection:
     common = steps.pop(None, [])
     total = next((rows[0]["reached"] for rows in (common, *steps.values()) if rows), 0)
     alone = results.question_type == "binary" and results.types == [results]
-    case = "case" if alone else f"case of {results.words.name.lower()}"
+    case = "case" if alone else f"{results.words.adjective} case"
     if not total:
         return PageSection("funnel", "Funnel", [f"No {case} has been left out or scored."])
     bars = [("All cases", total)] + [

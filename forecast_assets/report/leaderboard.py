@@ -6,7 +6,6 @@ from dataclasses import replace
 from string import ascii_uppercase
 
 from forecast_assets.evaluation.paired import causes_in_words
-from forecast_assets.evaluation.results import MOST_ROWS, RankGroup, Results, featured, is_users
 from forecast_assets.evaluation.standings import MARKET
 from forecast_assets.report.blocks import (
     NAME,
@@ -34,6 +33,7 @@ from forecast_assets.report.live import live_summary
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.charts import Plane, Point, cost_plot
 from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot
+from forecast_assets.report.results import MOST_ROWS, RankGroup, Results, featured, is_users
 from forecast_assets.report.verdicts import DOUBTS_IN_BRIEF
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted, listed

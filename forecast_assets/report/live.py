@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from forecast_assets.evaluation.results import MOST_ROWS, Results
 from forecast_assets.report.blocks import (
     NAME,
     Block,
@@ -18,6 +17,7 @@ from forecast_assets.report.blocks import (
     text,
 )
 from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot, verdict_tone
+from forecast_assets.report.results import MOST_ROWS, Results
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted, listed
 

@@ -5,10 +5,10 @@ from importlib.metadata import version
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.paired import causes_in_words
-from forecast_assets.evaluation.results import Results
 from forecast_assets.report.blocks import grouped
 from forecast_assets.report.caveats import provenance
 from forecast_assets.report.funnel import reason_name
+from forecast_assets.report.results import Results
 from forecast_assets.report.verdicts import DOUBTS_IN_BRIEF
 from forecast_assets.store.manifests import FileListing, hash_in
 from forecast_assets.store.schema import Row

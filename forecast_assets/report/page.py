@@ -12,7 +12,6 @@ from markupsafe import Markup, escape
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.result_filter import ResultFilter
-from forecast_assets.evaluation.results import Results, featured
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
 from forecast_assets.report.blocks import Block, Heading, Headline, Notes, PageSection, Plots
@@ -26,6 +25,7 @@ from forecast_assets.report.mistakes import drawn_forecasts, mistakes
 from forecast_assets.report.pairs import head_to_head
 from forecast_assets.report.papers.sections import experiments
 from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, png, svg
+from forecast_assets.report.results import Results, featured
 from forecast_assets.report.trails import searches
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.redaction import redacted
@@ -104,8 +104,9 @@ class Report:
         return found
 
     def _leaderboard_picture(self) -> bytes:
-        if plot := leaderboard_plot(self.results):
-            return picture(self.results, plot)
+        for results in self.results.types:
+            if plot := leaderboard_plot(results):
+                return picture(results, plot)
         raise ForecastError("There are no scored forecasts to draw. Run `forecast backtest` first.")
 
 

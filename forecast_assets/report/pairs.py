@@ -1,12 +1,10 @@
-"""Pairs of forecasters in words: one that was asked for, versions of one, new wins, and the leaders head to head."""
+"""Pairs of forecasters in words: one that was asked for, versions of one, and the leaders head to head."""
 
 import shlex
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
-from forecast_assets.evaluation.against_previous import Edit
-from forecast_assets.evaluation.compare import tests_in
-from forecast_assets.evaluation.results import RankGroup, Results, featured, questions_of, type_words
+from forecast_assets.evaluation.compare import Edit, tests_in
 from forecast_assets.forecasters.names import PREVIOUS
 from forecast_assets.home import Home
 from forecast_assets.report.blocks import (
@@ -28,12 +26,11 @@ from forecast_assets.report.blocks import (
     table,
     text,
 )
+from forecast_assets.report.results import RankGroup, Results, featured, questions_of, type_words
 from forecast_assets.report.verdicts import Lead, lead_in_words, what_would_settle
 from forecast_assets.store.schema import Row
-from forecast_assets.utils.phrases import counted
 
 MOST_IN_MATRIX = 12
-_MOST_WINS = 5
 _MARKS = {"better": "▲", "worse": "▼", "better on dates": "△", "worse on dates": "▽"}
 _ERRORS = {
     "event": "clustered by event",
@@ -128,16 +125,6 @@ def edit_in_words(home: Home, edit: Edit) -> Iterator[str]:
 
 def _label(version: Row) -> str:
     return f' ("{version["label"]}")' if version["label"] else f" ({version['version']})"
-
-
-def wins_in_words(wins: list[Row]) -> str:
-    said = [
-        f"{win['winner']} is better than {win['loser']} on {questions_of(win)}, "
-        f"by {win['lead']:.4f} in Brier over {counted(win['events'], 'event')}."
-        for win in wins[:_MOST_WINS]
-    ]
-    more = [f"The view winner_alerts has {len(wins) - _MOST_WINS:,} more."] if len(wins) > _MOST_WINS else []
-    return " ".join([*said, *more, "The test allows for having looked every day."])
 
 
 def head_to_head(results: Results) -> PageSection:

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 
 from forecast_assets.evaluation.power import PlannedTest, planned_tests
 from forecast_assets.home import Home
+from forecast_assets.report.results import TYPES
 from forecast_assets.settings import Settings
-
-_CASES = {"binary": "cases", "choice": "multiple-choice cases", "numeric": "numeric and date cases"}
 
 
 def planned_effect(home: Home, case_ids: Iterable[str]) -> str:
@@ -17,7 +16,8 @@ def planned_effect(home: Home, case_ids: Iterable[str]) -> str:
 
 
 def _in_words(plan: PlannedTest, state: str, settings: Settings) -> str:
-    cases, noise, test = f"{state} {_CASES[plan.question_type]}", plan.noise, plan.test
+    words, noise, test = TYPES[plan.question_type], plan.noise, plan.test
+    cases = f"{state} cases" if plan.question_type == "binary" else f"{state} {words.adjective} cases"
     if noise is None or test is None:
         return f"What its {cases} can detect is estimated once two forecasters have been compared on such cases."
     if test.detectable is None:
@@ -30,11 +30,11 @@ def _in_words(plan: PlannedTest, state: str, settings: Settings) -> str:
             f"assuming that per-case differences have a standard deviation of {noise.spread} and a correlation of "
             f"{noise.within_event} within an event"
         )
-    least, loss = settings.evaluation.min_events, "CRPS" if plan.question_type == "numeric" else "Brier"
+    least = settings.evaluation.min_events
     too_few = f", but a rank or a verdict needs {least} events" if plan.events < least else ""
     sentence = (
-        f"With {plan.cases:,} {cases} in {plan.events:,} events, one paired test could detect a {loss} difference "
-        f"of about {test.detectable:.2g} ({100 * settings.evaluation.power:g}% power, {basis}){too_few}."
+        f"With {plan.cases:,} {cases} in {plan.events:,} events, one paired test could detect a {words.loss} "
+        f"difference of about {test.detectable:.2g} ({100 * settings.evaluation.power:g}% power, {basis}){too_few}."
     )
     if test.few_dates:
         sentence += " Its cases fall mostly in one or two weeks, so it could only say who did better on those dates."

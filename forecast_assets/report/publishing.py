@@ -9,7 +9,6 @@ from pathlib import Path
 import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.results import Results
 from forecast_assets.exports.tables import write_csv
 from forecast_assets.exports.target import drafting
 from forecast_assets.exports.typeset import EXTENSIONS, typeset_paragraph, typeset_table
@@ -19,6 +18,7 @@ from forecast_assets.report.caveats import standalone_caption
 from forecast_assets.report.methods import methods
 from forecast_assets.report.page import MOST_ROWS, Report
 from forecast_assets.report.plots.canvas import Plot, figure_file
+from forecast_assets.report.results import Results
 from forecast_assets.utils.phrases import listed
 from forecast_assets.utils.redaction import redacted
 

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
 from forecast_assets.backtesting.trails import TrailStep, stored_trails
-from forecast_assets.evaluation.results import Results
 from forecast_assets.report.blocks import Block, MacroBlock, PageSection, count, figure, table, text
+from forecast_assets.report.results import Results
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 from forecast_assets.utils.safe_text import web_address

@@ -3,22 +3,24 @@
 from collections.abc import Sequence
 
 import pandas as pd
+import pyarrow as pa
 
 from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.compare import compare_in, pair_sample
 from forecast_assets.evaluation.costliest import costliest_cases
 from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.evaluation.filtered import filtered_results
+from forecast_assets.evaluation.filtered import filtered_tables
 from forecast_assets.evaluation.live_skill import live_skill
-from forecast_assets.evaluation.result_filter import ResultFilter
-from forecast_assets.evaluation.results import Results
+from forecast_assets.evaluation.result_filter import ResultFilter, Sample
+from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.forecasters.version_history import list_versions
 from forecast_assets.home import Home
 from forecast_assets.leaks.run import audit
 from forecast_assets.report.blocks import Block
 from forecast_assets.report.mistakes import costliest_in_words
 from forecast_assets.report.pairs import pair_in_full, versions_in_words
+from forecast_assets.report.results import Results
 from forecast_assets.store.seals import seal
 from forecast_assets.store.tables.live import LIVE_SKILL
 
@@ -54,6 +56,16 @@ def results_for(home: Home, chosen: ResultFilter, opened_by: str) -> Results:
     home.store.publish(LIVE_SKILL, live_skill(home))
     analyse(home)
     return Results(home)
+
+
+def filtered_results(home: Home, sample: Sample) -> Results:
+    return Results(home, filtered_tables(home, sample), sample)
+
+
+def results_of_run(home: Home, names: Sequence[str], cases: pa.Table, where: str | None, split: str | None) -> Results:
+    """Those of a backtest's own forecasters, on its own cases."""
+    ran = tuple(name for name, row in stored_versions(home.store, names).items() if not row["time_blind"])
+    return filtered_results(home, ResultFilter(where, split, ran).applied(home, "backtest").within(cases))
 
 
 def compare(home: Home, a: str, b: str, where: str | None, split: str | None) -> Comparison:

@@ -12,7 +12,7 @@ from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted
 
 if TYPE_CHECKING:
-    from forecast_assets.evaluation.results import Results
+    from forecast_assets.report.results import Results
 
 DOUBTS_IN_BRIEF = {OLD_PRICE: "ahead of old prices", UNJUDGED_CONTEXT: "ahead, maybe a leak"}
 _REMEDIES = {

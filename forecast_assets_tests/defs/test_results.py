@@ -5,11 +5,11 @@ import random
 import dagster as dg
 import pytest
 
-from forecast_assets.api.runs import Runs
-from forecast_assets.definitions import definitions
-from forecast_assets.evaluation.results import Results
+from forecast_assets.defs.alerts import winner_alerts
+from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
 from forecast_assets.report.headline import headline
+from forecast_assets.report.results import Results
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.settings import Settings
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
@@ -51,10 +51,8 @@ def test_the_leaderboard_leads_with_the_reports_verdict_and_plot(watched, instan
 
 def test_a_win_is_announced_once_and_only_by_the_test_that_survives_daily_looks(watched, monitor):
     def look():
-        with Runs(watched) as runs:
-            runs.job("evaluate")
-        job = definitions(watched).resolve_implicit_global_asset_job_def()
-        job.execute_in_process(asset_selection=[dg.AssetKey("winner_alerts")])
+        evaluate(watched)
+        dg.materialize([winner_alerts], resources={"home": watched})
         return watched.store.rows("SELECT test, winner FROM comparisons")
 
     assert look() == [{"test": "fixed", "winner": "m/sharp"}] and monitor.requests == []

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from forecast_assets.cli.leaderboard import print_leaderboard
+from forecast_assets.cli.output import print_leaderboard
 from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.evaluation.new_winners import new_wins
 from forecast_assets.evaluation.panel import Panel
-from forecast_assets.evaluation.results import Results
 from forecast_assets.report.leaderboard import leaderboard
+from forecast_assets.report.results import Results
+from forecast_assets.report.wins import new_wins
 from forecast_assets.store.tables.markets import PRICES
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 from forecast_assets_tests.evaluation.panels import cases_of, entrant_of, tables_of

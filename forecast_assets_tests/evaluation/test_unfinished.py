@@ -2,7 +2,7 @@
 
 import pytest
 
-from forecast_assets.cli.leaderboard import print_leaderboard
+from forecast_assets.cli.output import print_leaderboard
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.forecasters.hiding import set_hidden
 from forecast_assets.report.page import Report

@@ -6,17 +6,17 @@ from scipy.stats import norm
 
 from forecast_assets import costliest
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.cli.leaderboard import print_leaderboard
+from forecast_assets.cli.output import print_leaderboard
 from forecast_assets.evaluation.compare import compare
 from forecast_assets.evaluation.compare import tests_in as rows_of
 from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.evaluation.filtered import filtered_results
 from forecast_assets.evaluation.paired import paired_test
 from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.home import Home
 from forecast_assets.questions.answers import QUANTILES
 from forecast_assets.questions.distributions import GRID
 from forecast_assets.report.page import Report
+from forecast_assets.report.use_cases import filtered_results
 from forecast_assets.settings import Settings
 from forecast_assets_tests.archives import day
 from forecast_assets_tests.typed_archives import add_answers, add_typed, choice, numeric
@@ -54,6 +54,11 @@ def home(tmp_path_factory):
         backtest.run(name)
     evaluate(home)
     return home
+
+
+@pytest.fixture(scope="module")
+def report(home):
+    return Report(home)
 
 
 def board(home, kind):
@@ -146,8 +151,7 @@ def test_the_terminal_leads_with_the_types_that_have_scores(home, capsys):
     assert "no scored" not in out
 
 
-def test_the_report_draws_forecasts_against_their_outcomes(home):
-    report = Report(home)
+def test_the_report_draws_forecasts_against_their_outcomes(report):
     assert [section.anchor for section in report.sections][:3] == ["verdicts", "choice", "numeric"]
     page = report.html()
     assert page.count("honest: worst") >= 2
@@ -156,8 +160,8 @@ def test_the_report_draws_forecasts_against_their_outcomes(home):
 
 
 @pytest.mark.parametrize(("kind", "loss"), [("choice", "Brier"), ("numeric", "CRPS")])
-def test_the_report_slices_each_type_by_its_own_loss(home, kind, loss):
-    (section,) = (section for section in Report(home).sections if section.anchor == kind)
+def test_the_report_slices_each_type_by_its_own_loss(home, report, kind, loss):
+    (section,) = (section for section in report.sections if section.anchor == kind)
     (months,) = (block for block in section.blocks if getattr(block, "title", "") == "Figures by month")
     shown = [dict(zip(months.headers, row, strict=True)) for row in months.rows if row[0] == "honest"]
     sql = f"SELECT strftime(as_of, '%Y-%m'), avg({loss}) FROM {kind}_scores WHERE forecaster = 'honest' GROUP BY 1"

@@ -3,11 +3,13 @@
 import numpy as np
 import pytest
 
-from forecast_assets.cli.leaderboard import print_leaderboard, print_pair
+from forecast_assets import compare
+from forecast_assets.cli.output import paragraph, print_leaderboard
 from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.evaluation.results import Results, featured
 from forecast_assets.report.headline import headline
 from forecast_assets.report.page import Report
+from forecast_assets.report.pairs import pair_in_brief
+from forecast_assets.report.results import Results, featured
 from forecast_assets.report.verdicts import Lead, lead_in_words
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets_tests.archives import add_questions, day, question
@@ -96,7 +98,7 @@ def test_two_dates_say_who_did_better_and_establish_nothing(home, capsys):
     assert 'Those with "search" in their names did better on these 2 dates: they hold the first 3 places' in text
     assert " is better." not in text
     assert text.count("These 2 dates cannot establish") == 1 and "more events." in text
-    print_pair(home, "small alone", "small search")
+    paragraph(pair_in_brief(home, compare("small alone", "small search", home=home)))
     printed = capsys.readouterr().out
     assert "The lead of the first is -0.1" in " ".join(printed.split()) and printed.count("\n") <= 4
 

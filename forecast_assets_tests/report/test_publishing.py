@@ -6,6 +6,8 @@ import pytest
 
 from forecast_assets import export_results
 from forecast_assets.home import Home
+from forecast_assets.report.publishing import write_parts
+from forecast_assets.report.results import Results
 from forecast_assets.store.seals import verify
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 from forecast_assets_tests.exports.latex import compile_latex
@@ -37,9 +39,10 @@ def test_each_figure_comes_with_its_data_and_its_caption_apart(home, forecast, t
 
 
 def test_the_tables_figures_and_methods_make_a_paper_that_compiles(home, tmp_path):
-    tables = [file for file in export_results("tables", tmp_path, format="latex") if file.suffix == ".tex"]
-    figures = [file for file in export_results("figures", tmp_path, format="pdf") if file.suffix == ".pdf"]
     (methods,) = export_results("methods", tmp_path / "methods.tex")
+    results = Results(home)
+    tables = [file for file in write_parts(results, "tables", tmp_path, "latex") if file.suffix == ".tex"]
+    figures = [file for file in write_parts(results, "figures", tmp_path, "pdf") if file.suffix == ".pdf"]
     assert any(r"R\&D\_bot/100\%" in table.read_text(encoding="utf-8") for table in tables)
     parts = [rf"\input{{{file.name}}}" for file in (methods, *tables)]
     parts += [rf"\includegraphics{{{file.name}}}" for file in figures]

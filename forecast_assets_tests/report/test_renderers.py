@@ -5,9 +5,9 @@ import subprocess
 import sys
 
 from forecast_assets import evaluate
-from forecast_assets.evaluation.results import Results
 from forecast_assets.report.blocks import NAME, Facts, Heading, Headline, TableBlock, Verbatim, count, signed, table
 from forecast_assets.report.leaderboard import summary
+from forecast_assets.report.results import Results
 from forecast_assets.report.text import markdown, plain_text
 
 BLOCKS = [

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from forecast_assets.cli.app import EveryForecaster, do_and_print, import_app, open_home
-from forecast_assets.cli.output import print_table, say
+from forecast_assets.cli.output import print_leaderboard, print_table, say
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.credits import CREDITS
 from forecast_assets.utils.phrases import counted
@@ -148,7 +148,6 @@ def pack(
 ) -> None:
     """Restore a backtest pack."""
     from forecast_assets.api.imports import import_pack
-    from forecast_assets.cli.leaderboard import print_leaderboard
 
     _print_imported(import_pack(path, dry_run=dry_run, home=(home := open_home())), dry_run)
     if not dry_run:
@@ -291,8 +290,6 @@ def _import_tables(
 
     def print_results(_: object) -> None:
         if evaluate and kind == "forecasts" and not options.dry_run:
-            from forecast_assets.cli.leaderboard import print_leaderboard
-
             say()
             print_leaderboard(home, every=every)
 

@@ -13,7 +13,7 @@ import typer
 from forecast_assets.cli.app import app, open_home
 from forecast_assets.cli.commands.backtest import print_asked
 from forecast_assets.cli.commands.imports import Clone, ForecastSets
-from forecast_assets.cli.output import paragraph, say
+from forecast_assets.cli.output import paragraph, print_leaderboard, say
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.credits import LICENCES
 from forecast_assets.utils.progress import notice
@@ -49,7 +49,6 @@ def quickstart(
     Prophet Arena's events, and writes the report.
     """
     from forecast_assets.api import quickstart as api
-    from forecast_assets.cli.leaderboard import print_leaderboard
     from forecast_assets.sandbox import tour
 
     copies = {"--from": folder, "--forecast-sets": forecast_sets, "--prophet-arena": prophet_arena}
@@ -77,7 +76,6 @@ def _print_step(home: "Home", done: object) -> None:
     from forecast_assets.api.imports import ImportedDataSet
     from forecast_assets.api.quickstart import EntrantsRanked, ModelTried
     from forecast_assets.backtesting.asking import Asked
-    from forecast_assets.cli.leaderboard import print_leaderboard
 
     match done:
         case ImportedDataSet():
@@ -105,12 +103,13 @@ def _print_overall_scores(home: "Home") -> None:
 
 
 def _print_trial(home: "Home", tried: "ModelTried") -> None:
-    from forecast_assets.cli.leaderboard import print_pair
+    from forecast_assets.api.results import compare
+    from forecast_assets.report.pairs import pair_in_brief
 
     try:
         if tried.error:
             raise tried.error
-        print_pair(home, *tried.pair)
+        paragraph(pair_in_brief(home, compare(*tried.pair, home=home)))
     except ForecastError as error:
         paragraph(f"{tried.model} could not be run and compared, so the report does without that. {error}")
         return

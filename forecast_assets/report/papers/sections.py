@@ -7,7 +7,6 @@ papers' sign: a `difference`, `estimate` or `change` is negative where the Brier
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
-from forecast_assets.evaluation.results import Results
 from forecast_assets.report.blocks import (
     NAME,
     Block,
@@ -26,6 +25,7 @@ from forecast_assets.report.blocks import (
     table,
 )
 from forecast_assets.report.papers.layouts import PAPERS, Analysis, PaperSection
+from forecast_assets.report.results import Results
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables import all_tables
 from forecast_assets.strategies.names import as_text, model_and_strategy, parse, spelled

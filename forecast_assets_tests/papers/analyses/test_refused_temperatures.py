@@ -1,6 +1,6 @@
 from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.evaluation.results import Results
 from forecast_assets.report.caveats import caveats
+from forecast_assets.report.results import Results
 
 
 def test_temperatures_that_the_model_refused_are_not_compared(planted):

@@ -29,25 +29,20 @@ _USERS_ROLES = ("own", "imported")
 
 @dataclass(frozen=True)
 class TypeWords:
-    """What a type of question is called: as a whole, with and without a market's forecast, and its loss."""
+    """What a type of question is called, as in "multiple-choice cases", and its loss."""
 
-    name: str
-    priced: str
-    unpriced: str
-    loss: str = "Brier"
+    adjective: str
+    loss: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.adjective.capitalize()} questions"
 
 
 TYPES = {
-    "binary": TypeWords("Yes/no questions", "market questions", "unpriced questions"),
-    "choice": TypeWords(
-        "Multiple-choice questions", "multiple-choice questions", "multiple-choice questions with no crowd forecast"
-    ),
-    "numeric": TypeWords(
-        "Numeric and date questions",
-        "numeric and date questions",
-        "numeric and date questions with no crowd forecast",
-        "CRPS",
-    ),
+    "binary": TypeWords("yes/no", "Brier"),
+    "choice": TypeWords("multiple-choice", "Brier"),
+    "numeric": TypeWords("numeric and date", "CRPS"),
 }
 
 
@@ -58,7 +53,10 @@ def type_words(row: Row) -> TypeWords:
 
 def questions_of(row: Row) -> str:
     """What a row of standings or comparisons is about."""
-    return type_words(row).priced if row["case_kind"] == "priced" else type_words(row).unpriced
+    words, priced = type_words(row), row["case_kind"] == "priced"
+    if words is TYPES["binary"]:
+        return "market questions" if priced else "unpriced questions"
+    return f"{words.adjective} questions" if priced else f"{words.adjective} questions with no crowd forecast"
 
 
 def is_users(row: Row) -> bool:
