@@ -39,7 +39,7 @@ def binary(name):
 # Per market: its event, and when it is asked. `lesson` is all that learners may use: `slow` settles too late.
 MARKETS = {
     "lesson": (binary("lesson"), "old", day(0)),
-    "slow": (binary("slow"), "slow", day(0)),
+    "slow": (binary("slow"), "slow", day(3)),
     "asked": (binary("asked"), "ladder", AS_OF),
     "sibling": (binary("sibling"), "ladder", AS_OF),
     # These two also make a choice.
