@@ -1,6 +1,7 @@
 """After a model's release date is corrected, every way in scores only the later cases."""
 
 import json
+import shutil
 
 import pytest
 
@@ -13,9 +14,10 @@ from forecast_assets.store.tables.results import COMPARISONS
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 
 
-@pytest.fixture(autouse=True)
-def _corrected(home):
+@pytest.fixture(scope="module")
+def corrected(tmp_path_factory):
     """Ten daily cases, which the stored results count in full. The settings then put the release before the last 4."""
+    home = Home(tmp_path_factory.mktemp("corrected"))
     ids = add_questions(home, [question(f"q{n}", as_of=day(n), outcome=n % 2) for n in range(10)])
     dates = {"released": day(0), "starts_at": day(0)}
     for version in ("old", "new"):
@@ -28,6 +30,12 @@ def _corrected(home):
     evaluate(home)
     table = '[models.m]\nmodel = "x"\nbase_url = "http://127.0.0.1:9/v1"\nreleased = 2025-03-07\n'
     (home.path / "forecast.toml").write_text(table)
+    return home.path
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(corrected, home_path):
+    shutil.copytree(corrected, home_path, dirs_exist_ok=True)
 
 
 @pytest.mark.parametrize(

@@ -25,18 +25,16 @@ from forecast_assets.forecasters.computed import Planned, refresh_dependants, ru
 from forecast_assets.forecasters.forecaster import (
     Forecaster,
     forecaster_named,
-    forecaster_names,
-    record_label,
     record_source,
 )
 from forecast_assets.forecasters.names import checked_label
 from forecast_assets.home import Home
 from forecast_assets.home.spending import daily_cap, open_batches
 from forecast_assets.llm.budget import Cap
-from forecast_assets.llm.errors import ModelUnavailable
 from forecast_assets.llm.presets import has_batch_api, price_of
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
+from forecast_assets.store.tables.versions import VERSION_LABELS
 from forecast_assets.strategies.base import Usage
 from forecast_assets.strategies.baselines import BASELINES, Baseline
 from forecast_assets.strategies.bots.strategy import Bot
@@ -200,14 +198,16 @@ class Backtest:
         forecaster, cases = self.forecasters[name], self.cases
         remember_selection(self.home.store, cases)
         if isinstance(forecaster.strategy, Baseline):
-            return self._run(forecaster, cases)
+            return self._compute(forecaster)
         before = self._current_version(forecaster)
-        summary = self._run(forecaster, cases)
+        summary = self._ask_in_turn(forecaster) if forecaster.model else self._compute(forecaster)
         after = self._current_version(forecaster)
         if version := forecaster.version if forecaster.model else after:
             summary.why_skipped = "\n".join(why_skipped(self.home, forecaster, version, cases))
-            if self.request.label and not forecaster.pinned_as:
-                record_label(self.home, forecaster.name, version, self.request.label)
+            if (label := self.request.label) and not forecaster.pinned_as:
+                self.home.store.add(
+                    VERSION_LABELS, [{"forecaster": forecaster.name, "version": version, "label": label}]
+                )
         summary.new_version = before not in (None, after)
         if forecaster.model:
             # What an agent has read is known only now.
@@ -218,7 +218,7 @@ class Backtest:
         """Run the baselines that are not among its forecasters on its cases, so that the verdicts cover them all."""
         for name in BASELINES:
             if name not in self.forecasters:
-                self._run(forecaster_named(self.home, name), self.cases)
+                self._compute(forecaster_named(self.home, name))
 
     def worth_comparing(self, done: Mapping[str, RunSummary]) -> list[str]:
         """Those to show against their previous version: the ones that were just edited, or are being worked on."""
@@ -232,9 +232,10 @@ class Backtest:
     def _planned(self) -> Planned:
         return [(forecaster, self.cases) for forecaster in self.forecasters.values()]
 
-    def _run(self, forecaster: Forecaster, cases: pa.Table) -> RunSummary:
-        if not forecaster.model:
-            return RunSummary(**asdict(run_computed(self.home, forecaster, cases, self._planned)))
+    def _compute(self, forecaster: Forecaster) -> RunSummary:
+        return RunSummary(**asdict(run_computed(self.home, forecaster, self.cases, self._planned)))
+
+    def _ask_in_turn(self, forecaster: Forecaster) -> RunSummary:
         files = len(self.home.store.written)
         with self.home.ledger.lease(f"forecaster:{forecaster.name}"):
             summary = self._ask(forecaster)
@@ -325,21 +326,3 @@ def _batched(forecaster: Forecaster) -> Forecaster:
     if model and price_of(model, 1, 1) != 0 and not isinstance(forecaster.strategy, Bot):
         raise ForecastError(f"The provider of `{forecaster.model_name}` has no Batch API. Run it without --batch.")
     return forecaster
-
-
-def run_unattended(home: Home) -> dict[str, RunSummary]:
-    """The daily loop's backtest: the configured forecasters, under the daily cap. One that cannot run stops alone."""
-    summaries: dict[str, RunSummary] = {}
-    names = forecaster_names(home)
-    for name in names:
-        try:
-            require_a_future(home.store, forecaster_named(home, name))
-        except ForecastError as error:
-            summaries[name] = RunSummary(stopped=str(error))
-    backtest = Backtest(home, BacktestRequest(tuple(n for n in names if n not in summaries), unattended=True))
-    for name in backtest.forecasters:
-        try:
-            summaries[name] = backtest.run(name)
-        except ModelUnavailable as error:
-            summaries[name] = RunSummary(stopped=str(error))
-    return summaries

@@ -15,7 +15,7 @@ from forecast_assets.llm import presets
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.schema import Row
-from forecast_assets.store.tables.versions import VERSION_LABELS, VERSION_SOURCES
+from forecast_assets.store.tables.versions import VERSION_SOURCES
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.baselines import BASELINES, Baseline
 from forecast_assets.strategies.bots.strategy import Bot
@@ -112,10 +112,6 @@ def record_source(home: Home, forecaster: Forecaster) -> None:
                 "so its stored answers are kept. Change `version` to have them asked again."
             )
     home.store.add(VERSION_SOURCES, [key | source_row(home, strategy, forecaster.model)])
-
-
-def record_label(home: Home, name: str, version: str, label: str) -> None:
-    home.store.add(VERSION_LABELS, [{"forecaster": name, "version": version, "label": label}])
 
 
 def forecaster_named(home: Home, name: str, live: bool = False) -> Forecaster:

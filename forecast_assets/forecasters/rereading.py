@@ -7,8 +7,6 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
-from statistics import fmean
 from typing import Any
 
 import orjson
@@ -17,7 +15,7 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Reply
 from forecast_assets.llm.parsing import read_yes_no
 from forecast_assets.llm.parsing.distribution import answer_to
-from forecast_assets.questions.answers import InvalidAnswer, answer_as_json, checked_answer, pooled
+from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import Forecast, Market
 from forecast_assets.questions.numeric_range import as_date
 from forecast_assets.store.rows import conform
@@ -25,7 +23,7 @@ from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.typed_columns import answer_columns, market_of
-from forecast_assets.strategies.base import usable_majority
+from forecast_assets.strategies.base import mean_answer, usable_majority
 from forecast_assets.strategies.bots.messages import answer_in, forecast_in
 from forecast_assets.utils.progress import notice
 
@@ -164,13 +162,10 @@ def _corrected(row: Row, market: Market, results: Sequence[Forecast | CallFailur
     except CallFailure as failure:
         cause = {"error_kind": failure.kind, "error": f"{failure.kind}: {results[0] if len(results) == 1 else failure}"}
         return row | blank | cause | {"status": "failed", "reasoning": None} if row["status"] == "ok" else None
-    answer, *others = good = [draw for draw in draws if draw]
-    details = row["details"]
+    (answer, *others), details = filter(None, draws), row["details"]
     if others:
-        binary = market.question_type == "binary"
-        answer = replace(answer, probability=fmean(draw.yes for draw in good)) if binary else pooled(market, good)
-        samples = [draw and (draw.yes if binary else answer_as_json(draw)) for draw in draws]
-        details = orjson.dumps(orjson.loads(details or "{}") | {"samples": samples}).decode()
+        answer = mean_answer(market, draws)
+        details = orjson.dumps(orjson.loads(details or "{}") | {"samples": answer.details["samples"]}).decode()
     columns = blank | answer_columns(market, answer)
     if all(_same(row[name], columns[name]) for name in _ANSWER):
         return None

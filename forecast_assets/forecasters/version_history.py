@@ -1,7 +1,6 @@
 """Lists a forecaster's versions, and shows what changed between two."""
 
 import difflib
-from typing import Any
 
 import orjson
 
@@ -35,15 +34,10 @@ _VERSIONS = """
     FROM listed LEFT JOIN answered USING (forecaster, version) LEFT JOIN paired USING (forecaster, version)
     ORDER BY forecaster, created_at, version
 """
-MEANING = (
-    "Both Brier scores are on the cases that a version shares with the current one, test cases aside. "
-    "`forecast diff NAME` shows the last edit, and `forecast compare` tests two versions."
-)
 _UNSEEN = (
     "Their settings, prompts and code are the same. What differs is a value that the code reads, a member's version, "
     "or this program's own method."
 )
-HEADERS = ("forecaster", "version", "first run (UTC)", "label", "answered", "shared", "brier", "current's", "")
 
 
 def list_versions(home: Home, name: str | None = None) -> list[Row]:
@@ -57,14 +51,6 @@ def list_versions(home: Home, name: str | None = None) -> list[Row]:
     }
     seen = {(row["forecaster"], row["version"]) for row in seen_by(store, cut)} if cut else set()
     return [row | {"saw_test": (row["forecaster"], row["version"]) in seen} for row in store.rows(_VERSIONS, about)]
-
-
-def version_cells(row: Row) -> list[Any]:
-    """A row of `list_versions`, under `HEADERS`."""
-    marks = [mark.replace("_", " the ") for mark in ("current", "previous", "hidden", "saw_test") if row[mark]]
-    briers = [None if row[key] is None else f"{row[key]:.4f}" for key in ("brier", "current_brier")]
-    about = [row["forecaster"], row["version"], f"{row['created_at']:%Y-%m-%d %H:%M}", row["label"]]
-    return [*about, f"{row['answered']:,}", f"{row['shared']:,}", *briers, ", ".join(marks)]
 
 
 def diff_versions(home: Home, old: str, new: str | None = None) -> str:

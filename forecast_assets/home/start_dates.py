@@ -39,12 +39,6 @@ def corrected_forecasters(database: Database, settings: Settings) -> list[Row]:
     return corrected
 
 
-def results_are_outdated(database: Database) -> bool:
-    from forecast_assets import migrations
-
-    return migrations.results_are_outdated(database)
-
-
 def _stated_dates(row: Row, settings: Settings) -> Row:
     """Nothing if the settings no longer have the model that answered, or give it no date."""
     stated: Any = settings.bots.get(row["forecaster"]) if row["kind"] == "bot" else None

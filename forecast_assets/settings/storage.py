@@ -2,14 +2,16 @@
 
 import os
 import re
+from contextlib import suppress
 from typing import Annotated
 from urllib.parse import parse_qs, quote, urlsplit
 
-from pydantic import AfterValidator, Field, field_validator
+from pydantic import AfterValidator, Field
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.settings.section import Section, Variable
 
+_DATABASE = "postgresql://USER@HOST/DATABASE"
 POSTGRESQL = ("postgresql", "postgres", "postgresql+psycopg2")
 
 
@@ -20,13 +22,29 @@ def _without_password(url: str) -> str:
     return url
 
 
+def _server(schemes: tuple[str, ...], example: str) -> AfterValidator:
+    def check(url: str) -> str:
+        with suppress(ValueError):
+            if (parts := urlsplit(url)).scheme in schemes and parts.hostname and parts.port != 0:
+                return url
+        raise ValueError(f"must be an address such as {example}")
+
+    return AfterValidator(check)
+
+
+def _with_user_and_database(url: str) -> str:
+    if not ((parts := urlsplit(url)).username and parts.path.strip("/")):
+        raise ValueError(f"must name a user and a database, as in {_DATABASE}")
+    return url
+
+
 Address = Annotated[str, AfterValidator(_without_password)]
 
 
 class StorageSettings(Section):
     # Any fsspec address. None: data/records in the home.
     records_url: Address | None = None
-    s3_endpoint_url: Address | None = None
+    s3_endpoint_url: Annotated[Address, _server(("http", "https"), "https://s3.example.org")] | None = None
     s3_region: str | None = None
     # None: whatever the AWS libraries find, such as a profile or a role.
     s3_key_env: Variable | None = None
@@ -34,22 +52,11 @@ class StorageSettings(Section):
     # SQLite or PostgreSQL. None: data/ledger.sqlite in the home.
     ledger_url: Address | None = None
     # PostgreSQL. None: SQLite files under .dagster in the home.
-    dagster_url: Address | None = None
+    dagster_url: Annotated[Address, _server(POSTGRESQL, _DATABASE), AfterValidator(_with_user_and_database)] | None = (
+        None
+    )
     postgres_password_env: Variable | None = None
     memory_limit: str | None = None
-
-    @field_validator("s3_endpoint_url")
-    @classmethod
-    def _check_endpoint(cls, url: str) -> str:
-        return require_server(url, ("http", "https"), "https://s3.example.org")
-
-    @field_validator("dagster_url")
-    @classmethod
-    def _check_database(cls, url: str) -> str:
-        parts = urlsplit(require_server(url, POSTGRESQL, "postgresql://USER@HOST/DATABASE"))
-        if not parts.username or not parts.path.strip("/"):
-            raise ValueError("must name a user and a database, as in postgresql://USER@HOST/DATABASE")
-        return url
 
     def s3_options(self) -> dict[str, object]:
         """What s3fs needs to reach the records, keys included. Empty unless they are on S3."""
@@ -77,25 +84,9 @@ class StorageSettings(Section):
 class WorkerSettings(Section):
     forecasters_at_once: int = Field(2, ge=1, le=1000)
     # Redis. None: every run is a process beside the daemon.
-    broker_url: Address | None = None
+    broker_url: Annotated[Address, _server(("redis", "rediss"), "redis://HOST:6379/0")] | None = None
     broker_password_env: Variable | None = None
     lost_after_seconds: int = Field(60, ge=5, le=86_400)
-
-    @field_validator("broker_url")
-    @classmethod
-    def _check_broker(cls, url: str) -> str:
-        return require_server(url, ("redis", "rediss"), "redis://HOST:6379/0")
-
-
-def require_server(url: str, schemes: tuple[str, ...], example: str) -> str:
-    try:
-        parts = urlsplit(url)
-        valid = parts.scheme in schemes and parts.hostname and parts.port != 0
-    except ValueError:
-        valid = False
-    if not valid:
-        raise ValueError(f"must be an address such as {example}")
-    return url
 
 
 def secret(variable: str | None, setting: str) -> str | None:

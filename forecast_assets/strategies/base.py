@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import fmean
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, cast
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
@@ -80,12 +80,7 @@ class Strategy(ABC):
         if self.options.samples == 1:
             return await self.forecast(case, model)
         draws = (self.forecast(case, model.for_sample("sample", i)) for i in range(self.options.samples))
-        found = await most_of(draws)
-        if case.question_type == "binary":
-            return self.mean_of(found)
-        answers = [checked_answer(case.market, draw) for draw in found if draw]
-        samples = [draw and answer_as_json(checked_answer(case.market, draw)) for draw in found]
-        return replace(pooled(case.market, answers), details={**answers[0].details, "samples": samples})
+        return self.mean_of(case.market, await most_of(draws))
 
     def briefed(self, case: Case) -> Case:
         """The case with its passages, where the options ask for them and it has none yet."""
@@ -93,10 +88,8 @@ class Strategy(ABC):
             return case
         return with_passages(case, self.options.snapshots, whole_event=self.per_event)
 
-    def mean_of(self, draws: Sequence[Forecast | None]) -> Forecast:
-        good = [draw for draw in draws if draw]
-        details = {**good[0].details, "samples": [draw and float(draw.yes) for draw in draws]}
-        return replace(good[0], probability=fmean(draw.yes for draw in good), details=details)
+    def mean_of(self, market: Market, draws: Sequence[Forecast | None]) -> Forecast:
+        return mean_answer(market, draws)
 
     def expected(self, cases: Sequence[Case], window: int | None = None) -> Usage:
         """What answering the cases should use, for `--dry-run` and for the budget."""
@@ -155,13 +148,26 @@ class Strategy(ABC):
         return self.revision, {name: text for t in self.templates.values() for name, text in t.shipped.items()}
 
 
+def mean_answer(market: Market, draws: Sequence[Forecast | None]) -> Forecast:
+    """The mean of the samples, each of which is listed in its details. None stands for a sample that failed."""
+    checked = [draw and checked_answer(market, draw) for draw in draws]
+    good = [draw for draw in checked if draw]
+    binary = market.question_type == "binary"
+    mean = replace(good[0], probability=fmean(draw.yes for draw in good)) if binary else pooled(market, good)
+    samples = [draw and (draw.yes if binary else answer_as_json(draw)) for draw in checked]
+    return replace(mean, details={**mean.details, "samples": samples})
+
+
 def is_lasting(error: BaseException) -> bool:
     """Whether asking again would fail in the same way. Only such failures may be skipped, or answers would vary."""
     return isinstance(error, CallFailure) and error.kind != "transport"
 
 
 async def all_of(work: Iterable[Awaitable[T]]) -> list[T]:
-    return [_raised(result) for result in await each_of(work)]
+    results = await each_of(work)
+    if failure := next((result for result in results if isinstance(result, CallFailure)), None):
+        raise failure
+    return cast(list[T], results)
 
 
 async def most_of(work: Iterable[Awaitable[T]]) -> list[T | None]:
@@ -186,15 +192,9 @@ async def each_of(work: Iterable[Awaitable[T]]) -> list[T | CallFailure]:
     errors = [result for result in results if isinstance(result, BaseException) and not is_lasting(result)]
     if errors:
         raise min(errors, key=lambda error: isinstance(error, CallFailure))
-    return [result if isinstance(result, CallFailure) else _raised(result) for result in results]
+    return cast(list[T | CallFailure], results)
 
 
 async def unless_unusable(work: Awaitable[T]) -> T | None:
     (result,) = await each_of([work])
     return None if isinstance(result, CallFailure) else result
-
-
-def _raised(result: T | BaseException) -> T:
-    if isinstance(result, BaseException):
-        raise result
-    return result

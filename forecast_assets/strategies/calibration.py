@@ -39,7 +39,8 @@ def calibrated(method: str, forecasts: pd.DataFrame, min_history: int) -> pd.Dat
         spare = np.maximum(np.frexp(known)[1] - _REFIT_BITS, 0)
         known = np.where(known < least, known, np.maximum(known >> spare << spare, least))
     counts, fit_of = np.unique(np.where(known < least, 0, known), return_inverse=True)
-    fits = _FITTERS[method](past["probability"].to_numpy(float), past["outcome"].to_numpy(float), event, counts)
+    fit = _platt_fits if method == "platt" else _shrinkages
+    fits = fit(past["probability"].to_numpy(float), past["outcome"].to_numpy(float), event, counts)
     fits["trained_on"], fits["trained_events"] = counts, events_in[counts]
     fits["learned_from"] = [past["learnable_at"].iloc[n - 1].isoformat() if n else None for n in counts]
     result, p = fits.iloc[fit_of].set_axis(forecasts.index), forecasts["probability"]
@@ -83,6 +84,3 @@ def _platt(p: Floats, y: Floats, weight: Floats) -> tuple[float, float]:
     fit = LogisticRegression(C=1e6, solver="newton-cholesky", tol=1e-8)
     fit.fit(np.tile(values, 2)[:, None], np.repeat([1, 0], len(values)), sample_weight=weights)
     return float(fit.coef_[0, 0]), float(fit.intercept_[0])
-
-
-_FITTERS = {"shrinkage": _shrinkages, "platt": _platt_fits}

@@ -14,7 +14,7 @@ from pydantic import Field, model_validator
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_probability, read_text, read_yes_no
-from forecast_assets.questions.case import Case, Forecast
+from forecast_assets.questions.case import Case, Forecast, Market
 from forecast_assets.strategies.answer_format import object_schema
 from forecast_assets.strategies.base import Strategy, Usage, all_of, most_of, unless_unusable
 from forecast_assets.strategies.options import Options
@@ -163,8 +163,8 @@ class Conversation(Arguments):
         order = sorted(range(agents), key=lambda agent: digest(self.options.seed, case.case_id, number, agent))
         return list(zip(order[::2], order[1::2], strict=False))
 
-    def mean_of(self, draws: Sequence[Forecast | None]) -> Forecast:
-        mean, talks = super().mean_of(draws), [draw.details for draw in draws if draw]
+    def mean_of(self, market: Market, draws: Sequence[Forecast | None]) -> Forecast:
+        mean, talks = super().mean_of(market, draws), [draw.details for draw in draws if draw]
         rounds = [fmean(column) for column in zip(*(talk["rounds"] for talk in talks), strict=True)]
         return replace(mean, details={**mean.details, "initial": fmean(t["initial"] for t in talks), "rounds": rounds})
 

@@ -112,7 +112,7 @@ class Learner(Scratchpad):
 
         async def attempt(case: Case) -> Forecast:
             draws = (pupil.forecast(case, model.for_sample("practice", i)) for i in range(self.training_samples))
-            return pupil.mean_of(await most_of(draws))
+            return pupil.mean_of(case.market, await most_of(draws))
 
         return await each_of(attempt(lesson.case) for lesson in lessons)
 

@@ -30,27 +30,14 @@ from forecast_assets.strategies.scratchpad import Scratchpad
 Kind = type[Strategy] | type[Derived]
 Table = dict[str, Any]
 
-_ASKING: tuple[type[Strategy], ...] = (
-    Direct,
-    Event,
-    YesNo,
-    Arguments,
-    Conversation,
-    Scratchpad,
-    Reflection,
-    Evolution,
-    SearchAgent,
-)
+_ASKING = (Direct, Event, YesNo, Arguments, Conversation, Scratchpad, Reflection, Evolution, SearchAgent)
 KINDS: dict[str, Kind] = {**{kind.kind: kind for kind in _ASKING}, "ensemble": Derived}
 _LARGEST_SWEEP = 1000
 
 
 @cache
 def presets() -> dict[str, Table]:
-    """The tables in every TOML file under presets/."""
-    found = sorted((files("forecast_assets.strategies") / "presets").iterdir(), key=lambda file: file.name)
-    texts = (file.read_text(encoding="utf-8") for file in found if file.name.endswith(".toml"))
-    return {name: table for text in texts for name, table in tomllib.loads(text).items()}
+    return tomllib.loads((files("forecast_assets.strategies") / "presets.toml").read_text(encoding="utf-8"))
 
 
 class Registry:

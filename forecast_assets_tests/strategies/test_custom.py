@@ -251,8 +251,8 @@ def test_a_case_that_hangs_is_named_and_then_fails_but_waiting_for_the_model_is_
     lab.configure(LISTED + "case_timeout_seconds = 1\n")
     add_questions(lab.home, [question("a", outcome=1), question("b", outcome=0)])
     lab.api.answer = lambda body: time.sleep(1.2) or "0.3"
-    stored = forecast_assets.backtest("slow", "m", home=lab.path).forecasts
-    stored = stored[stored.forecaster == "m/slow"].sort_values("market_id")
+    lab.run("slow")
+    stored = lab.home.store.frame("FROM forecasts WHERE forecaster = 'm/slow' ORDER BY market_id")
     assert list(stored.status) == ["ok", "failed"] and stored.probability.iloc[0] == 0.3
     assert stored.error_kind.iloc[1] == "timeout" and "case_timeout_seconds" in stored.error.iloc[1]
     assert "m/slow: waiting for case" in capsys.readouterr().err

@@ -3,6 +3,7 @@
 import itertools
 import re
 
+from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets_tests.rounds import market_question, resolution, write_round
 
 SMALL = """
@@ -48,7 +49,7 @@ def test_every_kind_makes_the_calls_that_the_dry_run_counts_and_only_once(lab, f
     # Children that are alike would share their calls, and so make fewer than planned.
     usual, serial = lab.api.answer, itertools.count()
     lab.api.answer = lambda body: f"Rule {next(serial)}." if body.get("temperature") == 1 else usual(body)
-    forecast("import", "forecastbench", "--from", tmp_path)
+    import_forecastbench(lab.home, tmp_path)
     command = ["backtest", "--limit", 3, "--where", "as_of > '2026-01-01'", *(f"--strategy={s}" for s in STRATEGIES)]
 
     plan = forecast(*command, "--dry-run").out

@@ -4,8 +4,10 @@ import json
 import re
 from datetime import timedelta
 
-import forecast_assets
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.context.snapshots import take_snapshots
+from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.markets.capture import capture
 from forecast_assets.markets.following import followed_today
 from forecast_assets.markets.resolutions import resolve
@@ -41,10 +43,14 @@ def test_calibration_helps_the_overconfident_and_context_helps_a_reader(home):
             resolve(home)
             if not days:
                 take_snapshots(home, followed_today(home)[:8], [])
+        refresh_cases(home)
 
         def briers(strategies, model, where):
             where = f"question_type = 'binary' AND {where}"
-            scores = forecast_assets.backtest(strategies, model, where=where, home=home.path).scores
+            backtest = Backtest(home, BacktestRequest(forecaster_names(home, [model], strategies), where))
+            for name in backtest.forecasters:
+                backtest.run(name)
+            scores = home.store.frame("FROM scores")
             shared = (
                 scores[scores["model"] == model].pivot(index="case_id", columns="strategy", values="brier").dropna()
             )

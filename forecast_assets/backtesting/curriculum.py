@@ -1,1 +1,0 @@
-from forecast_assets.backtesting.learning import Curriculum  # noqa: F401
