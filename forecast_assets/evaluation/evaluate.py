@@ -8,19 +8,31 @@ from datetime import datetime
 import numpy as np
 
 from forecast_assets.evaluation.breakdowns import funnel, reliability, slices
-from forecast_assets.evaluation.comparisons import REMEMBERED, comparisons
+from forecast_assets.evaluation.comparisons import FIXED, REMEMBERED, comparisons
 from forecast_assets.evaluation.difficulty import Difficulty, adjusted_scores
 from forecast_assets.evaluation.leaderboard import leaderboard, main_comparisons
+from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.evaluation.panel import Entrant, Panel, read_panels, stopped_backtests
 from forecast_assets.evaluation.question_types import BinaryCases
 from forecast_assets.evaluation.rank_groups import rank_groups
+from forecast_assets.evaluation.result_filter import Sample
 from forecast_assets.evaluation.scoring import summary
 from forecast_assets.evaluation.standings import standings
 from forecast_assets.home import Home
 from forecast_assets.migrations import with_looks_counted
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Result, Row
-from forecast_assets.store.tables.results import ADJUSTED_SCORES, COMPARISONS, PER_TYPE, RESULTS, as_stored
+from forecast_assets.store.tables.live import LIVE_SKILL
+from forecast_assets.store.tables.results import (
+    ADJUSTED_SCORES,
+    COMPARISONS,
+    COMPARISONS_BY_KIND,
+    LEADERBOARDS,
+    PER_TYPE,
+    RESULTS,
+    TYPED_COMPARISONS,
+    as_stored,
+)
 from forecast_assets.strategies.names import model_and_strategy
 
 _ASKED = """
@@ -32,14 +44,35 @@ _ASKED = """
 def evaluate(home: Home) -> dict[str, list[Row]]:
     """Bring the result tables up to date, and return their rows by name. One that is unchanged is not written."""
     panels = (_with_unanswered(home, panel) for panel in read_panels(home))
-    tables = result_tables(panels, home.settings.evaluation, home.store.now(), last_looks(home))
+    tables = result_tables(panels, home.settings.evaluation, home.store.now(), _last_looks(home))
     # The leaderboards come last, so that whoever sees a new one finds the tables behind it.
     for table in reversed(RESULTS):
         home.store.publish(table, tables[table.name])
     return tables
 
 
-def last_looks(home: Home) -> list[Row]:
+def filtered_tables(home: Home, sample: Sample) -> dict[str, list[Row]]:
+    """Every result table by name, for a sample's cases and forecasters. Nothing is stored."""
+    settings = home.settings.evaluation
+    if sample.asked.split and settings.test == "auto":
+        # A split's sample is fixed beforehand, and is meant to be looked at once.
+        settings = settings.model_copy(update={"test": FIXED})
+    panels = list(read_panels(home, sample.versions, sample.cases))
+    # Chosen cases that have all settled are a sample of their own, and this is the first look at it.
+    complete = sample.cases is not None and not panels[0].cases.unsettled.any()
+    # Otherwise the stored looks count as looks. Their evidence may rest on other cases, so it is left out.
+    earlier = [] if complete else [row | {"anytime_p": None, "winner": None} for row in _last_looks(home)]
+    tables = result_tables(panels, settings, home.store.now(), earlier)
+    tables[LIVE_SKILL.name] = live_skill(home, sample)
+    if sample.exploratory:
+        for table in (COMPARISONS, COMPARISONS_BY_KIND, TYPED_COMPARISONS):
+            tables[table.name] = [sample.labelled(pair) for pair in tables[table.name]]
+        for row in (row for board in LEADERBOARDS.values() for row in tables[board.name]):
+            row["market_verdict"] = row["market_verdict"] and f"{row['market_verdict']} (exploratory)"
+    return tables
+
+
+def _last_looks(home: Home) -> list[Row]:
     """What the stored comparisons tell the next look."""
     stored = home.store.rows(f"SELECT question_type, {', '.join(REMEMBERED)} FROM all_comparisons")
     return list(map(with_looks_counted, stored))
@@ -50,7 +83,7 @@ def result_tables(
 ) -> dict[str, list[Row]]:
     """The rows of every result table, by its name. It reads and writes nothing.
 
-    `earlier` is what `last_looks` gives, and `now` dates any new winner.
+    `earlier` is the comparisons as of the last look, and `now` dates any new winner.
     """
     tables: dict[str, list[Row]] = {table.name: [] for table in RESULTS}
     for panel in panels:

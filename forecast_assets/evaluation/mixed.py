@@ -29,6 +29,10 @@ Terms = Mapping[str, np.ndarray]
 class Unestimable(Exception):
     """The data cannot support the model. The message says why."""
 
+    def effect(self, weights: Mapping[str, float]) -> "Effect":
+        """Lets it stand in for the model, each of whose effects then has this reason."""
+        return Effect(reason=str(self))
+
 
 @dataclass(frozen=True)
 class Effect:

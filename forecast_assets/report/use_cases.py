@@ -9,8 +9,7 @@ from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.compare import compare_in, pair_sample
 from forecast_assets.evaluation.costliest import costliest_cases
-from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.evaluation.filtered import filtered_tables
+from forecast_assets.evaluation.evaluate import evaluate, filtered_tables
 from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.forecasters.names import stored_versions

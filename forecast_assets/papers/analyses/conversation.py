@@ -1,7 +1,6 @@
 """The conversation paper: does talking beat simpler methods, and does the gain survive shrinking both towards 0.5?"""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def shrinkage(study: Study) -> list[Row]:
         talked = np.concatenate([talk.answers.at for talk in _talks(study) if _comparable(subject, talk)])
         labels = {"forecaster": subject.name, "model": subject.model, "method": method(subject)}
         rows += [
-            labels | {"split": split, "time_blind": split == TIME_BLIND} | shrunk(study, subject.on(talked), split).row
+            labels | {"split": split, "time_blind": split == TIME_BLIND} | shrunk(study, subject.on(talked), split)[1]
             for split in SPLITS
         ]
     return rows
@@ -79,11 +78,11 @@ def _against_simpler(study: Study, talk: StudiedForecaster, stage: str) -> Itera
 
 def _both_shrunk(study: Study, talk: StudiedForecaster, other: StudiedForecaster, split: str) -> Finding:
     at = shared(talk, other)
-    ours, theirs = shrunk(study, talk.on(at), split), shrunk(study, other.on(at), split)
-    if reason := ours.row.get("reason"):
+    (ours, our_row), (theirs, their_row) = (shrunk(study, subject.on(at), split) for subject in (talk, other))
+    if reason := our_row.get("reason"):
         return untested(talk, other.name, reason)
-    finding = compared(ours.subject, theirs.subject, study.settings)
-    return finding.labelled(delta_weight=round(ours.row["weight"] - theirs.row["weight"], 2))
+    finding = compared(ours, theirs, study.settings)
+    return finding.labelled(delta_weight=round(our_row["weight"] - their_row["weight"], 2))
 
 
 def _talks(study: Study) -> list[StudiedForecaster]:
@@ -98,16 +97,8 @@ def _comparable(one: Setup, other: Setup) -> bool:
     return one.model == other.model and all(one.options.get(name) == other.options.get(name) for name in _CONDITIONS)
 
 
-@dataclass(frozen=True)
-class Shrunk:
-    """The forecaster on the held-out cases, and its figures in `shrinkage`."""
-
-    subject: StudiedForecaster
-    row: Row
-
-
-def shrunk(study: Study, subject: StudiedForecaster, split: str) -> Shrunk:
-    """Shrinks it towards 0.5, and holds cases out to test that: walking forward, or by the paper's own split."""
+def shrunk(study: Study, subject: StudiedForecaster, split: str) -> tuple[StudiedForecaster, Row]:
+    """The forecaster shrunk towards 0.5 on the cases that the split holds out, and its figures in `shrinkage`."""
     answers = subject.answers
     learnable_at = study.column("learnable_at", answers.at)
     if split == WALK_FORWARD:
@@ -121,7 +112,7 @@ def shrunk(study: Study, subject: StudiedForecaster, split: str) -> Shrunk:
     if not tested.any():
         lack = "no case comes after" if split == WALK_FORWARD else "the split needs a held-out event and"
         reason = f"too little data: {lack} {MIN_TRAINING_EVENTS} settled events to fit on"
-        return Shrunk(subject.with_answers(answers[tested]), {"train_n": 0, "n": 0, "events": 0, "reason": reason})
+        return subject.with_answers(answers[tested]), {"train_n": 0, "n": 0, "events": 0, "reason": reason}
 
     result = unstored_answers(study.cases, answers.at, probability)[tested]
     order = np.argsort(known_from, kind="stable")
@@ -136,7 +127,7 @@ def shrunk(study: Study, subject: StudiedForecaster, split: str) -> Shrunk:
         "base_rate_brier": float(np.square(base_rate - result.outcome).mean()),
         "shrunk_resolution": calibration(result.probability, result.outcome)["murphy_resolution"],
     }
-    return Shrunk(subject.with_answers(result), row | size_of(result))
+    return subject.with_answers(result), row | size_of(result)
 
 
 def _fitted(answers: Answers, asked_at: np.ndarray, known_from: np.ndarray) -> list[np.ndarray]:

@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 
 from forecast_assets.evaluation.calibration import calibration, reliability_bins
-from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_least_squares, fit_mixed
-from forecast_assets.evaluation.question_types import Answers, unstored_answers
+from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_least_squares
+from forecast_assets.evaluation.question_types import unstored_answers
 from forecast_assets.evaluation.variance import mean
 from forecast_assets.papers.analyses.findings import Finding, compared, corrected, effect_row, model_caveats
-from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, shared, size_of
+from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, measured, shared, size_of
 from forecast_assets.store.schema import Row
 
 LEARNERS = ("reflection", "evolution")
@@ -170,10 +170,6 @@ def _peers(study: Study, learner: StudiedForecaster) -> list[StudiedForecaster]:
     ]
 
 
-def _measured(answers: Answers, measure: str) -> np.ndarray:
-    return answers.loss if measure == "brier" else answers.probability
-
-
 def _effects(study: Study, tested: dict[int, StudiedForecaster], measure: str) -> dict[int, Effect]:
     """Each later version against version 0, in measure ~ C(version) + (1 | market)."""
     later = [number for number in tested if number]
@@ -181,16 +177,10 @@ def _effects(study: Study, tested: dict[int, StudiedForecaster], measure: str) -
         return dict.fromkeys(later, Effect(reason="the starting prompt has not been tested"))
     if not later:
         return {}
-    at = np.concatenate([subject.answers.at for subject in tested.values()])
     version = np.repeat(list(tested), [len(subject.answers) for subject in tested.values()])
-    values = np.concatenate([_measured(subject.answers, measure) for subject in tested.values()])
-    terms = {"intercept": np.ones(len(at))} | {str(number): version == number for number in later}
-    try:
-        fit = fit_mixed(values, terms, study.cases.market[at])
-    except Unestimable as error:
-        return dict.fromkeys(later, Effect(reason=str(error)))
-    sandwich = study.sandwich(fit, [subject.answers for subject in tested.values()], of_brier=measure == "brier")
-    return {number: sandwich.effect({str(number): 1}) for number in later}
+    terms = {"intercept": np.ones(len(version))} | {str(number): version == number for number in later}
+    model = study.fitted([subject.answers for subject in tested.values()], terms, measure=measure)
+    return {number: model.effect({str(number): 1}) for number in later}
 
 
 def _versions(study: Study, lineage: Lineage, measure: str) -> Iterator[Finding]:
@@ -206,7 +196,7 @@ def _versions(study: Study, lineage: Lineage, measure: str) -> Iterator[Finding]
         if subject is None:
             row |= {"n": 0, "events": 0} | effect_row(Effect(reason="this prompt has not been tested on its own"))
         else:
-            row |= size_of(subject.answers) | {"mean": mean(_measured(subject.answers, measure))}
+            row |= size_of(subject.answers) | {"mean": mean(measured(subject.answers, measure))}
             row |= effect_row(effects.get(number) or Effect(reason="the other versions are compared with this one"))
         yield Finding(lineage.labels | row)
 

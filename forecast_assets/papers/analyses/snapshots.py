@@ -6,7 +6,7 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from forecast_assets.evaluation.mixed import Effect, Sandwich, Unestimable, fit_mixed
+from forecast_assets.evaluation.mixed import Effect, Sandwich
 from forecast_assets.evaluation.variance import mean
 from forecast_assets.papers.analyses.findings import (
     Finding,
@@ -97,13 +97,8 @@ class _Model:
         self.mean_days = 0.0
         terms = self._terms()
         self.names = list(terms)
-        self.sandwich: Sandwich | None = None
-        self.failure: str | None = None
-        try:
-            fit = fit_mixed(np.concatenate([cell.answers.loss for cell in cells]), terms, study.cases.market[self.at])
-            self.sandwich = study.sandwich(fit, [cell.answers for cell in cells])
-        except Unestimable as error:
-            self.failure = str(error)
+        self.tests = study.fitted([cell.answers for cell in cells], terms)
+        self.fit = self.tests.fit if isinstance(self.tests, Sandwich) else None
 
     def term_rows(self) -> list[Row]:
         granularity = "event" if self.both_kinds else GRANULARITY[self.cells[0].kind]
@@ -114,9 +109,9 @@ class _Model:
             "n": len(self.at),
             "markets": len(np.unique(self.study.cases.market[self.at])),
             "events": len(np.unique(self.study.cases.event[self.at])),
-            "engine": self.sandwich and "closed-form",
+            "engine": self.fit and "closed-form",
         }
-        rows = [{"term": name, **effect_row(self._effect({name: 1}))} for name in self.names]
+        rows = [{"term": name, **effect_row(self.tests.effect({name: 1}))} for name in self.names]
         rows += [*self._variances(), *self._absent_terms()]
         return [about | row | {"position": position} for position, row in enumerate(rows)]
 
@@ -131,18 +126,15 @@ class _Model:
             )
         else:
             by_event, by_market = self._marginal(model, 0), self._marginal(model, 1)
-            effect = self._effect({name: by_event[name] - by_market[name] for name in self.names})
-            if self.sandwich:
-                row["event_level"] = self.sandwich.fit.effect(by_event).estimate
-                row["market_level"] = self.sandwich.fit.effect(by_market).estimate
+            effect = self.tests.effect({name: by_event[name] - by_market[name] for name in self.names})
+            if self.fit:
+                row["event_level"] = self.fit.effect(by_event).estimate
+                row["market_level"] = self.fit.effect(by_market).estimate
             if row.get("event_level") is None and not effect.reason:
                 row["reason"] = "singular design: the difference can be estimated, and the two means cannot"
         hinted = any(map(_shows_kind, own)) and (self.study.column("event_kind", at) != "non_exclusive").any()
         caveat = model_caveats(own, self.study.settings, _HINTED if hinted else None)
         return Finding(effect_row(effect) | row, effect.clustered, _SIDES, caveat)
-
-    def _effect(self, weights: dict[str, float]) -> Effect:
-        return self.sandwich.effect(weights) if self.sandwich else Effect(reason=self.failure)
 
     def _terms(self) -> dict[str, np.ndarray]:
         def per_cell(values: list[bool]) -> np.ndarray:
@@ -196,15 +188,15 @@ class _Model:
         return weights
 
     def _variances(self) -> Iterator[Row]:
-        if self.sandwich is None:
+        if self.fit is None:
             return
-        fit, untested = self.sandwich.fit, "a variance is not tested"
+        fit, no_test = self.fit, "a variance is not tested"
         if fit.singular:
             reason = "singular fit: markets differ no more than chance would have it, so the terms are least squares"
             yield {"term": "market_variance", "reason": reason}
         else:
-            yield {"term": "market_variance", "estimate": fit.group_variance, "reason": untested}
-        yield {"term": "residual_variance", "estimate": fit.residual_variance, "reason": untested}
+            yield {"term": "market_variance", "estimate": fit.group_variance, "reason": no_test}
+        yield {"term": "residual_variance", "estimate": fit.residual_variance, "reason": no_test}
 
     def _absent_terms(self) -> Iterator[Row]:
         absent = {

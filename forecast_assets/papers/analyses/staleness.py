@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from forecast_assets.evaluation.mixed import Effect, OutcomeRisk, Sandwich, Unestimable, fit_least_squares, fit_mixed
+from forecast_assets.evaluation.mixed import Effect, OutcomeRisk, Sandwich, Unestimable, fit_least_squares
 from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.papers.analyses.findings import Finding, corrected, effect_row, model_caveats
 from forecast_assets.papers.analyses.snapshots import GRANULARITY
@@ -54,14 +54,8 @@ def _model_by_context(study: Study, cells: list[StudiedForecaster]) -> Iterator[
     newer, older = cells[1], cells[3]
     is_older, informed = np.repeat([0, 0, 1, 1], len(at)), np.repeat([0, 1, 0, 1], len(at))
     terms = {"intercept": np.ones(4 * len(at)), "model": is_older, "context": informed, "both": is_older * informed}
-    sandwich, failure = None, "no case was answered by both models, with context and without"
-    if len(at):
-        try:
-            brier = np.concatenate([cell.answers.loss for cell in cells])
-            fit = fit_mixed(brier, terms, study.cases.market[np.tile(at, 4)])
-            sandwich = study.sandwich(fit, [cell.answers for cell in cells])
-        except Unestimable as error:
-            failure = str(error)
+    unshared = Unestimable("no case was answered by both models, with context and without")
+    model = study.fitted([cell.answers for cell in cells], terms) if len(at) else unshared
     labels = {"forecaster": older.name, "against": newer.name, "model": older.model, "against_model": newer.model}
     labels |= {"pipeline": older.context, **size_of(older.answers)}
     caveat = model_caveats(cells, study.settings)
@@ -71,7 +65,7 @@ def _model_by_context(study: Study, cells: list[StudiedForecaster]) -> Iterator[
         ("with context", {"model": 1, "both": 1}, models),
         ("model by context", {"both": 1}, (f"{older.model}'s gain from context", f"{newer.model}'s gain from context")),
     ):
-        effect = sandwich.effect(weights) if sandwich else Effect(reason=failure)
+        effect = model.effect(weights)
         yield Finding(labels | {"term": term} | effect_row(effect), effect.clustered, sides, caveat)
 
 

@@ -11,7 +11,7 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.evaluation.mixed import Fit, OutcomeRisk, Sandwich
+from forecast_assets.evaluation.mixed import OutcomeRisk, Sandwich, Terms, Unestimable, fit_least_squares, fit_mixed
 from forecast_assets.evaluation.panel import Entrant, Panel
 from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.home import Home
@@ -84,10 +84,20 @@ class Study:
         twins = grouped(subjects, lambda subject: (subject.model, subject.kind, subject.apart_from()))
         self.subjects = [max(same, key=lambda subject: len(subject.answers)) for same in twins.values()]
 
-    def sandwich(self, fit: Fit, parts: Sequence[Answers], of_brier: bool = True) -> Sandwich:
-        """The clustered tests of a fit to these answers, laid end to end. Brier scores get the floor for long shots."""
+    def fitted(
+        self, parts: Sequence[Answers], terms: Terms, mixed: bool = True, measure: str = "brier"
+    ) -> Sandwich | Unestimable:
+        """The clustered tests of a fit to these answers, laid end to end. If `mixed`, each market has an intercept.
+
+        `measure` is brier, which gets the floor for long shots, or probability.
+        """
         at, said = np.concatenate([part.at for part in parts]), np.concatenate([part.probability for part in parts])
-        risk = OutcomeRisk.of_brier(said, self.cases.market[at]) if of_brier else None
+        response, market = np.concatenate([measured(part, measure) for part in parts]), self.cases.market[at]
+        try:
+            fit = fit_mixed(response, terms, market) if mixed else fit_least_squares(response, terms)
+        except Unestimable as error:
+            return error
+        risk = OutcomeRisk.of_brier(said, market) if measure == "brier" else None
         return Sandwich(fit, self.cases.event[at], self.cases.as_of[at], self.settings, risk)
 
     def column(self, name: str, at: np.ndarray) -> np.ndarray:
@@ -120,3 +130,7 @@ def shared(*subjects: StudiedForecaster) -> np.ndarray:
 
 def size_of(answers: Answers) -> Row:
     return {"n": len(answers), "events": answers.events}
+
+
+def measured(answers: Answers, measure: str) -> np.ndarray:
+    return answers.loss if measure == "brier" else answers.probability

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_least_squares
+from forecast_assets.evaluation.mixed import Effect
 from forecast_assets.evaluation.pairs import paired_answers
 from forecast_assets.evaluation.question_types import Answers, unstored_answers
 from forecast_assets.evaluation.temperatures import with_refused_temperature
@@ -115,13 +115,9 @@ def _scores(study: Study, after: list[Answers]) -> Iterator[Row]:
 def _trend(study: Study, after: list[Answers]) -> Row:
     if len(after) < 2:
         return effect_row(Effect(reason="one level: there is only one round"))
-    at = np.tile(after[0].at, len(after))
-    terms = {"intercept": np.ones(len(at)), "round": np.repeat(np.arange(len(after)), len(after[0]))}
-    try:
-        fit = fit_least_squares(np.concatenate([answers.loss for answers in after]), terms)
-    except Unestimable as error:
-        return effect_row(Effect(reason=str(error)))
-    return effect_row(study.sandwich(fit, after).effect({"round": 1}))
+    number = np.repeat(np.arange(len(after)), len(after[0]))
+    line = study.fitted(after, {"intercept": np.ones(len(number)), "round": number}, mixed=False)
+    return effect_row(line.effect({"round": 1}))
 
 
 def _plateau(briers: list[float], tolerance: float) -> Row:
