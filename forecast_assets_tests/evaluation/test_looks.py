@@ -4,12 +4,11 @@ import numpy as np
 import pytest
 
 from forecast_assets.evaluation.compare import compare
-from forecast_assets.evaluation.evaluate import evaluate
+from forecast_assets.evaluation.evaluate import evaluate, filtered_tables
 from forecast_assets.evaluation.panel import Panel
 from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.home import Home
 from forecast_assets.migrations import with_looks_counted
-from forecast_assets.report.use_cases import filtered_results
 from forecast_assets.settings import Settings
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 from forecast_assets_tests.evaluation.panels import cases_of, entrant_of, tables_of
@@ -129,7 +128,7 @@ def test_a_filter_gives_no_second_fixed_look_unless_its_cases_have_all_settled(h
         evaluate(home)
 
     def test_of(**chosen):
-        return filtered_results(home, ResultFilter(**chosen).applied(home, "test")).tables["comparisons"][0]["test"]
+        return filtered_tables(home, ResultFilter(**chosen).applied(home, "test"))["comparisons"][0]["test"]
 
     assert test_of(forecasters=("a", "b")) == test_of(where="true") == "sequential"
     assert test_of(where="market_id <> 'test:open'") == "fixed"
