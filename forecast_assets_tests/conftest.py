@@ -1,16 +1,18 @@
 import gc
+import json
 import os
+import shutil
 import signal
 import sqlite3
 import sys
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import httpcore2
 import pytest
+import sqlalchemy
 from hypothesis import settings
-from sqlalchemy import Engine, event
 
 from forecast_assets.cli import main
 from forecast_assets.home import Home
@@ -84,7 +86,40 @@ def _without_other_tests_secrets(monkeypatch):
         monkeypatch.setattr(redaction, name, getattr(redaction, name))
 
 
-@event.listens_for(Engine, "connect")
+@pytest.fixture(autouse=True)
+def _with_dagsters_tables_made_once(request, monkeypatch, tmp_path_factory):
+    """Creating them takes a third of a second for each home. The tests of faults interrupt that, so they still do."""
+    instance = sys.modules.get("forecast_assets.defs.instance")
+    if instance and request.path.parent.name != "faults":
+        create, template = instance._create_databases, tmp_path_factory.getbasetemp() / "dagster-template"
+
+        def copy(folder):
+            if not (template / "history").exists():
+                template.mkdir(exist_ok=True)
+                create(template)
+            for name in ("schedules", "history"):
+                shutil.copytree(template / name, folder / name, dirs_exist_ok=True)
+
+        monkeypatch.setattr(instance, "_create_databases", copy)
+
+
+def _create_engine(url, **options):
+    """Dagster makes an engine for each event, which then compiles its SQL again. These hold no connection open."""
+    if options.get("poolclass") is sqlalchemy.NullPool:
+        return _engine_without_pool(url, json.dumps(options | {"poolclass": None}))
+    return sqlalchemy.engine.create_engine(url, **options)
+
+
+@lru_cache(maxsize=16)
+def _engine_without_pool(url, options):
+    return sqlalchemy.engine.create_engine(url, **json.loads(options) | {"poolclass": sqlalchemy.NullPool})
+
+
+# Before Dagster is imported, since it keeps its own name for the function.
+sqlalchemy.create_engine = _create_engine
+
+
+@sqlalchemy.event.listens_for(sqlalchemy.Engine, "connect")
 def _sqlite_without_waiting_for_the_disk(connection, _):
     if isinstance(connection, sqlite3.Connection):
         connection.execute("PRAGMA synchronous = OFF")
