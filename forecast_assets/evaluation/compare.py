@@ -24,26 +24,13 @@ from forecast_assets.strategies.baselines import BASELINES
 MOST_EDITS = 5
 
 
-def compare(home: Home, a: str, b: str, where: str | None = None, split: str | None = None) -> Row:
-    """A row like those of `comparisons`, from the records as they are now. Each name may be `name@version`.
+def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
+    """A row like those of `comparisons` for two of a sample's versions, from the records as they are now.
 
     It is that of the priced cases, unless too few of them are shared. `other_kind` holds the other row, or None.
     Choice, numeric and date cases have rows with a `question_type`, listed under `other_types` unless they come first.
     The test is the fixed one, unless the settings ask for the sequential one everywhere.
     """
-    return compare_in(home, pair_sample(home, a, b, where, split), a, b)
-
-
-def pair_sample(home: Home, a: str, b: str, where: str | None, split: str | None) -> Sample:
-    """The two versions, under the names as given, and the chosen cases."""
-    sample = ResultFilter.of(where, split, (a, b)).applied(home, "compare", baselines=False)
-    if len(sample.versions) < 2:
-        raise ForecastError(f"`{a}` and `{b}` are the same forecaster. Name two, or two versions as name@version.")
-    return replace(sample, versions=dict(zip((a, b), sample.versions.values(), strict=True)))
-
-
-def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
-    """As `compare`, for two of a sample's versions. On the test, it allows for each other version that has seen it."""
     sample = replace(sample, versions={name: sample.versions[name] for name in (a, b)})
     settings = home.settings.evaluation
     settings = settings.model_copy(update={"test": SEQUENTIAL if settings.test == SEQUENTIAL else FIXED})
@@ -75,13 +62,13 @@ def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
 
 
 def tests_in(compared: Row) -> list[Row]:
-    """Each row in what `compare` returns, the main one first."""
+    """Each row in what `compare_in` returns, the main one first."""
     return [row for row in (compared, compared["other_kind"], *compared.get("other_types", ())) if row]
 
 
 @dataclass(frozen=True)
 class Edit:
-    """`pair` is a row like those of `compare`, or None if the two versions share no scored case in the sample."""
+    """`pair` is a row like those of `compare_in`, or None if the two versions share no scored case in the sample."""
 
     current: Row
     previous: Row

@@ -94,6 +94,15 @@ class Sample:
         return replace(self, cases=cases.select(["case_id"]))
 
 
+def named_sample(home: Home, names: Sequence[str], where: str | None, split: str | None, opened_by: str) -> Sample:
+    """The chosen cases, and one or two versions under their names as given, without the baselines."""
+    sample = ResultFilter.of(where, split, names).applied(home, opened_by, baselines=False)
+    if len(sample.versions) < len(names):
+        a, b = names
+        raise ForecastError(f"`{a}` and `{b}` are the same forecaster. Name two, or two versions as name@version.")
+    return replace(sample, versions=dict(zip(names, sample.versions.values(), strict=True)))
+
+
 def _run_here_on(home: Home, cases: pa.Table | None) -> list[Row]:
     sql = """
         FROM shown_forecasters SEMI JOIN (

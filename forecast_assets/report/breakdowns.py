@@ -126,8 +126,10 @@ def slices(results: Results) -> PageSection:
         "The time from the forecast to the market's scheduled close.",
         *_panels(results, "horizon", _slice_plots),
         _figures(results, "horizon", "Figures by horizon"),
-        *_sources(results),
     ]
+    if _divides(results, "source"):
+        blocks += [Heading("By source"), *_panels(results, "source", _slice_plots)]
+        blocks.append(_figures(results, "source", "Figures by source"))
     if others:
         blocks += [Heading("Other slices"), *others]
     return PageSection("slices", "Domain and horizon", blocks)
@@ -146,13 +148,6 @@ def trend(results: Results) -> PageSection:
 
 def _divides(results: Results, dimension: str) -> bool:
     return len({row["slice"] for row in _slices(results, dimension)}) > 1
-
-
-def _sources(results: Results) -> Iterator[Block]:
-    if _divides(results, "source"):
-        yield Heading("By source")
-        yield from _panels(results, "source", _slice_plots)
-        yield _figures(results, "source", "Figures by source")
 
 
 def _slices(results: Results, dimension: str) -> list[Row]:

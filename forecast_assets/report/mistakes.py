@@ -1,37 +1,24 @@
-"""Single forecasts that are worth reading: the largest errors, drawn distributions, and the costliest cases."""
-
-import shlex
-from collections.abc import Iterator
+"""Single forecasts that are worth reading: the largest errors on yes/no questions, and drawn distributions."""
 
 import orjson
 import pyarrow as pa
 
 from forecast_assets.backtesting.trails import stored_trails
 from forecast_assets.cases.loading import load_cases
-from forecast_assets.evaluation.costliest import CostliestCases
 from forecast_assets.evaluation.standings import MARKET
 from forecast_assets.questions.case import Case, Snapshot
 from forecast_assets.report.blocks import (
-    Block,
-    Headline,
     MacroBlock,
-    Notes,
     PageSection,
     Plots,
-    Verbatim,
-    figure,
     grouped,
-    table,
-    text,
 )
 from forecast_assets.report.case_text import cut_short, outcome_text
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.distributions import options_plot, range_plot
 from forecast_assets.report.results import Results, is_users
-from forecast_assets.report.trails import shown_trail
 from forecast_assets.store.schema import Row
 from forecast_assets.strategies.options import Options
-from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.safe_text import web_address
 
 MOST_ERRORS = 10
@@ -94,7 +81,7 @@ def mistakes(results: Results) -> PageSection:
         | {"url": web_address(row["url"])}
         | {"reasoning": _both_ends(row["reasoning"]), "rules": _both_ends(row["rules"])}
         | {"evidence": evidence.get((row["forecaster"], row["case_id"]), [])}
-        | {"trail": shown_trail(trails.get(row["trail_id"], []))}
+        | {"trail": trails.get(row["trail_id"], [])}
         for row in rows
     ]
     share = f" and at most {_each(names)} to a forecaster" if len(names) > 1 else ""
@@ -151,15 +138,11 @@ def _both_ends(whole: str | None) -> str:
 
 def drawn_forecasts(results: Results) -> PageSection:
     """Typical and worst forecasts on choice or numeric questions, of the user's own forecasters first."""
-    shown = [
-        row for row in results.featured() if row["n"] and (row["role"] != "baseline" or row["forecaster"] == MARKET)
-    ]
+    scored = (row for row in results.featured() if row["n"])
+    shown = [row for row in scored if row["role"] != "baseline" or row["forecaster"] == MARKET]
     shown.sort(key=lambda row: (not is_users(row), row["role"] == "baseline"))
-    names = [row["forecaster"] for row in shown[:MOST_DRAWN]]
-    return PageSection("examples", "Forecasts against their outcomes", list(_examples(results, names)) if names else [])
-
-
-def _examples(results: Results, names: list[str]) -> Iterator[Block]:
+    if not (names := [row["forecaster"] for row in shown[:MOST_DRAWN]]):
+        return PageSection("examples", "", [])
     choice = results.question_type == "choice"
     attempts, inputs = results.records("all_attempts", names)
     about = {"include_early": results.include_early, "names": names, "choice": choice}
@@ -171,11 +154,12 @@ def _examples(results: Results, names: list[str]) -> Iterator[Block]:
         else "Bars are the forecast's chance of each fortieth of the range, and the line is the crowd's. A dark bar at "
         "either end is the chance of passing that bound."
     )
-    yield (
+    reading = (
         f"A typical forecast, the one with the median score, and the worst. {key} "
         "`forecast show CASE_ID` gives the prompts and replies."
     )
-    yield Plots([_drawn(results, row, cases[row["case_id"]]) for row in rows])
+    plots = Plots([_drawn(results, row, cases[row["case_id"]]) for row in rows])
+    return PageSection("examples", "Forecasts against their outcomes", [reading, plots])
 
 
 def _drawn(results: Results, row: Row, case: Case) -> Plot:
@@ -185,39 +169,3 @@ def _drawn(results: Results, row: Row, case: Case) -> Plot:
     if results.question_type == "choice":
         return options_plot(title, case.market, row["probabilities"], row["outcome_option"], caption)
     return range_plot(title, case.market, row["cdf"], row["position"], caption)
-
-
-def costliest_in_words(results: Results, worst: CostliestCases) -> list[Block]:
-    """What `forecast errors` shows. `results` says which cases were chosen."""
-
-    def command(case_id: str) -> str:
-        return shlex.join(["forecast", "show", case_id, "--forecaster", worst.name])
-
-    rows = worst.rows.to_pylist()
-    fields = (
-        text("Case", "case_id"),
-        ("Outcome", lambda row: {1: "YES", 0: "NO"}.get(row["outcome"], f"({row['question_type']})")),
-        figure("Said", "probability", ".3f"),
-        figure("Rival said", "other_probability", ".3f") if worst.against else figure("Price", "price", ".3f"),
-        figure("Loss", "loss", ".3f"),
-        ("Question", lambda row: cut_short(row["question"], 70)),
-    )
-    opening = results.with_banner(results.label + _share_of_losses(worst))
-    blocks: list[Block] = [Headline(opening), table("The costliest cases", rows, fields)]
-    if rows:
-        blocks.append(Verbatim(f"For the prompt and reply: {command(rows[0]['case_id'])}"))
-    if failures := worst.failures:
-        blocks.append(Verbatim(f"It also failed on {counted(len(failures), 'case')}: {command(failures[0])}"))
-    # Development cases are the ones to read, so they need no warning here.
-    return [*blocks, Notes([] if results.exploratory else results.notes)]
-
-
-def _share_of_losses(worst: CostliestCases) -> str:
-    rival, cases = f" against {worst.against}" if worst.against else "", counted(worst.compared, "scored case")
-    if not worst.rows.num_rows:
-        return f"{worst.name} lost nothing{rival} on any of its {cases}."
-    share = sum(worst.rows["loss"].to_pylist()) / worst.all_losses
-    what = f"what it lost on the cases where {worst.against} did better" if worst.against else "its summed loss"
-    return (
-        f"The costliest {worst.rows.num_rows:,} of {cases} for {worst.name}{rival}. They make up {share:.0%} of {what}."
-    )

@@ -29,6 +29,7 @@ from forecast_assets.report.results import Results, featured
 from forecast_assets.report.trails import searches
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.redaction import redacted
+from forecast_assets.utils.safe_text import web_address
 
 # Of a table, on the page or in a file.
 MOST_ROWS = 1000
@@ -77,11 +78,14 @@ class Report:
             trim_blocks=True,
             lstrip_blocks=True,
         )
-        # matplotlib escapes the text that it draws.
-        environment.filters["svg"] = lambda plot, width: Markup(svg(plot, width, str(next(numbers))))
-        environment.filters["kind"] = lambda block: type(block).__name__
-        environment.filters["prose"] = _prose
-        environment.filters["breakable"] = _breakable
+        environment.filters |= {
+            # matplotlib escapes the text that it draws.
+            "svg": lambda plot, width: Markup(svg(plot, width, str(next(numbers)))),
+            "kind": lambda block: type(block).__name__,
+            "prose": _prose,
+            "breakable": _breakable,
+            "web_address": web_address,
+        }
         page = environment.get_template("report.html.jinja").render(
             report=self,
             credits=data_credits(self.home),

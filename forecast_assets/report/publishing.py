@@ -41,9 +41,9 @@ def checked_format(what: str, form: str | None, out: Path | None) -> str:
     return form or FORMATS[what][0]
 
 
-def write_parts(results: Results, what: str, out: Path | None, form: str | None) -> list[Path]:
+def write_parts(results: Results, what: str, out: Path | None, form: str) -> list[Path]:
     """Write `methods` to a file, or `figures` or `tables` into a folder, and return the files. Unset, in the home."""
-    home, form = results.home, checked_format(what, form, out)
+    home = results.home
     if what == "methods":
         out = out or home.path / f"methods.{EXTENSIONS[form]}"
         return [_write(home, out, typeset_paragraph(form, redacted(methods(results))).encode())]

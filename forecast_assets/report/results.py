@@ -194,9 +194,9 @@ class Results:
     def scored(self) -> list[Row]:
         return [row for row in self.board if row["n"]]
 
-    def featured(self, most: int = MOST_ROWS) -> list[Row]:
+    def featured(self) -> list[Row]:
         """The rows of the leaderboard that are worth a place in a short table."""
-        return featured(self.board, most)
+        return featured(self.board)
 
     @cached_property
     def groups(self) -> list[RankGroup]:

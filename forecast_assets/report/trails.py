@@ -1,18 +1,13 @@
 """How much each forecaster searched and read, with one case's trail for each."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict
+from collections.abc import Iterator
 
-from forecast_assets.backtesting.trails import TrailStep, stored_trails
+from forecast_assets.backtesting.trails import stored_trails
 from forecast_assets.report.blocks import Block, MacroBlock, PageSection, count, figure, table, text
 from forecast_assets.report.results import Results
-from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.tool_calls import TOOL_CALLS
-from forecast_assets.utils.safe_text import web_address
 
 MOST_EXAMPLES = 3
-MOST_STEPS = 30
-MOST_CHARACTERS = 400
 
 _SEARCHERS = """
     WITH used AS (
@@ -62,31 +57,10 @@ def searches(results: Results) -> Iterator[PageSection]:
     ][:MOST_EXAMPLES]
     examples = [example for about in chosen for example in store.rows(_EXAMPLE, about)]
     trails = stored_trails(store, (example["trail_id"] for example in examples))
-    cards = [example | {"trail": shown_trail(trails.get(example["trail_id"], []))} for example in examples]
+    cards = [example | {"trail": trails.get(example["trail_id"], [])} for example in examples]
     reading = (
         "A search finds only documents that were captured by the case's date. Below the table, those that searched "
         "most each show their latest case. `forecast show CASE_ID` gives the trail of any other."
     )
     blocks: list[Block] = [reading, table("Tool calls", rows, fields), MacroBlock("trails", cards)]
     yield PageSection("trails", "What was searched and read", blocks)
-
-
-def shown_trail(steps: Sequence[TrailStep]) -> Row:
-    """For the macro `trail`: the first steps, with texts cut and only safe links."""
-
-    def shown(step: TrailStep) -> Row:
-        documents = [
-            d | {"url": web_address(d["url"]), "text": _cut(d["text"]), "title": _cut(d["title"])}
-            for d in step.documents
-        ]
-        return asdict(step) | {
-            "asked": _cut(step.asked),
-            "result": step.result and _cut(step.result),
-            "documents": documents,
-        }
-
-    return {"calls": len(steps), "steps": [shown(step) for step in steps[:MOST_STEPS]]}
-
-
-def _cut(text: str) -> str:
-    return text if len(text) <= MOST_CHARACTERS else f"{text[:MOST_CHARACTERS]} [...]"

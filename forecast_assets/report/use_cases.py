@@ -7,17 +7,17 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.cases.building import refresh_cases
-from forecast_assets.evaluation.compare import compare_in, pair_sample
-from forecast_assets.evaluation.costliest import costliest_cases
+from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.compare import compare_in
 from forecast_assets.evaluation.evaluate import evaluate, filtered_tables
 from forecast_assets.evaluation.live_skill import live_skill
-from forecast_assets.evaluation.result_filter import ResultFilter, Sample
+from forecast_assets.evaluation.result_filter import ResultFilter, Sample, named_sample
 from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.forecasters.version_history import list_versions
 from forecast_assets.home import Home
 from forecast_assets.leaks.run import audit
 from forecast_assets.report.blocks import Block
-from forecast_assets.report.mistakes import costliest_in_words
+from forecast_assets.report.costliest import costliest_cases
 from forecast_assets.report.pairs import pair_in_full, versions_in_words
 from forecast_assets.report.results import Results
 from forecast_assets.store.seals import seal
@@ -67,8 +67,8 @@ def results_of_run(home: Home, names: Sequence[str], cases: pa.Table, where: str
     return filtered_results(home, ResultFilter(where, split, ran).applied(home, "backtest").within(cases))
 
 
-def compare(home: Home, a: str, b: str, where: str | None, split: str | None) -> Comparison:
-    results = Results(home, sample=(sample := pair_sample(home, a, b, where, split)))
+def compare(home: Home, a: str, b: str, where: str | None = None, split: str | None = None) -> Comparison:
+    results = Results(home, sample=(sample := named_sample(home, (a, b), where, split, "compare")))
     compared = Comparison(compare_in(home, sample, a, b), notes=results.notes)
     compared.blocks = pair_in_full(results, compared)
     return compared
@@ -77,9 +77,12 @@ def compare(home: Home, a: str, b: str, where: str | None, split: str | None) ->
 def costliest(
     home: Home, forecaster: str, against: str | None, limit: int, where: str | None, split: str | None
 ) -> Listing:
-    worst = costliest_cases(home, forecaster, against or None, limit, where, split)
-    listing = Listing(worst.rows.to_pandas())
-    listing.blocks = costliest_in_words(Results(home, sample=worst.sample), worst)
+    if not (isinstance(limit, int) and limit >= 1):
+        raise ForecastError(f"`limit` is a number of cases, 1 or more, not {limit!r}.")
+    sample = named_sample(home, [forecaster, against] if against else [forecaster], where, split, "errors")
+    rows, blocks = costliest_cases(Results(home, sample=sample), forecaster, against, limit)
+    listing = Listing(rows.to_pandas())
+    listing.blocks = blocks
     return listing
 
 

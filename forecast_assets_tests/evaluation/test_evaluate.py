@@ -8,11 +8,11 @@ from benchmarks.archive import Size, build
 from forecast_assets.cli.output import WIDTH, print_leaderboard
 from forecast_assets.cli.runs import Runs
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.compare import compare
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.evaluation.paired import holm
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.report.power import planned_effect
+from forecast_assets.report.use_cases import compare
 from forecast_assets.settings import Settings
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.tables.results import RESULT_ASSETS

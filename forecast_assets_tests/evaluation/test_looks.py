@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
-from forecast_assets.evaluation.compare import compare
 from forecast_assets.evaluation.evaluate import evaluate, filtered_tables
 from forecast_assets.evaluation.panel import Panel
 from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.home import Home
 from forecast_assets.migrations import with_looks_counted
+from forecast_assets.report.use_cases import compare
 from forecast_assets.settings import Settings
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 from forecast_assets_tests.evaluation.panels import cases_of, entrant_of, tables_of

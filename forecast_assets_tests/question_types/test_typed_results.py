@@ -7,7 +7,6 @@ from scipy.stats import norm
 from forecast_assets import costliest
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cli.output import print_leaderboard
-from forecast_assets.evaluation.compare import compare
 from forecast_assets.evaluation.compare import tests_in as rows_of
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.evaluation.paired import paired_test
@@ -16,7 +15,7 @@ from forecast_assets.home import Home
 from forecast_assets.questions.answers import QUANTILES
 from forecast_assets.questions.distributions import GRID
 from forecast_assets.report.page import Report
-from forecast_assets.report.use_cases import filtered_results
+from forecast_assets.report.use_cases import compare, filtered_results
 from forecast_assets.settings import Settings
 from forecast_assets_tests.archives import day
 from forecast_assets_tests.typed_archives import add_answers, add_typed, choice, numeric

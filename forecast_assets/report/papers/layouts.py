@@ -76,7 +76,7 @@ _SNAPSHOTS = (
         "A whole event at once, or one market at a time",
         "Each model's marginal means in that fit. A positive gain favours asking a whole event at once.",
         f"model verdict pipeline event_level market_level {_EFFECT}",
-        plots.granularity_contrasts,
+        plots.gains("Event level against market level (context: {pipeline})", "{model}"),
         printed=f"model event_level market_level {_EFFECT_IN_BRIEF} verdict",
     ),
     Analysis(
@@ -84,7 +84,10 @@ _SNAPSHOTS = (
         "Does context help?",
         "Each forecaster that reads snapshots, against itself with fewer or none.",
         f"forecaster against {_PAIRED}",
-        plots.context_ensemble,
+        plots.gains(
+            "More snapshots against fewer, with their numbers",
+            "{forecaster} ({snapshots}) against {against} ({against_snapshots})",
+        ),
         printed=f"forecaster against {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
@@ -92,7 +95,7 @@ _SNAPSHOTS = (
         "Several snapshots against one, by domain",
         "The same comparison within each domain, beside the market's Brier score on those cases.",
         f"forecaster domain {_PAIRED} market_brier",
-        plots.by_domain,
+        plots.gains("{forecaster} against {against}", "{domain}"),
         printed=f"forecaster domain market_brier brier {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
@@ -100,7 +103,7 @@ _SNAPSHOTS = (
         "Does seeing the price help?",
         "Each forecaster that is shown the market's price, against itself without it, and against the price alone.",
         f"forecaster against {_PAIRED}",
-        plots.price_in_prompt,
+        plots.gains("{forecaster}", "against {against}"),
         printed=f"forecaster against {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
@@ -120,7 +123,7 @@ _SNAPSHOTS = (
         "Each model against the newest, on the same cases. A positive gain for model by context means that context "
         "helps the older model more, as it should if that model is stale.",
         f"model against_model term verdict pipeline {_EFFECT}",
-        plots.staleness_contrasts,
+        plots.gains("{forecaster} against {against}", "{term}"),
         printed=f"model against_model term n {_EFFECT_IN_BRIEF} verdict",
         units="For model by context, a gain means that context helps the older model more.",
     ),
@@ -150,7 +153,7 @@ _CONVERSATION = (
         "By topic",
         "Conversation against the basic method, within each domain.",
         f"forecaster domain {_PAIRED}",
-        plots.by_domain,
+        plots.gains("{forecaster} against {against}", "{domain}"),
         printed="forecaster domain n difference interval p_holm",
     ),
     Analysis(
@@ -175,7 +178,7 @@ _CONVERSATION = (
         "One option is varied at a time. The tuned forecaster was best on the earlier events, and the later Brier "
         "scores took no part in that choice.",
         f"forecaster option value against_value {_PAIRED} tuned later_brier against_later_brier",
-        plots.sweeps,
+        plots.gains("{option}, against {against_value:g} in {against}", "{value:g}"),
         printed=f"model option value against_value {_PAIRED_IN_BRIEF}",
     ),
     Analysis(
@@ -224,7 +227,7 @@ _REFLECTION = (
         "Calibration, version by version",
         "Expected calibration error on the same cases. It has no interval, and runs high on few cases.",
         "learner number ece murphy_reliability murphy_resolution mean_probability yes_rate brier n",
-        plots.prompt_calibration,
+        plots.by_version("ece", "ECE. Down is better."),
         query="FROM prompt_calibration WHERE number IS NOT NULL ORDER BY learner, number",
         printed="learner number n brier ece mean_probability yes_rate",
         units="The row with no number is all versions together.",
@@ -257,7 +260,7 @@ _REFLECTION = (
         "The table is a fit of the logarithm of length. Its p-values are too small, since each prompt grows out of "
         "the last.",
         "term estimate paper_p_value r_squared prompts",
-        plots.prompt_length,
+        plots.by_version("characters", "Characters"),
         plotted=_PROMPTS,
         query="SELECT *, n AS prompts FROM prompt_length ORDER BY position",
         printed="term estimate paper_p_value r_squared n",
@@ -284,7 +287,7 @@ _SEARCH = (
         "Does searching help, and at what cost?",
         "One model with no context, with the best passages, and as an agent, on the cases that all three answered.",
         "forecaster against verdict difference interval p_holm brier against_brier usd_per_1000 against_usd_per_1000 n",
-        plots.search_effects,
+        plots.gains("{model}", "{condition} against {against_condition}"),
         printed=f"forecaster against {_PAIRED_IN_BRIEF}",
     ),
 )

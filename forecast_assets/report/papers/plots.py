@@ -36,6 +36,24 @@ _TERMS = {
 }
 
 
+def gains(title: str, label: str) -> Callable[[Rows], Iterator[Plot]]:
+    """Plots of each row's gain. `title` and `label` are templates that a row fills in."""
+    return lambda rows: _differences(rows, title, label.format_map)
+
+
+def by_version(column: str, axis: str) -> Callable[[Rows], Iterator[Plot]]:
+    """Plots of a column over the versions of each learner's prompt."""
+
+    def plots(rows: Rows) -> Iterator[Plot]:
+        lines = {
+            _learner(learner, versions): [Point(row["number"], row[column]) for row in versions]
+            for learner, versions in grouped(rows, "learner").items()
+        }
+        return _lines(lines, Plane("Version of the prompt", axis))
+
+    return plots
+
+
 def snapshot_model(rows: Rows) -> Iterator[Plot]:
     for pipeline, terms in grouped(rows, "pipeline").items():
         estimates = [
@@ -47,23 +65,6 @@ def snapshot_model(rows: Rows) -> Iterator[Plot]:
             caption = f"Against: {terms[0]['reference']}. {terms[0]['n']:,} forecasts in {terms[0]['events']:,} events."
             scale = ValueAxis("Gain in Brier. Right is better.", legend={"weak": "too little data"})
             yield interval_plot(f"The gain from each term (context: {pipeline})", estimates, scale, caption)
-
-
-def granularity_contrasts(rows: Rows) -> Iterator[Plot]:
-    return _differences(rows, "Event level against market level (context: {pipeline})", "{model}".format_map)
-
-
-def context_ensemble(rows: Rows) -> Iterator[Plot]:
-    label = "{forecaster} ({snapshots}) against {against} ({against_snapshots})"
-    return _differences(rows, "More snapshots against fewer, with their numbers", label.format_map)
-
-
-def price_in_prompt(rows: Rows) -> Iterator[Plot]:
-    return _differences(rows, "{forecaster}", "against {against}".format_map)
-
-
-def search_effects(rows: Rows) -> Iterator[Plot]:
-    return _differences(rows, "{model}", "{condition} against {against_condition}".format_map)
 
 
 def staleness(points: Rows) -> Iterator[Plot]:
@@ -80,10 +81,6 @@ def staleness(points: Rows) -> Iterator[Plot]:
         yield from (replace(plot, caption=slopes[plot.title]) for plot in _lines(lines, plane))
 
 
-def staleness_contrasts(rows: Rows) -> Iterator[Plot]:
-    return _differences(rows, "{forecaster} against {against}", "{term}".format_map)
-
-
 def convergence(rows: Rows) -> Iterator[Plot]:
     return _differences(rows, "{forecaster} against {against} ({method})", lambda row: _STAGES[row["stage"]])
 
@@ -97,10 +94,6 @@ def shrinkage(rows: Rows) -> Iterator[Plot]:
         yield interval_plot(f"As answered, and {_STAGES[split]}", estimates, scale)
 
 
-def by_domain(rows: Rows) -> Iterator[Plot]:
-    return _differences(rows, "{forecaster} against {against}", "{domain}".format_map)
-
-
 def conversation_rounds(rows: Rows) -> Iterator[Plot]:
     def point(row: Row) -> Point:
         # The interval is that of the gain, so it is drawn from the first round's Brier.
@@ -109,10 +102,6 @@ def conversation_rounds(rows: Rows) -> Iterator[Plot]:
 
     lines = {name: list(map(point, rounds)) for name, rounds in grouped(rows, "forecaster").items()}
     return _lines(lines, Plane("Round", "Brier. Down is better."))
-
-
-def sweeps(rows: Rows) -> Iterator[Plot]:
-    return _differences(rows, "{option}, against {against_value:g} in {against}", "{value:g}".format_map)
 
 
 def conversation_models(rows: Rows) -> Iterator[Plot]:
@@ -132,14 +121,6 @@ def conversation_models(rows: Rows) -> Iterator[Plot]:
             title = f"{title} ({split})" if by_split else title
             caption = f"From left to right: {', '.join(row['model'] for row in known)}."
             yield line_plot(title, points, Plane(_AXES[x], _AXES[y]), caption)
-
-
-def prompt_calibration(rows: Rows) -> Iterator[Plot]:
-    lines = {
-        _learner(learner, versions): [Point(row["number"], row["ece"]) for row in versions]
-        for learner, versions in grouped(rows, "learner").items()
-    }
-    return _lines(lines, Plane("Version of the prompt", "ECE. Down is better."))
 
 
 def prompt_reliability(rows: Rows) -> Iterator[Plot]:
@@ -162,14 +143,6 @@ def prompt_versions(rows: Rows) -> Iterator[Plot]:
             if points:
                 lines[f"{_learner(learner, versions)}: {label}"] = [Point(0, 0), *points]
         yield from _lines(lines, Plane("Version of the prompt", axis, reference=0))
-
-
-def prompt_length(prompts: Rows) -> Iterator[Plot]:
-    lines = {
-        _learner(learner, versions): [Point(row["number"], row["characters"]) for row in versions]
-        for learner, versions in grouped(prompts, "learner").items()
-    }
-    return _lines(lines, Plane("Version of the prompt", "Characters"))
 
 
 def _tone(row: Row) -> Tone:

@@ -1,0 +1,82 @@
+"""The cases that cost a forecaster most, alone or against a rival."""
+
+import shlex
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.report.blocks import Block, Headline, Notes, Verbatim, figure, table, text
+from forecast_assets.report.case_text import cut_short
+from forecast_assets.report.results import Results
+from forecast_assets.utils.phrases import counted
+
+_ATTEMPTS = """
+    SELECT case_id, event_id, as_of, status, outcome, price, probability, loss AS brier, question_type
+    FROM {attempts} WHERE (matured OR $include_early) AND status <> 'skipped'
+"""
+_ALONE = "SELECT * EXCLUDE (status), brier AS loss FROM own WHERE status = 'ok'"
+_AGAINST = """
+    SELECT own.* EXCLUDE (status), other.probability AS other_probability, other.brier AS other_brier,
+        own.brier - other.brier AS loss
+    FROM own JOIN other USING (case_id) WHERE own.status = 'ok' AND other.status = 'ok'
+"""
+_WORST = """
+    SELECT case_id, w.question, worst.* EXCLUDE (case_id)
+    FROM (FROM compared WHERE loss > 0 ORDER BY loss DESC, case_id LIMIT $limit) worst
+    JOIN built_cases c USING (case_id)
+    JOIN market_wordings w ON w.market_id = c.market_id AND w.known_at = c.worded_at ORDER BY loss DESC, case_id
+"""
+
+
+def costliest_cases(results: Results, name: str, against: str | None, limit: int) -> tuple[pa.Table, list[Block]]:
+    """The cases, worst first, and the same in words. A case's `loss` is its Brier score or CRPS, less any rival's."""
+    store, own = results.home.store, _attempts(results, name)
+    rival = {"other": _attempts(results, against)} if against else {}
+    compared = store.query(_AGAINST if against else _ALONE, own=own, **rival)
+    statuses = own.select(["case_id", "status"]).to_pylist()
+    failures = sorted(row["case_id"] for row in statuses if row["status"] == "failed")
+    if not compared.num_rows:
+        who = f"`{name}` and `{against}` share" if against else f"`{name}` has"
+        failed = f" It failed on {len(failures):,}, such as {failures[0]}." if failures else ""
+        among = " among those chosen" if results.sample and results.sample.cases is not None else ""
+        raise ForecastError(f"{who} no scored case{among}.{failed}")
+    worst = store.query(_WORST, {"limit": min(limit, compared.num_rows)}, compared=compared)
+    opening = results.with_banner(results.label + _share_of_losses(name, against, worst, compared))
+    # Development cases are the ones to read, so they need no warning here.
+    notes = Notes([] if results.exploratory else results.notes)
+    return worst, [Headline(opening), *_listing(name, against, worst, failures), notes]
+
+
+def _attempts(results: Results, name: str) -> pa.Table:
+    attempts, inputs = results.records("all_attempts", [name])
+    about = {"include_early": results.include_early}
+    return results.home.store.query(_ATTEMPTS.format(attempts=attempts), about, **inputs)
+
+
+def _share_of_losses(name: str, against: str | None, worst: pa.Table, compared: pa.Table) -> str:
+    rival, cases = f" against {against}" if against else "", counted(compared.num_rows, "scored case")
+    if not worst.num_rows:
+        return f"{name} lost nothing{rival} on any of its {cases}."
+    share = worst["loss"].to_numpy().sum() / compared["loss"].to_numpy().clip(0).sum()
+    what = f"what it lost on the cases where {against} did better" if against else "its summed loss"
+    return f"The costliest {worst.num_rows:,} of {cases} for {name}{rival}. They make up {share:.0%} of {what}."
+
+
+def _listing(name: str, against: str | None, worst: pa.Table, failures: list[str]) -> Iterator[Block]:
+    def command(case_id: str) -> str:
+        return shlex.join(["forecast", "show", case_id, "--forecaster", name])
+
+    fields = (
+        text("Case", "case_id"),
+        ("Outcome", lambda row: {1: "YES", 0: "NO"}.get(row["outcome"], f"({row['question_type']})")),
+        figure("Said", "probability", ".3f"),
+        figure("Rival said", "other_probability", ".3f") if against else figure("Price", "price", ".3f"),
+        figure("Loss", "loss", ".3f"),
+        ("Question", lambda row: cut_short(row["question"], 70)),
+    )
+    if rows := worst.to_pylist():
+        yield table("The costliest cases", rows, fields)
+        yield Verbatim(f"For the prompt and reply: {command(rows[0]['case_id'])}")
+    if failures:
+        yield Verbatim(f"It also failed on {counted(len(failures), 'case')}: {command(failures[0])}")
