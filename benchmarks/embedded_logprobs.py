@@ -15,7 +15,8 @@ from tokenizers import Tokenizer
 
 from forecast_assets.llm.model import Request
 from forecast_assets.llm.presets import resolve
-from forecast_assets.llm.providers.embedded import EmbeddedProvider, fetch_weights
+from forecast_assets.llm.providers.embedded import EmbeddedProvider
+from forecast_assets.llm.providers.weights import fetch_weights
 
 QUESTION = "Is Paris the capital of France? Answer Yes or No."
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"

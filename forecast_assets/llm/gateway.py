@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from forecast_assets.llm.batch_jobs import CollectedBatch
 
 
-class Gateway:
+class Gateway(Tally):
     """Use it in `async with`. Every call of its models is charged to all of `caps`.
 
     On the way out, Ctrl-C included, calls that were already sent get `grace_seconds` to arrive and be cached.
@@ -37,30 +37,10 @@ class Gateway:
         batch_origin: Mapping[str, Any] | None = None,
     ) -> None:
         self._ledger = LedgerQueue(ledger, caps)
-        self._tally = Tally()
         self._grace_seconds = grace_seconds
         self._purpose, self._forecaster = purpose, forecaster
         self._batch_origin = batch_origin
         self._clients: list[ModelClient] = []
-
-    @property
-    def spent_usd(self) -> float:
-        return self._tally.spent_usd
-
-    @property
-    def unconfirmed_usd(self) -> float:
-        """The worst case of the calls that may have been billed and gave no reply. It is not part of `spent_usd`."""
-        return self._tally.unconfirmed_usd
-
-    @property
-    def paid_calls(self) -> int:
-        """Calls that a model answered, free ones too."""
-        return self._tally.paid_calls
-
-    @property
-    def cached_calls(self) -> int:
-        """Calls answered from the cache, or by an identical call in flight."""
-        return self._tally.cached_calls
 
     @property
     def collected(self) -> "list[CollectedBatch]":
@@ -74,7 +54,7 @@ class Gateway:
         client = next((known for known in self._clients if (known.name, known.settings) == (name, settings)), None)
         if client is None:
             spender = Spender(name, self._purpose, self._forecaster)
-            client = ModelClient(spender, settings, self._ledger, self._tally, self._batch_origin or {})
+            client = ModelClient(spender, settings, self._ledger, self, self._batch_origin or {})
             self._clients.append(client)
         return Model(name, client, context_tokens=window_of(settings), temperature=settings.temperature)
 

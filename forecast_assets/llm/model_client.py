@@ -41,11 +41,15 @@ class _TrialAnswered(Exception):
     """Ends the trial call, whose reply is of no use, as a lost one, so that `spend` lists it."""
 
 
-@dataclass(slots=True)
 class Tally:
+    """The totals of a gateway's calls."""
+
     spent_usd: float = 0
+    # The worst case of the calls that may have been billed and gave no reply. It is not part of `spent_usd`.
     unconfirmed_usd: float = 0
+    # Calls that a model answered, free ones too.
     paid_calls: int = 0
+    # Calls answered from the cache, or by an identical call in flight.
     cached_calls: int = 0
 
     def add_paid(self, usd: float) -> None:
@@ -189,7 +193,7 @@ class ModelClient:
         if await self.batches.has_collected(call.key) and (reply := await self._ledger.find(call.key)):
             self._just_collected.add(call.key)
             return reply
-        costs = self._costs.get(call.request.web_search) or self._watch(call.request.web_search)
+        costs = self._watch(call.request.web_search)
         provider = self._provider or self._open()
         if not self.settings.batch:
             return await self._send(provider, call)
@@ -203,6 +207,8 @@ class ModelClient:
 
     def _watch(self, searching: bool) -> CostWatch:
         """Raises if no cap could hold such calls."""
+        if searching in self._costs:
+            return self._costs[searching]
         caps, settings = self._ledger.caps, self.settings
         if caps and (refusal := price_refusal(self.name, settings)):
             raise ModelUnavailable(refusal)
@@ -254,7 +260,7 @@ class ModelClient:
                 raise ModelUnavailable(f"The model `{self.name}` cannot be used: {cause}.") from None
 
     async def _keep_trying(self, provider: Provider, call: PendingCall) -> Reply:
-        costs = self._costs.get(call.request.web_search) or self._watch(call.request.web_search)
+        costs = self._watch(call.request.web_search)
         attempts = count(1)
         while not call.abandoned:
             try:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +16,12 @@ import pyarrow as pa
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.database import Database
 from forecast_assets.store.files import Files
+from forecast_assets.store.manifests import STAMP, time_in
 from forecast_assets.store.rows import Rows, conform, with_constants
 from forecast_assets.store.schema import TIME, Result, Table
 from forecast_assets.store.sql import is_hidden, latest_per, quoted, scan
 from forecast_assets.store.tables.common import BATCHES
 from forecast_assets.utils.clock import utc_now
-
-_STAMP = "%Y%m%dT%H%M%S%f"
 
 
 class Store(Database):
@@ -72,8 +71,6 @@ class Store(Database):
         yield transaction
         if transaction.added.total():
             transaction.commit()
-
-    batch = transaction
 
     def withdraw(self, transaction_id: str) -> None:
         """Hide a transaction's rows from every view but the histories. The rows that they superseded return."""
@@ -136,14 +133,9 @@ class Store(Database):
     def _next_instant(self, table: Table) -> datetime:
         # The latest row wins, so a clock that was set back must not make a new row look older than a stored one.
         now = utc_now()
-        for name in reversed(self.files.of(table)):
-            try:
-                last = datetime.strptime(name.split("/")[1].split("-")[0], _STAMP).replace(tzinfo=UTC)
-            except ValueError:
-                continue
-            # By a random step, so that two writers in that position do not pick the same instant.
-            return now if now > last else last + timedelta(microseconds=1 + secrets.randbelow(100_000))
-        return now
+        last = next(filter(None, map(time_in, reversed(self.files.of(table)))), None)
+        # By a random step, so that two writers in that position do not pick the same instant.
+        return last + timedelta(microseconds=1 + secrets.randbelow(100_000)) if last and last >= now else now
 
     def _mark(self, transaction_id: str, state: str, kind: str, label: str) -> None:
         self.append(BATCHES, [{"batch": transaction_id, "state": state, "kind": kind, "label": label}])
@@ -180,7 +172,7 @@ class Transaction:
 
 
 def _new_id(moment: datetime) -> str:
-    return f"{moment:{_STAMP}}-{secrets.token_hex(4)}"
+    return f"{moment:{STAMP}}-{secrets.token_hex(4)}"
 
 
 def _same(table: Result, one: pa.Table, other: pa.Table) -> bool:
@@ -193,6 +185,3 @@ def _same(table: Result, one: pa.Table, other: pa.Table) -> bool:
         np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True) if pa.types.is_floating(a.type) else a.equals(b)
         for a, b in ((one[column.name], other[column.name]) for column in table.columns)
     )
-
-
-Batch = Transaction

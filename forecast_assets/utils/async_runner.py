@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -45,7 +45,7 @@ def run_to_end(work: Coroutine[Any, Any, T]) -> T:
     return result.result()
 
 
-async def in_thread(work: Callable[[], Any]) -> Any:
+async def in_thread(work: Callable[[], T]) -> T:
     """A thread each, since a pool would cap the calls in flight, and a daemon, so that Ctrl-C does not wait for it."""
     result: Future[tuple[Any, BaseException | None]] = Future()
 
@@ -60,4 +60,4 @@ async def in_thread(work: Callable[[], Any]) -> Any:
     value, error = await asyncio.wrap_future(result)
     if error:
         raise error
-    return value
+    return cast(T, value)

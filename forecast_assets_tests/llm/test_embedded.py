@@ -13,7 +13,7 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
 from forecast_assets.llm.parsing import read_json, read_probability, read_yes_no
 from forecast_assets.llm.presets import resolve
-from forecast_assets.llm.providers.embedded import fetch_weights
+from forecast_assets.llm.providers.weights import fetch_weights
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
 from forecast_assets.settings.models import ModelSettings
 

@@ -59,7 +59,7 @@ def test_an_open_connection_sees_new_files(url):
 def test_a_batch_that_begins_during_a_session_stays_hidden(url):
     reader = Store(url)
     reader.value("SELECT count(*) FROM markets, prices")
-    with reader.session("markets prices") as session, Store(url).batch("questions", "file") as batch:
+    with reader.session("markets prices") as session, Store(url).transaction("questions", "file") as batch:
         session.sql("SELECT count(*) FROM markets").fetchall()
         quote(batch, 0)
         assert session.sql("SELECT count(*) FROM prices").fetchall() == [(0,)]

@@ -114,12 +114,12 @@ class LedgerQueue:
                 self._held.add(reservation)
                 future.set_result(None)
             elif verdict is CapDecision.REFUSED:
-                future.set_exception(self.exhausted(reservation.usd))
+                future.set_exception(self._exhausted(reservation.usd))
         self._wanted = [(reservation, future) for reservation, future in wanted if not future.done()]
         if self._wanted:
             self._poll = asyncio.get_running_loop().call_later(_POLL_SECONDS, self.serve)
 
-    def exhausted(self, usd: float) -> BudgetExhausted:
+    def _exhausted(self, usd: float) -> BudgetExhausted:
         """The error for a call whose worst case is more than the caps have left."""
         left, limit = min((cap.limit_usd - self.ledger.spent(cap.scope), cap.limit_usd) for cap in self.caps)
         message = f"The next call could cost up to ${usd:.4f}, and ${max(left, 0):.4f} of ${limit:.4f} is left."

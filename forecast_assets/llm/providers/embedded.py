@@ -1,11 +1,9 @@
 """A model that runs in this process, through mistral.rs."""
 
-import asyncio
 import json
 import os
 import threading
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -18,8 +16,7 @@ from forecast_assets.llm.providers.base import AttemptBill, Unsupported, without
 from forecast_assets.llm.providers.response_bodies import merge_alternatives
 from forecast_assets.llm.providers.weights import fetch_weights
 from forecast_assets.settings.models import ModelSettings
-
-__all__ = ["EmbeddedProvider", "fetch_weights"]
+from forecast_assets.utils.async_runner import in_thread
 
 _ANSWER_TOKENS = 512
 _TOP_LOGPROBS = 20
@@ -47,7 +44,15 @@ class EmbeddedProvider:
             raise Unsupported("an embedded model cannot search the web.")
         if request.tools:
             raise without_tools("an embedded model has to be served with llama.cpp, Ollama or vLLM for that")
-        return await _in_background(lambda: self._generate(request))
+        return await in_thread(lambda: self._generate_or_explain(request))
+
+    def _generate_or_explain(self, request: Request) -> Reply:
+        try:
+            return self._generate(request)
+        except Exception:
+            raise
+        except BaseException as panic:  # A panic in Rust is not an Exception.
+            raise ModelUnavailable(f"mistral.rs: {panic}") from None
 
     def _generate(self, request: Request) -> Reply:
         self._runner = runner = self._runner or self._load()
@@ -114,21 +119,6 @@ def _runner(folder: Path) -> Any:
     # On a CPU, half precision is several times slower.
     which = mistralrs.Which.Plain(model_id=str(folder), dtype=mistralrs.ModelDType.F32)
     return mistralrs.Runner(which=which, token_source="none", prefix_cache_n=2)  # type: ignore[arg-type]
-
-
-async def _in_background(work: Callable[[], Reply]) -> Reply:
-    """Like `asyncio.to_thread`, but Ctrl-C does not wait for a download or a long reply to end."""
-    future: Future[Reply] = Future()
-    future.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:  # A panic in Rust is not an Exception.
-            future.set_exception(error if isinstance(error, Exception) else ModelUnavailable(f"mistral.rs: {error}"))
-
-    threading.Thread(target=run, name="embedded-model", daemon=True).start()
-    return await asyncio.wrap_future(future)
 
 
 def _alternatives(position: Any) -> tuple[str, dict[str, float]]:
