@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import dagster as dg
 
 from forecast_assets.defs.evaluation import result_spec
-from forecast_assets.defs.records import HomeResource, recorded_each
+from forecast_assets.defs.records import recorded_each
+from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import step
 from forecast_assets.papers.tables.analyses import ANALYSES, BY_PAPER

@@ -11,7 +11,8 @@ from pydantic import Field
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.cases import KEYLESS, PREPARATION
 from forecast_assets.defs.checks import SLOW_CHECKS
-from forecast_assets.defs.records import HomeResource, columns_of, recorded, recorded_each
+from forecast_assets.defs.records import columns_of, recorded, recorded_each
+from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import step
 from forecast_assets.papers.tables.analyses import ANALYSES
