@@ -193,7 +193,8 @@ class Database:
 
     def _define_hidden(self, shared: duckdb.DuckDBPyConnection) -> None:
         if (names := self.files.of(BATCHES)) != self._transaction_files:
-            found = shared.execute(hidden_transactions(scan(self.files, BATCHES, names))).fetchall() if names else []
+            sql = hidden_transactions(scan(self.files, BATCHES, names))
+            found = shared.execute(sql).fetchall() if names else []
             shared.execute(listed_hidden_macro(sorted(hidden for (hidden,) in found)))
             self._transaction_files = names
 

@@ -12,7 +12,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from forecast_assets.cli.runs import Runs
+from forecast_assets.api.runs import Runs
 from forecast_assets.errors import ForecastError
 from forecast_assets.store import seals
 from forecast_assets.store.manifests import FileListing, Manifest, hash_in
