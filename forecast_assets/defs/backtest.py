@@ -150,8 +150,8 @@ def _versions_and_choices(home: Home, config: BacktestChoices) -> object:
     ):
         return None
     # A version covers a strategy's or a bot's own files. The cap cannot matter where nothing is left to ask.
-    versions = [forecaster.row() for forecaster in config.backtest(home).forecasters.values()]
-    return versions, config.model_dump(exclude={"scope", "budget_usd"})
+    planned = config.backtest(home)
+    return [each.row() for each in planned.forecasters.values()], replace(planned.request, scope="", budget_usd=None)
 
 
 @dg.asset(group_name="backtest", deps=["resolutions", "cases", "audits", "explanations", "live_forecasts"])

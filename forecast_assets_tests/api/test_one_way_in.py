@@ -53,7 +53,8 @@ class ThreeWays:
             resolved = definitions(home).resolve_job_def(job)
             # As the Launchpad does, it starts from the job's own config.
             ops = dict((resolved.run_config or {}).get("ops", {}))
-            for step, values in (config or {}).items():
+            without_plot = {"statistics": {"plot": False}} if "statistics" in resolved.graph.node_dict else {}
+            for step, values in (without_plot | (config or {})).items():
                 ops[step] = {"config": ops.get(step, {}).get("config", {}) | values}
             return printed, returned, resolved.execute_in_process({"ops": ops}, instance, partition, tags=LAUNCHED)
 

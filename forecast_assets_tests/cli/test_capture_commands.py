@@ -46,7 +46,7 @@ def test_status_of_an_empty_home(forecast):
 def test_the_sandboxs_clock_moves_only_forward_and_only_in_its_own_home(forecast, home_path):
     assert "2026-01-08 06:00" in forecast("sandbox", "advance", "--days", 3).out
     assert "only goes forward" in forecast("sandbox", "advance", "--days", -1, fails=True).err
-    assert Home(home_path / "sandbox").synthetic and not Home(home_path).synthetic
+    assert Home(home_path / "sandbox").banner and not Home(home_path).banner
 
 
 def test_a_users_own_folder_named_sandbox_is_left_alone(forecast, home_path):
