@@ -6,6 +6,7 @@
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from datetime import date
 from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
@@ -15,14 +16,15 @@ from pydantic import ValidationError
 from forecast_assets.api.archive import Folder, listed, open_home
 from forecast_assets.api.runs import COMMAND_EVALUATION, run_job
 from forecast_assets.backtesting.asking import Asked
-from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.backtesting.backtest import Backtest
 from forecast_assets.backtesting.prediction import Prediction, predicting
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.cases.building import refresh_cases
-from forecast_assets.cases.open_cases import OpenCases, open_cases
+from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.backtest import BacktestChoices
 from forecast_assets.defs.cases import PASSAGE_AUDIT, spending
 from forecast_assets.defs.evaluation import EVALUATION
+from forecast_assets.defs.live import PredictChoices
 from forecast_assets.defs.resources import Listener, ignore
 from forecast_assets.defs.skipping import UNCHANGED
 from forecast_assets.errors import ForecastError, LeftUndone
@@ -146,31 +148,32 @@ def run_backtest(
 
 def run_baselines(home: Home, where: str | None = None, *, evaluate: bool = False, listener: Listener = ignore) -> None:
     """A backtest of the baselines alone, which asks no model."""
-    choices = BacktestChoices(forecasters=list(BASELINES), where=where, unattended=False)
+    choices = BacktestChoices.of(forecasters=list(BASELINES), where=where, unattended=False)
     run_backtest(home, choices, evaluate=evaluate, keyless=True, listener=listener)
 
 
-def plan_prediction(home: Home, request: BacktestRequest, chosen: OpenCases) -> Prediction:
+def prediction_choices(
+    home: Home, names: Iterable[str], question: Question | None, due: date | bool, given: PredictChoices
+) -> PredictChoices:
+    """The choices with their forecasters and cases settled. A `question` is stored, and is then the only market."""
+    chosen = open_cases(home, question, given.where, given.limit or None, given.markets, due, given.now)
+    settled = {"forecasters": list(names), "markets": list(chosen.markets), "round": str(chosen.due or "")}
+    return PredictChoices.of(dict(given), **settled, where=chosen.where, limit=chosen.limit, now=chosen.now)
+
+
+def plan_prediction(home: Home, choices: PredictChoices) -> Prediction:
     """As `plan_backtest`."""
-    planned = Prediction.starting_now(home, request, chosen)
+    planned = choices.prediction(home, scope="dry run")
     refresh_cases(home)
     return planned
 
 
-def run_prediction(home: Home, request: BacktestRequest, chosen: OpenCases) -> PredictionRun:
+def run_prediction(home: Home, choices: PredictChoices) -> PredictionRun:
     """One run of `live_forecasts`."""
-    config = {name: getattr(request, name) for name in ("retry_failed", "upgrade", "budget_usd", "unattended")} | {
-        "forecasters": list(request.forecasters),
-        "where": chosen.where or "",
-        "limit": chosen.limit or 0,
-        "markets": list(chosen.markets),
-        "round": str(chosen.due or ""),
-        "now": chosen.now,
-    }
     heard: list[Any] = []
     unfinished = None
     try:
-        run_job(home, "predict", {"live_forecasts": config}, listener=heard.append)
+        run_job(home, "predict", {"live_forecasts": choices.model_dump()}, listener=heard.append)
     except LeftUndone as undone:
         unfinished = str(undone)
     ((prediction, summaries),) = heard
@@ -229,21 +232,8 @@ def backtest(
     _require_limits(limit, budget_usd)
     strategy_names, tables = _strategy_tables(strategies)
     opened = _home_with(home, tables, models, bots)
-    choices = BacktestChoices(
-        models=listed(models),
-        strategies=strategy_names,
-        bots=listed(bots),
-        experiment=experiment,
-        where=where,
-        limit=limit,
-        split=split,
-        label=label,
-        budget_usd=budget_usd,
-        retry_failed=retry_failed,
-        rerun=rerun,
-        upgrade=upgrade,
-        batch=batch,
-        unattended=False,
+    choices = BacktestChoices.of(
+        locals(), models=listed(models), strategies=strategy_names, bots=listed(bots), unattended=False
     )
     try:
         run = run_backtest(opened, choices)
@@ -280,9 +270,8 @@ def predict(
     try:
         names = predicting(opened, listed(models), strategy_names, listed(bots), listed(forecasters))
         asked = Question(question) if isinstance(question, str) else question
-        chosen = open_cases(opened, asked, where, limit, listed(markets), now=now)
-        request = BacktestRequest(names, retry_failed=retry_failed, upgrade=upgrade, budget_usd=budget_usd)
-        run = run_prediction(opened, request, chosen)
+        given = PredictChoices.of(locals(), forecasters=None, markets=listed(markets))
+        run = run_prediction(opened, prediction_choices(opened, names, asked, False, given))
     finally:
         opened.ledger.close()
     _report_trouble(run.summaries.items())

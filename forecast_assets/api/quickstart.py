@@ -80,7 +80,7 @@ def offline_tour(parent: Home) -> tuple[Home, Path]:
             # Each step's own progress would fill the screen. Failures are raised.
             with redirect_stderr(io.StringIO()):
                 run_job(home, "daily", config, partition=today(home), also=SETTLEMENT)
-        run_backtest(home, BacktestChoices(forecasters=tour.forecasters(home)), evaluate=False)
+        run_backtest(home, BacktestChoices.of(forecasters=tour.forecasters(home)), evaluate=False)
         return home, _write_report(home)
 
 
@@ -118,7 +118,7 @@ def _try_model(home: Home, model: str, events: int, with_news: bool, listener: L
             require_engine()
         notice(f"Asking {model} about up to {counted(events, 'event')}, {how}. This takes a few minutes.")
         names = [name for name in forecaster_names(home, [model], strategies) if name not in BASELINES]
-        choices = BacktestChoices(forecasters=names, where=where, limit=events, unattended=False)
+        choices = BacktestChoices.of(forecasters=names, where=where, limit=events, unattended=False)
         run_backtest(home, choices, evaluate=False, listener=listener)
     except ForecastError as error:
         return ModelTried(model, pair, error)

@@ -1,8 +1,8 @@
 """Backtests: `forecasts` asks one forecaster, and `due_forecasts` a whole list or an experiment in one step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import dagster as dg
 from pydantic import Field
@@ -32,30 +32,31 @@ if TYPE_CHECKING:
 FORECASTER_PARTITIONS = dg.DynamicPartitionsDefinition(name="forecaster")
 
 
-class Choices(dg.Config):
+class AskingChoices(dg.Config):
+    """What a backtest and a prediction both take."""
+
     # The Launchpad hides a field whose default is None.
-    where: str | None = Field(default="", description="A SQL condition on `cases`, such as source = 'kalshi'.")
-    limit: int | None = Field(default=0, ge=0, description="Take only this many whole events. 0 sets no limit.")
-    split: str | None = Field(
-        default="", description="dev for the events to tune on, or test. Opening the test is recorded."
-    )
-    label: str | None = Field(default="", description="A note on this version, such as what was changed.")
-    retry_failed: bool = Field(default=False, description="Draw a new sample for each failed case.")
-    rerun: bool = Field(
-        default=False, description="Ask again about every case, as after a change that no version shows."
-    )
-    upgrade: bool = Field(default=False, description="Run a forecaster whose prompt this release has changed.")
-    batch: bool = Field(
-        default=False, description="Use the Batch API, at half price. The sensor ended_batches collects it."
-    )
-    budget_usd: float | None = Field(default=None, ge=0, description="The cap. Unset, [backtest] budget_usd.")
-    forecasters: list[str] = Field(
-        default=[], description="All who share the cases and the cap. Unset, the backfill's."
-    )
-    scope: str | None = Field(default=None, description="Runs with one scope share the cap. Unset, the backfill's id.")
-    unattended: bool = Field(
-        default=False, description="Spend under [backtest] daily_budget_usd, as the daily loop does."
-    )
+    where: str | None = Field("", description="A SQL condition on `cases`, such as source = 'kalshi'.")
+    limit: int | None = Field(0, ge=0, description="Take only this many whole events. 0 sets no limit.")
+    retry_failed: bool = Field(False, description="Draw a new sample for each failed case.")
+    upgrade: bool = Field(False, description="Run a forecaster whose prompt this release has changed.")
+    budget_usd: float | None = Field(None, ge=0, description="The cap. Unset, [backtest] budget_usd.")
+    unattended: bool = Field(False, description="Spend under [backtest] daily_budget_usd, as the daily loop does.")
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any] | None = None, **more: Any) -> Self:
+        """From those of a function's arguments that have the name of a choice, and are not None."""
+        given = {**(arguments or {}), **more}
+        return cls(**{name: given[name] for name in cls.model_fields if given.get(name) is not None})
+
+
+class Choices(AskingChoices):
+    split: str | None = Field("", description="dev for the events to tune on, or test. Opening the test is recorded.")
+    label: str | None = Field("", description="A note on this version, such as what was changed.")
+    rerun: bool = Field(False, description="Ask again about every case, as after a change that no version shows.")
+    batch: bool = Field(False, description="Use the Batch API, at half price. The sensor ended_batches collects it.")
+    forecasters: list[str] = Field([], description="All who share the cases and the cap. Unset, the backfill's.")
+    scope: str | None = Field(None, description="Runs with one scope share the cap. Unset, the backfill's id.")
 
     def request(self) -> BacktestRequest:
         chosen: dict[str, Any] = {name: getattr(self, name) for name in Choices.model_fields} | {
@@ -70,28 +71,16 @@ class Choices(dg.Config):
 class BacktestChoices(Choices):
     """Left as it is, this does what the daily loop does, under daily_budget_usd."""
 
-    models: list[str] = Field(default=[], description="Unset, those of [backtest].")
-    strategies: list[str] = Field(
-        default=[], description="Unset, those of [backtest]. An experiment adds these to its own."
-    )
-    bots: list[str] = Field(default=[], description="Unset, those of [backtest].")
-    forecasters: list[str] = Field(default=[], description="Full names, in place of models, strategies and bots.")
-    experiment: str | None = Field(
-        default=None, description="A paper's preset, or an [experiments] table of forecast.toml."
-    )
-    scope: str | None = Field(default=None, description="Runs with one scope share the cap. Unset, this run's id.")
-    unattended: bool = Field(
-        default=True, description="Spend under [backtest] daily_budget_usd, and not under budget_usd."
-    )
-    hand_over: bool = Field(
-        default=False, description="Only list who is due. The sensor due_forecasters starts a run for each."
-    )
-    after_import: bool = Field(
-        default=False, description="Ask only `forecasters`, and refresh the ensembles of imports."
-    )
-    unless_any_stored: bool = Field(
-        default=False, description="Ask nobody if the archive has forecasts, as from a pack."
-    )
+    models: list[str] = Field([], description="Unset, those of [backtest].")
+    strategies: list[str] = Field([], description="Unset, those of [backtest]. An experiment adds these to its own.")
+    bots: list[str] = Field([], description="Unset, those of [backtest].")
+    forecasters: list[str] = Field([], description="Full names, in place of models, strategies and bots.")
+    experiment: str | None = Field(None, description="A paper's preset, or an [experiments] table of forecast.toml.")
+    scope: str | None = Field(None, description="Runs with one scope share the cap. Unset, this run's id.")
+    unattended: bool = Field(True, description="Spend under [backtest] daily_budget_usd, and not under budget_usd.")
+    hand_over: bool = Field(False, description="Only list who is due, for the sensor due_forecasters to run.")
+    after_import: bool = Field(False, description="Ask only `forecasters`, and refresh the ensembles of imports.")
+    unless_any_stored: bool = Field(False, description="Ask nobody if the archive has forecasts, as from a pack.")
 
     @property
     def is_daily_loop(self) -> bool:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.context import snapshot_store
 from forecast_assets.defs.days import DAYS, is_past
 from forecast_assets.defs.records import columns_of, made_in_this_run, recorded, recorded_each
 from forecast_assets.defs.resources import HomeResource
@@ -20,6 +19,8 @@ from forecast_assets.markets.following import followed_today, requote
 from forecast_assets.markets.health import FRESH_FOR, stale_sources, thin_sources
 from forecast_assets.store.tables.capture import CAPTURE_ATTEMPTS, FOLLOWED, REJECTS
 from forecast_assets.store.tables.context import SNAPSHOTS
+from forecast_assets.store.tables.evidence import DOCUMENTS, SNAPSHOT_ATTEMPTS, SNAPSHOT_QUERIES, SNAPSHOT_SOURCES
+from forecast_assets.store.tables.forecasts import CALLS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
 
 if TYPE_CHECKING:
@@ -111,7 +112,7 @@ def capture_complete(context: dg.AssetExecutionContext, home: HomeResource) -> N
     group_name="snapshots",
     partitions_def=DAYS,
     deps=["prices"],
-    metadata=columns_of(SNAPSHOTS, *(table for table in snapshot_store.TABLES if table is not SNAPSHOTS)),
+    metadata=columns_of(SNAPSHOTS, DOCUMENTS, CALLS, SNAPSHOT_SOURCES, SNAPSHOT_QUERIES, SNAPSHOT_ATTEMPTS),
     kinds={"parquet"},
 )
 @capture_step

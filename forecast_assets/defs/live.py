@@ -10,6 +10,7 @@ from forecast_assets.backtesting.backtest import BacktestRequest
 from forecast_assets.backtesting.prediction import Prediction, daily_prediction, predicting, unanswered_today
 from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.automation import follows
+from forecast_assets.defs.backtest import AskingChoices
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
 from forecast_assets.defs.records import columns_of, made_in_this_run, recorded
 from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
@@ -22,20 +23,23 @@ from forecast_assets.store.tables.forecasts import CALLS, FORECASTS
 from forecast_assets.store.tables.live import LIVE_SKILL
 
 
-class PredictChoices(dg.Config):
+class PredictChoices(AskingChoices):
     """Left as it is, this does what the daily loop does, under daily_budget_usd."""
 
     forecasters: list[str] = Field([], description="Each is model/strategy, a bot or an ensemble. Unset, [live]'s.")
-    # The Launchpad hides a field whose default is None.
-    where: str = Field("", description="A SQL condition on `cases`, such as source = 'kalshi'.")
-    limit: int = Field(0, ge=0, description="Take only this many whole events. 0 sets no limit.")
     markets: list[str] = Field([], description="Only these markets, whether or not they are followed.")
     round: str = Field("", description="The due date of a ForecastBench round, to take all of its questions.")
     now: bool = Field(False, description="Ask imported questions as of now, if their own as_of is over a day old.")
-    retry_failed: bool = Field(False, description="Draw a new sample for each failed case.")
-    upgrade: bool = Field(False, description="Run a forecaster whose prompt this release has changed.")
-    budget_usd: float | None = Field(None, ge=0, description="The cap. Unset, [backtest] budget_usd.")
-    unattended: bool = Field(False, description="Spend under [backtest] daily_budget_usd, as the daily loop does.")
+
+    def prediction(self, home: Home, scope: str) -> Prediction:
+        try:
+            due: date | bool = date.fromisoformat(self.round) if self.round else False
+        except ValueError:
+            raise ForecastError(f"`round` is a due date, such as 2026-08-16, not {self.round!r}.") from None
+        chosen = open_cases(home, None, self.where, self.limit or None, self.markets, due, self.now)
+        spending = self.model_dump(include={"retry_failed", "upgrade", "budget_usd", "unattended"})
+        request = BacktestRequest(predicting(home, forecasters=self.forecasters), scope=scope, **spending)
+        return Prediction.starting_now(home, request, chosen)
 
 
 @dg.asset(
@@ -51,7 +55,9 @@ def live_forecasts(
     """Asks the forecasters of [live] about the open cases. Their answers are final, and are scored on settlement."""
     scope = context.run.root_run_id or context.run.run_id
     if config.model_dump(exclude_defaults=True):
-        planned, tolerated = _as_chosen(home, config, scope, config.unattended or started_by_automation(context)), 0.0
+        unattended = config.unattended or started_by_automation(context)
+        planned, tolerated = config.model_copy(update={"unattended": unattended}).prediction(home, scope), 0.0
+        planned.check()
     elif home.settings.live.forecasters:
         planned = daily_prediction(home, scope)
         # Nobody is waiting for these answers, and an alert for each unreadable reply would hide the ones that matter.
@@ -131,22 +137,3 @@ def unanswered_cases(context: dg.SensorEvaluationContext, home: HomeResource) ->
     return (
         dg.RunRequest() if unanswered_today(home, only_doable=True) else dg.SkipReason("No live forecast can be made.")
     )
-
-
-def _as_chosen(home: Home, config: PredictChoices, scope: str, unattended: bool) -> Prediction:
-    try:
-        due: date | bool = date.fromisoformat(config.round) if config.round else False
-    except ValueError:
-        raise ForecastError(f"`round` is a due date, such as 2026-08-16, not {config.round!r}.") from None
-    chosen = open_cases(home, None, config.where, config.limit or None, config.markets, due, config.now)
-    request = BacktestRequest(
-        predicting(home, forecasters=config.forecasters),
-        retry_failed=config.retry_failed,
-        upgrade=config.upgrade,
-        budget_usd=config.budget_usd,
-        scope=scope,
-        unattended=unattended,
-    )
-    planned = Prediction.starting_now(home, request, chosen)
-    planned.check()
-    return planned

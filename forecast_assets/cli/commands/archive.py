@@ -5,7 +5,6 @@ import io
 import sys
 from datetime import datetime
 from decimal import Decimal
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -23,20 +22,13 @@ if TYPE_CHECKING:
 _REPORT_PARTS = ("figures", "tables", "methods")
 _WHAT = "A view or a query; the report's `figures`, `tables` or `methods`; `pack`; or `dictionary`."
 _UNSEALED_SHOWN = 10
-
-
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    markdown = "markdown"
-    latex = "latex"
+Format = Literal["table", "csv", "json", "markdown", "latex"]
 
 
 @app.command()
 def sql(
     query: Annotated[str, typer.Argument(help='For example "FROM leaderboard", or "SHOW TABLES".')],
-    output: Annotated[Format, typer.Option("--format", help="json is one array of objects.")] = Format.table,
+    output: Annotated[Format, typer.Option("--format", help="json is one array of objects.")] = "table",
 ) -> None:
     """Query the views."""
     import orjson
@@ -48,15 +40,15 @@ def sql(
 
     headers, rows = run_query(with_current_results(open_home(only_views=True)).database, query)
     rows = redacted(rows)
-    if output is Format.json:
+    if output == "json":
         objects = [dict(zip(headers, row, strict=True)) for row in rows]
         text = orjson.dumps(objects, default=_json_value, option=orjson.OPT_NON_STR_KEYS).decode()
         sys.stdout.buffer.write(terminal_safe_json(text).encode() + b"\n")
-    elif output is Format.csv:
+    elif output == "csv":
         shown = ((terminal_safe(cell) if isinstance(cell, str) else cell for cell in row) for row in (headers, *rows))
         csv.writer(lines := io.StringIO(), lineterminator="\n").writerows(map(spreadsheet_safe, row) for row in shown)
         sys.stdout.write(lines.getvalue())
-    elif output is not Format.table:
+    elif output != "table":
         from forecast_assets.exports.typeset import typeset_table
 
         sys.stdout.buffer.write(typeset_table(output, headers, rows).encode())

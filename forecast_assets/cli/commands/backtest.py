@@ -83,21 +83,8 @@ def backtest(
     home = open_home()
     if abandon:
         abandon_batches(home, model or ())
-    choices = BacktestChoices(
-        models=model or [],
-        strategies=strategy or [],
-        bots=bot or [],
-        experiment=experiment,
-        where=where,
-        limit=limit,
-        split=split,
-        label=label,
-        budget_usd=budget,
-        retry_failed=retry_failed,
-        rerun=rerun,
-        upgrade=upgrade,
-        batch=batch,
-        unattended=daily,
+    choices = BacktestChoices.of(
+        locals(), models=model, strategies=strategy, bots=bot, budget_usd=budget, unattended=daily
     )
     if dry_run:
         if isinstance(planned := plan_backtest(home, choices), Backtest):

@@ -78,9 +78,7 @@ def questions(
     Needs id, question and as_of. May have outcome, resolved_at, event, rules, domain, close_at and price.
     One that is not yes or no has a type, and options or range_min and range_max.
     """
-    reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
-    reading |= {"decimal": decimal, "query": query, "skip_invalid": skip_invalid}
-    _import_tables("questions", files, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
+    _import_tables("questions", **locals())
 
 
 @import_app.command()
@@ -110,12 +108,7 @@ def forecasts(
     option, and a number or date one row per quantile with its value, or else a cell of probabilities, quantiles or cdf.
     A ForecastBench submission imports as it is.
     """
-    reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "dates": dates, "percent": percent}
-    reading |= {"decimal": decimal, "query": query, "skip_invalid": skip_invalid}
-    naming = {"forecaster": forecaster, "wide": wide, "prefix": prefix}
-    _import_tables(
-        "forecasts", files, columns, evaluate, every=every, source=source, dry_run=dry_run, **reading, **naming
-    )
+    _import_tables("forecasts", **locals())
 
 
 @import_app.command()
@@ -136,9 +129,7 @@ def snapshots(
 
     Needs event, captured_at and text. A day with no time means that day's end.
     """
-    reading: dict[str, Any] = {"sheet": sheet, "encoding": encoding, "dates": dates}
-    reading |= {"query": query, "skip_invalid": skip_invalid}
-    _import_tables("snapshots", files, columns, evaluate, source=source, replace=replace, dry_run=dry_run, **reading)
+    _import_tables("snapshots", **locals())
 
 
 @import_app.command()
@@ -217,18 +208,10 @@ def documents(
 
     A table needs text and captured_at, and may have url, title, published_at and language. Run it again to resume.
     """
+    flags = locals() | {"languages": languages or (), "columns": _mapped_columns(columns)}
     from forecast_assets.api.imports import import_documents
 
-    home = open_home()
-    filters: dict[str, Any] = {"languages": languages or (), "since": since, "until": until, "query": query}
-    reading: dict[str, Any] = {
-        "columns": _mapped_columns(columns),
-        "sheet": sheet,
-        "encoding": encoding,
-        "dates": dates,
-    }
-    done = import_documents(paths, accept_published_dates=accept_published_dates, home=home, **filters, **reading)
-    _print_documents(home, done)
+    _print_documents(home := open_home(), import_documents(**flags, home=home))
 
 
 @import_app.command()
@@ -277,12 +260,12 @@ def undo(
 
 
 def _import_tables(
-    kind: str, files: Sequence[Path], mappings: Sequence[str] | None, evaluate: bool, every: bool = False, **flags: Any
+    kind: str, files: Sequence[Path], columns: Sequence[str] | None, evaluate: bool, every: bool = False, **flags: Any
 ) -> None:
     from forecast_assets.api.imports import import_tables
     from forecast_assets.imports.options import ImportOptions
 
-    home, options = open_home(), ImportOptions(columns=_mapped_columns(mappings), **flags)
+    home, options = open_home(), ImportOptions(columns=_mapped_columns(columns), **flags)
 
     def print_files(done: Any) -> None:
         for file in (file for file in done if not file.error):

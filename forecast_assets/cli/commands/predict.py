@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from enum import StrEnum
 from pathlib import Path
 from textwrap import shorten
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -40,13 +39,6 @@ if TYPE_CHECKING:
 
 _MOST_ROWS, _MOST_UNANSWERED = 200, 20
 _QUESTION_WIDTH, _OPTION_WIDTH = 64, 40
-
-
-class AnswerFormat(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
-    forecastbench = "forecastbench"
 
 
 @dataclass(frozen=True)
@@ -107,7 +99,8 @@ def predict(
     close: Annotated[str | None, typer.Option(metavar="TIME", help="When it is due to be decided.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the answers here, not to stdout.")] = None,
     output: Annotated[
-        AnswerFormat | None, typer.Option("--format", help="Default: by the ending of --out, or else table.")
+        Literal["table", "csv", "json", "forecastbench"] | None,
+        typer.Option("--format", help="Default: by the ending of --out, or else table."),
     ] = None,
     budget: Budget = None,
     daily: Daily = False,
@@ -120,10 +113,9 @@ def predict(
     The answers are final, and are scored when their questions settle. Nothing is sent to any tournament.
     It fails if a question is left unanswered, once it has written the answers that there are.
     """
-    from forecast_assets.api.forecasting import plan_prediction, run_prediction
-    from forecast_assets.backtesting.backtest import BacktestRequest
+    from forecast_assets.api.forecasting import plan_prediction, prediction_choices, run_prediction
     from forecast_assets.backtesting.prediction import predicting
-    from forecast_assets.cases.open_cases import open_cases
+    from forecast_assets.defs.live import PredictChoices
     from forecast_assets.exports.submission import require_one_forecaster
     from forecast_assets.imports.asked_question import Question
 
@@ -131,19 +123,19 @@ def predict(
         raise ForecastError("--option, --range, --unit, --rules, --background and --close describe a --question.")
     require_one_budget(budget, daily)
     home = open_home()
-    destination = Destination.of(home, output and output.value, out)
+    destination = Destination.of(home, output, out)
     names = predicting(home, model or (), strategy or (), bot or (), forecaster or ())
     if submitting := destination.format == "forecastbench":
         require_one_forecaster(names)
     low, high = ends or (None, None)
     asked = None if question is None else Question(question, option or (), low, high, unit, rules, background, close)
-    chosen = open_cases(home, asked, where, limit, market or (), due.date() if due else submitting, now)
-    request = BacktestRequest(names, retry_failed=retry_failed, upgrade=upgrade, budget_usd=budget, unattended=daily)
+    given = PredictChoices.of(locals(), markets=market, budget_usd=budget, unattended=daily)
+    choices = prediction_choices(home, names, asked, due.date() if due else submitting, given)
     if dry_run:
-        print_plan(plan_prediction(home, request, chosen))
+        print_plan(plan_prediction(home, choices))
         return
     try:
-        run = run_prediction(home, request, chosen)
+        run = run_prediction(home, choices)
     except KeyboardInterrupt:
         notice("Interrupted. What was paid for is kept: run the same command to go on.")
         raise
