@@ -47,8 +47,9 @@ _ADVICE = {
 def matching_cases(
     store: Database, where: str | None, split: str | None = None, among: pa.Table | None = None
 ) -> pa.Table | None:
-    """The `case_id`s that --where and --split choose, or None with neither. Call `fix_cut` before passing `split`.
+    """The `case_id`s that --where and --split choose, or None with neither.
 
+    Call `fix_cut` before passing `split`.
     `among` holds rows of `cases` that are not stored yet, to choose from instead.
     """
     require_a_side(split)
