@@ -46,28 +46,28 @@ class Home:
         learn_secrets(self.settings.model_dump())
 
     @property
-    def synthetic(self) -> bool:
+    def _synthetic(self) -> bool:
         """Whether this is a sandbox's home, whose data is invented."""
         return (self.path / SANDBOX_FILE).exists()
 
     @property
     def banner(self) -> str:
         """The line that heads whatever is shown or shared from this home. Only a sandbox has one."""
-        return "SYNTHETIC: these markets, outcomes and forecasters are invented." if self.synthetic else ""
+        return "SYNTHETIC: these markets, outcomes and forecasters are invented." if self._synthetic else ""
 
     @property
     def capture_origin(self) -> str:
         """The `origin` of what this home captures. A home never holds rows of both."""
-        return "sandbox" if self.synthetic else "capture"
+        return "sandbox" if self._synthetic else "capture"
 
     def require_real_data(self) -> None:
         """Before an import or a download."""
-        if self.synthetic:
+        if self._synthetic:
             raise ForecastError("A sandbox holds only invented data. Set FORECAST_HOME to another folder.")
 
     def now(self) -> datetime:
         """The time in UTC: the real one, except in a sandbox's home."""
-        if not self.synthetic:
+        if not self._synthetic:
             return utc_now()
         return utc_now() + timedelta(seconds=json.loads((self.path / SANDBOX_FILE).read_bytes())["offset_seconds"])
 
