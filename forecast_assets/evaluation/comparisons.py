@@ -9,12 +9,13 @@ from datetime import datetime
 import numpy as np
 from scipy.special import ndtr, stdtr
 
-from forecast_assets.evaluation.paired import MIN_DATES, NEGLIGIBLE, ahead, e_value, holm, look_alpha, verdict, winner
+from forecast_assets.evaluation.paired import NEGLIGIBLE, ahead, e_value, holm, look_alpha, verdict, winner
 from forecast_assets.evaluation.pairs import Pair
 from forecast_assets.evaluation.panel import ROLES
 from forecast_assets.evaluation.rank_groups import LinkedGroup, Member, linked, losses_by_week
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.results import MIN_DATES
 
 FIXED, SEQUENTIAL = "fixed", "sequential"
 # 500 forecasters make 125,000 pairs, and few of those decide anything. So in a larger group than this, only the

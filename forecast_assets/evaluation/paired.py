@@ -4,7 +4,7 @@ docs/statistics.md has the method.
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -15,11 +15,10 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 
 from forecast_assets.evaluation.variance import Cells, Variances, run_starts, variances, weeks
 from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.store.tables.results import MIN_DATES, causes_in_words
 from forecast_assets.utils.phrases import counted
 
 DEFAULTS = EvaluationSettings()
-# With fewer effective weeks, the luck that a week's cases share cannot be estimated.
-MIN_DATES = 2.5
 # With fewer effective events, the t distribution has almost no degrees of freedom.
 _MIN_EFFECTIVE_EVENTS = 1.5
 # Scores lie in 0..1, so a spread this small is rounding error, and dividing by it would invent a win.
@@ -34,15 +33,6 @@ UNBOUNDED: Bounds = (-math.inf, math.inf)
 # The scale of the e-value's normal mixture. It is not a setting: tuning it on results would void the guarantee.
 MIXTURE_EVENTS = 100
 _LARGEST_EXPONENT = 700
-
-# What other than skill can explain a lead. Such a lead is shown, and is established only if it holds without that.
-OLD_PRICE, UNJUDGED_CONTEXT = "old_price", "unjudged_context"
-# An older price has missed news that the forecaster may have had.
-FRESH_PRICE_DAYS = 2
-_CAUSES = {
-    OLD_PRICE: f"is over prices more than {FRESH_PRICE_DAYS} days old",
-    UNJUDGED_CONTEXT: "rests on context that no checked judge has read for leaks",
-}
 
 
 class StandardError(NamedTuple):
@@ -361,11 +351,6 @@ def verdict(
     if name := ahead(a, b, test, p_on_dates, settings):
         return f"{name} did better on {_these_dates(test)}; that may not carry over to others"
     return f"undecided: {test.untestable or _what_is_missing(test, settings, sequential)}"
-
-
-def causes_in_words(causes: Iterable[str]) -> str:
-    """The words that follow "the lead" in a verdict."""
-    return ", and ".join(_CAUSES[cause] for cause in causes)
 
 
 def rounded_up(count: float) -> int:

@@ -5,13 +5,12 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from forecast_assets.evaluation.comparisons import SEQUENTIAL
-from forecast_assets.evaluation.paired import MIN_DATES, NEGLIGIBLE
+from forecast_assets.evaluation.paired import NEGLIGIBLE
 from forecast_assets.evaluation.rank_groups import Member
 from forecast_assets.evaluation.variance import mean
 from forecast_assets.settings.evaluation import EvaluationSettings
 from forecast_assets.store.schema import Row
-
-MARKET = "market"
+from forecast_assets.store.tables.results import MARKET, MIN_DATES
 
 
 def standings(

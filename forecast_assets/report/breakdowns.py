@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-from forecast_assets.evaluation.standings import MARKET
 from forecast_assets.report.blocks import (
     NAME,
     Block,
@@ -27,6 +26,7 @@ from forecast_assets.report.plots.distributions import pit_plot
 from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of
 from forecast_assets.report.results import Results, featured
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.results import MARKET
 from forecast_assets.utils.phrases import counted
 
 MOST_PANELS = 9

@@ -6,9 +6,9 @@ The terminal, the report and Dagster's UI all show these words. Nothing is teste
 import re
 from collections.abc import Iterator, Sequence
 
-from forecast_assets.evaluation.standings import MARKET
 from forecast_assets.report.results import RankGroup, Results, is_users
 from forecast_assets.report.verdicts import Lead, lead_in_words, what_would_settle
+from forecast_assets.store.tables.results import MARKET
 from forecast_assets.utils.phrases import listed
 
 MOST_NAMES = 3

@@ -5,8 +5,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
 
-from forecast_assets.evaluation.paired import causes_in_words
-from forecast_assets.evaluation.standings import MARKET
 from forecast_assets.report.blocks import (
     NAME,
     Block,
@@ -36,6 +34,7 @@ from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, in
 from forecast_assets.report.results import MOST_ROWS, RankGroup, Results, featured, is_users
 from forecast_assets.report.verdicts import DOUBTS_IN_BRIEF
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.results import MARKET, causes_in_words
 from forecast_assets.utils.phrases import counted, listed
 
 # The most rows in a summary's table: beside another of its type, in the brief form, and if not the first of its kind.

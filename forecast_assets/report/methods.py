@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.paired import causes_in_words
 from forecast_assets.report.blocks import grouped
 from forecast_assets.report.caveats import provenance
 from forecast_assets.report.funnel import reason_name
@@ -13,6 +12,7 @@ from forecast_assets.report.verdicts import DOUBTS_IN_BRIEF
 from forecast_assets.store.manifests import FileListing, hash_in
 from forecast_assets.store.schema import Row
 from forecast_assets.store.seals import seal
+from forecast_assets.store.tables.results import causes_in_words
 from forecast_assets.utils.phrases import counted, listed
 
 _MOST_NAMED = 5

@@ -5,7 +5,6 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.trails import stored_trails
 from forecast_assets.cases.loading import load_cases
-from forecast_assets.evaluation.standings import MARKET
 from forecast_assets.questions.case import Case, Snapshot
 from forecast_assets.report.blocks import (
     MacroBlock,
@@ -18,6 +17,7 @@ from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.distributions import options_plot, range_plot
 from forecast_assets.report.results import Results, is_users
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.results import MARKET
 from forecast_assets.strategies.options import Options
 from forecast_assets.utils.safe_text import web_address
 

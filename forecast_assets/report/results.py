@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from forecast_assets.cases import split as splits
-from forecast_assets.evaluation.standings import MARKET
 from forecast_assets.report.verdicts import Lead
 from forecast_assets.store.rows import Rows, conform
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables import all_tables
+from forecast_assets.store.tables.results import MARKET
 from forecast_assets.store.views.results import ACROSS_TYPES
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ A verdict has one wording, that of the column `verdict`. Sentences quote it, and
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from forecast_assets.evaluation.paired import MIN_DATES, OLD_PRICE, UNJUDGED_CONTEXT
 from forecast_assets.report.plots.intervals import Tone, verdict_tone
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.results import MIN_DATES, OLD_PRICE, UNJUDGED_CONTEXT
 from forecast_assets.utils.phrases import counted
 
 if TYPE_CHECKING:

@@ -5,8 +5,8 @@ from collections import Counter
 import pytest
 
 from benchmarks.archive import Size, build
+from forecast_assets.api.runs import Runs
 from forecast_assets.cli.output import WIDTH, print_leaderboard
-from forecast_assets.cli.runs import Runs
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.evaluation.paired import holm

@@ -4,11 +4,25 @@ A result is computed in one shape for every type of question, with a column `los
 no query of `leaderboard` or `slices` averages Brier scores with CRPS. `PER_TYPE` says which table holds which.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TIME, Column, Result, Row
 from forecast_assets.store.tables.common import FORECASTER, VERSION
+
+# What a reader of the rows needs to know too. It is here, so that printing them does not wait for SciPy.
+MARKET = "market"
+# With fewer effective weeks, the luck that a week's cases share cannot be estimated.
+MIN_DATES = 2.5
+
+# What other than skill can explain a lead. Such a lead is shown, and is established only if it holds without that.
+OLD_PRICE, UNJUDGED_CONTEXT = "old_price", "unjudged_context"
+# An older price has missed news that the forecaster may have had.
+FRESH_PRICE_DAYS = 2
+_CAUSES = {
+    OLD_PRICE: f"is over prices more than {FRESH_PRICE_DAYS} days old",
+    UNJUDGED_CONTEXT: "rests on context that no checked judge has read for leaks",
+}
 
 # The stored columns that name a loss by its score, and what each is called where the types are together.
 LOSS_COLUMNS = {
@@ -402,3 +416,8 @@ def as_stored(table: Result, question_type: str, rows: Sequence[Row]) -> list[Ro
     stored_name = {LOSS_COLUMNS[name]: name for name in names if name in LOSS_COLUMNS}
     label = {_TYPE.name: question_type} if _TYPE.name in names else {}
     return [label | {stored_name.get(name, name): value for name, value in row.items()} for row in rows]
+
+
+def causes_in_words(causes: Iterable[str]) -> str:
+    """The words that follow "the lead" in a verdict."""
+    return ", and ".join(_CAUSES[cause] for cause in causes)
