@@ -58,10 +58,12 @@ def filtered_tables(home: Home, sample: Sample) -> dict[str, list[Row]]:
         # A split's sample is fixed beforehand, and is meant to be looked at once.
         settings = settings.model_copy(update={"test": FIXED})
     panels = list(read_panels(home, sample.versions, sample.cases))
-    # Chosen cases that have all settled are a sample of their own, and this is the first look at it.
-    complete = sample.cases is not None and not panels[0].cases.unsettled.any()
+    # A type's chosen cases that have all settled are a sample of their own, and this is the first look at it.
+    growing = {panel.cases.question_type for panel in panels if sample.cases is None or panel.cases.unsettled.any()}
     # Otherwise the stored looks count as looks. Their evidence may rest on other cases, so it is left out.
-    earlier = [] if complete else [row | {"anytime_p": None, "winner": None} for row in _last_looks(home)]
+    earlier = [
+        row | {"anytime_p": None, "winner": None} for row in _last_looks(home) if row["question_type"] in growing
+    ]
     tables = result_tables(panels, settings, home.store.now(), earlier)
     tables[LIVE_SKILL.name] = live_skill(home, sample)
     if sample.exploratory:

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from forecast_assets.evaluation.evaluate import evaluate
+from forecast_assets.evaluation.evaluate import evaluate, filtered_tables
 from forecast_assets.evaluation.paired import paired_test
+from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.home import Home
 from forecast_assets.questions.distributions import GRID
 from forecast_assets.report.power import planned_effect
@@ -130,3 +131,19 @@ def test_what_a_run_can_detect_is_estimated_for_each_type_once_a_pair_is_stored(
         "What its matured numeric and date cases can detect is estimated once two forecasters have been compared on "
         "such cases."
     )
+
+
+def test_a_filter_over_pending_choice_cases_gives_no_second_fixed_look(tmp_path):
+    home = Home(tmp_path)
+    add_typed(home, [(choice("open"), None)])
+    for numbers in (range(SIZE), range(SIZE, SIZE + 10)):
+        add_typed(home, [(choice(f"c{i}"), "Red", day(7 * i)) for i in numbers])
+        for name, share in (("a", 0.8), ("b", 0.4)):
+            shares = {i: (red := share + np.sin(i * share) / 20, (1 - red) / 2, (1 - red) / 2) for i in numbers}
+            add_answers(home, name, [(choice(f"c{i}"), shares[i], day(7 * i)) for i in numbers])
+        evaluate(home)
+
+    def test_of(where):
+        return filtered_tables(home, ResultFilter(where).applied(home, "test"))["typed_comparisons"][0]["test"]
+
+    assert (test_of("true"), test_of("market_id <> 'test:open'")) == ("sequential", "fixed")
