@@ -18,6 +18,7 @@ from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
+from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
 from forecast_assets.markets.alerts import post_alert
 from forecast_assets.sandbox.model_api import ModelApi
@@ -109,7 +110,8 @@ def leaks_in(*folders):
     files = [file for folder in folders for file in folder.rglob("*") if file.is_file()]
     # The settings' own copy, which capture falls back on.
     files = [file for file in files if file.name != "last-good-settings.toml"]
-    return {file: found for file in files if (found := re.findall(".{,40}PLANTED.{,40}", "\n".join(texts_in(file))))}
+    texts = {file: "\n".join(texts_in(file)) for file in files}
+    return {file: re.findall(".{,40}PLANTED.{,40}", text) for file, text in texts.items() if "PLANTED" in text}
 
 
 def exported(forecast, out):
@@ -153,7 +155,7 @@ def test_a_secret_in_an_older_record_is_not_exported(home, tmp_path, forecast, m
     add_forecasts(home, "m/direct", dict.fromkeys(cases, 0.9))
     assert leaks_in(home.data)
     monkeypatch.setenv("LATE_API_KEY", "Will PLANTED happen?")
-    forecast("evaluate")
+    evaluate(home)
     printed = exported(forecast, out := tmp_path / "out")
     forecast("export", "markets", "--out", out / "markets.duckdb")
     assert "PLANTED" not in printed + forecast("sql", "FROM markets", "--format", "json").out and not leaks_in(out)

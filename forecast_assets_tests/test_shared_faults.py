@@ -1,4 +1,4 @@
-"""Every awkward input in the shared folder gives its right value, by the way in that the folder's README describes."""
+"""Every awkward input in the shared folder gives its right value, in the importer, runner or server that reads it."""
 
 import json
 from datetime import date
@@ -7,7 +7,14 @@ import pytest
 
 from forecast_assets.api.mcp_server import mcp_server
 from forecast_assets.api.mcp_session import ClientSession
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.cases.building import refresh_cases
+from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.imports.documents.load import import_document_files
+from forecast_assets.imports.documents.parts import DocumentOptions
+from forecast_assets.imports.options import ImportOptions, raise_if_refused
+from forecast_assets.imports.user_files import import_paths
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
 from forecast_assets_tests.bots.test_mcp import talk
 
@@ -33,11 +40,22 @@ def load(faults, name):
     return json.loads((faults / f"{name}.json").read_bytes())
 
 
-def import_questions(forecast, folder, items):
+def bring(home, kind, *paths, **options):
+    raise_if_refused(import_paths(home, kind, paths, ImportOptions(**options)))
+    refresh_cases(home)
+
+
+def refusal(home, kind, path, **options):
+    with pytest.raises(ForecastError) as refused:
+        bring(home, kind, path, **options)
+    return str(refused.value)
+
+
+def import_questions(home, folder, items):
     dates = {"as_of": "2026-03-01", "resolved_at": "2026-04-01"}
     rows = [item["question"] | dates | {"id": f"q{number}"} for number, item in enumerate(items)]
     (folder / "questions.json").write_text(json.dumps(rows))
-    forecast("import", "questions", folder / "questions.json")
+    bring(home, "questions", folder / "questions.json")
 
 
 def asked(items, text):
@@ -80,17 +98,17 @@ def test_no_file_is_left_out(faults):
 
 
 @pytest.mark.parametrize(("strategy", "names"), [("direct", REPLIES), ("agent", AGENTS)])
-def test_replies_of_models(faults, forecast, home_path, tmp_path, strategy, names):
+def test_replies_of_models(faults, home, home_path, tmp_path, strategy, names):
     files = [load(faults, name) for name in names]
     items = files if strategy == "agent" else [item for file in files for item in file]
-    import_questions(forecast, tmp_path, items)
+    import_questions(home, tmp_path, items)
     with Stub(items) as server:
         (home_path / "forecast.toml").write_text(f'[models.stub]\nbase_url = "{server.url}/v1"\nreleased = 2025-01-01')
-        forecast("backtest", "--model", "stub", "--strategy", strategy)
-    assert_right(home_path, f"stub/{strategy}", items)
+        Backtest(Home(home_path), BacktestRequest((name := f"stub/{strategy}",))).run(name)
+    assert_right(home_path, name, items)
 
 
-def test_mcp_clients(faults, forecast, home_path, tmp_path):
+def test_mcp_clients(faults, home, home_path, tmp_path):
     items = [load(faults, name) for name in CLIENTS]
 
     async def submit_all(call):
@@ -98,27 +116,27 @@ def test_mcp_clients(faults, forecast, home_path, tmp_path):
             case = await call("next_case")
             assert (await call("submit", **asked(items, case["question"])["submit"]))["stored"]
 
-    import_questions(forecast, tmp_path, items)
+    import_questions(home, tmp_path, items)
     with ClientSession(Home(home_path), "client", released=date(2025, 1, 1)) as session:
         talk(mcp_server(session), submit_all)
     assert_right(home_path, "client", items)
 
 
-def test_files_of_forecasts(faults, forecast, home_path):
+def test_files_of_forecasts(faults, home):
     right = load(faults, "right-values")
-    forecast("import", "questions", faults / "forecast-questions.csv")
-    forecast("import", "forecasts", *(faults / f"{name}.csv" for name in FORECASTS))
-    forecast("import", "forecasts", faults / "json-several-lists.json", "--forecaster", "Tern")
-    skipped = forecast("import", "forecasts", faults / "skip-invalid-wrong-cause.csv", "--skip-invalid", fails=True)
-    assert "answer_option" in skipped.err and "--map made_at=" not in skipped.err
-    refusal = forecast("import", "forecasts", faults / "quantile-cell-empty.csv", fails=True).err
-    assert "quantile" in refusal and "empty" in refusal and "not a probability" not in refusal
+    bring(home, "questions", faults / "forecast-questions.csv")
+    bring(home, "forecasts", *(faults / f"{name}.csv" for name in FORECASTS))
+    bring(home, "forecasts", faults / "json-several-lists.json", forecaster="Tern")
+    skipped = refusal(home, "forecasts", faults / "skip-invalid-wrong-cause.csv", skip_invalid=True)
+    assert "answer_option" in skipped and "--map made_at=" not in skipped
+    empty = refusal(home, "forecasts", faults / "quantile-cell-empty.csv")
+    assert "quantile" in empty and "empty" in empty and "not a probability" not in empty
 
     def stored(column, forecaster, question, view="forecasts"):
         sql = f"SELECT {column} FROM {view} WHERE forecaster = ? AND market_id LIKE '%:' || ?"
         return store.value(sql, [forecaster, question])
 
-    store = Home(home_path).store
+    store = home.store
     assert stored("baseline_score", "Wren", "tie", "numeric_scores") > 200
     assert stored("baseline_score", "Wren", "log", "numeric_scores") > -150 and stored("cdf[1]", "Wren", "log") < 0.3
     assert stored("probabilities", "Kestrel", "72") == right["per-option-list-and-cdf"]["probabilities"]
@@ -127,16 +145,14 @@ def test_files_of_forecasts(faults, forecast, home_path):
     assert stored("probability", "Tern", "71") == right["json-several-lists"]
 
 
-def test_files_of_questions_and_documents(faults, forecast, home_path):
+def test_files_of_questions_and_documents(faults, home):
     right = load(faults, "right-values")
     thousands = faults / "thousands-points-only.csv"
-    assert (
-        "90.000" in (refusal := forecast("import", "questions", thousands, fails=True).err) and "--decimal" in refusal
-    )
-    forecast("import", "questions", thousands, faults / "date-range-without-type.csv", "--decimal", "comma")
-    forecast("import", "questions", faults / "type-codes.json", "--skip-invalid")
-    forecast("import", "documents", faults / "compact-capture-time.csv")
-    store = Home(home_path).store
+    assert "90.000" in (doubt := refusal(home, "questions", thousands)) and "--decimal" in doubt
+    bring(home, "questions", thousands, faults / "date-range-without-type.csv", decimal="comma")
+    bring(home, "questions", faults / "type-codes.json", skip_invalid=True)
+    import_document_files(home, [faults / "compact-capture-time.csv"], DocumentOptions())
+    store = home.store
     cases = {row["market_id"].rpartition(":")[2]: row for row in store.rows("FROM cases")}
     types = {name: case["question_type"] for name, case in cases.items()}
     assert types == {"s1": "numeric", "d1": "date", "t1": "binary", "t2": "choice"}

@@ -4,8 +4,10 @@ from datetime import datetime
 
 import pytest
 
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
 from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.options import ImportOptions
@@ -50,7 +52,9 @@ def test_an_ensemble_loses_its_scores_when_a_members_import_is_undone(forecast, 
     imported(home, "forecasts", "f.csv", "id,forecaster,probability\na,bot,0.9")
     (home.path / "forecast.toml").write_text('[strategies.team]\nkind = "ensemble"\nmembers = ["bot", "coin"]')
     scores = "SELECT probability FROM scores WHERE forecaster = 'team'"
-    forecast("backtest", "--strategy", "team")
+    backtest = Backtest(Home(home.path), BacktestRequest(("coin", "team")))
+    for name in backtest.forecasters:
+        backtest.run(name)
     assert home.store.value(scores) == pytest.approx(0.7)
     forecast("import", "undo")
     assert home.store.rows(scores) == []

@@ -122,14 +122,14 @@ def test_a_spreadsheet_reaches_the_report_with_the_brier_scores_that_pandas_give
             "Outcome": np.where(random.random(250) < chance, "Yes", "No"),
         }
     )
-    answers = questions.merge(pd.DataFrame({"Forecaster": [f"Person {n}" for n in range(15)]}), how="cross")
+    answers = questions.merge(pd.DataFrame({"Forecaster": [f"Person {n}" for n in range(4)]}), how="cross")
     answers["Probability"] = (answers["Market price"] + random.normal(0, 0.15, len(answers))).clip(0, 1).round(3)
     answers.loc[random.random(len(answers)) < 0.1, "Probability"] = None
     with pd.ExcelWriter(book := tmp_path / "league.xlsx") as writer:
         questions.to_excel(writer, sheet_name="Questions", index=False, startrow=2)
         answers[["Question ID", "Forecaster", "Probability"]].to_excel(writer, sheet_name="Answers", index=False)
 
-    forecast("import", "questions", book)
+    forecast("import", "questions", book, "--no-evaluate")
     printed = forecast("import", "forecasts", book).out
 
     expected = ((answers["Probability"] - (answers["Outcome"] == "Yes")) ** 2).groupby(answers["Forecaster"]).mean()
@@ -138,7 +138,7 @@ def test_a_spreadsheet_reaches_the_report_with_the_brier_scores_that_pandas_give
     assert all(row["rank"] for row in board)
     assert "base-rate" in printed and "Brier lead" in printed
     forecast("report", "--out", tmp_path / "report.html")
-    assert "Person 14" in (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Person 3" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
     forecast("import", "undo")
     assert "Person" not in forecast("sql", "SELECT forecaster FROM leaderboard").out

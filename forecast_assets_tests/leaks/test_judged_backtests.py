@@ -5,9 +5,13 @@ from functools import partial
 
 import pytest
 
+from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.evaluation.unjudged import unjudged_context
 from forecast_assets.forecasters.names import versions_named
 from forecast_assets.home import Home
+from forecast_assets.leaks.judging import Judge
+from forecast_assets.leaks.run import Audited, audit
+from forecast_assets.leaks.shown import judge_stored_answers
 from forecast_assets.sandbox.forecasters import READER, answer
 from forecast_assets.sandbox.judge import judged
 from forecast_assets.sandbox.model_api import ModelApi
@@ -55,6 +59,14 @@ def archive(path, api, days, usd=0):
     return home, set(home.store.query(hinted, ["|".join(HINTS)])[0].to_pylist())
 
 
+def backtest(home, *forecasters, **request):
+    """The command's audit and answers, without its evaluation. It reads the settings afresh."""
+    audit(home := Home(home.path))
+    planned = Backtest(home, BacktestRequest(forecasters, **request))
+    for name in forecasters:
+        planned.run(name)
+
+
 def against_market(home):
     (pair,) = home.store.rows("FROM comparisons WHERE list_sort([a, b]) = ['market', ?]", [READING])
     return pair
@@ -89,9 +101,8 @@ def test_a_reader_of_leaks_that_rules_cannot_see_is_no_winner_with_or_without_a_
 
 def test_context_is_judged_once_for_all_before_anyone_is_paid_for_a_leaking_case(home_path, api, forecast):
     home, leaking = archive(home_path, api, days=10)
-    strategies = [f"--strategy=direct[context=imported,snapshots={most}]" for most in (1, 2)]
-    command = ["backtest", "--model", ORACLE, "--limit", "8", *strategies]
-    forecast(*command)
+    strategies = [f"direct[context=imported,snapshots={most}]" for most in (1, 2)]
+    forecast("backtest", "--model", ORACLE, "--limit", "8", *(f"--strategy={name}" for name in strategies))
     asked = set(home.store.query("SELECT case_id FROM forecasts WHERE model IS NOT NULL")[0].to_pylist())
     assert len(asked) == 8 and excluded(home) and excluded(home) <= leaking and not asked & leaking
     # The check, then one call for the two snapshots of each event.
@@ -99,14 +110,14 @@ def test_context_is_judged_once_for_all_before_anyone_is_paid_for_a_leaking_case
     assert len(judge_calls(api)) == 10 + events
     assert home.store.value("SELECT count(*) FROM snapshots WHERE judged") == 2 * events
     calls = len(api.requests)
-    forecast(*command)
+    backtest(home, *(f"{ORACLE}/{name}" for name in strategies), limit=8)
     assert len(api.requests) == calls
 
 
 def test_no_judge_is_asked_where_no_context_is_shown(home_path, api, forecast):
-    archive(home_path, api, days=0)
+    home, _ = archive(home_path, api, days=0)
     assert "leak judge" not in forecast("backtest", "--model", ORACLE, "--dry-run").out
-    forecast("backtest", "--model", ORACLE)
+    backtest(home, f"{ORACLE}/direct")
     assert api.requests and not judge_calls(api)
 
 
@@ -121,13 +132,13 @@ def test_the_judge_is_in_the_dry_run_and_shares_the_cap(home_path, api, forecast
     spent = {row["purpose"]: row["cost_usd"] for row in home.store.rows("FROM spend")}
     assert expected > 0.5 >= sum(spent.values()) and min(spent["audit"], spent["forecast"]) > 0.05
 
-    forecast(*command)
+    backtest(home, f"{ORACLE}/direct[context=imported]")
     assert home.store.value("SELECT sum(cost_usd) FROM spend WHERE purpose = 'audit'") == pytest.approx(expected, 0.05)
 
 
 def test_a_judge_named_later_reads_only_what_answers_were_shown(home_path, api, forecast):
     home, leaking = archive(home_path, api, days=10)
-    forecast("backtest", "--model", READER, "--strategy", "direct[context=imported,snapshots=1]")
+    backtest(home, f"{READER}/direct[context=imported,snapshots=1]")
     forecast("audit", "--judge", ORACLE)
     assert excluded(home) == leaking
     assert home.store.value("SELECT list(DISTINCT position) FROM snapshots WHERE judged") == [0]
@@ -135,19 +146,19 @@ def test_a_judge_named_later_reads_only_what_answers_were_shown(home_path, api, 
     assert scored == home.store.value("SELECT count(*) FROM cases") - len(leaking)
 
 
-def test_an_edit_does_not_clear_what_earlier_versions_and_their_ensembles_saw(home_path, api, forecast):
+def test_an_edit_does_not_clear_what_earlier_versions_and_their_ensembles_saw(home_path, api):
     home, leaking = archive(home_path, api, days=10)
     models = (settings := home_path / "forecast.toml").read_text()
     both = f'[strategies.both]\nkind = "ensemble"\nmembers = ["{READER}/mine", "market"]\n'
     for context in ("imported", "none"):
         settings.write_text(f'{models}{both}[strategies.mine]\nkind = "direct"\ncontext = "{context}"')
-        forecast("backtest", "--model", READER, "--strategy", "both")
+        backtest(home, f"{READER}/mine", "market", "both")
     cases = home.store.query("SELECT case_id FROM cases")[0]
     now, before = versions_named(home.store, ["both", "both@previous"])
     seen = unjudged_context(home, [now, before, before | {"members": None}], cases)
     assert len(seen[0]) == 0 < len(seen[1]) == len(seen[2])
 
-    forecast("audit", "--judge", ORACLE)
+    judge_stored_answers(Judge(Home(home_path), ORACLE, []), False, Audited())
     assert excluded(home) == leaking and not len(unjudged_context(home, [before], cases)[0])
 
 
