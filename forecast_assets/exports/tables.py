@@ -78,15 +78,15 @@ def export_database(home: Home, out: Path, names: Sequence[str] = ()) -> int:
         # The oldest format that DuckDB still writes, so that a SQL client's older driver can open it.
         connection.execute(f"ATTACH {literal(built)} AS standalone (TYPE duckdb, STORAGE_VERSION 'v1.0.0')")
         for view in chosen:
-            table, comments = f"standalone.{view.name}", view.comments
+            table, comments, rows = f"standalone.{view.name}", view.comments, connection.view(view.name)
             connection.execute(f"CREATE TABLE {table} AS FROM {view.name} LIMIT 0")
             with connection.cursor() as writer:
-                for chunk in connection.view(view.name).to_arrow_reader(_ROW_GROUP_ROWS):
+                for chunk in rows.to_arrow_reader(_ROW_GROUP_ROWS):
                     writer.register("rows", without_secrets(chunk)).execute(f"INSERT INTO {table} FROM rows")
             statements = [f"COMMENT ON TABLE {table} IS {literal(view.doc)}"]
             statements += [
                 f"COMMENT ON COLUMN {table}.{quoted([column])} IS {literal(comments[column])}"
-                for column in connection.view(view.name).columns
+                for column in rows.columns
                 if column in comments
             ]
             connection.execute(";".join(statements))

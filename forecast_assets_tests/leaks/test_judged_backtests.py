@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
+from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.evaluation.unjudged import unjudged_context
 from forecast_assets.forecasters.names import versions_named
 from forecast_assets.home import Home
@@ -139,6 +140,7 @@ def test_the_judge_is_in_the_dry_run_and_shares_the_cap(home_path, api, forecast
 def test_a_judge_named_later_reads_only_what_answers_were_shown(home_path, api, forecast):
     home, leaking = archive(home_path, api, days=10)
     backtest(home, f"{READER}/direct[context=imported,snapshots=1]")
+    evaluate(home)
     forecast("audit", "--judge", ORACLE)
     assert excluded(home) == leaking
     assert home.store.value("SELECT list(DISTINCT position) FROM snapshots WHERE judged") == [0]
