@@ -6,9 +6,8 @@ from forecast_assets.backtesting.prediction import live_problems
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.days import today
 from forecast_assets.defs.housekeeping import has_run
-from forecast_assets.defs.records import columns_of, recorded
 from forecast_assets.defs.resources import HomeResource, unreadable_settings
-from forecast_assets.defs.steps import step
+from forecast_assets.defs.steps import columns_of, recorded, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.forecasters.roster import problems_with
@@ -47,11 +46,11 @@ def winner_alerts(context: dg.AssetExecutionContext, home: HomeResource) -> dg.M
     from forecast_assets.report.wins import new_wins, wins_in_words
 
     if not (wins := new_wins(home)):
-        return recorded(context, home, news="No win is new.")
+        return recorded(home, news="No win is new.")
     # One that could not be posted is still new after the next evaluation.
     if posted := post_alert(home, wins_in_words(wins), wins=wins):
         home.store.add(WINNER_ALERTS, wins)
-    return recorded(context, home, news=wins_in_words(wins), posted=posted)
+    return recorded(home, news=wins_in_words(wins), posted=posted)
 
 
 @dg.asset(group_name="alerts", kinds={"toml"})

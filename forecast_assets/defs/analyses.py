@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import dagster as dg
 
 from forecast_assets.defs.evaluation import result_spec
-from forecast_assets.defs.records import recorded_each
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
-from forecast_assets.defs.steps import step
+from forecast_assets.defs.steps import recorded_each, step
 from forecast_assets.papers.tables.analyses import ANALYSES, BY_PAPER
 from forecast_assets.report.papers.layouts import PAPERS
 

@@ -1,11 +1,7 @@
 """When the daemon runs an asset by itself. What comes after what is said only by each asset's `deps`."""
 
-import os
-
 import dagster as dg
 
-# How often the sensors that lead from a settlement to the report look for work.
-TICK_SECONDS = int(os.environ.get("FORECAST_TICK_SECONDS", "30"))
 # On the run in which the daily loop brings the cases up to date. Its forecasters' runs come next.
 HAND_OVER_TAG = "forecast/hand_over"
 
@@ -29,6 +25,6 @@ follow_dependencies = dg.AutomationConditionSensorDefinition(
     "follow_dependencies",
     target=dg.AssetSelection.all(),
     default_status=dg.DefaultSensorStatus.RUNNING,
-    minimum_interval_seconds=TICK_SECONDS,
+    minimum_interval_seconds=30,
     description="Refreshes the cases after an import, the statistics after new forecasts, and then the report.",
 )

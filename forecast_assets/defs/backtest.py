@@ -13,10 +13,9 @@ from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.defs.cases import ANSWER_TABLES, PREPARATION
 from forecast_assets.defs.evaluation import EVALUATION
-from forecast_assets.defs.records import columns_of, made_in_this_run, recorded
 from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
 from forecast_assets.defs.skipping import skip_if_unchanged
-from forecast_assets.defs.steps import Unfinished, started_by_automation, step
+from forecast_assets.defs.steps import Unfinished, columns_of, made_in_this_run, recorded, started_by_automation, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters import roster
 from forecast_assets.forecasters.computed import refresh_dependants
@@ -126,17 +125,12 @@ def forecasts(context: dg.AssetExecutionContext, config: Choices, home: HomeReso
     asked = _ask(context, Backtest(home, _request_for_partition(context, config, home)), context.partition_key)
     if asked.unfinished:
         raise Unfinished(asked.unfinished, asdict(asked.summary))
-    return recorded(context, home, **_against_previous(asked), **_about(asked))
+    return recorded(home, **_against_previous(asked), **_about(asked))
 
 
 def _versions_and_choices(home: Home, config: BacktestChoices) -> object:
-    if (
-        config.is_daily_loop
-        or config.experiment is not None
-        or config.rerun
-        or config.retry_failed
-        or config.after_import
-    ):
+    asks_again = config.rerun or config.retry_failed
+    if asks_again or config.is_daily_loop or config.experiment is not None or config.after_import:
         return None
     # A version covers a strategy's or a bot's own files. The cap cannot matter where nothing is left to ask.
     planned = config.backtest(home)
@@ -159,12 +153,11 @@ def due_forecasts(
     for name, reason in waiting.items():
         context.log.warning("%s waits: %s", name, reason)
     if config.hand_over:
-        return recorded(context, home, due=due, stopped=waiting, runs={})
+        return recorded(home, due=due, stopped=waiting, runs={})
     done = list(_ask_each(context, config, home, due, listener))
     if config.after_import:
         _refresh_ensembles_of_imports(home)
     return recorded(
-        context,
         home,
         runs={asked.name: asdict(asked.summary) for asked in done},
         stopped=waiting | {asked.name: asked.summary.stopped for asked in done if asked.summary.stopped},
@@ -177,8 +170,7 @@ def due_forecasts(
 @step
 def backtest_complete(context: dg.AssetExecutionContext, home: HomeResource) -> None:
     """Fails the run if due_forecasts left a forecaster unfinished, after its answers are stored and evaluated."""
-    about = made_in_this_run(context, due_forecasts.key) or {}
-    if unfinished := about.get("unfinished"):
+    if unfinished := (made_in_this_run(context, due_forecasts.key) or {}).get("unfinished"):
         more = f" So are {len(unfinished) - 1:,} more." if unfinished[1:] else ""
         raise Unfinished(unfinished[0] + more, {"unfinished": unfinished})
 
@@ -250,14 +242,21 @@ def _requests(
         return
     if config.unless_any_stored and home.store.current_forecasters():
         return
-    experiment = config.chosen_experiment(home)
-    if experiment:
-        from forecast_assets.papers.experiments.stages import stages
-    for place, stage in enumerate(stages(experiment) if experiment else [config.backtest(home)]):
-        if experiment and not place:
-            listener(experiment)
+    for stage in _stages(config, home, listener):
         stage.check()
         yield stage.request
+
+
+def _stages(config: BacktestChoices, home: Home, listener: ListenerResource) -> Iterator[Backtest]:
+    if not (experiment := config.chosen_experiment(home)):
+        yield config.backtest(home)
+        return
+    from forecast_assets.papers.experiments.stages import stages
+
+    first = next(later := stages(experiment))
+    listener(experiment)
+    yield first
+    yield from later
 
 
 def _refresh_ensembles_of_imports(home: Home) -> None:

@@ -8,9 +8,8 @@ import dagster as dg
 from pydantic import Field
 
 from forecast_assets.defs.days import DAYS, is_past
-from forecast_assets.defs.records import columns_of, made_in_this_run, recorded, recorded_each
 from forecast_assets.defs.resources import HomeResource
-from forecast_assets.defs.steps import Unfinished, capture_step
+from forecast_assets.defs.steps import Unfinished, capture_step, columns_of, made_in_this_run, recorded, recorded_each
 from forecast_assets.home import Home
 from forecast_assets.home.spending import daily_cap
 from forecast_assets.llm.budget import Cap
@@ -121,7 +120,7 @@ def snapshots(context: dg.AssetExecutionContext, config: SnapshotChoices, home: 
     from forecast_assets.context.snapshots import take_snapshots
 
     if is_past(context, home, stored=home.store.value(_MOSTLY_TAKEN_ON, [context.partition_key])):
-        return recorded(context, home, **{"nothing to do": "This day's snapshots were taken at the time."})
+        return recorded(home, **{"nothing to do": "This day's snapshots were taken at the time."})
     followed = followed_today(home) if home.settings.context.enabled or config.pipelines else []
     events = sorted(followed, key=lambda event: event not in config.first_events)[: config.limit]
     own_budget = config.budget_usd
@@ -136,7 +135,7 @@ def snapshots(context: dg.AssetExecutionContext, config: SnapshotChoices, home: 
             "Run this again today to do what is missing. The view snapshot_attempts lists each one.",
             summary,
         )
-    return recorded(context, home, **summary)
+    return recorded(home, **summary)
 
 
 @dg.asset(
@@ -154,7 +153,7 @@ def resolutions(context: dg.AssetExecutionContext, config: Sources, home: HomeRe
     attempts = resolve(home, config.sources, config.skip_complete)
     if trouble := failures(attempts):
         raise dg.Failure(trouble, metadata=_about(attempts))
-    return recorded(context, home, **_about(attempts))
+    return recorded(home, **_about(attempts))
 
 
 @dg.asset_check(asset="prices")

@@ -8,10 +8,9 @@ from pydantic import Field
 from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.defs.automation import follows
-from forecast_assets.defs.records import columns_of, recorded
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
-from forecast_assets.defs.steps import Unfinished, optional_step, started_by_automation, step
+from forecast_assets.defs.steps import Unfinished, columns_of, optional_step, recorded, started_by_automation, step
 from forecast_assets.home import Home
 from forecast_assets.home.spending import daily_cap
 from forecast_assets.leaks.judging import Judge
@@ -107,7 +106,7 @@ def _unless_a_model_explains(home: Home, config: Spending) -> object:
 def cases(context: dg.AssetExecutionContext, home: HomeResource) -> dg.MaterializeResult:
     """What forecasters are asked: each market at an instant, with the wording, price and snapshots known by then."""
     refresh_cases(home)
-    return recorded(context, home, **{"dagster/row_count": home.store.value("SELECT count(*) FROM built_cases")})
+    return recorded(home, **{"dagster/row_count": home.store.value("SELECT count(*) FROM built_cases")})
 
 
 @dg.asset(
@@ -131,7 +130,7 @@ def audits(context: dg.AssetExecutionContext, config: AuditChoices, home: HomeRe
     summary = asdict(done) | {"stopped": "\n".join(done.stopped), "forgotten": forgotten}
     if done.stopped and config.must_finish:
         raise Unfinished(f"The audit is incomplete. {summary['stopped']}", summary)
-    return recorded(context, home, **summary)
+    return recorded(home, **summary)
 
 
 @dg.asset(
@@ -146,10 +145,10 @@ def audits(context: dg.AssetExecutionContext, config: AuditChoices, home: HomeRe
 def explanations(context: dg.AssetExecutionContext, config: Spending, home: HomeResource) -> dg.MaterializeResult:
     """Accounts of how markets resolved, for learners to study. Only if [context] names an explanation_model."""
     if config.keyless or not home.settings.context.explanation_model:
-        return recorded(context, home, explained=0)
+        return recorded(home, explained=0)
     from forecast_assets.context.explanations import explain_new_settlements
 
-    return recorded(context, home, explained=explain_new_settlements(home, config.caps(context, home, daily=True)))
+    return recorded(home, explained=explain_new_settlements(home, config.caps(context, home, daily=True)))
 
 
 @dg.asset(
@@ -164,10 +163,10 @@ def explanations(context: dg.AssetExecutionContext, config: Spending, home: Home
 def passage_audits(context: dg.AssetExecutionContext, config: Spending, home: HomeResource) -> dg.MaterializeResult:
     """Checks what forecasters searched and read before they are scored: for leaks, and for changes by an import."""
     if not home.store.files.of(TOOL_CALLS):
-        return recorded(context, home, **{"nothing to do": "No forecaster has searched or read a document."})
+        return recorded(home, **{"nothing to do": "No forecaster has searched or read a document."})
     remarked = mark_changed_searches(home)
     done = audit(home, [_cap_per_audit(context, home), *config.caps(context, home)], keyless=config.keyless)
-    return recorded(context, home, **asdict(done) | {"stopped": "\n".join(done.stopped), "remarked": remarked})
+    return recorded(home, **asdict(done) | {"stopped": "\n".join(done.stopped), "remarked": remarked})
 
 
 @dg.asset(group_name="upkeep", metadata=columns_of(JUDGE_CHECKS), kinds={"parquet"})
@@ -182,7 +181,7 @@ def judge_checks(
     accuracy, name = check_judge(home, config.judge, config.limit, caps), config.judge or home.settings.audit.judge
     # Its calls are among those of the whole measure.
     short = short_check_in_words(short_check(Judge(home, name, caps))) if name and not config.limit else ""
-    return recorded(context, home, accuracy=accuracy, **{"short check": short})
+    return recorded(home, accuracy=accuracy, **{"short check": short})
 
 
 PASSAGE_AUDIT = dg.AssetSelection.assets(passage_audits)

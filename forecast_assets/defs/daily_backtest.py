@@ -1,5 +1,6 @@
 """The sensors that backtest unattended: after settlements, for each forecaster that is due, and on ended batches."""
 
+import os
 import time
 from dataclasses import asdict
 from datetime import UTC, datetime
@@ -8,7 +9,7 @@ import dagster as dg
 
 from forecast_assets.backtesting import daily_loop
 from forecast_assets.backtesting.batches import any_batch_ended, collect_batches
-from forecast_assets.defs.automation import HAND_OVER_TAG, TICK_SECONDS
+from forecast_assets.defs.automation import HAND_OVER_TAG
 from forecast_assets.defs.backtest import ASKING, FORECASTER_PARTITIONS, backtest, due_forecasts, forecasts
 from forecast_assets.defs.capture import resolve_job
 from forecast_assets.defs.cases import PREPARATION
@@ -16,9 +17,8 @@ from forecast_assets.defs.days import today
 from forecast_assets.defs.evaluation import RESULTS_AND_REPORT
 from forecast_assets.defs.housekeeping import ACTIVE, DEAD_TAG, has_run
 from forecast_assets.defs.live import live_complete, live_forecasts
-from forecast_assets.defs.records import columns_of, recorded
 from forecast_assets.defs.resources import HomeResource, unreadable_settings
-from forecast_assets.defs.steps import step
+from forecast_assets.defs.steps import columns_of, recorded, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.markets.attempts import awaited_today
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTS, LOST_CALLS
@@ -27,6 +27,8 @@ from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.redaction import redacted
 
 _ON = dg.DefaultSensorStatus.RUNNING
+# How often the daily backtest looks for work. The test of the real daemon shortens it.
+_TICK_SECONDS = int(os.environ.get("FORECAST_TICK_SECONDS", "30"))
 _ENDED_BADLY = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 # On every run of the daily backtest.
 _LOOP = {"forecast/daily_backtest": "true"}
@@ -44,7 +46,7 @@ backtest_due = dg.define_asset_job(
 
 @dg.sensor(
     job=backtest_due,
-    minimum_interval_seconds=TICK_SECONDS,
+    minimum_interval_seconds=_TICK_SECONDS,
     default_status=_ON,
     description="Starts the daily backtest once for all that has settled, changed or become a case since the last one.",
 )
@@ -86,7 +88,7 @@ def new_settlements(context: dg.SensorEvaluationContext, home: HomeResource) -> 
 
 @dg.sensor(
     job=backtest,
-    minimum_interval_seconds=TICK_SECONDS // 2,
+    minimum_interval_seconds=_TICK_SECONDS // 2,
     default_status=_ON,
     description="Starts a run of `forecasts` for each forecaster that due_forecasts lists. All share the daily cap.",
 )
@@ -121,7 +123,7 @@ def batch_replies(context: dg.AssetExecutionContext, home: HomeResource) -> dg.M
     # One that stopped with cases left has run out of budget, which `backtest_status` shows.
     if problems := [f"{name}: {done.stopped}" for name, done in summaries.items() if done.stopped and not done.left]:
         raise ForecastError("\n".join(problems))
-    return recorded(context, home, forecasters={name: asdict(summary) for name, summary in summaries.items()})
+    return recorded(home, forecasters={name: asdict(summary) for name, summary in summaries.items()})
 
 
 collect_job = dg.define_asset_job(

@@ -11,10 +11,9 @@ from pydantic import Field
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.cases import KEYLESS, PREPARATION
 from forecast_assets.defs.checks import SLOW_CHECKS
-from forecast_assets.defs.records import columns_of, recorded, recorded_each
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
-from forecast_assets.defs.steps import step
+from forecast_assets.defs.steps import columns_of, recorded, recorded_each, step
 from forecast_assets.papers.tables.analyses import ANALYSES
 from forecast_assets.report.blocks import Block, Headline
 from forecast_assets.report.plots.canvas import Plot
@@ -139,7 +138,7 @@ def write_report(context: dg.AssetExecutionContext, config: ReportChoices, home:
         f"{name} plot": dg.MetadataValue.md(image(report.results, name, plot))
         for name, plot in report.key_plots().items()
     }
-    return recorded(context, home, verdict=report.headline, path=dg.MetadataValue.path(path), **plots)
+    return recorded(home, verdict=report.headline, path=dg.MetadataValue.path(path), **plots)
 
 
 RESULTS_AND_REPORT = EVALUATION | (dg.AssetSelection.groups("report") - SLOW_CHECKS)

@@ -12,10 +12,9 @@ from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.backtest import AskingChoices
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
-from forecast_assets.defs.records import columns_of, made_in_this_run, recorded
 from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
 from forecast_assets.defs.skipping import skip_if_unchanged
-from forecast_assets.defs.steps import Unfinished, started_by_automation, step
+from forecast_assets.defs.steps import Unfinished, columns_of, made_in_this_run, recorded, started_by_automation, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.live_answers import shortfalls
 from forecast_assets.home import Home
@@ -63,13 +62,13 @@ def live_forecasts(
         # Nobody is waiting for these answers, and an alert for each unreadable reply would hide the ones that matter.
         tolerated = home.settings.evaluation.max_failure_rate
     else:
-        return recorded(context, home, **{"nothing to do": "forecast.toml names no forecasters under [live]."})
+        return recorded(home, **{"nothing to do": "forecast.toml names no forecasters under [live]."})
     runs = dict(planned.run_all()) if planned.cases.num_rows else {}
     listener((planned, runs))
     # `live_complete` fails the run. If this step did, the daily backtest would not follow.
     stopped = planned.problems | (shortfalls(planned, runs, tolerated) if runs else {})
     about = {"cases": planned.cases.num_rows, "selected_at": planned.at.isoformat()}
-    return recorded(context, home, **about, runs={name: asdict(done) for name, done in runs.items()}, stopped=stopped)
+    return recorded(home, **about, runs={name: asdict(done) for name, done in runs.items()}, stopped=stopped)
 
 
 # Last, since a run in a command's own process ends at the first step that fails.
@@ -113,7 +112,7 @@ def compare_live(context: dg.AssetExecutionContext, home: HomeResource) -> dg.Ma
     home.store.publish(LIVE_SKILL, rows := live_skill(home))
     flattered = [row["forecaster"] for row in rows if row["finding"] == "worse_live"]
     about = {"worse live": sorted(set(flattered))} if rows else {"nothing to do": "There are no live forecasts yet."}
-    return recorded(context, home, **about, **{"dagster/row_count": len(rows)})
+    return recorded(home, **about, **{"dagster/row_count": len(rows)})
 
 
 predict_job = dg.define_asset_job(

@@ -14,9 +14,8 @@ from forecast_assets.defs.cases import KEYLESS, PREPARATION
 from forecast_assets.defs.daily_backtest import DUE, HAND_OVER
 from forecast_assets.defs.evaluation import EVALUATION, RESULTS_AND_REPORT
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
-from forecast_assets.defs.records import columns_of, recorded
 from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
-from forecast_assets.defs.steps import Body, optional_step, step
+from forecast_assets.defs.steps import Body, columns_of, optional_step, recorded, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.credits import CREDITS
@@ -98,7 +97,6 @@ def user_files(
         for error in filter(None, (file.error for file in done)):
             context.log.error("%s", error)
         return recorded(
-            context,
             home,
             imported=dg.MetadataValue.json(vars(done[-1])),
             each_file=dg.MetadataValue.json(list(map(vars, done))),
@@ -108,7 +106,7 @@ def user_files(
     for refused in (file for file in handled if not file.imported):
         context.log.error("%s", terminal_safe(refused.message))
     table = markdown_table(("file", "imported", "message"), map(astuple, handled))
-    return recorded(context, home, files=dg.MetadataValue.md(table), refused=sum(not f.imported for f in handled))
+    return recorded(home, files=dg.MetadataValue.md(table), refused=sum(not f.imported for f in handled))
 
 
 @dg.asset(group_name="imports", metadata=columns_of(*_QUESTION_TABLES, FORECASTERS, FORECASTS), kinds={"parquet"})
@@ -121,7 +119,7 @@ def forecastbench(
 
     sets = _path(config.forecast_sets) or config.download_sets
     imported = import_forecastbench(home, _path(config.folder), sets, config.reprice)
-    return recorded(context, home, **_about_data_set(imported), attribution=CREDITS["forecastbench"])
+    return recorded(home, **_about_data_set(imported), attribution=CREDITS["forecastbench"])
 
 
 @dg.asset(group_name="imports", metadata=columns_of(*_QUESTION_TABLES, SNAPSHOTS), kinds={"parquet"})
@@ -133,12 +131,12 @@ def prophet_arena(
     from forecast_assets.imports.prophet_arena.load import import_prophet_arena
 
     imported = import_prophet_arena(home, _path(config.file))
-    return recorded(context, home, **_about_data_set(imported), attribution=CREDITS["prophet-arena"])
+    return recorded(home, **_about_data_set(imported), attribution=CREDITS["prophet-arena"])
 
 
 @dg.asset(group_name="imports", metadata=columns_of(DOCUMENT_CAPTURES, DOCUMENTS), kinds={"parquet"})
 @step
-def documents(context: dg.AssetExecutionContext, config: DocumentsConfig, home: HomeResource) -> dg.MaterializeResult:
+def documents(config: DocumentsConfig, home: HomeResource) -> dg.MaterializeResult:
     """Optional: imports tables and WARC files of dated documents, for forecasters to search."""
     from forecast_assets.imports.documents.load import import_document_files
     from forecast_assets.imports.documents.parts import DocumentOptions
@@ -147,7 +145,7 @@ def documents(context: dg.AssetExecutionContext, config: DocumentsConfig, home: 
         return dg.MaterializeResult(metadata={"nothing to do": "To import documents, set `paths` in the Launchpad."})
     paths = [home.path / Path(path).expanduser() for path in config.paths]
     done = import_document_files(home, paths, DocumentOptions.of(config.options))
-    return recorded(context, home, **_about_documents(done))
+    return recorded(home, **_about_documents(done))
 
 
 @dg.asset(group_name="imports", metadata=columns_of(DOCUMENT_CAPTURES, WIKIPEDIA_REVISIONS), kinds={"parquet"})
@@ -157,7 +155,7 @@ def wikipedia(context: dg.AssetExecutionContext, config: WikipediaConfig, home: 
     from forecast_assets.imports.documents.wikipedia import import_current_events
 
     done = import_current_events(home, config.days, config.where)
-    return recorded(context, home, **_about_documents(done), attribution=CREDITS["wikipedia"])
+    return recorded(home, **_about_documents(done), attribution=CREDITS["wikipedia"])
 
 
 @dg.asset(

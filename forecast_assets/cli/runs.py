@@ -1,3 +1,0 @@
-from forecast_assets.api.runs import Runs
-
-__all__ = ["Runs"]
