@@ -208,7 +208,7 @@ def documents(
 
     A table needs text and captured_at, and may have url, title, published_at and language. Run it again to resume.
     """
-    flags = locals() | {"languages": languages or (), "columns": _mapped_columns(columns)}
+    flags: dict[str, Any] = locals() | {"languages": languages or (), "columns": _mapped_columns(columns)}
     from forecast_assets.api.imports import import_documents
 
     _print_documents(home := open_home(), import_documents(**flags, home=home))
