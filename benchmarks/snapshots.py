@@ -25,7 +25,7 @@ from typing import Any
 
 import psutil
 
-from forecast_assets.context.embeddings import embed, embedder
+from forecast_assets.context.embeddings import embedder
 from forecast_assets.context.pipelines import models_for
 from forecast_assets.context.pipelines.prompt_text import prompt
 from forecast_assets.context.pipelines.research import Topic, load_topics
@@ -133,7 +133,7 @@ async def one_step_at_a_time(home: Home, web: WebReader, model: Model, topic: To
         best = sorted(pages, key=scores.__getitem__)[-5:]
         notes.append((await model.ask(prompt("summary", pages=best, **about))).text)
     await model.ask(prompt("off_topic", notes=notes, **about))
-    embed(home, [topic.description, *notes])
+    embedder(home)([topic.description, *notes])
 
 
 async def serial_seconds_per_event(home: Home, event_ids: list[str]) -> float:

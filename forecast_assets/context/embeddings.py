@@ -43,11 +43,6 @@ class Embedder:
         return vectors / np.where(lengths > 0, lengths, 1)
 
 
-def embed(home: "Home", texts: Sequence[str]) -> np.ndarray:
-    """One unit row per text. `embedder(home).name` says what made them."""
-    return embedder(home)(texts)
-
-
 def embedder(home: "Home", caps: Sequence[Cap] | None = None) -> Embedder:
     """The configured embedder or, with a notice, the lexical one if that is unavailable.
 

@@ -153,10 +153,4 @@ def _query(query: Query) -> Row:
 
 
 def _snapshot(draft: DraftSnapshot) -> Row:
-    return {
-        "position": draft.position,
-        "text": draft.text,
-        "relevance": draft.relevance,
-        "embedder": draft.embedder,
-        "usable": not draft.dropped,
-    }
+    return {name: value for name, value in vars(draft).items() if name != "dropped"} | {"usable": not draft.dropped}

@@ -18,19 +18,14 @@ from forecast_assets.llm.parsing import read_json, read_probability, read_yes_no
 from forecast_assets.llm.presets import price_of, resolve, shutdown_warning, window_of
 from forecast_assets.llm.providers.endpoint import Endpoint
 from forecast_assets.settings.models import ModelSettings
+from forecast_assets.strategies.answer_format import object_schema
 from forecast_assets.utils.retries import TemporaryError
 
 # Over the three requests, with room for a model that thinks first.
 USUAL_INPUT_TOKENS, USUAL_OUTPUT_TOKENS = 300, 1000
 
 _QUESTION = "Will a fair coin land heads?"
-_PROBABILITY = {"type": "number", "minimum": 0, "maximum": 1}
-_SCHEMA = {
-    "type": "object",
-    "properties": {"probability": _PROBABILITY},
-    "required": ["probability"],
-    "additionalProperties": False,
-}
+_SCHEMA = object_schema({"probability": {"type": "number", "minimum": 0, "maximum": 1}})
 _TOOL = {
     "name": "search",
     "description": "Searches the news.",

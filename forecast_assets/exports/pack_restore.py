@@ -20,7 +20,7 @@ from forecast_assets.exports.pack_format import (
     settings_behind_results,
 )
 from forecast_assets.home import SANDBOX_FILE, Home
-from forecast_assets.imports.change import Change, importing
+from forecast_assets.imports.change import Change, errors_naming, import_lock
 from forecast_assets.imports.options import Imported
 from forecast_assets.migrations import migrate
 from forecast_assets.settings import FILE_NAME, Settings, load_settings
@@ -36,13 +36,14 @@ from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.store.tables.markets import MARKETS
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.phrases import counted
+from forecast_assets.utils.unicode import valid_text
 
 _PACKS = "SELECT batch FROM batches WHERE kind = 'pack'"
 
 
 def import_pack(home: Home, path: Path, dry_run: bool = False) -> Imported:
     store = home.store
-    with importing(home, path) as label:
+    with import_lock(home), errors_naming(label := valid_text(path.name)):
         manifest, found = read_pack(path)
         versions = found.get(FORECASTERS.name)
         tables = {table: _checked(store, table, found.get(name)) for name, table in packable_tables().items()}

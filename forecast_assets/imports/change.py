@@ -17,7 +17,6 @@ from forecast_assets.store.rows import Rows
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import quoted
 from forecast_assets.store.store import Store
-from forecast_assets.utils.unicode import valid_text
 
 ORIGIN = "user"
 
@@ -59,17 +58,13 @@ def import_lock(home: Home) -> Iterator[None]:
 
 
 @contextmanager
-def importing(home: Home, path: Path, label: str | None = None) -> Iterator[str]:
-    """Holds the lock, yields the file's name, and puts that before any error."""
-    label = label or valid_text(path.name)
-    # An archive that cannot be opened is no fault of the file.
-    _ = home.store
+def errors_naming(file: str | Path) -> Iterator[None]:
+    """Puts the file's name before any error."""
     try:
-        with import_lock(home):
-            yield label
+        yield
     except (ForecastError, OSError) as error:
         cause = f"{error.strerror}." if isinstance(error, OSError) and error.strerror else str(error)
-        raise ForecastError(f"Nothing was imported from {label}: {cause}") from None
+        raise ForecastError(f"Nothing was imported from {file}: {cause}") from None
 
 
 def stored_labels(store: Store, column: str, source: str) -> Iterator[str]:

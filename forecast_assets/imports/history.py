@@ -10,8 +10,8 @@ from forecast_assets.utils.phrases import counted
 KINDS = ("questions", "forecasts", "snapshots", "pack", "forecastbench", "prophet-arena", "documents", "wikipedia")
 
 _WITHOUT_A_QUESTION = """
-    SELECT count(*) FROM forecast_versions f JOIN current_forecasters USING (forecaster, version)
-    WHERE status = 'ok' AND predicted_at IS NULL AND (kind = 'imported' OR model IS NOT NULL)
+    SELECT count(*) FROM forecast_versions f JOIN forecasters USING (forecaster, version)
+    WHERE current AND status = 'ok' AND predicted_at IS NULL AND (kind = 'imported' OR model IS NOT NULL)
         AND market_id NOT IN (SELECT market_id FROM case_times)
 """
 

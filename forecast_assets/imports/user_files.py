@@ -8,7 +8,7 @@ from pathlib import Path
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.change import Change, importing
+from forecast_assets.imports.change import Change, errors_naming, import_lock
 from forecast_assets.imports.columns import LAYOUTS, Matcher
 from forecast_assets.imports.faults import fault_lines, write_skipped
 from forecast_assets.imports.options import Imported, ImportOptions
@@ -71,7 +71,8 @@ def import_file(
     _require_usable(home, options)
     if options.forecaster:
         options = options.model_copy(update={"forecaster": options.forecaster.replace("{file}", valid_text(path.stem))})
-    with importing(home, path, label) as label:
+    label = label or valid_text(path.name)
+    with import_lock(home), errors_naming(label):
         done = _plan(home, kind, path, options, label).apply(home.store, kind, label, options.dry_run)
     done.file = label
     return done

@@ -23,6 +23,7 @@ from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_json
 from forecast_assets.llm.presets import identity, resolve, searches_the_web
 from forecast_assets.store.schema import Row
+from forecast_assets.strategies.answer_format import object_schema
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.clock import as_utc, start_of
 from forecast_assets.utils.hashing import digest
@@ -104,10 +105,6 @@ async def judge_texts(model: Model, texts: Sequence[AuditText]) -> list[LeakFlag
         if all(isinstance(reading, CallFailure) for reading in readings[-1]):
             break  # No further call could give any of them a verdict.
     return [_combined(own) for own in zip(*readings, strict=True)]
-
-
-async def judge_result_times(model: Model, texts: Sequence[AuditText]) -> list[ResultTime]:
-    return [await _result_time(model, given) for given in texts]
 
 
 @dataclass
@@ -234,7 +231,7 @@ def _keys(texts: Sequence[AuditText]) -> list[str]:
 
 async def _flags_of(model: Model, texts: Sequence[AuditText], prompt: str) -> list[LeakFlags | CallFailure]:
     # An object and not a list, since every provider can require keys, and not all can require a length.
-    schema = _object(dict.fromkeys(_keys(texts), _schema_of(_FlagsReply)))
+    schema = object_schema(dict.fromkeys(_keys(texts), _schema_of(_FlagsReply)))
     most = _ANSWER_TOKENS + _TOKENS_PER_VERDICT * (len(texts) - 1)
     reply = read_json(await model.ask(prompt, max_tokens=most, schema=schema, step="leaks"))
     found: list[LeakFlags | CallFailure] = []
@@ -249,6 +246,10 @@ async def _flags_of(model: Model, texts: Sequence[AuditText], prompt: str) -> li
         except CallFailure as failure:
             found.append(failure)
     return found
+
+
+async def judge_result_times(model: Model, texts: Sequence[AuditText]) -> list[ResultTime]:
+    return [await _result_time(model, given) for given in texts]
 
 
 async def _result_time(model: Model, given: AuditText) -> ResultTime:
@@ -280,11 +281,7 @@ def _prompt(name: str, **values: Any) -> str:
 
 def _schema_of(shape: type[BaseModel]) -> dict[str, Any]:
     fields = shape.model_json_schema()["properties"]
-    return _object({field: {k: v for k, v in about.items() if k != "default"} for field, about in fields.items()})
-
-
-def _object(properties: dict[str, Any]) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+    return object_schema({field: {k: v for k, v in about.items() if k != "default"} for field, about in fields.items()})
 
 
 def _validated(shape: type[Answer], given: object) -> Answer:

@@ -33,8 +33,8 @@ class Exchanges(LoopbackServer):
     sees each request first, and may answer it. All are attributes that a test may change while the server runs.
     """
 
-    def __init__(self, world: World, now: Callable[[], datetime], port: int = 0) -> None:
-        super().__init__(port)
+    def __init__(self, world: World, now: Callable[[], datetime]) -> None:
+        super().__init__()
         self.world, self.now = world, now
         self.fault_rate = 0.0
         self.page_size = 1000

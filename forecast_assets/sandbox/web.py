@@ -17,8 +17,8 @@ _DEAD_ENDS = ("/members/briefing", "/moved/away", "/app")
 class ImitationWeb(LoopbackServer):
     """Serves what is public in the world at `now()`."""
 
-    def __init__(self, world: World, now: Callable[[], datetime], port: int = 0) -> None:
-        super().__init__(port)
+    def __init__(self, world: World, now: Callable[[], datetime]) -> None:
+        super().__init__()
         self.world, self.now = world, now
 
     @property

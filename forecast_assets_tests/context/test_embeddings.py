@@ -5,7 +5,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 
-from forecast_assets.context.embeddings import embed, embedder, load_embedder
+from forecast_assets.context.embeddings import embedder, load_embedder
 from forecast_assets.context.relevance import Relevance
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
@@ -30,9 +30,9 @@ def assert_sensible(vectors):
 
 def test_the_lexical_embedder_needs_nothing(tmp_path):
     home = home_with(tmp_path, kind="lexical")
-    assert_sensible(embed(home, TEXTS))
-    assert not embed(home, ["", "\ud800"]).any()
-    assert len(embed(home, [])) == 0
+    assert_sensible(embedder(home)(TEXTS))
+    assert not embedder(home)(["", "\ud800"]).any()
+    assert len(embedder(home)([])) == 0
 
 
 def test_the_local_model_knows_meaning_without_shared_words(tmp_path):
@@ -57,7 +57,7 @@ def test_an_endpoint_is_used_until_it_fails_and_its_key_is_never_shown(tmp_path,
     monkeypatch.setenv("TEST_KEY", "secret-key")
     with ModelApi(key="secret-key") as api:
         home = home_with(tmp_path, base_url=api.base_url, model="vectors", api_key_env="TEST_KEY")
-        assert_sensible(embed(home, TEXTS * 30))
+        assert_sensible(embedder(home)(TEXTS * 30))
         with closing(Relevance(embedder(home))) as relevance:
             assert asyncio.run(relevance.by_meaning("ferry", TEXTS))[1] == "vectors"
             api.key = "another"

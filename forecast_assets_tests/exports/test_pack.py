@@ -111,6 +111,10 @@ def test_synthetic_and_real_data_never_mix(packed, pack, home, tmp_path):
     with pytest.raises(ForecastError, match="it holds real data"):
         import_pack(empty, packed)
 
+    export_pack(empty, again := tmp_path / "again", PackChoices())
+    assert json.loads((again / "manifest.json").read_text())["synthetic"] is True
+    assert empty.banner in (again / "README.md").read_text()
+
 
 def change_a_byte(pack):
     file = pack / "tables/resolutions.parquet"

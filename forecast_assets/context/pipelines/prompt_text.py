@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
 from typing import Any
 
 import jinja2
@@ -12,27 +11,24 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model, Reply
 from forecast_assets.llm.parsing import read_json, read_text
 from forecast_assets.llm.tokens import estimate_tokens
+from forecast_assets.strategies.answer_format import object_schema
 from forecast_assets.utils.unicode import valid_text
 
 _FENCE = re.compile(r"<(?=\s*/?\s*(?:page|note|event)\b)", re.IGNORECASE)
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d{1,2}[.)])\s+")
 _SUMMARY_TOKENS = 2000
-
-
-@cache
-def _templates() -> jinja2.Environment:
-    return jinja2.Environment(
-        loader=jinja2.PackageLoader("forecast_assets.context.pipelines", "prompts"),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        # No value, wherever it comes from, can open or close a fence.
-        finalize=lambda value: _FENCE.sub("&lt;", value) if isinstance(value, str) else value,
-    )
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader(__package__, "prompts"),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    # No value, wherever it comes from, can open or close a fence.
+    finalize=lambda value: _FENCE.sub("&lt;", value) if isinstance(value, str) else value,
+)
 
 
 def prompt(template: str, **values: Any) -> str:
-    return _templates().get_template(f"{template}.jinja").render(values).strip()
+    return _TEMPLATES.get_template(f"{template}.jinja").render(values).strip()
 
 
 def answer_tokens(model: Model) -> int:
@@ -64,8 +60,7 @@ def tidy_queries(lines: Iterable[object], count: int, most_words: int) -> list[s
 def list_schema(key: str, items: dict[str, Any], most: int, least: int = 0) -> dict[str, Any]:
     """An object with a short `explanation` and one list."""
     listed = {"type": "array", "items": items, "minItems": least, "maxItems": most}
-    properties = {"explanation": {"type": "string"}, key: listed}
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+    return object_schema({"explanation": {"type": "string"}, key: listed})
 
 
 def read_list(reply: Reply, key: str) -> list[Any]:

@@ -11,7 +11,7 @@ from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports import limits
-from forecast_assets.imports.change import importing
+from forecast_assets.imports.change import errors_naming, import_lock
 from forecast_assets.imports.documents.parts import LONGEST_DOCUMENT, DocumentOptions, DocumentPart
 from forecast_assets.imports.documents.tables import table_parts
 from forecast_assets.store.store import Transaction
@@ -20,6 +20,7 @@ from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.hashing import digest, file_sha256
 from forecast_assets.utils.phrases import counted, listed
 from forecast_assets.utils.progress import track
+from forecast_assets.utils.unicode import valid_text
 
 _SUFFIXES = {".warc", ".wet", ".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
 # The progress rows of an unfinished transaction are hidden with the rest of it, so they are read from the history.
@@ -100,7 +101,7 @@ def _import_file(home: Home, path: Path, options: DocumentOptions, done: Importe
     """Yields the fraction of the file that has been stored."""
     from forecast_assets.imports.documents.warc import is_warc, warc_parts
 
-    with importing(home, path) as label:
+    with import_lock(home), errors_naming(label := valid_text(path.name)):
         content = file_sha256(path)
         key = f"documents {digest(content, options.model_dump(mode='json', exclude_defaults=True), length=32)}"
         transaction, position = Transaction(home.store, "documents", label), 0

@@ -156,7 +156,7 @@ class Entrants:
         organization, model = (_name(text_in(content, field)) for field in ("organization", "model"))
         found = read_forecast_set(content, self._asked.by_round[due], file, self._skipped_rows)
         self._sets += 1
-        self._not_asked += found.not_asked
+        self._not_asked += len(found.not_asked)
         # Files agree on these. Where they do not, the order of an archive's members must not decide.
         for case, value in found.day_before_values.items():
             self._values[case] = min(value, self._values.get(case, value))

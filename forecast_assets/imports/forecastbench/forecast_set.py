@@ -39,11 +39,11 @@ class ForecastSet:
     day_before_values: dict[int, float] = field(default_factory=dict)
     combinations: int = 0
     imputed: int = 0
-    not_asked: int = 0
+    not_asked: list[Record] = field(default_factory=list)
 
 
 def read_forecast_set(content: Record, asked: Mapping[str, int], file: str, skipped: Skipped) -> ForecastSet:
-    """`asked` numbers the markets of the set's round. Forecasts of any other are only counted."""
+    """`asked` numbers the markets of the set's round. Forecasts of any other are set aside."""
     due, found = str(day_of(content["forecast_due_date"])), ForecastSet()
     repeats: defaultdict[int, list[float]] = defaultdict(list)
     for number, row in enumerate(rows_in(content, "forecasts"), 1):
@@ -53,7 +53,7 @@ def read_forecast_set(content: Record, asked: Mapping[str, int], file: str, skip
                 found.combinations += 1
                 continue
             if (case := asked.get(market_among(asked, row, due))) is None:
-                found.not_asked += 1
+                found.not_asked.append(row)
                 continue
             # Never `market_value_on_due_date`, which is from after the case's as_of.
             if type(value := row.get("market_value_on_due_date_minus_one")) in (float, int) and 0 <= value <= 1:

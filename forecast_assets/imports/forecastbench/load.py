@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.change import import_lock
+from forecast_assets.imports.change import errors_naming, import_lock
 from forecast_assets.imports.forecastbench.download import download, download_forecast_sets
 from forecast_assets.imports.forecastbench.entrants import (
     NOT_ENTRANTS,
@@ -121,7 +121,8 @@ def _import(home: Home, folder: Path, sets: Path | None, reprice: bool) -> Impor
     # The archive has the superforecasters' median too.
     has_median = superforecasters or store.value("SELECT true FROM forecasters WHERE forecaster = 'superforecasters'")
     left_out = NOT_ENTRANTS | ({SUPERFORECASTERS} if has_median else set())
-    entrants = _read_entrants(sets, cases, skipped, left_out) if sets and _SETS not in counts else None
+    with errors_naming(sets or folder):
+        entrants = Entrants(sets, cases, skipped, left_out) if sets and _SETS not in counts else None
     prices = entrants.day_before_prices() if entrants else []
     repricing = Repricing(home, prices, reprice)
 
@@ -165,13 +166,6 @@ def _hash_of(files: Iterable[Path]) -> str:
 def _stored_cases(store: Store) -> set[tuple[date, str]]:
     found = store.query("SELECT as_of::DATE, market_id FROM case_times WHERE origin = ?", [ORIGIN])
     return set(zip(found[0].to_pylist(), found[1].to_pylist(), strict=True))
-
-
-def _read_entrants(path: Path, cases: AskedCases, skipped: Skipped, left_out: frozenset[str]) -> Entrants:
-    try:
-        return Entrants(path, cases, skipped, left_out)
-    except ForecastError as error:
-        raise ForecastError(f"Nothing was imported from {path}: {error}") from None
 
 
 def _superforecasters(path: Path, cases: AskedCases, skipped: Skipped, notes: list[str]) -> pa.Table | None:

@@ -13,8 +13,6 @@ from forecast_assets.imports.forecastbench.forecast_set import IMPORTED_VERSION,
 from forecast_assets.imports.forecastbench.format import (
     Record,
     day_of,
-    is_combination,
-    market_among,
     question_id,
     reading,
 )
@@ -43,9 +41,13 @@ def plan_submission(home: Home, path: Path, options: ImportOptions) -> Change:
                 f"{counted(len(faults.reasons), 'row')} cannot be read, such as {listed}.\n"
                 "To import the rest, add --skip-invalid."
             )
-        notes = faults.notes()
-        if found.not_asked:
-            notes.append(_unknown(content, asked.by_round[due], due, found.not_asked))
+    notes = faults.notes()
+    if unknown := found.not_asked:
+        dated = f" for {day}" if (day := unknown[0].get("resolution_date")) else ""
+        notes.append(
+            f"Unknown ids, which the round of {due} does not ask: {counted(len(unknown), 'forecast')}, "
+            f"such as {question_id(unknown[0])[:80]!r}{dated}."
+        )
     if not found.probabilities:
         raise ForecastError(" ".join([f"it has no forecast of a question in the round of {due}.", *notes]))
     left_out = {"A combination of questions": found.combinations, "Empty or imputed": found.imputed}
@@ -61,14 +63,3 @@ def _round_of(content: Record, path: Path) -> date:
         if found := re.search(r"\d{4}-\d\d-\d\d", str(text)):
             return day_of(found[0])
     raise ForecastError('it does not say which round it answers. Set "question_set", such as "2026-03-01-llm.json".')
-
-
-def _unknown(content: Record, asked: dict[str, int], due: date, count: int) -> str:
-    rows = (row for row in content["forecasts"] if isinstance(row, dict) and {"id", "source"} <= row.keys())
-    rows = (row for row in rows if not is_combination(row))
-    row = next(row for row in rows if market_among(asked, row, due) not in asked)
-    dated = f" for {row['resolution_date']}" if row.get("resolution_date") else ""
-    return (
-        f"Unknown ids, which the round of {due} does not ask: {counted(count, 'forecast')}, "
-        f"such as {question_id(row)[:80]!r}{dated}."
-    )

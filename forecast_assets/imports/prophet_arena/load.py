@@ -8,7 +8,7 @@ from pathlib import Path
 from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.change import Change, import_lock
+from forecast_assets.imports.change import Change, errors_naming, import_lock
 from forecast_assets.imports.downloads import BadDownload, downloading, fetch
 from forecast_assets.imports.prophet_arena.rows import Observation, read_observations, scheduled_from
 from forecast_assets.imports.public_data import Skipped, mark_ladder
@@ -48,12 +48,10 @@ def import_prophet_arena(home: Home, file: Path | None = None) -> ImportedEvents
     home.require_real_data()
     with import_lock(home):
         path, skipped, notes = file or _download(home), Skipped(), [_NO_SCHEDULED_CLOSE]
-        try:
+        with errors_naming(path):
             if not path.is_file():
                 raise ForecastError("there is no such file.")
             observations = read_observations(path, skipped)
-        except ForecastError as error:
-            raise ForecastError(f"Nothing was imported from {path}: {error}") from None
         if not _is_as_published(home, path):
             notes.append("Its checksum is not that of the published file, so it is taken as an excerpt or an edit.")
         rows: dict[Table, list[Row]] = {table: [] for table in (EVENTS, MARKETS, PRICES, CASE_TIMES, SNAPSHOTS)}

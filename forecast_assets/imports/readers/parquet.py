@@ -1,7 +1,7 @@
 """Parquet. Its typed columns become the text that a clean CSV file would hold."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 import pyarrow as pa
@@ -38,17 +38,18 @@ def bounded_table(source: Path | pa.NativeFile, most_bytes: int, most_rows: int)
             groups = (about.row_group(group) for group in range(about.num_row_groups))
             limits.require_size(sum(group.total_byte_size for group in groups), most_bytes, "unpacked, it")
             # The footer counts a repeated text once, so the true size shows only while reading.
-            return pa.Table.from_batches(_within_size(file.iter_batches(512), most_bytes), file.schema_arrow)
+            return read_within(file.iter_batches(512), file.schema_arrow, most_bytes, "unpacked, it")
     except (pa.ArrowException, OSError, UnicodeError) as error:
         raise ForecastError(f"it is not a readable Parquet file: {str(error).splitlines()[0]}") from None
 
 
-def _within_size(chunks: Iterator[pa.RecordBatch], most_bytes: int) -> Iterator[pa.RecordBatch]:
-    size = 0
+def read_within(chunks: Iterable[pa.RecordBatch], schema: pa.Schema, most_bytes: int, what: str) -> pa.Table:
+    """Stops as soon as the chunks pass the limit. `what` names them in the error."""
+    kept, size = [], 0
     for chunk in chunks:
-        size += chunk.nbytes
-        limits.require_size(size, most_bytes, "unpacked, it")
-        yield chunk
+        limits.require_size(size := size + chunk.nbytes, most_bytes, what)
+        kept.append(chunk)
+    return pa.Table.from_batches(kept, schema)
 
 
 def _texts(column: pa.ChunkedArray) -> pa.ChunkedArray:

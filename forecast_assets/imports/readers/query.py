@@ -1,7 +1,6 @@
 """`--query`: reshapes a file with SQL, which sees the table `file` and no disk, network or archive."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
@@ -13,7 +12,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import holds_identifiers, quoted_names
 from forecast_assets.imports.readers.grid import Grid, cleaned
-from forecast_assets.imports.readers.parquet import grid_of_table
+from forecast_assets.imports.readers.parquet import grid_of_table, read_within
 from forecast_assets.imports.values import MISSING
 from forecast_assets.store.user_sql import explained
 
@@ -46,7 +45,7 @@ def reshaped(grid: Grid, sql: str) -> Grid:
                 if not statements or statements[-1].type != duckdb.StatementType.SELECT:
                     raise ForecastError('--query takes one query that reads, such as "SELECT * FROM file".')
                 result = connection.sql(sql).to_arrow_reader(10_000)
-                found = pa.Table.from_batches(_within_limits(result), result.schema)
+                found = read_within(result, result.schema, limits.UNPACKED_BYTES, "the query's result")
         except (OSError, pa.ArrowException) as error:
             raise ForecastError(f"the --query failed: {str(error).splitlines()[0]}") from None
         except ForecastError as error:
@@ -96,12 +95,3 @@ def _typed(header: str, cells: pa.Array, doubt_points: bool) -> pa.Array:
         if pc.all(pc.match_substring_regex(given, pattern)).as_py():
             return given.cast(kind)
     return cells
-
-
-def _within_limits(chunks: pa.RecordBatchReader) -> Iterator[pa.RecordBatch]:
-    rows = size = 0
-    for chunk in chunks:
-        rows, size = rows + chunk.num_rows, size + chunk.nbytes
-        limits.require_shape(rows, chunk.num_columns)
-        limits.require_size(size, limits.UNPACKED_BYTES, "the query's result", "")
-        yield chunk
