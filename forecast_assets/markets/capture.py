@@ -8,9 +8,10 @@ from forecast_assets.markets.attempts import Attempt, attempt_each
 from forecast_assets.markets.domains import domain_of
 from forecast_assets.markets.exchange import NO_QUOTE, ExchangeError
 from forecast_assets.markets.following import Following, passes_filters
-from forecast_assets.markets.recording import StoredDetails, save_quotes, save_wordings, stored_details
+from forecast_assets.markets.recording import save_quotes, save_wordings, stored_details
 from forecast_assets.markets.sources import Event, ExchangeSession, Reading, by_event
 from forecast_assets.settings.capture import Filters
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.clock import start_of, zoneless
 from forecast_assets.utils.progress import track
 
@@ -76,7 +77,7 @@ def _record(source: ExchangeSession, attempt: Attempt, listed: dict[str, Reading
         attempt.seen, attempt.kept = len(listed), len(readings)
         for market_id, details in known.items():
             if listed[market_id].listing.rules is None:
-                listed[market_id].listing.rules = details.rules
+                listed[market_id].listing.rules = details["rules"]
         save_wordings(home, source.name, events.values())
         save_quotes(home, readings)
     # A case must not be asked without its rules, so it waits for the next attempt.
@@ -87,11 +88,11 @@ def _record(source: ExchangeSession, attempt: Attempt, listed: dict[str, Reading
         raise ExchangeError(f"the rules of {len(waiting):,} followed markets could not be read: {reason}")
 
 
-def _assign_domain(event: Event, known: dict[str, StoredDetails]) -> None:
+def _assign_domain(event: Event, known: dict[str, Row]) -> None:
     first = event[0]
     before = known.get(first.market_id)
     # A list that has no rules has no topics either, so what the market's own page said stands.
-    domain = before.domain if before else domain_of(first.listing.topics, first.listing.event_title)
+    domain = before["domain"] if before else domain_of(first.listing.topics, first.listing.event_title)
     for reading in event:
         reading.domain = domain
 
@@ -102,7 +103,7 @@ def _filters(home: Home, name: str) -> Filters:
 
 
 def _read_rules(
-    source: ExchangeSession, events: dict[str, Event], due: list[str], known: dict[str, StoredDetails], others: bool
+    source: ExchangeSession, events: dict[str, Event], due: list[str], known: dict[str, Row], others: bool
 ) -> None:
     """Where the list has no rules, read the markets' own pages: all that get a case, then the busiest new ones."""
     bare = {r.market_id: r for event in events.values() for r in event if r.listing.rules is None}

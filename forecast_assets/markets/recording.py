@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -12,7 +12,7 @@ from forecast_assets.home import Home
 from forecast_assets.markets.ladders import rungs_of
 from forecast_assets.markets.sources import Event, Reading
 from forecast_assets.store.rows import conform
-from forecast_assets.store.schema import Table
+from forecast_assets.store.schema import Row, Table
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
 from forecast_assets.store.typed_columns import question_columns
 from forecast_assets.utils.clock import start_of, zoneless
@@ -26,15 +26,8 @@ _PRICE = {"market_id": "market_id", "quoted_at": "read_at", "volume": "listing.v
 _PRICE |= {name: f"listing.quote.{name}" for name in ("price", "bid", "ask", "last", "flag", "crowd")}
 
 
-class StoredDetails(NamedTuple):
-    """What a market's own page said on an earlier day."""
-
-    rules: str
-    domain: str
-
-
-def stored_details(home: Home, readings: Iterable[Reading]) -> dict[str, StoredDetails]:
-    """The details of those markets whose list entry has no rules, and whose own page has been read before."""
+def stored_details(home: Home, readings: Iterable[Reading]) -> dict[str, Row]:
+    """The `rules` and `domain` that a market's own page gave earlier, for those whose list entry has no rules."""
     if not (bare := [reading.market_id for reading in readings if reading.listing.rules is None]):
         return {}
     rows = home.store.rows(
@@ -46,7 +39,7 @@ def stored_details(home: Home, readings: Iterable[Reading]) -> dict[str, StoredD
         [home.capture_origin],
         bare=pa.table({"market_id": bare}),
     )
-    return {row["market_id"]: StoredDetails(row["rules"], row["domain"]) for row in rows}
+    return {row["market_id"]: row for row in rows}
 
 
 def save_wordings(home: Home, source: str, events: Iterable[Event]) -> None:

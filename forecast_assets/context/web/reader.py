@@ -16,7 +16,7 @@ from pebble import ProcessExpired, ProcessPool
 from forecast_assets.context.web.articles import Article, extract, silence_process
 from forecast_assets.context.web.fetcher import Download, Fetcher, Lookup, PageDropped, system_lookup
 from forecast_assets.context.web.safe_browsing import SafeBrowsing, Safety
-from forecast_assets.context.web.search import Ddgs, Kind, PoliteSearch, SearchEngine, Searxng, WebResult
+from forecast_assets.context.web.search import Ddgs, Kind, PoliteSearch, Searxng, WebResult
 from forecast_assets.settings.context import ContextSettings
 
 # Shorter texts are mostly notices about cookies or JavaScript, and longer ones are seldom articles.
@@ -73,7 +73,7 @@ class Page:
 class WebReader:
     settings: ContextSettings
     now: Callable[[], datetime]
-    engine: SearchEngine
+    engine: PoliteSearch
     safe_browsing: SafeBrowsing
     fetcher: Fetcher
     extractor: Extractor
@@ -148,7 +148,7 @@ async def open_web(
         Extractor(settings.fetch.extraction_processes) as extractor,
     ):
         search = settings.search
-        engine: SearchEngine = Searxng(search, searches) if search.base_url else Ddgs(search, settings.fetch.proxy)
+        engine = Searxng(search, searches) if search.base_url else Ddgs(search, settings.fetch.proxy)
         screen = SafeBrowsing(settings.safe_browsing, screens)
         web = WebReader(settings, now, PoliteSearch(engine, search), screen, fetcher, extractor)
         try:

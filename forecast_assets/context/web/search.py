@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import aiohttp
 
@@ -35,14 +35,6 @@ class WebResult:
     title: str = ""
     blurb: str = ""
     date: str | None = None
-
-
-class SearchEngine(Protocol):
-    name: str
-
-    async def search(self, query: str, kind: Kind, limit: int) -> list[WebResult]:
-        """Pages from the past year, or news from the past month, best first. Raises `SearchFailed`."""
-        ...
 
 
 class Ddgs:
@@ -118,7 +110,7 @@ class Searxng:
 class PoliteSearch:
     """Wraps an engine with a rate limit and retries."""
 
-    def __init__(self, engine: SearchEngine, settings: SearchSettings) -> None:
+    def __init__(self, engine: Ddgs | Searxng, settings: SearchSettings) -> None:
         scrapes = engine.name == Ddgs.name
         at_once = settings.concurrency or (2 if scrapes else 8)
         per_minute = settings.requests_per_minute or (30 if scrapes else None)
@@ -132,6 +124,7 @@ class PoliteSearch:
         self._last_failure: dict[Kind, str] = {}
 
     async def search(self, query: str, kind: Kind, limit: int) -> list[WebResult]:
+        """Pages from the past year, or news from the past month, best first. Raises `SearchFailed`."""
         async with self._slots:
             if self._failures_in_a_row[kind] >= _FAILURES_BEFORE_GIVING_UP:
                 raise SearchFailed(self._last_failure[kind])
