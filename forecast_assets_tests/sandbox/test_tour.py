@@ -64,5 +64,7 @@ def test_an_unreachable_download_leads_to_a_synthetic_leaderboard(forecast, home
         assert instance.get_materialized_partitions(dg.AssetKey("snapshots")) == {"2026-01-05", "2026-02-02"}
 
     records = set((sandbox.data / "records").rglob("*.parquet"))
+    # The page was drawn above, and drawing it is most of a second tour.
+    monkeypatch.setattr("forecast_assets.report.page.Report.html", lambda _: "")
     assert forecast("quickstart", "--offline").out == ran.out
     assert set((sandbox.data / "records").rglob("*.parquet")) == records
