@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
-from forecast_assets.llm.model import Request
+from forecast_assets.llm.messages import Request
 from forecast_assets.llm.presets import resolve
 from forecast_assets.llm.providers.embedded import EmbeddedProvider
 from forecast_assets.llm.providers.weights import fetch_weights

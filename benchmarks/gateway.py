@@ -20,7 +20,7 @@ from openai import AsyncOpenAI
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.ledger import Ledger, Payment
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.presets import resolve
 from forecast_assets.sandbox.model_api import in_own_process
 from forecast_assets.settings.models import ModelSettings

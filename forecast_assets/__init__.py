@@ -31,8 +31,8 @@ if TYPE_CHECKING:
         versions,
         write_report,
     )
+    from forecast_assets.cases.asked_question import Question
     from forecast_assets.errors import ForecastError
-    from forecast_assets.imports.asked_question import Question
     from forecast_assets.llm.errors import CallFailure
     from forecast_assets.llm.model import Model, Reply
     from forecast_assets.llm.parsing import (
@@ -107,7 +107,7 @@ _NAMES_BY_MODULE = {
     """,
     "api.results": "compare costliest diff evaluate export_results hide split versions write_report",
     "errors": "ForecastError",
-    "imports.asked_question": "Question",
+    "cases.asked_question": "Question",
     "llm.errors": "CallFailure",
     "llm.model": "Model Reply",
     "llm.parsing": "read_answer read_json read_probability read_reasoning read_text read_yes_no",

@@ -7,7 +7,7 @@ import dagster as dg
 from forecast_assets.defs.days import ending_at_the_clock_of
 from forecast_assets.defs.resources import ArchiveViews, HomeFolder, home_with_last_good_settings, ignore
 from forecast_assets.home import Home
-from forecast_assets.utils.discovery import modules_in
+from forecast_assets.utils.modules import modules_in
 
 # Dagster exports the function that makes an asset job, but not its class.
 _AssetJob = type(dg.define_asset_job("any"))

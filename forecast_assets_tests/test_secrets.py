@@ -14,11 +14,11 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
 from forecast_assets.evaluation.evaluate import evaluate
+from forecast_assets.forecasters.search_changes import mark_changed_searches
 from forecast_assets.home import Home
 from forecast_assets.markets.alerts import post_alert
 from forecast_assets.sandbox.model_api import ModelApi

@@ -3,10 +3,10 @@
 from forecast_assets.cases.building import case_id, refresh_cases
 from forecast_assets.questions.answers import checked_answer
 from forecast_assets.questions.case import Market
+from forecast_assets.questions.columns import answer_columns, outcome_columns, question_columns
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.markets import MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS
-from forecast_assets.store.typed_columns import answer_columns, outcome_columns, question_columns
 from forecast_assets_tests.archives import day
 
 

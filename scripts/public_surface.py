@@ -19,7 +19,7 @@ import typer
 from forecast_assets.cli.app import app
 from forecast_assets.home import Home
 from forecast_assets.settings import Settings
-from forecast_assets.utils.discovery import modules_in
+from forecast_assets.utils.modules import modules_in
 
 PAGE = Path(__file__).parents[1] / "docs" / "python.md"
 Entries = Iterator[tuple[str, list[str]]]

@@ -19,6 +19,7 @@ from forecast_assets.backtesting.asking import Asked
 from forecast_assets.backtesting.backtest import Backtest
 from forecast_assets.backtesting.prediction import Prediction, predicting
 from forecast_assets.backtesting.runner import RunSummary
+from forecast_assets.cases.asked_question import Question
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.backtest import BacktestChoices
@@ -30,7 +31,6 @@ from forecast_assets.defs.skipping import UNCHANGED
 from forecast_assets.errors import ForecastError, LeftUndone
 from forecast_assets.exports.live_answers import FIELDS, answers_of
 from forecast_assets.home import Home
-from forecast_assets.imports.asked_question import Question
 from forecast_assets.report.results import Results
 from forecast_assets.settings.bots import BotSettings
 from forecast_assets.settings.models import ModelSettings

@@ -19,13 +19,12 @@ from forecast_assets.cases.loading import load_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.computed import refresh_dependants
 from forecast_assets.home import Home
-from forecast_assets.llm.model import ToolUse
+from forecast_assets.llm.messages import ToolUse
 from forecast_assets.questions.answers import InvalidAnswer
 from forecast_assets.questions.case import Case
+from forecast_assets.questions.columns import answer_columns
 from forecast_assets.store.seals import seal
-from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
-from forecast_assets.store.typed_columns import answer_columns
+from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS, TOOL_CALLS
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.bots.messages import forecast_in, gives_an_answer, reported_cost
 from forecast_assets.strategies.names import PLAIN_NAME

@@ -16,8 +16,8 @@ import pandas as pd
 from forecast_assets.api.archive import Folder, listed, open_home
 from forecast_assets.cases.split import SplitStatus, changed_split
 from forecast_assets.evaluation.result_filter import ResultFilter
+from forecast_assets.evaluation.version_history import diff_versions
 from forecast_assets.forecasters.roster import hide_forecasters
-from forecast_assets.forecasters.version_history import diff_versions
 from forecast_assets.home import Home
 from forecast_assets.report import use_cases
 from forecast_assets.report.blocks import Block
@@ -90,7 +90,7 @@ def costliest(
     where: str | None = None,
     split: str | None = None,
     home: Folder = None,
-) -> use_cases.Listing:
+) -> use_cases.ShownRows:
     """A DataFrame of the cases with the largest `loss`: the Brier score or CRPS, less that of `against` if given."""
     return use_cases.costliest(open_home(home), forecaster, against, limit, where, split)
 
@@ -135,7 +135,7 @@ def export_results(
     return list(map(Path, made["write_report_parts"]["files"]))
 
 
-def versions(forecaster: str | None = None, *, home: Folder = None) -> use_cases.Listing:
+def versions(forecaster: str | None = None, *, home: Folder = None) -> use_cases.ShownRows:
     """A DataFrame of a forecaster's versions, oldest first, or of those of every forecaster that was run here."""
     return use_cases.versions(open_home(home), forecaster)
 

@@ -18,7 +18,7 @@ from forecast_assets.errors import ForecastError, LeftUndone
 from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap
 from forecast_assets.store.seals import seal
-from forecast_assets.utils.full_disk import explaining_a_full_disk
+from forecast_assets.utils.disk import explaining_a_full_disk
 
 # Per step, its config.
 Config = Mapping[str, Mapping[str, Any]]

@@ -15,7 +15,7 @@ from forecast_assets.cases import split as splits
 from forecast_assets.cases.choosing import (
     missing_cases,
     remember_selection,
-    require_a_future,
+    require_cases_after_release,
     require_documents,
     select_cases,
     why_skipped,
@@ -33,8 +33,8 @@ from forecast_assets.home.spending import daily_cap, open_batches
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.presets import has_batch_api, price_of
 from forecast_assets.store.store import Store
+from forecast_assets.store.tables.forecasters import VERSION_LABELS
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
-from forecast_assets.store.tables.versions import VERSION_LABELS
 from forecast_assets.strategies.base import Usage
 from forecast_assets.strategies.baselines import BASELINES, Baseline
 from forecast_assets.strategies.bots.strategy import Bot
@@ -71,7 +71,7 @@ class BacktestRequest:
     rerun: bool = False
 
     def __post_init__(self) -> None:
-        splits.require_a_side(self.split)
+        splits.require_valid_split(self.split)
         object.__setattr__(self, "label", checked_label(self.label))
 
     def cap(self, home: Home) -> Cap:
@@ -98,7 +98,7 @@ class Backtest:
         starts = [forecaster.starts_at for forecaster in self.forecasters.values() if forecaster.starts_at]
         request, since = self.request, max(starts, default=None)
         if request.split:
-            splits.fix_cut(self.home.store, since)
+            splits.ensure_stored_cut(self.home.store, since)
         return select_cases(self.home, request.where, request.limit, since if request.limit else None, request.split)
 
     @cached_property
@@ -133,7 +133,7 @@ class Backtest:
     def check(self) -> None:
         """Refuse, before anything is spent, a backtest that cannot be run as asked."""
         for forecaster in {f.table: f for f in self.forecasters.values() if f.model}.values():
-            require_a_future(self.home.store, forecaster)
+            require_cases_after_release(self.home.store, forecaster)
         for forecaster in self.forecasters.values():
             require_documents(self.home.store, forecaster)
         if (side := self.request.split) and not self.cases.num_rows:
@@ -247,7 +247,7 @@ class Backtest:
         name = forecaster.called
         missing = self.missing(name)
         if forecaster.starts_at is None or not missing.num_rows:
-            require_a_future(self.home.store, forecaster)
+            require_cases_after_release(self.home.store, forecaster)
         if reason := self.held_back(name):
             return RunSummary(stopped=reason)
         record_source(self.home, forecaster)

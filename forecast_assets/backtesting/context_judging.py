@@ -14,7 +14,7 @@ from forecast_assets.leaks.shown import ShownContext, in_order_of_choice
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.catalogue import EMBEDDED_MODELS
 from forecast_assets.llm.presets import price_of
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
+from forecast_assets.store.tables.forecasts import TOOL_CALLS
 from forecast_assets.strategies.agent import AgentOptions
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.bots.strategy import Bot

@@ -3,13 +3,13 @@
 from dataclasses import replace
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.cases.choosing import require_a_future
+from forecast_assets.cases.choosing import require_cases_after_release
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import Forecaster, forecaster_names
 from forecast_assets.forecasters.roster import problems_with, unfunded
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
-from forecast_assets.store.tables.backtests import BACKTEST_STATUS
+from forecast_assets.store.tables.forecasters import BACKTEST_STATUS
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.names import without_version
 from forecast_assets.utils.clock import zoneless
@@ -93,7 +93,7 @@ def _status(name: str, request: BacktestRequest, stopped: str | None) -> Row:
 
 def _why_untestable(home: Home, forecaster: Forecaster) -> str | None:
     try:
-        require_a_future(home.store, forecaster)
+        require_cases_after_release(home.store, forecaster)
     except ForecastError as error:
         return str(error)
     return None

@@ -21,8 +21,8 @@ from forecast_assets.home import Home
 from forecast_assets.home.spending import call_rows, record_calls
 from forecast_assets.llm.model import Model
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.forecasters import PROMPTS
 from forecast_assets.store.tables.forecasts import FORECASTS
-from forecast_assets.store.tables.prompts import PROMPTS
 from forecast_assets.strategies import names
 from forecast_assets.strategies.base import Strategy, Usage
 from forecast_assets.strategies.learner import DraftPrompt, Learner, Lesson, Past

@@ -11,14 +11,14 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.backtesting.final_answers import EarlierLiveAnswers
 from forecast_assets.backtesting.learning import Curriculum, learn
-from forecast_assets.backtesting.served_model import ModelChanged, ServedModel
 from forecast_assets.backtesting.trails import ResearchTally, trail_rows
 from forecast_assets.backtesting.watchdog import CaseThrottle, StallNotices, time_limited
+from forecast_assets.cases.final_answers import EarlierLiveAnswers
 from forecast_assets.cases.loading import load_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import Forecaster
+from forecast_assets.forecasters.served_model import ModelChanged, ServedModel
 from forecast_assets.home import Home
 from forecast_assets.home.spending import batch_call_rows, call_rows, open_gateway, record_calls
 from forecast_assets.llm.budget import Cap
@@ -28,10 +28,9 @@ from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import price_of
 from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import Case, Forecast
+from forecast_assets.questions.columns import answer_columns
 from forecast_assets.store.schema import Row
-from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
-from forecast_assets.store.typed_columns import answer_columns
+from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS, TOOL_CALLS
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.bots.strategy import Bot
 from forecast_assets.strategies.custom import Custom

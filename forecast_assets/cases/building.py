@@ -4,15 +4,15 @@ from datetime import datetime
 
 import pyarrow as pa
 
-from forecast_assets.backtesting.final_answers import RECENT, with_answered_cases
-from forecast_assets.backtesting.search_changes import mark_changed_searches
+from forecast_assets.cases.final_answers import RECENT, keeping_live_answers
+from forecast_assets.forecasters.search_changes import mark_changed_searches
 from forecast_assets.home import Home
 from forecast_assets.migrations import migrate
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import scan
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.cases import CASE_INPUTS, CASE_TIMES, CASES
-from forecast_assets.store.tables.common import BATCHES
+from forecast_assets.store.tables.common import TRANSACTIONS
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
 from forecast_assets.store.views.splits import WORDED_CASES
@@ -175,12 +175,12 @@ def refresh_cases(home: Home) -> int:
         limits += " choices"
     # Listed before anything is read, so that a file which arrives meanwhile is still new next time.
     seen = {row["file"] for row in store.rows("SELECT file FROM case_inputs WHERE limits = ?", [limits])}
-    new = {table: [name for name in store.files.of(table) if name not in seen] for table in (*_INPUTS, BATCHES)}
+    new = {table: [name for name in store.files.of(table) if name not in seen] for table in (*_INPUTS, TRANSACTIONS)}
 
     added = 0
     touched = store.query(_touched(store, new), {"now": now})
     if touched.num_rows and (affected := store.query(_AFFECTED, {"now": now}, touched=touched)).num_rows:
-        built = with_answered_cases(store, affected, _build(home, affected))
+        built = keeping_live_answers(store, affected, _build(home, affected))
         gone = store.query(
             """
             SELECT * EXCLUDE (recorded_at, batch_id) REPLACE (false AS active)
@@ -225,9 +225,9 @@ def _touched(store: Store, new: dict[Table, list[str]]) -> str:
     parts = [_UNBUILT]
     for table, (subject, since) in _INPUTS.items():
         rows = [scan(store.files, table, new[table])] if new[table] else []
-        if new[BATCHES]:
+        if new[TRANSACTIONS]:
             # An import that finishes or is undone changes what files that were read before now mean.
-            changed = f"SELECT batch FROM {scan(store.files, BATCHES, new[BATCHES])}"
+            changed = f"SELECT batch FROM {scan(store.files, TRANSACTIONS, new[TRANSACTIONS])}"
             rows.append(f"{table.name}_history WHERE batch_id IN ({changed})")
         parts += [f"SELECT {subject}, min({since}) AS since FROM {source} GROUP BY ALL" for source in rows]
     return " UNION ALL BY NAME ".join(parts)

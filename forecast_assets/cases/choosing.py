@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.cases.split import require_a_side
+from forecast_assets.cases.split import require_valid_split
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
@@ -14,7 +14,7 @@ from forecast_assets.llm.catalogue import STATED_CUTOFFS
 from forecast_assets.store.database import Database
 from forecast_assets.store.sql import literal
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.backtests import TRIAL_EVENTS
+from forecast_assets.store.tables.forecasters import TRIAL_EVENTS
 from forecast_assets.store.tables.forecasts import FINAL
 from forecast_assets.store.user_sql import explained, require_one_query
 from forecast_assets.strategies.trail import CORPUS
@@ -49,10 +49,10 @@ def matching_cases(
 ) -> pa.Table | None:
     """The `case_id`s that --where and --split choose, or None with neither.
 
-    Call `fix_cut` before passing `split`.
+    Call `ensure_stored_cut` before passing `split`.
     `among` holds rows of `cases` that are not stored yet, to choose from instead.
     """
-    require_a_side(split)
+    require_valid_split(split)
     if not where and not split:
         return None
     side = f"split = {literal(split)}" if split else "true"
@@ -170,7 +170,7 @@ def require_documents(store: Store, forecaster: Forecaster) -> None:
         )
 
 
-def require_a_future(store: Store, forecaster: Forecaster) -> None:
+def require_cases_after_release(store: Store, forecaster: Forecaster) -> None:
     """Refuse a model whose training data may hold the answers, or that has nothing to be tested on."""
     model, starts_at = forecaster.model, forecaster.starts_at
     if model is None or forecaster.live:

@@ -8,8 +8,8 @@ import pyarrow as pa
 from forecast_assets.context.corpus.search import Corpora
 from forecast_assets.home import Home
 from forecast_assets.questions.case import Case, Market, Snapshot
+from forecast_assets.questions.columns import question_fields
 from forecast_assets.store.schema import Row
-from forecast_assets.store.typed_columns import question_fields
 from forecast_assets.utils.clock import as_utc
 
 Moment = tuple[str, datetime]

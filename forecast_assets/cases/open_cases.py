@@ -7,12 +7,12 @@ from datetime import date, datetime
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.backtesting.final_answers import RECENT
+from forecast_assets.cases.asked_question import Question, store_question
 from forecast_assets.cases.building import preview_cases, refresh_cases
 from forecast_assets.cases.choosing import matching_cases
+from forecast_assets.cases.final_answers import RECENT
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.asked_question import Question, store_question
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.views.outcomes import LIVE_WINDOW
 from forecast_assets.utils.clock import start_of, zoneless

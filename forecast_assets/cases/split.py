@@ -8,7 +8,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.store.schema import Row
 from forecast_assets.store.seals import seal
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.splits import SPLIT_CUTS, TEST_OPENINGS
+from forecast_assets.store.tables.cases import SPLIT_CUTS, TEST_OPENINGS
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.clock import as_utc, zoneless
 from forecast_assets.utils.phrases import counted, listed
@@ -47,7 +47,7 @@ class SplitStatus:
     series_cases: tuple[int, ...] = (0, 0, 0)
 
 
-def require_a_side(split: str | None) -> None:
+def require_valid_split(split: str | None) -> None:
     if split not in (None, DEV, TEST):
         raise ForecastError(f"--split is {DEV} or {TEST}, not {split!r}.")
 
@@ -56,7 +56,7 @@ def stored_cut(store: Store) -> datetime | None:
     return store.remembered("SELECT arg_max(cut, recorded_at) FROM split_cuts")[0][0].as_py()
 
 
-def fix_cut(store: Store, since: datetime | None = None) -> datetime:
+def ensure_stored_cut(store: Store, since: datetime | None = None) -> datetime:
     """The stored cut. The first call stores one: the median first as_of of the settled events, from `since` on."""
     if cut := stored_cut(store):
         return cut
@@ -95,14 +95,14 @@ def _move_cut(store: Store, cut: datetime) -> None:
 
 def _renew_test(store: Store) -> None:
     """Move the cut past every event that has been seen, so that those which settle from now on are a new test."""
-    if seen := seen_by(store, cut := fix_cut(store)):
+    if seen := seen_by(store, cut := ensure_stored_cut(store)):
         cut = max(row["seen_until"] for row in seen).replace(microsecond=0) + timedelta(seconds=1)
         _store_cut(store, cut)
 
 
 def open_test(store: Store, versions: Iterable[Row], opened_by: str) -> None:
     """Record that these versions are about to be run or shown on the test. Baselines were never tuned."""
-    cut = fix_cut(store)
+    cut = ensure_stored_cut(store)
     newest = store.remembered("SELECT max(first_asked) FROM case_splits WHERE split = 'test' AND settled")[0][0]
     about = {"cut": cut, "seen_until": newest.as_py()}
     known = store.rows(

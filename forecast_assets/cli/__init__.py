@@ -9,8 +9,8 @@ import traceback
 
 from forecast_assets.cli.app import app
 from forecast_assets.errors import ForecastError
-from forecast_assets.utils.discovery import modules_in
-from forecast_assets.utils.full_disk import explaining_a_full_disk, full_disk_error
+from forecast_assets.utils.disk import explaining_a_full_disk, full_disk_error
+from forecast_assets.utils.modules import modules_in
 from forecast_assets.utils.progress import notice
 from forecast_assets.utils.redaction import redacting_output
 

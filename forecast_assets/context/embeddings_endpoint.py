@@ -11,15 +11,15 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.home.spending import daily_cap
 from forecast_assets.llm.budget import Cap, CapDecision, LostCall, Reservation, Spender
+from forecast_assets.llm.catalogue import BilledUsage
 from forecast_assets.llm.cost_watch import CostWatch
-from forecast_assets.llm.list_prices import BilledUsage
 from forecast_assets.llm.presets import cost_of, has_price, is_local
 from forecast_assets.llm.providers import response_bodies
 from forecast_assets.llm.providers.base import AttemptBill
 from forecast_assets.llm.providers.remote import PROXY_FAILURES
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.utils.proxies import http_client
-from forecast_assets.utils.retries import TemporaryError, backoffs, is_temporary, retry_after, retrying
+from forecast_assets.utils.services import TemporaryError, backoffs, is_temporary, retry_after, retrying
 
 _TEXTS_PER_CALL = 64
 _LONGEST_TEXT = 8000

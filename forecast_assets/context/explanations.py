@@ -16,7 +16,7 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.model import Model
 from forecast_assets.llm.presets import resolve
 from forecast_assets.store.schema import Row
-from forecast_assets.store.tables.explanations import EXPLANATIONS
+from forecast_assets.store.tables.context import EXPLANATIONS
 from forecast_assets.utils.async_runner import run_to_end
 from forecast_assets.utils.clock import as_utc, zoneless
 from forecast_assets.utils.progress import notice

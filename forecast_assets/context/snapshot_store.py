@@ -7,12 +7,17 @@ from datetime import date, datetime, timedelta
 import pyarrow as pa
 
 from forecast_assets.context.pipelines.research import DraftSnapshot, Earlier, Query, Research, SourcePage, describe
-from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.home.spending import call_rows, record_calls
 from forecast_assets.store.schema import Row, Table
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.context import SNAPSHOTS
-from forecast_assets.store.tables.evidence import DOCUMENTS, SNAPSHOT_ATTEMPTS, SNAPSHOT_QUERIES, SNAPSHOT_SOURCES
+from forecast_assets.store.tables.context import (
+    DOCUMENTS,
+    SNAPSHOT_ATTEMPTS,
+    SNAPSHOT_QUERIES,
+    SNAPSHOT_SOURCES,
+    SNAPSHOTS,
+    snapshot_id,
+)
 from forecast_assets.store.tables.forecasts import CALLS
 from forecast_assets.utils.clock import start_of, zoneless
 from forecast_assets.utils.hashing import digest

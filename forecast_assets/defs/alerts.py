@@ -13,7 +13,7 @@ from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.forecasters.roster import problems_with
 from forecast_assets.home import Home
 from forecast_assets.markets.alerts import post_alert, report_failure
-from forecast_assets.store.tables.backtests import WINNER_ALERTS
+from forecast_assets.store.tables.forecasters import WINNER_ALERTS
 from forecast_assets.utils.hashing import digest
 
 _ON = dg.DefaultSensorStatus.RUNNING

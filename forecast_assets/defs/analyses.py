@@ -8,8 +8,8 @@ from forecast_assets.defs.evaluation import result_spec
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import recorded_each, step
-from forecast_assets.papers.tables.analyses import ANALYSES, BY_PAPER
 from forecast_assets.report.papers.layouts import PAPERS
+from forecast_assets.store.tables.papers import ANALYSES, BY_PAPER
 
 _TABLES = (*(table for tables in BY_PAPER.values() for table in tables), ANALYSES)
 _PURPOSES = {

@@ -21,7 +21,7 @@ from forecast_assets.forecasters import roster
 from forecast_assets.forecasters.computed import refresh_dependants
 from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
-from forecast_assets.store.tables.backtests import BACKTEST_STATUS
+from forecast_assets.store.tables.forecasters import BACKTEST_STATUS
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS
 from forecast_assets.utils.redaction import redacted
 

@@ -16,11 +16,23 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.markets.attempts import Attempt, complete_today, failures
 from forecast_assets.markets.following import followed_today, requote
 from forecast_assets.markets.health import FRESH_FOR, stale_sources, thin_sources
-from forecast_assets.store.tables.capture import CAPTURE_ATTEMPTS, FOLLOWED, REJECTS
-from forecast_assets.store.tables.context import SNAPSHOTS
-from forecast_assets.store.tables.evidence import DOCUMENTS, SNAPSHOT_ATTEMPTS, SNAPSHOT_QUERIES, SNAPSHOT_SOURCES
+from forecast_assets.store.tables.context import (
+    DOCUMENTS,
+    SNAPSHOT_ATTEMPTS,
+    SNAPSHOT_QUERIES,
+    SNAPSHOT_SOURCES,
+    SNAPSHOTS,
+)
 from forecast_assets.store.tables.forecasts import CALLS
-from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
+from forecast_assets.store.tables.markets import (
+    CAPTURE_ATTEMPTS,
+    EVENTS,
+    FOLLOWED,
+    MARKETS,
+    PRICES,
+    REJECTS,
+    RESOLUTIONS,
+)
 
 if TYPE_CHECKING:
     from forecast_assets.context.snapshots import Taken

@@ -5,12 +5,12 @@ from dataclasses import asdict
 import dagster as dg
 from pydantic import Field
 
-from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import Unfinished, columns_of, optional_step, recorded, started_by_automation, step
+from forecast_assets.forecasters.search_changes import mark_changed_searches
 from forecast_assets.home import Home
 from forecast_assets.home.spending import daily_cap
 from forecast_assets.leaks.judging import Judge
@@ -18,12 +18,17 @@ from forecast_assets.leaks.run import audit, forget_models
 from forecast_assets.leaks.shown import judge_stored_answers
 from forecast_assets.llm.budget import Cap
 from forecast_assets.store.tables.audits import AUDITS, JUDGE_CHECKS, JUDGES, PASSAGE_AUDITS, RESULT_TIMES, RULES_AUDITS
-from forecast_assets.store.tables.backtests import BACKTEST_STATUS, TRIAL_EVENTS
 from forecast_assets.store.tables.cases import CASE_INPUTS, CASES
-from forecast_assets.store.tables.explanations import EXPLANATIONS
-from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS, SERVED_MODELS
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS, TRAIL_CHECKS
-from forecast_assets.store.tables.versions import VERSION_LABELS, VERSION_SOURCES
+from forecast_assets.store.tables.context import EXPLANATIONS
+from forecast_assets.store.tables.forecasters import BACKTEST_STATUS, TRIAL_EVENTS, VERSION_LABELS, VERSION_SOURCES
+from forecast_assets.store.tables.forecasts import (
+    CALLS,
+    FORECASTERS,
+    FORECASTS,
+    SERVED_MODELS,
+    TOOL_CALLS,
+    TRAIL_CHECKS,
+)
 from forecast_assets.utils.clock import zoneless
 
 PREPARATION = dg.AssetSelection.groups("cases")

@@ -21,8 +21,7 @@ from forecast_assets.defs.resources import HomeResource, unreadable_settings
 from forecast_assets.defs.steps import columns_of, recorded, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.markets.attempts import awaited_today
-from forecast_assets.store.tables.forecasts import CALLS, FORECASTS, LOST_CALLS
-from forecast_assets.store.tables.sent_batches import SENT_BATCHES
+from forecast_assets.store.tables.forecasts import CALLS, FORECASTS, LOST_CALLS, SENT_BATCHES
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.redaction import redacted
 

@@ -14,12 +14,12 @@ from forecast_assets.defs.checks import SLOW_CHECKS
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import columns_of, recorded, recorded_each, step
-from forecast_assets.papers.tables.analyses import ANALYSES
 from forecast_assets.report.blocks import Block, Headline
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.text import markdown
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.live import LIVE_SKILL
+from forecast_assets.store.tables.papers import ANALYSES
 from forecast_assets.store.tables.results import LEADERBOARDS, RESULT_ASSETS, RESULTS
 
 if TYPE_CHECKING:

@@ -15,13 +15,11 @@ import yaml
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.settings.storage import StorageSettings, secret
-from forecast_assets.settings.workers import WorkerSettings
+from forecast_assets.settings.storage import StorageSettings, WorkerSettings, secret
 from forecast_assets.store.files import write_whole
-from forecast_assets.utils.extras import require_scale
-from forecast_assets.utils.full_disk import explaining_a_full_disk
+from forecast_assets.utils.disk import explaining_a_full_disk, private_folder
 from forecast_assets.utils.hashing import digest
-from forecast_assets.utils.permissions import private_folder
+from forecast_assets.utils.modules import require_scale
 
 Config = dict[str, Any]
 

@@ -14,8 +14,8 @@ from forecast_assets.cases.split import changed_split, status_in_words
 from forecast_assets.defs.evaluation import image, preview
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
+from forecast_assets.evaluation.version_history import diff_versions
 from forecast_assets.forecasters.roster import hide_forecasters
-from forecast_assets.forecasters.version_history import diff_versions
 from forecast_assets.home import Home
 from forecast_assets.report.blocks import Verbatim
 

@@ -17,7 +17,7 @@ from forecast_assets.home import Home
 from forecast_assets.migrations import migrate
 from forecast_assets.store.schema import Column, Table
 from forecast_assets.store.seals import seal
-from forecast_assets.utils.full_disk import full_disk_error
+from forecast_assets.utils.disk import full_disk_error
 from forecast_assets.utils.redaction import redacted, redacting_output
 
 Body = TypeVar("Body", bound=Callable[..., Any])

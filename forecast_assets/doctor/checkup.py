@@ -19,8 +19,8 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.presets import PRESETS, price_of, resolve
 from forecast_assets.settings.section import nearest
 from forecast_assets.utils.redaction import redacted
-from forecast_assets.utils.reply_log import logging_replies
 from forecast_assets.utils.secret_values import variables_of_settings
+from forecast_assets.utils.services import logging_replies
 
 _SAVED_CHARACTERS = 1_000_000
 # Servers quote a wrong key in part, as in "sk-ab***yz".

@@ -13,13 +13,14 @@ from forecast_assets.home import Home
 from forecast_assets.home.spending import call_rows, open_gateway, record_calls
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, TransportFailure
-from forecast_assets.llm.model import Model, Reply
+from forecast_assets.llm.messages import Reply
+from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_json, read_probability, read_yes_no
 from forecast_assets.llm.presets import price_of, resolve, shutdown_warning, window_of
 from forecast_assets.llm.providers.endpoint import Endpoint
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.strategies.answer_format import object_schema
-from forecast_assets.utils.retries import TemporaryError
+from forecast_assets.utils.services import TemporaryError
 
 # Over the three requests, with room for a model that thinks first.
 USUAL_INPUT_TOKENS, USUAL_OUTPUT_TOKENS = 300, 1000

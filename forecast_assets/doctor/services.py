@@ -21,8 +21,8 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.markets import alerts
 from forecast_assets.markets.sources import open_source
 from forecast_assets.settings.storage import secret, with_password
-from forecast_assets.utils.extras import require_scale
-from forecast_assets.utils.reply_log import log_reply
+from forecast_assets.utils.modules import require_scale
+from forecast_assets.utils.services import log_reply
 
 _QUERY = "election results"
 _SMALLEST_ROUND = "question_sets/2024-07-21-human.json"

@@ -9,7 +9,7 @@ from forecast_assets.evaluation import scoring
 from forecast_assets.evaluation.calibration import calibration_bins
 from forecast_assets.evaluation.panel import NOT_CHOSEN, Entrant, Panel
 from forecast_assets.evaluation.question_types import Cases, Labels
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 
 # By the scheduled close: the actual time to resolution gives the outcome away.

@@ -5,7 +5,7 @@ import numpy as np
 from forecast_assets.evaluation.paired import paired_test
 from forecast_assets.evaluation.question_types import Answers, ChoiceCases, NumericCases
 from forecast_assets.evaluation.variance import mean
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 
 BINS = 10

@@ -13,7 +13,7 @@ from forecast_assets.evaluation.paired import NEGLIGIBLE, ahead, e_value, holm, 
 from forecast_assets.evaluation.pairs import Pair
 from forecast_assets.evaluation.panel import ROLES
 from forecast_assets.evaluation.rank_groups import LinkedGroup, Member, linked, losses_by_week
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.results import MIN_DATES
 

@@ -15,7 +15,7 @@ from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, from_varia
 from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, LinkedGroup, Member, losses_by_week
 from forecast_assets.evaluation.variance import variances
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 
 

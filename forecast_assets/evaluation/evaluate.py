@@ -20,7 +20,7 @@ from forecast_assets.evaluation.scoring import summary
 from forecast_assets.evaluation.standings import standings
 from forecast_assets.home import Home
 from forecast_assets.migrations import with_looks_counted
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Result, Row
 from forecast_assets.store.tables.live import LIVE_SKILL
 from forecast_assets.store.tables.results import (

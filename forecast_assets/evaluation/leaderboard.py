@@ -11,7 +11,7 @@ from forecast_assets.evaluation.difficulty import broadest
 from forecast_assets.evaluation.panel import Entrant, Panel
 from forecast_assets.evaluation.question_types import Answers, BinaryCases, ChoiceCases, NumericCases
 from forecast_assets.evaluation.returns import returns
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 
 _STANDING = ("rank_group", "case_kind", "rank", "could_be_best", "dates", "unranked")

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from forecast_assets.evaluation.gap import gap_test
 from forecast_assets.evaluation.paired import (
     PairedTest,
     ahead,
     anytime_p,
     floor_terms,
+    gap_test,
     holm,
     look_alpha,
     paired_test,
@@ -22,7 +22,7 @@ from forecast_assets.evaluation.panel import shown_forecasters
 from forecast_assets.evaluation.question_types import ChoiceCases, NumericCases
 from forecast_assets.home import Home
 from forecast_assets.questions.distributions import uniform_cdf
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.forecasts import FINAL
 from forecast_assets.store.views.scores import BINARY, LIVE, typed_loss

@@ -15,7 +15,7 @@ from scipy.special import ndtr, stdtr
 
 from forecast_assets.evaluation.paired import DEFAULTS, NEGLIGIBLE, UNBOUNDED, Bounds, PairedTest, from_variances
 from forecast_assets.evaluation.variance import Cells, variances, weeks
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 
 MIN_GROUPS = 5
 # A sandwich error is far too small for an effect that a handful of clusters decide, such as that of a rare domain.

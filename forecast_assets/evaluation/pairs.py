@@ -7,10 +7,10 @@ import numpy as np
 
 from forecast_assets.evaluation.paired import Doubt, PairedTest, paired_tests
 from forecast_assets.evaluation.panel import Entrant
+from forecast_assets.evaluation.provenance import seen_alone
 from forecast_assets.evaluation.question_types import Answers
-from forecast_assets.evaluation.unjudged import seen_alone
 from forecast_assets.evaluation.variance import mean
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.tables.results import FRESH_PRICE_DAYS, OLD_PRICE, UNJUDGED_CONTEXT, causes_in_words
 
 

@@ -14,20 +14,20 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.evaluation.question_types import Answers, BinaryCases, Cases, ChoiceCases, Labels, NumericCases
-from forecast_assets.evaluation.unjudged import (
+from forecast_assets.evaluation.provenance import (
     NOTHING_UNJUDGED,
     rest_on_unproven_documents,
     unjudged_context,
     with_members,
 )
+from forecast_assets.evaluation.question_types import Answers, BinaryCases, Cases, ChoiceCases, Labels, NumericCases
 from forecast_assets.evaluation.variance import groups
 from forecast_assets.home import Home
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
-from forecast_assets.store.sql import scan, visible
+from forecast_assets.store.sql import scan
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.backtests import BACKTEST_STATUS
+from forecast_assets.store.tables.forecasters import BACKTEST_STATUS
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.views.scores import LIVE, NOT_LIVE, STALE
 
@@ -66,7 +66,7 @@ _FORECASTS = f"""
     FROM {{forecasts}} f
     JOIN who ON who.forecaster = f.forecaster AND who.version = f.version
     JOIN numbered c USING (case_id)
-    WHERE {{visible}} AND c.excluded IS DISTINCT FROM '{NOT_CHOSEN}'
+    WHERE NOT is_hidden(batch_id) AND c.excluded IS DISTINCT FROM '{NOT_CHOSEN}'
 """
 
 
@@ -199,7 +199,6 @@ def _read_rows(
         answer=scoring.answer,
         scores=f"{scoring.loss} AS loss, {scoring.select_others}",
         forecasts=scan(store.files, FORECASTS, large=True),
-        visible=visible(store.files, FORECASTS),
     )
     more = ", ".join([*kind.own_columns, *(f"extra_{name}" for name in extra)])
     pieces: list[list[pa.RecordBatch]] = [[] for _ in versions]

@@ -12,7 +12,7 @@ from forecast_assets.evaluation.panel import read_panel, shown_forecasters, type
 from forecast_assets.evaluation.question_types import BinaryCases, Cases
 from forecast_assets.evaluation.variance import DURATIONS, Grouping, Variances, lasting_luck, weeks
 from forecast_assets.home import Home
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 
 _DRAWS = 1000
 

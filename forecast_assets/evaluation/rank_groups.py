@@ -9,7 +9,7 @@ import numpy as np
 from forecast_assets.evaluation.panel import ROLES, Entrant, Panel
 from forecast_assets.evaluation.question_types import Answers, Cases
 from forecast_assets.evaluation.variance import groups
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 
 PRICED, UNPRICED = "priced", "unpriced"
 

@@ -29,7 +29,7 @@ class ResultFilter:
     @classmethod
     def of(cls, where: str | None, split: str | None, forecasters: str | Sequence[str] | None = ()) -> "ResultFilter":
         """From options as a command, the Launchpad or a notebook gives them, where blank means unset."""
-        splits.require_a_side(split := (split or "").strip().lower() or None)
+        splits.require_valid_split(split := (split or "").strip().lower() or None)
         names = (forecasters,) if isinstance(forecasters, str) else tuple(forecasters or ())
         return cls((where or "").strip() or None, split, names)
 
@@ -41,7 +41,7 @@ class ResultFilter:
         store = home.store
         shown = list(shown_forecasters(home).values())
         named = versions_named(store, self.forecasters) if self.forecasters else []
-        cut = splits.fix_cut(store) if self.split else None
+        cut = splits.ensure_stored_cut(store) if self.split else None
         cases = matching_cases(store, self.where, self.split)
         if cases is not None and not cases.num_rows:
             raise ForecastError(self._why_empty(home))

@@ -5,7 +5,7 @@ import numpy as np
 from forecast_assets.evaluation.paired import from_variances
 from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.evaluation.variance import floor_variances, run_starts, variances
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 
 # A taker pays rate * p * (1 - p) for a contract that costs p. Prophet Arena's markets are Kalshi's.

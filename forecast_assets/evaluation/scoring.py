@@ -9,7 +9,7 @@ from forecast_assets.evaluation.paired import NEGLIGIBLE
 from forecast_assets.evaluation.pairs import paired_parts
 from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.evaluation.variance import mean, run_starts
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 
 _NO_PRICES: Row = {"priced_n": 0, "priced_events": 0, "skill": None, "price_age_days": None, "sound_n": 0}

@@ -8,7 +8,7 @@ from forecast_assets.evaluation.comparisons import SEQUENTIAL
 from forecast_assets.evaluation.paired import NEGLIGIBLE
 from forecast_assets.evaluation.rank_groups import Member
 from forecast_assets.evaluation.variance import mean
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.results import MARKET, MIN_DATES
 

@@ -12,10 +12,10 @@ from forecast_assets.backtesting.prediction import Prediction
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.questions.answers import QUANTILES
 from forecast_assets.questions.case import Market
+from forecast_assets.questions.columns import question_fields
 from forecast_assets.questions.distributions import position_of
 from forecast_assets.questions.numeric_range import as_date
 from forecast_assets.store.schema import Row
-from forecast_assets.store.typed_columns import question_fields
 from forecast_assets.store.views.scores import LIVE, STALE
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.clock import as_utc

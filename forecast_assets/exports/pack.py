@@ -19,7 +19,7 @@ from forecast_assets.exports.pack_format import (
 from forecast_assets.exports.tables import write_parquet
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
-from forecast_assets.imports.credits import CREDITS
+from forecast_assets.imports.public_data import CREDITS
 from forecast_assets.store.manifests import FileListing, Manifest, hash_in
 from forecast_assets.store.schema import Row, Table
 from forecast_assets.store.sql import quoted

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.utils.permissions import make_private
+from forecast_assets.utils.disk import make_private
 
 
 @contextmanager

@@ -18,12 +18,12 @@ from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.home import Home
 from forecast_assets.questions.answers import checked_answer
 from forecast_assets.questions.case import Market
+from forecast_assets.questions.columns import answer_columns, market_of
 from forecast_assets.questions.distributions import uniform_cdf
 from forecast_assets.store.schema import Row
 from forecast_assets.store.sql import literal
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FINAL, FORECASTERS, FORECASTS
-from forecast_assets.store.typed_columns import answer_columns, market_of
 from forecast_assets.strategies.baselines import Baseline, CaseGroup
 from forecast_assets.strategies.calibration import Floats
 from forecast_assets.strategies.derived import Derived

@@ -15,7 +15,7 @@ from forecast_assets.llm import presets
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.schema import Row
-from forecast_assets.store.tables.versions import VERSION_SOURCES
+from forecast_assets.store.tables.forecasters import VERSION_SOURCES
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.baselines import BASELINES, Baseline
 from forecast_assets.strategies.bots.strategy import Bot

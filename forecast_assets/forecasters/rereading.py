@@ -12,17 +12,17 @@ from typing import Any
 import orjson
 
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.parsing import read_yes_no
 from forecast_assets.llm.parsing.distribution import answer_to
 from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import Forecast, Market
+from forecast_assets.questions.columns import answer_columns, market_of
 from forecast_assets.questions.numeric_range import as_date
 from forecast_assets.store.rows import conform
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS
-from forecast_assets.store.typed_columns import answer_columns, market_of
 from forecast_assets.strategies.base import mean_answer, usable_majority
 from forecast_assets.strategies.bots.messages import answer_in, forecast_in
 from forecast_assets.utils.progress import notice

@@ -10,7 +10,7 @@ from forecast_assets.home import Home
 from forecast_assets.llm import presets
 from forecast_assets.store.seals import seal
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.versions import EVERY_VERSION, HIDDEN_FORECASTERS
+from forecast_assets.store.tables.forecasters import EVERY_VERSION, HIDDEN_FORECASTERS
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.bots.strategy import Bot
 

@@ -15,7 +15,7 @@ from forecast_assets.store.database import Database
 from forecast_assets.store.files import Files
 from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.utils.clock import utc_now
-from forecast_assets.utils.permissions import make_private, private_folder
+from forecast_assets.utils.disk import make_private, private_folder
 from forecast_assets.utils.redaction import learn_secrets
 from forecast_assets.utils.secret_values import secrets_of_settings
 

@@ -12,11 +12,11 @@ from forecast_assets.home import Home
 from forecast_assets.llm.budget import Cap, Spender
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.ledger.batches import OpenBatch
-from forecast_assets.llm.model import Call, Message, Model, tool_calls_in
+from forecast_assets.llm.messages import Call, Message, tool_calls_in
+from forecast_assets.llm.model import Model
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.forecasts import CALLS, LOST_CALLS
-from forecast_assets.store.tables.sent_batches import SENT_BATCHES
+from forecast_assets.store.tables.forecasts import CALLS, LOST_CALLS, SENT_BATCHES
 from forecast_assets.utils.clock import utc_now
 
 

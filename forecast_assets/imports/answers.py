@@ -27,10 +27,10 @@ from forecast_assets.imports.readers.grid import Grid, cleaned
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import Forecast, Market
+from forecast_assets.questions.columns import answer_columns, question_fields
 from forecast_assets.store.schema import BOOL, Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTS
-from forecast_assets.store.typed_columns import answer_columns, question_fields
 from forecast_assets.utils.phrases import counted
 
 _ABOUT = ("case_id", "market_id", "known_at", "forecaster", "made_at")

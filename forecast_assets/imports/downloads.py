@@ -11,7 +11,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.store.files import write_whole
 from forecast_assets.utils.progress import notice
 from forecast_assets.utils.proxies import UnusableProxy, http_client
-from forecast_assets.utils.retries import (
+from forecast_assets.utils.services import (
     LONGEST_PAUSE_SECONDS,
     TemporaryError,
     backoffs,

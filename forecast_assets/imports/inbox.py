@@ -13,7 +13,7 @@ from forecast_assets.imports.readers import read_grid
 from forecast_assets.imports.readers.json_rows import ForecastSetFound
 from forecast_assets.imports.user_files import import_file, matcher_for
 from forecast_assets.utils.clock import utc_now
-from forecast_assets.utils.permissions import private_folder
+from forecast_assets.utils.disk import private_folder
 from forecast_assets.utils.redaction import redacted
 
 # Editors' lock files, downloads in progress, and what Windows leaves in folders.

@@ -17,10 +17,10 @@ from forecast_assets.imports.columns import Matcher
 from forecast_assets.imports.readers.grid import Grid, cleaned
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.questions.case import Market
+from forecast_assets.questions.columns import outcome_columns, question_columns, question_fields
 from forecast_assets.store.schema import FLOAT, TEXT, Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.common import QUESTION_FORM
-from forecast_assets.store.typed_columns import outcome_columns, question_columns, question_fields
 
 FORM_COLUMNS = tuple(column.name for column in QUESTION_FORM)
 # The file's columns that give a form, besides `type`.

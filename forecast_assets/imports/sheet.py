@@ -19,7 +19,7 @@ from forecast_assets.imports.faults import Fault, kind_of, report
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers.grid import Grid, cleaned
 from forecast_assets.store.schema import BOOL, FLOAT, TEXT, TIME
-from forecast_assets.store.views.corpus import UNSET_TIMES
+from forecast_assets.store.views.context import UNSET_TIMES
 from forecast_assets.utils.phrases import counted
 
 _DATE_COLUMNS = ("as_of", "made_at", "resolved_at", "close_at", "captured_at", "range_min", "range_max")

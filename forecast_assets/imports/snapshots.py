@@ -4,11 +4,10 @@ from datetime import time
 
 import pyarrow as pa
 
-from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.imports.change import ORIGIN, Change, corrected_imports, stored_labels
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.context import SNAPSHOTS
+from forecast_assets.store.tables.context import SNAPSHOTS, snapshot_id
 from forecast_assets.utils.phrases import counted
 
 PIPELINE = "imported"

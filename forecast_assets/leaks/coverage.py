@@ -9,7 +9,7 @@ import pyarrow as pa
 from forecast_assets.home import Home
 from forecast_assets.store.tables.audits import BY_CHECKED_JUDGE
 from forecast_assets.store.tables.context import SNAPSHOTS
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
+from forecast_assets.store.tables.forecasts import TOOL_CALLS
 from forecast_assets.strategies.options import Options
 
 # A pipeline, and the most of its snapshots that a case shows.

@@ -16,10 +16,10 @@ from forecast_assets.store.schema import Table
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.audits import AUDITS, JUDGES, PASSAGE_AUDITS, RESULT_TIMES, RULES_AUDITS
 from forecast_assets.store.tables.cases import CASES
-from forecast_assets.store.tables.common import BATCHES
+from forecast_assets.store.tables.common import TRANSACTIONS
 from forecast_assets.store.tables.context import SNAPSHOTS
+from forecast_assets.store.tables.forecasts import TOOL_CALLS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice, track
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Work = Sequence[tuple[str, Table, texts.Backlog]]
 # Raise it with any change to what the keyless screen flags. Every text is then screened again.
 SCREEN_REVISION = "4"
-_INPUTS = (SNAPSHOTS, MARKETS, EVENTS, CASES, BATCHES, TOOL_CALLS)
+_INPUTS = (SNAPSHOTS, MARKETS, EVENTS, CASES, TRANSACTIONS, TOOL_CALLS)
 _OUTPUTS = (AUDITS, RULES_AUDITS, RESULT_TIMES, PASSAGE_AUDITS, JUDGES)
 
 

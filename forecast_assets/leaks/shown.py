@@ -15,7 +15,7 @@ from forecast_assets.leaks.texts import AuditText, unread_passages, unread_snaps
 from forecast_assets.llm.presets import price_of, window_of
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.store.tables.audits import AUDITS, PASSAGE_AUDITS
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
+from forecast_assets.store.tables.forecasts import TOOL_CALLS
 from forecast_assets.strategies.base import Usage
 
 # For estimates: a verdict, a search's hit, and the instructions and questions of one call.

@@ -14,7 +14,7 @@ import pyarrow as pa
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.audits import PASSAGE_AUDITS
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
+from forecast_assets.store.tables.forecasts import TOOL_CALLS
 
 _CHUNK = 5000
 

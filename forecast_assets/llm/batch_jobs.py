@@ -25,7 +25,7 @@ from forecast_assets.llm.providers.endpoint import ServerAnswer, check_size
 from forecast_assets.llm.providers.remote import RemoteProvider, most_bytes
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.progress import notice
-from forecast_assets.utils.retries import TemporaryError
+from forecast_assets.utils.services import TemporaryError
 
 # A batch whose start was never confirmed may take a moment to be listed.
 _LISTED_WITHIN = timedelta(seconds=60)

@@ -4,7 +4,7 @@ from forecast_assets.llm.errors import CallFailure, ModelUnavailable, TransportF
 from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.llm.providers.base import EmptyReply, TimedOut, Unreachable, Unsupported
 from forecast_assets.utils.phrases import counted
-from forecast_assets.utils.retries import TemporaryError
+from forecast_assets.utils.services import TemporaryError
 
 _FAILURES_IN_A_ROW = 100
 _FEWEST_TIME_OUTS_TO_STOP = 6

@@ -5,8 +5,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 from forecast_assets.llm.messages import Call, Message, Reply, Request, ToolChoice, ToolSchema, ToolUse
-from forecast_assets.llm.messages import ToolCall as ToolCall
-from forecast_assets.llm.messages import tool_calls_in as tool_calls_in
 from forecast_assets.llm.tool_loop import answer_with_tools, with_call_ids
 from forecast_assets.utils.async_runner import in_thread
 

@@ -30,8 +30,7 @@ from forecast_assets.settings.models import ModelSettings
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice
-from forecast_assets.utils.rate_limit import RateLimit
-from forecast_assets.utils.retries import TemporaryError, backoff
+from forecast_assets.utils.services import RateLimit, TemporaryError, backoff
 
 _EVERY_KIND = "every kind"
 _TRIAL = Request(messages=({"role": "user", "content": "Reply with the word OK."},), max_tokens=16)

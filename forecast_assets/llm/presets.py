@@ -15,8 +15,10 @@ from forecast_assets.llm.catalogue import (
     OPENAI_MODELS,
     OPENAI_SHUTDOWNS,
     RETIRED_OPENAI_MODELS,
+    BilledUsage,
+    ListedModel,
+    find_listed,
 )
-from forecast_assets.llm.list_prices import BilledUsage, ListedModel, find_listed
 from forecast_assets.settings.bots import BotModel
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import nearest

@@ -11,7 +11,7 @@ from forecast_assets.markets.client import USER_AGENT
 from forecast_assets.utils.progress import notice
 from forecast_assets.utils.proxies import UnusableProxy, http_client
 from forecast_assets.utils.redaction import redacted
-from forecast_assets.utils.retries import TemporaryError, backoffs, retrying
+from forecast_assets.utils.services import TemporaryError, backoffs, retrying
 
 
 def report_failure(home: Home, job: str, run_id: str, error: str) -> bool:

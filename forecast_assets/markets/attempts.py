@@ -10,7 +10,7 @@ from filelock import FileLock
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.markets.sources import ExchangeSession, open_source
-from forecast_assets.store.tables.capture import CAPTURE_ATTEMPTS, REJECTS
+from forecast_assets.store.tables.markets import CAPTURE_ATTEMPTS, REJECTS
 
 # By the origin of the rows that do not belong in the home.
 _MIXED = {

@@ -13,9 +13,15 @@ import httpx2
 from forecast_assets.markets.exchange import ExchangeError
 from forecast_assets.settings.capture import SourceSettings
 from forecast_assets.utils.proxies import http_client, is_loopback
-from forecast_assets.utils.rate_limit import RateLimit
-from forecast_assets.utils.reply_log import log_reply
-from forecast_assets.utils.retries import TemporaryError, backoffs, is_temporary, retry_after, retrying
+from forecast_assets.utils.services import (
+    RateLimit,
+    TemporaryError,
+    backoffs,
+    is_temporary,
+    log_reply,
+    retry_after,
+    retrying,
+)
 from forecast_assets.utils.unicode import parse_json
 
 USER_AGENT = f"forecast-assets/{version('forecast-assets')} (prediction-market research archive)"

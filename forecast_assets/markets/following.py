@@ -10,8 +10,8 @@ from forecast_assets.markets.recording import save_quotes
 from forecast_assets.markets.sources import Event, Reading, open_source
 from forecast_assets.settings.capture import Filters, FollowSettings
 from forecast_assets.store.schema import Row
-from forecast_assets.store.tables.capture import FOLLOWED
 from forecast_assets.store.tables.cases import CASE_TIMES
+from forecast_assets.store.tables.markets import FOLLOWED
 from forecast_assets.utils.clock import as_utc, start_of, zoneless
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice

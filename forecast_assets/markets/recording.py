@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 from forecast_assets.home import Home
 from forecast_assets.markets.ladders import rungs_of
 from forecast_assets.markets.sources import Event, Reading
+from forecast_assets.questions.columns import question_columns
 from forecast_assets.store.rows import conform
 from forecast_assets.store.schema import Row, Table
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
-from forecast_assets.store.typed_columns import question_columns
 from forecast_assets.utils.clock import start_of, zoneless
 
 # Per column, the attribute of a `Reading` that fills it.

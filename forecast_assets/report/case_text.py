@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from forecast_assets.backtesting.trails import TrailStep
-from forecast_assets.cases.details import CaseDetails, details_of
 from forecast_assets.home import Home
 from forecast_assets.questions.answers import QUANTILES
 from forecast_assets.questions.case import Market
+from forecast_assets.questions.columns import market_of
+from forecast_assets.report.case_details import CaseDetails, details_of
 from forecast_assets.report.results import Results, featured
 from forecast_assets.store.schema import Row
-from forecast_assets.store.typed_columns import market_of
 from forecast_assets.strategies.answer_format import quantile_text
 from forecast_assets.utils.phrases import counted, listed
 

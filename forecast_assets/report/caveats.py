@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from forecast_assets.evaluation.temperatures import with_refused_temperature
+from forecast_assets.evaluation.provenance import with_refused_temperature
 from forecast_assets.home import Home
-from forecast_assets.imports.credits import CREDITS
+from forecast_assets.imports.public_data import CREDITS
 from forecast_assets.leaks.coverage import unjudged_share
 from forecast_assets.report.blocks import grouped
 from forecast_assets.report.results import RankGroup, Results, is_users

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from forecast_assets.backtesting.trails import stored_trails
 from forecast_assets.report.blocks import Block, MacroBlock, PageSection, count, figure, table, text
 from forecast_assets.report.results import Results
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
+from forecast_assets.store.tables.forecasts import TOOL_CALLS
 
 MOST_EXAMPLES = 3
 

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from forecast_assets.backtesting.search_changes import mark_changed_searches
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.compare import compare_in
 from forecast_assets.evaluation.evaluate import evaluate, filtered_tables
 from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample, named_sample
+from forecast_assets.evaluation.version_history import list_versions
 from forecast_assets.forecasters.names import stored_versions
-from forecast_assets.forecasters.version_history import list_versions
+from forecast_assets.forecasters.search_changes import mark_changed_searches
 from forecast_assets.home import Home
 from forecast_assets.leaks.run import audit
 from forecast_assets.report.blocks import Block
@@ -30,7 +30,7 @@ class Comparison(dict):
     blocks: Sequence[Block] = ()
 
 
-class Listing(pd.DataFrame):
+class ShownRows(pd.DataFrame):
     """Rows. `blocks` is what the command and Dagster's UI show of them."""
 
     _metadata = ["blocks"]
@@ -76,17 +76,17 @@ def compare(home: Home, a: str, b: str, where: str | None = None, split: str | N
 
 def costliest(
     home: Home, forecaster: str, against: str | None, limit: int, where: str | None, split: str | None
-) -> Listing:
+) -> ShownRows:
     if not (isinstance(limit, int) and limit >= 1):
         raise ForecastError(f"`limit` is a number of cases, 1 or more, not {limit!r}.")
     sample = named_sample(home, [forecaster, against] if against else [forecaster], where, split, "errors")
     rows, blocks = costliest_cases(Results(home, sample=sample), forecaster, against, limit)
-    listing = Listing(rows.to_pandas())
+    listing = ShownRows(rows.to_pandas())
     listing.blocks = blocks
     return listing
 
 
-def versions(home: Home, forecaster: str | None) -> Listing:
-    listing = Listing(rows := list_versions(home, forecaster or None))
+def versions(home: Home, forecaster: str | None) -> ShownRows:
+    listing = ShownRows(rows := list_versions(home, forecaster or None))
     listing.blocks = versions_in_words(rows, named=not forecaster)
     return listing

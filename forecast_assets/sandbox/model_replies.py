@@ -13,7 +13,7 @@ from typing import Any
 
 import orjson
 
-from forecast_assets.llm.model import ToolCall
+from forecast_assets.llm.messages import ToolCall
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.questions.answers import QUANTILES
 from forecast_assets.questions.numeric_range import as_date, as_number

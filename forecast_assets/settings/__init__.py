@@ -23,7 +23,7 @@ from forecast_assets.settings.imports import ImportSettings
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.settings.section import Section, explain
 from forecast_assets.settings.storage import StorageSettings, WorkerSettings
-from forecast_assets.utils.encodings import encoding_of
+from forecast_assets.utils.unicode import encoding_of
 
 FILE_NAME = "forecast.toml"
 _MOST_BYTES = 1_000_000

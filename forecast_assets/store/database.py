@@ -30,8 +30,8 @@ from forecast_assets.store.sql import (
     scan,
 )
 from forecast_assets.store.tables import all_tables
-from forecast_assets.store.tables.common import BATCHES
-from forecast_assets.utils.full_disk import full_disk_error
+from forecast_assets.store.tables.common import TRANSACTIONS
+from forecast_assets.utils.disk import full_disk_error
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice
 
@@ -93,7 +93,7 @@ class Database:
     def fingerprint(self, sql: str) -> str:
         """A hash that changes when a table that the SQL reads gains or loses a file, or one of its views is changed."""
         views = self._views_in(sql)
-        files = [self.files.of(table) for table in (*self._tables_of(views), BATCHES)]
+        files = [self.files.of(table) for table in (*self._tables_of(views), TRANSACTIONS)]
         return digest(files, [view.sql for view in views])
 
     def current_forecasters(self) -> dict[str, Row]:
@@ -192,8 +192,8 @@ class Database:
                 self._defined[view.name] = sql
 
     def _define_hidden(self, shared: duckdb.DuckDBPyConnection) -> None:
-        if (names := self.files.of(BATCHES)) != self._transaction_files:
-            sql = hidden_transactions(scan(self.files, BATCHES, names))
+        if (names := self.files.of(TRANSACTIONS)) != self._transaction_files:
+            sql = hidden_transactions(scan(self.files, TRANSACTIONS, names))
             found = shared.execute(sql).fetchall() if names else []
             shared.execute(listed_hidden_macro(sorted(hidden for (hidden,) in found)))
             self._transaction_files = names

@@ -17,8 +17,8 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.store.merged import MergedCopies
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables import all_tables
-from forecast_assets.utils.extras import require_scale
-from forecast_assets.utils.permissions import make_private
+from forecast_assets.utils.disk import make_private
+from forecast_assets.utils.modules import require_scale
 
 if TYPE_CHECKING:
     import pyarrow as pa

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from forecast_assets.store.files import SEED_FILE, Files
 from forecast_assets.store.schema import Result, Table, View
 from forecast_assets.store.tables import all_tables
-from forecast_assets.store.tables.common import BATCHES
-from forecast_assets.utils.discovery import modules_in
+from forecast_assets.store.tables.common import TRANSACTIONS
+from forecast_assets.utils.modules import modules_in
 
 
 def literal(text: str) -> str:
@@ -54,16 +54,9 @@ def scan(files: Files, table: Table, names: Sequence[str] | None = None, *, larg
     return read(table, source, "explicit_cardinality = 1000000000") if large else read(table, source)
 
 
-def visible(files: Files, table: Table) -> str:
-    """The condition that a scanned row's transaction is neither unfinished nor withdrawn."""
-    # By pattern, so that the transactions are listed after the rows.
-    transactions = read(BATCHES, pattern(files, BATCHES))
-    return "true" if table is BATCHES else f"batch_id NOT IN ({hidden_transactions(transactions)})"
-
-
 def is_hidden(table: Table) -> str:
-    """The opposite of `visible`, and quicker, for a query whose files were listed before its session was opened."""
-    return "false" if table is BATCHES else "is_hidden(batch_id)"
+    """Whether a scanned row's transaction is unfinished or withdrawn. List the files before opening the session."""
+    return "false" if table is TRANSACTIONS else "is_hidden(batch_id)"
 
 
 def hidden_transactions(rows: str) -> str:

@@ -20,7 +20,7 @@ from forecast_assets.store.manifests import STAMP, time_in
 from forecast_assets.store.rows import Rows, conform, with_constants
 from forecast_assets.store.schema import TIME, Result, Table
 from forecast_assets.store.sql import is_hidden, latest_per, quoted, scan
-from forecast_assets.store.tables.common import BATCHES
+from forecast_assets.store.tables.common import TRANSACTIONS
 from forecast_assets.utils.clock import utc_now
 
 
@@ -138,7 +138,7 @@ class Store(Database):
         return last + timedelta(microseconds=1 + secrets.randbelow(100_000)) if last and last >= now else now
 
     def _mark(self, transaction_id: str, state: str, kind: str, label: str) -> None:
-        self.append(BATCHES, [{"batch": transaction_id, "state": state, "kind": kind, "label": label}])
+        self.append(TRANSACTIONS, [{"batch": transaction_id, "state": state, "kind": kind, "label": label}])
 
 
 @dataclass

@@ -16,7 +16,8 @@ from pydantic import Field, PydanticUserError, ValidationError, create_model
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, TransportFailure
-from forecast_assets.llm.model import Backend, Model, Reply, Request
+from forecast_assets.llm.messages import Reply, Request
+from forecast_assets.llm.model import Backend, Model
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import QUESTION_TYPES, Case, Forecast

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from forecast_assets.llm.model import ToolUse
+from forecast_assets.llm.messages import ToolUse
 from forecast_assets.llm.tools import as_text, error_text
 from forecast_assets.questions.case import LONGEST_QUERY, MOST_HITS, Case, Corpus, Document, Hit, SearchError, Snapshot
 from forecast_assets.utils.hashing import digest

@@ -1,9 +1,15 @@
-"""Repairs text that UTF-8 cannot hold. JSON and file names can carry half of a surrogate pair, such as a cut emoji."""
+"""Tells which encoding a text is in, and repairs text that UTF-8 cannot hold.
+
+JSON and file names can carry half of a surrogate pair, such as a cut emoji.
+"""
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
+
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 
 
 def valid_text(text: str) -> str:
@@ -22,3 +28,15 @@ def parse_json(content: bytes) -> Any:
         return orjson.loads(content)
     except orjson.JSONDecodeError:
         return valid_json(json.loads(content.decode("utf-8-sig", errors="replace")))
+
+
+def encoding_of(content: bytes, code_pages: Sequence[str] = ("cp1252",)) -> str:
+    """A form of Unicode, or else the likeliest of the code pages.
+
+    Offer few of them: a guess among many is often wrong for a short text, and changes its accents without any sign.
+    """
+    import chardet
+
+    candidates = [*_UNICODE, *code_pages]
+    found = chardet.detect(content, max_bytes=len(content) or 1, include_encodings=candidates, compat_names=False)
+    return found["encoding"] or "utf-8"

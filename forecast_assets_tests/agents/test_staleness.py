@@ -1,9 +1,9 @@
 import pytest
 
-from forecast_assets.backtesting import search_changes
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.context.corpus import search
 from forecast_assets.context.corpus.adding import add_documents
+from forecast_assets.forecasters import search_changes
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets_tests.agents.conftest import page
 

@@ -19,10 +19,10 @@ from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
 from forecast_assets.questions.case import QUESTION_TYPES, Forecast, Market
+from forecast_assets.questions.columns import outcome_columns, question_columns
 from forecast_assets.sandbox.model_api import ModelApi, prompt_of, tool_results
 from forecast_assets.settings import Settings
 from forecast_assets.store.tables import all_tables
-from forecast_assets.store.typed_columns import outcome_columns, question_columns
 from forecast_assets.strategies.bots.messages import case_json
 from forecast_assets.strategies.registry import KINDS
 from forecast_assets_tests.archives import day

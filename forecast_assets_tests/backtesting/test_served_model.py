@@ -7,10 +7,10 @@ import orjson
 import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.backtesting.served_model import ModelChanged, ServedModel
 from forecast_assets.forecasters.forecaster import forecaster_named
+from forecast_assets.forecasters.served_model import ModelChanged, ServedModel
 from forecast_assets.home import Home
-from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.migrations import STAMP
 from forecast_assets.sandbox.home import as_toml
 from forecast_assets.sandbox.model_api import ModelApi, Scripted

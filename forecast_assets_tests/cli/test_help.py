@@ -5,7 +5,7 @@ import typer
 
 from forecast_assets.cli.app import app
 from forecast_assets.cli.output import print_table
-from forecast_assets.utils.discovery import modules_in
+from forecast_assets.utils.modules import modules_in
 
 modules_in("forecast_assets.cli.commands")
 

@@ -12,7 +12,7 @@ from forecast_assets.context.corpus.ranking import LONGEST_SNIPPET
 from forecast_assets.context.corpus.search import corpus_at
 from forecast_assets.home import Home
 from forecast_assets.questions.case import SearchError
-from forecast_assets.store.tables.evidence import DOCUMENTS, SNAPSHOT_SOURCES
+from forecast_assets.store.tables.context import DOCUMENTS, SNAPSHOT_SOURCES
 from forecast_assets.utils.hashing import digest
 from forecast_assets_tests.archives import day
 

@@ -9,7 +9,7 @@ from forecast_assets.evaluation.evaluate import result_tables
 from forecast_assets.evaluation.panel import Entrant, Panel
 from forecast_assets.evaluation.question_types import BinaryCases, unstored_answers
 from forecast_assets.evaluation.variance import run_starts
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets_tests import archives
 
 

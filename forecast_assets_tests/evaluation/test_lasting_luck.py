@@ -6,9 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from benchmarks.false_wins import LASTING, many_looks, one_look
-from forecast_assets.evaluation.gap import gap_test
 from forecast_assets.evaluation.mixed import Sandwich, fit_least_squares
-from forecast_assets.evaluation.paired import DEFAULTS, paired_test, verdict
+from forecast_assets.evaluation.paired import DEFAULTS, gap_test, paired_test, verdict
 from forecast_assets.evaluation.power import noise_of
 from forecast_assets.evaluation.variance import lasting_luck
 from forecast_assets_tests.evaluation.panels import cases_of, panel_of, tables_of

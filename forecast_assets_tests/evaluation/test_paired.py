@@ -9,12 +9,12 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from benchmarks.false_wins import Scenario, draw, many_looks, one_look
-from forecast_assets.evaluation.gap import gap_test
 from forecast_assets.evaluation.paired import (
     DEFAULTS,
     anytime_p,
     critical_z,
     e_value,
+    gap_test,
     holm,
     long_shot_floor,
     look_alpha,

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from forecast_assets.evaluation.returns import returns
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets_tests.evaluation.panels import answers_to, cases_of
 
 

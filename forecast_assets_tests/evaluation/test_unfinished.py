@@ -4,9 +4,9 @@ import pytest
 
 from forecast_assets.cli.output import print_leaderboard
 from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.forecasters.hiding import set_hidden
+from forecast_assets.forecasters.roster import set_hidden
 from forecast_assets.report.page import Report
-from forecast_assets.store.tables.backtests import BACKTEST_STATUS
+from forecast_assets.store.tables.forecasters import BACKTEST_STATUS
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 
 

@@ -2,12 +2,12 @@ import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cases.building import refresh_cases
-from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
 from forecast_assets.leaks.run import audit
 from forecast_assets.store.seals import seal
 from forecast_assets.store.tables import all_tables
+from forecast_assets.store.tables.context import snapshot_id
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 

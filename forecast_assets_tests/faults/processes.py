@@ -12,7 +12,7 @@ from forecast_assets.cli import main
 from forecast_assets.store.database import Database
 
 _SLOW_TO_IMPORT = """
-    api.forecasting api.imports context.snapshots defs.user_imports evaluation.evaluate llm.providers.remote
+    api.forecasting api.imports context.snapshots defs.imports evaluation.evaluate llm.providers.remote
     markets.capture papers.analyses.analyse
 """
 _PRELOADED = [__name__, *(f"forecast_assets.{name}" for name in _SLOW_TO_IMPORT.split()), "dagster._core.execution.api"]

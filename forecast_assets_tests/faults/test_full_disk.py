@@ -9,7 +9,7 @@ from sqlalchemy import Engine, event
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.store import Store
-from forecast_assets.utils.full_disk import full_disk_error
+from forecast_assets.utils.disk import full_disk_error
 from forecast_assets_tests.archives import add_questions, question
 
 

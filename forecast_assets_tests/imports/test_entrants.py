@@ -8,7 +8,7 @@ import pytest
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
-from forecast_assets.forecasters.hiding import set_hidden
+from forecast_assets.forecasters.roster import set_hidden
 from forecast_assets.home import Home
 from forecast_assets.imports import limits
 from forecast_assets.imports.forecastbench.load import import_forecastbench

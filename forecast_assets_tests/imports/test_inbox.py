@@ -3,7 +3,7 @@ import os
 import dagster as dg
 
 from forecast_assets.api.runs import Runs
-from forecast_assets.defs.user_imports import inbox
+from forecast_assets.defs.imports import inbox
 from forecast_assets.home import Home
 from forecast_assets.imports.inbox import import_inbox, waiting
 from forecast_assets.settings import Settings

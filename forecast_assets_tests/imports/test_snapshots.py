@@ -1,7 +1,7 @@
 from datetime import datetime
 
-from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.imports.user_files import import_file
+from forecast_assets.store.tables.context import snapshot_id
 
 HEADER = "event,captured_at,text\n"
 

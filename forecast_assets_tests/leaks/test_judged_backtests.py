@@ -7,7 +7,7 @@ import pytest
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.evaluation.evaluate import evaluate
-from forecast_assets.evaluation.unjudged import unjudged_context
+from forecast_assets.evaluation.provenance import unjudged_context
 from forecast_assets.forecasters.names import versions_named
 from forecast_assets.home import Home
 from forecast_assets.leaks.judging import Judge

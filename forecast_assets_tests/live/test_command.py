@@ -9,11 +9,11 @@ from datetime import timedelta
 import pytest
 
 import forecast_assets
+from forecast_assets.cases.asked_question import Question
 from forecast_assets.cases.open_cases import open_cases
 from forecast_assets.defs.instance import open_instance
 from forecast_assets.exports.live_answers import as_csv
 from forecast_assets.exports.submission import submission
-from forecast_assets.imports.asked_question import Question
 from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets.imports.user_files import import_file
 from forecast_assets.sandbox.model_api import Scripted, default_answer, prompt_of

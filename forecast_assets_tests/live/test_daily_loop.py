@@ -17,7 +17,7 @@ from forecast_assets.home import Home
 from forecast_assets.report.page import Report
 from forecast_assets.sandbox.forecasters import answer
 from forecast_assets.sandbox.model_api import ModelApi, Scripted, prompt_of
-from forecast_assets.settings.live import LiveSettings
+from forecast_assets.settings.backtest import LiveSettings
 from forecast_assets_tests.archives import add_questions
 from forecast_assets_tests.defs.daemon import Ticks, alert_of, first_line, launch
 from forecast_assets_tests.exchanges import Stub, column, sandboxed

@@ -8,7 +8,7 @@ import pytest
 from forecast_assets.cases import building as cases
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.live_skill import live_skill
-from forecast_assets.forecasters.hiding import set_hidden
+from forecast_assets.forecasters.roster import set_hidden
 from forecast_assets.home import Home
 from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.user_files import import_file
@@ -91,7 +91,7 @@ def test_answers_that_an_earlier_release_lost_to_a_correction_come_back(desk, lo
     load()
     answer_live_then_differently(desk)
     with monkeypatch.context() as earlier:
-        earlier.setattr(cases, "with_answered_cases", lambda store, affected, built: built)
+        earlier.setattr(cases, "keeping_live_answers", lambda store, affected, built: built)
         load(1, outcome="yes")
         desk.backtest("m/direct")
     assert [row["probability"] for row in desk.home.store.rows(SCORED)] == [0.99, 0.99]

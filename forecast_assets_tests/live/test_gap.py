@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import ttest_ind
 
-from forecast_assets.evaluation.gap import gap_test
 from forecast_assets.evaluation.live_skill import judged
-from forecast_assets.evaluation.paired import DEFAULTS, PairedTest, paired_test
+from forecast_assets.evaluation.paired import DEFAULTS, PairedTest, gap_test, paired_test
 from forecast_assets_tests.archives import START
 
 

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from forecast_assets.cases.asked_question import Question
 from forecast_assets.cases.open_cases import OpenCases, open_cases
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.asked_question import Question
 from forecast_assets_tests.archives import add_questions
 from forecast_assets_tests.exchanges import column, sandboxed
 

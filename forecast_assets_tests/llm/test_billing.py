@@ -11,7 +11,7 @@ import pytest
 
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import BudgetExhausted, ModelUnavailable
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.sandbox.model_api import Scripted
 from forecast_assets_tests.llm.test_budget import DEAR, RUN, bought
 

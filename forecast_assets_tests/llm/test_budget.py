@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from forecast_assets.llm.budget import Cap, CapDecision, Reservation, judge
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.sandbox.model_api import FAULTS, Scripted, default_answer, prompt_of
 
 # A call can cost $0.10 at most.

@@ -9,7 +9,7 @@ from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import ModelUnavailable, TransportFailure
 from forecast_assets.llm.gateway import Gateway
 from forecast_assets.llm.ledger import Payment
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.sandbox.model_api import ModelApi, Scripted, default_answer
 
 PRICED = {"usd_per_million_input": 1, "usd_per_million_output": 2}

@@ -18,7 +18,7 @@ from forecast_assets.llm.budget import Cap, CapDecision, Reservation, Spender
 from forecast_assets.llm.ledger import Ledger, Payment
 from forecast_assets.llm.ledger.batches import OpenBatch
 from forecast_assets.llm.ledger.database import TABLES
-from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.llm.providers.base import PreparedCall
 from forecast_assets.settings.models import ModelSettings
 

@@ -5,7 +5,7 @@ import pytest
 from pydantic import ValidationError
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.list_prices import BilledUsage
+from forecast_assets.llm.catalogue import BilledUsage
 from forecast_assets.llm.presets import (
     cost_of,
     identity,

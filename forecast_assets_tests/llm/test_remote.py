@@ -4,7 +4,7 @@ import math
 import pytest
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.parsing import read_json, read_yes_no
 from forecast_assets.llm.providers.request_builder import ANSWER_TOKENS, REASONING_TOKENS
 from forecast_assets.sandbox.model_api import Scripted, default_answer

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable, TransportFailure
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.parsing import read_probability
 from forecast_assets.llm.providers.request_builder import REASONING_TOKENS
 from forecast_assets.sandbox.model_api import Scripted

@@ -11,12 +11,11 @@ from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.home import Home
 from forecast_assets.papers.analyses.analyse import analyse
-from forecast_assets.papers.tables.experiments import EXPERIMENTS
 from forecast_assets.report.page import Report
-from forecast_assets.store.tables.context import SNAPSHOTS
-from forecast_assets.store.tables.evidence import SNAPSHOT_SOURCES
+from forecast_assets.store.tables.context import SNAPSHOT_SOURCES, SNAPSHOTS
+from forecast_assets.store.tables.forecasters import PROMPTS
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
-from forecast_assets.store.tables.prompts import PROMPTS
+from forecast_assets.store.tables.papers import EXPERIMENTS
 from forecast_assets_tests.archives import add_questions, day, question
 
 EVENTS = 100

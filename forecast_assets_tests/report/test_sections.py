@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forecast_assets.papers.tables.analyses import BY_PAPER
 from forecast_assets.report.blocks import Heading, MacroBlock, Notes, Plots, TableBlock
 from forecast_assets.report.papers.layouts import PAPERS
 from forecast_assets.report.papers.sections import as_gains, with_gain
+from forecast_assets.store.tables.papers import BY_PAPER
 from forecast_assets.utils.safe_text import web_address
 
 

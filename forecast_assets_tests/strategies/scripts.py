@@ -4,7 +4,8 @@ import asyncio
 import math
 from pathlib import Path
 
-from forecast_assets.llm.model import Model, Reply
+from forecast_assets.llm.messages import Reply
+from forecast_assets.llm.model import Model
 from forecast_assets.questions.case import Case, Market
 from forecast_assets.settings import Settings
 from forecast_assets.strategies.registry import Registry

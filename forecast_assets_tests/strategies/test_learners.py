@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from forecast_assets.llm.errors import TransportFailure
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.strategies.learner import Lesson, Past, specifics_in
 from forecast_assets_tests.strategies.scripts import Script, a_case, named

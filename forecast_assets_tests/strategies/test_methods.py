@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, TransportFailure
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.questions.case import Market, Snapshot
 from forecast_assets_tests.archives import START

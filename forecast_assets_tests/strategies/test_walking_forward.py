@@ -13,7 +13,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import forecaster_named
 from forecast_assets.home import Home
 from forecast_assets.sandbox.model_api import Scripted, prompt_of
-from forecast_assets.store.tables.explanations import EXPLANATIONS
+from forecast_assets.store.tables.context import EXPLANATIONS
 from forecast_assets_tests.archives import add_questions, day, question
 
 REFLECT = "reflection[batch_size=2,samples=1]"

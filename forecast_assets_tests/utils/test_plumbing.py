@@ -6,8 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from forecast_assets.utils.rate_limit import RateLimit
-from forecast_assets.utils.retries import TemporaryError, backoffs, retry_after, retrying
+from forecast_assets.utils.services import RateLimit, TemporaryError, backoffs, retry_after, retrying
 from forecast_assets.utils.unicode import parse_json
 
 

@@ -40,7 +40,7 @@ class Socks5(socketserver.BaseRequestHandler):
 def proxy(monkeypatch):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
-    monkeypatch.setattr("forecast_assets.utils.retries.backoff", lambda *_: 0)
+    monkeypatch.setattr("forecast_assets.utils.services.backoff", lambda *_: 0)
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Socks5) as server:
         server.daemon_threads, server.broken = True, False
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 from forecast_assets.settings import Settings
 from forecast_assets.store.tables.markets import MARKETS
 from forecast_assets.utils.redaction import Redactor, environment_without_secrets, learn_secrets, redacted, restored

@@ -9,7 +9,7 @@ import typer
 from forecast_assets.cli.app import EveryForecaster, do_and_print, import_app, open_home
 from forecast_assets.cli.output import print_leaderboard, print_table, say
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.credits import CREDITS
+from forecast_assets.imports.public_data import CREDITS
 from forecast_assets.utils.phrases import counted
 
 if TYPE_CHECKING:

@@ -115,9 +115,9 @@ def predict(
     """
     from forecast_assets.api.forecasting import plan_prediction, prediction_choices, run_prediction
     from forecast_assets.backtesting.prediction import predicting
+    from forecast_assets.cases.asked_question import Question
     from forecast_assets.defs.live import PredictChoices
     from forecast_assets.exports.submission import require_one_forecaster
-    from forecast_assets.imports.asked_question import Question
 
     if question is None and (option or ends or unit or rules or background or close):
         raise ForecastError("--option, --range, --unit, --rules, --background and --close describe a --question.")

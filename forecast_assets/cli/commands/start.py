@@ -15,7 +15,7 @@ from forecast_assets.cli.commands.backtest import print_asked
 from forecast_assets.cli.commands.imports import Clone, ForecastSets
 from forecast_assets.cli.output import paragraph, print_leaderboard, say
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.credits import LICENCES
+from forecast_assets.imports.public_data import LICENCES
 from forecast_assets.utils.progress import notice
 
 if TYPE_CHECKING:
@@ -150,7 +150,7 @@ def doctor(
     """
     from forecast_assets.doctor.checkup import Checkup
     from forecast_assets.store.files import write_whole
-    from forecast_assets.utils.permissions import make_private
+    from forecast_assets.utils.disk import make_private
 
     home = open_home()
     checkup = Checkup(home, names or (), budget)

@@ -7,8 +7,7 @@ import pyarrow as pa
 
 from forecast_assets.home import Home
 from forecast_assets.store.store import Transaction
-from forecast_assets.store.tables.corpus import DOCUMENT_CAPTURES
-from forecast_assets.store.tables.evidence import DOCUMENTS
+from forecast_assets.store.tables.context import DOCUMENT_CAPTURES, DOCUMENTS
 from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.unicode import valid_text

@@ -21,10 +21,9 @@ from forecast_assets.home import Home
 from forecast_assets.questions.case import Document
 from forecast_assets.store.database import Database
 from forecast_assets.store.files import write_whole
-from forecast_assets.store.tables.common import BATCHES
-from forecast_assets.store.tables.corpus import DOCUMENT_CAPTURES
-from forecast_assets.store.tables.evidence import DOCUMENTS, SNAPSHOT_SOURCES
-from forecast_assets.store.views.corpus import CORPUS_CAPTURES
+from forecast_assets.store.tables.common import TRANSACTIONS
+from forecast_assets.store.tables.context import DOCUMENT_CAPTURES, DOCUMENTS, SNAPSHOT_SOURCES
+from forecast_assets.store.views.context import CORPUS_CAPTURES
 from forecast_assets.utils.clock import as_utc
 from forecast_assets.utils.hashing import checksum, digest
 from forecast_assets.utils.progress import notice, track
@@ -126,7 +125,7 @@ def _updated(store: Database, folder: Path, indexed: str, check: bool = False) -
     index.config_reader("manual")
     index.register_tokenizer("words", analyzer())
     # Listed before anything is read, so that a file which arrives meanwhile is still new next time.
-    files = [store.files.of(table) for table in (DOCUMENTS, DOCUMENT_CAPTURES, SNAPSHOT_SOURCES, BATCHES)]
+    files = [store.files.of(table) for table in (DOCUMENTS, DOCUMENT_CAPTURES, SNAPSHOT_SOURCES, TRANSACTIONS)]
     # With the view's text, since a release may admit other documents from the same files.
     records = digest(files, CORPUS_CAPTURES.sql)
     # Before an update too, which would merge damage into new files that pass for whole.

@@ -8,7 +8,8 @@ import jinja2
 
 from forecast_assets.context.web.reader import Page
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Model, Reply
+from forecast_assets.llm.messages import Reply
+from forecast_assets.llm.model import Model
 from forecast_assets.llm.parsing import read_json, read_text
 from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.strategies.answer_format import object_schema

@@ -8,7 +8,7 @@ from typing import Any
 from chardet import EncodingEra
 from chardet.registry import get_candidates, lookup_encoding
 
-from forecast_assets.utils.encodings import encoding_of
+from forecast_assets.utils.unicode import encoding_of
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 _CODE_PAGES = [page.name for page in get_candidates(EncodingEra.MODERN_WEB | EncodingEra.LEGACY_ISO)]

@@ -20,8 +20,7 @@ from protego import Protego
 from yarl import URL
 
 from forecast_assets.settings.context import FetchSettings
-from forecast_assets.utils.rate_limit import RateLimit
-from forecast_assets.utils.retries import is_temporary
+from forecast_assets.utils.services import RateLimit, is_temporary
 
 Lookup = Callable[[str], Awaitable[list[str]]]
 

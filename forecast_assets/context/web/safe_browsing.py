@@ -16,7 +16,7 @@ from google.protobuf.wrappers_pb2 import StringValue
 
 from forecast_assets.settings.context import SafeBrowsingSettings
 from forecast_assets.utils.progress import notice
-from forecast_assets.utils.reply_log import log_reply
+from forecast_assets.utils.services import log_reply
 
 Safety = Literal["safe", "unsafe", "unchecked"]
 

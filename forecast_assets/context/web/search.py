@@ -11,9 +11,7 @@ from typing import Any, Literal
 import aiohttp
 
 from forecast_assets.settings.context import SearchSettings
-from forecast_assets.utils.rate_limit import RateLimit
-from forecast_assets.utils.reply_log import log_reply
-from forecast_assets.utils.retries import TemporaryError, retry_after, retrying_async
+from forecast_assets.utils.services import RateLimit, TemporaryError, log_reply, retry_after, retrying_async
 from forecast_assets.utils.unicode import valid_text
 
 Kind = Literal["web", "news"]

@@ -18,7 +18,7 @@ from dagster_celery.tasks import create_execute_job_task
 from forecast_assets.defs.workers.protocol import SETTINGS_TAG, WORKER_TAG, Broker, fingerprints
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.utils.discovery import modules_in
+from forecast_assets.utils.modules import modules_in
 from forecast_assets.utils.progress import notice
 
 _BEATS_PER_LOSS = 6

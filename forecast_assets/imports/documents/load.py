@@ -15,7 +15,7 @@ from forecast_assets.imports.change import errors_naming, import_lock
 from forecast_assets.imports.documents.parts import LONGEST_DOCUMENT, DocumentOptions, DocumentPart
 from forecast_assets.imports.documents.tables import table_parts
 from forecast_assets.store.store import Transaction
-from forecast_assets.store.tables.imports import IMPORT_INPUTS
+from forecast_assets.store.tables.common import IMPORT_INPUTS
 from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.hashing import digest, file_sha256
 from forecast_assets.utils.phrases import counted, listed

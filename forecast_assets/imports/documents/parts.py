@@ -9,7 +9,7 @@ from functools import cache
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.store.schema import Row
-from forecast_assets.store.views.corpus import PUBLICATION_LEEWAY_DAYS, UNSET_TIMES
+from forecast_assets.store.views.context import PUBLICATION_LEEWAY_DAYS, UNSET_TIMES
 
 LONGEST_DOCUMENT = 100_000
 # A longer text becomes several documents, which overlap so that no sentence is only there in halves.

@@ -16,13 +16,12 @@ from forecast_assets.imports.documents.parts import DocumentOptions, DocumentPar
 from forecast_assets.imports.downloads import DownloadFailed, downloading, raise_for_status
 from forecast_assets.markets.client import USER_AGENT
 from forecast_assets.store.store import Transaction
-from forecast_assets.store.tables.corpus import WIKIPEDIA_REVISIONS
+from forecast_assets.store.tables.context import WIKIPEDIA_REVISIONS
 from forecast_assets.store.user_sql import explained, require_one_query
 from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.progress import notice, track
-from forecast_assets.utils.rate_limit import RateLimit
-from forecast_assets.utils.retries import TemporaryError, backoffs, retry_after, retrying
+from forecast_assets.utils.services import RateLimit, TemporaryError, backoffs, retry_after, retrying
 from forecast_assets.utils.unicode import parse_json
 
 MOST_DAYS = 366

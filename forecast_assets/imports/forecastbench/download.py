@@ -25,7 +25,7 @@ from forecast_assets.imports.forecastbench.format import SUPERFORECASTERS_FILE, 
 from forecast_assets.store.files import write_whole
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.progress import notice, track
-from forecast_assets.utils.retries import TemporaryError
+from forecast_assets.utils.services import TemporaryError
 
 # There is no index of rounds. They come every 14 days, in these spans; the last is still running.
 _SPANS = (

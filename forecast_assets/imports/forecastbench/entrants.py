@@ -25,8 +25,8 @@ from forecast_assets.imports.public_data import Skipped, text_in
 from forecast_assets.store.rows import with_constants
 from forecast_assets.store.schema import FLOAT, TEXT, TIME, Row
 from forecast_assets.store.store import Store, Transaction
+from forecast_assets.store.tables.forecasters import EVERY_VERSION, HIDDEN_FORECASTERS
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
-from forecast_assets.store.tables.versions import EVERY_VERSION, HIDDEN_FORECASTERS
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.clock import end_of, start_of
 from forecast_assets.utils.phrases import counted

@@ -29,8 +29,8 @@ from forecast_assets.imports.forecastbench.resolutions import Resolutions
 from forecast_assets.imports.public_data import Skipped
 from forecast_assets.store.store import Store, Transaction
 from forecast_assets.store.tables.cases import CASE_TIMES
+from forecast_assets.store.tables.common import IMPORT_INPUTS
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
-from forecast_assets.store.tables.imports import IMPORT_INPUTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTION_CHECKS, RESOLUTIONS
 from forecast_assets.strategies.baselines import BaseRate
 from forecast_assets.utils.clock import end_of

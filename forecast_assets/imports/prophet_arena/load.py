@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
 
-from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.change import Change, errors_naming, import_lock
@@ -16,7 +15,7 @@ from forecast_assets.imports.snapshots import PIPELINE
 from forecast_assets.markets.domains import domain_of
 from forecast_assets.store.schema import Row, Table
 from forecast_assets.store.tables.cases import CASE_TIMES
-from forecast_assets.store.tables.context import SNAPSHOTS
+from forecast_assets.store.tables.context import SNAPSHOTS, snapshot_id
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
 from forecast_assets.utils.hashing import file_sha256
 from forecast_assets.utils.phrases import counted

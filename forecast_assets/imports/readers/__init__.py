@@ -13,7 +13,7 @@ from forecast_assets.imports.readers.grid import Grid, empty_file, suggests_deci
 from forecast_assets.imports.readers.json_rows import read_json
 from forecast_assets.imports.readers.parquet import read_parquet
 from forecast_assets.imports.readers.query import reshaped
-from forecast_assets.utils.encodings import encoding_of
+from forecast_assets.utils.unicode import encoding_of
 
 _UNREAD = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected workbook. Save it as xlsx or CSV, with no password",

@@ -8,7 +8,7 @@ from forecast_assets.llm.budget import LostCall, Spender
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.utils.redaction import redacted
-from forecast_assets.utils.retries import TemporaryError
+from forecast_assets.utils.services import TemporaryError
 
 
 class Unreachable(TemporaryError):

@@ -13,7 +13,7 @@ from forecast_assets.llm.providers.base import PreparedCall
 from forecast_assets.llm.providers.endpoint import ServerAnswer
 from forecast_assets.llm.providers.remote import RemoteProvider
 from forecast_assets.settings.models import ModelSettings
-from forecast_assets.utils.retries import TemporaryError, backoffs, retrying_async
+from forecast_assets.utils.services import TemporaryError, backoffs, retrying_async
 
 T = TypeVar("T")
 

@@ -21,8 +21,7 @@ from forecast_assets.settings.models import ModelSettings
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.proxies import UnusableProxy, check_proxies
 from forecast_assets.utils.redaction import redacted
-from forecast_assets.utils.reply_log import log_reply
-from forecast_assets.utils.retries import TemporaryError
+from forecast_assets.utils.services import TemporaryError, log_reply
 
 REPLY_BYTES = 2_000_000
 

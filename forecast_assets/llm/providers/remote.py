@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from forecast_assets.llm.catalogue import BilledUsage
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
-from forecast_assets.llm.list_prices import BilledUsage
 from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.llm.parsing.reply_parts import without_thoughts
 from forecast_assets.llm.presets import cost_of, is_anthropic, reports_its_cost, searches_the_web
@@ -27,7 +27,7 @@ from forecast_assets.llm.providers.request_builder import CHAT, MOST_SEARCHES, R
 from forecast_assets.llm.providers.response_bodies import ApiError
 from forecast_assets.llm.tokens import fits, input_texts, most_input_tokens
 from forecast_assets.settings.models import ModelSettings
-from forecast_assets.utils.retries import TemporaryError, is_temporary, retry_after
+from forecast_assets.utils.services import TemporaryError, is_temporary, retry_after
 
 # Longer than for other services, since a paid run that stops has to be started again by hand.
 _LONGEST_WAIT_SECONDS = 900

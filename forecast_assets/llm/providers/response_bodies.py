@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from forecast_assets.llm.list_prices import BilledUsage
+from forecast_assets.llm.catalogue import BilledUsage
 from forecast_assets.llm.messages import Reply, Request, ToolCall, is_filter_stop, tool_calls_in
 from forecast_assets.llm.parsing.reply_parts import THOUGHT_TAG
 from forecast_assets.llm.presets import cost_of, searches_the_web

@@ -8,9 +8,9 @@ import numpy as np
 from forecast_assets.evaluation.paired import holm
 from forecast_assets.papers.analyses.conversation import SPLITS, TIME_BLIND
 from forecast_assets.papers.analyses.study import Setup, Study, grouped
-from forecast_assets.papers.tables.analyses import ASSOCIATION_WORDS, ASSOCIATIONS
 from forecast_assets.settings import Settings
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.papers import ASSOCIATION_WORDS, ASSOCIATIONS
 
 MIN_MODELS = 3
 # Up to seven models, that is every order of them.

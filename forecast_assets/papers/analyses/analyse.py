@@ -17,8 +17,8 @@ from forecast_assets.papers.analyses.dialogues import dialogue_scores
 from forecast_assets.papers.analyses.staleness import staleness, staleness_contrasts
 from forecast_assets.papers.analyses.study import CASE_COLUMNS, Setup, Study
 from forecast_assets.papers.analyses.sweeps import rounds, sweeps
-from forecast_assets.papers.tables import analyses as tables
 from forecast_assets.store.schema import Result, Row
+from forecast_assets.store.tables import papers as tables
 from forecast_assets.utils.hashing import digest
 
 Results = dict[Result, list[Row]]

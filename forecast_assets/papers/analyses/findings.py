@@ -11,7 +11,7 @@ from forecast_assets.evaluation.mixed import Effect
 from forecast_assets.evaluation.paired import NEGLIGIBLE, PairedTest, holm, verdict
 from forecast_assets.evaluation.pairs import Pair
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, shared
-from forecast_assets.settings.evaluation import EvaluationSettings
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 
 _CLUSTERED = ("low", "high", "p_value", "detectable", "clustered_by")

@@ -6,8 +6,8 @@ import numpy as np
 
 from forecast_assets.evaluation.mixed import Effect
 from forecast_assets.evaluation.pairs import paired_answers
+from forecast_assets.evaluation.provenance import with_refused_temperature
 from forecast_assets.evaluation.question_types import Answers, unstored_answers
-from forecast_assets.evaluation.temperatures import with_refused_temperature
 from forecast_assets.papers.analyses.findings import Finding, compared, corrected, effect_row, time_columns, untested
 from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared, size_of
 from forecast_assets.store.schema import Row

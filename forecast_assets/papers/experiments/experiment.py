@@ -6,19 +6,18 @@ from datetime import datetime
 from functools import cached_property
 
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
-from forecast_assets.cases.choosing import require_a_future, select_cases
+from forecast_assets.cases.choosing import require_cases_after_release, select_cases
 from forecast_assets.cases.loading import load_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import forecaster_named, forecaster_names
 from forecast_assets.home import Home
 from forecast_assets.papers.experiments import sample
 from forecast_assets.papers.experiments.presets import PRESETS, Conditions
-from forecast_assets.papers.tables.analyses import BY_PAPER
-from forecast_assets.papers.tables.experiments import EXPERIMENTS
 from forecast_assets.questions.case import Case
 from forecast_assets.settings import FILE_NAME
 from forecast_assets.settings.backtest import ExperimentSettings
 from forecast_assets.settings.section import nearest
+from forecast_assets.store.tables.papers import BY_PAPER, EXPERIMENTS
 from forecast_assets.strategies.registry import Registry
 
 ANALYSES = [table.name for tables in BY_PAPER.values() for table in tables]
@@ -166,7 +165,7 @@ class Experiment:
         """The first instant at which every model may be tested. The strategy makes no difference to that."""
         plain = [forecaster_named(self.home, name) for name in forecaster_names(self.home, self.models, ["direct"])]
         for forecaster in plain:
-            require_a_future(self.home.store, forecaster)
+            require_cases_after_release(self.home.store, forecaster)
         return max(forecaster.starts_at for forecaster in plain if forecaster.starts_at)
 
     @cached_property

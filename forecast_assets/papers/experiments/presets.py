@@ -7,12 +7,12 @@ from typing import Literal
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.papers.analyses.sweeps import PAPER_VALUES
-from forecast_assets.papers.tables import analyses as tables
 from forecast_assets.questions.case import Case
 from forecast_assets.settings import FILE_NAME
 from forecast_assets.settings.backtest import ExperimentSettings
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.schema import Result
+from forecast_assets.store.tables import papers as tables
 from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.names import spelled
 from forecast_assets.strategies.registry import Registry

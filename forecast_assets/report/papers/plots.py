@@ -6,12 +6,12 @@ from dataclasses import replace
 from datetime import timedelta
 from statistics import linear_regression
 
-from forecast_assets.papers.tables.analyses import ASSOCIATION_WORDS, ASSOCIATIONS
 from forecast_assets.report.blocks import grouped, number, p_value, span
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.charts import Plane, Point, line_plot, reliability_plot
 from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of, verdict_tone
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.papers import ASSOCIATION_WORDS, ASSOCIATIONS
 
 Rows = Sequence[Row]
 _VERDICTS: dict[Tone, str] = {

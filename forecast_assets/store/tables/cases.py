@@ -1,4 +1,4 @@
-"""Which market is asked at which instant, and what was known then."""
+"""Which market is asked at which instant, what was known then, and the split into development and test events."""
 
 from dataclasses import replace
 
@@ -8,10 +8,12 @@ from forecast_assets.store.tables.common import (
     CROWD,
     DOMAIN,
     EVENT_ID,
+    FORECASTER,
     MARKET_ID,
     ORIGIN,
     QUESTION_FORM,
     SOURCE,
+    VERSION,
 )
 
 AS_OF = Column("as_of", TIME, "The instant at which the forecast is made (UTC).")
@@ -71,5 +73,28 @@ CASE_INPUTS = Table(
     columns=(
         Column("file", TEXT, "The file's path under the records folder."),
         Column("limits", TEXT, "The age limits for prices and snapshots that were applied."),
+    ),
+)
+
+
+CUT = Column("cut", TIME, "Development events ended before this instant, and test events were first asked from it on.")
+
+SPLIT_CUTS = Table(
+    "split_cuts",
+    doc="An instant at which the events were split. The one that was recorded last applies.",
+    key=("cut",),
+    columns=(CUT,),
+)
+
+TEST_OPENINGS = Table(
+    "test_openings",
+    doc="A version that was run or shown with --split test. `known_at` is when.",
+    key=("forecaster", "version", "cut", "seen_until"),
+    columns=(
+        FORECASTER,
+        VERSION,
+        CUT,
+        Column("seen_until", TIME, "When the newest settled event of the test was first asked."),
+        Column("opened_by", TEXT, "backtest, evaluate, compare, report or errors."),
     ),
 )

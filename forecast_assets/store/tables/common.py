@@ -1,4 +1,4 @@
-"""Columns that several tables share, and the table of batches."""
+"""Columns that several tables share, and the bookkeeping of imports: their transactions and the files they read."""
 
 from forecast_assets.questions.case import QUESTION_TYPES
 from forecast_assets.store.schema import BOOL, FLOAT, FLOATS, TEXT, TEXTS, Column, Table
@@ -29,7 +29,7 @@ QUESTION_FORM = (
     ANSWER_FORM,
 )
 
-BATCHES = Table(
+TRANSACTIONS = Table(
     "batches",
     doc="A write that spans several files, such as an import. Its rows count only while its state is committed.",
     key=("batch",),
@@ -38,5 +38,17 @@ BATCHES = Table(
         Column("state", TEXT, "open, committed or withdrawn.", choices=("open", "committed", "withdrawn")),
         Column("kind", TEXT, "What was written, such as forecastbench or questions."),
         Column("label", TEXT, "Where it came from, such as a file's name."),
+    ),
+)
+
+
+IMPORT_INPUTS = Table(
+    "import_inputs",
+    doc="The files that an import of a public data set read last, so that the next one can skip the same files.",
+    key=("part",),
+    columns=(
+        Column("part", TEXT, "Which of the data set's files, such as forecastbench rounds."),
+        Column("digest", TEXT, "A hash of their contents."),
+        Column("counts", TEXT, "What they held, as JSON."),
     ),
 )

@@ -1,9 +1,8 @@
 """Each forecaster's versions in order, the forecasters that results show, and what their tools returned."""
 
 from forecast_assets.store.schema import View
-from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
-from forecast_assets.store.tables.versions import EVERY_VERSION, VERSION_LABELS
+from forecast_assets.store.tables.forecasters import EVERY_VERSION, VERSION_LABELS
+from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS, TOOL_CALLS
 from forecast_assets.store.views.scores import FORECASTER_VERSIONS
 
 _HIDDEN = f"""EXISTS (

@@ -2,7 +2,7 @@
 
 from forecast_assets.store.schema import View
 from forecast_assets.store.tables import markets as tables
-from forecast_assets.store.tables.capture import CAPTURE_ATTEMPTS
+from forecast_assets.store.tables.markets import CAPTURE_ATTEMPTS
 
 EVENTS = View(
     "events",

@@ -1,8 +1,7 @@
 """Development and test events, and `cases` as users see it: with its wording and its side of the split."""
 
 from forecast_assets.store.schema import View
-from forecast_assets.store.tables.cases import CASES
-from forecast_assets.store.tables.splits import SPLIT_CUTS
+from forecast_assets.store.tables.cases import CASES, SPLIT_CUTS
 
 # A data series' markets are named event/due date/resolution date.
 _IN_SERIES = r"starts_with(market_id, event_id || '/') AND regexp_matches(market_id, '(/\d{4}-\d\d-\d\d){2}$')"

@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from forecast_assets.llm.model import Request
+from forecast_assets.llm.messages import Request
 from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import Case, Forecast, Market
 

@@ -12,7 +12,7 @@ import aiohttp
 import orjson
 
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
-from forecast_assets.llm.model import Reply, Request
+from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.llm.providers.base import AttemptBill, Unreachable
 from forecast_assets.questions.answers import InvalidAnswer
 from forecast_assets.settings.bots import BotSettings
@@ -30,8 +30,8 @@ from forecast_assets.strategies.bots.messages import (
 from forecast_assets.strategies.bots.process import require_live_command, run_command
 from forecast_assets.strategies.bots.search_server import SearchServer
 from forecast_assets.utils.redaction import MARK, environment_without_secrets, redacted, without_issued_keys
-from forecast_assets.utils.retries import TemporaryError, retry_after
 from forecast_assets.utils.secret_values import secrets_of_variable
+from forecast_assets.utils.services import TemporaryError, retry_after
 
 _TIME_OUTS_IN_A_ROW = 20
 # Unlike other server errors, these say nothing about the case.

@@ -12,7 +12,7 @@ from aiohttp import web
 from yarl import URL
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.model import ToolCall
+from forecast_assets.llm.messages import ToolCall
 from forecast_assets.llm.tools import as_text, error_text
 from forecast_assets.questions.case import Case, SearchError
 

@@ -11,7 +11,8 @@ from pydantic import ValidationError
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Model, ToolCall
+from forecast_assets.llm.messages import ToolCall
+from forecast_assets.llm.model import Model
 from forecast_assets.llm.providers.base import Provider
 from forecast_assets.questions.answers import InvalidAnswer
 from forecast_assets.questions.case import QUESTION_TYPES, Case, Forecast, SearchError

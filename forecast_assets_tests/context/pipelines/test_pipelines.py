@@ -2,11 +2,11 @@
 
 import pytest
 
-from forecast_assets.context.snapshot_ids import snapshot_id
 from forecast_assets.sandbox.model_api import Scripted, prompt_of
 from forecast_assets.sandbox.pages import reported_chance
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.sandbox.world import START
+from forecast_assets.store.tables.context import snapshot_id
 from forecast_assets_tests.context.sites import Site, article, researcher, safe_browsing_answer, step_of
 
 

@@ -6,7 +6,7 @@ from forecast_assets.context.pipelines.extractive import split_passages
 from forecast_assets.context.pipelines.prompt_text import read_choices, tidy_queries
 from forecast_assets.context.relevance import tfidf_cosines
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.model import Reply
+from forecast_assets.llm.messages import Reply
 
 
 def test_queries_lose_what_models_wrap_them_in():

@@ -10,8 +10,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.sandbox.model_api import Scripted
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.sandbox.world import START
-from forecast_assets.store.tables.context import SNAPSHOTS
-from forecast_assets.store.tables.evidence import SNAPSHOT_ATTEMPTS
+from forecast_assets.store.tables.context import SNAPSHOT_ATTEMPTS, SNAPSHOTS
 from forecast_assets_tests.context.sites import researcher
 
 KEEP_ALL = '{"unrelated": []}'

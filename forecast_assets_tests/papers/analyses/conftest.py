@@ -5,9 +5,9 @@ import pytest
 
 from forecast_assets.home import Home
 from forecast_assets.papers.analyses.analyse import analyse
-from forecast_assets.papers.tables.analyses import BY_PAPER
 from forecast_assets.store.schema import FLOAT
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
+from forecast_assets.store.tables.papers import BY_PAPER
 from forecast_assets_tests.archives import add_questions, day, question
 
 DOMAINS = ("Sports", "Politics", "Finance")

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pytest
 
-from forecast_assets.store.tables.prompts import PROMPTS
+from forecast_assets.store.tables.forecasters import PROMPTS
 
 
 def learn(world, model, versions, texts=None, tested=True):

@@ -3,7 +3,7 @@ import pytest
 from forecast_assets.backtesting.backtest import BacktestRequest
 from forecast_assets.errors import ForecastError
 from forecast_assets.papers.experiments.experiment import Experiment
-from forecast_assets.papers.experiments.prompt_tests import PromptTests
+from forecast_assets.papers.experiments.stages import PromptTests
 from forecast_assets_tests.archives import day, question
 
 

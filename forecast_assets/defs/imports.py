@@ -18,15 +18,13 @@ from forecast_assets.defs.resources import HomeResource, ListenerResource, unrea
 from forecast_assets.defs.steps import Body, columns_of, optional_step, recorded, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.credits import CREDITS
 from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.inbox import import_inbox, waiting
 from forecast_assets.imports.options import Imported, ImportOptions, raise_if_refused
+from forecast_assets.imports.public_data import CREDITS
 from forecast_assets.imports.user_files import import_paths
 from forecast_assets.store.tables.cases import CASE_TIMES
-from forecast_assets.store.tables.context import SNAPSHOTS
-from forecast_assets.store.tables.corpus import DOCUMENT_CAPTURES, WIKIPEDIA_REVISIONS
-from forecast_assets.store.tables.evidence import DOCUMENTS
+from forecast_assets.store.tables.context import DOCUMENT_CAPTURES, DOCUMENTS, SNAPSHOTS, WIKIPEDIA_REVISIONS
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
 from forecast_assets.strategies.baselines import BASELINES

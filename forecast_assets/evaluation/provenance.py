@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -12,9 +13,8 @@ from forecast_assets.leaks.coverage import passages_shown, snapshot_choice, snap
 from forecast_assets.migrations import ensemble_members
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.context import SNAPSHOTS
-from forecast_assets.store.tables.corpus import DOCUMENT_CAPTURES
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS
+from forecast_assets.store.tables.context import DOCUMENT_CAPTURES, SNAPSHOTS
+from forecast_assets.store.tables.forecasts import TOOL_CALLS
 
 NOTHING_UNJUDGED = np.empty(0, np.int64)
 # A text that a case shows is one number: the case's place, above this many bits that number the text.
@@ -80,3 +80,16 @@ def _numbered(shown: pa.Table, text: str, reader: list[str], kind: int) -> dict[
     numbers = shown["place"].to_numpy() << _TEXT_BITS | texts << 1 | kind
     places = shown.select(reader).to_pandas().groupby(reader).indices
     return {key: np.unique(numbers[own]) for key, own in places.items()}
+
+
+_REFUSED = """
+    SELECT DISTINCT forecaster FROM forecasts
+    WHERE list_contains(?::VARCHAR[], forecaster) AND contains(details, '"temperature_refused"')
+"""
+
+
+def with_refused_temperature(home: Home) -> set[str]:
+    """The current forecasters that ran at the model's own temperature, because the model refused theirs."""
+    options = {name: orjson.loads(row["options"] or "{}") for name, row in home.store.current_forecasters().items()}
+    names = [name for name, own in options.items() if own.get("temperature") is not None]
+    return set(home.store.query(_REFUSED, [names])[0].to_pylist()) if names else set()

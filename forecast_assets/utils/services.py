@@ -1,18 +1,24 @@
-"""The retry policy for every outside service: what is tried again, and after how long."""
+"""What requests to every outside service share: the retry policy, rate limits, and the doctor's log of replies."""
 
+import math
 import random
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from email.utils import parsedate_to_datetime
+from pathlib import Path
 from typing import Any
 
 import tenacity
+from pyrate_limiter import Limiter, Rate, SingleBucketFactory, SQLiteBucket, StateBucket
 
 from forecast_assets.utils.clock import as_utc, utc_now
 
 # A server that asks for a longer pause than this is treated as down.
 LONGEST_PAUSE_SECONDS = 120
 _LONGEST_BACKOFF_SECONDS = 30
+_LOG: ContextVar[list[tuple[int, bytes]] | None] = ContextVar("reply_log", default=None)
 
 
 class TemporaryError(Exception):
@@ -73,3 +79,52 @@ def _policy(waits: Sequence[float], give_up: Callable[[TemporaryError], bool]) -
         "wait": lambda state: max(state.outcome.exception().after, (*waits, 0)[state.attempt_number - 1]),
         "reraise": True,
     }
+
+
+class RateLimit:
+    """Requests start at least `gap_seconds` apart. 0 means no limit.
+
+    Every process that names the same `shared_file` keeps to one limit. Close such a limit after use.
+    """
+
+    def __init__(self, gap_seconds: float, shared_file: Path | None = None) -> None:
+        self._limiter: Limiter | None = None
+        rates = [Rate(1, max(1, math.ceil(1000 * gap_seconds)))]
+        if gap_seconds and shared_file:
+            shared_file.parent.mkdir(parents=True, exist_ok=True)
+            bucket = SQLiteBucket.init_from_file(rates, db_path=str(shared_file), use_file_lock=True)
+            self._limiter = Limiter(bucket, buffer_ms=0)
+        elif gap_seconds:
+            self._limiter = Limiter(SingleBucketFactory(StateBucket(rates), schedule_leak=False), buffer_ms=0)
+
+    def wait(self) -> None:
+        """Return when the next request may start."""
+        if self._limiter:
+            self._limiter.try_acquire()
+
+    async def wait_async(self) -> None:
+        if self._limiter:
+            await self._limiter.try_acquire_async()
+
+    def close(self) -> None:
+        if self._limiter:
+            self._limiter.close()
+
+
+def log_reply(status: int, content: bytes) -> None:
+    if (log := _LOG.get()) is not None:
+        log.append((status, content))
+
+
+@contextmanager
+def logging_replies() -> Iterator[list[tuple[int, bytes]]]:
+    """Yields the list that receives each reply to this thread, and to the tasks that it starts.
+
+    It is for `forecast doctor --save`. At any other time no reply is kept.
+    """
+    log: list[tuple[int, bytes]] = []
+    token = _LOG.set(log)
+    try:
+        yield log
+    finally:
+        _LOG.reset(token)

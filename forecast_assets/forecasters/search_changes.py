@@ -14,19 +14,17 @@ from forecast_assets.home import Home
 from forecast_assets.questions.case import Corpus
 from forecast_assets.store.files import write_whole
 from forecast_assets.store.schema import Row
-from forecast_assets.store.tables.common import BATCHES
-from forecast_assets.store.tables.corpus import DOCUMENT_CAPTURES
-from forecast_assets.store.tables.evidence import SNAPSHOT_SOURCES
-from forecast_assets.store.tables.forecasts import FORECASTS
-from forecast_assets.store.tables.tool_calls import TOOL_CALLS, TRAIL_CHECKS
-from forecast_assets.store.views.corpus import CORPUS_CAPTURES
+from forecast_assets.store.tables.common import TRANSACTIONS
+from forecast_assets.store.tables.context import DOCUMENT_CAPTURES, SNAPSHOT_SOURCES
+from forecast_assets.store.tables.forecasts import FORECASTS, TOOL_CALLS, TRAIL_CHECKS
+from forecast_assets.store.views.context import CORPUS_CAPTURES
 from forecast_assets.strategies.trail import repeated
 from forecast_assets.utils.clock import as_utc
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import track
 
 MARK = "searches-changed:"
-_INPUTS = (DOCUMENT_CAPTURES, SNAPSHOT_SOURCES, BATCHES, TOOL_CALLS)
+_INPUTS = (DOCUMENT_CAPTURES, SNAPSHOT_SOURCES, TRANSACTIONS, TOOL_CALLS)
 _ROWS_PER_READ = 1000
 
 _ANSWERS = "SELECT * FROM forecast_versions WHERE trail_id IS NOT NULL AND input_hash IS NOT NULL"

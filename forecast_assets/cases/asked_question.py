@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime
 from typing import Any
 
-from forecast_assets.backtesting.final_answers import RECENT
+from forecast_assets.cases.final_answers import RECENT
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.questions.case import QUESTION_TYPES, Market
+from forecast_assets.questions.columns import question_columns
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.markets import EVENTS, MARKETS
-from forecast_assets.store.typed_columns import question_columns
 from forecast_assets.utils.clock import as_utc, end_of, start_of, zoneless
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.unicode import valid_text

@@ -93,7 +93,7 @@ _OF_OTHER_VERSIONS = f"""
 """
 
 
-def with_answered_cases(store: Store, affected: pa.Table, built: pa.Table) -> pa.Table:
+def keeping_live_answers(store: Store, affected: pa.Table, built: pa.Table) -> pa.Table:
     """The cases that were just built for the `affected` instants, changed so that no live answer loses its case.
 
     An answer whose as_of is corrected by some hours is stored again under the corrected case. After any other change

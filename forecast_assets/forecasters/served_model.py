@@ -12,7 +12,8 @@ from pathlib import Path
 from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
 from forecast_assets.llm.errors import ModelUnavailable
-from forecast_assets.llm.model import Backend, Call, Reply, Request
+from forecast_assets.llm.messages import Call, Reply, Request
+from forecast_assets.llm.model import Backend
 from forecast_assets.store.tables.forecasts import SERVED_MODELS
 from forecast_assets.utils.phrases import abridged
 

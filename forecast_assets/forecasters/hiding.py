@@ -1,1 +1,0 @@
-from forecast_assets.forecasters.roster import set_hidden  # noqa: F401

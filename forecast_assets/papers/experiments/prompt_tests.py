@@ -1,1 +1,0 @@
-from forecast_assets.papers.experiments.stages import PromptTests  # noqa: F401

@@ -1,1 +1,0 @@
-"""The tables of experiments and of the papers' analyses."""

@@ -1,1 +1,0 @@
-from forecast_assets.settings.backtest import EvaluationSettings  # noqa: F401

@@ -1,1 +1,0 @@
-from forecast_assets.settings.storage import WorkerSettings  # noqa: F401
