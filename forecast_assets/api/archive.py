@@ -11,13 +11,15 @@ import duckdb
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.migrations import migrate, results_are_outdated
-from forecast_assets.utils.clock import as_utc, start_of
+from forecast_assets.utils.clock import as_utc, start_of, zoneless
+from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.progress import notice
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from forecast_assets.questions.case import Hit
+    from forecast_assets.store.seals import Verification
 
 # What every function takes as `home`. None is FORECAST_HOME, or else the current folder.
 Folder = Home | str | Path | None
@@ -65,6 +67,20 @@ def compact(*, home: Folder = None) -> dict[str, Any]:
     return run_job(open_home(home), "compact")["merged_copies"]
 
 
+def verify_archive(home: Home, head: str | None) -> "tuple[Verification, int | None, list[str]]":
+    """The seals' check, the number of cached replies that were found whole, and every problem with either."""
+    from forecast_assets.store.seals import verify
+
+    found, replies = verify(home.store, head), None
+    problems = list(map(str, found.problems))
+    if home.settings.storage.ledger_url or (home.data / "ledger.sqlite").exists():
+        try:
+            replies = home.ledger.check()
+        except ForecastError as error:
+            problems.append(" ".join(str(error).split()).removesuffix("."))
+    return found, replies, problems
+
+
 def search(query: str, as_of: str | date, *, limit: int = 10, home: Folder = None) -> "pd.DataFrame":
     """What a forecaster would have found at `as_of`, best first. A time with no zone is UTC, and a day is its start."""
     import pandas as pd
@@ -97,3 +113,13 @@ def instant(given: str | date) -> datetime:
     if not isinstance(found, date):
         raise ForecastError("Give a time, such as 2026-03-31 or 2026-03-31T14:00:00Z.")
     return as_utc(found) if isinstance(found, datetime) else start_of(found)
+
+
+def why_no_hits(home: Home, as_of: datetime) -> str:
+    sql = "SELECT min(captured_at) AS first, count(*) FILTER (captured_at <= ?) AS seen FROM corpus"
+    first, seen = home.store.rows(sql, [zoneless(as_of)])[0].values()
+    if first is None:
+        return "There are no documents yet. Add some with `forecast import documents` or `forecast import wikipedia`."
+    if not seen:
+        return f"No document had been captured by then. The first is from {first:%Y-%m-%d %H:%M} UTC."
+    return f"No match among the {counted(seen, 'document')} captured by {as_of:%Y-%m-%d %H:%M} UTC."

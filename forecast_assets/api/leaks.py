@@ -7,6 +7,33 @@ from forecast_assets.api.runs import COMMAND_EVALUATION, Runs, run_job
 from forecast_assets.defs.cases import spending
 from forecast_assets.defs.evaluation import EVALUATION
 from forecast_assets.errors import LeftUndone
+from forecast_assets.home import Home
+from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.audits import BY_CHECKED_JUDGE
+
+_TOTALS = """
+    SELECT count(*) AS snapshots, count(*) FILTER (states_outcome) AS leaking, count(*) FILTER (quotes_odds) AS odds,
+        count(*) FILTER (NOT judged) AS unjudged, count(*) FILTER (states_outcome IS NULL) AS unknown,
+        count(*) FILTER (snapshot_id NOT IN (SELECT snapshot_id FROM audits)) AS waiting
+    FROM snapshots
+"""
+_PASSAGES = f"""
+    SELECT count(*) AS passages, count(*) FILTER (leaking) AS leaking, count(*) FILTER (odds) AS odds,
+        count(*) FILTER (NOT judged) AS unjudged
+    FROM (
+        SELECT bool_or(states_outcome) AS leaking, bool_or(quotes_odds) AS odds,
+            bool_or({BY_CHECKED_JUDGE}) AS judged
+        FROM passage_audits GROUP BY event_id, as_of, passage_id
+    )
+"""
+_EXCLUDED = """
+    SELECT count(*) FROM built_cases c SEMI JOIN leaks l
+        ON l.event_id = c.event_id AND l.since <= c.as_of AND coalesce(l.market_id, c.market_id) = c.market_id
+"""
+_LATEST = """
+    SELECT coalesce(market_id, event_id) AS subject, strftime(since, '%Y-%m-%d %H:%M') AS since, evidence[:100]
+    FROM leaks ORDER BY since DESC, subject LIMIT 10
+"""
 
 
 def audit(
@@ -43,3 +70,9 @@ def check_judge(judge: str | None = None, *, limit: int | None = None, home: Fol
     Returns `accuracy`, a row per screen and flag, and `short check`, which says whether the judge may be used.
     """
     return run_job(open_home(home), "check_judge", {"judge_checks": {"judge": judge, "limit": limit}})["judge_checks"]
+
+
+def audit_totals(home: Home) -> tuple[Row, Row, int, list[Row]]:
+    """For the whole archive: counts of snapshots, of passages and of excluded cases, and the latest leaks."""
+    store = home.store
+    return store.rows(_TOTALS)[0], store.rows(_PASSAGES)[0], store.value(_EXCLUDED), store.rows(_LATEST)

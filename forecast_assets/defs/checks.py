@@ -6,8 +6,8 @@ import dagster as dg
 
 from forecast_assets.defs.resources import ArchiveViews, HomeResource
 from forecast_assets.defs.steps import capture_step, step
+from forecast_assets.exports.typeset import typeset_table
 from forecast_assets.store.seals import verify
-from forecast_assets.utils.safe_text import markdown_table
 
 _SHOWN = 20
 _EVERY_SUNDAY: Any = dg.AutomationCondition.cron_tick_passed("0 3 * * 0")
@@ -87,7 +87,9 @@ def _none_of(
         found = connection.sql(sql).to_arrow_table()
     if not found.num_rows:
         return dg.AssetCheckResult(passed=True)
-    first = markdown_table(found.column_names, (row.values() for row in found.slice(0, _SHOWN).to_pylist()))
+    first = typeset_table(
+        "markdown", found.column_names, (list(row.values()) for row in found.slice(0, _SHOWN).to_pylist())
+    )
     return dg.AssetCheckResult(
         passed=False,
         severity=severity,

@@ -1,4 +1,4 @@
-"""The leaderboard, comparisons and breakdowns, the report, their previews, and the jobs that refresh them."""
+"""The result tables, the papers' analyses and the report, with their previews and the jobs that refresh them."""
 
 from base64 import b64encode
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,11 +15,12 @@ from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import columns_of, recorded, recorded_each, step
 from forecast_assets.report.blocks import Block, Headline
+from forecast_assets.report.papers.layouts import PAPERS
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.text import markdown
 from forecast_assets.store.schema import Table
 from forecast_assets.store.tables.live import LIVE_SKILL
-from forecast_assets.store.tables.papers import ANALYSES
+from forecast_assets.store.tables.papers import ANALYSES, BY_PAPER
 from forecast_assets.store.tables.results import LEADERBOARDS, RESULT_ASSETS, RESULTS
 
 if TYPE_CHECKING:
@@ -148,3 +149,29 @@ report_job = dg.define_asset_job(
     config=KEYLESS,
     description="Refreshes the cases and the statistics, and writes them as report.html. It asks no model.",
 )
+
+
+_PAPER_TABLES = (*(table for tables in BY_PAPER.values() for table in tables), ANALYSES)
+_PAPER_PURPOSES = {
+    "analyses": "Which of the papers' analyses have results, and which experiment would supply each of the others.",
+    "staleness_points": "The daily scores behind staleness_trend, for plotting.",
+    **{one.view: f"{paper.title}: {one.title}\n\n{one.reading}" for paper in PAPERS for one in paper.analyses},
+}
+
+
+# One step for all, since they share one reading of the scores.
+@dg.multi_asset(specs=[result_spec(table, "papers", _PAPER_PURPOSES) for table in _PAPER_TABLES], can_subset=True)
+@step
+@skip_if_unchanged(writes=_PAPER_TABLES)
+def paper_analyses(context: dg.AssetExecutionContext, home: HomeResource) -> Iterator[dg.MaterializeResult]:
+    """Computes the analyses that are out of date. One with no forecaster to study succeeds, and says what it needs."""
+    from forecast_assets.papers.analyses.analyse import analyse
+
+    analyse(home)
+    listed = home.store.rows("SELECT analysis, rows, reason FROM analyses")
+    metadata = {
+        row["analysis"]: ({"nothing to analyse": row["reason"]} if row["reason"] else {})
+        | {"dagster/row_count": row["rows"]}
+        for row in listed
+    }
+    yield from recorded_each(context, home, metadata | {ANALYSES.name: {"dagster/row_count": len(listed)}})

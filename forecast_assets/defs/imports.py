@@ -17,6 +17,7 @@ from forecast_assets.defs.housekeeping import ACTIVE, has_run
 from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
 from forecast_assets.defs.steps import Body, columns_of, optional_step, recorded, step
 from forecast_assets.errors import ForecastError
+from forecast_assets.exports.typeset import typeset_table
 from forecast_assets.home import Home
 from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.inbox import import_inbox, waiting
@@ -29,7 +30,7 @@ from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.hashing import digest
-from forecast_assets.utils.safe_text import markdown_table, terminal_safe
+from forecast_assets.utils.safe_text import terminal_safe
 
 _QUESTION_TABLES = (MARKETS, EVENTS, PRICES, CASE_TIMES, RESOLUTIONS)
 _TABLES = (*_QUESTION_TABLES, SNAPSHOTS, FORECASTERS, FORECASTS)
@@ -103,7 +104,7 @@ def user_files(
     handled = import_inbox(home)
     for refused in (file for file in handled if not file.imported):
         context.log.error("%s", terminal_safe(refused.message))
-    table = markdown_table(("file", "imported", "message"), map(astuple, handled))
+    table = typeset_table("markdown", ("file", "imported", "message"), map(astuple, handled))
     return recorded(home, files=dg.MetadataValue.md(table), refused=sum(not f.imported for f in handled))
 
 

@@ -3,21 +3,15 @@
 import csv
 import io
 import sys
-from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
 from forecast_assets.cli.app import Forecasters, Side, Where, app, open_home
 from forecast_assets.cli.output import print_table, say
 from forecast_assets.errors import ForecastError
-from forecast_assets.utils.clock import zoneless
-from forecast_assets.utils.phrases import counted
-
-if TYPE_CHECKING:
-    from forecast_assets.home import Home
 
 _REPORT_PARTS = ("figures", "tables", "methods")
 _WHAT = "A view or a query; the report's `figures`, `tables` or `methods`; `pack`; or `dictionary`."
@@ -70,7 +64,7 @@ def search(
     """Show what a forecaster would have found at an instant."""
     import orjson
 
-    from forecast_assets.api.archive import instant, search_documents
+    from forecast_assets.api.archive import instant, search_documents, why_no_hits
     from forecast_assets.utils.safe_text import terminal_safe_json
 
     home, moment = open_home(), instant(as_of)
@@ -88,17 +82,7 @@ def search(
             say()
         say(f"{place}. " + "\n   ".join(" ".join(line.split()) for line in lines if line))
     if not hits:
-        say(_why_nothing(home, moment))
-
-
-def _why_nothing(home: "Home", as_of: datetime) -> str:
-    sql = "SELECT min(captured_at) AS first, count(*) FILTER (captured_at <= ?) AS seen FROM corpus"
-    first, seen = home.store.rows(sql, [zoneless(as_of)])[0].values()
-    if first is None:
-        return "There are no documents yet. Add some with `forecast import documents` or `forecast import wikipedia`."
-    if not seen:
-        return f"No document had been captured by then. The first is from {first:%Y-%m-%d %H:%M} UTC."
-    return f"No match among the {counted(seen, 'document')} captured by {as_of:%Y-%m-%d %H:%M} UTC."
+        say(why_no_hits(home, moment))
 
 
 @app.command()
@@ -156,16 +140,11 @@ def verify(
 
     Prints the head hash, which you can publish to prove later what the archive held today.
     """
-    from forecast_assets.store import seals
+    from forecast_assets.api.archive import verify_archive
 
-    home = open_home()
-    report = seals.verify(home.store, head)
-    problems = list(map(str, report.problems))
-    if home.settings.storage.ledger_url or (home.data / "ledger.sqlite").exists():
-        try:
-            say(f"Checked {home.ledger.check():,} cached replies.")
-        except ForecastError as error:
-            problems.append(" ".join(str(error).split()).removesuffix("."))
+    report, replies, problems = verify_archive(open_home(), head)
+    if replies is not None:
+        say(f"Checked {replies:,} cached replies.")
     for problem in problems:
         say(problem)
     for name in report.unsealed[:_UNSEALED_SHOWN]:

@@ -7,34 +7,9 @@ import typer
 from forecast_assets.cli.app import Daily, app, do_and_print, open_home
 from forecast_assets.cli.output import print_table, say
 from forecast_assets.errors import ForecastError
-from forecast_assets.store.tables.audits import BY_CHECKED_JUDGE
 
 if TYPE_CHECKING:
     from forecast_assets.home import Home
-
-_TOTALS = """
-    SELECT count(*) AS snapshots, count(*) FILTER (states_outcome) AS leaking, count(*) FILTER (quotes_odds) AS odds,
-        count(*) FILTER (NOT judged) AS unjudged, count(*) FILTER (states_outcome IS NULL) AS unknown,
-        count(*) FILTER (snapshot_id NOT IN (SELECT snapshot_id FROM audits)) AS waiting
-    FROM snapshots
-"""
-_PASSAGES = f"""
-    SELECT count(*) AS passages, count(*) FILTER (leaking) AS leaking, count(*) FILTER (odds) AS odds,
-        count(*) FILTER (NOT judged) AS unjudged
-    FROM (
-        SELECT bool_or(states_outcome) AS leaking, bool_or(quotes_odds) AS odds,
-            bool_or({BY_CHECKED_JUDGE}) AS judged
-        FROM passage_audits GROUP BY event_id, as_of, passage_id
-    )
-"""
-_EXCLUDED = """
-    SELECT count(*) FROM built_cases c SEMI JOIN leaks l
-        ON l.event_id = c.event_id AND l.since <= c.as_of AND coalesce(l.market_id, c.market_id) = c.market_id
-"""
-_LATEST = """
-    SELECT coalesce(market_id, event_id) AS subject, strftime(since, '%Y-%m-%d %H:%M') AS since, evidence[:100]
-    FROM leaks ORDER BY since DESC, subject LIMIT 10
-"""
 
 
 @app.command()
@@ -83,7 +58,9 @@ def audit(
 
 
 def _print_totals(home: "Home") -> None:
-    totals = home.store.rows(_TOTALS)[0]
+    from forecast_assets.api.leaks import audit_totals
+
+    totals, read, excluded, latest = audit_totals(home)
     if totals["snapshots"]:
         say(
             "Of {snapshots:,} snapshots in all, {leaking:,} state the outcome and {odds:,} quote odds.".format(**totals)
@@ -95,13 +72,13 @@ def _print_totals(home: "Home") -> None:
         say(f"For {totals['unknown']:,}, no screen could tell whether they state the outcome.")
     if totals["waiting"]:
         say(f"{totals['waiting']:,} cannot be screened until their event has a question.")
-    if (read := home.store.rows(_PASSAGES)[0])["passages"]:
+    if read["passages"]:
         say(
             "Of {passages:,} passages that forecasters found or read, {leaking:,} state the outcome and {odds:,} quote "
             "odds. No checked judge has read {unjudged:,}.".format(**read)
         )
-    say(f"Cases excluded for a leak: {home.store.value(_EXCLUDED):,}.")
-    if latest := home.store.rows(_LATEST):
+    say(f"Cases excluded for a leak: {excluded:,}.")
+    if latest:
         say()
         print_table(["event or market", "since", "evidence"], [list(row.values()) for row in latest])
         say('\nFor all of them: forecast sql "FROM leaks"')

@@ -26,7 +26,6 @@ _NEXT_STEPS = """What to try next:
   forecast init                write forecast.toml, and add your own model in four lines
   forecast backtest --dry-run  see what ranking it among these would cost, and what that could detect
   forecast ui                  browse these runs, and start capturing markets every day"""
-_MOST_LISTED = 10
 
 sandbox_app = typer.Typer(help="Invented exchanges, web and models, to try the daily loop.", no_args_is_help=True)
 app.add_typer(sandbox_app, name="sandbox")
@@ -80,26 +79,16 @@ def _print_step(home: "Home", done: object) -> None:
     match done:
         case ImportedDataSet():
             paragraph(" ".join([done.summary, LICENCES[done.origin], *done.notes]))
-        case EntrantsRanked():
+        case EntrantsRanked(briers):
             print_leaderboard(home, brief=True)
-            _print_overall_scores(home)
+            if briers:
+                scores = ", ".join(f"{model} {brier:.5f}" for model, brier in briers)
+                paragraph(f"Brier on all that each answered, data series included (their rounds differ): {scores}.")
             say()
         case Asked():
             print_asked(done)
         case ModelTried():
             _print_trial(home, done)
-
-
-def _print_overall_scores(home: "Home") -> None:
-    """The table covers only market questions, and one group of rivals. A few entrants can all be listed."""
-    from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION
-
-    entrants = {n: row for n, row in home.store.current_forecasters().items() if row["version"] == ENTRANT_VERSION}
-    sql = "SELECT forecaster, avg(brier) AS brier FROM scores WHERE version = ? GROUP BY ALL ORDER BY brier, forecaster"
-    if len(entrants) <= _MOST_LISTED and (rows := home.store.rows(sql, [ENTRANT_VERSION])):
-        models = {name: json.loads(row["options"])["model"] for name, row in entrants.items()}
-        scores = ", ".join(f"{models[row['forecaster']]} {row['brier']:.5f}" for row in rows)
-        paragraph(f"Brier on all that each answered, data series included (their rounds differ): {scores}.")
 
 
 def _print_trial(home: "Home", tried: "ModelTried") -> None:
