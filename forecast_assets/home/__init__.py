@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING
 from forecast_assets.errors import ForecastError
 from forecast_assets.home.start_dates import corrected_forecasters
 from forecast_assets.settings import FILE_NAME, Settings, load_settings
-from forecast_assets.store.database import Database
-from forecast_assets.store.files import Files
+from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.disk import make_private, private_folder
@@ -22,7 +21,6 @@ from forecast_assets.utils.secret_values import secrets_of_settings
 if TYPE_CHECKING:
     from forecast_assets.llm.ledger import Ledger
     from forecast_assets.store.compaction import Compaction
-    from forecast_assets.store.store import Store
 
 # Present only in a sandbox's home. Its `offset_seconds` is how far the sandbox's clock is from the real one.
 SANDBOX_FILE = "sandbox.json"
@@ -72,27 +70,19 @@ class Home:
         return utc_now() + timedelta(seconds=json.loads((self.path / SANDBOX_FILE).read_bytes())["offset_seconds"])
 
     @cached_property
-    def store(self) -> "Store":
-        from forecast_assets.store.store import Store
-
+    def store(self) -> Store:
         self._keep_others_out()
         storage = self.settings.storage
-        store = Store(self._records_url, storage.memory_limit, self.now, self.merged, **storage.s3_options())
+        url = storage.records_url or str(self.data / "records")
+        store = Store(url, storage.memory_limit, self.now, self.merged, **storage.s3_options())
         store.refresh_catalogue(self.catalogue)
         if corrected := corrected_forecasters(store, self.settings):
             store.add(FORECASTERS, corrected)
         return store
 
-    @cached_property
-    def database(self) -> Database:
-        """The store's views without its means of writing, which take a while to load."""
-        self._keep_others_out()
-        storage = self.settings.storage
-        files = Files(self._records_url, self.merged, **storage.s3_options())
-        files.prepare()
-        database = Database(files, storage.memory_limit)
-        database.refresh_catalogue(self.catalogue)
-        return self.store if corrected_forecasters(database, self.settings) else database
+    @property
+    def database(self) -> Store:
+        return self.store
 
     def compact(self) -> "Compaction":
         """Refresh the merged copies that keep queries quick, and remove stale temporary files. No result changes."""
@@ -102,10 +92,6 @@ class Home:
             return compact(self.store, self.data, self.path / ".dagster", self.path / ".dagster" / "worker")
         finally:
             self.store.refresh_catalogue(self.catalogue)
-
-    @property
-    def _records_url(self) -> str:
-        return self.settings.storage.records_url or str(self.data / "records")
 
     def _keep_others_out(self) -> None:
         """At every opening, so that it also holds for a home that was copied or restored."""

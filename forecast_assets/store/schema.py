@@ -36,7 +36,7 @@ _SQL_TYPES = {
 @dataclass(frozen=True)
 class Column:
     name: str
-    type_name: "str | pa.DataType"
+    type_name: str
     doc: str
     _: KW_ONLY
     nullable: bool = False
@@ -49,20 +49,13 @@ class Column:
     def type(self) -> "pa.DataType":
         import pyarrow as pa
 
-        if not isinstance(self.type_name, str):
-            return self.type_name
         if self.type_name in (TEXTS, FLOATS):
             return pa.list_(pa.string() if self.type_name == TEXTS else pa.float64())
         return pa.type_for_alias(self.type_name)
 
-    @cached_property
+    @property
     def sql_type(self) -> str:
-        if isinstance(self.type_name, str) and self.type_name in _SQL_TYPES:
-            return _SQL_TYPES[self.type_name]
-        import duckdb
-        import pyarrow as pa
-
-        return str(duckdb.from_arrow(pa.table({self.name: pa.nulls(0, self.type)})).types[0])
+        return _SQL_TYPES[self.type_name]
 
 
 BOOKKEEPING = (

@@ -11,6 +11,7 @@ from forecast_assets.store.files import SEED_FILE, Files
 from forecast_assets.store.schema import Result, Table, View
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.common import TRANSACTIONS
+from forecast_assets.store.views.results import ACROSS_TYPES
 from forecast_assets.utils.modules import modules_in
 
 
@@ -70,7 +71,7 @@ def latest_per(key: Iterable[str], order: str = "recorded_at DESC") -> str:
 def all_views() -> dict[str, View]:
     generated = [view for table in all_tables().values() for view in _views_of(table)]
     declared = (value for module in modules_in("forecast_assets.store.views") for value in vars(module).values())
-    return {view.name: view for view in (*generated, *declared) if isinstance(view, View)}
+    return {view.name: view for view in (*generated, *declared) if isinstance(view, View)} | ACROSS_TYPES
 
 
 def needed(views: dict[str, View], names: Iterable[str]) -> list[View]:

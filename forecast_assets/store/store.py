@@ -1,4 +1,7 @@
-"""Writing records. Rows are only ever added, and adding what is already there adds nothing."""
+"""Writing records. Rows are only ever added, and adding what is already there adds nothing.
+
+Arrow and NumPy are imported late, so that a command which only reads does not wait for them.
+"""
 
 import re
 import secrets
@@ -8,20 +11,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pyarrow as pa
+from typing import TYPE_CHECKING, Any
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.store.database import Database
 from forecast_assets.store.files import Files
 from forecast_assets.store.manifests import STAMP, time_in
-from forecast_assets.store.rows import Rows, conform, with_constants
-from forecast_assets.store.schema import TIME, Result, Table
+from forecast_assets.store.schema import FLOAT, TIME, Result, Table
 from forecast_assets.store.sql import is_hidden, latest_per, quoted, scan
 from forecast_assets.store.tables.common import TRANSACTIONS
 from forecast_assets.utils.clock import utc_now
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from forecast_assets.store.rows import Rows
 
 
 class Store(Database):
@@ -42,7 +46,7 @@ class Store(Database):
         # Each file that this object has written, with its table and number of rows.
         self.written: list[tuple[Table, str, int]] = []
 
-    def add(self, table: Table, rows: Rows, per: tuple[str, ...] | None = None) -> int:
+    def add(self, table: Table, rows: "Rows", per: tuple[str, ...] | None = None) -> int:
         """Store the rows that differ from the latest stored row with their key, and return how many did.
 
         With `per`, compare with the last known row per those columns, whatever its `known_at`: a market that is
@@ -50,13 +54,13 @@ class Store(Database):
         """
         return self.write(table, self.changed(table, rows, per))
 
-    def append(self, table: Table, rows: Rows) -> int:
+    def append(self, table: Table, rows: "Rows") -> int:
         """Store rows that the caller knows to be new, without reading the table."""
-        return self.write(table, conform(table, rows, self.now()))
+        return self.write(table, self._conform(table, rows))
 
-    def publish(self, table: Result, rows: Rows) -> bool:
+    def publish(self, table: Result, rows: "Rows") -> bool:
         """Make the rows the table's newest edition, unless they equal it. Returns whether they were new."""
-        edition = conform(table, rows, self.now())
+        edition = self._conform(table, rows)
         names = self.files.of(table)
         newest = self.files.read_rows(table, names[-1]) if names else edition.slice(0, 0)
         if _same(table, edition, newest):
@@ -79,53 +83,54 @@ class Store(Database):
             raise ForecastError(f"There is no import {transaction_id} to undo.")
         self._mark(transaction_id, "withdrawn", **found[0])
 
-    def changed(self, table: Table, rows: Rows, per: tuple[str, ...] | None = None) -> pa.Table:
+    def changed(self, table: Table, rows: "Rows", per: tuple[str, ...] | None = None) -> "pa.Table":
         """The rows that `add` would store."""
-        incoming = conform(table, rows, self.now())
+        incoming = self._conform(table, rows)
         if not incoming.num_rows or not self.files.of(table):
             return incoming
         key = per or table.key
         values = [column.name for column in table.columns if column.name not in key]
         latest = latest_per(key, "known_at DESC, recorded_at DESC") if per else latest_per(key)
         same = [f's."{name}" = i."{name}"' for name in key] + [f's."{n}" IS NOT DISTINCT FROM i."{n}"' for n in values]
-        places = self.query(
-            f"""
+        sql = f"""
             WITH stored AS (
                 SELECT {quoted([*key, *values])}
                 FROM {scan(self.files, table)} SEMI JOIN incoming USING ({quoted(key)})
                 WHERE NOT {is_hidden(table)} {latest}
             )
             SELECT i.place FROM incoming i ANTI JOIN stored s ON {" AND ".join(same)} ORDER BY i.place
-            """,
-            incoming=incoming.append_column("place", pa.arange(0, incoming.num_rows)),
-        )
-        return incoming.take(places["place"])
+        """
+        return self._take(incoming, sql)
 
-    def write(self, table: Table, conformed: pa.Table, transaction_id: str | None = None) -> int:
+    def write(self, table: Table, conformed: "pa.Table", transaction_id: str | None = None) -> int:
         """Store rows that `changed` or `conform` returned, except those that would replace a final one."""
         if conformed.num_rows and table.final and self.files.of(table):
-            conformed = self._unless_final(table, conformed)
+            needed = table.with_only([*table.key, *re.findall(r"\w+", table.final)])
+            final = f"FROM {scan(self.files, needed)} WHERE {table.final} AND NOT {is_hidden(table)}"
+            sql = f"SELECT place FROM incoming ANTI JOIN ({final}) USING ({quoted(table.key)}) ORDER BY place"
+            conformed = self._take(conformed, sql)
         if conformed.num_rows:
             self._put(table, conformed, transaction_id)
         return conformed.num_rows
 
-    def _unless_final(self, table: Table, rows: pa.Table) -> pa.Table:
-        needed = table.with_only([*table.key, *re.findall(r"\w+", table.final or "")])
-        places = self.query(
-            f"""
-            SELECT place FROM incoming SEMI JOIN (
-                FROM {scan(self.files, needed)} WHERE {table.final} AND NOT {is_hidden(table)}
-            ) USING ({quoted(table.key)})
-            """,
-            incoming=rows.select(table.key).append_column("place", pa.arange(0, rows.num_rows)),
-        )
-        return rows.filter(~np.isin(np.arange(rows.num_rows), places["place"])) if places.num_rows else rows
+    def _conform(self, table: Table, rows: "Rows") -> "pa.Table":
+        from forecast_assets.store.rows import conform
 
-    def _put(self, table: Table, rows: pa.Table, transaction_id: str | None = None) -> None:
+        return conform(table, rows, self.now())
+
+    def _take(self, rows: "pa.Table", sql: str) -> "pa.Table":
+        """The rows whose `place` the SQL selects from `incoming`."""
+        import pyarrow as pa
+
+        return rows.take(self.query(sql, incoming=rows.append_column("place", pa.arange(0, rows.num_rows)))["place"])
+
+    def _put(self, table: Table, rows: "pa.Table", transaction_id: str | None = None) -> None:
+        import pyarrow as pa
+
         recorded_at = self._next_instant(table)
         stem = _new_id(recorded_at)
         rows = rows.append_column("recorded_at", pa.repeat(pa.scalar(recorded_at, TIME), rows.num_rows))
-        rows = with_constants(rows, batch_id=transaction_id or stem)
+        rows = rows.append_column("batch_id", pa.repeat(transaction_id or stem, rows.num_rows))
         name = f"{table.name}/{stem}.parquet"
         self.files.put_rows(name, rows.cast(table.schema))
         self.written.append((table, name, rows.num_rows))
@@ -151,19 +156,19 @@ class Transaction:
     id: str = field(default_factory=lambda: _new_id(utc_now()))
     added: Counter[str] = field(default_factory=Counter)
 
-    def add(self, table: Table, rows: Rows, per: tuple[str, ...] | None = None) -> int:
+    def add(self, table: Table, rows: "Rows", per: tuple[str, ...] | None = None) -> int:
         """As `Store.add`."""
         return self._write(table, self.store.changed(table, rows, per))
 
-    def append(self, table: Table, rows: Rows) -> int:
+    def append(self, table: Table, rows: "Rows") -> int:
         """As `Store.append`."""
-        return self._write(table, conform(table, rows, self.store.now()))
+        return self._write(table, self.store._conform(table, rows))
 
     def commit(self) -> None:
         """Make the rows visible. For a long import that is resumed, or kept in part, and so has no one block."""
         self.store._mark(self.id, "committed", self.kind, self.label)
 
-    def _write(self, table: Table, rows: pa.Table) -> int:
+    def _write(self, table: Table, rows: "pa.Table") -> int:
         if rows.num_rows and not self.added.total():
             self.store._mark(self.id, "open", self.kind, self.label)
         stored = self.store.write(table, rows, self.id)
@@ -175,13 +180,15 @@ def _new_id(moment: datetime) -> str:
     return f"{moment:{STAMP}}-{secrets.token_hex(4)}"
 
 
-def _same(table: Result, one: pa.Table, other: pa.Table) -> bool:
+def _same(table: Result, one: "pa.Table", other: "pa.Table") -> bool:
+    import numpy as np
+
     if one.num_rows != other.num_rows:
         return False
     order = [(name, "ascending") for name in table.key]
     one, other = one.sort_by(order), other.sort_by(order)
     # Parallel sums differ in their last digits from run to run, which is no reason for a new edition.
     return all(
-        np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True) if pa.types.is_floating(a.type) else a.equals(b)
-        for a, b in ((one[column.name], other[column.name]) for column in table.columns)
+        np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True) if kind == FLOAT else a.equals(b)
+        for a, b, kind in ((one[column.name], other[column.name], column.type_name) for column in table.columns)
     )

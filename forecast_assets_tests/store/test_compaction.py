@@ -127,7 +127,7 @@ def compacted(tmp_path_factory):
     return archive.home.path
 
 
-def assert_the_same_with_and_without_the_copies(home, steps, views):
+def assert_the_same_with_and_without_the_copies(home, steps):
     archive, plain = Archive(home), without_copies(home)
     with home.store.connect() as early_analyst:
         for action, number in steps:
@@ -136,7 +136,7 @@ def assert_the_same_with_and_without_the_copies(home, steps, views):
                 with plain.session(view) as expected, home.store.session(view) as program:
                     assert shown(program, view) == shown(early_analyst, view) == shown(expected, view)
     empty = [table for table in all_tables().values() if not plain.files.of(table)]
-    views = set(views) - {name for table in empty for name in (table.current, table.history)}
+    views = plain.views.keys() - {name for table in empty for name in (table.current, table.history)}
     every = " ".join(views)
     with plain.session(every) as expected, home.store.session(every) as program, home.store.connect() as analyst:
         for view in views:
@@ -146,16 +146,14 @@ def assert_the_same_with_and_without_the_copies(home, steps, views):
 def test_every_view_is_the_same_with_and_without_the_copies(compacted, tmp_path):
     home = Home(shutil.copytree(compacted, tmp_path / "home"))
     steps = [(action, number % 6) for number, action in enumerate(EVERYTHING.split())]
-    assert_the_same_with_and_without_the_copies(home, steps, home.store.views)
+    assert_the_same_with_and_without_the_copies(home, steps)
 
 
 @settings(max_examples=3, phases=[Phase.generate])
 @given(steps=st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 6)), min_size=5, max_size=10))
-def test_so_is_every_table_whatever_has_happened(compacted, tmp_path_factory, steps):
-    """The other views reach the files only through these."""
+def test_every_view_is_the_same_after_a_random_history(compacted, tmp_path_factory, steps):
     home = Home(shutil.copytree(compacted, tmp_path_factory.mktemp("copy") / "home"))
-    views = [name for table in all_tables().values() for name in (table.current, table.history)]
-    assert_the_same_with_and_without_the_copies(home, steps, views)
+    assert_the_same_with_and_without_the_copies(home, steps)
 
 
 @pytest.mark.parametrize("renames", range(2))

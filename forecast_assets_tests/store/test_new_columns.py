@@ -19,7 +19,7 @@ from forecast_assets.store.tables.markets import PRICES
 from forecast_assets.store.tables.results import FUNNEL
 from forecast_assets_tests.archives import add_questions, day, question
 
-VALUES = {TEXT: "x", TEXTS: ["x"], FLOAT: 0.5, INT: 1, BOOL: True, DATE: day(0).date(), pa.int32(): 1}
+VALUES = {TEXT: "x", TEXTS: ["x"], FLOAT: 0.5, INT: 1, BOOL: True, DATE: day(0).date()}
 VALUES[TIME] = day(0).replace(tzinfo=None)
 
 

@@ -1,6 +1,6 @@
 """Strict readers of model replies."""
 
-from forecast_assets.llm.parsing.distribution import read_answer
+from forecast_assets.llm.parsing.distribution import answer_to, read_answer
 from forecast_assets.llm.parsing.readers import (
     read_json,
     read_probability,
@@ -11,6 +11,7 @@ from forecast_assets.llm.parsing.readers import (
 )
 
 __all__ = [
+    "answer_to",
     "read_answer",
     "read_json",
     "read_probability",

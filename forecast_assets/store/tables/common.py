@@ -3,6 +3,21 @@
 from forecast_assets.questions.case import QUESTION_TYPES
 from forecast_assets.store.schema import BOOL, FLOAT, FLOATS, TEXT, TEXTS, Column, Table
 
+
+def optional(name: str, kind: str, doc: str) -> Column:
+    return Column(name, kind, doc, nullable=True)
+
+
+def figure(name: str, doc: str) -> Column:
+    return optional(name, FLOAT, doc)
+
+
+def interval(prefix: str, what: str) -> tuple[Column, Column]:
+    """The columns `low` and `high`, each name after the prefix."""
+    low = figure(f"{prefix}low", f"The lower end of {what}.")
+    return low, figure(f"{prefix}high", "The upper end of that interval.")
+
+
 MARKET_ID = Column("market_id", TEXT, "The market: its source, a colon, and the source's own id.")
 EVENT_ID = Column("event_id", TEXT, "The event: a group of markets that move together, and the unit of clustering.")
 CASE_ID = Column("case_id", TEXT, "The case: market_id, an @, and as_of.")

@@ -3,19 +3,11 @@
 from dataclasses import replace
 
 from forecast_assets.store.schema import BOOL, DATE, FLOAT, INT, TEXT, TEXTS, TIME, Column, Result, Table
-from forecast_assets.store.tables.common import CASE_ID, FORECASTER
-
-
-def _figure(name: str, doc: str) -> Column:
-    return Column(name, FLOAT, doc, nullable=True)
-
-
-def _count(name: str, doc: str) -> Column:
-    return Column(name, INT, doc, nullable=True)
+from forecast_assets.store.tables.common import CASE_ID, FORECASTER, figure, interval, optional
 
 
 def _text(name: str, doc: str) -> Column:
-    return Column(name, TEXT, doc, nullable=True)
+    return optional(name, TEXT, doc)
 
 
 _MODEL = Column("model", TEXT, "The model's name in the settings.")
@@ -23,11 +15,13 @@ _REASON = _text("reason", "Why figures in this row are null. Null if all were es
 _TIME_BLIND = Column("time_blind", BOOL, "True if it rests on a paper's split that ignores time.")
 _CLUSTERED_BY = _text("clustered_by", "Which error gave the widest interval: event, as_of (weeks), lasting or floor.")
 _TIME = (
-    _figure("weeks", "The effective number of calendar weeks that its test rests on."),
+    figure("weeks", "The effective number of calendar weeks that its test rests on."),
     _text("caveat", "Set if the weeks are too few, so that the interval and p-value hold only for the cases' dates."),
 )
 _SIZE = (Column("n", INT, "The scored cases that it rests on."), Column("events", INT, "Their events."))
 _PIPELINE = Column("pipeline", TEXT, "The snapshot pipeline that the forecasters with context read.")
+_CONTEXT = Column("context", TEXT, "none, or the snapshot pipeline.")
+_VERDICT = Column("verdict", TEXT, "The result in words, by p_holm.")
 _LEARNER = Column("learner", TEXT, "The forecaster that learned the prompts.")
 
 
@@ -36,40 +30,38 @@ def _paired(family: str) -> tuple[Column, ...]:
         FORECASTER,
         _text("against", "The forecaster that it is compared with. Null if there is none."),
         *_SIZE,
-        _figure("brier", "The forecaster's mean Brier on the cases that both answered."),
-        _figure("against_brier", "The other's mean Brier on those cases."),
-        _figure("difference", "brier minus against_brier. Negative favours the forecaster."),
-        _figure("improvement", "(against_brier - brier) / against_brier."),
-        _figure("low", "The lower end of the difference's clustered interval (95% by default)."),
-        _figure("high", "The upper end of that interval."),
-        _figure("p_value", "Two-sided and clustered, for this row alone."),
-        _figure("p_holm", f"The same after Holm's correction over {family}."),
-        _figure("paper_p_value", "The papers' paired t-test, which takes cases as independent. No verdict uses it."),
-        _figure("cohens_d", "The difference over the standard deviation of the cases' differences."),
-        _figure("detectable", "The smallest true difference that this test would find (80% power)."),
+        figure("brier", "The forecaster's mean Brier on the cases that both answered."),
+        figure("against_brier", "The other's mean Brier on those cases."),
+        figure("difference", "brier minus against_brier. Negative favours the forecaster."),
+        figure("improvement", "(against_brier - brier) / against_brier."),
+        *interval("", "the difference's clustered interval (95% by default)"),
+        figure("p_value", "Two-sided and clustered, for this row alone."),
+        figure("p_holm", f"The same after Holm's correction over {family}."),
+        figure("paper_p_value", "The papers' paired t-test, which takes cases as independent. No verdict uses it."),
+        figure("cohens_d", "The difference over the standard deviation of the cases' differences."),
+        figure("detectable", "The smallest true difference that this test would find (80% power)."),
         _CLUSTERED_BY,
         *_TIME,
-        Column("verdict", TEXT, "The result in words, by p_holm."),
+        _VERDICT,
         _REASON,
     )
 
 
 def _effect(estimate: str, family: str | None = None) -> tuple[Column, ...]:
     holm = (
-        _figure("p_holm", f"p_value after Holm's correction over {family}."),
-        _figure("paper_p_holm", "paper_p_value after the same correction."),
+        figure("p_holm", f"p_value after Holm's correction over {family}."),
+        figure("paper_p_holm", "paper_p_value after the same correction."),
     )
     return (
-        _figure("estimate", estimate),
-        _figure("standard_error", "Its clustered standard error."),
-        _figure("low", "The lower end of its clustered interval (95% by default)."),
-        _figure("high", "The upper end of that interval."),
-        _figure("p_value", "Two-sided and clustered. Prefer it to paper_p_value."),
-        _figure("detectable", "The smallest true effect that the clustered test would find (80% power)."),
+        figure("estimate", estimate),
+        figure("standard_error", "Its clustered standard error."),
+        *interval("", "its clustered interval (95% by default)"),
+        figure("p_value", "Two-sided and clustered. Prefer it to paper_p_value."),
+        figure("detectable", "The smallest true effect that the clustered test would find (80% power)."),
         _CLUSTERED_BY,
         *_TIME,
-        _figure("paper_standard_error", "The paper's own standard error, which takes markets as independent."),
-        _figure("paper_p_value", "The paper's own two-sided test, from paper_standard_error."),
+        figure("paper_standard_error", "The paper's own standard error, which takes markets as independent."),
+        figure("paper_p_value", "The paper's own two-sided test, from paper_standard_error."),
         *(holm if family else ()),
     )
 
@@ -113,11 +105,11 @@ GRANULARITY_CONTRASTS = Result(
     columns=(
         _PIPELINE,
         _MODEL,
-        _figure("event_level", "Its marginal mean Brier when asked a whole event at once, over context and domain."),
-        _figure("market_level", "The same when asked one market at a time."),
+        figure("event_level", "Its marginal mean Brier when asked a whole event at once, over context and domain."),
+        figure("market_level", "The same when asked one market at a time."),
         *_effect("event_level minus market_level. Negative favours whole events.", "the pipeline's models"),
         *_SIZE,
-        Column("verdict", TEXT, "The result in words, by p_holm."),
+        _VERDICT,
         _REASON,
     ),
 )
@@ -146,7 +138,7 @@ ENSEMBLE_DOMAINS = Result(
         *_SNAPSHOTS_SHOWN,
         Column("domain", TEXT, "The topic."),
         *_paired("this view"),
-        _figure("market_brier", "The market's mean Brier on the same cases. Null unless all have a price."),
+        figure("market_brier", "The market's mean Brier on the same cases. Null unless all have a price."),
     ),
 )
 
@@ -154,7 +146,7 @@ PRICE_IN_PROMPT = Result(
     "price_in_prompt",
     doc="A forecaster that is shown the market's price, against the same one without it, and against the market.",
     key=("forecaster", "against"),
-    columns=(_MODEL, Column("context", TEXT, "none, or the snapshot pipeline."), _GRANULARITY, *_paired("this view")),
+    columns=(_MODEL, _CONTEXT, _GRANULARITY, *_paired("this view")),
 )
 
 STALENESS_TREND = Result(
@@ -165,12 +157,12 @@ STALENESS_TREND = Result(
         FORECASTER,
         _MODEL,
         _GRANULARITY,
-        Column("context", TEXT, "none, or the snapshot pipeline."),
+        _CONTEXT,
         *_SIZE,
         Column("dates", INT, "The days that the cases lie on."),
         *_effect("The change in Brier per 30 days. Positive means that it gets worse.", "this view"),
-        _figure("skill_slope", "The change in skill per 30 days, on priced cases: net of questions getting harder."),
-        _figure("skill_p_value", "Its two-sided clustered test."),
+        figure("skill_slope", "The change in skill per 30 days, on priced cases: net of questions getting harder."),
+        figure("skill_p_value", "Its two-sided clustered test."),
         _REASON,
     ),
 )
@@ -191,7 +183,7 @@ STALENESS_CONTRASTS = Result(
             "this view",
         ),
         *_SIZE,
-        Column("verdict", TEXT, "The result in words, by p_holm."),
+        _VERDICT,
         _REASON,
     ),
 )
@@ -203,13 +195,13 @@ STALENESS_POINTS = Result(
     columns=(
         FORECASTER,
         _MODEL,
-        Column("context", TEXT, "none, or the snapshot pipeline."),
+        _CONTEXT,
         Column("day", DATE, "The day of as_of."),
         Column("n", INT, "Its scored cases."),
         Column("brier", FLOAT, "Their mean Brier."),
-        _figure("fitted", "The line's value at their mean as_of."),
-        _figure("low", "The lower edge of the line's clustered band (95% by default)."),
-        _figure("high", "The upper edge of that band."),
+        figure("fitted", "The line's value at their mean as_of."),
+        figure("low", "The lower edge of the line's clustered band (95% by default)."),
+        figure("high", "The upper edge of that band."),
         _REASON,
     ),
 )
@@ -224,14 +216,14 @@ SHRINKAGE = Result(
         Column("method", TEXT, "basic, arguments, conversation or sampling."),
         Column("split", TEXT, "walk-forward, or time-blind: the paper's 80/20 split within topics, events whole."),
         _TIME_BLIND,
-        _figure("weight", "The paper's lambda. Walking forward, the last one fitted."),
+        figure("weight", "The paper's lambda. Walking forward, the last one fitted."),
         Column("train_n", INT, "The cases that weight was fitted on."),
-        Column("learned_from", TIME, "When the last of their outcomes was known.", nullable=True),
+        optional("learned_from", TIME, "When the last of their outcomes was known."),
         *_SIZE,
-        _figure("brier", "Mean Brier on the held-out cases, unshrunk."),
-        _figure("shrunk_brier", "The same after shrinking. Always 0.5 scores 0.25."),
-        _figure("base_rate_brier", "What the YES rate of the training cases scores on them."),
-        _figure("shrunk_resolution", "Murphy's resolution after shrinking. Near 0, no information is left."),
+        figure("brier", "Mean Brier on the held-out cases, unshrunk."),
+        figure("shrunk_brier", "The same after shrinking. Always 0.5 scores 0.25."),
+        figure("base_rate_brier", "What the YES rate of the training cases scores on them."),
+        figure("shrunk_resolution", "Murphy's resolution after shrinking. Near 0, no information is left."),
         _REASON,
     ),
 )
@@ -245,7 +237,7 @@ CONVERGENCE = Result(
         Column("method", TEXT, "The other's method: basic, arguments, or sampling (the equal-calls control)."),
         Column("stage", TEXT, "raw, or the split by which both were shrunk: walk-forward or time-blind."),
         _TIME_BLIND,
-        _figure("delta_weight", "The conversation's shrinkage weight minus the other's. Null at the raw stage."),
+        figure("delta_weight", "The conversation's shrinkage weight minus the other's. Null at the raw stage."),
         *_paired("the rows of its stage"),
     ),
 )
@@ -268,9 +260,8 @@ CONVERSATION_ROUNDS = Result(
         *_SIZE,
         Column("brier", FLOAT, "Mean Brier after this round."),
         Column("confidence", FLOAT, "Mean distance of the probability from 0.5."),
-        _figure("change", "brier minus that of the first round listed."),
-        _figure("low", "The lower end of the change's clustered interval (95% by default)."),
-        _figure("high", "The upper end of that interval."),
+        figure("change", "brier minus that of the first round listed."),
+        *interval("", "the change's clustered interval (95% by default)"),
         *_TIME,
         _REASON,
     ),
@@ -287,7 +278,9 @@ ROUND_TREND = Result(
         Column("last_round", INT, "The line ends here."),
         *_SIZE,
         *_effect("The change in Brier per round.", "this view"),
-        _count("plateau_round", "From this round on, no three-round window spans evaluation.target_effect in Brier."),
+        optional(
+            "plateau_round", INT, "From this round on, no three-round window spans evaluation.target_effect in Brier."
+        ),
         Column("plateau", TEXT, "The plateau in words, or why there is none."),
         _REASON,
     ),
@@ -304,8 +297,8 @@ SWEEPS = Result(
         Column("against_value", FLOAT, "The other's value of it."),
         *_paired("this view"),
         _text("tuned", "The sweep's best forecaster on the earlier half of its events, by outcomes known by then."),
-        _figure("later_brier", "This forecaster's Brier on the later half, which took no part in that choice."),
-        _figure("against_later_brier", "The other's Brier on the later half."),
+        figure("later_brier", "This forecaster's Brier on the later half, which took no part in that choice."),
+        figure("against_later_brier", "The other's Brier on the later half."),
     ),
 )
 
@@ -318,12 +311,12 @@ DIALOGUE_SCORES = Result(
         _MODEL,
         Column("forecasts", INT, "The forecasts whose dialogues were rated: a seeded sample of at most 100."),
         Column("utterances", INT, "The utterances in them."),
-        _figure("score", "The mean over forecasts of diversity * (1 - repetition) * (1 - stagnation)."),
-        _figure("diversity", "The entropy of k-means clusters of the utterances' embeddings, over its maximum."),
-        _figure("repetition", "1 - distinct / total word trigrams."),
-        _figure("stagnation", "The mean cosine of consecutive utterances in a dialogue, clipped to 0..1."),
-        _figure("zipf_exponent", "Minus the log-log slope of word frequency on rank."),
-        _figure("heaps_exponent", "The log-log slope of vocabulary on words spoken."),
+        figure("score", "The mean over forecasts of diversity * (1 - repetition) * (1 - stagnation)."),
+        figure("diversity", "The entropy of k-means clusters of the utterances' embeddings, over its maximum."),
+        figure("repetition", "1 - distinct / total word trigrams."),
+        figure("stagnation", "The mean cosine of consecutive utterances in a dialogue, clipped to 0..1."),
+        figure("zipf_exponent", "Minus the log-log slope of word frequency on rank."),
+        figure("heaps_exponent", "The log-log slope of vocabulary on words spoken."),
         _text("embeddings", "The embedding model."),
         Column("inputs", TEXT, "A hash of the rated forecasts. While that stays, they are not embedded again."),
         _REASON,
@@ -349,10 +342,10 @@ CONVERSATION_MODELS = Result(
         FORECASTER,
         _SPLIT,
         _TIME_BLIND,
-        _figure("improvement", "(basic Brier - conversation Brier) / basic Brier, before shrinking."),
-        _figure("delta_weight", "The conversation's shrinkage weight minus the basic method's."),
-        _figure("score", "The CORE-style score of its dialogues."),
-        _figure("parameters_billions", "The model's size: from that setting, or else the size in its id."),
+        figure("improvement", "(basic Brier - conversation Brier) / basic Brier, before shrinking."),
+        figure("delta_weight", "The conversation's shrinkage weight minus the basic method's."),
+        figure("score", "The CORE-style score of its dialogues."),
+        figure("parameters_billions", "The model's size: from that setting, or else the size in its id."),
         _REASON,
     ),
 )
@@ -367,9 +360,9 @@ MODEL_ASSOCIATIONS = Result(
         Column("x", TEXT, "A column of conversation_models."),
         Column("y", TEXT, "Another."),
         Column("models", INT, "The models that have both."),
-        _figure("spearman", "Their rank correlation."),
-        _figure("p_value", "Two-sided, by permuting the models. Exact up to seven of them."),
-        _figure("p_holm", "The same after Holm's correction over the split's rows."),
+        figure("spearman", "Their rank correlation."),
+        figure("p_value", "Two-sided, by permuting the models. Exact up to seven of them."),
+        figure("p_holm", "The same after Holm's correction over the split's rows."),
         Column("verdict", TEXT, "The result in words, by p_holm. It describes these models on these cases."),
         _REASON,
     ),
@@ -383,14 +376,14 @@ FINAL_PROMPTS = Result(
         _LEARNER,
         _MODEL,
         _TIME_BLIND,
-        _count("final_number", "The last version that was tested."),
+        optional("final_number", INT, "The last version that was tested."),
         *_SIZE,
-        _figure("initial_brier", "The first prompt's mean Brier on the cases that both answered."),
-        _figure("final_brier", "The last prompt's."),
+        figure("initial_brier", "The first prompt's mean Brier on the cases that both answered."),
+        figure("final_brier", "The last prompt's."),
         *_effect("Final minus initial Brier. Negative means that reflection helped.", "this view"),
-        _figure("changed_share", "The share of later versions whose effect has p_holm below alpha."),
-        _figure("paper_changed_share", "The same by paper_p_value, uncorrected, as in the thesis."),
-        Column("verdict", TEXT, "The result in words, by p_holm."),
+        figure("changed_share", "The share of later versions whose effect has p_holm below alpha."),
+        figure("paper_changed_share", "The same by paper_p_value, uncorrected, as in the thesis."),
+        _VERDICT,
         _REASON,
     ),
 )
@@ -408,13 +401,14 @@ PROMPT_VERSIONS = Result(
         Column("prompt_id", TEXT, "Joins to prompts."),
         Column("characters", INT, "The prompt's length."),
         *_SIZE,
-        _figure("mean", "The measure's mean over those cases."),
+        figure("mean", "The measure's mean over those cases."),
         *_effect("The version's effect on the measure.", "the learner's versions"),
         _REASON,
     ),
 )
 
-_VERSION = (_LEARNER, _MODEL, _TIME_BLIND, _count("number", "The prompt's version. Null for all versions together."))
+_NUMBER = optional("number", INT, "The prompt's version. Null for all versions together.")
+_VERSION = (_LEARNER, _MODEL, _TIME_BLIND, _NUMBER)
 
 PROMPT_CALIBRATION = Result(
     "prompt_calibration",
@@ -466,10 +460,10 @@ PROMPT_LENGTH = Result(
     columns=(
         Column("position", INT, "The order of the terms."),
         Column("term", TEXT, "intercept, version or model[NAME]."),
-        _figure("estimate", "Its coefficient. For version, about the share by which a prompt grows per rewrite."),
-        _figure("paper_standard_error", "The thesis's standard error, which takes prompts as independent."),
-        _figure("paper_p_value", "Its two-sided t-test. Too small, since each prompt grows out of the last."),
-        _figure("r_squared", "The share of variance that the fit explains."),
+        figure("estimate", "Its coefficient. For version, about the share by which a prompt grows per rewrite."),
+        figure("paper_standard_error", "The thesis's standard error, which takes prompts as independent."),
+        figure("paper_p_value", "Its two-sided t-test. Too small, since each prompt grows out of the last."),
+        figure("r_squared", "The share of variance that the fit explains."),
         Column("n", INT, "The prompts in the fit."),
         _REASON,
     ),
@@ -504,8 +498,8 @@ LARGEST_ERRORS = Result(
         Column("outcome", INT, "1 for YES and 0 for NO."),
         Column("mean_probability", FLOAT, "The mean of the question's forecasts, over all models and prompts."),
         Column("sd_probability", FLOAT, "Their standard deviation."),
-        _count("forecasts", "How many there are."),
-        _count("models", "How many models made them."),
+        optional("forecasts", INT, "How many there are."),
+        optional("models", INT, "How many models made them."),
     ),
 )
 
@@ -518,8 +512,8 @@ SEARCH_EFFECTS = Result(
         Column("condition", TEXT, "agent, or passages for `direct` with the context corpus."),
         Column("against_condition", TEXT, "passages, or none for `direct` with no context."),
         *_paired("the whole view"),
-        _figure("usd_per_1000", "What the forecaster's answers to those cases cost, per 1,000. Null if unpriced."),
-        _figure("against_usd_per_1000", "The same for the other."),
+        figure("usd_per_1000", "What the forecaster's answers to those cases cost, per 1,000. Null if unpriced."),
+        figure("against_usd_per_1000", "The same for the other."),
     ),
 )
 
@@ -546,11 +540,11 @@ EXPERIMENTS = Table(
     key=("experiment",),
     columns=(
         Column("experiment", TEXT, "A preset's name, or that of an [experiments.NAME] table."),
-        Column("preset", TEXT, "The paper's preset that it follows. Null for a user's own.", nullable=True),
+        _text("preset", "The paper's preset that it follows. Null for a user's own."),
         Column("description", TEXT, "What it asks, in words."),
         Column("forecasters", TEXTS, "The forecasters that it ran."),
-        Column("filter", TEXT, "The condition on `cases`, with --where. Null for all.", nullable=True),
-        Column("event_limit", INT, "The --limit that it was run with.", nullable=True),
+        _text("filter", "The condition on `cases`, with --where. Null for all."),
+        optional("event_limit", INT, "The --limit that it was run with."),
         Column("analyses", TEXTS, "The views that hold its results."),
         Column("time_blind", BOOL, "True if part of it follows a paper's split that ignores time."),
     ),

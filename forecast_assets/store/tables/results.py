@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from forecast_assets.store.schema import BOOL, FLOAT, INT, TEXT, TIME, Column, Result, Row
-from forecast_assets.store.tables.common import FORECASTER, VERSION
+from forecast_assets.store.tables.common import FORECASTER, VERSION, figure, interval, optional
 
 # What a reader of the rows needs to know too. It is here, so that printing them does not wait for SciPy.
 MARKET = "market"
@@ -37,62 +37,50 @@ LOSS_COLUMNS = {
 }
 
 
-def _figure(name: str, doc: str) -> Column:
-    return Column(name, FLOAT, doc, nullable=True)
-
-
-def _optional(name: str, kind: str, doc: str) -> Column:
-    return Column(name, kind, doc, nullable=True)
-
-
-_CLUSTERED_BY = _optional(
-    "clustered_by", TEXT, "What gave the widest interval: event, as_of (weeks), lasting or floor."
-)
-_DATES = _figure("dates", "The effective number of weeks. Under 2.5, the result holds for those dates only.")
-_DISTINCT_DATES = _optional("distinct_dates", INT, "The days on which the cases were asked.")
-_RANK_GROUP = _optional("rank_group", INT, "Forecasters linked by shared cases of one kind. The user's own come first.")
-_CASE_KIND = _optional("case_kind", TEXT, "priced (market questions) or unpriced (data series and others).")
+_CLUSTERED_BY = optional("clustered_by", TEXT, "What gave the widest interval: event, as_of (weeks), lasting or floor.")
+_DATES = figure("dates", "The effective number of weeks. Under 2.5, the result holds for those dates only.")
+_DISTINCT_DATES = optional("distinct_dates", INT, "The days on which the cases were asked.")
+_RANK_GROUP = optional("rank_group", INT, "Forecasters linked by shared cases of one kind. The user's own come first.")
+_CASE_KIND = optional("case_kind", TEXT, "priced (market questions) or unpriced (data series and others).")
 _STANDING = (
     _RANK_GROUP,
     _CASE_KIND,
-    _optional("could_be_best", BOOL, "False if a rival in the group clearly beats it. Null if not compared."),
-    _optional("role", TEXT, "own (run here), imported (from your files), entrant (published) or baseline."),
+    optional("could_be_best", BOOL, "False if a rival in the group clearly beats it. Null if not compared."),
+    optional("role", TEXT, "own (run here), imported (from your files), entrant (published) or baseline."),
     _DATES,
 )
-_RANK = _optional("rank", INT, "Place within rank_group, never below one it is shown to beat. Null: see unranked.")
-_UNRANKED = _optional("unranked", TEXT, "Why it has no rank.")
-_PRICE_AGE = _figure("price_age_days", "The mean age at as_of of the prices that it is compared with.")
+_RANK = optional("rank", INT, "Place within rank_group, never below one it is shown to beat. Null: see unranked.")
+_UNRANKED = optional("unranked", TEXT, "Why it has no rank.")
+_PRICE_AGE = figure("price_age_days", "The mean age at as_of of the prices that it is compared with.")
 
 _ACCURACY = (
     Column("n", INT, "Scored cases: matured ones, or all if backtest.include_early is set."),
     Column("events", INT, "The events that those cases belong to."),
-    _figure("brier", "Mean Brier score over those cases. Not comparable between different cases."),
-    _figure("log_score", "Mean log score over those cases."),
+    figure("brier", "Mean Brier score over those cases. Not comparable between different cases."),
+    figure("log_score", "Mean log score over those cases."),
 )
 
 _SKILL = (
     Column("priced_n", INT, "Scored cases that have a price."),
-    _figure("skill", "The market's Brier minus the forecaster's, on priced cases. Positive beats the market."),
-    _figure("skill_low", "The lower end of skill's interval (95% by default), for one look."),
-    _figure("skill_high", "The upper end of that interval."),
+    figure("skill", "The market's Brier minus the forecaster's, on priced cases. Positive beats the market."),
+    *interval("skill_", "skill's interval (95% by default), for one look"),
     Column("priced_events", INT, "The events that the priced cases belong to."),
-    _figure("market_brier", "The market's mean Brier score on those priced cases."),
-    _figure("skill_ratio", "1 - the forecaster's Brier / the market's, on priced cases."),
+    figure("market_brier", "The market's mean Brier score on those priced cases."),
+    figure("skill_ratio", "1 - the forecaster's Brier / the market's, on priced cases."),
     _CLUSTERED_BY,
     _PRICE_AGE,
     Column("sound_n", INT, "Priced cases whose quote is not flagged as doubtful."),
-    _figure("sound_skill", "Skill on those cases alone."),
-    _figure("priced_dates", "The priced cases' effective weeks. Under 2.5, the interval holds for those dates only."),
+    figure("sound_skill", "Skill on those cases alone."),
+    figure("priced_dates", "The priced cases' effective weeks. Under 2.5, the interval holds for those dates only."),
 )
 
 _ADJUSTED = (
-    Column("index_group", TEXT, "The cases that the Index rests on. Compare only within one group.", nullable=True),
-    Column("index_rank", INT, "Place by Index among all who are scored in that group. Needs no price.", nullable=True),
-    _figure("brier_index", "100 * (1 - sqrt(adjusted_brier)). 100 is perfect, and always 0.5 gets 50."),
-    _figure("adjusted_brier", "Brier less each case's difficulty, shifted so that always 0.5 gets 0.25."),
-    _figure("adjusted_low", "The lower end of its interval, which allows for events, weeks and long shots."),
-    _figure("adjusted_high", "The upper end of that interval."),
-    Column("adjusted_floored", BOOL, "True if adjusted_brier was negative and is shown as 0.", nullable=True),
+    optional("index_group", TEXT, "The cases that the Index rests on. Compare only within one group."),
+    optional("index_rank", INT, "Place by Index among all who are scored in that group. Needs no price."),
+    figure("brier_index", "100 * (1 - sqrt(adjusted_brier)). 100 is perfect, and always 0.5 gets 50."),
+    figure("adjusted_brier", "Brier less each case's difficulty, shifted so that always 0.5 gets 0.25."),
+    *interval("adjusted_", "its interval, which allows for events, weeks and long shots"),
+    optional("adjusted_floored", BOOL, "True if adjusted_brier was negative and is shown as 0."),
 )
 
 LEADERBOARD = Result(
@@ -105,38 +93,37 @@ LEADERBOARD = Result(
         *_ACCURACY,
         Column("failed", INT, "Cases that would count in n, had the forecaster not failed on them."),
         *_SKILL,
-        _figure("cost_usd", "What all of this version's forecasts cost, scored or not. Null if unpriced."),
+        figure("cost_usd", "What all of this version's forecasts cost, scored or not. Null if unpriced."),
         _UNRANKED,
         Column("early", INT, "Answered cases that settled before their scheduled close."),
         Column("include_early", BOOL, "Whether those count in n. If not, they wait until they mature."),
         Column("before_release", INT, "Cases in n that lie between the model's stated cutoff and its release."),
         Column("verified", BOOL, "False for imports, bots and MCP clients, which cannot be checked for leaks."),
         *_ADJUSTED,
-        _figure("event_brier", "Brier averaged within each event, then across events."),
-        _figure("balanced_brier", "The mean of the Brier on YES cases and that on NO cases. Null without both."),
-        _figure("ece", "Expected calibration error over ten bins of equal width."),
-        _figure("murphy_reliability", "Miscalibration. brier = reliability - resolution + uncertainty + wbv - wbc."),
-        _figure("murphy_resolution", "How far the bins' YES rates lie from the overall rate. Higher is better."),
-        _figure("murphy_uncertainty", "The variance of the outcomes."),
-        _figure("murphy_wbv", "The variance of the probabilities within bins."),
-        _figure("murphy_wbc", "Twice the covariance of probability and outcome within bins."),
-        _figure("incoherence", "Mean breach of logic: an exclusive event's sum above 1, or a ladder's worst rise."),
+        figure("event_brier", "Brier averaged within each event, then across events."),
+        figure("balanced_brier", "The mean of the Brier on YES cases and that on NO cases. Null without both."),
+        figure("ece", "Expected calibration error over ten bins of equal width."),
+        figure("murphy_reliability", "Miscalibration. brier = reliability - resolution + uncertainty + wbv - wbc."),
+        figure("murphy_resolution", "How far the bins' YES rates lie from the overall rate. Higher is better."),
+        figure("murphy_uncertainty", "The variance of the outcomes."),
+        figure("murphy_wbv", "The variance of the probabilities within bins."),
+        figure("murphy_wbc", "Twice the covariance of probability and outcome within bins."),
+        figure("incoherence", "Mean breach of logic: an exclusive event's sum above 1, or a ladder's worst rise."),
         Column("incoherence_n", INT, "Ladders and exclusive events with two or more scored cases at one as_of."),
-        _figure("average_return", "Payout of a stake of 1 on each event's best edge, after fees. 1 breaks even."),
-        Column("return_basis", TEXT, "What average_return paid: asks, prices (no asks) or mixed.", nullable=True),
-        _figure("average_return_at_price", "The same if every contract cost the price, with no spread or fee."),
-        Column("model", TEXT, "The model's name in the settings. Null for baselines and imports.", nullable=True),
-        Column("strategy", TEXT, "The strategy's name in the settings.", nullable=True),
+        figure("average_return", "Payout of a stake of 1 on each event's best edge, after fees. 1 breaks even."),
+        optional("return_basis", TEXT, "What average_return paid: asks, prices (no asks) or mixed."),
+        figure("average_return_at_price", "The same if every contract cost the price, with no spread or fee."),
+        optional("model", TEXT, "The model's name in the settings. Null for baselines and imports."),
+        optional("strategy", TEXT, "The strategy's name in the settings."),
         VERSION,
         *_STANDING,
-        _optional("market_verdict", TEXT, "Its verdict against the market: its own test, whoever else is here."),
-        _optional("halves", INT, "Scored answers of exactly 0.5."),
-        _optional("overdue", INT, "Cases that it may be scored on, still unsettled after their scheduled close."),
-        _optional("unproven_documents", BOOL, "Whether it rests on documents admitted by publication date alone."),
-        _optional("starts_at", TIME, "Earlier cases were left out: its model's stated cutoff, or else its release."),
-        _optional("unfinished", TEXT, "Why its last backtest stopped before the end, such as a spent budget."),
-        _figure("average_return_low", "The lower end of average_return's interval, for one look."),
-        _figure("average_return_high", "The upper end of that interval."),
+        optional("market_verdict", TEXT, "Its verdict against the market: its own test, whoever else is here."),
+        optional("halves", INT, "Scored answers of exactly 0.5."),
+        optional("overdue", INT, "Cases that it may be scored on, still unsettled after their scheduled close."),
+        optional("unproven_documents", BOOL, "Whether it rests on documents admitted by publication date alone."),
+        optional("starts_at", TIME, "Earlier cases were left out: its model's stated cutoff, or else its release."),
+        optional("unfinished", TEXT, "Why its last backtest stopped before the end, such as a spent budget."),
+        *interval("average_return_", "average_return's interval, for one look"),
     ),
 )
 
@@ -149,7 +136,7 @@ STANDINGS = Result(
         FORECASTER,
         *_STANDING,
         _DISTINCT_DATES,
-        _optional("beaten_by", TEXT, "The rival that most clearly rules it out of the best."),
+        optional("beaten_by", TEXT, "The rival that most clearly rules it out of the best."),
         _UNRANKED,
         Column("n", INT, "Its scored cases in the group."),
         Column("events", INT, "The events that those cases belong to."),
@@ -168,42 +155,40 @@ COMPARISONS = Result(
         Column("n", INT, "Scored cases that both answered."),
         Column("events", INT, "The events that those cases belong to."),
         Column("difference", FLOAT, "a's mean Brier minus b's. Negative favours a."),
-        _figure("low", "The lower end of its interval (95% by default), not adjusted for other pairs or looks."),
-        _figure("high", "The upper end of that interval."),
-        _figure("p_value", "Two-sided, for this pair and this look alone. Null if untestable; verdict says why."),
-        _figure("p_holm", "What decides: p_value and clear_p, or anytime_p if sequential, Holm-corrected."),
-        _figure("detectable", "The smallest true difference that this pair's own test would find (80% power)."),
+        *interval("", "its interval (95% by default), not adjusted for other pairs or looks"),
+        figure("p_value", "Two-sided, for this pair and this look alone. Null if untestable; verdict says why."),
+        figure("p_holm", "What decides: p_value and clear_p, or anytime_p if sequential, Holm-corrected."),
+        figure("detectable", "The smallest true difference that this pair's own test would find (80% power)."),
         Column("verdict", TEXT, "The result in words."),
-        Column("winner", TEXT, "The better forecaster. Null unless established.", nullable=True),
+        optional("winner", TEXT, "The better forecaster. Null unless established."),
         Column("provisional", BOOL, "True while cases that both could be scored on have yet to settle or mature."),
-        Column("caveat", TEXT, "What qualifies it: failures, imports and the like.", nullable=True),
+        optional("caveat", TEXT, "What qualifies it: failures, imports and the like."),
         Column("brier_a", FLOAT, "a's mean Brier on the shared cases."),
         Column("brier_b", FLOAT, "b's mean Brier on the shared cases."),
-        _figure("standard_error", "The standard error behind the interval."),
+        figure("standard_error", "The standard error behind the interval."),
         _CLUSTERED_BY,
-        _figure("cohens_d", "The difference over the standard deviation of the cases' differences."),
-        Column("more_events", INT, "Further events needed to detect evaluation.target_effect.", nullable=True),
-        _figure("price_age_days", "The mean age of the prices, if one of the two is the market."),
+        figure("cohens_d", "The difference over the standard deviation of the cases' differences."),
+        optional("more_events", INT, "Further events needed to detect evaluation.target_effect."),
+        figure("price_age_days", "The mean age of the prices, if one of the two is the market."),
         _RANK_GROUP,
         _CASE_KIND,
         _DATES,
         _DISTINCT_DATES,
-        _optional("established", BOOL, "True only for a verdict of 'A is better'."),
-        _optional("established_at", TIME, "When that winner was first named (UTC)."),
-        _optional("did_better", TEXT, "The winner, or else who clearly did better on these dates."),
-        _optional("test", TEXT, "Which test decided: fixed (for one look) or sequential (for any number of looks)."),
-        _figure("e_value", "The evidence against equal skill at this look. 1 / alpha wins a sequential test."),
-        _figure("anytime_p", "1 / the highest e_value of any look so far. Null with too few events or dates."),
-        _figure("anytime_low", "The lower end of the interval that holds at every look at once, approximately."),
-        _figure("anytime_high", "The upper end of that interval."),
-        _optional("family_size", INT, "The pairs that p_holm corrects for. 1 is its own test, as against a baseline."),
-        _optional("more_dates", INT, "Further weeks to spread more_events over, where weeks are what is short."),
-        _optional("version_a", TEXT, "a's version. A new version starts the looks anew."),
-        _optional("version_b", TEXT, "b's version."),
-        _optional("looks", INT, "The ever larger samples on which it could have had a winner. The first is fixed."),
-        _optional("doubt", TEXT, "What else could explain the lead: old_price, unjudged_context or both. No winner."),
-        _optional("clear_n", INT, "The shared cases on which neither could have helped whoever is ahead."),
-        _figure("clear_p", "p_value on those cases alone, which a winner must pass too. Null if they are all of n."),
+        optional("established", BOOL, "True only for a verdict of 'A is better'."),
+        optional("established_at", TIME, "When that winner was first named (UTC)."),
+        optional("did_better", TEXT, "The winner, or else who clearly did better on these dates."),
+        optional("test", TEXT, "Which test decided: fixed (for one look) or sequential (for any number of looks)."),
+        figure("e_value", "The evidence against equal skill at this look. 1 / alpha wins a sequential test."),
+        figure("anytime_p", "1 / the highest e_value of any look so far. Null with too few events or dates."),
+        *interval("anytime_", "the interval that holds at every look at once, approximately"),
+        optional("family_size", INT, "The pairs that p_holm corrects for. 1 is its own test, as against a baseline."),
+        optional("more_dates", INT, "Further weeks to spread more_events over, where weeks are what is short."),
+        optional("version_a", TEXT, "a's version. A new version starts the looks anew."),
+        optional("version_b", TEXT, "b's version."),
+        optional("looks", INT, "The ever larger samples on which it could have had a winner. The first is fixed."),
+        optional("doubt", TEXT, "What else could explain the lead: old_price, unjudged_context or both. No winner."),
+        optional("clear_n", INT, "The shared cases on which neither could have helped whoever is ahead."),
+        figure("clear_p", "p_value on those cases alone, which a winner must pass too. Null if they are all of n."),
     ),
 )
 
@@ -258,7 +243,7 @@ FUNNEL = Result(
     doc="Where the cases go. The rows with no forecaster and one forecaster's rows add up to all cases.",
     key=("forecaster", "step"),
     columns=(
-        Column("forecaster", TEXT, "The forecaster. Null for a step that applies to all.", nullable=True),
+        optional("forecaster", TEXT, "The forecaster. Null for a step that applies to all."),
         Column("step", INT, "The order of the steps."),
         Column("reason", TEXT, "A reason from exclusions, then failed, early, and last of all scored."),
         Column("cases", INT, "Cases that end at this step."),
@@ -272,16 +257,16 @@ def _as_for_binary(*names: str) -> tuple[Column, ...]:
     return tuple(columns[name] for name in names)
 
 
-_BASELINE_SCORE = _figure("baseline_score", "Mean of Metaculus' baseline score. Higher is better. Never ranked by.")
+_BASELINE_SCORE = figure("baseline_score", "Mean of Metaculus' baseline score. Higher is better. Never ranked by.")
 _CROWD_SKILL = (
     Column("priced_n", INT, "Scored cases that have a crowd forecast."),
-    _figure("skill", "The crowd's loss minus the forecaster's, on those cases. Positive beats the crowd."),
+    figure("skill", "The crowd's loss minus the forecaster's, on those cases. Positive beats the crowd."),
     *_as_for_binary("skill_low", "skill_high", "priced_events", "priced_dates", "price_age_days"),
 )
 _MORE_CROWD_SKILL = (
-    _figure("skill_ratio", "1 - the forecaster's loss / the crowd's, on the cases that have a crowd forecast."),
+    figure("skill_ratio", "1 - the forecaster's loss / the crowd's, on the cases that have a crowd forecast."),
     _CLUSTERED_BY,
-    _optional("sound_n", INT, "Cases with a crowd forecast that is not flagged as doubtful."),
+    optional("sound_n", INT, "Cases with a crowd forecast that is not flagged as doubtful."),
     *_as_for_binary("sound_skill"),
 )
 _ABOUT_FORECASTER = _as_for_binary(
@@ -296,13 +281,13 @@ CHOICE_LEADERBOARD = Result(
     key=("forecaster",),
     columns=(
         *_as_for_binary("rank", "forecaster", "n", "events"),
-        _figure("brier", "Mean Brier score over those cases, from 0 to 1. Not comparable between different cases."),
-        _figure("log_score", "Mean log score over those cases."),
+        figure("brier", "Mean Brier score over those cases, from 0 to 1. Not comparable between different cases."),
+        figure("log_score", "Mean log score over those cases."),
         _BASELINE_SCORE,
         *_CROWD_SKILL,
         *_as_for_binary("market_verdict"),
-        _figure("market_brier", "The crowd's mean Brier score on the cases that have a crowd forecast."),
-        _figure("ece", "Expected calibration error over all options, in ten bins of equal width."),
+        figure("market_brier", "The crowd's mean Brier score on the cases that have a crowd forecast."),
+        figure("ece", "Expected calibration error over all options, in ten bins of equal width."),
         *_ABOUT_FORECASTER,
         *_MORE_CROWD_SKILL,
         *_as_for_binary("event_brier"),
@@ -315,19 +300,18 @@ NUMERIC_LEADERBOARD = Result(
     key=("forecaster",),
     columns=(
         *_as_for_binary("rank", "forecaster", "n", "events"),
-        _figure("crps", "Mean CRPS over those cases, from 0 to 1. Not comparable between different cases."),
+        figure("crps", "Mean CRPS over those cases, from 0 to 1. Not comparable between different cases."),
         replace(_BASELINE_SCORE, doc=f"{_BASELINE_SCORE.doc} Null if some outcome got no chance."),
         *_CROWD_SKILL,
         *_as_for_binary("market_verdict"),
-        _figure("market_crps", "The crowd's mean CRPS on the cases that have a crowd forecast."),
-        _figure("coverage", "The share of outcomes between its 0.1 and 0.9 quantiles. 0.8 is calibrated."),
-        _figure("coverage_low", "The lower end of its interval, which allows for events and weeks."),
-        _figure("coverage_high", "The upper end of that interval."),
-        _figure("coverage_p", "The two-sided p-value of coverage against 0.8, for one look."),
-        Column("coverage_verdict", TEXT, "too narrow, too wide or undecided.", nullable=True),
+        figure("market_crps", "The crowd's mean CRPS on the cases that have a crowd forecast."),
+        figure("coverage", "The share of outcomes between its 0.1 and 0.9 quantiles. 0.8 is calibrated."),
+        *interval("coverage_", "its interval, which allows for events and weeks"),
+        figure("coverage_p", "The two-sided p-value of coverage against 0.8, for one look."),
+        optional("coverage_verdict", TEXT, "too narrow, too wide or undecided."),
         *_ABOUT_FORECASTER,
         *_MORE_CROWD_SKILL,
-        _figure("event_crps", "CRPS averaged within each event, then across events."),
+        figure("event_crps", "CRPS averaged within each event, then across events."),
     ),
 )
 
@@ -355,11 +339,11 @@ TYPED_SLICES = Result(
         Column("dimension", TEXT, "Those of slices, and options (how many a choice has) or type (number or date)."),
         *SLICES.columns[2:4],
         *_as_for_binary("n", "events"),
-        _figure("loss", "Mean Brier score of choices, or mean CRPS. Not comparable between different cases."),
-        _figure("log_score", "Mean log score of choices."),
+        figure("loss", "Mean Brier score of choices, or mean CRPS. Not comparable between different cases."),
+        figure("log_score", "Mean log score of choices."),
         _BASELINE_SCORE,
         *_CROWD_SKILL,
-        _figure("market_loss", "The crowd's mean loss on the cases that have a crowd forecast."),
+        figure("market_loss", "The crowd's mean loss on the cases that have a crowd forecast."),
         *_MORE_CROWD_SKILL,
     ),
 )

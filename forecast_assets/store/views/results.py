@@ -33,13 +33,4 @@ def _across_types(result: str) -> View:
     )
 
 
-ALL_LEADERBOARDS = _across_types("leaderboards")
-ALL_STANDINGS = _across_types("standings")
-ALL_COMPARISONS = _across_types("comparisons")
-ALL_SLICES = _across_types("slices")
-ALL_RELIABILITY = _across_types("reliability")
-ALL_FUNNELS = _across_types("funnels")
-ACROSS_TYPES = {
-    view.name: view
-    for view in (ALL_LEADERBOARDS, ALL_STANDINGS, ALL_COMPARISONS, ALL_SLICES, ALL_RELIABILITY, ALL_FUNNELS)
-}
+ACROSS_TYPES = {view.name: view for view in map(_across_types, PER_TYPE)}
