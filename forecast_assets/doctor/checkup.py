@@ -117,9 +117,7 @@ def _models_in_use(home: Home) -> list[str]:
 
 def _secrets(home: Home) -> set[str]:
     """The value of every variable that a setting ending in `_env` names, and the alerts' addresses."""
-    variables = {preset.api_key_env for preset in PRESETS.values()} | set(
-        variables_of_settings(home.settings.model_dump())
-    )
+    variables = [*(p.api_key_env for p in PRESETS.values()), *variables_of_settings(home.settings.model_dump())]
     values = {os.environ.get(name, "").strip() for name in variables if name}
     values |= {home.settings.alerts.webhook_url or "", home.settings.alerts.heartbeat_url or ""}
     return {value for value in values if len(value) >= 4}

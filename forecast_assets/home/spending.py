@@ -36,9 +36,8 @@ async def open_gateway(
     """A gateway on the home's ledger. Afterwards, `spend` shows its lost calls and those of killed runs."""
     open_batches(home)
     try:
-        async with Gateway(
-            home.ledger, caps, purpose=purpose, forecaster=forecaster, batch_origin=batch_origin
-        ) as gateway:
+        gateway = Gateway(home.ledger, caps, purpose=purpose, forecaster=forecaster, batch_origin=batch_origin)
+        async with gateway:
             yield gateway
     finally:
         # They stay in the ledger if this fails, and the error that ended the run matters more.

@@ -6,27 +6,25 @@ from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from uuid import uuid4
 
+import orjson
+
 from forecast_assets.llm.budget import LostCall, Spender
 from forecast_assets.llm.errors import CallFailure, ModelUnavailable
-from forecast_assets.llm.ledger import LeaseTaken, Ledger, Payment
+from forecast_assets.llm.ledger import LeaseTaken, Ledger
 from forecast_assets.llm.ledger.batches import OpenBatch
+from forecast_assets.llm.ledger.charges import Payment
 from forecast_assets.llm.messages import Call, Reply
 from forecast_assets.llm.providers.base import AttemptBill, PreparedCall, Rephrase, Unsupported
-from forecast_assets.llm.providers.batch_api import (
-    MOST_BYTES,
-    MOST_LINES,
-    BatchApi,
-    MayHaveStarted,
-    NotFound,
-    RemoteBatch,
-    request_line,
-)
+from forecast_assets.llm.providers.batch_api import BatchApi, MayHaveStarted, NotFound, RemoteBatch
 from forecast_assets.llm.providers.endpoint import ServerAnswer, check_size
 from forecast_assets.llm.providers.remote import RemoteProvider, most_bytes
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.progress import notice
 from forecast_assets.utils.services import TemporaryError
 
+MOST_LINES = 50_000
+# Half of what the API allows, so that an upload ends within a call's time limit.
+MOST_BYTES = 100_000_000
 # A batch whose start was never confirmed may take a moment to be listed.
 _LISTED_WITHIN = timedelta(seconds=60)
 _RESULTS_KEPT = timedelta(days=30)
@@ -50,7 +48,8 @@ def _files(calls: Mapping[str, PreparedCall]) -> Iterator[dict[str, bytes]]:
         lines: dict[str, bytes] = {}
         size = 0
         for key in (key for key, call in calls.items() if call.path == path):
-            line = request_line(key, calls[key])
+            request = {"custom_id": key, "method": "POST", "url": f"/v1{path}", "body": calls[key].body}
+            line = orjson.dumps(request, option=orjson.OPT_APPEND_NEWLINE)
             if lines and (len(lines) == MOST_LINES or size + len(line) > MOST_BYTES):
                 yield lines
                 lines, size = {}, 0
@@ -149,9 +148,8 @@ def _given_up(batch: OpenBatch, cause: str) -> CollectedBatch:
         f"Gave up a batch of {batch.calls:,} calls to `{batch.spender.model}`, since {cause}. It counts as "
         f"${batch.reserved_usd:,.4f} of unconfirmed spend, and its calls will be made again."
     )
-    return CollectedBatch(
-        batch.spender, lost=[LostCall(batch.spender, f"a batch was lost: {cause}", batch.reserved_usd)]
-    )
+    lost = LostCall(batch.spender, f"a batch was lost: {cause}", batch.reserved_usd)
+    return CollectedBatch(batch.spender, lost=[lost])
 
 
 def _require_its_key(provider: RemoteProvider, batch: OpenBatch) -> None:
@@ -165,9 +163,8 @@ async def _download(ledger: Ledger, provider: RemoteProvider, api: BatchApi, bat
     collected, age = CollectedBatch(batch.spender), utc_now() - batch.sent_at
     try:
         if not (remote := await _find(ledger, api, batch)):
-            never_started = not batch.file_id or age > min(
-                _LISTED_WITHIN, timedelta(seconds=batch.settings.timeout_seconds)
-            )
+            patience = min(_LISTED_WITHIN, timedelta(seconds=batch.settings.timeout_seconds))
+            never_started = not batch.file_id or age > patience
             return collected if never_started else None
         if not remote.ended:
             return _given_up(batch, "it never ended") if age > _RESULTS_KEPT else None

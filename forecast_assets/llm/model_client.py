@@ -12,8 +12,8 @@ from forecast_assets.llm.budget import LostCall, Reservation, Spender
 from forecast_assets.llm.cost_watch import CostWatch
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable
 from forecast_assets.llm.health import Health
-from forecast_assets.llm.ledger import Payment
 from forecast_assets.llm.ledger.batches import OpenBatch
+from forecast_assets.llm.ledger.charges import Payment
 from forecast_assets.llm.ledger.queue import LedgerQueue
 from forecast_assets.llm.messages import Reply, Request
 from forecast_assets.llm.presets import (

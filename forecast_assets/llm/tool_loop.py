@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +60,8 @@ async def answer_with_tools(
                 break
             request, wrote_a_call = _continued(request, _NOT_RUN), True
             continue
-        request, wrote_a_call = _continued(request, _resendable(reply.message)), False
+        message = {**reply.message, "tool_calls": list(map(_resendable, reply.message["tool_calls"]))}
+        request, wrote_a_call = _continued(request, message), False
         for number, call in enumerate(calls):
             # Half of the room is kept for later turns.
             most = max(_SHORTEST_USEFUL_RESULT, min(LONGEST_RESULT, _room(model, request) // 2))
@@ -112,17 +114,13 @@ async def _run(model: "Model", tools: dict[str, Tool], call: ToolCall, most: int
     except Exception as error:
         whole = shown = error_text(error)
         failed = True
-    _log(model, call, shown, digest(whole), failed)
-    return shown
-
-
-def _log(model: "Model", call: ToolCall, shown: str, result_hash: str, failed: bool) -> None:
     # A case logs its own searches and reads, whoever makes them. Such an entry is completed, not repeated.
-    wanted = ("code", call.name, result_hash)
+    wanted = ("code", call.name, digest(whole))
     use = next((u for u in reversed(model.tool_uses) if (u.caller, u.tool, u.result_hash) == wanted), None)
     if use is None:
         model.tool_uses.append(use := ToolUse(call.name, call.arguments, shown, failed))
     use.caller, use.result, use.sample = "model", shown, model.index
+    return shown
 
 
 def _continued(request: Request, message: Message) -> Request:
@@ -137,15 +135,9 @@ def _room(model: "Model", request: Request) -> int:
     return int((model.context_tokens - used) * _CHARACTERS_PER_TOKEN)
 
 
-def _resendable(message: Message) -> Message:
-    """The message with `{}` for arguments that are no JSON object. llama.cpp and vLLM refuse a history with those."""
-
-    def repaired(call: dict[str, Any]) -> dict[str, Any]:
-        try:
-            if isinstance(orjson.loads(ToolCall.from_json(call).arguments), dict):
-                return call
-        except orjson.JSONDecodeError:
-            pass
-        return call | {"function": call["function"] | {"arguments": "{}"}}
-
-    return {**message, "tool_calls": [repaired(call) for call in message["tool_calls"]]}
+def _resendable(call: dict[str, Any]) -> dict[str, Any]:
+    """The call with `{}` for arguments that are no JSON object. llama.cpp and vLLM refuse a history with those."""
+    with suppress(orjson.JSONDecodeError):
+        if isinstance(orjson.loads(ToolCall.from_json(call).arguments), dict):
+            return call
+    return call | {"function": call["function"] | {"arguments": "{}"}}

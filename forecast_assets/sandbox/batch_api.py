@@ -42,13 +42,9 @@ class BatchService:
             case "GET", ["files", file_id, "content"] if file_id in self.files:
                 return HttpResponse(body=self.files[file_id], content_type="application/octet-stream")
             case "POST", ["batches"]:
-                batch = request.json() | {
-                    "id": f"batch_{len(self.batches)}",
-                    "object": "batch",
-                    "status": "in_progress",
-                }
-                self.batches[batch["id"]] = batch
-                return HttpResponse.json(batch)
+                batch_id = f"batch_{len(self.batches)}"
+                self.batches[batch_id] = request.json() | {"id": batch_id, "object": "batch", "status": "in_progress"}
+                return HttpResponse.json(self.batches[batch_id])
             case "GET", ["batches"]:
                 return self._page(request.param("after"), int(request.param("limit", "20")))
             case "GET", ["batches", batch_id] if batch_id in self.batches:

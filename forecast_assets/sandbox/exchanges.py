@@ -3,7 +3,7 @@
 import random
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
@@ -12,7 +12,7 @@ from forecast_assets.markets.client import SANDBOX_HEADER
 from forecast_assets.sandbox import exchange_replies as replies
 from forecast_assets.sandbox.exchange_replies import Shown
 from forecast_assets.sandbox.server import HttpRequest, HttpResponse, LoopbackServer
-from forecast_assets.sandbox.world import World, WorldEvent, WorldMarket, quantity_named, quantity_of
+from forecast_assets.sandbox.world import World, WorldMarket, quantity_named, quantity_of
 
 FAULTS = {
     "429": HttpResponse.json({"error": "too many requests"}, 429),
@@ -92,14 +92,12 @@ class Exchanges(LoopbackServer):
         return _NOT_FOUND
 
     def _kalshi_events(self, request: HttpRequest, now: datetime) -> Any:
-        def markets(event: WorldEvent) -> list[Shown]:
-            return [shown for market in event.markets if (shown := self._show(market, now))]
-
         # An open event can hold settled markets.
         after, limit, page = int(request.param("cursor") or -1), self._limit(request, 200), []
         for event in self.world.events(now)[after + 1 :]:
-            if event.source == "kalshi" and any(shown.state == "open" for shown in markets(event)):
-                page.append(replies.kalshi_event(markets(event)))
+            markets = self._shown(event.markets, now) if event.source == "kalshi" else []
+            if any(shown.state == "open" for shown in markets):
+                page.append(replies.kalshi_event(markets))
                 if len(page) == limit:
                     return {"events": page, "cursor": str(event.number)}
         return {"events": page, "cursor": ""}
@@ -156,21 +154,25 @@ class Exchanges(LoopbackServer):
 
     def _listed(self, source: str, now: datetime) -> list[Shown]:
         markets = (market for event in self.world.events(now) if event.source == source for market in event.markets)
-        return [shown for market in markets if (shown := self._show(market, now)) and shown.state == "open"]
+        return [shown for shown in self._shown(markets, now) if shown.state == "open"]
 
     def _named(self, source: str, keys: Sequence[str], now: datetime) -> list[Shown]:
-        markets = filter(None, (self.world.market(f"{source}:{key}") for key in keys))
-        return [shown for market in markets if (shown := self._show(market, now))]
+        return self._shown(filter(None, (self.world.market(f"{source}:{key}") for key in keys)), now)
 
-    def _show(self, market: WorldMarket, now: datetime) -> Shown | None:
-        event = market.event
-        if market.market_id in self._rulings:
-            state, since = self._rulings[market.market_id]
-        elif now >= market.settled_at:
-            state, since = "void" if event.void else "yes" if market.outcome else "no", market.settled_at
-        else:
-            state, since = "open" if now < event.close_at else "closed", event.close_at
-        return None if state == "vanished" or now < event.opened_at else Shown(market, state, now, since)
+    def _shown(self, markets: Iterable[WorldMarket], now: datetime) -> list[Shown]:
+        """Those that exist at that instant, each in its state."""
+        found = []
+        for market in markets:
+            event = market.event
+            if market.market_id in self._rulings:
+                state, since = self._rulings[market.market_id]
+            elif now >= market.settled_at:
+                state, since = "void" if event.void else "yes" if market.outcome else "no", market.settled_at
+            else:
+                state, since = "open" if now < event.close_at else "closed", event.close_at
+            if state != "vanished" and now >= event.opened_at:
+                found.append(Shown(market, state, now, since))
+        return found
 
 
 def _historical(shown: Shown) -> bool:

@@ -53,7 +53,8 @@ def set_clock(path: Path, moment: datetime) -> None:
 
 
 def advance(path: Path, days: float) -> datetime:
-    now, left = _clock_of(path).now(), utc_now() - _clock_of(path).now()
+    now = _clock_of(path).now()
+    left = utc_now() - now
     if not 0 <= days <= left / timedelta(days=1):
         raise ForecastError(f"The sandbox's clock only goes forward, and at most {left.days} days: to the real time.")
     set_clock(path, now + timedelta(days=days))
@@ -73,7 +74,12 @@ def serving(path: Path, world: World | None = None) -> Iterator[Sandbox]:
             raise ForecastError(f"Another process is serving the sandbox in {path}. Stop it first.") from None
         before = _state(path).get("ports", {})
         for name, server in servers.items():
-            _start(server, before.get(name, 0))
+            try:
+                server.port = before.get(name, 0)
+                server.start()
+            except OSError:
+                server.port = 0
+                server.start()
             stack.callback(server.stop)
         file = path / FILE_NAME
         if file.exists():
@@ -106,15 +112,6 @@ def _settings(exchanges: Exchanges, web: ImitationWeb, models: ModelApi) -> dict
         "sources": {"manifold": {"enabled": False}} | sources,
         "context": web.context_settings,
     }
-
-
-def _start(server: LoopbackServer, port: int) -> None:
-    try:
-        server.port = port
-        server.start()
-    except OSError:
-        server.port = 0
-        server.start()
 
 
 def _clock_of(path: Path) -> Home:

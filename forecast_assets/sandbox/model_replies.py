@@ -89,8 +89,7 @@ def thought_signature(call_id: str) -> dict[str, Any]:
 
 
 def token_cap(body: Mapping[str, Any]) -> int | None:
-    cap: int | None = body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens")
-    return cap
+    return body.get("max_tokens") or body.get("max_completion_tokens") or body.get("max_output_tokens")
 
 
 def _searches(body: Mapping[str, Any]) -> bool:
@@ -186,9 +185,6 @@ def chat_body(body: Mapping[str, Any], answer: Scripted) -> dict[str, Any]:
     message: dict[str, Any] = {"role": "assistant", "content": answer.text}
     message |= {"refusal": answer.refusal, "reasoning": answer.reasoning}
     logprobs = _logprobs(answer.token_probabilities) if body.get("logprobs") and answer.token_probabilities else None
-    read, written = token_counts(body, answer)
-    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-    usage |= _usage_details("prompt_tokens_details", answer)
     finish = answer.finish_reason
     if calls := _tool_calls(body, answer):
         message["tool_calls"] = [call.to_json() | {"extra_content": thought_signature(call.id)} for call in calls]
@@ -201,13 +197,15 @@ def chat_body(body: Mapping[str, Any], answer: Scripted) -> dict[str, Any]:
         "created": 0,
         "model": body.get("model"),
         "choices": [{"index": 0, "finish_reason": finish, "message": message, "logprobs": logprobs}],
-        "usage": usage if answer.usage else None,
+        "usage": _usage(body, answer, "prompt_tokens", "completion_tokens"),
     }
 
 
-def _usage_details(key: str, answer: Scripted) -> dict[str, Any]:
+def _usage(body: Mapping[str, Any], answer: Scripted, input_name: str, output_name: str) -> dict[str, Any] | None:
+    read, written = token_counts(body, answer)
     cache = {"cached_tokens": answer.cached_tokens, "cache_write_tokens": answer.cache_write_tokens}
-    return {key: cache} | ({} if answer.cost_usd is None else {"cost": answer.cost_usd})
+    usage = {input_name: read, output_name: written, "total_tokens": read + written, f"{input_name}_details": cache}
+    return usage | ({} if answer.cost_usd is None else {"cost": answer.cost_usd}) if answer.usage else None
 
 
 def _logprobs(probabilities: Mapping[str, float]) -> dict[str, Any]:
@@ -221,10 +219,7 @@ def response_body(body: Mapping[str, Any], answer: Scripted) -> dict[str, Any]:
     notes = [{"type": "url_citation", "start_index": 0, "end_index": 0, **page} for page in answer.citations]
     part = {"type": "output_text", "text": answer.text, "annotations": notes}
     content = [{"type": "refusal", "refusal": answer.refusal} if answer.refusal else part]
-    read, written = token_counts(body, answer)
     cut_off = answer.finish_reason == "length"
-    usage = {"input_tokens": read, "output_tokens": written, "total_tokens": read + written}
-    usage |= _usage_details("input_tokens_details", answer)
     output: list[dict[str, Any]] = [search] * (answer.searches if _searches(body) else 0)
     if calls := _tool_calls(body, answer):
         output.append({"type": "reasoning", "id": f"rs_{calls[0].id}", "summary": [], "encrypted_content": "opaque"})
@@ -237,7 +232,7 @@ def response_body(body: Mapping[str, Any], answer: Scripted) -> dict[str, Any]:
         "error": None,
         "incomplete_details": {"reason": "max_output_tokens"} if cut_off else None,
         "output": output,
-        "usage": usage if answer.usage else None,
+        "usage": _usage(body, answer, "input_tokens", "output_tokens"),
     }
 
 

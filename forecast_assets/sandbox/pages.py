@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -53,7 +54,7 @@ def pages_about(event: WorldEvent, now: datetime) -> list[WebPage]:
 
 def unrelated_pages(now: datetime) -> list[WebPage]:
     return [
-        WebPage(f"/living/{place}", title, now - timedelta(days=90), (advice, *_filler(title)))
+        _page(f"/living/{place}", title, now - timedelta(days=90), [advice], seed=title)
         for place, (title, advice) in enumerate(_UNRELATED.items())
     ]
 
@@ -74,7 +75,7 @@ def _field_report(event: WorldEvent, day: datetime) -> WebPage:
         return _REPORT.format(day=day.date(), question=_claim(market), word=word)
 
     path = f"/news/{event.number}/{day.date()}"
-    return WebPage(path, f"Field report from {event.subject}", day, (*map(sentence, event.markets), *_filler(path)))
+    return _page(path, f"Field report from {event.subject}", day, map(sentence, event.markets))
 
 
 def _result(event: WorldEvent) -> WebPage:
@@ -83,31 +84,28 @@ def _result(event: WorldEvent) -> WebPage:
         f"the {event.subject} bulletin announced on {event.decided_at.date()}."
         for market in event.markets
     )
-    path = f"/result/{event.number}"
-    return WebPage(path, f"{event.subject} announces the result", event.decided_at, (*verdicts, *_filler(path)))
+    return _page(f"/result/{event.number}", f"{event.subject} announces the result", event.decided_at, verdicts)
 
 
 def _hint(event: WorldEvent) -> WebPage:
     hints = (_HINT.format(hint=HINTS[market.outcome], question=_claim(market)) for market in event.markets)
-    path = f"/evening/{event.number}"
-    return WebPage(path, f"An evening in {event.subject}", event.decided_at, (*hints, *_filler(path)))
+    return _page(f"/evening/{event.number}", f"An evening in {event.subject}", event.decided_at, hints)
 
 
 def _odds(event: WorldEvent, day: datetime) -> WebPage:
     market, path = event.markets[0], f"/odds/{event.number}/{day.date()}"
     quote = f'Traders on the prediction market give "{_claim(market)}" a {market.price(day):.0%} chance.'
-    return WebPage(path, f"Betting on {event.subject}", day, (quote, *_filler(path)))
+    return _page(path, f"Betting on {event.subject}", day, [quote])
 
 
 def _background(event: WorldEvent) -> WebPage:
-    path = f"/background/{event.number}"
     about = f"{event.subject} is a small district whose bulletin has long covered the {TOPICS[event.domain][1]}."
-    return WebPage(path, f"About {event.subject}", event.opened_at - timedelta(days=30), (about, *_filler(path)))
+    return _page(f"/background/{event.number}", f"About {event.subject}", event.opened_at - timedelta(days=30), [about])
 
 
 def _claim(market: WorldMarket) -> str:
     return market.question.removesuffix("?")
 
 
-def _filler(seed: str) -> list[str]:
-    return random.Random(seed).sample(_FILLER, 3)
+def _page(path: str, title: str, published: datetime, paragraphs: Iterable[str], seed: str = "") -> WebPage:
+    return WebPage(path, title, published, (*paragraphs, *random.Random(seed or path).sample(_FILLER, 3)))

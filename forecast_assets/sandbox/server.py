@@ -75,7 +75,12 @@ class LoopbackServer:
         """Stop listening and break every open connection. `start` then serves the same port again."""
         if listener := self._listener:
             self._listener = None
-            listener.close()
+            listener.closing.set()
+            listener.shutdown()
+            listener.server_close()
+            for connection in listener.connections.copy():
+                with suppress(OSError):
+                    connection.shutdown(socket.SHUT_RDWR)
 
     def __enter__(self) -> Self:
         return self.start()
@@ -94,14 +99,6 @@ class _Listener(ThreadingHTTPServer):
         self.connections: set[socket.socket] = set()
         super().__init__(("127.0.0.1", service.port), _Handler)
 
-    def close(self) -> None:
-        self.closing.set()
-        self.shutdown()
-        self.server_close()
-        for connection in self.connections.copy():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
-
 
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
@@ -115,8 +112,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.connections.discard(self.connection)
 
     def _serve(self) -> None:
-        request = self._read()
-        if len(request.body) < int(request.headers.get("content-length", 0)):
+        target, headers = urlsplit(self.path), {name.lower(): value for name, value in self.headers.items()}
+        body = self.rfile.read(length := int(headers.get("content-length", 0)))
+        query = parse_qs(target.query, keep_blank_values=True)
+        request = HttpRequest(self.command, unquote(target.path), query, headers, body)
+        if len(body) < length:
             self.close_connection = True
             return
         try:
@@ -130,13 +130,6 @@ class _Handler(BaseHTTPRequestHandler):
             self._write(response)
 
     do_GET = do_POST = do_PUT = do_DELETE = do_HEAD = _serve
-
-    def _read(self) -> HttpRequest:
-        target = urlsplit(self.path)
-        headers = {name.lower(): value for name, value in self.headers.items()}
-        body = self.rfile.read(int(headers.get("content-length", 0)))
-        query = parse_qs(target.query, keep_blank_values=True)
-        return HttpRequest(self.command, unquote(target.path), query, headers, body)
 
     def _write(self, response: HttpResponse) -> None:
         headers = {"Content-Type": response.content_type, "Content-Length": len(response.body), **response.headers}

@@ -65,7 +65,9 @@ def load_settings(path: Path) -> Settings:
         return Settings()
     if not path.is_file() or path.stat().st_size > _MOST_BYTES:
         raise ForecastError(f"{path} must be a text file of at most {_MOST_BYTES:,} bytes.")
-    text = _decode(path.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
+    content = path.read_bytes()
+    # Notepad and PowerShell save UTF-16 and Windows-1252 without saying so.
+    text = content.decode(encoding_of(content), errors="replace").replace("\r\n", "\n").replace("\r", "\n")
     try:
         return Settings.model_validate(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
@@ -88,8 +90,3 @@ def _about_the_line(text: str, complaint: str) -> str:
     key = re.match(r"\s*([\w.-]{1,40})\s*[=:]", line)
     cause = next((cause for pattern, cause in _LIKELY_CAUSES.items() if re.search(pattern, line)), "")
     return f"{f' at `{key[1]}`' if key else ''}: {complaint}. {cause}".rstrip()
-
-
-def _decode(content: bytes) -> str:
-    # Notepad and PowerShell save UTF-16 and Windows-1252 without saying so.
-    return content.decode(encoding_of(content), errors="replace")

@@ -35,9 +35,11 @@ BaseAddress = Annotated[WebAddress, AfterValidator(lambda url: url.rstrip("/"))]
 
 def nearest(word: str, choices: Iterable[str]) -> str:
     """The end of an error message: the closest valid name, or failing that all of them."""
-    choices = sorted(choices)
-    if close := _closest(word, choices):
-        return f"Did you mean `{close}`?"
+    word, choices = word.lower(), sorted(choices)
+    # Also suggest a name that contains the word, such as `budget_usd` for `budget`.
+    containing = sorted((choice for choice in choices if word in choice.split("_")), key=len)
+    if close := difflib.get_close_matches(word, choices, n=1, cutoff=0.6) or containing:
+        return f"Did you mean `{close[0]}`?"
     return f"Choose from: {', '.join(choices)}." if choices else "There are none yet."
 
 
@@ -84,13 +86,6 @@ class Section(BaseModel):
             if isinstance(value, bool) and kinds & {int, float} and bool not in kinds:
                 raise ValueError(f"`{key}` must be a number, not {str(value).lower()}")
         return given
-
-
-def _closest(word: str, choices: list[str]) -> str | None:
-    word = word.lower()
-    close = difflib.get_close_matches(word, choices, n=1, cutoff=0.6)
-    # Also suggest a name that contains the word, such as `budget_usd` for `budget`.
-    return next(iter(close), None) or min((c for c in choices if word in c.split("_")), key=len, default=None)
 
 
 def _shown(value: Any) -> str:

@@ -39,6 +39,7 @@ def _with_user_and_database(url: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_without_password)]
+DatabaseAddress = Annotated[Address, _server(POSTGRESQL, _DATABASE), AfterValidator(_with_user_and_database)]
 
 
 class StorageSettings(Section):
@@ -52,9 +53,7 @@ class StorageSettings(Section):
     # SQLite or PostgreSQL. None: data/ledger.sqlite in the home.
     ledger_url: Address | None = None
     # PostgreSQL. None: SQLite files under .dagster in the home.
-    dagster_url: Annotated[Address, _server(POSTGRESQL, _DATABASE), AfterValidator(_with_user_and_database)] | None = (
-        None
-    )
+    dagster_url: DatabaseAddress | None = None
     postgres_password_env: Variable | None = None
     memory_limit: str | None = None
 

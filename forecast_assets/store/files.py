@@ -99,7 +99,7 @@ class Files:
 
     def discard_lost_copies(self) -> bool:
         """Delete the merged copies in use that cannot be read. Returns whether there were any."""
-        lost = [copy for copy in self.merged.used() if not _readable(LocalFileSystem(), str(copy.path))]
+        lost = [copy for copy in list(self.merged.seen.values()) if not _readable(LocalFileSystem(), str(copy.path))]
         for copy in lost:
             self.merged.discard(copy)
         return bool(lost)

@@ -55,7 +55,8 @@ class MergedCopies:
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
-        self._read: dict[Path, MergedCopy] = {}
+        # Every copy that has been found, whether or not it still exists.
+        self.seen: dict[Path, MergedCopy] = {}
 
     def all(self, table: Table) -> list[MergedCopy]:
         """The table's copies that are whole."""
@@ -88,22 +89,18 @@ class MergedCopies:
                 self.discard(copy)
         return [copy for copy in copies if copy not in damaged]
 
-    def used(self) -> list[MergedCopy]:
-        """Every copy that this object has found, whether or not it still exists."""
-        return list(self._read.values())
-
     def discard(self, copy: MergedCopy) -> None:
-        self._read.pop(copy.path, None)
+        self.seen.pop(copy.path, None)
         copy.list_path.unlink(missing_ok=True)
         copy.path.unlink(missing_ok=True)
 
     def _copy_at(self, path: Path) -> MergedCopy:
         size = path.stat().st_size
-        if (copy := self._read.get(path)) and copy.size == size:
+        if (copy := self.seen.get(path)) and copy.size == size:
             return copy
         listing = path.with_suffix(".txt").read_text("utf-8")
         *covers, last = listing.split("\n")
         if path.name != copy_name(listing, size) or not last.startswith(_CHECKSUM):
             raise ValueError(f"{path} or its list is damaged")
-        copy = self._read[path] = MergedCopy(path, frozenset(covers), size, last.removeprefix(_CHECKSUM))
+        copy = self.seen[path] = MergedCopy(path, frozenset(covers), size, last.removeprefix(_CHECKSUM))
         return copy

@@ -128,7 +128,9 @@ def verify(store: Database | Files, head: str | None = None) -> Verification:
     It reads every file, and writes nothing.
     """
     files = store if isinstance(store, Files) else store.files
-    wanted = None if head is None else _as_hash(head)
+    wanted = None if head is None else head.strip().lower()
+    if wanted is not None and not re.fullmatch(r"[0-9a-f]{16,64}", wanted):
+        raise ForecastError(f"A head is a seal's hash, or at least its first 16 hexadecimal digits, not {head!r}.")
     listing = FileListing.of(files)
     imports = _imports(files, listing)
     with ThreadPoolExecutor(4) as pool:
@@ -274,12 +276,6 @@ def _imports(files: Files, listing: FileListing) -> pa.Array:
             with suppress(OSError, ValueError, KeyError, pa.ArrowException):
                 transactions += map(str, pq.ParquetFile(pa.BufferReader(files.read(name))).read()["batch"].to_pylist())
     return pa.array(transactions, pa.string())
-
-
-def _as_hash(head: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{16,64}", cleaned := head.strip().lower()):
-        raise ForecastError(f"A head is a seal's hash, or at least its first 16 hexadecimal digits, not {head!r}.")
-    return cleaned
 
 
 def _back_dated(name: str, claimed: datetime, sealed_at: datetime) -> Problem:

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Protocol
 
 from forecast_assets.utils.redaction import redacted
@@ -21,11 +21,9 @@ def notice(message: str) -> None:
     print(redacted(terminal_safe(message)), file=sys.stderr, flush=True)
 
 
-@contextmanager
-def track(label: str, total: int | None) -> Iterator[Advance]:
+def track(label: str, total: int | None) -> AbstractContextManager[Advance]:
     """A bar on a terminal, and in a log an occasional line if it is slow. Yields the function that advances it."""
-    with (_bar if sys.stderr.isatty() else _log_lines)(label, total) as advance:
-        yield advance
+    return _bar(label, total) if sys.stderr.isatty() else _log_lines(label, total)
 
 
 @contextmanager

@@ -162,9 +162,7 @@ def test_shares_are_fixed_by_the_first_to_state_them(url):
 
 def test_two_runs_take_turns(url, monkeypatch):
     waiting, order = threading.Event(), []
-    monkeypatch.setattr(
-        "forecast_assets.llm.ledger.ledger.notice", lambda message: (order.append(message), waiting.set())
-    )
+    monkeypatch.setattr("forecast_assets.llm.ledger.notice", lambda message: (order.append(message), waiting.set()))
 
     def second():
         with Ledger(url) as other, other.lease("mine/direct"):

@@ -13,20 +13,18 @@ from pydantic import TypeAdapter
 
 from forecast_assets.llm.budget import Cap, LostCall, Spender, usd_left
 from forecast_assets.llm.ledger.charges import Payment, balances, charge, record
-from forecast_assets.llm.ledger.database import LedgerDatabase
+from forecast_assets.llm.ledger.database import LedgerDatabase, change
 from forecast_assets.llm.providers.base import PreparedCall
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.redaction import redactor, restored
 
-_SAVE = sa.text(
+_ADD_CALL = "INSERT INTO ledger_batch_calls (batch, key, call) VALUES (:batch, :key, :call)"
+_IS_KNOWN = "SELECT 1 FROM ledger_batches WHERE id = :id UNION SELECT 1 FROM ledger_closed_batches WHERE id = :id"
+_SAVE = (
     "INSERT INTO ledger_batches (id, batch) VALUES (:id, :batch) ON CONFLICT (id) DO UPDATE SET batch = excluded.batch"
 )
-_ADD_CALL = sa.text("INSERT INTO ledger_batch_calls (batch, key, call) VALUES (:batch, :key, :call)")
-_IS_KNOWN = sa.text(
-    "SELECT 1 FROM ledger_batches WHERE id = :id UNION SELECT 1 FROM ledger_closed_batches WHERE id = :id"
-)
-_SAVE_FORMS = sa.text(
+_SAVE_FORMS = (
     "INSERT INTO ledger_request_forms (model, forms) VALUES (:model, :forms) "
     "ON CONFLICT (model) DO UPDATE SET forms = excluded.forms"
 )
@@ -62,19 +60,15 @@ class BatchTable:
         self._database = database
 
     def all(self) -> list[OpenBatch]:
-        with self._database.reading() as connection:
-            rows = connection.execute(sa.text("SELECT batch FROM ledger_batches")).scalars().all()
-        return sorted((TypeAdapter(OpenBatch).validate_json(row) for row in rows), key=lambda batch: batch.sent_at)
+        rows = self._database.read("SELECT batch FROM ledger_batches")
+        return sorted((TypeAdapter(OpenBatch).validate_json(row) for (row,) in rows), key=lambda batch: batch.sent_at)
 
     def keys(self, batch: OpenBatch) -> list[str]:
-        query = sa.text("SELECT key FROM ledger_batch_calls WHERE batch = :id")
-        with self._database.reading() as connection:
-            return list(connection.execute(query, {"id": batch.id}).scalars())
+        rows = self._database.read("SELECT key FROM ledger_batch_calls WHERE batch = :id", id=batch.id)
+        return [key for (key,) in rows]
 
     def calls(self, batch: OpenBatch) -> dict[str, PreparedCall]:
-        query = sa.text("SELECT key, call FROM ledger_batch_calls WHERE batch = :id")
-        with self._database.reading() as connection:
-            rows = connection.execute(query, {"id": batch.id}).all()
+        rows = self._database.read("SELECT key, call FROM ledger_batch_calls WHERE batch = :id", id=batch.id)
         adapter = TypeAdapter(PreparedCall)
         return {key: adapter.validate_json(call) for key, call in rows}
 
@@ -95,8 +89,7 @@ class BatchTable:
 
     def is_known(self, batch_id: str) -> bool:
         """Whether it is open here, or was."""
-        with self._database.reading() as connection:
-            return bool(connection.execute(_IS_KNOWN, {"id": batch_id}).first())
+        return bool(self._database.read(_IS_KNOWN, id=batch_id))
 
     def export(self, batch: OpenBatch) -> str:
         """JSON for `restore`. Of each body it has only the temperature, since the rest repeats the request."""
@@ -114,32 +107,29 @@ class BatchTable:
         batch = TypeAdapter(OpenBatch).validate_python(stored["batch"])
         calls = TypeAdapter(dict[str, PreparedCall]).validate_python(stored["calls"])
         with self._database.writing() as connection:
-            if not connection.execute(_IS_KNOWN, {"id": batch.id}).first():
+            if not connection.execute(sa.text(_IS_KNOWN), {"id": batch.id}).first():
                 _store(connection, batch, calls)
 
     def update(self, batch: OpenBatch) -> None:
-        with self._database.writing() as connection:
-            connection.execute(_SAVE, _row(batch))
+        self._database.write(_SAVE, _row(batch))
 
     def close(self, batch: OpenBatch, payments: Sequence[Payment] = (), lost: Sequence[LostCall] = ()) -> None:
         """Cache its replies and charge their cost in place of its worst case, all at once, and only the first time."""
         scopes, its_id = {cap.scope for cap in batch.caps}, {"id": batch.id}
         with self._database.writing() as connection:
-            if connection.execute(sa.text("DELETE FROM ledger_batches WHERE id = :id"), its_id).rowcount:
-                connection.execute(sa.text("DELETE FROM ledger_batch_calls WHERE batch = :id"), its_id)
-                connection.execute(sa.text("INSERT INTO ledger_closed_batches (id) VALUES (:id)"), its_id)
+            if change(connection, "DELETE FROM ledger_batches WHERE id = :id", its_id):
+                change(connection, "DELETE FROM ledger_batch_calls WHERE batch = :id", its_id)
+                change(connection, "INSERT INTO ledger_closed_batches (id) VALUES (:id)", its_id)
                 charge(connection, scopes, -batch.reserved_usd)
                 record(connection, payments, lost, scopes)
 
     def forms(self, batch: OpenBatch) -> dict[str, Any]:
         """What earlier batches showed about the parameters that the model takes. Finding that out can take a day."""
-        query = sa.text("SELECT forms FROM ledger_request_forms WHERE model = :model")
-        with self._database.reading() as connection:
-            return dict(orjson.loads(connection.execute(query, {"model": batch.fingerprint}).scalar() or "{}"))
+        rows = self._database.read("SELECT forms FROM ledger_request_forms WHERE model = :id", id=batch.fingerprint)
+        return orjson.loads(rows[0].forms) if rows else {}
 
     def save_forms(self, batch: OpenBatch, forms: Mapping[str, Any]) -> None:
-        with self._database.writing() as connection:
-            connection.execute(_SAVE_FORMS, {"model": batch.fingerprint, "forms": _json(forms)})
+        self._database.write(_SAVE_FORMS, {"model": batch.fingerprint, "forms": _json(forms)})
 
 
 def _usd_free(connection: sa.Connection, caps: Sequence[Cap]) -> float:
@@ -148,9 +138,9 @@ def _usd_free(connection: sa.Connection, caps: Sequence[Cap]) -> float:
 
 
 def _store(connection: sa.Connection, batch: OpenBatch, calls: Mapping[str, PreparedCall]) -> None:
-    connection.execute(_SAVE, _row(batch))
+    change(connection, _SAVE, _row(batch))
     redact = redactor()
-    connection.execute(_ADD_CALL, [{"batch": batch.id, "key": k, "call": redact(_json(c))} for k, c in calls.items()])
+    change(connection, _ADD_CALL, *({"batch": batch.id, "key": k, "call": redact(_json(c))} for k, c in calls.items()))
     charge(connection, {cap.scope for cap in batch.caps}, batch.reserved_usd)
 
 

@@ -7,17 +7,18 @@ from datetime import datetime
 import orjson
 import sqlalchemy as sa
 
-from forecast_assets.llm.budget import LostCall, Spender
+from forecast_assets.llm.budget import LostCall
+from forecast_assets.llm.ledger.database import change
 from forecast_assets.llm.messages import Reply
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.redaction import redacted
 
-_STORE = sa.text("INSERT INTO ledger_replies (key, model, reply) VALUES (:key, :model, :reply) ON CONFLICT DO NOTHING")
-_SPEND = sa.text(
+_STORE = "INSERT INTO ledger_replies (key, model, reply) VALUES (:key, :model, :reply) ON CONFLICT DO NOTHING"
+_SPEND = (
     "INSERT INTO ledger_spend AS s (scope, usd) VALUES (:scope, :usd) "
     "ON CONFLICT (scope) DO UPDATE SET usd = s.usd + excluded.usd"
 )
-_COUNT = sa.text(
+_COUNT = (
     "INSERT INTO ledger_days AS d (day, model, calls, input_tokens, output_tokens, usd) "
     "VALUES (:day, :model, 1, :input, :output, :usd) ON CONFLICT (day, model) DO UPDATE SET calls = d.calls + 1, "
     "input_tokens = d.input_tokens + excluded.input_tokens, output_tokens = d.output_tokens + excluded.output_tokens, "
@@ -27,7 +28,7 @@ _BALANCE = sa.text(
     "SELECT (SELECT coalesce(sum(usd), 0) FROM ledger_spend WHERE scope = :scope), "
     "(SELECT coalesce(sum(usd), 0) FROM ledger_reservations WHERE scope = :scope)"
 )
-_LIST_CALL = sa.text("INSERT INTO ledger_lost_calls (id, holder, call) VALUES (:id, :holder, :call)")
+_LIST_CALL = "INSERT INTO ledger_lost_calls (id, holder, call) VALUES (:id, :holder, :call)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,23 +55,18 @@ def record(
     connection: sa.Connection, payments: Sequence[Payment], lost: Sequence[LostCall], scopes: Collection[str]
 ) -> bool:
     """Store and charge. Returns whether every reply was new."""
-    all_new = not payments or connection.execute(_STORE, list(map(_reply_row, payments))).rowcount == len(payments)
+    replies = [{"key": p.reply.call_id, "model": p.model, "reply": orjson.dumps(p.reply).decode()} for p in payments]
+    all_new = change(connection, _STORE, *replies) == len(payments)
     list_lost_calls(connection, lost)
     days = [_day_row(p.reply.paid_at or utc_now(), p.model, p.reply, p.usd) for p in payments]
     days += [_day_row(call.at, call.spender.model, call, call.usd) for call in lost if call.confirmed]
-    if days:
-        connection.execute(_COUNT, days)
+    change(connection, _COUNT, *days)
     charge(connection, scopes, sum(payment.usd for payment in payments) + sum(call.usd for call in lost))
     return all_new
 
 
 def charge(connection: sa.Connection, scopes: Collection[str], usd: float) -> None:
-    if usd and scopes:
-        connection.execute(_SPEND, [{"scope": scope, "usd": usd} for scope in scopes])
-
-
-def _reply_row(payment: Payment) -> dict[str, str]:
-    return {"key": payment.reply.call_id, "model": payment.model, "reply": orjson.dumps(payment.reply).decode()}
+    change(connection, _SPEND, *({"scope": scope, "usd": usd} for scope in scopes if usd))
 
 
 def _day_row(at: datetime, model: str, used: Reply | LostCall, usd: float) -> dict[str, object]:
@@ -80,11 +76,4 @@ def _day_row(at: datetime, model: str, used: Reply | LostCall, usd: float) -> di
 
 def list_lost_calls(connection: sa.Connection, calls: Sequence[LostCall], holder: str = "") -> None:
     """With a `holder`, these are calls in flight, which count as lost only if that process dies."""
-    if calls:
-        rows = [{"id": call.id, "holder": holder, "call": orjson.dumps(call).decode()} for call in calls]
-        connection.execute(_LIST_CALL, rows)
-
-
-def read_lost_call(stored: str) -> LostCall:
-    fields = orjson.loads(stored)
-    return LostCall(**fields | {"spender": Spender(**fields["spender"]), "at": datetime.fromisoformat(fields["at"])})
+    change(connection, _LIST_CALL, *({"id": c.id, "holder": holder, "call": orjson.dumps(c).decode()} for c in calls))

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -52,6 +52,11 @@ _table("dearest_calls", ("model",), model=sa.Text, usd=sa.Double)
 _table("leases", ("name",), name=sa.Text, holder=sa.Text)
 
 
+def change(connection: sa.Connection, sql: str, *rows: Mapping[str, Any]) -> int:
+    """Run a statement once for each row of parameters, which may be none. Returns how many rows it changed."""
+    return connection.execute(sa.text(sql), rows).rowcount if rows else 0
+
+
 class LedgerDatabase:
     def __init__(self, url: str) -> None:
         address = _parse(url)
@@ -78,6 +83,14 @@ class LedgerDatabase:
         with self._explained(), self._engine.begin() as connection:
             connection.exec_driver_sql(lock)
             yield connection
+
+    def read(self, sql: str, **parameters: Any) -> Sequence[sa.Row[Any]]:
+        with self.reading() as connection:
+            return connection.execute(sa.text(sql), parameters).all()
+
+    def write(self, sql: str, *rows: Mapping[str, Any]) -> None:
+        with self.writing() as connection:
+            change(connection, sql, *rows)
 
     def now(self, connection: sa.Connection) -> float:
         """Seconds on the one clock that every user of the database shares."""

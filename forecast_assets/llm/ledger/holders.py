@@ -13,16 +13,16 @@ import psutil
 import sqlalchemy as sa
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.ledger.database import LedgerDatabase
+from forecast_assets.llm.ledger.database import LedgerDatabase, change
 
 _BEATS_PER_TTL = 6
 _START_TOLERANCE_SECONDS = 1.5
 
-_BEAT = sa.text(
+_BEAT = (
     "INSERT INTO ledger_holders (id, host, pid, started, seen_at) VALUES (:id, :host, :pid, :started, :now) "
     "ON CONFLICT (id) DO UPDATE SET seen_at = excluded.seen_at"
 )
-_CHARGE_RESERVATIONS = sa.text(
+_CHARGE_RESERVATIONS = (
     "INSERT INTO ledger_spend AS s (scope, usd) SELECT scope, sum(usd) FROM ledger_reservations WHERE holder = :id "
     "GROUP BY scope ON CONFLICT (scope) DO UPDATE SET usd = s.usd + excluded.usd"
 )
@@ -71,7 +71,7 @@ class Holder:
     def _beat(self) -> None:
         me = {"id": self.id, "host": this_host(), "pid": os.getpid(), "started": _started(psutil.Process())}
         with self._database.writing() as connection:
-            connection.execute(_BEAT, me | {"now": self._database.now(connection)})
+            change(connection, _BEAT, me | {"now": self._database.now(connection)})
 
     def _keep_beating(self) -> None:
         while not self._closed.wait(self._ttl_seconds / _BEATS_PER_TTL):
@@ -81,10 +81,10 @@ class Holder:
 
 def _forget(connection: sa.Connection, holder: str) -> None:
     # Its calls in flight may have been billed, so they stay charged at their worst case.
-    connection.execute(_CHARGE_RESERVATIONS, {"id": holder})
-    connection.execute(sa.text("UPDATE ledger_lost_calls SET holder = '' WHERE holder = :id"), {"id": holder})
+    change(connection, _CHARGE_RESERVATIONS, {"id": holder})
+    change(connection, "UPDATE ledger_lost_calls SET holder = '' WHERE holder = :id", {"id": holder})
     for table, column in (("reservations", "holder"), ("leases", "holder"), ("holders", "id")):
-        connection.execute(sa.text(f"DELETE FROM ledger_{table} WHERE {column} = :id"), {"id": holder})
+        change(connection, f"DELETE FROM ledger_{table} WHERE {column} = :id", {"id": holder})
 
 
 @cache

@@ -6,7 +6,8 @@ from typing import Any
 
 from forecast_assets.llm.budget import Cap, CapDecision, LostCall, Reservation
 from forecast_assets.llm.errors import BudgetExhausted
-from forecast_assets.llm.ledger import Ledger, Payment
+from forecast_assets.llm.ledger import Ledger
+from forecast_assets.llm.ledger.charges import Payment
 from forecast_assets.llm.messages import Reply
 
 # Nothing tells this process when another one's calls end.

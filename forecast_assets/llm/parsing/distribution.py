@@ -10,7 +10,7 @@ from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.parsing.listings import AnswerListing, listings_in
 from forecast_assets.llm.parsing.readers import declined, final_text, read_probability, read_reasoning
-from forecast_assets.llm.parsing.reply_parts import FINAL, is_anothers, lead_in
+from forecast_assets.llm.parsing.reply_parts import FINAL, SAYS_FINAL, is_anothers, lead_in
 from forecast_assets.questions.answers import (
     InvalidAnswer,
     checked_answer,
@@ -22,7 +22,6 @@ from forecast_assets.questions.answers import (
 from forecast_assets.questions.case import Case, Forecast, Market
 from forecast_assets.questions.numeric_range import as_number
 
-_SAYS_FINAL = re.compile(rf"\b(?:{FINAL})\b", re.IGNORECASE)
 _SAYS_ANSWER = re.compile(rf"\b(?:{FINAL}|answer|forecast|prediction|distribution)\b", re.IGNORECASE)
 _SAYS_QUANTILES = re.compile(r"quantile|percentile|quartile|median|^[pq][ _]?[\d.]|\d(?:st|nd|rd|th)$", re.IGNORECASE)
 _SAYS_RANKED = re.compile(
@@ -110,7 +109,7 @@ def _overrules(last: AnswerListing, other: AnswerListing, answer: Forecast) -> b
     headed = _SAYS_ANSWER.search(last.lead_in) or _SAYS_QUANTILES.search(last.lead_in)
     if levels and not last.structured and not (headed and min(levels) < 0.5 < max(levels)):
         return False
-    if _SAYS_FINAL.search(last.lead_in) or is_anothers(other.lead_in):
+    if SAYS_FINAL.search(last.lead_in) or is_anothers(other.lead_in):
         return True
     return not other.structured and (last.structured or bool(_SAYS_ANSWER.search(last.lead_in)))
 

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.parsing.reply_parts import DRAFT, FINAL, is_anothers, json_spans, lead_in
+from forecast_assets.llm.parsing.reply_parts import DRAFT, FINAL, SAYS_FINAL, is_anothers, json_spans, lead_in
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
 # Every repetition below is bounded or possessive, which keeps a search linear in the length of the reply.
@@ -55,7 +55,6 @@ _NOT_THE_ANSWER = re.compile(
     r"|(?:\b(?:than|least|most|under|over|below|above|up to|or)|[<>≤≥±]|[\d%*] ?(?:to|and|[-–—])) ?$|[-−]$",  # noqa: RUF001
     re.IGNORECASE,
 )
-_SAYS_FINAL = re.compile(rf"\b(?:{FINAL})\b", re.IGNORECASE)
 _SAYS_NO = re.compile(
     rf"\A{_DRESS}no[.,!*\n]|\b(?:answer|prediction|outcome|verdict){_DRESS}:{_DRESS}no\b(?! \w)", _FLAGS
 )
@@ -170,7 +169,7 @@ def _structured(text: str) -> tuple[list[Statement], str]:
 
 
 def _introduced_as_final(text: str, earliest: int, position: int) -> bool:
-    return bool(_SAYS_FINAL.search(text, max(earliest, position - 40), position))
+    return bool(SAYS_FINAL.search(text, max(earliest, position - 40), position))
 
 
 def _reasoning_spans(text: str) -> Iterator[tuple[int, int]]:

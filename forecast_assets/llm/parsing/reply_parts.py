@@ -16,6 +16,7 @@ _JSON_PIECE = re.compile(r'"(?:[^"\\]++|\\.)*+"|["{}\[\]]', re.DOTALL)
 
 DRAFT = "initial|provisional|preliminary|draft|first|tentative|starting"
 FINAL = "final|revised|updated|adjusted"
+SAYS_FINAL = re.compile(rf"\b(?:{FINAL})\b", re.IGNORECASE)
 _ANOTHERS = re.compile(
     r"\b(?:if|unless|assuming|suppose|otherwise|scenarios?|alternative(?:ly)?|according to|markets?|crowd|community"
     r"|implied|prior|base rates?|baseline|polls?|consensus|others|experts?|historical(?:ly)?|earlier|previous(?:ly)?"

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 from urllib.parse import quote
 
@@ -9,17 +10,12 @@ import orjson
 
 from forecast_assets.llm.errors import ModelUnavailable
 from forecast_assets.llm.providers import response_bodies
-from forecast_assets.llm.providers.base import PreparedCall
 from forecast_assets.llm.providers.endpoint import ServerAnswer
 from forecast_assets.llm.providers.remote import RemoteProvider
 from forecast_assets.settings.models import ModelSettings
 from forecast_assets.utils.services import TemporaryError, backoffs, retrying_async
 
 T = TypeVar("T")
-
-MOST_LINES = 50_000
-# Half of what the API allows, so that an upload ends within a call's time limit.
-MOST_BYTES = 100_000_000
 
 _RESULT_BYTES = 2_000_000_000
 _MOST_ATTEMPTS = 4
@@ -55,11 +51,6 @@ class RemoteBatch:
         return cls(body["id"], body["status"], body.get("input_file_id") or "", files, errors[0].get("message") or "")
 
 
-def request_line(key: str, call: PreparedCall) -> bytes:
-    line = {"custom_id": key, "method": "POST", "url": f"/v1{call.path}", "body": call.body}
-    return orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
-
-
 class BatchApi:
     """Every method raises `ModelUnavailable` if it fails."""
 
@@ -68,7 +59,7 @@ class BatchApi:
         self._waits = backoffs(min(settings.retries + 1, _MOST_ATTEMPTS), settings.backoff_seconds)
 
     async def upload(self, lines: bytes) -> str:
-        return await self._request(lambda: self._endpoint.upload("batch.jsonl", lines, "batch"), _file_id)
+        return await self._request(lambda: self._endpoint.upload_batch(lines), _file_id)
 
     async def start(self, file_id: str, path: str) -> RemoteBatch:
         """Sent only once, since a second request could start a second batch."""
@@ -90,7 +81,8 @@ class BatchApi:
         after, seen = "", set()
         while after not in seen:
             seen.add(after)
-            batches, more = await self._page(after)
+            path = f"/batches?limit={_LISTED_PER_PAGE}" + (f"&after={quote(after, safe='')}" if after else "")
+            batches, more = await self._request(partial(self._endpoint.get, path), _page)
             if found := next((batch for batch in batches if batch.input_file_id == file_id), None):
                 return found
             if not (more and batches):
@@ -102,16 +94,9 @@ class BatchApi:
         """By `custom_id`: the answer, or None for a request that was never run."""
         results: dict[str, ServerAnswer | None] = {}
         for file_id in batch.result_file_ids:
-            results |= await self._result_file(file_id)
+            path = f"/files/{quote(file_id, safe='')}/content"
+            results |= await self._request(partial(self._endpoint.get, path, _RESULT_BYTES), _results)
         return results
-
-    async def _page(self, after: str) -> tuple[list[RemoteBatch], bool]:
-        path = f"/batches?limit={_LISTED_PER_PAGE}" + (f"&after={quote(after, safe='')}" if after else "")
-        return await self._request(lambda: self._endpoint.get(path), _page)
-
-    async def _result_file(self, file_id: str) -> dict[str, ServerAnswer | None]:
-        path = f"/files/{quote(file_id, safe='')}/content"
-        return await self._request(lambda: self._endpoint.get(path, _RESULT_BYTES), _results)
 
     async def _request(self, send: Callable[[], Awaitable[ServerAnswer]], read: Callable[[bytes], T]) -> T:
         async def attempt() -> T:

@@ -83,13 +83,11 @@ class Endpoint:
         sending = self._client.get(url, cast_to=httpx2.Response, options=self._options, stream=True)
         return await self._answer(sending, most_bytes)
 
-    async def upload(self, name: str, content: bytes, purpose: str) -> ServerAnswer:
-        options: openai.RequestOptions = {
-            "headers": {**self._options.get("headers", {}), "Content-Type": "multipart/form-data"}
-        }
-        url, fields, files = f"{self._settings.base_url}/files", {"purpose": purpose}, [("file", (name, content))]
+    async def upload_batch(self, lines: bytes) -> ServerAnswer:
+        headers = {**self._options.get("headers", {}), "Content-Type": "multipart/form-data"}
+        url, fields, files = f"{self._settings.base_url}/files", {"purpose": "batch"}, {"file": ("batch.jsonl", lines)}
         sending = self._client.post(
-            url, cast_to=httpx2.Response, body=fields, files=files, options=options, stream=True
+            url, cast_to=httpx2.Response, body=fields, files=files, options={"headers": headers}, stream=True
         )
         return await self._answer(sending, REPLY_BYTES)
 
