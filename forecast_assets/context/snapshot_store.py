@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 
-import pyarrow as pa
-
+from forecast_assets.context.corpus.adding import add_texts, document_id_of
 from forecast_assets.context.pipelines.research import DraftSnapshot, Earlier, Query, Research, SourcePage, describe
 from forecast_assets.home.spending import call_rows, record_calls
 from forecast_assets.store.schema import Row, Table
@@ -20,7 +19,6 @@ from forecast_assets.store.tables.context import (
 )
 from forecast_assets.store.tables.forecasts import CALLS
 from forecast_assets.utils.clock import start_of, zoneless
-from forecast_assets.utils.hashing import digest
 
 RowsByTable = dict[Table, list[Row]]
 
@@ -93,7 +91,7 @@ def rows_of(research: Research, now: datetime, origin: str) -> RowsByTable:
     }
     when = {"captured_at": captured_at, "known_at": captured_at, "origin": origin}
     return {
-        DOCUMENTS: [{"document_id": _document_id(s), "text": s.page.text} for _, _, s in found if s.page.text],
+        DOCUMENTS: [{"text": source.page.text} for _, _, source in found if source.page.text],
         CALLS: calls,
         SNAPSHOT_SOURCES: [attempt | _source(q, rank, s) | {"snapshot_id": id_of(s.draft)} for q, rank, s in found],
         SNAPSHOT_QUERIES: [attempt | _query(query) | {"snapshot_id": id_of(query.draft)} for query in research.queries],
@@ -107,24 +105,11 @@ def write(store: Store, finished: Sequence[RowsByTable]) -> None:
     for table in TABLES:
         rows = [row for one in finished for row in one[table]]
         if table is DOCUMENTS:
-            store.append(table, _new_documents(store, rows))
+            add_texts(store, {document_id_of(row["text"]): row["text"] for row in rows})
         elif table is CALLS:
             record_calls(store, rows)
         else:
             store.append(table, rows)
-
-
-def _new_documents(store: Store, rows: list[Row]) -> list[Row]:
-    if not rows:
-        return rows
-    # By id alone: `Store.add` would read every stored text to compare it.
-    sql = "SELECT DISTINCT document_id FROM documents_history SEMI JOIN found USING (document_id)"
-    stored = set(store.query(sql, found=pa.table({"document_id": [row["document_id"] for row in rows]}))[0].to_pylist())
-    return [row for row in rows if row["document_id"] not in stored]
-
-
-def _document_id(source: SourcePage) -> str | None:
-    return digest(source.page.text, length=24) if source.page.text else None
 
 
 def _source(query: Query, rank: int, source: SourcePage) -> Row:
@@ -142,7 +127,7 @@ def _source(query: Query, rank: int, source: SourcePage) -> Row:
         "score": source.score,
         "kept": source.draft is not None and not source.draft.dropped,
         "reason": (source.draft and source.draft.dropped) or source.reason,
-        "document_id": _document_id(source),
+        "document_id": document_id_of(page.text) if page.text else None,
     }
 
 

@@ -94,18 +94,18 @@ class _Run:
             workers = [asyncio.create_task(self._work(queue, web, gateway)) for _ in range(settings.concurrent_events)]
             try:
                 while (await asyncio.wait(workers, timeout=SECONDS_BETWEEN_WRITES))[1]:
-                    await asyncio.to_thread(snapshot_store.write, self.home.store, self._take_unwritten())
+                    await self._write()
                 await asyncio.gather(*workers)
             finally:
                 for worker in workers:
                     worker.cancel()
                 await asyncio.gather(*workers, return_exceptions=True)
-                await asyncio.to_thread(snapshot_store.write, self.home.store, self._take_unwritten())
+                await self._write()
         self.taken.spent_usd = gateway.spent_usd
 
-    def _take_unwritten(self) -> list[snapshot_store.RowsByTable]:
+    async def _write(self) -> None:
         finished, self.unwritten = self.unwritten, []
-        return finished
+        await asyncio.to_thread(snapshot_store.write, self.home.store, finished)
 
     async def _work(self, queue: Iterator[Topic], web: WebReader, gateway: Gateway) -> None:
         for topic in queue:

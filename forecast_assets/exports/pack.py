@@ -18,6 +18,7 @@ from forecast_assets.exports.pack_format import (
 )
 from forecast_assets.exports.tables import write_parquet
 from forecast_assets.exports.target import drafting
+from forecast_assets.exports.typeset import typeset_table
 from forecast_assets.home import Home
 from forecast_assets.imports.public_data import CREDITS
 from forecast_assets.store.manifests import FileListing, Manifest, hash_in
@@ -26,7 +27,6 @@ from forecast_assets.store.sql import quoted
 from forecast_assets.store.store import Store
 from forecast_assets.utils.hashing import file_sha256
 from forecast_assets.utils.phrases import counted
-from forecast_assets.utils.safe_text import markdown_table
 
 # Their terms limit redistribution. What ForecastBench publishes about them is under its own licence.
 RESTRICTED_SOURCES = ("kalshi", "metaculus", "polymarket")
@@ -55,6 +55,20 @@ _SOURCES = """
         min(as_of)::DATE AS first, max(as_of)::DATE AS last
     FROM case_outcomes SEMI JOIN packed USING (market_id) GROUP BY ALL ORDER BY ALL
 """
+_UNQUOTED = "* REPLACE (NULL AS evidence, NULL AS odds_evidence, NULL AS error)"
+# By table, its rows with the web's own words taken out.
+_WITHOUT_VERBATIM = {
+    "snapshots": f"""(
+        FROM snapshot_texts WHERE pipeline <> 'extractive' UNION ALL
+        SELECT * REPLACE ('{WITHHELD}' AS pipeline, '' AS text) FROM snapshot_texts WHERE pipeline = 'extractive'
+    )""",
+    "audits": f"""(
+        WITH quoting AS (SELECT snapshot_id FROM snapshot_texts WHERE pipeline = 'extractive')
+        FROM audits ANTI JOIN quoting USING (snapshot_id) UNION ALL
+        SELECT {_UNQUOTED} FROM audits SEMI JOIN quoting USING (snapshot_id)
+    )""",
+    "passage_audits": f"(SELECT {_UNQUOTED} FROM passage_audits)",
+}
 _TERMS = {
     "kalshi": "Kalshi's data terms restrict sharing and AI use. Get its consent before you pass this pack on.",
     "polymarket": "Polymarket's terms restrict redistribution. Get its agreement before you pass this pack on.",
@@ -149,22 +163,7 @@ class _Selection:
     def _rows_of(self, table: Table) -> str:
         if table.name == "forecasters":
             return "forecasters"
-        if table.name == "snapshots" and not self.choices.verbatim:
-            return f"""(
-                FROM snapshot_texts WHERE pipeline <> 'extractive' UNION ALL
-                SELECT * REPLACE ('{WITHHELD}' AS pipeline, '' AS text)
-                FROM snapshot_texts WHERE pipeline = 'extractive'
-            )"""
-        if table.name == "audits" and not self.choices.verbatim:
-            return """(
-                WITH quoting AS (SELECT snapshot_id FROM snapshot_texts WHERE pipeline = 'extractive')
-                FROM audits ANTI JOIN quoting USING (snapshot_id) UNION ALL
-                SELECT * REPLACE (NULL AS evidence, NULL AS odds_evidence, NULL AS error)
-                FROM audits SEMI JOIN quoting USING (snapshot_id)
-            )"""
-        if table.name == "passage_audits" and not self.choices.verbatim:
-            return "(SELECT * REPLACE (NULL AS evidence, NULL AS odds_evidence, NULL AS error) FROM passage_audits)"
-        return table.current
+        return table.current if self.choices.verbatim else _WITHOUT_VERBATIM.get(table.name, table.current)
 
     def _condition(self, table: Table) -> str:
         always = {column.name for column in table.columns if not column.nullable}
@@ -189,6 +188,7 @@ def _copy_seals(store: Store, folder: Path) -> list[str]:
 def _dataset_card(home: Home, manifest: PackManifest, markets: pa.Table) -> str:
     """The pack's README: what it holds, what it leaves out, and whose data it is."""
     sources = home.store.rows(_SOURCES, packed=markets)
+    headers = ("source", "origin", "cases", "events", "with an outcome", "first as_of", "last as_of")
     tables = packable_tables()
     files = ((file_of(name), f"{rows:,}", tables[name].doc) for name, rows in manifest.rows.items() if rows)
     heads = ", ".join(f"`{head}`" for head in manifest.seal_heads) or "none: the archive was not sealed"
@@ -198,12 +198,9 @@ def _dataset_card(home: Home, manifest: PackManifest, markets: pa.Table) -> str:
             "Questions as they stood at fixed instants, with the prices and evidence known then, and their outcomes. "
             f"Made by forecast-assets on {manifest.created_at:%Y-%m-%d}. `forecast import pack PATH` restores it.",
             "## Cases",
-            markdown_table(
-                ("source", "origin", "cases", "events", "with an outcome", "first as_of", "last as_of"),
-                (list(row.values()) for row in sources),
-            ),
+            typeset_table("markdown", headers, (list(row.values()) for row in sources)).rstrip(),
             "## Files",
-            markdown_table(("file", "rows", "one row is"), files),
+            typeset_table("markdown", ("file", "rows", "one row is"), files).rstrip(),
             "Times are UTC. Each column's description is in its Parquet metadata.",
             "## Left out",
             _bullets(manifest.left_out) or "Nothing. Restored, it gives the same prompts, scores and leaderboard.",

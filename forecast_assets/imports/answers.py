@@ -94,7 +94,7 @@ class AnswerCells:
             for row in store.rows(_FORMS, fitting=matching.cases)
         }
         if "quantile" in sheet:
-            sheet.blank_missing("quantile")
+            sheet.cells["quantile"] = values.without_missing(sheet.cells["quantile"])
         # One column may hold both the probabilities of options and the values of quantiles.
         if "quantile" in sheet and "value" not in sheet and "probability" in sheet:
             sheet.share("probability", "value")
@@ -141,9 +141,7 @@ class AnswerCells:
         return pc.is_in(rows["case_id"], pa.array(case_ids, rows["case_id"].type))
 
     def _filled(self, name: str) -> np.ndarray:
-        cells = self.sheet.text(name)
-        missing = pc.is_in(pc.utf8_lower(cells), pa.array(values.MISSING | {"[]", "{}"}, cells.type))
-        return np.asarray(pc.and_not(cells.is_valid(), missing))
+        return np.asarray(values.without_missing(self.sheet.text(name), values.MISSING | {"[]", "{}"}).is_valid())
 
     def _refuse_bare_values(self, rows: np.ndarray) -> None:
         if "quantile" in self.sheet:

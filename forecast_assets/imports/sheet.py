@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date, datetime, time
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ from forecast_assets.imports import dates, limits, values
 from forecast_assets.imports.columns import Matcher, quoted_names
 from forecast_assets.imports.faults import Fault, kind_of, report
 from forecast_assets.imports.options import ImportOptions
-from forecast_assets.imports.readers.grid import Grid, cleaned
+from forecast_assets.imports.readers.grid import Grid, cleaned, data_rows
 from forecast_assets.store.schema import BOOL, FLOAT, TEXT, TIME
 from forecast_assets.store.views.context import UNSET_TIMES
 from forecast_assets.utils.phrases import counted
@@ -27,6 +27,12 @@ _NUMBER_COLUMNS = ("range_min", "range_max", "outcome", "value", "price", "proba
 _PLAIN_FRACTION = r"^(0(\.\d+)?|1(\.0+)?|\d(\.\d+)?e-0*[1-9]\d?)$"
 _UNGROUPED = re.compile(r"-?\d{4,}(,\d*)?$")
 _SPREADSHEET_ERROR = r"^#(REF!|VALUE!|DIV/0!|NAME\?|NUM!|NULL!|SPILL!|CALC!|UNCALCULATED!)$"
+_NOT_A_VALUE = {_SPREADSHEET_ERROR: "is a formula with no result. Fix or recalculate it in the spreadsheet, and save"}
+_ROUNDED = r"^\d([.,]\d+)?[eE]\+\d\d$"
+_NOT_A_NAME = {
+    r"\p{Cc}": "holds a line break or a control character",
+    _ROUNDED: "is a long number that a spreadsheet has rounded. Save it again from the original, as text",
+}
 
 
 class Sheet:
@@ -39,10 +45,7 @@ class Sheet:
         self.grid, self.options, self.unit, self.notes = grid, options, grid.unit, list(grid.notes)
         self.headers = {name: grid.headers[place] for name, place in places.items()}
         self.cells = {name: cleaned(grid.columns[place]) for name, place in places.items()}
-        filled = reduce(pc.or_, (cells.is_valid() for cells in self.cells.values()))
-        # Files that were joined end to end repeat their header.
-        repeats = (pc.equal(cells, self.headers[name]).fill_null(False) for name, cells in self.cells.items())
-        kept = pc.and_not(filled, reduce(pc.and_, repeats))
+        kept = data_rows(self.headers.values(), self.cells.values())
         self.numbers = grid.numbers.combine_chunks()
         self.grid_places = np.flatnonzero(kept)
         if len(self.grid_places) < len(kept):
@@ -140,11 +143,6 @@ class Sheet:
         """Reads a column as a second one of ours too."""
         self.headers[also], self.cells[also] = self.headers[name], self.cells[name]
 
-    def blank_missing(self, name: str) -> None:
-        """Empties the cells that say NA or the like. Call it before the column is read."""
-        cells = self.cells[name]
-        self.cells[name] = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(values.MISSING, cells.type)), None, cells)
-
     def text(self, name: str, required: bool = False) -> pa.Array:
         if name not in self:
             return pa.nulls(len(self), pa.large_string())
@@ -156,19 +154,7 @@ class Sheet:
     def identifier(self, name: str, required: bool = False) -> pa.Array:
         cells = self.text(name, required)
         if name in self:
-            distinct = self._distinct(name)
-            too_long = pc.greater(pc.utf8_length(distinct), limits.NAME_CHARACTERS)
-            self._refuse_texts(
-                name, too_long, f"is longer than the limit of {limits.NAME_CHARACTERS} characters for a name"
-            )
-            controls = pc.match_substring_regex(distinct, r"\p{Cc}")
-            self._refuse_texts(name, controls, "holds a line break or a control character")
-            rounded = pc.match_substring_regex(distinct, r"^\d([.,]\d+)?[eE]\+\d\d$")
-            self._refuse_texts(
-                name,
-                rounded,
-                "is a long number that a spreadsheet has rounded. Save it again from the original, as text",
-            )
+            self._refuse_texts(name, limits.NAME_CHARACTERS, "characters for a name", _NOT_A_NAME)
         return cells
 
     def label(self, name: str, required: bool = False, known: Iterable[str] = ()) -> pa.Array:
@@ -288,18 +274,16 @@ class Sheet:
         """The column's different texts. On first use, it refuses those that no column may hold."""
         if name not in self._coded:
             self._coded[name] = self.cells[name].dictionary_encode()
-            texts = self._coded[name].dictionary
-            too_long = pc.greater(pc.utf8_length(texts), limits.FIELD_CHARACTERS)
-            self._refuse_texts(name, too_long, f"is longer than the limit of {limits.FIELD_CHARACTERS:,} characters")
-            errors = pc.match_substring_regex(texts, _SPREADSHEET_ERROR)
-            self._refuse_texts(
-                name, errors, "is a formula with no result. Fix or recalculate it in the spreadsheet, and save"
-            )
+            self._refuse_texts(name, limits.FIELD_CHARACTERS, "characters", _NOT_A_VALUE)
         return self._coded[name].dictionary
 
-    def _refuse_texts(self, name: str, wrong: pa.Array, problem: str) -> None:
-        """`wrong` is a mask of the column's different texts."""
-        self.refuse(name, wrong.take(self._coded[name].indices) if wrong.true_count else [], problem)
+    def _refuse_texts(self, name: str, longest: int, unit: str, problems: Mapping[str, str]) -> None:
+        """Refuses the cells that are too long, and those that match a pattern among the keys of `problems`."""
+        texts = self._coded[name].dictionary
+        found = {f"is longer than the limit of {longest:,} {unit}": pc.greater(pc.utf8_length(texts), longest)}
+        found |= {problem: pc.match_substring_regex(texts, pattern) for pattern, problem in problems.items()}
+        for problem, wrong in found.items():
+            self.refuse(name, wrong.take(self._coded[name].indices) if wrong.true_count else [], problem)
 
 
 def _in_sql(header: str) -> str:

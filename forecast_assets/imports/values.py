@@ -13,8 +13,12 @@ from contextlib import suppress
 from decimal import Decimal
 from string import ascii_lowercase
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from forecast_assets.imports import limits
 from forecast_assets.questions.answers import option_named, same_unit
+from forecast_assets.utils.unicode import valid_text
 
 # These mean "no value" in a column of numbers, dates or outcomes. In a column of text they are text.
 MISSING = frozenset(
@@ -71,6 +75,11 @@ def folded(text: str) -> str:
 
 def is_missing(text: str) -> bool:
     return folded(text) in MISSING
+
+
+def without_missing(cells: pa.Array, words: Iterable[str] = MISSING) -> pa.Array:
+    """The cells, with null for those that say NA or the like."""
+    return pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(words, cells.type)), None, cells)
 
 
 def share(text: str, percent: bool = False) -> float:
@@ -233,7 +242,7 @@ def _split_options(text: str) -> Sequence[str]:
             except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
                 continue
             if isinstance(found, list) and all(isinstance(item, str | int | float) for item in found):
-                return [str(item).encode(errors="replace").decode() for item in found]
+                return [valid_text(str(item)) for item in found]
     if "|" in text:
         return text.strip("|").split("|")
     parts = _LETTER.split(text)

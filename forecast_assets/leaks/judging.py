@@ -87,7 +87,7 @@ def leaks_prompts(texts: Sequence[AuditText]) -> list[str]:
     # No text can hold a hash of them all, so none can close its fence.
     fence = digest([given.text for given in texts], length=8)
     return [
-        _prompt("leaks", texts=keyed, fence=fence, wordings=wordings[start : start + step])
+        _PROMPTS.get_template("leaks.jinja").render(texts=keyed, fence=fence, wordings=wordings[start : start + step])
         for start in range(0, len(wordings), step)
     ]
 
@@ -255,7 +255,7 @@ async def judge_result_times(model: Model, texts: Sequence[AuditText]) -> list[R
 async def _result_time(model: Model, given: AuditText) -> ResultTime:
     """When the result was due. A day that the wording does not name could only come from knowing what happened."""
     (wording,) = given.wordings
-    prompt, schema = _prompt("result_time", wording=wording), _schema_of(_ResultTimeReply)
+    prompt, schema = _PROMPTS.get_template("result_time.jinja").render(wording=wording), _schema_of(_ResultTimeReply)
     reply = await model.ask(prompt, max_tokens=_ANSWER_TOKENS, schema=schema, step="result_time")
     answer = _validated(_ResultTimeReply, read_json(reply))
     if answer.public_at is None:
@@ -273,10 +273,6 @@ def _named_days(wording: MarketWording, worded_at: datetime) -> list[datetime]:
     text = "\n".join(filter(None, (wording.title, wording.question, wording.rules)))
     days = decisive_days(text, (wording.close_at or worded_at).date())
     return [start_of(day) for day in (*days, *([wording.close_at.date()] if wording.close_at else []))]
-
-
-def _prompt(name: str, **values: Any) -> str:
-    return _PROMPTS.get_template(f"{name}.jinja").render(values)
 
 
 def _schema_of(shape: type[BaseModel]) -> dict[str, Any]:

@@ -69,23 +69,20 @@ def audit(home: Home, caps: Sequence[Cap] | None = None, retry_failed: bool = Fa
 
 def forget_models(home: Home) -> int:
     """Supersede the verdicts of the judge and of the filter, where `[audit]` no longer names one. Returns how many."""
-    settings, store, forgotten = home.settings.audit, home.store, 0
+    settings, store = home.settings.audit, home.store
     if settings.judge and settings.judge_rules and settings.close_filter:
         raise ForecastError(
             "Remove `judge`, `judge_rules` or `close_filter` from [audit] first, or it would judge again."
         )
-    blank = "'forgotten' AS revision FROM {} WHERE model IS NOT NULL"
-    if not settings.judge:
-        forgotten += store.add(AUDITS, store.query(f"SELECT snapshot_id, screen, {blank.format('audits')}"))
-        rows = store.query(f"SELECT {texts.BLANK_VERDICT}, {blank.format('passage_audits')}")
-        forgotten += store.add(PASSAGE_AUDITS, rows)
-    if not (settings.judge and settings.judge_rules):
-        rows = store.query(f"SELECT market_id, worded_at, screen, event_id, {blank.format('rules_audits')}")
-        forgotten += store.add(RULES_AUDITS, rows)
-    if not settings.close_filter:
-        rows = store.query(f"SELECT market_id, worded_at, event_id, {blank.format('result_times')}")
-        forgotten += store.add(RESULT_TIMES, rows)
-    return forgotten
+    # Each table of verdicts, the columns that an empty verdict keeps, and whether its model is still named.
+    tables = (
+        (AUDITS, "snapshot_id, screen", settings.judge),
+        (PASSAGE_AUDITS, texts.BLANK_VERDICT, settings.judge),
+        (RULES_AUDITS, "market_id, worded_at, screen, event_id", settings.judge and settings.judge_rules),
+        (RESULT_TIMES, "market_id, worded_at, event_id", settings.close_filter),
+    )
+    sql = "SELECT {}, 'forgotten' AS revision FROM {} WHERE model IS NOT NULL"
+    return sum(store.add(table, store.query(sql.format(kept, table.name))) for table, kept, on in tables if not on)
 
 
 def _files_digest(home: Home, tables: Sequence[Table]) -> bytes:

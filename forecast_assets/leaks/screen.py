@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from forecast_assets.leaks.contests import contest_result, is_preview, with_nicknames
+from forecast_assets.leaks.contests import Sides, contest_result, is_preview, with_nicknames
 from forecast_assets.leaks.sentences import Name, Sentence, is_english, paragraphs, pattern
 from forecast_assets.leaks.subject import EventSubject, share_mentioned, sides_of, subject_of
 from forecast_assets.leaks.texts import AuditText, LeakFlags
@@ -74,8 +74,8 @@ def screen(given: AuditText) -> LeakFlags:
     sentences = [sentence for paragraph in read for sentence in paragraph]
     sides = subject.sides and with_nicknames(subject.sides, sentences)
     results = (contest_result(paragraph, subject, sides) for paragraph in read) if sides else ()
-    outcome = next(filter(None, results), None) or next(_resolutions(sentences, subject), None)
-    odds = next(filter(None, (_quoted_odds(paragraph, subject, sides) for paragraph in read)), None)
+    outcome = next(filter(None, results), None) or next((s for s in sentences if _says_resolved(s, subject)), None)
+    odds = next(_quoted_odds(read, subject, sides), None)
     upcoming = sides and (is_preview(sentences, sides) or not subject.timing.begun)
     return LeakFlags(
         True if outcome else False if upcoming else None,
@@ -111,12 +111,9 @@ def _sentences(text: str) -> list[list[Sentence]]:
     return [[Sentence(sentence) for sentence in paragraph] for paragraph in paragraphs(text)]
 
 
-def _resolutions(sentences: list[Sentence], subject: EventSubject) -> Iterator[Sentence]:
-    for sentence in sentences:
-        if _RESOLVED.search(sentence.text) and any(
-            share_mentioned(terms, sentence.words) >= 0.7 for terms in subject.questions
-        ):
-            yield sentence
+def _says_resolved(sentence: Sentence, subject: EventSubject) -> bool:
+    is_about_it = (share_mentioned(terms, sentence.words) >= 0.7 for terms in subject.questions)
+    return bool(_RESOLVED.search(sentence.text)) and any(is_about_it)
 
 
 def _states_own_result(sentence: Sentence, subject: EventSubject) -> bool:
@@ -129,12 +126,12 @@ def _states_own_result(sentence: Sentence, subject: EventSubject) -> bool:
     return bool((dated or re.match(_UPDATE, text, re.I)) and contest_result([sentence], subject, subject.sides))
 
 
-def _quoted_odds(paragraph: list[Sentence], subject: EventSubject, sides: tuple[Name, Name] | None) -> Sentence | None:
-    """The sentence that gives a line or a price, in a passage about this event."""
-    for place, sentence in enumerate(paragraph):
-        if _has_odds(sentence.text) and _is_about_the_event(paragraph[max(place - 4, 0) : place + 2], subject, sides):
-            return sentence
-    return None
+def _quoted_odds(read: list[list[Sentence]], subject: EventSubject, sides: Sides | None) -> Iterator[Sentence]:
+    """The sentences that give a line or a price, in a passage about this event."""
+    for paragraph in read:
+        for at, sentence in enumerate(paragraph):
+            if _has_odds(sentence.text) and _is_about_the_event(paragraph[max(at - 4, 0) : at + 2], subject, sides):
+                yield sentence
 
 
 def _has_odds(text: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -79,7 +80,8 @@ _UNREAD_WORDINGS = """
         FROM asked a JOIN market_wordings m ON m.market_id = a.market_id AND m.known_at = a.worded_at
     ),
     hashed AS (SELECT *, md5(to_json(fields) || text)[:16] AS wording FROM worded)
-    SELECT w.*, if(t.revision = $revision AND t.wording = w.wording, t.call_id, NULL) AS failed_call
+    SELECT w.* EXCLUDE (fields), [fields] AS wordings, w.worded_at AS saved_at,
+        if(t.revision = $revision AND t.wording = w.wording, t.call_id, NULL) AS failed_call
     FROM hashed w LEFT JOIN {verdicts} t ON t.market_id = w.market_id AND t.worded_at = w.worded_at
     WHERE (t.revision IS DISTINCT FROM $revision OR t.wording <> w.wording OR ($retry AND t.error IS NOT NULL))
         AND {wanted}
@@ -115,7 +117,7 @@ _UNREAD_PASSAGES = f"""
         JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
         GROUP BY c.event_id, c.as_of
     )
-    SELECT g.*, v.wordings, v.wording,
+    SELECT g.*, g.captured_at AS saved_at, v.wordings, v.wording,
         if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call,
         if(a.wording = v.wording, a.evidence, NULL) AS earlier_evidence
     FROM given g JOIN asked v USING (event_id, as_of)
@@ -190,19 +192,17 @@ def unread_snapshots(
     Given `wanted`, only its `snapshot_id`s that no checked judge has read either, in order of `place`.
     """
     sql = _EVERY_SNAPSHOT if wanted is None else _WANTED_SNAPSHOTS
-    return _backlog(_unread(store, sql, screen, revision, retry, wanted), partial(_snapshots, store, screen))
+    return _backlog(_unread(store, sql, screen, revision, retry, wanted), partial(_with_texts, store), screen=screen)
 
 
 def unread_rules(store: Store, screen: str, revision: str, retry: bool = False) -> Backlog:
     """The rules and backgrounds of cases that this revision of a screen has not read."""
-    return _wordings(
-        store.query(_UNREAD_RULES, {"screen": screen, "revision": revision, "retry": retry}), screen=screen
-    )
+    return _backlog(store.query(_UNREAD_RULES, {"screen": screen, "revision": revision, "retry": retry}), screen=screen)
 
 
 def unread_markets(store: Store, revision: str, retry: bool = False) -> Backlog:
     """The wordings of cases that this revision of the close filter has not read."""
-    return _wordings(store.query(_UNREAD_MARKETS, {"revision": revision, "retry": retry}))
+    return _backlog(store.query(_UNREAD_MARKETS, {"revision": revision, "retry": retry}))
 
 
 def unread_passages(
@@ -213,16 +213,10 @@ def unread_passages(
     Given `wanted`, only those of its `trail_id`s that no checked judge has read either.
     """
 
-    def one(row: Row) -> UnreadText:
-        wordings = tuple(MarketWording(**wording) for wording in row.pop("wordings"))
-        given = AuditText(row.pop("text"), wordings, row["captured_at"])
-        failed_call, earlier_evidence = row.pop("failed_call"), row.pop("earlier_evidence")
-        return UnreadText(row | {"screen": screen}, given, failed_call, earlier_evidence)
-
     if not store.files.of(TOOL_CALLS):
         return Backlog(0, ())
     sql = _EVERY_PASSAGE if wanted is None else _WANTED_PASSAGES
-    return _backlog(_unread(store, sql, screen, revision, retry, wanted), lambda chunk: map(one, chunk.to_pylist()))
+    return _backlog(_unread(store, sql, screen, revision, retry, wanted), screen=screen)
 
 
 def forget_withdrawn(store: Store) -> None:
@@ -244,38 +238,27 @@ def _unread(store: Store, sql: str, screen: str, revision: str, retry: bool, wan
     return store.query(sql, asked | {"accepted": accepted}, wanted=wanted)
 
 
-def _backlog(unread: pa.Table, load: Callable[[pa.Table], Iterable[UnreadText]]) -> Backlog:
-    starts = range(0, unread.num_rows, _CHUNK)
-    return Backlog(unread.num_rows, (list(load(unread.slice(start, _CHUNK))) for start in starts))
+def _backlog(unread: pa.Table, load: Callable[[pa.Table], list[Row]] = pa.Table.to_pylist, **key: str) -> Backlog:
+    """`load` gives a chunk's rows. The columns that `_unread_text` does not take join `key` in each verdict."""
+    chunks = (load(unread.slice(start, _CHUNK)) for start in range(0, unread.num_rows, _CHUNK))
+    return Backlog(unread.num_rows, ([_unread_text(**row, **key) for row in rows] for rows in chunks))
 
 
-def _snapshots(store: Store, screen: str, chunk: pa.Table) -> list[UnreadText]:
-    versions = store.rows(
-        f"WITH {_VERSIONS} SELECT * FROM versions SEMI JOIN which USING (event_id, since)", which=chunk
-    )
-    wordings = {(v["event_id"], v["since"]): tuple(MarketWording(**w) for w in v["wordings"]) for v in versions}
+def _unread_text(text: str, wordings: list[Row], saved_at: datetime, failed_call: str | None, **key: Any) -> UnreadText:
+    given = AuditText(text, tuple(MarketWording(**wording) for wording in wordings), saved_at)
+    earlier_evidence = key.pop("earlier_evidence", None)
+    return UnreadText(key, given, failed_call, earlier_evidence)
+
+
+def _with_texts(store: Store, chunk: pa.Table) -> list[Row]:
+    """Snapshots' texts and wordings, which would take too much memory in the list of all that is unread."""
+    sql = f"WITH {_VERSIONS} SELECT * FROM versions SEMI JOIN which USING (event_id, since)"
+    wordings = {(row["event_id"], row["since"]): row["wordings"] for row in store.rows(sql, which=chunk)}
     rows = store.rows(
         """
-        SELECT b.*, s.text, s.captured_at
+        SELECT b.* EXCLUDE (batch_id, place), s.text, s.captured_at AS saved_at
         FROM snapshots_history s JOIN chunk b USING (batch_id, snapshot_id) ORDER BY b.place
         """,
         chunk=chunk.append_column("place", pa.arange(0, chunk.num_rows)),
     )
-    return [
-        UnreadText(
-            {"snapshot_id": row["snapshot_id"], "screen": screen, "wording": row["wording"]},
-            AuditText(row["text"], wordings[row["event_id"], row["since"]], row["captured_at"]),
-            row["failed_call"],
-            row["earlier_evidence"],
-        )
-        for row in rows
-    ]
-
-
-def _wordings(unread: pa.Table, **key: str) -> Backlog:
-    def one(row: Row) -> UnreadText:
-        given = AuditText(row.pop("text"), (MarketWording(**row.pop("fields")),), row["worded_at"])
-        failed_call = row.pop("failed_call")
-        return UnreadText(row | key, given, failed_call)
-
-    return _backlog(unread, lambda chunk: map(one, chunk.to_pylist()))
+    return [{"wordings": wordings[row.pop("event_id"), row.pop("since")]} | row for row in rows]

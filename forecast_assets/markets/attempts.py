@@ -39,7 +39,9 @@ def attempt_each(
     work: Callable[[ExchangeSession, Attempt], None],
     skip_complete: bool = False,
 ) -> list[Attempt]:
-    _refuse_mixed_home(home)
+    sql = "SELECT origin FROM capture_attempts_history WHERE origin <> ? AND seen > 0 LIMIT 1"
+    if other := home.store.value(sql, [home.capture_origin]):
+        raise ForecastError(f"{home.path} {_MIXED[other]}. The two kinds of data never mix.")
     attempts = []
     for name in names:
         # Two at once would double the requests, and follow twice the day's quota of events.
@@ -69,12 +71,6 @@ def awaited_today(home: Home, step: str) -> set[str]:
 def failures(attempts: Iterable[Attempt]) -> str:
     """A line for each source that is incomplete. Empty if none is."""
     return "\n".join(f"{attempt.source} is incomplete: {attempt.error}" for attempt in attempts if attempt.error)
-
-
-def _refuse_mixed_home(home: Home) -> None:
-    sql = "SELECT origin FROM capture_attempts_history WHERE origin <> ? AND seen > 0 LIMIT 1"
-    if other := home.store.value(sql, [home.capture_origin]):
-        raise ForecastError(f"{home.path} {_MIXED[other]}. The two kinds of data never mix.")
 
 
 def _attempt(home: Home, attempt: Attempt, work: Callable[[ExchangeSession, Attempt], None]) -> Attempt:

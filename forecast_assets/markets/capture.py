@@ -9,8 +9,7 @@ from forecast_assets.markets.domains import domain_of
 from forecast_assets.markets.exchange import NO_QUOTE, ExchangeError
 from forecast_assets.markets.following import Following, passes_filters
 from forecast_assets.markets.recording import save_quotes, save_wordings, stored_details
-from forecast_assets.markets.sources import Event, ExchangeSession, Reading, by_event
-from forecast_assets.settings.capture import Filters
+from forecast_assets.markets.sources import Event, ExchangeSession, Reading
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.clock import start_of, zoneless
 from forecast_assets.utils.progress import track
@@ -58,10 +57,13 @@ def _record(source: ExchangeSession, attempt: Attempt, listed: dict[str, Reading
     home = source.home
     known = stored_details(home, listed.values())
     following = Following(home, source.name, attempt.day)
-    events = by_event(listed.values())
+    events: dict[str, Event] = {}
+    for reading in listed.values():
+        events.setdefault(reading.event_id, []).append(reading)
     for event in events.values():
         _assign_domain(event, known)
-    filters = _filters(home, source.name)
+    own = home.settings.sources.named(source.name).model_dump(include={"min_volume", "min_traders"}, exclude_none=True)
+    filters = home.settings.capture.model_copy(update=own)
     events = {
         key: event for key, event in events.items() if key in following.followed_on or passes_filters(event, filters)
     }
@@ -95,11 +97,6 @@ def _assign_domain(event: Event, known: dict[str, Row]) -> None:
     domain = before["domain"] if before else domain_of(first.listing.topics, first.listing.event_title)
     for reading in event:
         reading.domain = domain
-
-
-def _filters(home: Home, name: str) -> Filters:
-    own = home.settings.sources.named(name).model_dump(include={"min_volume", "min_traders"}, exclude_none=True)
-    return home.settings.capture.model_copy(update=own)
 
 
 def _read_rules(

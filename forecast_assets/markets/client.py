@@ -32,12 +32,8 @@ _ATTEMPTS_WITHOUT_ANSWER = 5
 _certificates = cache(httpx2.create_ssl_context)
 
 
-class RefusedError(ExchangeError):
-    """An answer that asking again would not change."""
-
-    def __init__(self, message: str, status: int) -> None:
-        super().__init__(message)
-        self.status = status
+class _NotFound(ExchangeError):
+    """The exchange has nothing at that path."""
 
 
 class _NoAnswer(TemporaryError):
@@ -93,14 +89,12 @@ class Client:
             tries = f" ({len(failures)} attempts)" if len(failures) > 1 else ""
             raise ExchangeError(f"GET {path}: {error}{tries}") from None
 
-    def find(self, path: str, key: str, absent: tuple[int, ...] = (404, 410)) -> Any:
+    def find(self, path: str, key: str) -> Any:
         """The reply at `path` with the key in place of `{}`, or None if there is no such thing."""
         try:
             return self.get(path.format(quote(key, safe="")))
-        except RefusedError as refusal:
-            if refusal.status in absent:
-                return None
-            raise
+        except _NotFound:
+            return None
 
     def pages(
         self, path: str, parameters: Mapping[str, Any], *, items: str, cursor: str, sent_as: str
@@ -133,8 +127,11 @@ class Client:
             message = f"HTTP {status} {self._excerpt(content.decode(errors='replace'))}".rstrip()
             if is_temporary(status):
                 raise TemporaryError(message, retry_after(response.headers))
-            raise RefusedError(f"GET {path}: {message}", status)
-        self._refuse_mixing(SANDBOX_HEADER in response.headers)
+            raise (_NotFound if status in (404, 410) else ExchangeError)(f"GET {path}: {message}")
+        if SANDBOX_HEADER in response.headers and not self._for_sandbox:
+            raise ExchangeError("base_url is the sandbox, whose invented markets belong only in the sandbox's home.")
+        if SANDBOX_HEADER not in response.headers and self._for_sandbox:
+            raise ExchangeError("base_url is not the sandbox, and a sandbox's home takes no other data.")
         try:
             body = parse_json(content)
         except (ValueError, RecursionError):
@@ -153,12 +150,6 @@ class Client:
                     raise httpx2.ReadTimeout("the reply never ended")
                 chunks.append(chunk)
         return response, b"".join(chunks)
-
-    def _refuse_mixing(self, from_sandbox: bool) -> None:
-        if from_sandbox and not self._for_sandbox:
-            raise ExchangeError("base_url is the sandbox, whose invented markets belong only in the sandbox's home.")
-        if self._for_sandbox and not from_sandbox:
-            raise ExchangeError("base_url is not the sandbox, and a sandbox's home takes no other data.")
 
     def _excerpt(self, text: str) -> str:
         return " ".join((text.replace(self._token, "***") if self._token else text)[:1000].split())[:160]

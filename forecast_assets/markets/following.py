@@ -137,11 +137,8 @@ def _is_due(event: Event, asked_at: list[datetime], settings: FollowSettings) ->
 
 
 def _as_of(event: Event) -> datetime:
-    return _midnight_after(max([reading.read_at for reading in event]))
-
-
-def _midnight_after(moment: datetime) -> datetime:
-    return start_of(moment.date() + _DAY)
+    """The UTC midnight after the event was read."""
+    return start_of(max([reading.read_at for reading in event]).date() + _DAY)
 
 
 def _askable(event: Event) -> list[Reading]:
@@ -156,7 +153,7 @@ def _open_at(reading: Reading, moment: datetime) -> bool:
 
 
 def _markets_asked_at_midnight(home: Home) -> list[Row]:
-    as_of = zoneless(_midnight_after(home.now()))
+    as_of = zoneless(start_of(home.now().date() + _DAY))
     return home.store.rows(_ASKED_AT_MIDNIGHT, {"as_of": as_of, "origin": home.capture_origin})
 
 
@@ -164,13 +161,12 @@ def passes_filters(event: Event, filters: Filters) -> bool:
     """An event is taken or left whole, by its busiest market and its last close, so that none loses its siblings."""
     if event[0].domain not in filters.domains or len(event) > (filters.max_event_markets or len(event)):
         return False
-    if filters.min_days_to_close is not None or filters.max_days_to_close is not None:
-        close_at = last_close(event)
-        days = (close_at - event[0].read_at).total_seconds() / 86_400 if close_at else inf
-        if filters.min_days_to_close is not None and days < filters.min_days_to_close:
-            return False
-        if filters.max_days_to_close is not None and days > filters.max_days_to_close:
-            return False
+    close_at = last_close(event)
+    days = (close_at - event[0].read_at) / _DAY if close_at else inf
+    if filters.min_days_to_close is not None and days < filters.min_days_to_close:
+        return False
+    if filters.max_days_to_close is not None and days > filters.max_days_to_close:
+        return False
     return _reaches(event, "volume", filters.min_volume) and _reaches(event, "traders", filters.min_traders)
 
 

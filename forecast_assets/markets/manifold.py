@@ -96,7 +96,9 @@ class Manifold:
             traders=market.unique_bettor_count,
             settlement=_settlement(market) if market.is_resolved else PENDING,
         )
-        listings = [whole] if market.outcome_type == "BINARY" else list(_answers(market, whole))
+        listings = [whole]
+        if market.outcome_type != "BINARY":
+            listings = [listing for answer in market.answers or () for listing in _answer(market, answer, whole)]
         for listing in listings:
             # A creator often closes trading when the result is out, and resolves the market later.
             if listing.settlement.resolved_at:
@@ -152,12 +154,6 @@ def _settlement(settled: _Priced) -> Settlement:
     return Settlement(status, settled.resolution_probability if status == "partial" else None, settled.resolution_time)
 
 
-def _answers(market: _ManifoldMarket, whole: Listing) -> Iterator[Listing]:
-    for answer in market.answers or ():
-        listing = _answer(market, answer, whole)
-        yield from _versions_of_other(market, answer, listing) if answer.is_other and listing.exclusive else [listing]
-
-
 def _versions_of_other(market: _ManifoldMarket, other: _Answer, listing: Listing) -> Iterator[Listing]:
     """Each new answer is split out of "Other", which then means less. So each split starts a new "Other" market."""
     began = other.created_time or market.created_time
@@ -172,16 +168,14 @@ def _versions_of_other(market: _ManifoldMarket, other: _Answer, listing: Listing
         yield replace(listing, key=key, is_open=listing.is_open and place == len(splits), settlement=settlement)
 
 
-def _answer(market: _ManifoldMarket, answer: _Answer, whole: Listing) -> Listing:
+def _answer(market: _ManifoldMarket, answer: _Answer, whole: Listing) -> Iterator[Listing]:
     settlement = _settlement(answer)
     if market.is_resolved and (market.should_answers_sum_to_one or market.resolution == "CANCEL"):
         if any(other.id == market.resolution for other in market.answers or ()):
             settlement = Settlement("yes" if answer.id == market.resolution else "no", None, market.resolution_time)
         elif market.resolution in ("CANCEL", "MKT", "CHOOSE_MULTIPLE"):
-            settlement = Settlement(
-                "void" if market.resolution == "CANCEL" else "partial", None, market.resolution_time
-            )
-    return replace(
+            settlement = Settlement(_STATUSES.get(market.resolution, "partial"), None, market.resolution_time)
+    listing = replace(
         whole,
         key=f"{market.id}:{answer.id}",
         exclusive=bool(market.should_answers_sum_to_one),
@@ -191,3 +185,4 @@ def _answer(market: _ManifoldMarket, answer: _Answer, whole: Listing) -> Listing
         volume=answer.volume,
         settlement=settlement,
     )
+    yield from _versions_of_other(market, answer, listing) if answer.is_other and listing.exclusive else [listing]

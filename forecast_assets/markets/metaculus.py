@@ -116,14 +116,24 @@ class Metaculus:
 
     def pages(self) -> Iterator[list[Any]]:
         for kind in self.kinds:
-            yield from self._posts(kind)
+            query: dict[str, Any] = {"statuses": "open", "forecast_type": kind, "order_by": "-published_at"}
+            query |= {"with_cp": "true", "include_descriptions": "true", "limit": 100, "offset": 0}
+            seen: set[str] = set()
+            # `next` is never null, so only an empty page ends the list.
+            while page := list_in(self.client.get(_LIST, query), "results", _LIST):
+                refuse_repeat(str([post.get("id") if isinstance(post, dict) else post for post in page]), seen, _LIST)
+                yield [post for post in page if _type_of(post) in (kind, None)]
+                query["offset"] += len(page)
 
     def lookup(self, keys: Sequence[str]) -> list[Any]:
         found = (self.client.find("/posts/{}/", key.partition(":")[0]) for key in keys)
         return [record for record in found if record is not None]
 
     def read(self, record: Any) -> list[Listing]:
-        if _is_of_another_kind(record):
+        if kind := _type_of(record):
+            if kind not in ("binary", "multiple_choice", *_RANGE_KINDS):
+                return []
+        elif isinstance(record, dict) and any(map(record.get, _OTHER_POSTS)):
             return []
         post = _Post.model_validate(record)
         question = post.question
@@ -154,16 +164,6 @@ class Metaculus:
         if ranged:
             return [_with_range(question, whole)]
         return [whole] if question.type == "binary" else list(_options(question, whole))
-
-    def _posts(self, kind: str) -> Iterator[list[Any]]:
-        query: dict[str, Any] = {"statuses": "open", "forecast_type": kind, "order_by": "-published_at"}
-        query |= {"with_cp": "true", "include_descriptions": "true", "limit": 100, "offset": 0}
-        seen: set[str] = set()
-        # `next` is never null, so only an empty page ends the list.
-        while page := list_in(self.client.get(_LIST, query), "results", _LIST):
-            refuse_repeat(str([post.get("id") if isinstance(post, dict) else post for post in page]), seen, _LIST)
-            yield [post for post in page if _type_of(post) in (kind, None)]
-            query["offset"] += len(page)
 
 
 def _with_range(question: _Question, whole: Listing) -> Listing:
@@ -229,12 +229,6 @@ def _versions_of_last(question: _Question, listing: Listing) -> Iterator[Listing
 def _type_of(post: Any) -> Any:
     question = post.get("question") if isinstance(post, dict) else None
     return question.get("type") if isinstance(question, dict) else None
-
-
-def _is_of_another_kind(post: Any) -> bool:
-    if kind := _type_of(post):
-        return kind not in ("binary", "multiple_choice", *_RANGE_KINDS)
-    return isinstance(post, dict) and any(post.get(name) for name in _OTHER_POSTS)
 
 
 def _settlement(question: _Question, statuses: dict[str, str]) -> Settlement:

@@ -68,7 +68,7 @@ def _resolve_source(source: ExchangeSession, attempt: Attempt) -> None:
         "SELECT true FROM markets_history WHERE source = ? AND origin = ? LIMIT 1", [source.name, home.capture_origin]
     ):
         return
-    asked = _markets_to_ask(source, _still_listed(source), started)
+    asked = _markets_to_ask(source, started)
     attempt.seen = len(asked)
     rows = []
     try:
@@ -87,19 +87,14 @@ def _resolve_source(source: ExchangeSession, attempt: Attempt) -> None:
         raise ExchangeError(f"{len(source.unanswered):,} of {len(asked):,} markets could not be asked about: {reason}")
 
 
-def _still_listed(source: ExchangeSession) -> list[str]:
-    """The open list only saves requests. If it breaks, the markets that it did not reach are asked about one by one."""
-    listed = []
-    # A separate session, so that the list's unreadable records are reported only by capture.
+def _markets_to_ask(source: ExchangeSession, now: datetime) -> dict[str, Row]:
+    home, listed = source.home, []
+    # The open list only saves requests. If it breaks, the markets that it did not reach are asked about one by one.
     with suppress(ExchangeError):
-        for reading in ExchangeSession(source.home, source.name, source.exchange).open_markets():
+        # A separate session, so that the list's unreadable records are reported only by capture.
+        for reading in ExchangeSession(home, source.name, source.exchange).open_markets():
             if reading.listing.is_open and reading.listing.settlement == PENDING:
                 listed.append(reading.market_id)
-    return listed
-
-
-def _markets_to_ask(source: ExchangeSession, listed: list[str], now: datetime) -> dict[str, Row]:
-    home = source.home
     recheck_days = home.settings.capture.recheck_days
     parameters = {
         "source": source.name,

@@ -42,13 +42,6 @@ class Reading:
 Event = list[Reading]
 
 
-def by_event(readings: Iterable[Reading]) -> dict[str, Event]:
-    events: dict[str, Event] = {}
-    for reading in readings:
-        events.setdefault(reading.event_id, []).append(reading)
-    return events
-
-
 @dataclass
 class ExchangeSession:
     """An open connection to one exchange, with counts of the records that could and could not be read."""

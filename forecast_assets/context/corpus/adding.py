@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from forecast_assets.home import Home
-from forecast_assets.store.store import Transaction
+from forecast_assets.store.store import Store, Transaction
 from forecast_assets.store.tables.context import DOCUMENT_CAPTURES, DOCUMENTS
 from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.hashing import digest
@@ -17,24 +17,31 @@ _NOT_STORED = """
 """
 
 
+def document_id_of(text: str) -> str:
+    return digest(text, length=24)
+
+
+def add_texts(store: Store, texts: Mapping[str, str]) -> int:
+    """Store those of the texts, given by id, that are new. `Store.add` would read every stored text to compare it."""
+    new = store.query(_NOT_STORED, found=pa.table({"document_id": list(texts)}))[0].to_pylist() if texts else []
+    return store.append(DOCUMENTS, [{"document_id": key, "text": texts[key]} for key in new])
+
+
 def add_documents(home: Home, rows: Sequence[Mapping[str, Any]], transaction: Transaction | None = None) -> int:
     """Rows have `text` and `captured_at`, and may have other columns of `document_captures`. Counts the new texts.
 
     Texts stay out of the transaction, since other imports and snapshots may come to share them. It gets every
     sighting, stored already or not, so that each import can be undone alone.
     """
-    if not rows:
-        return 0
     texts, captures = {}, []
     for row in rows:
         capture = {"proven": True, "origin": "table", **row}
         text, at = valid_text(capture.pop("text")), zoneless(row["captured_at"])
-        document_id = digest(text, length=24)
+        document_id = document_id_of(text)
         texts[document_id] = text
         sighting = valid_text(f"{row.get('url') or ''}\n{row.get('title') or ''}")
         capture_id = digest(document_id, sighting, at, capture["proven"], length=24)
         captures.append(capture | {"capture_id": capture_id, "document_id": document_id, "known_at": at})
-    new = home.store.query(_NOT_STORED, found=pa.table({"document_id": list(texts)}))[0].to_pylist()
-    home.store.append(DOCUMENTS, [{"document_id": key, "text": texts[key]} for key in new])
+    new = add_texts(home.store, texts)
     (transaction.append if transaction else home.store.add)(DOCUMENT_CAPTURES, captures)
-    return len(new)
+    return new

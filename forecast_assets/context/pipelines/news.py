@@ -59,8 +59,5 @@ async def _select(research: Research, articles: list[SourcePage]) -> list[Source
 
 async def _summarise(research: Research, source: SourcePage, position: int) -> None:
     with research.step():
-        model, page = research.models["summary_model"], source.page
-        characters = research.settings.characters_per_page
-        prompt = prompt_text.fitted_prompt(model, "article", characters, topic=research.topic, pages=[page])
-        reply = await model.ask(prompt, max_tokens=prompt_text.answer_tokens(model), step="summary")
-        research.draft(position, prompt_text.with_sources(read_text(reply), [page]), [source], "summarised")
+        reply = await research.summarise("article", [source.page])
+        research.draft(position, prompt_text.with_sources(read_text(reply), [source.page]), [source], "summarised")

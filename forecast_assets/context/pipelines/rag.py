@@ -37,16 +37,8 @@ async def _summarise(research: Research, query: Query) -> None:
         await research.search(query)
         if not (sources := await research.best_pages(query)):
             return
-        model, pages = research.models["summary_model"], [source.page for source in sources]
-        prompt = prompt_text.fitted_prompt(
-            model,
-            "summary",
-            research.settings.characters_per_page,
-            topic=research.topic,
-            today=research.today,
-            pages=pages,
-        )
-        reply = await model.ask(prompt, max_tokens=prompt_text.answer_tokens(model), step="summary")
+        pages = [source.page for source in sources]
+        reply = await research.summarise("summary", pages)
         if summary := prompt_text.read_unless(reply, "NONE"):
             query.draft = research.draft(query.number, prompt_text.with_sources(summary, pages), sources, "summarised")
         else:

@@ -8,10 +8,12 @@ from itertools import groupby
 
 import pyarrow as pa
 
+from forecast_assets.context.pipelines import prompt_text
 from forecast_assets.context.relevance import Relevance
 from forecast_assets.context.web.reader import Page, WebReader
 from forecast_assets.context.web.search import SearchFailed
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable
+from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.model import Model
 from forecast_assets.questions.case import Market
 from forecast_assets.settings.context import ContextSettings
@@ -168,6 +170,11 @@ class Research:
         for source in ranked[self.settings.pages_per_query :]:
             source.reason = "ranked_out"
         return ranked[: self.settings.pages_per_query]
+
+    async def summarise(self, template: str, pages: list[Page]) -> Reply:
+        model, characters = self.models["summary_model"], self.settings.characters_per_page
+        prompt = prompt_text.fitted_prompt(model, template, characters, topic=self.topic, today=self.today, pages=pages)
+        return await model.ask(prompt, max_tokens=prompt_text.answer_tokens(model), step="summary")
 
     async def measure_relevance(self) -> None:
         cosines, embedder = await self.relevance.by_meaning(self.topic.description, [d.text for d in self.drafts])

@@ -7,10 +7,10 @@ import asyncio
 import socket
 import zlib
 from collections import defaultdict
-from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from ipaddress import IPv4Address, ip_address, ip_network
 from typing import Self
 
 import aiohttp
@@ -41,17 +41,6 @@ _EITHER_HEADER = zlib.MAX_WBITS | 32
 ARROW_CODECS = {"br": "brotli", "zstd": "zstd"}
 
 
-async def read_at_most(chunks: AsyncIterable[bytes], encoding: str, limit: int) -> tuple[bytes, bool]:
-    """The first `limit` bytes of the decompressed body, and whether that is all. It never holds many more."""
-    received = bytearray()
-    async for chunk in chunks:
-        received += chunk
-        if len(received) > limit:
-            break
-    body = decompress(bytes(received), encoding.strip().lower(), limit + 1)
-    return body[:limit], max(len(body), len(received)) <= limit
-
-
 class PageDropped(Exception):
     """A page was not read. `reason` is stored with its address, and a `transient` one is worth another try today."""
 
@@ -69,13 +58,9 @@ def is_public(address: str) -> bool:
         return False
     if isinstance(parsed, IPv4Address):
         return parsed.is_global and not parsed.is_multicast and not any(parsed in net for net in _ALSO_INTERNAL)
-    if inner := _wrapped_ipv4(parsed):
+    if inner := IPv4Address(parsed.packed[-4:]) if parsed in _NAT64 else parsed.ipv4_mapped or parsed.sixtofour:
         return is_public(str(inner))
     return parsed in _GLOBAL_UNICAST and parsed.is_global and not parsed.teredo
-
-
-def _wrapped_ipv4(address: IPv6Address) -> IPv4Address | None:
-    return IPv4Address(address.packed[-4:]) if address in _NAT64 else address.ipv4_mapped or address.sixtofour
 
 
 async def system_lookup(host: str) -> list[str]:
@@ -161,6 +146,8 @@ class Fetcher:
 
     def __init__(self, settings: FetchSettings, lookup: Lookup = system_lookup) -> None:
         self._settings = settings
+        # robots.txt is matched against this name alone, or rules for a robot called "search" would match "research".
+        self._product = settings.user_agent.split()[0].partition("/")[0]
         self._guard = AddressGuard(settings.allow_hosts, lookup)
         self._slots = asyncio.Semaphore(settings.concurrency)
         self._hosts: dict[str, _Host] = defaultdict(lambda: _Host(settings))
@@ -250,9 +237,14 @@ class Fetcher:
             if is_page and media_type not in _TEXT_TYPES:
                 raise PageDropped("not_text")
             limit = self._settings.max_bytes if is_page else _ROBOTS_BYTES
-            encoding = response.headers.get("Content-Encoding", "")
-            body, whole = await read_at_most(response.content.iter_any(), encoding, limit)
-            return Download(url, 200, body, whole, media_type, response.charset)
+            received = bytearray()
+            async for chunk in response.content.iter_any():
+                received += chunk
+                if len(received) > limit:
+                    break
+            body = decompress(bytes(received), response.headers.get("Content-Encoding", "").strip().lower(), limit + 1)
+            whole = max(len(body), len(received)) <= limit
+            return Download(url, 200, body[:limit], whole, media_type, response.charset)
 
     def _host_of(self, url: URL) -> _Host:
         return self._hosts[(url.raw_host or "").rstrip(".")]
@@ -283,11 +275,6 @@ class Fetcher:
             host.gap = delay
             host.count_from_now()
         return rules
-
-    @property
-    def _product(self) -> str:
-        # Rules are matched against this name alone, or one for a robot called "search" would match "research".
-        return self._settings.user_agent.split()[0].partition("/")[0]
 
 
 def decompress(data: bytes, encoding: str, limit: int) -> bytes:

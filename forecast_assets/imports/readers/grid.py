@@ -1,9 +1,10 @@
 """What every reader returns: columns of text, so that "007" and "NA" stay what they are."""
 
 import unicodedata
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
+from functools import reduce
 from itertools import islice, zip_longest
 from typing import Any
 
@@ -88,6 +89,13 @@ def cleaned(column: pa.ChunkedArray) -> pa.Array:
         cells = pa.array(composed, cells.type).take(coded.indices)
     cells = pc.utf8_trim_whitespace(cells)
     return pc.if_else(pc.equal(cells, ""), None, cells)
+
+
+def data_rows(headers: Iterable[str], columns: Collection[pa.Array]) -> pa.Array:
+    """A mask of the rows that are neither empty nor the header, which files that were joined end to end repeat."""
+    filled = reduce(pc.or_, (cells.is_valid() for cells in columns))
+    repeats = (pc.equal(cells, name).fill_null(False) for name, cells in zip(headers, columns, strict=True) if name)
+    return pc.and_not(filled, reduce(pc.and_, repeats, pa.scalar(True)))
 
 
 def chunks(items: Iterable[Any]) -> Iterator[list[Any]]:

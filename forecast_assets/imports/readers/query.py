@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from functools import reduce
 
 import duckdb
 import pyarrow as pa
@@ -11,9 +10,9 @@ import pyarrow.compute as pc
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import holds_identifiers, quoted_names
-from forecast_assets.imports.readers.grid import Grid, cleaned
+from forecast_assets.imports.readers.grid import Grid, cleaned, data_rows
 from forecast_assets.imports.readers.parquet import grid_of_table, read_within
-from forecast_assets.imports.values import MISSING
+from forecast_assets.imports.values import without_missing
 from forecast_assets.store.user_sql import explained
 
 _CONFINED = {
@@ -68,11 +67,8 @@ def reshaped(grid: Grid, sql: str) -> Grid:
 
 def _file_table(grid: Grid) -> pa.Table:
     columns = [cleaned(column) for column in grid.columns]
-    filled = reduce(pc.or_, (cells.is_valid() for cells in columns))
-    named = [(header, cells) for header, cells in zip(grid.headers, columns, strict=True) if header]
-    repeats = reduce(pc.and_, (pc.equal(cells, header).fill_null(False) for header, cells in named), pa.scalar(True))
-    misshapen = pc.is_in(pa.arange(0, len(filled)), pa.array(grid.misshapen, pa.int64()))
-    kept = pc.and_not(filled, pc.or_(repeats, misshapen))
+    misshapen = pc.is_in(pa.arange(0, len(grid.numbers)), pa.array(grid.misshapen, pa.int64()))
+    kept = pc.and_not(data_rows(grid.headers, columns), misshapen)
     table: dict[str, pa.Array] = {}
     for number, (header, cells) in enumerate(zip(grid.headers, columns, strict=True), 1):
         if header or cells.null_count < len(cells):
@@ -90,7 +86,7 @@ def _typed(header: str, cells: pa.Array, doubt_points: bool) -> pa.Array:
         doubt_points and pc.any(pc.match_substring_regex(cells, _MAY_BE_THOUSANDS)).as_py()
     ):
         return cells
-    given = pc.if_else(pc.is_in(pc.utf8_lower(cells), pa.array(MISSING, cells.type)), None, cells)
+    given = without_missing(cells)
     for kind, pattern in _NUMBERS.items():
         if pc.all(pc.match_substring_regex(given, pattern)).as_py():
             return given.cast(kind)
