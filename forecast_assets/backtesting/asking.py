@@ -45,7 +45,8 @@ class Asked:
 def ask(backtest: Backtest, name: str) -> Asked:
     """Have the forecaster answer what it is missing, once its context is judged and the baselines have its cases."""
     home, request, forecaster = backtest.home, backtest.request, backtest.forecasters[name]
-    if reason := daily_loop.nothing_to_ask(home, forecaster):
+    # With a release date, only time or an import can bring it cases. Without one, running it raises the error.
+    if forecaster.starts_at and (reason := daily_loop.why_untestable(home, forecaster)):
         return Asked(backtest, name, RunSummary(), reason)
     if name not in BASELINES:
         backtest.judge_context()

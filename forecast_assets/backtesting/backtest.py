@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from forecast_assets.backtesting.budgets import CostEstimate, budget_shares, estimate, reported_per_call
 from forecast_assets.backtesting.context_judging import LEAK_JUDGE, ContextJudging
-from forecast_assets.backtesting.learning import Curriculum, learning_usage, retire_outdated, unexplained
+from forecast_assets.backtesting.learning import Curriculum, unexplained
 from forecast_assets.backtesting.runner import Runner, RunSummary
 from forecast_assets.cases import split as splits
 from forecast_assets.cases.choosing import (
@@ -22,11 +22,7 @@ from forecast_assets.cases.choosing import (
 )
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.computed import Planned, refresh_dependants, run_computed
-from forecast_assets.forecasters.forecaster import (
-    Forecaster,
-    forecaster_named,
-    record_source,
-)
+from forecast_assets.forecasters.forecaster import Forecaster, forecaster_named, record_source
 from forecast_assets.forecasters.names import checked_label
 from forecast_assets.home import Home
 from forecast_assets.home.spending import daily_cap, open_batches
@@ -170,7 +166,7 @@ class Backtest:
 
     def _estimate(self, name: str) -> CostEstimate:
         missing, curriculum = self.missing(name), self.curriculum(name)
-        training = learning_usage(curriculum, missing) if curriculum else Usage()
+        training = curriculum.unpaid_usage(missing) if curriculum else Usage()
         return estimate(self.home, self.forecasters[name], missing, training)
 
     def held_back(self, name: str) -> str | None:
@@ -233,7 +229,7 @@ class Backtest:
         return [(forecaster, self.cases) for forecaster in self.forecasters.values()]
 
     def _compute(self, forecaster: Forecaster) -> RunSummary:
-        return RunSummary(**asdict(run_computed(self.home, forecaster, self.cases, self._planned)))
+        return RunSummary(**run_computed(self.home, forecaster, self.cases, self._planned))
 
     def _ask_in_turn(self, forecaster: Forecaster) -> RunSummary:
         files = len(self.home.store.written)
@@ -262,7 +258,7 @@ class Backtest:
             del self._curricula[name]
             curriculum, missing = self.curriculum(name), self.missing(name)
         if curriculum:
-            retire_outdated(curriculum)
+            curriculum.retire_outdated()
         if not missing.num_rows:
             if not forecaster.pinned_as:
                 self.home.store.add(FORECASTERS, [forecaster.row()])

@@ -57,7 +57,7 @@ def collect_batches(home: Home) -> dict[str, RunSummary]:
         except ForecastError as error:
             summaries[name] = RunSummary(stopped=str(error))
     try:
-        summaries |= {name: _go_on(home, name, batch) for name, batch in ended.items() if name not in summaries}
+        summaries |= {name: _resume(home, name, batch) for name, batch in ended.items() if name not in summaries}
     finally:
         _record(home, collected)
     return summaries
@@ -77,7 +77,7 @@ def _record(home: Home, collected: "list[CollectedBatch]") -> None:
     open_batches(home)
 
 
-def _go_on(home: Home, name: str, batch: OpenBatch) -> RunSummary:
+def _resume(home: Home, name: str, batch: OpenBatch) -> RunSummary:
     sent = BacktestRequest(**{**batch.origin, "forecasters": tuple(batch.origin["forecasters"])})
     # The daily loop's shares of one day's cap do not bind another day.
     scope = secrets.token_hex(8) if sent.budget_usd is None else sent.scope

@@ -47,15 +47,10 @@ def due_forecasters(home: Home) -> tuple[list[str], dict[str, str]]:
     waiting = problems_with(home, names)
     planned = Backtest(home, BacktestRequest(tuple(name for name in names if name not in waiting), unattended=True))
     for name, forecaster in planned.forecasters.items():
-        if reason := _why_untestable(home, forecaster) or planned.held_back(name) or unfunded(home, forecaster):
+        if reason := why_untestable(home, forecaster) or planned.held_back(name) or unfunded(home, forecaster):
             waiting[name] = reason
     home.store.add(BACKTEST_STATUS, [_status(name, planned.request, reason) for name, reason in waiting.items()])
     return [name for name in names if name not in waiting], waiting
-
-
-def nothing_to_ask(home: Home, forecaster: Forecaster) -> str | None:
-    """Why a model has no case yet, where only time or an import can change that."""
-    return _why_untestable(home, forecaster) if forecaster.starts_at else None
 
 
 def record_status(home: Home, name: str, request: BacktestRequest, stopped: str | None) -> None:
@@ -91,7 +86,7 @@ def _status(name: str, request: BacktestRequest, stopped: str | None) -> Row:
     return {"forecaster": name, **chosen, "split": request.split, "stopped": stopped or None}
 
 
-def _why_untestable(home: Home, forecaster: Forecaster) -> str | None:
+def why_untestable(home: Home, forecaster: Forecaster) -> str | None:
     try:
         require_cases_after_release(home.store, forecaster)
     except ForecastError as error:

@@ -79,11 +79,9 @@ class Curriculum:
     def of(cls, home: Home, forecaster: Forecaster) -> "Curriculum | None":
         """None for a forecaster that does not learn."""
         strategy = forecaster.strategy
-        return (
-            cls(home, forecaster, strategy)
-            if isinstance(strategy, Learner) and not strategy.options.prompt_id
-            else None
-        )
+        if isinstance(strategy, Learner) and not strategy.options.prompt_id:
+            return cls(home, forecaster, strategy)
+        return None
 
     def prompt_ids(self, cases: pa.Table) -> pa.Array:
         """For each case, the prompt that must answer it."""
@@ -102,6 +100,34 @@ class Curriculum:
         """The rows of `prompts` that this version of the forecaster has learned."""
         sql = "SELECT * EXCLUDE (known_at, recorded_at, batch_id) FROM prompts WHERE forecaster = ? AND version = ?"
         return self.home.store.rows(sql, [self.forecaster.name, self.forecaster.version])
+
+    def unpaid_usage(self, missing: pa.Table) -> Usage:
+        """What the updates that these cases need, and that are not stored, are expected to use."""
+        stored = {row["prompt_id"] for row in self.stored()}
+        unpaid = [update for update in self.needed_for(missing)[1:] if update.id not in stored]
+        return sum((self.learner.learning_usage(update.lessons) for update in unpaid), Usage())
+
+    def retire_outdated(self) -> None:
+        """Mark the prompts that the archive no longer leads to, and take their answers out of the scores.
+
+        That includes answers which this run does not select, or cannot afford to replace.
+        """
+        store, forecaster = self.home.store, self.forecaster
+        if not (prompts := self.stored()):
+            return
+        current = {update.id for update in self.updates}
+        store.add(PROMPTS, [row | {"outdated": row["update_id"] not in current} for row in prompts])
+        answered = store.query(
+            """
+            SELECT f.case_id, f.market_id, f.forecaster, f.version, f.input_hash, f.attempt, f.prompt_id, c.as_of
+            FROM forecast_versions f JOIN built_cases c USING (case_id)
+            WHERE f.forecaster = ? AND f.version = ? AND f.status <> 'skipped'
+            """,
+            [forecaster.name, forecaster.version],
+        )
+        wrong = answered.filter(pc.not_equal(answered["prompt_id"], self.prompt_ids(answered)))
+        retired = wrong.drop_columns(["prompt_id", "as_of"]).to_pylist()
+        store.append(FORECASTS, [row | {"status": "skipped", "error_kind": "prompt_outdated"} for row in retired])
 
     def _update(self, group: Sequence[Drawn], learned_from: datetime, accounts: list[Row]) -> Update:
         if not self.time_blind:
@@ -207,42 +233,10 @@ async def learn(curriculum: Curriculum, updates: Sequence[Update], model: Model)
     return {update.id: learner.following(known[update.id]["text"], split=learner.split) for update in updates}
 
 
-def learning_usage(curriculum: Curriculum, missing: pa.Table) -> Usage:
-    """What the updates that these cases need, and that are not stored, are expected to use."""
-    stored = {row["prompt_id"] for row in curriculum.stored()}
-    unpaid = [update for update in curriculum.needed_for(missing)[1:] if update.id not in stored]
-    return sum((curriculum.learner.learning_usage(update.lessons) for update in unpaid), Usage())
-
-
-def retire_outdated(curriculum: Curriculum) -> None:
-    """Mark the prompts that the archive no longer leads to, and take their answers out of the scores.
-
-    That includes answers which this run does not select, or cannot afford to replace.
-    """
-    store, forecaster = curriculum.home.store, curriculum.forecaster
-    if not (prompts := curriculum.stored()):
-        return
-    current = {update.id for update in curriculum.updates}
-    store.add(PROMPTS, [row | {"outdated": row["update_id"] not in current} for row in prompts])
-    answered = store.query(
-        """
-        SELECT f.case_id, f.market_id, f.forecaster, f.version, f.input_hash, f.attempt, f.prompt_id, c.as_of
-        FROM forecast_versions f JOIN built_cases c USING (case_id)
-        WHERE f.forecaster = ? AND f.version = ? AND f.status <> 'skipped'
-        """,
-        [forecaster.name, forecaster.version],
-    )
-    wrong = answered.filter(pc.not_equal(answered["prompt_id"], curriculum.prompt_ids(answered)))
-    retired = wrong.drop_columns(["prompt_id", "as_of"]).to_pylist()
-    store.append(FORECASTS, [row | {"status": "skipped", "error_kind": "prompt_outdated"} for row in retired])
-
-
 def unexplained(curriculum: Curriculum) -> list[str]:
     """The training markets that a time-blind learner would have a search model explain first."""
-    home = curriculum.home
-    if not (
-        curriculum.time_blind and curriculum.learner.reads_explanations and home.settings.context.explanation_model
-    ):
+    home, learner = curriculum.home, curriculum.learner
+    if not (curriculum.time_blind and learner.reads_explanations and home.settings.context.explanation_model):
         return []
     asked = set(home.store.query("SELECT DISTINCT market_id FROM explanations_history")[0].to_pylist())
     markets = [lesson.case.market_id for update in curriculum.updates for lesson in update.lessons]

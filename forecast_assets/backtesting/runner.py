@@ -155,7 +155,7 @@ class Runner:
             price_of(self.settings, 1, 1) and self.caps and not self.settings.batch and self.strategy.calls_per_case > 1
         )
         # Twice the model's concurrency, so that it stays busy while replies are read and stored.
-        admission = CaseThrottle(2 * self.settings.concurrency, self._usd_left if costly else None)
+        throttle = CaseThrottle(2 * self.settings.concurrency, self._usd_left if costly else None)
 
         async def answer(case: Case, row: Row, width: float, expected_usd: float) -> None:
             stored = None
@@ -163,13 +163,13 @@ class Runner:
                 if stored := await self._answer(case, row, model):
                     advance()
             finally:
-                admission.leave(width, expected_usd, (stored and stored.get("cost_usd")) or 0)
+                throttle.leave(width, expected_usd, (stored and stored.get("cost_usd")) or 0)
 
         async with asyncio.TaskGroup() as tasks, aclosing(self._work()) as work:
             async for case, row in work:
                 width = self.strategy.width(case) * self.strategy.options.samples
                 expected_usd = self._expected_usd(case) if costly else 0
-                await admission.enter(width, expected_usd)
+                await throttle.enter(width, expected_usd)
                 # A batch may have answered later cases, which cost nothing more.
                 if self.summary.stopped and not self.settings.batch:
                     break

@@ -8,6 +8,7 @@ import orjson
 from forecast_assets.llm.messages import ToolUse
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
+from forecast_assets.utils.grouping import grouped
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.phrases import counted
 
@@ -76,12 +77,9 @@ def trail_rows(case_id: str, log: Sequence[ToolUse]) -> tuple[str | None, list[R
 
 
 def stored_trails(store: Store, trail_ids: Iterable[str | None]) -> dict[str, list[TrailStep]]:
-    trails: dict[str, list[TrailStep]] = {}
-    if wanted := list(filter(None, trail_ids)):
-        sql = "SELECT * FROM trails WHERE trail_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY trail_id, step"
-        for row in store.rows(sql, [wanted]):
-            trails.setdefault(row["trail_id"], []).append(_step(row))
-    return trails
+    sql = "SELECT * FROM trails WHERE trail_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY trail_id, step"
+    rows = store.rows(sql, [wanted]) if (wanted := list(filter(None, trail_ids))) else []
+    return {trail_id: list(map(_step, steps)) for trail_id, steps in grouped(rows, "trail_id").items()}
 
 
 def _step(row: Row) -> TrailStep:

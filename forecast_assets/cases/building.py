@@ -211,11 +211,8 @@ def _build(home: Home, affected: pa.Table, **inputs: pa.Table) -> pa.Table:
     settings = home.settings.backtest
     ages = {"price_age": settings.max_price_age, "snapshot_age": settings.max_snapshot_age}
     built = home.store.query(_BUILD, ages | {"first": affected["as_of"][0].as_py()}, affected=affected, **inputs)
-    return _with_choice_cases(home, built) if settings.choice_from_events else built
-
-
-def _with_choice_cases(home: Home, built: pa.Table) -> pa.Table:
-    """The cases that were just built, and the choice cases that follow from them."""
+    if not settings.choice_from_events:
+        return built
     choices = home.store.query(_BUILD_CHOICES, built=built)
     return home.store.query("FROM built UNION ALL BY NAME FROM choices", built=built, choices=choices)
 

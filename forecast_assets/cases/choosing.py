@@ -17,6 +17,7 @@ from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasters import TRIAL_EVENTS
 from forecast_assets.store.tables.forecasts import FINAL
 from forecast_assets.store.user_sql import explained, require_one_query
+from forecast_assets.strategies.base import Strategy
 from forecast_assets.strategies.trail import CORPUS
 from forecast_assets.utils.clock import start_of, zoneless
 from forecast_assets.utils.hashing import digest
@@ -132,8 +133,8 @@ def missing_cases(
     With `rerun`, only a live answer does.
     """
     prompt = "s.prompt_id" if "prompt_id" in selected.column_names else "NULL::VARCHAR"
-    options = getattr(forecaster.strategy, "options", None)
-    current_hash = "s.context_hash" if getattr(options, "needs_snapshots", False) else "s.input_hash"
+    shows_snapshots = isinstance(forecaster.strategy, Strategy) and forecaster.strategy.options.needs_snapshots
+    current_hash = "s.context_hash" if shows_snapshots else "s.input_hash"
     return store.query(
         f"""
         WITH stored AS (
@@ -149,21 +150,15 @@ def missing_cases(
                 OR f.prompt_id IS DISTINCT FROM {prompt})
         ORDER BY s.place
         """,
-        {
-            "forecaster": forecaster.name,
-            "version": forecaster.version,
-            "retry": retry_failed,
-            "rerun": rerun,
-            "since": None if forecaster.live else forecaster.starts_at and zoneless(forecaster.starts_at),
-        },
+        {"forecaster": forecaster.name, "version": forecaster.version, "since": forecaster.earliest_as_of}
+        | {"retry": retry_failed, "rerun": rerun},
         selected=selected,
     )
 
 
 def require_documents(store: Store, forecaster: Forecaster) -> None:
     """Refuse to pay for a forecaster that is to be shown passages, when there can be none."""
-    options = getattr(forecaster.strategy, "options", None)
-    if getattr(options, "context", None) == CORPUS and not store.value("SELECT 1 FROM corpus_captures LIMIT 1"):
+    if forecaster.context == CORPUS and not store.value("SELECT 1 FROM corpus_captures LIMIT 1"):
         raise ForecastError(
             f'`{forecaster.name}` has context = "corpus", and there are no documents to search. '
             "Add some with `forecast import wikipedia` or `forecast import documents`."
@@ -207,35 +202,27 @@ def require_cases_after_release(store: Store, forecaster: Forecaster) -> None:
 
 def why_skipped(home: Home, forecaster: Forecaster, version: str, selected: pa.Table) -> list[str]:
     """For each reason why the forecaster skips some of the cases, a sentence or two that says what to do."""
-    since = None if forecaster.live else forecaster.starts_at and zoneless(forecaster.starts_at)
-    about = {"forecaster": forecaster.name, "version": version, "since": since}
+    about = {"forecaster": forecaster.name, "version": version, "since": forecaster.earliest_as_of}
     return [
-        f"Skipped {counted(row['n'], 'case')}{_reason_in_words(home, forecaster, row['reason'], selected)}"
+        f"Skipped {counted(row['n'], 'case')} {_reason_in_words(home, forecaster, row['reason'], selected)}"
         for row in home.store.rows(_REASONS, about, selected=selected)
     ]
 
 
 def _reason_in_words(home: Home, forecaster: Forecaster, reason: str, selected: pa.Table) -> str:
-    if reason == "too_early":
-        return _too_early(forecaster)
     if reason == "no_snapshots":
-        return f" ({reason}). {_no_snapshots(home, forecaster, selected)}"
-    return f" ({reason}). " + _ADVICE.get(reason, "The view `exclusions` lists them, and --where can leave them out.")
-
-
-def _too_early(forecaster: Forecaster) -> str:
-    start = f"{forecaster.starts_at:%Y-%m-%d}"
+        return f"({reason}). {_no_snapshots(home, forecaster, selected)}"
+    if reason != "too_early":
+        return f"({reason}). {_ADVICE.get(reason, 'The view `exclusions` lists them, and --where can leave them out.')}"
+    knows = f"The model may know what happened before {forecaster.starts_at:%Y-%m-%d}"
     if forecaster.model and forecaster.model.cutoff:
-        return f" (before_cutoff). The model may know what happened before {start}, so only later cases can test it."
-    return (
-        f" (before_release). The model may know what happened before {start}. If you trust an earlier knowledge "
-        f"cutoff, add `cutoff = YYYY-MM-DD` under {forecaster.table}."
-    )
+        return f"(before_cutoff). {knows}, so only later cases can test it."
+    remedy = f"If you trust an earlier knowledge cutoff, add `cutoff = YYYY-MM-DD` under {forecaster.table}."
+    return f"(before_release). {knows}. {remedy}"
 
 
 def _no_snapshots(home: Home, forecaster: Forecaster, selected: pa.Table) -> str:
-    context = getattr(getattr(forecaster.strategy, "options", None), "context", None)
-    if context is None:
+    if (context := forecaster.context) is None:
         return "One of its members needs snapshots, and they have none."
     backtest = home.settings.backtest
     others = home.store.query(_PIPELINES, {"age": backtest.max_snapshot_age, "own": context}, selected=selected)

@@ -11,6 +11,7 @@ from forecast_assets.questions.case import Case, Market, Snapshot
 from forecast_assets.questions.columns import question_fields
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.clock import as_utc
+from forecast_assets.utils.grouping import grouped
 
 Moment = tuple[str, datetime]
 
@@ -98,14 +99,10 @@ def _snapshots(home: Home, wanted: pa.Table, pipeline: str, most: int) -> dict[M
         {"age": home.settings.backtest.max_snapshot_age, "pipeline": pipeline, "most": most},
         wanted=wanted,
     )
-    found: defaultdict[Moment, list[Snapshot]] = defaultdict(list)
-    for row in rows:
-        found[row["event_id"], row["as_of"]].append(
-            Snapshot(
-                snapshot_id=row["snapshot_id"],
-                pipeline=pipeline,
-                captured_at=as_utc(row["captured_at"]),
-                text=row["text"],
-            )
+
+    def snapshot(row: Row) -> Snapshot:
+        return Snapshot(
+            snapshot_id=row["snapshot_id"], pipeline=pipeline, captured_at=as_utc(row["captured_at"]), text=row["text"]
         )
-    return found
+
+    return {moment: list(map(snapshot, own)) for moment, own in grouped(rows, "event_id", "as_of").items()}

@@ -76,8 +76,9 @@ def changed_split(store: Store, cut: str | date | None = None, renew: bool = Fal
                 f"The cut is a date or time such as 2026-01-31 or 2026-01-31T12:00Z, not {cut!r}."
             ) from None
         _move_cut(store, moment)
-    elif renew:
-        _renew_test(store)
+    elif renew and (seen := seen_by(store, ensure_stored_cut(store))):
+        # Past every event that has been seen, so that those which settle from now on are a new test.
+        _store_cut(store, max(row["seen_until"] for row in seen).replace(microsecond=0) + timedelta(seconds=1))
     return split_status(store)
 
 
@@ -90,13 +91,6 @@ def _move_cut(store: Store, cut: datetime) -> None:
             f"asked as late as {in_words(max(row['seen_until'] for row in tried))}. Those would become test events."
         )
     if cut != old:
-        _store_cut(store, cut)
-
-
-def _renew_test(store: Store) -> None:
-    """Move the cut past every event that has been seen, so that those which settle from now on are a new test."""
-    if seen := seen_by(store, cut := ensure_stored_cut(store)):
-        cut = max(row["seen_until"] for row in seen).replace(microsecond=0) + timedelta(seconds=1)
         _store_cut(store, cut)
 
 

@@ -26,21 +26,7 @@ def leaderboard(
     settings: EvaluationSettings,
 ) -> list[Row]:
     """Ranked forecasters first, group by group. `wholes` are their summaries, and `pairs` every group's comparisons."""
-    index, standing = broadest(adjusted, settings), _standing_columns(panel, standings, pairs, settings)
-    # In this order, since the leaderboard's n and events are not those of one index group.
-    rows = [
-        index.get(entrant.name, {}) | wholes[entrant.name] | _row(entrant, settings) | standing[entrant.name]
-        for entrant in panel.entrants
-        if _is_listed(entrant)
-    ]
-    return sorted(rows, key=_order)
-
-
-def _standing_columns(
-    panel: Panel, standings: Sequence[Row], pairs: Sequence[Row], settings: EvaluationSettings
-) -> dict[str, Row]:
-    """Per forecaster, its rank or why it has none, and its verdict against the market."""
-    standing = _main_standings(standings)
+    index, standing = broadest(adjusted, settings), _main_standings(standings)
     markets = {entrant.name for entrant in panel.entrants if entrant.about["kind"] == "market"}
     against_market = {
         pair[side]: pair["verdict"]
@@ -48,12 +34,13 @@ def _standing_columns(
         for side, other in ("ab", "ba")
         if pair[other] in markets
     }
-    return {
-        entrant.name: {name: standing.get(entrant.name, {}).get(name) for name in _STANDING}
-        | ({} if entrant.name in standing else {"unranked": _why_unscored(entrant, settings)})
-        | {"market_verdict": against_market.get(entrant.name)}
-        for entrant in panel.entrants
-    }
+    rows = []
+    for entrant in filter(_is_listed, panel.entrants):
+        place = standing.get(name := entrant.name) or {"unranked": _why_unscored(entrant, settings)}
+        # In this order, since the leaderboard's n and events are not those of one index group.
+        row = index.get(name, {}) | wholes[name] | _row(entrant, settings)
+        rows.append(row | {key: place.get(key) for key in _STANDING} | {"market_verdict": against_market.get(name)})
+    return sorted(rows, key=_order)
 
 
 def main_comparisons(standings: Sequence[Row], pairs: Sequence[Row], settings: EvaluationSettings) -> list[Row]:

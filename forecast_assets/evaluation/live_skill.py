@@ -1,7 +1,6 @@
 """Live skill beside backtest skill: the one direct test of whether a backtest leaks or flatters."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -20,15 +19,13 @@ from forecast_assets.evaluation.paired import (
 )
 from forecast_assets.evaluation.panel import shown_forecasters
 from forecast_assets.evaluation.question_types import ChoiceCases, NumericCases
+from forecast_assets.evaluation.result_filter import Sample
 from forecast_assets.home import Home
 from forecast_assets.questions.distributions import uniform_cdf
 from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.forecasts import FINAL
 from forecast_assets.store.views.scores import BINARY, LIVE, typed_loss
-
-if TYPE_CHECKING:
-    from forecast_assets.evaluation.result_filter import Sample
 
 WORSE, BETTER = "worse_live", "better_live"
 
@@ -66,7 +63,7 @@ _SCORED = f"""
 """
 
 
-def live_skill(home: Home, sample: "Sample | None" = None) -> list[Row]:
+def live_skill(home: Home, sample: Sample | None = None) -> list[Row]:
     """The rows of `live_skill`, for the current forecasters or else for a sample's. None without a live forecast.
 
     An edit takes nothing out of the live record: earlier versions keep their rows, as name@version.

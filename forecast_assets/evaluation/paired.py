@@ -1,4 +1,4 @@
-"""The paired test of a mean difference, its form for repeated looks, Holm's correction, and the verdict.
+"""The paired test of a mean difference or of the gap between two, repeated looks, Holm's correction and verdicts.
 
 docs/statistics.md has the method.
 """
@@ -269,6 +269,36 @@ def from_variances(
     )
 
 
+def gap_test(a: PairedTest, b: PairedTest, settings: EvaluationSettings) -> PairedTest:
+    """The first mean minus the second. Its `n`, `events` and `dates` are those of the side that has fewer.
+
+    The two sides' variances are added. Where they share events or weeks, the luck that they share cancels in the gap,
+    so the interval errs on the wide side.
+    """
+    if a.difference is None or b.difference is None:
+        return PairedTest(0, 0, untestable="one side has no cases")
+    gap, short = a.difference - b.difference, min(a, b, key=lambda side: side.dates or 0)
+    known = PairedTest(min(a.n, b.n), min(a.events, b.events), gap, None, short.dates, short.distinct_dates)
+    if reason := next((side.untestable for side in (a, b) if side.untestable and not side.identical), None):
+        return replace(known, untestable=reason)
+    errors = tuple(error for by in ("event", *ACROSS_DATES, "floor") if (error := _summed_error(by, a, b)))
+    if not errors:
+        return replace(known, identical=True, untestable="its answers are the reference's own")
+    # A side with no error is exactly 0.
+    (least_a, most_a), (least_b, most_b) = (side.bounds if side.errors else (0, 0) for side in (a, b))
+    bounds = least_a - most_b, most_a - least_b
+    low, high = within(bounds, gap, max(error.margin(settings.alpha) for error in errors))
+    return replace(
+        known,
+        errors=errors,
+        bounds=bounds,
+        low=low,
+        high=high,
+        p_value=max(error.p_value(gap) for error in errors),
+        p_on_dates=max(error.p_value(gap) for error in errors if error.by not in ACROSS_DATES),
+    )
+
+
 def within(bounds: Bounds, estimate: float, margin: float) -> tuple[float, float]:
     """An interval, cut to what its quantity can be. It always holds the estimate."""
     return max(estimate - margin, min(bounds[0], estimate)), min(estimate + margin, max(bounds[1], estimate))
@@ -423,37 +453,7 @@ def _blocks(dates: ArrayLike) -> tuple[np.ndarray, int]:
     return weeks(labels), len(np.unique(labels.astype("datetime64[D]")))
 
 
-def gap_test(a: PairedTest, b: PairedTest, settings: EvaluationSettings) -> PairedTest:
-    """The first mean minus the second. Its `n`, `events` and `dates` are those of the side that has fewer.
-
-    The two sides' variances are added. Where they share events or weeks, the luck that they share cancels in the gap,
-    so the interval errs on the wide side.
-    """
-    if a.difference is None or b.difference is None:
-        return PairedTest(0, 0, untestable="one side has no cases")
-    gap, short = a.difference - b.difference, min(a, b, key=lambda side: side.dates or 0)
-    known = PairedTest(min(a.n, b.n), min(a.events, b.events), gap, None, short.dates, short.distinct_dates)
-    if reason := next((side.untestable for side in (a, b) if side.untestable and not side.identical), None):
-        return replace(known, untestable=reason)
-    errors = tuple(error for by in ("event", *ACROSS_DATES, "floor") if (error := _added(by, a, b)))
-    if not errors:
-        return replace(known, identical=True, untestable="its answers are the reference's own")
-    # A side with no error is exactly 0.
-    (least_a, most_a), (least_b, most_b) = (side.bounds if side.errors else (0, 0) for side in (a, b))
-    bounds = least_a - most_b, most_a - least_b
-    low, high = within(bounds, gap, max(error.margin(settings.alpha) for error in errors))
-    return replace(
-        known,
-        errors=errors,
-        bounds=bounds,
-        low=low,
-        high=high,
-        p_value=max(error.p_value(gap) for error in errors),
-        p_on_dates=max(error.p_value(gap) for error in errors if error.by not in ACROSS_DATES),
-    )
-
-
-def _added(by: str, *sides: PairedTest) -> StandardError | None:
+def _summed_error(by: str, *sides: PairedTest) -> StandardError | None:
     """With Welch's degrees of freedom. A side that has no such error, as with few weeks, gives its error by event."""
     each = [{error.by: error for error in side.errors} for side in sides]
     if not any(by in errors for errors in each):

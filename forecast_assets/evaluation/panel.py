@@ -30,8 +30,8 @@ from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasters import BACKTEST_STATUS
 from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.views.scores import LIVE, NOT_LIVE, STALE
+from forecast_assets.strategies.baselines import BASELINES
 
-BASELINES = ("market", "base-rate", "coin")
 # Run here, imported from the user's files, published by others, and the baselines. Earlier ones are shown first.
 ROLES = ("own", "imported", "entrant", "baseline")
 

@@ -1,4 +1,4 @@
-"""What stands behind a forecaster's answers that qualifies its results, such as context that may hold a leak."""
+"""What qualifies a forecaster's results: unjudged context, unproven documents, or a refused temperature."""
 
 from collections.abc import Iterator, Sequence
 
@@ -24,6 +24,10 @@ _ANY_UNPROVEN = "SELECT EXISTS (FROM document_captures_history WHERE NOT proven)
 _UNPROVEN_READERS = """
     SELECT DISTINCT forecaster, version FROM forecast_versions
     SEMI JOIN (FROM passages_read WHERE NOT proven) USING (trail_id) WHERE status = 'ok'
+"""
+_REFUSED = """
+    SELECT DISTINCT forecaster FROM forecasts
+    WHERE list_contains(?::VARCHAR[], forecaster) AND contains(details, '"temperature_refused"')
 """
 
 
@@ -80,12 +84,6 @@ def _numbered(shown: pa.Table, text: str, reader: list[str], kind: int) -> dict[
     numbers = shown["place"].to_numpy() << _TEXT_BITS | texts << 1 | kind
     places = shown.select(reader).to_pandas().groupby(reader).indices
     return {key: np.unique(numbers[own]) for key, own in places.items()}
-
-
-_REFUSED = """
-    SELECT DISTINCT forecaster FROM forecasts
-    WHERE list_contains(?::VARCHAR[], forecaster) AND contains(details, '"temperature_refused"')
-"""
 
 
 def with_refused_temperature(home: Home) -> set[str]:

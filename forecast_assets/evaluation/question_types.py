@@ -143,6 +143,11 @@ class Answers:
         kept = wanted[self.at]
         return self if kept.all() else self[kept]
 
+    def sibling_sets(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where each set of siblings starts, and each answer's set."""
+        first = run_starts(self.cases.siblings[self.at])
+        return np.flatnonzero(first), np.cumsum(first) - 1
+
     @property
     def loss(self) -> np.ndarray:
         """The Brier score, or the CRPS of a CDF."""

@@ -9,10 +9,11 @@ import pyarrow as pa
 from forecast_assets.cases import split as splits
 from forecast_assets.cases.choosing import matching_cases
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.panel import BASELINES, shown_forecasters
+from forecast_assets.evaluation.panel import shown_forecasters
 from forecast_assets.forecasters.names import shown_name, versions_named
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
+from forecast_assets.strategies.baselines import BASELINES
 
 
 @dataclass(frozen=True)

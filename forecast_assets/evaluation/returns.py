@@ -40,10 +40,8 @@ def _fee_rates(answers: Answers, settings: EvaluationSettings) -> np.ndarray:
     source, domain = answers.cases.source, answers.cases.domain
 
     def rate(exchange: str, subject: str) -> float:
-        usual = FEE_RATES.get(exchange, 0.0)
-        return settings.fee_rates.get(
-            exchange, POLYMARKET_RATES.get(subject, usual) if exchange == "polymarket" else usual
-        )
+        by_subject = POLYMARKET_RATES if exchange == "polymarket" else {}
+        return settings.fee_rates.get(exchange, by_subject.get(subject, FEE_RATES.get(exchange, 0.0)))
 
     rates = np.array([[rate(exchange, subject) for subject in domain.names] for exchange in source.names])
     return rates[source.codes[answers.at], domain.codes[answers.at]]
@@ -54,8 +52,7 @@ class _Bets:
 
     def __init__(self, answers: Answers, cost: np.ndarray, fee_rate: np.ndarray | float = 0.0) -> None:
         self.answers, self.cost, cases = answers, cost, answers.cases
-        first = run_starts(cases.siblings[answers.at])
-        starts, self.bet_of = np.flatnonzero(first), np.cumsum(first) - 1
+        starts, self.bet_of = answers.sibling_sets()
         belief = np.array([answers.probability, 1 - answers.probability])
         pays = np.array([answers.outcome, 1 - answers.outcome])
         # A cost of 0 means that nobody is selling.

@@ -98,21 +98,15 @@ def incoherence(answers: Answers) -> Row:
     return {"incoherence": mean(breaches.round(9)), "incoherence_n": len(breaches)}
 
 
-def _sibling_sets(answers: Answers) -> tuple[np.ndarray, np.ndarray]:
-    """Where each set of siblings starts, and each answer's set."""
-    first = run_starts(answers.cases.siblings[answers.at])
-    return np.flatnonzero(first), np.cumsum(first) - 1
-
-
 def _excess_over_one(answers: Answers) -> np.ndarray:
     # A sum under 1 is no breach: at most one market is YES, and the winner may not be listed.
-    _, member_of = _sibling_sets(answers)
+    _, member_of = answers.sibling_sets()
     return np.maximum(np.bincount(member_of, answers.probability) - 1, 0)[np.bincount(member_of) > 1]
 
 
 def _worst_rise(answers: Answers) -> np.ndarray:
     """Per ladder, the most by which a rung is thought likelier than a lower one."""
-    starts, member_of = _sibling_sets(answers)
+    starts, member_of = answers.sibling_sets()
     # Equal rungs imply nothing about each other, so among them the probabilities are put in falling order.
     order = np.lexsort((-answers.probability, answers.cases.rung[answers.at], member_of))
     # Each ladder is shifted below the one before, so that one running minimum serves them all.

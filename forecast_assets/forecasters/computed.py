@@ -5,7 +5,6 @@ They are computed again on each run, so a corrected case, outcome or member's an
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import orjson
@@ -92,18 +91,11 @@ _MEMBERS_ANSWERS = """
 """
 
 
-@dataclass(frozen=True)
-class ComputedCounts:
-    """How many rows were new or changed, by status. `stopped` says why nothing could be computed."""
+def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table, planned: Planned = ()) -> Row:
+    """Answer the selected cases, and bring its stored answers up to date, and then those that are derived from them.
 
-    answered: int = 0
-    failed: int = 0
-    skipped: int = 0
-    stopped: str = ""
-
-
-def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table, planned: Planned = ()) -> ComputedCounts:
-    """Answer the selected cases, and bring its stored answers up to date, and then those that are derived from them."""
+    Returns fields of a `RunSummary`: how many new or changed rows have each status, or why it `stopped`.
+    """
     files = len(home.store.written)
     with home.ledger.lease(f"forecaster:{forecaster.name}"):
         run = _run_baseline if isinstance(forecaster.strategy, Baseline) else _run_derived
@@ -119,7 +111,9 @@ def refresh_dependants(home: Home, member: str, planned: Planned = ()) -> None:
         if member in forecaster.members:
             run_computed(home, forecaster, cases, planned)
     store = home.store
-    for name in set(_stored_dependants(store, member)) - {forecaster.called for forecaster, _ in planned}:
+    derived = (row for row in store.current_forecasters().values() if row["kind"] in ("ensemble", "adjusted"))
+    stored = {row["forecaster"] for row in derived if member in orjson.loads(row["options"] or "{}").get("members", ())}
+    for name in stored - {forecaster.called for forecaster, _ in planned}:
         try:
             forecaster = forecaster_named(home, name)
         except ForecastError:
@@ -141,16 +135,7 @@ def retract(store: Store, name: str) -> None:
     store.add(FORECASTS, store.query(skips, [name]))
 
 
-def _stored_dependants(store: Store, member: str) -> Iterator[str]:
-    """The derived forecasters that were last computed from this one."""
-    for name, row in store.current_forecasters().items():
-        if row["kind"] in ("ensemble", "adjusted") and member in orjson.loads(row["options"] or "{}").get(
-            "members", ()
-        ):
-            yield name
-
-
-def _run_baseline(home: Home, forecaster: Forecaster, selected: pa.Table) -> ComputedCounts:
+def _run_baseline(home: Home, forecaster: Forecaster, selected: pa.Table) -> Row:
     store, baseline = home.store, forecaster.strategy
     assert isinstance(baseline, Baseline)
     if store.current_forecasters().get(forecaster.name, {}).get("version") != forecaster.version:
@@ -158,21 +143,21 @@ def _run_baseline(home: Home, forecaster: Forecaster, selected: pa.Table) -> Com
     who = {"forecaster": forecaster.name, "version": forecaster.version}
     cases = store.frame(_BASELINE_CASES, who | {"every": baseline.reads_history}, selected=selected)
     if cases.empty:
-        return ComputedCounts()
+        return {}
     history = store.frame(_HISTORY) if baseline.reads_history else pd.DataFrame()
     answers = _answer_rows(store, cases, baseline, lambda group: (baseline.compute(group, history), None))
     rows = cases[["case_id", "market_id", "input_hash"]].join(answers).assign(**who, cost_usd=0.0)
     return _store_changes(store, rows[rows["probability"] != cases["stored"]])
 
 
-def _run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> ComputedCounts:
+def _run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> Row:
     store, derived, names = home.store, forecaster.strategy, list(forecaster.members)
     assert isinstance(derived, Derived)
     stored = stored_versions(store, names)
     members = sorted(stored.values(), key=lambda member: (member["forecaster"], member["version"]))
     if absent := sorted(set(names) - stored.keys()):
         retract(store, forecaster.name)
-        return ComputedCounts(stopped=f"its member `{absent[0]}` has no forecasts yet")
+        return {"stopped": f"its member `{absent[0]}` has no forecasts yet"}
     who = _derived_row(forecaster, members)
     about = {"members": names, "forecaster": forecaster.name, "version": who["version"], "since": who["starts_at"]}
     # Spelled out, so that the scans skip every other forecaster's rows.
@@ -279,11 +264,9 @@ def _groups(store: Store, cases: pd.DataFrame) -> Iterator[tuple[CaseGroup, list
         yield CaseGroup(question_type, cases.loc[list(found)], crowd, uniform), markets
 
 
-def _store_changes(store: Store, rows: pd.DataFrame) -> ComputedCounts:
+def _store_changes(store: Store, rows: pd.DataFrame) -> Row:
     """Store the rows of `forecasts` that differ from what is there."""
     changed = store.changed(FORECASTS, rows)
     store.write(FORECASTS, changed)
     counts = {found["values"]: found["counts"] for found in changed["status"].value_counts().to_pylist()}
-    return ComputedCounts(
-        answered=counts.get("ok", 0), failed=counts.get("failed", 0), skipped=counts.get("skipped", 0)
-    )
+    return {"answered": counts.pop("ok", 0), **counts}

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime
+from datetime import datetime
 
 import orjson
 
@@ -25,7 +25,7 @@ from forecast_assets.strategies.learner import Learner
 from forecast_assets.strategies.names import PLAIN_NAME, model_and_strategy, parse, without_version
 from forecast_assets.strategies.registry import Registry
 from forecast_assets.strategies.scratchpad import Scratchpad, Split
-from forecast_assets.utils.clock import as_utc, start_of
+from forecast_assets.utils.clock import as_utc, start_of, zoneless
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.progress import notice
 
@@ -69,7 +69,16 @@ class Forecaster:
     @property
     def starts_at(self) -> datetime | None:
         """The first instant at which it may be tested."""
-        return _start(self.model.cutoff or self.model.released) if self.model else None
+        return start_of(day) if self.model and (day := self.model.cutoff or self.model.released) else None
+
+    @property
+    def earliest_as_of(self) -> datetime | None:
+        """`starts_at` as it is stored. None for a live forecaster, which may take any case."""
+        return zoneless(self.starts_at) if self.starts_at and not self.live else None
+
+    @property
+    def context(self) -> str | None:
+        return self.strategy.options.context if isinstance(self.strategy, Strategy) else None
 
     @property
     def live_only(self) -> bool:
@@ -88,7 +97,7 @@ class Forecaster:
             "kind": self.strategy.kind,
             "options": orjson.dumps(self.strategy.chosen(), option=orjson.OPT_SORT_KEYS).decode(),
             "choices_hash": self.choices_hash,
-            "released": _start(self.model.released) if self.model else None,
+            "released": start_of(self.model.released) if self.model and self.model.released else None,
             "starts_at": self.starts_at,
             "verified": not isinstance(self.strategy, Bot),
             "time_blind": isinstance(self.strategy, Scratchpad) and self.strategy.split is not None,
@@ -116,10 +125,8 @@ def record_source(home: Home, forecaster: Forecaster) -> None:
 
 def forecaster_named(home: Home, name: str, live: bool = False) -> Forecaster:
     forecaster = _ForecasterBuilder(home, live).named(name)
-    return _made_live(forecaster) if live else forecaster
-
-
-def _made_live(forecaster: Forecaster) -> Forecaster:
+    if not live:
+        return forecaster
     model = forecaster.model
     if model and isinstance(forecaster.strategy, Learner) and presets.searches_the_web(model):
         raise ForecastError(f"`{forecaster.name}` would train on settled cases, whose outcomes its model can look up.")
@@ -203,9 +210,7 @@ class _ForecasterBuilder:
             if model and not self.needs_model(strategy_name):
                 raise ForecastError(f"`{strategy_name}` names its members in full, so it takes no model.")
             return Forecaster(name, strategy, members=self._members(strategy, model_name, (*within, name)))
-        if isinstance(strategy, Scratchpad) and strategy.options.prompt_id:
-            strategy = self._with_stored_prompt(strategy)
-        forecaster = Forecaster(name, strategy, model)
+        forecaster = Forecaster(name, self._with_stored_prompt(strategy), model)
         if isinstance(strategy, Custom):
             for same_code, version in as_stored_before(self.home, name, strategy):
                 if (known := replace(forecaster, strategy=same_code)).version == version:
@@ -256,8 +261,7 @@ class _ForecasterBuilder:
         plain, version, settings = stored["forecaster"], stored["version"], self._model(model_name)
         try:
             strategy, model = rebuilt(self.home, plain, version, settings)
-            if isinstance(strategy, Scratchpad) and strategy.options.prompt_id:
-                strategy = self._with_stored_prompt(strategy)
+            strategy = self._with_stored_prompt(strategy)
             if (forecaster := Forecaster(plain, strategy, model, pinned_as=name)).version != version:
                 raise ForecastError("it had another model, or a built-in prompt or method that has changed since")
         except ForecastError as error:
@@ -314,8 +318,9 @@ class _ForecasterBuilder:
             )
         return model
 
-    def _with_stored_prompt(self, strategy: Scratchpad) -> Scratchpad:
-        prompt_id = strategy.options.prompt_id
+    def _with_stored_prompt(self, strategy: Strategy) -> Strategy:
+        if not (isinstance(strategy, Scratchpad) and (prompt_id := strategy.options.prompt_id)):
+            return strategy
         found = self.home.store.rows("SELECT * FROM prompts WHERE prompt_id = ?", [prompt_id])
         if not found:
             raise ForecastError(
@@ -324,7 +329,3 @@ class _ForecasterBuilder:
         (prompt,) = found
         split = Split(prompt["test_share"], prompt["seed"]) if prompt["time_blind"] else None
         return strategy.following(prompt["text"], prompt["learned_from"] and as_utc(prompt["learned_from"]), split)
-
-
-def _start(day: date | None) -> datetime | None:
-    return start_of(day) if day else None

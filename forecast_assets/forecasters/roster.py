@@ -51,6 +51,18 @@ def offered(home: Home) -> list[str]:
     )
 
 
+def unfunded(home: Home, forecaster: Forecaster) -> str | None:
+    """Why it may not run unattended, if it costs money and no daily budget is set."""
+    if not forecaster.model or home.settings.backtest.daily_budget_usd:
+        return None
+    price = presets.price_of(forecaster.model, 1, 1)
+    if price is None and isinstance(forecaster.strategy, Bot):
+        return f"It may cost money. Set [backtest] daily_budget_usd, or `usd_per_case = 0` under {forecaster.table}."
+    if price:
+        return "Nothing is spent unattended until [backtest] daily_budget_usd is set."
+    return None
+
+
 def hide_forecasters(home: Home, names: Sequence[str], undo: bool = False) -> list[str]:
     """Leave them out of the next evaluation, or bring them back. Returns what to tell the user."""
     said = set_hidden(home.store, names, not undo)
@@ -74,8 +86,8 @@ def set_hidden(store: Store, names: Sequence[str], hidden: bool) -> list[str]:
         if found["kind"] in BASELINES:
             raise ForecastError(f"`{forecaster}` is a baseline, which the others are measured against. It stays.")
         whole = name == forecaster
-        key, called = (forecaster, EVERY_VERSION if whole else found["version"]), f"{forecaster}@{found['version']}"
-        called = forecaster if whole else called
+        key = forecaster, EVERY_VERSION if whole else found["version"]
+        called = forecaster if whole else f"{forecaster}@{found['version']}"
         if hidden:
             own = {key} - now
         elif whole or (forecaster, EVERY_VERSION) not in now:
@@ -83,20 +95,8 @@ def set_hidden(store: Store, names: Sequence[str], hidden: bool) -> list[str]:
         else:
             raise ForecastError(f"All of `{forecaster}` is hidden. Undo that first, with its name alone.")
         changes |= own
-        words = ("is hidden. Nothing is deleted", "was hidden already") if hidden else ("is back", "was not hidden")
-        said.append(f"{called} {words[not own]}.")
+        new, same = ("is hidden. Nothing is deleted", "was hidden already") if hidden else ("is back", "was not hidden")
+        said.append(f"{called} {new if own else same}.")
     store.append(HIDDEN_FORECASTERS, [{"forecaster": f, "version": v, "hidden": hidden} for f, v in sorted(changes)])
     seal(store)
     return said
-
-
-def unfunded(home: Home, forecaster: Forecaster) -> str | None:
-    """Why it may not run unattended, if it costs money and no daily budget is set."""
-    if not forecaster.model or home.settings.backtest.daily_budget_usd:
-        return None
-    price = presets.price_of(forecaster.model, 1, 1)
-    if price is None and isinstance(forecaster.strategy, Bot):
-        return f"It may cost money. Set [backtest] daily_budget_usd, or `usd_per_case = 0` under {forecaster.table}."
-    if price:
-        return "Nothing is spent unattended until [backtest] daily_budget_usd is set."
-    return None

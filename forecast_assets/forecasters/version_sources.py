@@ -54,10 +54,8 @@ def as_stored_before(home: Home, name: str, strategy: Custom) -> Iterator[tuple[
     A version is named after the whole file as it was when its code was first run. So an edit elsewhere changes nothing.
     """
     stored: list[Row] = [row | {"source": _options(row).get("source")} for row in _own_versions(home, name)]
-    same = {
-        strategy.code.module_hash,
-        *(row["source"] for row in stored if row["code_hash"] == strategy.code.used_hash),
-    }
+    same = {row["source"] for row in stored if row["code_hash"] == strategy.code.used_hash}
+    same.add(strategy.code.module_hash)
     for row in stored:
         if row["source"] in same:
             yield _under_hash(strategy, row["source"]), row["version"]
@@ -65,10 +63,8 @@ def as_stored_before(home: Home, name: str, strategy: Custom) -> Iterator[tuple[
 
 def rebuilt(home: Home, name: str, version: str, model: ModelSettings) -> tuple[Strategy, ModelSettings]:
     """A stored version's strategy and model. The caller checks that they do give that version."""
-    found = [row for row in _own_versions(home, name) if row["version"] == version]
-    if not found:
+    if not (row := next((row for row in _own_versions(home, name) if row["version"] == version), None)):
         raise ForecastError("it came from a pack, whose prompts are never run")
-    (row,) = found
     options = _options(row)
     kind_name, source = options.pop("kind", ""), options.pop("source", None)
     if source == STATED:

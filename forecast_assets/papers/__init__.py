@@ -1,1 +1,1 @@
-"""The three papers: their presets, analyses, tables and report sections."""
+"""The three papers' experiments, and the analyses of their results."""

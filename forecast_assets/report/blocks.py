@@ -141,21 +141,8 @@ def count(header: str, column: str) -> Field:
     return figure(header, column, ",")
 
 
-def chance(header: str, column: str) -> Field:
-    return header, lambda row: p_value(row[column])
-
-
 def interval(confidence: str, prefix: str = "", style: str = "+z.4f") -> Field:
     return f"{confidence} interval", lambda row: span(row[f"{prefix}low"], row[f"{prefix}high"], style)
 
 
 NAME = text("Forecaster", "forecaster")
-
-
-def grouped(rows: Iterable[Row], *columns: str) -> dict[Any, list[Row]]:
-    """By one column's value, or by a tuple of several, in order of first appearance."""
-    groups: dict[Any, list[Row]] = {}
-    for row in rows:
-        key = tuple(row[column] for column in columns)
-        groups.setdefault(key if len(columns) > 1 else key[0], []).append(row)
-    return groups

@@ -1,6 +1,6 @@
 """Where the scores come from: calibration, slices of the cases, and the months."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
@@ -14,7 +14,6 @@ from forecast_assets.report.blocks import (
     TableBlock,
     count,
     figure,
-    grouped,
     interval,
     signed,
     table,
@@ -27,6 +26,7 @@ from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, in
 from forecast_assets.report.results import Results, featured
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.results import MARKET
+from forecast_assets.utils.grouping import grouped
 from forecast_assets.utils.phrases import counted
 
 MOST_PANELS = 9
@@ -76,7 +76,7 @@ def _without_prices(results: Results) -> Measure:
 
 def calibration(results: Results) -> PageSection:
     blocks = _pit_histograms(results) if results.question_type == "numeric" else _reliability_curves(results)
-    return PageSection("reliability", "Reliability", [*blocks, _whom(results)])
+    return PageSection("reliability", "Reliability", [*blocks, _note_on_selection(results)])
 
 
 def _reliability_curves(results: Results) -> Iterator[Block]:
@@ -113,40 +113,33 @@ def _pit_histograms(results: Results) -> Iterator[Block]:
 
 
 def slices(results: Results) -> PageSection:
-    others = [_figures(results, name, title) for name, title in _OTHER_SLICES.items() if _divides(results, name)]
+    others = [_figures(results, name, title) for name, title in _OTHER_SLICES.items() if _has_several(results, name)]
     instead = _without_prices(results).label
     blocks: list[Block] = [
         f"For exploring: no correction is made for the many looks. Bars are {results.confidence} intervals. Where "
         f"skill cannot be broken down, a plot shows the {instead[0].lower()}{instead[1:]}, which also moves with the "
         f"questions' difficulty. Hollow points rest on fewer than {results.settings.min_events} events.",
         Heading("By domain"),
-        *_panels(results, "domain", _slice_plots),
-        _figures(results, "domain", "Figures by domain"),
+        *_panels(results, "domain"),
         Heading("By horizon"),
         "The time from the forecast to the market's scheduled close.",
-        *_panels(results, "horizon", _slice_plots),
-        _figures(results, "horizon", "Figures by horizon"),
+        *_panels(results, "horizon"),
     ]
-    if _divides(results, "source"):
-        blocks += [Heading("By source"), *_panels(results, "source", _slice_plots)]
-        blocks.append(_figures(results, "source", "Figures by source"))
+    if _has_several(results, "source"):
+        blocks += [Heading("By source"), *_panels(results, "source")]
     if others:
         blocks += [Heading("Other slices"), *others]
     return PageSection("slices", "Domain and horizon", blocks)
 
 
 def trend(results: Results) -> PageSection:
-    if not _divides(results, "month"):
+    if not _has_several(results, "month"):
         return PageSection("trend", "Trend", ["The scored cases all lie in one month, so there is no trend yet."])
-    blocks = [
-        "The same by the month in which the forecast was due. Up is better, unless a plot says otherwise.",
-        *_panels(results, "month", _month_plots),
-        _figures(results, "month", "Figures by month"),
-    ]
-    return PageSection("trend", "Trend", blocks)
+    reading = "The same by the month in which the forecast was due. Up is better, unless a plot says otherwise."
+    return PageSection("trend", "Trend", [reading, *_panels(results, "month")])
 
 
-def _divides(results: Results, dimension: str) -> bool:
+def _has_several(results: Results, dimension: str) -> bool:
     return len({row["slice"] for row in _slices(results, dimension)}) > 1
 
 
@@ -164,7 +157,7 @@ def _plotted(results: Results) -> list[Row]:
     return featured(rows, MOST_PANELS)
 
 
-def _whom(results: Results) -> Notes:
+def _note_on_selection(results: Results) -> Notes:
     plotted, tabled, total = len(_plotted(results)), len(results.featured()), len(results.board)
     note = (
         f"Of the {total:,} forecasters, this section and the next two plot {plotted} and tabulate {tabled}: the "
@@ -173,8 +166,9 @@ def _whom(results: Results) -> Notes:
     return Notes([note] if len(results.scored) > MOST_PANELS else [])
 
 
-def _panels(results: Results, dimension: str, plots: Callable[[Panels, Measure], list[Plot]]) -> Iterator[Block]:
-    rows = _slices(results, dimension)
+def _panels(results: Results, dimension: str) -> Iterator[Block]:
+    """A small plot for each forecaster, and then the table of their figures."""
+    rows, plots = _slices(results, dimension), _month_plots if dimension == "month" else _slice_plots
     if dimension != "month":
         sizes = {name: sum(row["n"] for row in part) for name, part in grouped(rows, "slice").items()}
         largest = sorted(sizes, key=lambda name: -sizes[name])[:MOST_SLICES]
@@ -192,6 +186,7 @@ def _panels(results: Results, dimension: str, plots: Callable[[Panels, Measure],
                 break
     drawn = [plot for measure, some in panels.items() if some for plot in plots(some, measure)]
     yield Plots(drawn) if drawn else f"No forecaster has scored cases in more than one {dimension}."
+    yield _figures(results, dimension, f"Figures by {dimension}")
 
 
 def _slice_plots(panels: Panels, measure: Measure) -> list[Plot]:
@@ -202,24 +197,16 @@ def _slice_plots(panels: Panels, measure: Measure) -> list[Plot]:
 
 def _month_plots(panels: Panels, measure: Measure) -> list[Plot]:
     every = [estimate for estimates in panels.values() for estimate in estimates]
-    months = [_month(estimate) for estimate in every]
+    months = [_month_point(estimate).x for estimate in every]
     margin = max(timedelta(28), (max(months) - min(months)) / 25)
     span = (min(months) - margin, max(months) + margin)
     caption = "" if measure.higher_is_better else "Down is better."
     plane = Plane("", measure.label, 0, span, limits_of(every))
-    return [
-        line_plot(
-            name,
-            [Point(_month(e), e.value, e.low, e.high, weak=e.tone == "weak") for e in estimates],
-            plane,
-            caption,
-        )
-        for name, estimates in panels.items()
-    ]
+    return [line_plot(name, list(map(_month_point, estimates)), plane, caption) for name, estimates in panels.items()]
 
 
-def _month(estimate: Estimate) -> date:
-    return date.fromisoformat(f"{estimate.label}-01")
+def _month_point(one: Estimate) -> Point:
+    return Point(date.fromisoformat(f"{one.label}-01"), one.value, one.low, one.high, weak=one.tone == "weak")
 
 
 def _figures(results: Results, dimension: str, title: str) -> TableBlock:

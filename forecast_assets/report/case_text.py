@@ -9,7 +9,7 @@ from forecast_assets.home import Home
 from forecast_assets.questions.answers import QUANTILES
 from forecast_assets.questions.case import Market
 from forecast_assets.questions.columns import market_of
-from forecast_assets.report.case_details import CaseDetails, details_of
+from forecast_assets.report.case_details import CaseDetails
 from forecast_assets.report.results import Results, featured
 from forecast_assets.store.schema import Row
 from forecast_assets.strategies.answer_format import quantile_text
@@ -21,7 +21,7 @@ _LONGEST_LINE, _LONGEST_EXCERPT = 110, 300
 
 def case_text(home: Home, case_id: str, forecaster: str | None, every: bool, all_calls: bool) -> Iterator[str]:
     """Its lines. `every` gives all the forecasts, and `all_calls` all the calls behind each."""
-    details = details_of(home.store, case_id, forecaster)
+    details = CaseDetails(home.store, case_id, forecaster)
     yield from _case(details)
     shown = details.forecasts if every else _featured(home, details.forecasts)
     if forecaster and not shown:
@@ -61,9 +61,7 @@ def _case(details: CaseDetails) -> Iterator[str]:
         "Settled": case["resolved_at"] and f"{case['resolved_at']:%Y-%m-%d}{'' if case['matured'] else ', early'}",
         "Excluded": "; ".join(f"{reason} ({listed(names)})" for reason, names in excluded.items()),
     }
-    for label, value in facts.items():
-        if value:
-            yield f"{label}: {value}"
+    yield from (f"{label}: {value}" for label, value in facts.items() if value)
 
 
 def _binary_facts(case: Row) -> dict[str, str | None]:
@@ -74,18 +72,14 @@ def _binary_facts(case: Row) -> dict[str, str | None]:
 def _typed_facts(case: Row) -> dict[str, str | None]:
     """From a row of `typed_outcomes`."""
     market = market_of(case)
-    crowd = market.crowd and _answer_text(case, {"probabilities": market.crowd, "cdf": market.crowd})
+    crowd = _answer_text(case, {"probabilities": market.crowd, "cdf": market.crowd}) if market.crowd else None
     if market.options:
-        return {"Options": " | ".join(market.options), "Crowd": crowd or None, "Outcome": outcome_text(market, case)}
+        return {"Options": " | ".join(market.options), "Crowd": crowd, "Outcome": outcome_text(market, case)}
     scale = market.scale
     notes = [market.unit, None if scale.zero_point is None else "logarithmic"]
     notes += [f"open {side}" for side, is_open in (("below", scale.open_lower), ("above", scale.open_upper)) if is_open]
     span = f"{market.written(scale.low)} to {market.written(scale.high)}"
-    return {
-        "Range": ", ".join(filter(None, (span, *notes))),
-        "Crowd": crowd or None,
-        "Outcome": outcome_text(market, case),
-    }
+    return {"Range": ", ".join(filter(None, (span, *notes))), "Crowd": crowd, "Outcome": outcome_text(market, case)}
 
 
 def _answer_text(case: Row, forecast: Row) -> str:

@@ -6,10 +6,10 @@ from forecast_assets.evaluation.provenance import with_refused_temperature
 from forecast_assets.home import Home
 from forecast_assets.imports.public_data import CREDITS
 from forecast_assets.leaks.coverage import unjudged_share
-from forecast_assets.report.blocks import grouped
 from forecast_assets.report.results import RankGroup, Results, is_users
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.results import FRESH_PRICE_DAYS, OLD_PRICE
+from forecast_assets.utils.grouping import grouped
 from forecast_assets.utils.phrases import abridged, counted, listed
 
 TESTS = {

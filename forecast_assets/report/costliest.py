@@ -13,7 +13,7 @@ from forecast_assets.utils.phrases import counted
 
 _ATTEMPTS = """
     SELECT case_id, event_id, as_of, status, outcome, price, probability, loss AS brier, question_type
-    FROM {attempts} WHERE (matured OR $include_early) AND status <> 'skipped'
+    FROM {records} WHERE status <> 'skipped'
 """
 _ALONE = "SELECT * EXCLUDE (status), brier AS loss FROM own WHERE status = 'ok'"
 _AGAINST = """
@@ -31,8 +31,8 @@ _WORST = """
 
 def costliest_cases(results: Results, name: str, against: str | None, limit: int) -> tuple[pa.Table, list[Block]]:
     """The cases, worst first, and the same in words. A case's `loss` is its Brier score or CRPS, less any rival's."""
-    store, own = results.home.store, _attempts(results, name)
-    rival = {"other": _attempts(results, against)} if against else {}
+    store, own = results.home.store, results.query(_ATTEMPTS, "all_attempts", [name])
+    rival = {"other": results.query(_ATTEMPTS, "all_attempts", [against])} if against else {}
     compared = store.query(_AGAINST if against else _ALONE, own=own, **rival)
     statuses = own.select(["case_id", "status"]).to_pylist()
     failures = sorted(row["case_id"] for row in statuses if row["status"] == "failed")
@@ -46,12 +46,6 @@ def costliest_cases(results: Results, name: str, against: str | None, limit: int
     # Development cases are the ones to read, so they need no warning here.
     notes = Notes([] if results.exploratory else results.notes)
     return worst, [Headline(opening), *_listing(name, against, worst, failures), notes]
-
-
-def _attempts(results: Results, name: str) -> pa.Table:
-    attempts, inputs = results.records("all_attempts", [name])
-    about = {"include_early": results.include_early}
-    return results.home.store.query(_ATTEMPTS.format(attempts=attempts), about, **inputs)
 
 
 def _share_of_losses(name: str, against: str | None, worst: pa.Table, compared: pa.Table) -> str:

@@ -1,9 +1,10 @@
 """Where every case went, and where the cases came from."""
 
-from forecast_assets.report.blocks import NAME, Block, Notes, PageSection, Plots, count, figure, grouped, table, text
+from forecast_assets.report.blocks import NAME, Block, Notes, PageSection, Plots, count, figure, table, text
 from forecast_assets.report.plots.charts import funnel_plot
 from forecast_assets.report.results import Results
 from forecast_assets.store.schema import Row
+from forecast_assets.utils.grouping import grouped
 
 # A short name and a meaning. A reason that is not here is shown as it is stored.
 _REASONS = {
@@ -35,6 +36,11 @@ _REASONS = {
     "failed": ("Failed", "the reply gave no usable answer. A failure is never scored as 50%"),
     "early": ("Early", "the market settled before its scheduled close. Most such are YES, so they wait until then"),
 }
+_SOURCE_FIELDS = (
+    *(text("Source", "source"), text("Origin", "origin"), count("Cases", "cases"), count("Events", "events")),
+    *(count("Priced", "priced"), figure("Price age, days", "price_age_days", ".1f")),
+    *(figure("First", "first", "%d %b %Y"), figure("Last", "last", "%d %b %Y")),
+)
 
 
 def funnel(results: Results, sources: list[Row]) -> PageSection:
@@ -68,13 +74,6 @@ def funnel(results: Results, sources: list[Row]) -> PageSection:
         table("Cases by source", sources, _SOURCE_FIELDS, folded=True),
     ]
     return PageSection("funnel", "Funnel", blocks)
-
-
-_SOURCE_FIELDS = (
-    *(text("Source", "source"), text("Origin", "origin"), count("Cases", "cases"), count("Events", "events")),
-    *(count("Priced", "priced"), figure("Price age, days", "price_age_days", ".1f")),
-    *(figure("First", "first", "%d %b %Y"), figure("Last", "last", "%d %b %Y")),
-)
 
 
 def reason_name(reason: str) -> str:

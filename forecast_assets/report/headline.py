@@ -21,7 +21,9 @@ def headline(results: Results, types: Sequence[Results] = (), brief: bool = Fals
     question. If `brief`, they cover only the first of all those groups.
     """
     groups = [(own, group) for own in types or results.types for group in own.first_groups]
-    answer, *details = _paragraphs(results, [_Race(own, group) for own, group in (groups[:1] if brief else groups)])
+    answer, *details = _paragraphs(
+        results, [_GroupLeader(own, group) for own, group in (groups[:1] if brief else groups)]
+    )
     paragraphs = [results.label + answer, *details, *results.notes]
     if results.sample and results.sample.others_seen:
         paragraphs.append(
@@ -30,20 +32,20 @@ def headline(results: Results, types: Sequence[Results] = (), brief: bool = Fals
     return paragraphs
 
 
-def _paragraphs(results: Results, races: Sequence["_Race"]) -> list[str]:
-    if not races:
+def _paragraphs(results: Results, leaders: Sequence["_GroupLeader"]) -> list[str]:
+    if not leaders:
         unranked = "The stored results have no ranks. Run `forecast evaluate`."
         return [unranked if results.scored else "There are no scored forecasts yet."]
-    advice = [what_would_settle(results, race.lead) if race.lead else "" for race in races]
-    shared = len(races) > 1 and len(set(advice)) == 1 and not any(any(race.users_best()) for race in races)
+    advice = [what_would_settle(results, leader.lead) if leader.lead else "" for leader in leaders]
+    shared = len(leaders) > 1 and len(set(advice)) == 1 and not any(any(leader.users_best()) for leader in leaders)
     paragraphs: list[str] = []
-    for race, own_advice in zip(races, advice, strict=True):
-        details = " ".join(filter(None, (*race.details(), "" if shared else own_advice, *race.users_best())))
-        paragraphs += [f"{race.answer()} {details}".strip()] if paragraphs else [race.answer(), details]
+    for leader, own_advice in zip(leaders, advice, strict=True):
+        details = " ".join(filter(None, (*leader.details(), "" if shared else own_advice, *leader.users_best())))
+        paragraphs += [f"{leader.answer()} {details}".strip()] if paragraphs else [leader.answer(), details]
     return list(filter(None, (*paragraphs, advice[0] if shared else "")))
 
 
-class _Race:
+class _GroupLeader:
     """One rank group's leader, and the pair that says how far ahead it is."""
 
     def __init__(self, results: Results, group: RankGroup) -> None:

@@ -127,7 +127,7 @@ def _fields(results: Results, wide: bool) -> Iterator[Field]:
     yield from (count("Rank", "rank"), text("", "marks"), NAME, count("Cases", "n"), count("Events", "events"))
     if wide:
         yield count("Dates", "distinct_dates")
-    yield from (figure(results.words.loss, "loss"), signed("Skill", "skill"), interval(results.confidence))
+    yield from (figure(results.words.loss, "loss"), signed("Skill", "skill"), interval(results.confidence, "skill_"))
     yield "Against the market", lambda row: row["lead"].short_verdict if row["lead"] else ""
     yield figure("Index", "index", ".1f")
     if wide:
@@ -154,7 +154,7 @@ def _rows(results: Results, group: RankGroup, standings: Sequence[Row]) -> list[
         rows.append(
             row
             | {"marks": ("*" if row["could_be_best"] else "") + ("!" if whole["unfinished"] else "")}
-            | {"skill": row["edge"] if group.priced else None, "lead": lead, "low": low, "high": high}
+            | {"skill": row["edge"] if group.priced else None, "lead": lead, "skill_low": low, "skill_high": high}
             | {"index": index.get("brier_index")}
             | {"index_low": _index(index.get("adjusted_high")), "index_high": _index(index.get("adjusted_low"))}
             | {column: totals.get(column) for column in ("failed", "cost_usd")}
@@ -259,11 +259,11 @@ def group_plot(results: Results, group: RankGroup) -> Plot | None:
 
 
 def _skill_plot(results: Results, rows: Sequence[Row], total: int) -> Plot:
-    estimates = [_estimate(row, "skill", "low", "high", _tone(row)) for row in rows]
+    estimates = [_estimate(row, "skill", _tone(row)) for row in rows]
     meaning = skill_meaning({results: [row["forecaster"] for row in rows]})
     caption = (
-        f"{meaning} Bars are {results.confidence} "
-        f"intervals. Each forecaster has its own test against the market, on its own cases.{_cut(rows, total)}"
+        f"{meaning} Bars are {results.confidence} intervals. "
+        f"Each forecaster has its own test against the market, on its own cases.{_how_many(rows, total)}"
     )
     for cause in DOUBTS_IN_BRIEF:
         if doubted := [row["forecaster"] for row in rows if row["lead"] and cause in row["lead"].doubts]:
@@ -275,25 +275,23 @@ def _skill_plot(results: Results, rows: Sequence[Row], total: int) -> Plot:
 
 def _index_plot(results: Results, rows: Sequence[Row], total: int) -> Plot | None:
     estimates = [
-        _estimate(row, "index", "index_low", "index_high", "plain" if row["rank"] else "weak")
-        for row in rows
-        if row["index"] is not None
+        _estimate(row, "index", "plain" if row["rank"] else "weak") for row in rows if row["index"] is not None
     ]
     caption = (
         "The Index takes each case's difficulty out of the Brier score: 100 is perfect, and 50 is a coin. "
         "Its level is not that of ForecastBench's leaderboard. "
-        f"Bars are {results.confidence} intervals.{_cut(rows, total)}"
+        f"Bars are {results.confidence} intervals.{_how_many(rows, total)}"
     )
     scale = ValueAxis("Right is better.", reference=50, style=".1f", legend={"weak": "not ranked"})
     return interval_plot("The difficulty-adjusted Index", estimates, scale, caption) if estimates else None
 
 
-def _cut(rows: Sequence[Row], total: int) -> str:
+def _how_many(rows: Sequence[Row], total: int) -> str:
     return f" These are {len(rows)} of {total:,} forecasters." if len(rows) < total else ""
 
 
-def _estimate(row: Row, value: str, low: str, high: str, tone: Tone) -> Estimate:
-    return Estimate(row["forecaster"], row[value], row[low], row[high], tone, rank=row["rank"])
+def _estimate(row: Row, value: str, tone: Tone) -> Estimate:
+    return Estimate(row["forecaster"], row[value], row[f"{value}_low"], row[f"{value}_high"], tone, rank=row["rank"])
 
 
 def _tone(row: Row) -> Tone:
@@ -321,14 +319,14 @@ def _cost_per_thousand(results: Results) -> dict[str, float]:
     # Per forecast, since the total grows with the number of cases that a forecaster happened to be given.
     if not (paid := [row["forecaster"] for row in results.scored if row["cost_usd"]]):
         return {}
-    answers, inputs = results.records("forecast_versions", paid)
-    means = f"SELECT name, avg(cost_usd) AS cost FROM {answers} SEMI JOIN built_cases USING (case_id) GROUP BY ALL"
-    return {row["name"]: 1000 * row["cost"] for row in results.home.store.rows(means, **inputs) if row["cost"]}
+    sql = "SELECT name, avg(cost_usd) AS cost FROM {records} SEMI JOIN built_cases USING (case_id) GROUP BY ALL"
+    means = results.query(sql, "forecast_versions", paid).to_pylist()
+    return {row["name"]: 1000 * row["cost"] for row in means if row["cost"]}
 
 
 def _costs(results: Results, group: RankGroup, paid: list[Row]) -> Iterator[Block]:
     rows: list[Row] = [row | {"letter": letter} for letter, row in zip(ascii_uppercase, paid[:MOST_ROWS], strict=False)]
-    value, low, high = ("skill", "low", "high") if group.priced else ("index", "index_low", "index_high")
+    value, low, high = ("skill", "skill_low", "skill_high") if group.priced else ("index", "index_low", "index_high")
     points = [Point(r["cost"], r[value], r[low], r[high], weak=not r["rank"], label=r["letter"]) for r in rows]
     plane = Plane("US dollars per 1,000 forecasts", f"{value.title()}. Up is better.", 0 if group.priced else None)
     fields = (
@@ -341,7 +339,7 @@ def _costs(results: Results, group: RankGroup, paid: list[Row]) -> Iterator[Bloc
         "The cost is that of the forecasts' own calls, without snapshots or the training of prompts. Baselines, "
         "imports, ensembles of stored forecasts and models with no price have none, and are left out."
     )
-    yield f"Bars are {results.confidence} intervals, and hollow points are not ranked.{_cut(rows, len(paid))}"
+    yield f"Bars are {results.confidence} intervals, and hollow points are not ranked.{_how_many(rows, len(paid))}"
     yield Plots([cost_plot(f"Accuracy on {group.questions}, and what it costs", points, plane)])
     yield table("Costs", rows, fields)
     yield Notes([note])

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from importlib.metadata import version
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.report.blocks import grouped
 from forecast_assets.report.caveats import provenance
 from forecast_assets.report.funnel import reason_name
 from forecast_assets.report.results import Results
@@ -13,13 +12,14 @@ from forecast_assets.store.manifests import FileListing, hash_in
 from forecast_assets.store.schema import Row
 from forecast_assets.store.seals import seal
 from forecast_assets.store.tables.results import causes_in_words
+from forecast_assets.utils.grouping import grouped
 from forecast_assets.utils.phrases import counted, listed
 
 _MOST_NAMED = 5
 _SCORED = """
     SELECT count(DISTINCT case_id) AS cases, count(DISTINCT event_id) AS events, min(as_of)::DATE AS first,
         max(as_of)::DATE AS last, list(DISTINCT source ORDER BY source) AS sources
-    FROM {attempts} WHERE status = 'ok' AND (matured OR $early)
+    FROM {records} WHERE status = 'ok'
 """
 
 
@@ -42,8 +42,7 @@ def methods(results: Results) -> str:
 
 
 def _cases(results: Results, rows: Sequence[Row]) -> Iterator[str]:
-    attempts, inputs = results.records("attempts", [row["forecaster"] for row in rows])
-    (scored,) = results.home.store.rows(_SCORED.format(attempts=attempts), {"early": results.include_early}, **inputs)
+    (scored,) = results.query(_SCORED, "attempts", [row["forecaster"] for row in rows]).to_pylist()
     first, last = scored["first"], scored["last"]
     yield (
         f"We scored {counted(len(rows), 'forecaster')} on {counted(scored['cases'], 'yes/no case')} in "

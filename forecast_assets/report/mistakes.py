@@ -1,4 +1,6 @@
-"""Single forecasts that are worth reading: the largest errors on yes/no questions, and drawn distributions."""
+"""Single forecasts that are worth reading: the largest errors, what was searched, and drawn distributions."""
+
+from collections.abc import Iterator
 
 import orjson
 import pyarrow as pa
@@ -6,32 +8,30 @@ import pyarrow as pa
 from forecast_assets.backtesting.trails import stored_trails
 from forecast_assets.cases.loading import load_cases
 from forecast_assets.questions.case import Case, Snapshot
-from forecast_assets.report.blocks import (
-    MacroBlock,
-    PageSection,
-    Plots,
-    grouped,
-)
+from forecast_assets.report.blocks import Block, MacroBlock, PageSection, Plots, count, figure, table, text
 from forecast_assets.report.case_text import cut_short, outcome_text
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.distributions import options_plot, range_plot
 from forecast_assets.report.results import Results, is_users
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.forecasts import TOOL_CALLS
 from forecast_assets.store.tables.results import MARKET
 from forecast_assets.strategies.options import Options
+from forecast_assets.utils.grouping import grouped
 from forecast_assets.utils.safe_text import web_address
 
 MOST_ERRORS = 10
 MOST_EACH = 3
 MOST_CHARACTERS = 2000
 MOST_DRAWN = 2
+MOST_TRAILS = 3
 
 # A bounded heap per forecaster, in place of a sort of every score. The spare ones stand in for repeated events.
 _WORST = """
     WITH worst AS (
         SELECT name, forecaster, version,
             max({{'brier': brier, 'case_id': case_id, 'event_id': event_id}}, 50) AS answers
-        FROM {attempts} WHERE (matured OR $include_early) AND brier > 0.25 GROUP BY ALL
+        FROM {records} WHERE brier > 0.25 GROUP BY ALL
     )
     FROM (SELECT * EXCLUDE (answers), unnest(answers, recursive := true) FROM worst) ORDER BY brier DESC, case_id, name
 """
@@ -44,24 +44,40 @@ _DETAILS = """
     JOIN forecasters who USING (forecaster, version)
     JOIN case_outcomes c USING (case_id)
     JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
-    ORDER BY chosen.brier DESC, case_id, chosen.name
+    ORDER BY chosen.place
 """
 _PAGES = """
     SELECT DISTINCT snapshot_id, url, title FROM snapshot_sources
     WHERE kept AND snapshot_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY ALL
+"""
+_SEARCHERS = """
+    WITH used AS (
+        SELECT trail_id, count(*) FILTER (tool = 'search' AND NOT failed) AS searches,
+            count(*) FILTER (tool = 'read' AND NOT failed) AS reads, count(*) FILTER (failed) AS bad
+        FROM trails GROUP BY ALL
+    )
+    SELECT name, forecaster, version, count(*) AS cases, avg(coalesce(searches, 0)) AS mean_searches,
+        avg(coalesce(reads, 0)) AS mean_reads, avg(coalesce(bad, 0)) AS mean_bad,
+        avg((trail_id IS NULL)::INT) AS unaided,
+        arg_max(case_id, (as_of, case_id)) FILTER (trail_id IS NOT NULL) AS example
+    FROM {records}
+    JOIN (SELECT case_id, forecaster, version, trail_id FROM forecast_versions) USING (case_id, forecaster, version)
+    LEFT JOIN used USING (trail_id)
+    WHERE status = 'ok'
+    GROUP BY name, forecaster, version HAVING example IS NOT NULL OR bool_or(kind = 'agent')
+    ORDER BY mean_searches + mean_reads DESC, name
 """
 # Per forecaster, its median case and its worst.
 _EXAMPLES = """
     WITH picked AS (
         SELECT name, case_id, row_number() OVER (PARTITION BY name ORDER BY loss, case_id) AS place,
             count(*) OVER (PARTITION BY name) AS n
-        FROM {attempts} WHERE status = 'ok' AND (matured OR $include_early) AND (question_type = 'choice') = $choice
-            AND question_type <> 'binary'
+        FROM {records} WHERE status = 'ok' AND (question_type = 'choice') = $choice AND question_type <> 'binary'
         QUALIFY place IN (n, (n + 1) // 2)
     )
     SELECT name, case_id, loss, place = n AS worst, event_id, as_of, probabilities, cdf, outcome_option, outcome_value,
         position
-    FROM picked JOIN {attempts} USING (name, case_id) ORDER BY list_position($names, name), place
+    FROM picked JOIN {records} USING (name, case_id) ORDER BY list_position($order_of, name), place
 """
 
 
@@ -73,18 +89,16 @@ def mistakes(results: Results) -> PageSection:
     if not chosen:
         reason = "No model, import or market price has been on the wrong side of 50% in a scored case."
         return PageSection("errors", "Largest errors", [reason])
-    rows = results.home.store.rows(_DETAILS, chosen=pa.Table.from_pylist(chosen))
+    rows = _with_details(results, chosen)
     evidence = _evidence(results, rows)
-    trails = stored_trails(results.home.store, (row["trail_id"] for row in rows))
     cards = [
         row
         | {"url": web_address(row["url"])}
         | {"reasoning": _both_ends(row["reasoning"]), "rules": _both_ends(row["rules"])}
         | {"evidence": evidence.get((row["forecaster"], row["case_id"]), [])}
-        | {"trail": trails.get(row["trail_id"], [])}
         for row in rows
     ]
-    share = f" and at most {_each(names)} to a forecaster" if len(names) > 1 else ""
+    share = f" and at most {_most_each(names)} to a forecaster" if len(names) > 1 else ""
     reading = (
         f"The scored forecasts that were furthest from the outcome, one to an event{share}. "
         "They were picked with hindsight, and a good forecaster is sometimes confidently wrong. "
@@ -93,17 +107,48 @@ def mistakes(results: Results) -> PageSection:
     return PageSection("errors", "Largest errors", [reading, MacroBlock("errors", cards)])
 
 
-def _each(names: list[str]) -> int:
+def searches(results: Results) -> Iterator[PageSection]:
+    """The section, if any forecaster on the leaderboard has called a tool."""
+    if not results.home.store.files.of(TOOL_CALLS):
+        return
+    names = [row["forecaster"] for row in results.board if row["role"] != "baseline"]
+    if not (rows := results.query(_SEARCHERS, "attempts", names).to_pylist()):
+        return
+    fields = [
+        text("Forecaster", "name"),
+        count("Cases", "cases"),
+        figure("Searches per case", "mean_searches", ".1f"),
+        figure("Reads per case", "mean_reads", ".1f"),
+        figure("Failed calls per case", "mean_bad", ".1f"),
+        figure("Cases with no call", "unaided", ".0%"),
+    ]
+    cards = _with_details(results, [row | {"case_id": row["example"]} for row in rows if row["example"]][:MOST_TRAILS])
+    reading = (
+        "A search finds only documents that were captured by the case's date. Below the table, those that searched "
+        "most each show their latest case. `forecast show CASE_ID` gives the trail of any other."
+    )
+    blocks: list[Block] = [reading, table("Tool calls", rows, fields), MacroBlock("trails", cards)]
+    yield PageSection("trails", "What was searched and read", blocks)
+
+
+def _with_details(results: Results, chosen: list[Row]) -> list[Row]:
+    """Each forecast with its question, reasoning and trail. `chosen` has name, forecaster, version and case_id."""
+    if not chosen:
+        return []
+    numbered = pa.Table.from_pylist([row | {"place": place} for place, row in enumerate(chosen)])
+    rows = results.home.store.rows(_DETAILS, chosen=numbered)
+    trails = stored_trails(results.home.store, (row["trail_id"] for row in rows))
+    return [row | {"trail": trails.get(row["trail_id"], [])} for row in rows]
+
+
+def _most_each(names: list[str]) -> int:
     return max(MOST_EACH, MOST_ERRORS // len(names))
 
 
 def _worst(results: Results, names: list[str]) -> list[Row]:
     chosen: dict[str, Row] = {}
-    attempts, inputs = results.records("attempts", [name for name in names if name in results.by_name])
-    for row in results.home.store.rows(
-        _WORST.format(attempts=attempts), {"include_early": results.include_early}, **inputs
-    ):
-        if sum(other["name"] == row["name"] for other in chosen.values()) < _each(names):
+    for row in results.query(_WORST, "attempts", [name for name in names if name in results.by_name]).to_pylist():
+        if sum(other["name"] == row["name"] for other in chosen.values()) < _most_each(names):
             chosen.setdefault(row["event_id"], row)
     return list(chosen.values())[:MOST_ERRORS]
 
@@ -144,10 +189,8 @@ def drawn_forecasts(results: Results) -> PageSection:
     if not (names := [row["forecaster"] for row in shown[:MOST_DRAWN]]):
         return PageSection("examples", "", [])
     choice = results.question_type == "choice"
-    attempts, inputs = results.records("all_attempts", names)
-    about = {"include_early": results.include_early, "names": names, "choice": choice}
-    rows = results.home.store.rows(_EXAMPLES.format(attempts=attempts), about, **inputs)
-    cases = {case.case_id: case for case in load_cases(results.home, pa.Table.from_pylist(rows))}
+    rows = results.query(_EXAMPLES, "all_attempts", names, order_of=names, choice=choice)
+    cases = {case.case_id: case for case in load_cases(results.home, rows)}
     key = (
         "Bars are the forecast, and ticks the crowd."
         if choice
@@ -158,7 +201,7 @@ def drawn_forecasts(results: Results) -> PageSection:
         f"A typical forecast, the one with the median score, and the worst. {key} "
         "`forecast show CASE_ID` gives the prompts and replies."
     )
-    plots = Plots([_drawn(results, row, cases[row["case_id"]]) for row in rows])
+    plots = Plots([_drawn(results, row, cases[row["case_id"]]) for row in rows.to_pylist()])
     return PageSection("examples", "Forecasts against their outcomes", [reading, plots])
 
 

@@ -21,12 +21,11 @@ from forecast_assets.report.funnel import funnel
 from forecast_assets.report.headline import headline
 from forecast_assets.report.leaderboard import cost, leaderboard, leaderboard_plot
 from forecast_assets.report.live import live_against_backtest
-from forecast_assets.report.mistakes import drawn_forecasts, mistakes
+from forecast_assets.report.mistakes import drawn_forecasts, mistakes, searches
 from forecast_assets.report.pairs import head_to_head
 from forecast_assets.report.papers.sections import experiments
 from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, png, svg
 from forecast_assets.report.results import Results, featured
-from forecast_assets.report.trails import searches
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.redaction import redacted
 from forecast_assets.utils.safe_text import web_address
@@ -163,12 +162,9 @@ def _one_type(results: Results) -> PageSection:
     blocks = list(leaderboard(results).blocks)
     for section in (*(part(results) for part in parts), funnel(results, [])):
         if section.blocks:
-            blocks += [Heading(section.title), *map(_nested, section.blocks)]
+            nested = (replace(block, nested=True) if isinstance(block, Heading) else block for block in section.blocks)
+            blocks += [Heading(section.title), *nested]
     return PageSection(results.question_type, results.words.name, blocks)
-
-
-def _nested(block: Block) -> Block:
-    return replace(block, nested=True) if isinstance(block, Heading) else block
 
 
 def _breakable(text: str) -> Markup:

@@ -17,10 +17,10 @@ from forecast_assets.report.blocks import (
     MacroBlock,
     Notes,
     PageSection,
-    chance,
     count,
     figure,
     number,
+    p_value,
     signed,
     span,
     table,
@@ -149,21 +149,15 @@ def _matrix(results: Results, group: RankGroup) -> Iterator[Block]:
     ]
     yield Heading(results.title(group))
     yield MacroBlock("matrix", rows)
-    yield table("These tests", [_as_row(lead) for lead in tests], _test_fields(results), folded=True)
-
-
-def _as_row(lead: Lead) -> Row:
-    return lead.pair | {"name": lead.name, "other": lead.other, "lead": lead.size, "interval": lead.interval}
-
-
-def _test_fields(results: Results) -> tuple[Field, ...]:
-    return (
+    fields = (
         *(text("Forecaster", "name"), text("Against", "other"), signed("Lead", "lead")),
         (f"{results.confidence} interval", lambda row: span(*row["interval"])),
         *(count("Cases", "n"), count("Events", "events"), count("Dates", "distinct_dates"), text("Test", "test")),
-        *(count("Pairs corrected for", "family_size"), chance("Corrected p", "p_holm")),
+        *(count("Pairs corrected for", "family_size"), ("Corrected p", lambda row: p_value(row["p_holm"]))),
         *(figure("Detectable", "detectable"), text("Verdict", "verdict")),
     )
+    rows = [t.pair | {"name": t.name, "other": t.other, "lead": t.size, "interval": t.interval} for t in tests]
+    yield table("These tests", rows, fields, folded=True)
 
 
 def _cell(lead: Lead | None, same: bool) -> Row:

@@ -53,10 +53,8 @@ def write_parts(results: Results, what: str, out: Path | None, form: str) -> lis
     report, written, captions = Report(home, results), [], []
     for name, part in _named(report, Plot if what == "figures" else TableBlock):
         if isinstance(part, Plot):
-            written += [
-                _write(home, out / f"{name}.{form}", figure_file(part, form)),
-                _write_data(home, out, name, part),
-            ]
+            written.append(_write(home, out / f"{name}.{form}", figure_file(part, form)))
+            written.append(_write_data(home, out / f"{name}.csv", part))
             caption = standalone_caption(results, part.caption, part.alt)
         else:
             rows, omitted = part.rows[:MOST_ROWS], len(part.rows) - MOST_ROWS
@@ -88,10 +86,10 @@ def _file_name(*parts: str) -> str:
     return "-".join(filter(None, slugs))
 
 
-def _write_data(home: Home, folder: Path, name: str, plot: Plot) -> Path:
+def _write_data(home: Home, path: Path, plot: Plot) -> Path:
     rows = pa.Table.from_pylist(list(plot.data))
     rows = rows.select([column for column in rows.column_names if rows[column].null_count < rows.num_rows])
-    with drafting(home, path := folder / f"{name}.csv") as draft:
+    with drafting(home, path) as draft:
         write_csv(draft, rows.schema, iter(rows.to_batches()))
     return path
 

@@ -14,6 +14,7 @@ from forecast_assets.store.schema import Row
 from forecast_assets.store.tables import all_tables
 from forecast_assets.store.tables.results import MARKET
 from forecast_assets.store.views.results import ACROSS_TYPES
+from forecast_assets.utils.grouping import grouped
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,7 +117,10 @@ class Results:
         question_type: str = "binary",
     ) -> None:
         self.home, self.sample, self.question_type = home, sample, question_type
-        self.tables = {name: _as_stored(home, name, rows) for name, rows in (tables or {}).items()}
+        self.tables = {
+            name: rows if isinstance(rows, pa.Table) else conform(all_tables()[name], rows, home.now())
+            for name, rows in (tables or {}).items()
+        }
         self.settings = home.settings.evaluation
         self.confidence = f"{100 * (1 - self.settings.alpha):g}%"
         self.words = TYPES[question_type]
@@ -164,17 +168,21 @@ class Results:
             self._featured_rows[view] = sorted(rows, key=lambda row: names.index(row["forecaster"]))
         return self._featured_rows[view]
 
-    def records(self, view: str, names: Collection[str]) -> tuple[str, dict[str, Any]]:
-        """A FROM item and its inputs: the rows of `attempts` or `forecast_versions` behind these forecasters' results.
+    def query(self, sql: str, view: str, names: Collection[str], **parameters: Any) -> pa.Table:
+        """Runs SQL in which `{records}` stands for the rows of `view` that are behind these forecasters' results.
 
-        Its column `name` is the forecaster as the results call it, which may be name@version.
+        Of a view of attempts, those are only the cases that count.
+        Their column `name` is the forecaster as the results call it, which may be name@version.
         """
         versions = self.sample.versions if self.sample else self.by_name
         who = {"name": list(names)} | {
             key: [versions[name][key] for name in names] for key in ("forecaster", "version")
         }
+        named = pa.table(who, pa.schema(dict.fromkeys(who, pa.string())))
         source, inputs = self.sampled(f"{view} JOIN named USING (forecaster, version)")
-        return source, inputs | {"named": pa.table(who, pa.schema(dict.fromkeys(who, pa.string())))}
+        if view.endswith("attempts") and not self.include_early:
+            source = f"(FROM {source} WHERE matured)"
+        return self.home.store.query(sql.format(records=source), parameters or None, named=named, **inputs)
 
     def sampled(self, source: str) -> tuple[str, dict[str, Any]]:
         """A FROM item and its inputs: the rows of `source` whose case_id is among these results' cases."""
@@ -201,10 +209,8 @@ class Results:
     @cached_property
     def groups(self) -> list[RankGroup]:
         """The user's own come first."""
-        rows: dict[int, list[Row]] = {}
-        for row in self.rows("all_standings", "rank_group, rank, edge DESC, forecaster"):
-            rows.setdefault(row["rank_group"], []).append(row)
-        return [RankGroup(number, members) for number, members in rows.items()]
+        rows = self.rows("all_standings", "rank_group, rank, edge DESC, forecaster")
+        return [RankGroup(number, members) for number, members in grouped(rows, "rank_group").items()]
 
     @cached_property
     def first_groups(self) -> list[RankGroup]:
@@ -304,7 +310,3 @@ class Results:
     def with_banner(self, text: str) -> str:
         """The first words of something that is shown, after the home's banner if it has one."""
         return f"{self.home.banner} {text}".strip()
-
-
-def _as_stored(home: "Home", name: str, rows: Rows) -> pa.Table:
-    return rows if isinstance(rows, pa.Table) else conform(all_tables()[name], rows, home.now())

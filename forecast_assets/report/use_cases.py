@@ -38,7 +38,7 @@ class ShownRows(pd.DataFrame):
 
 
 def results_for(home: Home, chosen: ResultFilter, opened_by: str) -> Results:
-    """What the assets of the job `evaluate` do, for whatever cannot run them. No model is asked.
+    """Bring the cases and the audit up to date and evaluate, as the job `evaluate` does. No model is asked.
 
     The results are computed for the chosen cases and forecasters. Only if nothing is chosen are they stored.
     """

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import orjson
 from pydantic import Field
@@ -44,15 +43,14 @@ class SearchAgent(Strategy):
         prompt = self.templates["agent"].render(case, window, (window or 0) // 2, max_steps=steps)
         most = MAX_REPLY_TOKENS + answer_tokens(case)
         # With no schema for the answer: given one, some servers never call a tool.
-        reply = await model.ask(prompt.text, tools=_tools(case), max_steps=steps, max_tokens=most)
+        reply = await model.ask(prompt.text, tools=[case.search, case.read], max_steps=steps, max_tokens=most)
         return replace(read_answer(reply, case), details=prompt.details)
 
     def usage(self, case: Case, window: int | None) -> Usage:
         """For a model that takes every step. Each one sends the whole conversation again."""
         steps = self.options.max_steps
-        first = self.templates["agent"].tokens(case, max_steps=steps) + estimate_tokens(
-            orjson.dumps(_schemas()).decode()
-        )
+        tools = estimate_tokens(orjson.dumps(_schemas()).decode())
+        first = self.templates["agent"].tokens(case, max_steps=steps) + tools
         sizes = [first + step * (_USUAL_RESULT_TOKENS + _USUAL_CALL_TOKENS) for step in range(steps)]
         sent = sum(min(size, window or size) for size in sizes)
         return Usage(steps, sent, (steps - 1) * _USUAL_CALL_TOKENS + USUAL_REPLY_TOKENS + answer_tokens(case))
@@ -61,9 +59,5 @@ class SearchAgent(Strategy):
         return super().built_in(), _schemas()
 
 
-def _tools(case: Case) -> list[Any]:
-    return [case.search, case.read]
-
-
 def _schemas() -> list[object]:
-    return [Tool.of(function).schema for function in _tools(EXAMPLE_CASE)]
+    return [Tool.of(function).schema for function in (EXAMPLE_CASE.search, EXAMPLE_CASE.read)]

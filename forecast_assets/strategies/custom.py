@@ -101,8 +101,8 @@ class Custom(Strategy):
         self.source = self.code.module_hash
 
     async def forecast(self, case: Case, model: Model) -> Forecast:
-        function, watch = type(self).function, _Watch(model.backend, model.live)
-        model = replace(model, backend=watch)
+        function, guarded = type(self).function, _GuardedBackend(model.backend, model.live)
+        model = replace(model, backend=guarded)
         try:
             if inspect.iscoroutinefunction(function):
                 return _as_forecast(case, await function(case, model, **self._own))
@@ -116,8 +116,8 @@ class Custom(Strategy):
             raise CallFailure("exception", f"{error!r}{_place(error, function)}") from None
         finally:
             # A function that catches everything and answers 0.5 must not turn a spent budget into a forecast.
-            if watch.interruption:
-                raise watch.interruption
+            if guarded.interruption:
+                raise guarded.interruption
 
     def usage(self, case: Case, window: int | None) -> Usage:
         shown = case.question + case.rules + "".join(snapshot.text for snapshot in case.snapshots)
@@ -176,7 +176,7 @@ class BlockingModel(Model):
 
 
 @dataclass
-class _Watch:
+class _GuardedBackend:
     """Refuses web search in a backtest, and remembers a call that failed for a reason outside the case."""
 
     backend: Backend

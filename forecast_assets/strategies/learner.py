@@ -93,10 +93,8 @@ class Learner(Scratchpad):
     def training_calls(self) -> int:
         if self.options.prompt_id:
             return 0
-        return (
-            round(self.learning_usage([Lesson(EXAMPLE_CASE, 1)] * self.options.batch_size).calls)
-            * self.options.max_updates
-        )
+        per_update = self.learning_usage([Lesson(EXAMPLE_CASE, 1)] * self.options.batch_size)
+        return round(per_update.calls) * self.options.max_updates
 
     @abstractmethod
     async def learn(self, past: Past, lessons: Sequence[Lesson], model: Model) -> list[DraftPrompt]:

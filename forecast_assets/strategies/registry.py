@@ -30,8 +30,8 @@ from forecast_assets.strategies.scratchpad import Scratchpad
 Kind = type[Strategy] | type[Derived]
 Table = dict[str, Any]
 
-_ASKING = (Direct, Event, YesNo, Arguments, Conversation, Scratchpad, Reflection, Evolution, SearchAgent)
-KINDS: dict[str, Kind] = {**{kind.kind: kind for kind in _ASKING}, "ensemble": Derived}
+_MODEL_KINDS = (Direct, Event, YesNo, Arguments, Conversation, Scratchpad, Reflection, Evolution, SearchAgent)
+KINDS: dict[str, Kind] = {**{kind.kind: kind for kind in _MODEL_KINDS}, "ensemble": Derived}
 _LARGEST_SWEEP = 1000
 
 

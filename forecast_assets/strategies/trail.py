@@ -60,12 +60,10 @@ class _LoggedCorpus:
         return self.corpus.fingerprint
 
     def search(self, query: str, limit: int = 10) -> list[Hit]:
-        hits: list[Hit] = self._logged("search", query=query, limit=limit)
-        return hits
+        return self._logged("search", query=query, limit=limit)
 
     def read(self, document_id: str) -> Document:
-        document: Document = self._logged("read", document_id=document_id)
-        return document
+        return self._logged("read", document_id=document_id)
 
     def _logged(self, tool: str, **arguments: Any) -> Any:
         # Before the search, so that the stored query gives the same result when it is made again.

@@ -7,10 +7,11 @@ import numpy as np
 
 from forecast_assets.evaluation.paired import holm
 from forecast_assets.papers.analyses.conversation import SPLITS, TIME_BLIND
-from forecast_assets.papers.analyses.study import Setup, Study, grouped
+from forecast_assets.papers.analyses.study import Setup, Study
 from forecast_assets.settings import Settings
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.papers import ASSOCIATION_WORDS, ASSOCIATIONS
+from forecast_assets.utils.grouping import grouped
 
 MIN_MODELS = 3
 # Up to seven models, that is every order of them.
@@ -51,7 +52,7 @@ def conversation_models(study: Study, convergence: Sequence[Row], dialogues: Seq
 def associations(models: Sequence[Row], alpha: float) -> list[Row]:
     """Spearman's correlation of each pair of figures over the rows of `conversation_models`, per split."""
     rows = []
-    for split, own in grouped(models, lambda row: row["split"]).items():
+    for split, own in grouped(models, "split").items():
         family = [{"split": split, "time_blind": split == TIME_BLIND} | _tested(own, x, y) for x, y in ASSOCIATIONS]
         for row, p in zip(family, holm([row.get("p_value") for row in family]), strict=True):
             rows.append(row | {"p_holm": p, "verdict": _verdict(row, p, alpha)})

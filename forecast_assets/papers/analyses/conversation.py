@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import pandas as pd
 
 from forecast_assets.evaluation.calibration import calibration
-from forecast_assets.evaluation.question_types import Answers, unstored_answers
+from forecast_assets.evaluation.question_types import unstored_answers
 from forecast_assets.papers.analyses.findings import Finding, by_domain, compared, corrected, untested
 from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, shared, size_of
 from forecast_assets.store.schema import Row
+from forecast_assets.strategies.calibration import calibrated
 from forecast_assets.utils.hashing import digest
 
 _METHODS = {"yes-no": "basic", "arguments": "arguments", "conversation": "conversation"}
@@ -35,7 +37,7 @@ def shrinkage(study: Study) -> list[Row]:
     """Each method on the cases of the model's conversations, so that their weights can be compared."""
     rows = []
     for subject in study.subjects:
-        talked = np.concatenate([talk.answers.at for talk in _talks(study) if _comparable(subject, talk)])
+        talked = np.concatenate([talk.answers.at for talk in study.conversations if _comparable(subject, talk)])
         labels = {"forecaster": subject.name, "model": subject.model, "method": method(subject)}
         rows += [
             labels | {"split": split, "time_blind": split == TIME_BLIND} | shrunk(study, subject.on(talked), split)[1]
@@ -49,7 +51,7 @@ def convergence(study: Study) -> list[Row]:
     for stage in ("raw", *SPLITS):
         findings = [
             finding.labelled(model=talk.model, stage=stage, time_blind=stage == TIME_BLIND)
-            for talk in _talks(study)
+            for talk in study.conversations
             for finding in _against_simpler(study, talk, stage)
         ]
         rows += corrected(findings, study.settings)
@@ -59,7 +61,7 @@ def convergence(study: Study) -> list[Row]:
 def topics(study: Study) -> list[Row]:
     findings = [
         finding.labelled(model=talk.model)
-        for talk in _talks(study)
+        for talk in study.conversations
         for basic in _simpler(study, talk)
         if method(basic) == "basic"
         for finding, _ in by_domain(study, talk, basic)
@@ -85,10 +87,6 @@ def _both_shrunk(study: Study, talk: StudiedForecaster, other: StudiedForecaster
     return finding.labelled(delta_weight=round(our_row["weight"] - their_row["weight"], 2))
 
 
-def _talks(study: Study) -> list[StudiedForecaster]:
-    return [subject for subject in study.subjects if subject.kind == "conversation"]
-
-
 def _simpler(study: Study, talk: StudiedForecaster) -> list[StudiedForecaster]:
     return [other for other in study.subjects if other.kind != "conversation" and _comparable(other, talk)]
 
@@ -107,7 +105,10 @@ def shrunk(study: Study, subject: StudiedForecaster, split: str) -> tuple[Studie
         # To ignore time is to pretend that every training case came before every test case, and nothing else did.
         asked_at = _held_out(study, answers.at).astype(np.int64).astype("datetime64[s]")
         known_from = asked_at
-    probability, weight, known = _fitted(answers, asked_at, known_from)
+    columns = {"case_id": answers.at, "probability": answers.probability, "outcome": answers.outcome}
+    columns |= {"event_id": study.cases.event[answers.at], "as_of": asked_at, "learnable_at": known_from}
+    fits = calibrated("shrinkage", pd.DataFrame(columns), MIN_TRAINING_EVENTS)
+    probability, weight, known = (fits[column].to_numpy() for column in ("probability", "lambda", "trained_on"))
     tested = known > 0
     if not tested.any():
         lack = "no case comes after" if split == WALK_FORWARD else "the split needs a held-out event and"
@@ -128,19 +129,6 @@ def shrunk(study: Study, subject: StudiedForecaster, split: str) -> tuple[Studie
         "shrunk_resolution": calibration(result.probability, result.outcome)["murphy_resolution"],
     }
     return subject.with_answers(result), row | size_of(result)
-
-
-def _fitted(answers: Answers, asked_at: np.ndarray, known_from: np.ndarray) -> list[np.ndarray]:
-    """Per answer: the shrunk probability, the weight, and the number of cases that it was fitted on."""
-    import pandas as pd
-
-    from forecast_assets.strategies.calibration import calibrated
-
-    event = answers.cases.event[answers.at]
-    columns = {"case_id": answers.at, "probability": answers.probability, "outcome": answers.outcome}
-    forecasts = pd.DataFrame(columns | {"event_id": event, "as_of": asked_at, "learnable_at": known_from})
-    fits = calibrated("shrinkage", forecasts, MIN_TRAINING_EVENTS)
-    return [fits[column].to_numpy() for column in ("probability", "lambda", "trained_on")]
 
 
 def _held_out(study: Study, at: np.ndarray) -> np.ndarray:

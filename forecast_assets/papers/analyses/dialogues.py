@@ -27,7 +27,7 @@ def dialogue_scores(study: Study) -> list[Row]:
     columns = "* EXCLUDE (known_at, recorded_at, batch_id)"
     stored = {row["inputs"]: row for row in study.home.store.rows(f"SELECT {columns} FROM dialogue_scores")}
     rows = []
-    for subject in (subject for subject in study.subjects if subject.kind == "conversation"):
+    for subject in study.conversations:
         sample = _sample(study, subject)
         inputs = digest(subject.name, sample, study.home.settings.context.embeddings.model_dump(mode="json"))
         known = stored.get(inputs)

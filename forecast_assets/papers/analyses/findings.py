@@ -115,11 +115,10 @@ def corrected(family: Sequence[Finding], settings: EvaluationSettings) -> list[R
     for finding, p, paper_p, p_on_dates in zip(family, own, papers, on_dates, strict=True):
         row = finding.row | {"p_holm": p} | ({} if paper_p is None else {"paper_p_holm": paper_p})
         if finding.sides:
-            words = (
-                verdict(*finding.sides, finding.test, p, settings, p_on_dates=p_on_dates)
-                if finding.test
-                else f"undecided: {row['reason']}"
-            )
+            if finding.test:
+                words = verdict(*finding.sides, finding.test, p, settings, p_on_dates=p_on_dates)
+            else:
+                words = f"undecided: {row['reason']}"
             row["verdict"] = f"{words} ({finding.caveat})" if finding.caveat else words
         rows.append(row)
     return rows

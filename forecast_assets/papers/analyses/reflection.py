@@ -13,12 +13,14 @@ from forecast_assets.evaluation.mixed import Effect, Unestimable, fit_least_squa
 from forecast_assets.evaluation.question_types import unstored_answers
 from forecast_assets.evaluation.variance import mean
 from forecast_assets.papers.analyses.findings import Finding, compared, corrected, effect_row, model_caveats
-from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, measured, shared, size_of
+from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, measured, shared, size_of
 from forecast_assets.store.schema import Row
+from forecast_assets.utils.grouping import grouped
 
 LEARNERS = ("reflection", "evolution")
 PAPER_SAMPLES = 5
 WORST = 5
+TOP_TERMS = 10
 
 # What a forecaster is shown and how it is sampled. The other options only steer learning.
 _CONDITIONS = ("context", "snapshots", "show_price", "temperature", "detail_chars", "templates")
@@ -27,7 +29,6 @@ _LINEAGE = """
     FROM prompts p JOIN forecasters who USING (forecaster, version)
     WHERE who.current AND p.chosen AND NOT p.outdated ORDER BY p.forecaster, p.number
 """
-TOP_TERMS = 10
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ def studied(setups: Sequence[Setup]) -> list[Setup]:
 
 
 def lineages(study: Study) -> list[Lineage]:
-    stored = grouped(study.home.store.rows(_LINEAGE), lambda prompt: prompt["forecaster"])
+    stored = grouped(study.home.store.rows(_LINEAGE), "forecaster")
     found = []
     for learner in (subject for subject in study.subjects if subject.name in stored):
         alike = [s for s in _peers(study, learner) if _samples(s) == _samples(learner) and len(s.answers)]
@@ -71,14 +72,9 @@ def version_effects(study: Study, learned: Sequence[Lineage]) -> tuple[list[Row]
         alpha = study.settings.alpha
         # A version that scores exactly as the first has no clustered test, and has plainly not changed.
         estimated = [row for row in sensitivity if row["estimate"] is not None]
-        finals.append(
-            _final(study, lineage).labelled(
-                changed_share=mean(
-                    np.array([row["p_holm"] is not None and row["p_holm"] < alpha for row in estimated])
-                ),
-                paper_changed_share=mean(np.array([row["paper_p_value"] < alpha for row in estimated])),
-            )
-        )
+        changed = np.array([row["p_holm"] is not None and row["p_holm"] < alpha for row in estimated])
+        by_paper = np.array([row["paper_p_value"] < alpha for row in estimated])
+        finals.append(_final(study, lineage).labelled(changed_share=mean(changed), paper_changed_share=mean(by_paper)))
     return corrected(finals, study.settings), versions
 
 
@@ -129,7 +125,7 @@ def largest_errors(study: Study, learned: Sequence[Lineage]) -> list[Row]:
     # A learner's own answers are those of its last prompt, and two learners of one model share their first.
     tested = {version.name: version for lineage in learned for version in lineage.tested.values()}
     replaced = {lineage.learner.name for lineage in learned if lineage.tested}
-    others = [s for s in study.subjects if "prompt_id" not in s.options and s.name not in replaced and len(s.answers)]
+    others = [s for s in study.answering if "prompt_id" not in s.options and s.name not in replaced]
     if not (subjects := [*tested.values(), *others]):
         return []
     forecasts = pd.concat(

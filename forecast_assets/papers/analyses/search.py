@@ -1,15 +1,16 @@
 """What documents add, and at what cost: no context, the best passages, and an agent, on the same cases."""
 
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.papers.analyses.findings import Finding, compared, corrected
-from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped, shared
+from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, shared
 from forecast_assets.store.schema import Row
+from forecast_assets.utils.grouping import grouped
 
 # A sum that left out unpriced answers would pass for the whole cost.
 _COST = """
@@ -48,17 +49,13 @@ def _condition(setup: Setup) -> str | None:
 
 def _families(study: Study) -> Iterator[list[StudiedForecaster]]:
     """Forecasters that differ only in how they get documents, one of each condition, in order of effort."""
-    for alike in grouped(
-        study.subjects, lambda s: (s.model, s.apart_from("context", "snapshots", "max_steps"))
-    ).values():
-        by_condition = grouped(alike, _condition)
-        plain = by_condition.get("none", [])[:1]
-        for fixed in [[subject] for subject in by_condition.get("passages", [])] or [[]]:
-            for agent in [[subject] for subject in by_condition.get("agent", [])] or [[]]:
-                yield plain + fixed + agent
+    families = grouped(study.subjects, lambda s: (s.model, s.apart_from("context", "snapshots", "max_steps")))
+    for alike in families.values():
+        found = grouped(alike, _condition)
+        choices = (found.get("none", [])[:1], found.get("passages"), found.get("agent"))
+        yield from map(list, product(*filter(None, choices)))
 
 
 def _cost(study: Study, subject: StudiedForecaster, at: np.ndarray) -> float | None:
     wanted = pa.table({"case_id": pc.take(study.columns["case_id"], at)})
-    cost: float | None = study.home.store.value(_COST, [subject.name, subject.about["version"]], wanted=wanted)
-    return cost
+    return study.home.store.value(_COST, [subject.name, subject.about["version"]], wanted=wanted)

@@ -18,8 +18,9 @@ from forecast_assets.papers.analyses.findings import (
     model_caveats,
     untested,
 )
-from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study, grouped
+from forecast_assets.papers.analyses.study import Setup, StudiedForecaster, Study
 from forecast_assets.store.schema import Row
+from forecast_assets.utils.grouping import grouped
 
 GRANULARITY = {"event": "event", "direct": "market"}
 PAPER_SNAPSHOTS = 4
@@ -41,9 +42,8 @@ def mixed_models(study: Study) -> tuple[list[Row], list[Row]]:
     """The rows of `snapshot_model` and of `granularity_contrasts`, from one fit per pipeline."""
     terms: list[Row] = []
     contrasts: list[Row] = []
-    answering = [subject for subject in study.subjects if len(subject.answers)]
-    for pipeline in sorted({subject.context for subject in answering} - {"none"}) or ["none"]:
-        cells = _cells([subject for subject in answering if subject.context in (pipeline, "none")], pipeline)
+    for pipeline in sorted({subject.context for subject in study.answering} - {"none"}) or ["none"]:
+        cells = _cells([subject for subject in study.answering if subject.context in (pipeline, "none")], pipeline)
         by_model = {name: _conditions(own) for name, own in grouped(cells, lambda cell: cell.model).items()}
         fullest = max(by_model.values(), key=len, default=set())
         if len(fullest) > 1:
@@ -211,14 +211,11 @@ class _Model:
 
 
 def context_ensemble(study: Study) -> list[Row]:
-    findings = [
-        (
-            compared(subject, other, study.settings)
-            if other
-            else untested(subject, None, "it has not been run with fewer snapshots or with none")
-        ).labelled(**_labels(subject, other))
-        for subject, other in _with_fewer_snapshots(study)
-    ]
+    findings = []
+    for subject, other in _with_fewer_snapshots(study):
+        alone = untested(subject, None, "it has not been run with fewer snapshots or with none")
+        finding = compared(subject, other, study.settings) if other else alone
+        findings.append(finding.labelled(**_labels(subject, other)))
     return corrected(findings, study.settings)
 
 

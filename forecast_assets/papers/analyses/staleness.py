@@ -10,8 +10,9 @@ from forecast_assets.evaluation.mixed import Effect, OutcomeRisk, Sandwich, Unes
 from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.papers.analyses.findings import Finding, corrected, effect_row, model_caveats
 from forecast_assets.papers.analyses.snapshots import GRANULARITY
-from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared, size_of
+from forecast_assets.papers.analyses.study import StudiedForecaster, Study, shared, size_of
 from forecast_assets.store.schema import Row
+from forecast_assets.utils.grouping import grouped
 
 MONTH = np.timedelta64(30, "D")
 # A line through two days only restates how their questions differed.
@@ -23,21 +24,19 @@ _BAND_DAYS = 9
 def staleness(study: Study) -> tuple[list[Row], list[Row]]:
     """The rows of `staleness_trend` and of `staleness_points`."""
     findings, points = [], []
-    for subject in study.subjects:
-        if len(subject.answers):
-            labels = {"forecaster": subject.name, "model": subject.model, "context": subject.context}
-            risk = OutcomeRisk.of_brier(subject.answers.probability, study.cases.market[subject.answers.at])
-            line = _Line(study, subject.answers, subject.answers.loss, risk)
-            findings.append(_trend(study, subject, line).labelled(**labels))
-            points += [labels | point for point in line.points()]
+    for subject in study.answering:
+        labels = {"forecaster": subject.name, "model": subject.model, "context": subject.context}
+        risk = OutcomeRisk.of_brier(subject.answers.probability, study.cases.market[subject.answers.at])
+        line = _Line(study, subject.answers, subject.answers.loss, risk)
+        findings.append(_trend(study, subject, line).labelled(**labels))
+        points += [labels | point for point in line.points()]
     return corrected(findings, study.settings), points
 
 
 def staleness_contrasts(study: Study) -> list[Row]:
     """Each model against the newest, without context and with it, and whether context helps one more than the other."""
     findings: list[Finding] = []
-    answering = [subject for subject in study.subjects if len(subject.answers)]
-    for alike in grouped(answering, lambda s: (s.kind, s.apart_from("context", "snapshots"))).values():
+    for alike in grouped(study.answering, lambda s: (s.kind, s.apart_from("context", "snapshots"))).values():
         without = {subject.model: subject for subject in alike if subject.context == "none"}
         informed = [subject for subject in alike if subject.context != "none" and subject.model in without]
         for peers in grouped(informed, lambda subject: subject.apart_from()).values():

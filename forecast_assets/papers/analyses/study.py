@@ -1,10 +1,9 @@
 """The forecasters that an analysis is about, with their options and their scored answers."""
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import orjson
@@ -16,11 +15,9 @@ from forecast_assets.evaluation.panel import Entrant, Panel
 from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
+from forecast_assets.utils.grouping import grouped
 
 CASE_COLUMNS = ("case_id", "event_id", "event_kind", "resolved_at", "learnable_at")
-
-Item = TypeVar("Item")
-Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -83,6 +80,8 @@ class Study:
         # Two names for one setup share their cached replies, and would count each answer twice.
         twins = grouped(subjects, lambda subject: (subject.model, subject.kind, subject.apart_from()))
         self.subjects = [max(same, key=lambda subject: len(subject.answers)) for same in twins.values()]
+        self.answering = [subject for subject in self.subjects if len(subject.answers)]
+        self.conversations = [subject for subject in self.subjects if subject.kind == "conversation"]
 
     def fitted(
         self, parts: Sequence[Answers], terms: Terms, mixed: bool = True, measure: str = "brier"
@@ -113,13 +112,6 @@ class Study:
             [subject.name, subject.about["version"]],
             wanted=pa.table({"case_id": pc.take(self.columns["case_id"], at), "place": at}),
         )
-
-
-def grouped(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
-    groups = defaultdict(list)
-    for item in items:
-        groups[key(item)].append(item)
-    return dict(groups)
 
 
 def shared(*subjects: StudiedForecaster) -> np.ndarray:

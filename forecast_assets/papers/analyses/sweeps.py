@@ -9,8 +9,9 @@ from forecast_assets.evaluation.pairs import paired_answers
 from forecast_assets.evaluation.provenance import with_refused_temperature
 from forecast_assets.evaluation.question_types import Answers, unstored_answers
 from forecast_assets.papers.analyses.findings import Finding, compared, corrected, effect_row, time_columns, untested
-from forecast_assets.papers.analyses.study import StudiedForecaster, Study, grouped, shared, size_of
+from forecast_assets.papers.analyses.study import StudiedForecaster, Study, shared, size_of
 from forecast_assets.store.schema import Row
+from forecast_assets.utils.grouping import grouped
 
 PAPER_VALUES = {"agents": 20, "temperature": 0.7, "arguments": 4, "rounds": 4, "exchanges": 6}
 _ALL_THE_SAME = "the model refused the temperature and used its own, so these differ only by chance"
@@ -21,13 +22,12 @@ _PROBABILITIES = "list_prepend((details->>'initial')::DOUBLE, (details->'rounds'
 
 
 def sweeps(study: Study) -> list[Row]:
-    conversations = [subject for subject in study.subjects if subject.kind == "conversation"]
-    return corrected([found for option in PAPER_VALUES for found in _of(study, conversations, option)], study.settings)
+    return corrected([found for option in PAPER_VALUES for found in _sweeps_of(study, option)], study.settings)
 
 
-def _of(study: Study, conversations: Sequence[StudiedForecaster], option: str) -> Iterator[Finding]:
-    refused = with_refused_temperature(study.home) if option == "temperature" and conversations else set()
-    for alike in grouped(conversations, lambda subject: (subject.model, subject.apart_from(option))).values():
+def _sweeps_of(study: Study, option: str) -> Iterator[Finding]:
+    refused = with_refused_temperature(study.home) if option == "temperature" and study.conversations else set()
+    for alike in grouped(study.conversations, lambda subject: (subject.model, subject.apart_from(option))).values():
         # An unset temperature is the model's own, if it has one.
         unset = getattr(study.home.settings.models.get(alike[0].model), option, None)
         unset = PAPER_VALUES[option] if unset is None else unset
@@ -72,7 +72,7 @@ def rounds(study: Study) -> tuple[list[Row], list[Row]]:
     """The rows of `conversation_rounds` and of `round_trend`."""
     scores: list[Row] = []
     trends = []
-    for subject in (subject for subject in study.subjects if subject.kind == "conversation"):
+    for subject in study.conversations:
         if after := _answers_by_round(study, subject):
             labels = {"forecaster": subject.name, "model": subject.model, **size_of(after[0])}
             scores += [labels | row for row in _scores(study, after)]

@@ -98,7 +98,7 @@ class Experiment:
 
     @cached_property
     def backtest(self) -> Backtest:
-        _ = self.funnel
+        _ = self.funnel  # Refuses an empty sample, and names the filter that emptied it.
         registry = Registry(self.home.settings, self.home.path)
         conditions = Conditions(self.name, self.settings, registry, self.pipeline, lambda: self._example)
         strategies = self.preset.strategies(conditions) if self.preset else []

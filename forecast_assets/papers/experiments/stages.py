@@ -30,6 +30,8 @@ class PromptTest:
 
 
 class PromptTests:
+    """The two stages of self-reflection, and how they share the budget."""
+
     def __init__(self, learners: Backtest, control: bool) -> None:
         self.home, self.learners = learners.home, learners
         curricula = filter(None, map(learners.curriculum, learners.forecasters))

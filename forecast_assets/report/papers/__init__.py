@@ -1,1 +1,1 @@
-"""The papers' sections of the HTML report."""
+"""The papers' analyses, as sections of the HTML report and as tables for the terminal."""

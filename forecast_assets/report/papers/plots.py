@@ -6,12 +6,13 @@ from dataclasses import replace
 from datetime import timedelta
 from statistics import linear_regression
 
-from forecast_assets.report.blocks import grouped, number, p_value, span
+from forecast_assets.report.blocks import number, p_value, span
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.charts import Plane, Point, line_plot, reliability_plot
 from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot, limits_of, verdict_tone
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.papers import ASSOCIATION_WORDS, ASSOCIATIONS
+from forecast_assets.utils.grouping import grouped
 
 Rows = Sequence[Row]
 _VERDICTS: dict[Tone, str] = {
@@ -57,7 +58,7 @@ def by_version(column: str, axis: str) -> Callable[[Rows], Iterator[Plot]]:
 def snapshot_model(rows: Rows) -> Iterator[Plot]:
     for pipeline, terms in grouped(rows, "pipeline").items():
         estimates = [
-            Estimate(_TERMS.get(row["term"]) or row["term"], row["gain"], row["low"], row["high"], _firmness(row))
+            Estimate(_TERMS.get(row["term"]) or row["term"], row["gain"], row["low"], row["high"], _weak_or_plain(row))
             for row in terms
             if row["gain"] is not None
         ]
@@ -148,10 +149,10 @@ def prompt_versions(rows: Rows) -> Iterator[Plot]:
 def _tone(row: Row) -> Tone:
     if (established := " is better" in row["verdict"]) or " did better on " in row["verdict"]:
         return verdict_tone(row["gain"] > 0, established)
-    return _firmness(row)
+    return _weak_or_plain(row)
 
 
-def _firmness(row: Row) -> Tone:
+def _weak_or_plain(row: Row) -> Tone:
     """An estimate with no interval would otherwise look like a very exact one."""
     return "weak" if row["low"] is None or row["few_events"] or row["caveat"] else "plain"
 
@@ -159,12 +160,10 @@ def _firmness(row: Row) -> Tone:
 def _slope(row: Row) -> str:
     if row["slope"] is None:
         return ""
-    tested = (
-        ""
-        if row["p_holm"] is None
-        else f" ({span(-row['slope_high'], -row['slope_low'])}; Holm p {p_value(row['p_holm'])})"
-    )
-    return f"Gain of {number(-row['slope'], '+z.4f')} per 30 days{tested}."
+    gain = f"Gain of {number(-row['slope'], '+z.4f')} per 30 days"
+    if row["p_holm"] is None:
+        return f"{gain}."
+    return f"{gain} ({span(-row['slope_high'], -row['slope_low'])}; Holm p {p_value(row['p_holm'])})."
 
 
 def _learner(name: str, rows: Rows) -> str:

@@ -18,7 +18,6 @@ from forecast_assets.report.blocks import (
     Verbatim,
     count,
     figure,
-    grouped,
     interval,
     number,
     p_value,
@@ -29,6 +28,7 @@ from forecast_assets.report.results import Results
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables import all_tables
 from forecast_assets.strategies.names import as_text, model_and_strategy, parse, spelled
+from forecast_assets.utils.grouping import grouped
 
 if TYPE_CHECKING:
     from forecast_assets.papers.experiments.experiment import Experiment
@@ -149,11 +149,8 @@ def _analysis(results: Results, analysis: Analysis) -> Iterator[Block]:
     yield Notes([*cut, *_few_weeks(rows)])
     reasons = list(_reasons(rows))
     yield Notes(reasons, f"{len(reasons)} reasons why figures are missing" if len(reasons) > 3 else "")
-    columns = [
-        *with_gain(analysis.view, analysis.columns.split(), rows),
-        *(["time_blind"] if len(blind) > 1 else []),
-        "reason",
-    ]
+    columns = with_gain(analysis.view, analysis.columns.split(), rows)
+    columns += ["time_blind", "reason"] if len(blind) > 1 else ["reason"]
     fields = [_field(column, results.confidence) for column in columns]
     folded = len(rows) > MOST_OPEN_ROWS or bool(plots and ("verdict" not in columns or len(rows) > 4))
     yield table(f"The figures, from {analysis.view}", rows, fields, folded)
@@ -248,9 +245,8 @@ def _finding(results: Results, analysis: Analysis, rows: list[Row]) -> Iterator[
         yield _costs(rows)
     # A verdict says itself why a figure is missing, and when the weeks are too few.
     unexplained = "verdict" not in columns
-    yield table(
-        view, shown, [_field(column, results.confidence) for column in columns + (["reason"] if unexplained else [])]
-    )
+    columns += ["reason"] if unexplained else []
+    yield table(view, shown, [_field(column, results.confidence) for column in columns])
     yield Notes(_few_weeks(shown) if unexplained else [])
     if len(rows) > len(shown):
         yield Verbatim(f'And {len(rows) - len(shown):,} more: forecast sql "SELECT * FROM {view}"')

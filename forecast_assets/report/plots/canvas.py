@@ -42,6 +42,11 @@ _STYLE = {
     "xtick.color": GREY,
     "ytick.color": GREY,
     "legend.frameon": False,
+    "legend.handletextpad": 0.3,
+    "legend.handlelength": 1,
+    "legend.columnspacing": 1.2,
+    "legend.borderpad": 0.1,
+    "legend.borderaxespad": 0.1,
 }
 _POINTS_PER_INCH = 72
 # An ample mean, since the reader's browser chooses the font.

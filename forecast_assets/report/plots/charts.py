@@ -19,10 +19,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Point:
-    """`fitted` is a line's value here, and `low` and `high` are then its band. A `weak` point is drawn hollow.
-
-    `name` is what a `label` of one letter stands for.
-    """
+    """`fitted` is a line's value here, and `low` and `high` are then its band. A `weak` point is drawn hollow."""
 
     x: Any
     y: float
@@ -31,7 +28,6 @@ class Point:
     fitted: float | None = None
     weak: bool = False
     label: str = ""
-    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -130,9 +126,8 @@ def funnel_plot(title: str, steps: Sequence[tuple[str, int]]) -> Plot:
 
 def _data(points: Sequence[Point], plane: Plane) -> list[dict[str, Any]]:
     return [
-        {"label": point.label or None, "name": point.name or None, plane.x_label or "x": point.x}
-        | {plane.y_label or "y": point.y, "low": point.low, "high": point.high, "fitted": point.fitted}
-        | {"hollow": point.weak}
+        {"label": point.label or None, plane.x_label or "x": point.x, plane.y_label or "y": point.y}
+        | {"low": point.low, "high": point.high, "fitted": point.fitted, "hollow": point.weak}
         for point in points
     ]
 

@@ -58,13 +58,12 @@ def range_plot(title: str, market: Market, cdf: Sequence[float], position: float
     """The chance of each slice of the range and of each open tail, with the crowd's as a line, and the outcome."""
     scale, edges = market.scale, GRID[:: BINS // _BARS]
     chances = np.diff(cdf[:: BINS // _BARS])
-    crowd = np.diff(market.crowd[:: BINS // _BARS]) if market.crowd else None
 
     def draw(width: int) -> Figure:
         figure, axes = frame(width, 130 if width == NARROW else 200, left=44, top=20, right=10, bottom=40)
         axes.stairs(chances, edges, fill=True, color=SKY)
-        if crowd is not None and market.crowd:
-            axes.stairs(crowd, edges, color=INK, linewidth=1)
+        if market.crowd:
+            axes.stairs(np.diff(market.crowd[:: BINS // _BARS]), edges, color=INK, linewidth=1)
             axes.plot([_BELOW, _ABOVE], [market.crowd[0] or np.nan, 1 - market.crowd[-1] or np.nan], "_", color=INK)
         axes.bar([_BELOW, _ABOVE], [cdf[0], 1 - cdf[-1]], 1 / _BARS, color=BLUE)
         at = _BELOW if position < 0 else _ABOVE if position > 1 else position
@@ -73,7 +72,8 @@ def range_plot(title: str, market: Market, cdf: Sequence[float], position: float
         axes.text(at, 1.02, "outcome", color=VERMILION, ha=side, va="bottom", transform=axes.get_xaxis_transform())
         ticks = np.linspace(0, 1, 3 if width == NARROW else 5)
         labels = [market.written(scale.value(tick), digits=3).removesuffix(" UTC").replace(" ", "\n") for tick in ticks]
-        axes.set(xlim=(-0.11, 1.11), xlabel=" ".join(wrapped(_axis_label(market), width)[:1]))
+        unit = ", ".join(filter(None, (market.unit, None if market.zero_point is None else "logarithmic scale")))
+        axes.set(xlim=(-0.11, 1.11), xlabel=wrapped(unit, width)[0])
         axes.set_xticks(ticks, labels)
         _percentages(axes)
         return figure
@@ -106,7 +106,3 @@ def pit_plot(title: str, bins: Sequence[Mapping[str, Any]], caption: str) -> Plo
 def _percentages(axes: Axes) -> None:
     axes.locator_params("y", nbins=4, steps=[1, 2, 5, 10])
     axes.yaxis.set_major_formatter("{x:.0%}")
-
-
-def _axis_label(market: Market) -> str:
-    return ", ".join(filter(None, (market.unit, None if market.zero_point is None else "logarithmic scale")))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Literal
@@ -66,7 +66,7 @@ class ValueAxis:
     reference: float = 0
     style: str = "+z.3f"
     limits: Limits | None = None
-    legend: Mapping[Tone, str] | None = None
+    legend: Mapping[Tone, str] = field(default_factory=dict)
 
 
 def verdict_tone(better: bool, established: bool) -> Tone:
@@ -79,7 +79,7 @@ def interval_plot(title: str, estimates: Sequence[Estimate], scale: ValueAxis, c
     said = "; ".join(_in_words(estimate, scale) for estimate in estimates)
     data = [
         {"label": one.label, "value": one.value, "low": one.low, "high": one.high, "before": one.before}
-        | {"rank": one.rank, "mark": (scale.legend or {}).get(one.tone)}
+        | {"rank": one.rank, "mark": scale.legend.get(one.tone)}
         for one in estimates
     ]
     return Plot(title, f"{title}. {scale.label} {said}.", partial(_draw, estimates, scale), caption, data)
@@ -103,7 +103,7 @@ def _in_words(estimate: Estimate, scale: ValueAxis) -> str:
     interval = "" if estimate.low is None else f" ({estimate.low:{scale.style}} to {estimate.high:{scale.style}})"
     if estimate.before is not None:
         interval = f", from {estimate.before:{scale.style}}"
-    meaning = (scale.legend or {}).get(estimate.tone)
+    meaning = scale.legend.get(estimate.tone)
     return f"{estimate.ranked_label}: {estimate.value:{scale.style}}{interval}{f', {meaning}' if meaning else ''}"
 
 
@@ -114,8 +114,8 @@ def _draw(estimates: Sequence[Estimate], scale: ValueAxis, width: int) -> Figure
     left = 14 if above else min(longest, 0.42 * width)
     labels = [wrapped(estimate.ranked_label, width - 8 if above else left) for estimate in estimates]
     heights = [LINE * len(lines) + (24 if above else 11) for lines in labels]
-    tones = [tone for tone in scale.legend or () if any(estimate.tone == tone for estimate in estimates)]
-    columns = 2 if width == NARROW and sum(len(scale.legend[tone]) for tone in tones if scale.legend) > 30 else 4
+    tones = [tone for tone in scale.legend if any(estimate.tone == tone for estimate in estimates)]
+    columns = 2 if width == NARROW and sum(len(scale.legend[tone]) for tone in tones) > 30 else 4
     axis_label = wrapped(scale.label, width - 10)
     top, bottom = 6 + 19 * -(-len(tones) // columns), 28 + LINE * len(axis_label)
     figure, axes = frame(width, sum(heights), left=left, top=top, right=_VALUE_WIDTH, bottom=bottom)
@@ -134,17 +134,10 @@ def _draw(estimates: Sequence[Estimate], scale: ValueAxis, width: int) -> Figure
         value = format(estimate.value, scale.style).replace("-", "\N{MINUS SIGN}")
         axes.text(1 + (_VALUE_WIDTH - 2) / inner, y, value, transform=beside, ha="right", va="center", color=GREY)
         _mark(axes, estimate, y)
-    if tones and scale.legend:
+    if tones:
         handles = [axes.plot([], [], linestyle="", label=scale.legend[tone], **_marker(tone))[0] for tone in tones]
-        spacing = {
-            "handletextpad": 0.3,
-            "handlelength": 1,
-            "columnspacing": 1.2,
-            "borderpad": 0.1,
-            "borderaxespad": 0.1,
-        }
         # Anchored, or it would move to the corner of a PNG that has a title above the figure.
-        figure.legend(handles=handles, loc="upper left", bbox_to_anchor=(0, 1), ncols=columns, **spacing)
+        figure.legend(handles=handles, loc="upper left", bbox_to_anchor=(0, 1), ncols=columns)
     return figure
 
 

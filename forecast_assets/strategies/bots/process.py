@@ -4,7 +4,6 @@ import asyncio
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
@@ -20,15 +19,6 @@ _DRAIN_SECONDS = 2
 _LOOK_SECONDS = 1
 
 
-@dataclass(frozen=True, slots=True)
-class EndedProcess:
-    """`code` is None if the time ran out. `stdout` is read no further once it passes the limit."""
-
-    code: int | None
-    stdout: bytes
-    stderr: bytes
-
-
 async def run_command(
     command: Sequence[str],
     folder: Path,
@@ -36,8 +26,11 @@ async def run_command(
     stdin: bytes,
     seconds: float,
     guardian: Guardian,
-) -> EndedProcess:
-    """Raises `OSError` if the command cannot be started."""
+) -> tuple[int | None, bytes, bytes]:
+    """Its exit code (None if the time ran out), stdout (read no further once it passes the limit) and stderr.
+
+    Raises `OSError` if the command cannot be started.
+    """
     loop = asyncio.get_running_loop()
     transport, output = await loop.subprocess_exec(
         _OutputCollector, *command, cwd=folder, env=environment, start_new_session=True
@@ -63,7 +56,7 @@ async def run_command(
                 await asyncio.wait_for(output.closed.wait(), _DRAIN_SECONDS)
         finally:
             transport.close()
-    return EndedProcess(code, bytes(output.stdout), bytes(output.stderr))
+    return code, bytes(output.stdout), bytes(output.stderr)
 
 
 def require_live_command() -> None:

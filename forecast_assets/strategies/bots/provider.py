@@ -68,10 +68,11 @@ class BotProvider:
             text, stderr = await (self._run if self._bot.command else self._post)(line, bill)
         self._time_outs, self._has_replied = 0, True
         bill.declined = _declines(text)
+        reported = _cost_in(text)
         return Reply(
             text=text,
             reasoning=stderr or None,
-            cost_usd=self._cost_of(text),
+            cost_usd=self._bot.usd_per_case if reported is None else reported,
             whole_message={"role": "assistant", "tool_calls": [call.to_json() for call in served.lookups]},
         )
 
@@ -97,21 +98,21 @@ class BotProvider:
         try:
             self._guardian = self._guardian or Guardian(environment_without_secrets())
             seconds = self._bot.timeout_seconds
-            ended = await run_command(command, self._folder, self._environment, line, seconds, self._guardian)
+            code, out, err = await run_command(command, self._folder, self._environment, line, seconds, self._guardian)
         except (OSError, ValueError) as error:
             bill.possible = False
             raise ModelUnavailable(
                 f"The bot `{self._name}` cannot be started in {self._folder}: {error}. Check bots.{self._name}.command."
             ) from None
-        stdout, stderr = _text(ended.stdout), self._stderr(ended.stderr)
-        if len(ended.stdout) > MOST_ANSWER_BYTES:
+        stdout, stderr = _text(out), self._stderr(err)
+        if len(out) > MOST_ANSWER_BYTES:
             raise _too_long(stderr)
-        if ended.code != 0:
+        if code != 0:
             self._charge(stdout, bill)
-        if ended.code is None:
+        if code is None:
             raise self._timed_out(stderr)
-        if ended.code:
-            how = f"exited with status {ended.code}" if ended.code > 0 else f"was ended by signal {-ended.code}"
+        if code:
+            how = f"exited with status {code}" if code > 0 else f"was ended by signal {-code}"
             advice, said = self._withheld_in(stderr), output_end("stderr", stderr)
             if advice and not self._has_replied:
                 # Every case would fail alike, and stored failures are not asked again.
@@ -160,7 +161,7 @@ class BotProvider:
 
     def _charge(self, output: str, bill: AttemptBill) -> None:
         """A bot that fails may still say what it has spent."""
-        if (cost := self._reported_in(output)) is not None:
+        if (cost := _cost_in(output)) is not None:
             bill.unused_reply = Reply(text="", cost_usd=cost)
 
     def _crashed(self, how: str, label: str, output: str) -> CallFailure:
@@ -175,15 +176,6 @@ class BotProvider:
                 f"The bot `{self._name}` ran out of time {self._time_outs} times in a row. {advice}"
             )
         return CallFailure("timeout", f"the bot gave no answer in {self._bot.timeout_seconds:g} s. {advice}")
-
-    def _cost_of(self, output: str) -> float | None:
-        reported = self._reported_in(output)
-        return self._bot.usd_per_case if reported is None else reported
-
-    def _reported_in(self, output: str) -> float | None:
-        with suppress(InvalidAnswer):
-            return reported_cost(answer_in(output))
-        return None
 
     def _stderr(self, output: bytes) -> str:
         """It holds no answer, so even a secret that is short or a common word can be taken out of it."""
@@ -204,6 +196,12 @@ class BotProvider:
 def _text(output: bytes) -> str:
     """Redacted before anything cuts it short. A bot may also have keys from a file of its own."""
     return without_issued_keys(redacted(output.decode(errors="replace")))
+
+
+def _cost_in(output: str) -> float | None:
+    with suppress(InvalidAnswer):
+        return reported_cost(answer_in(output))
+    return None
 
 
 def _declines(output: str) -> bool:
