@@ -71,7 +71,7 @@ class Home:
 
     @cached_property
     def store(self) -> Store:
-        self._keep_others_out()
+        self._restrict_permissions()
         storage = self.settings.storage
         url = storage.records_url or str(self.data / "records")
         store = Store(url, storage.memory_limit, self.now, self.merged, **storage.s3_options())
@@ -93,7 +93,7 @@ class Home:
         finally:
             self.store.refresh_catalogue(self.catalogue)
 
-    def _keep_others_out(self) -> None:
+    def _restrict_permissions(self) -> None:
         """At every opening, so that it also holds for a home that was copied or restored."""
         private_folder(self.data)
         inbox = self.path / Path(self.settings.imports.inbox).expanduser()

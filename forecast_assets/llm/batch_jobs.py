@@ -30,11 +30,11 @@ _LISTED_WITHIN = timedelta(seconds=60)
 _RESULTS_KEPT = timedelta(days=30)
 
 
-async def submit(ledger: Ledger, blank: OpenBatch, calls: Mapping[str, PreparedCall]) -> None:
-    """Send the calls in as few batches like `blank` as the API allows, for as long as the caps have room."""
-    async with _connected(ledger, blank) as (provider, api):
+async def submit(ledger: Ledger, template: OpenBatch, calls: Mapping[str, PreparedCall]) -> None:
+    """Send the calls in as few batches like `template` as the API allows, for as long as the caps have room."""
+    async with _connected(ledger, template) as (provider, api):
         for lines in _files(calls):
-            batch = replace(blank, id=uuid4().hex, sent_at=utc_now(), key_hash=provider.endpoint.key_hash)
+            batch = replace(template, id=uuid4().hex, sent_at=utc_now(), key_hash=provider.endpoint.key_hash)
             with ledger.lease(f"batch:{batch.id}"):
                 batch = ledger.batches.open(batch, {key: calls[key] for key in lines})
                 if batch.calls:
@@ -112,7 +112,7 @@ async def has_ended(ledger: Ledger, batch: OpenBatch) -> bool:
     async with _connected(ledger, batch) as (provider, api):
         with suppress(NotFound):
             return (await api.get(batch.remote_id)).ended
-        _require_its_key(provider, batch)
+        _require_the_sending_key(provider, batch)
     return True
 
 
@@ -135,7 +135,7 @@ async def collect(ledger: Ledger, batch: OpenBatch, abandon: bool = False) -> Co
             if not (abandon or utc_now() - current.sent_at > _RESULTS_KEPT):
                 advice = "To give that batch up and pay for its calls again, run the backtest with --abandon-batches."
                 raise ModelUnavailable(f"{error}\n{advice}") from None
-            collected = _given_up(current, "its server cannot be asked for it")
+            collected = _give_up(current, "its server cannot be asked for it")
         replies = [*(call.reply for call in collected.calls), *collected.rejections]
         payments = [Payment(batch.spender.model, reply, reply.cost_usd or 0) for reply in replies]
         ledger.batches.close(current, payments, collected.lost)
@@ -143,7 +143,7 @@ async def collect(ledger: Ledger, batch: OpenBatch, abandon: bool = False) -> Co
     return None
 
 
-def _given_up(batch: OpenBatch, cause: str) -> CollectedBatch:
+def _give_up(batch: OpenBatch, cause: str) -> CollectedBatch:
     notice(
         f"Gave up a batch of {batch.calls:,} calls to `{batch.spender.model}`, since {cause}. It counts as "
         f"${batch.reserved_usd:,.4f} of unconfirmed spend, and its calls will be made again."
@@ -152,7 +152,7 @@ def _given_up(batch: OpenBatch, cause: str) -> CollectedBatch:
     return CollectedBatch(batch.spender, lost=[lost])
 
 
-def _require_its_key(provider: RemoteProvider, batch: OpenBatch) -> None:
+def _require_the_sending_key(provider: RemoteProvider, batch: OpenBatch) -> None:
     """A batch that is not found has been forgotten only if it is asked for with the key that sent it."""
     if batch.key_hash != provider.endpoint.key_hash:
         name = batch.remote_id or batch.file_id
@@ -167,11 +167,11 @@ async def _download(ledger: Ledger, provider: RemoteProvider, api: BatchApi, bat
             never_started = not batch.file_id or age > patience
             return collected if never_started else None
         if not remote.ended:
-            return _given_up(batch, "it never ended") if age > _RESULTS_KEPT else None
+            return _give_up(batch, "it never ended") if age > _RESULTS_KEPT else None
         results = await api.results(remote)
     except NotFound:
-        _require_its_key(provider, batch)
-        return _given_up(batch, "its server has forgotten it")
+        _require_the_sending_key(provider, batch)
+        return _give_up(batch, "its server has forgotten it")
     for key, call in ledger.batches.calls(batch).items():
         if answer := results.get(key):
             collected.add(provider, key, call, answer)

@@ -22,16 +22,16 @@ class BatchQueue:
     The modules that talk to the server are imported late, so that a run from the cache does not wait for them.
     """
 
-    def __init__(self, ledger: Ledger, blank: OpenBatch) -> None:
+    def __init__(self, ledger: Ledger, template: OpenBatch) -> None:
         self.collected: list[CollectedBatch] = []
-        self._ledger, self._blank = ledger, blank
+        self._ledger, self._template = ledger, template
         # Read before any lookup in the cache, so a batch that another process collects meanwhile is still known.
-        self._unchecked = {batch.id: batch for batch in ledger.batches.all() if batch.fingerprint == blank.fingerprint}
+        self._unchecked = {b.id: b for b in ledger.batches.all() if b.fingerprint == template.fingerprint}
         self._batch_of = {key: batch.id for batch in self._unchecked.values() for key in ledger.batches.keys(batch)}
-        self._own = [batch.id for batch in self._unchecked.values() if batch.spender == blank.spender]
+        self._own = [batch.id for batch in self._unchecked.values() if batch.spender == template.spender]
         self._running: set[str] = set()
         # Per batch that could not be asked about, the reason. Only its own calls are held up.
-        self._out_of_reach: dict[str | None, str] = {}
+        self._unreachable: dict[str | None, str] = {}
         self._checking = asyncio.Lock()
         self._provider: RemoteProvider | None = None
         self._queued: dict[str, PreparedCall] = {}
@@ -45,7 +45,7 @@ class BatchQueue:
             async with self._checking:
                 if batch_id in self._unchecked:
                     await self._check(self._unchecked[batch_id], needed=batch_id == its_batch)
-        if problem := self._out_of_reach.get(its_batch):
+        if problem := self._unreachable.get(its_batch):
             raise ModelUnavailable(problem)
         if its_batch in self._running:
             raise BatchPending
@@ -57,7 +57,7 @@ class BatchQueue:
         try:
             collected = await collect(self._ledger, batch)
         except ModelUnavailable as error:
-            self._out_of_reach[self._unchecked.pop(batch.id).id] = str(error)
+            self._unreachable[self._unchecked.pop(batch.id).id] = str(error)
             if not needed:
                 notice(f"An earlier batch is still open. {error}")
             return
@@ -90,16 +90,16 @@ class BatchQueue:
     def _open(self) -> "RemoteProvider":
         from forecast_assets.llm.providers.remote import RemoteProvider
 
-        blank = self._blank
-        self._usd_left = self._ledger.batches.usd_left(blank.caps)
-        self._provider = RemoteProvider(blank.spender.model, blank.settings, self._ledger.batches.forms(blank))
+        template = self._template
+        self._usd_left = self._ledger.batches.usd_left(template.caps)
+        self._provider = RemoteProvider(template.spender.model, template.settings, self._ledger.batches.forms(template))
         return self._provider
 
     async def submit(self) -> None:
         if self._queued:
             from forecast_assets.llm.batch_jobs import submit
 
-            await submit(self._ledger, self._blank, self._queued)
+            await submit(self._ledger, self._template, self._queued)
 
     async def close(self) -> None:
         if self._provider:

@@ -64,7 +64,7 @@ def usd_left(caps: Sequence[Cap], spent: Mapping[str, float]) -> float:
     return min((cap.limit_usd - spent.get(cap.scope, 0) for cap in caps), default=math.inf) + _ROUNDING_USD
 
 
-def judge(
+def decide(
     wanted: Sequence[Reservation], caps: Sequence[Cap], spent: Mapping[str, float], held: Mapping[str, float]
 ) -> list[CapDecision]:
     """A verdict for each reservation, in order, given what each scope has spent and has set aside."""

@@ -56,7 +56,7 @@ class CostWatch:
         return self._unknown or (self._reports and not self.priced)
 
     @property
-    def goes_alone(self) -> bool:
+    def one_at_a_time(self) -> bool:
         if not self._caps or self._costs_seen:
             return False
         if self._bounded and not self._remembered:
@@ -86,19 +86,19 @@ class CostWatch:
             self._in_flight += 1
         try:
             with ExitStack() as held:
-                while self._unknown and not self._is_first(held):
+                while self._unknown and not self._take_first_call_lease(held):
                     await asyncio.sleep(_LEASE_POLL_SECONDS)
                 yield
         finally:
             self._in_flight -= 1
             self._left.set()
 
-    def stop_waiting(self) -> None:
+    def note_failed_attempt(self) -> None:
         """After a failed attempt: a model with a price is not kept to one call at a time by a server in trouble."""
         self._tried = True
 
     def _has_room(self) -> bool:
-        if self.goes_alone:
+        if self.one_at_a_time:
             return False
         if not self._dearest:
             # One that reports costs has some. A free call, such as a proxy's cache hit, says nothing of the next.
@@ -106,7 +106,7 @@ class CostWatch:
         needed = (self._in_flight + 1) * self._dearest * (_MARGIN + _EARLY_MARGIN / self._costs_seen)
         return needed <= self._ledger.batches.usd_left(self._caps)
 
-    def _is_first(self, held: ExitStack) -> bool:
+    def _take_first_call_lease(self, held: ExitStack) -> bool:
         """Other processes wait too, for the first call to show what one costs."""
         try:
             held.enter_context(self._ledger.lease(f"first call:{self._key}", wait=False))

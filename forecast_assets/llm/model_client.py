@@ -166,9 +166,9 @@ class ModelClient:
                     waiter.set_result(reply)
                     reply = reply if reply.cached or len(call.waiters) == 1 else replace(reply, cached=True)
         except ModelUnavailable as error:
-            self._go_down(_EVERY_KIND, str(error))
+            self._mark_unavailable(_EVERY_KIND, str(error))
         except Unsupported as error:
-            self._go_down(kind_of(call.request), f"The model `{self.name}` cannot be used: {error}")
+            self._mark_unavailable(kind_of(call.request), f"The model `{self.name}` cannot be used: {error}")
         except Exception as error:
             self.abort(call, error)
         finally:
@@ -176,7 +176,7 @@ class ModelClient:
             for waiter in call.waiters:
                 waiter.cancel()
 
-    def _go_down(self, kind: str, message: str) -> None:
+    def _mark_unavailable(self, kind: str, message: str) -> None:
         """Fail every waiting call of this kind at once. Cached replies are still served."""
         message = self._down.setdefault(kind, message)
         for call in list(self.pending.values()):
@@ -197,7 +197,7 @@ class ModelClient:
         if not self.settings.batch:
             return await self._send(provider, call)
         async with self._first_call:
-            if costs.goes_alone and not costs.priced:
+            if costs.one_at_a_time and not costs.priced:
                 return await self._send(provider, call)
         if costs.least_usd and not costs.priced:
             advice = price_advice(self.name, self.settings)
@@ -236,7 +236,7 @@ class ModelClient:
         # stored, so that a killed process loses no more than `concurrency` replies.
         async with self._slots:
             try:
-                reply = await self._keep_trying(provider, call)
+                reply = await self._send_with_retries(provider, call)
             except CallFailure as error:
                 if isinstance(error, UnexplainedRefusal):
                     await self._require_a_working_account(provider, call, str(error))
@@ -251,14 +251,14 @@ class ModelClient:
             if words in self._refusals_of_prompts:
                 return
             try:
-                await self._keep_trying(provider, PendingCall(uuid4().hex, _TRIAL, refused.waiters))
+                await self._send_with_retries(provider, PendingCall(uuid4().hex, _TRIAL, refused.waiters))
             except _TrialAnswered:
                 self._refusals_of_prompts.add(words)
             except (UnexplainedRefusal, Unsupported) as error:
                 cause = f"its server refuses even a trivial prompt ({error})"
                 raise ModelUnavailable(f"The model `{self.name}` cannot be used: {cause}.") from None
 
-    async def _keep_trying(self, provider: Provider, call: PendingCall) -> Reply:
+    async def _send_with_retries(self, provider: Provider, call: PendingCall) -> Reply:
         costs = self._watch(call.request.web_search)
         attempts = count(1)
         while not call.abandoned:
@@ -268,11 +268,11 @@ class ModelClient:
             except Rephrase:
                 continue
             except CallFailure:
-                costs.stop_waiting()
+                costs.note_failed_attempt()
                 raise
             except TemporaryError as error:
-                costs.stop_waiting()
-                in_flight = 1 if costs.goes_alone else min(len(self.pending), self.settings.concurrency)
+                costs.note_failed_attempt()
+                in_flight = 1 if costs.one_at_a_time else min(len(self.pending), self.settings.concurrency)
                 self._health.attempt_failed(error, call.key, attempt := next(attempts), in_flight)
                 if not call.abandoned:
                     await asyncio.sleep(max(error.after, backoff(attempt, self.settings.backoff_seconds)))

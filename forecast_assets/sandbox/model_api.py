@@ -120,7 +120,7 @@ class ModelApi(LoopbackServer):
         return self._serve(replace(request, headers={"authorization": f"Bearer {self.key}"}), request.json())
 
     def _serve(self, request: HttpRequest, body: dict[str, Any]) -> HttpResponse:
-        answer = self._wrong_key(request) or self._objection(request, body) or self._fault(request)
+        answer = self._wrong_key(request) or self._refusal(request, body) or self._fault(request)
         if answer is None and request.path == "/v1/embeddings":
             return HttpResponse.json(embeddings_body(body))
         answer = answer or self._reply(body)
@@ -148,7 +148,7 @@ class ModelApi(LoopbackServer):
             return Scripted(status=401, text=f"Incorrect API key provided: {given}", code="invalid_api_key")
         return None
 
-    def _objection(self, request: HttpRequest, body: dict[str, Any]) -> Scripted | None:
+    def _refusal(self, request: HttpRequest, body: dict[str, Any]) -> Scripted | None:
         if self.models is not None and body.get("model") not in self.models:
             return Scripted(status=404, text=f"The model `{body.get('model')}` does not exist.", code="model_not_found")
         if request.path not in _BODIES:

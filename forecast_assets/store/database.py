@@ -127,7 +127,7 @@ class Database:
         except duckdb.Error as error:
             if full := full_disk_error(error):
                 raise full from error
-            self._blame_damaged_file(error)
+            self._explain_damaged_file(error)
             raise
 
     def connect(self, path: str = ":memory:") -> duckdb.DuckDBPyConnection:
@@ -214,7 +214,7 @@ class Database:
             connection.register_filesystem(RemoteReader(self.files))
         return connection
 
-    def _blame_damaged_file(self, error: duckdb.Error) -> None:
+    def _explain_damaged_file(self, error: duckdb.Error) -> None:
         # DuckDB names the file for some kinds of damage only, and under its most general exceptions.
         if type(error) not in (duckdb.Error, duckdb.IOException, duckdb.InvalidInputException):
             return

@@ -168,7 +168,7 @@ def _views_of(table: Table) -> Iterator[View]:
     else:
         current = _latest_rows(table, rows, rows)
         about = f"Every row ever written to {table.name}, superseded and withdrawn ones included."
-        columns = {"withdrawn": "True if its batch was undone or never finished."}
+        columns = {"withdrawn": "True if its transaction was undone or never finished."}
     yield View(table.current, doc=table.doc, like=(table,), sql=current)
     yield View(table.history, doc=about, like=(table,), columns=columns, sql=_history(table, rows))
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from forecast_assets.llm.budget import Cap, CapDecision, Reservation, judge
+from forecast_assets.llm.budget import Cap, CapDecision, Reservation, decide
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure
 from forecast_assets.llm.messages import Reply
 from forecast_assets.sandbox.model_api import FAULTS, Scripted, default_answer, prompt_of
@@ -45,7 +45,7 @@ def bought(results):
 @given(st.lists(st.floats(0.001, 2)), st.floats(0, 5), st.floats(0, 5), st.floats(0, 5))
 def test_what_is_granted_fits_and_what_is_refused_never_could(amounts, limit, spent, held):
     caps = [Cap("a", limit), Cap("b", 99)]
-    verdicts = judge([Reservation(usd) for usd in amounts], caps, {"a": spent}, {"a": held})
+    verdicts = decide([Reservation(usd) for usd in amounts], caps, {"a": spent}, {"a": held})
     granted = sum(usd for usd, verdict in zip(amounts, verdicts, strict=True) if verdict is CapDecision.GRANTED)
     assert granted <= max(limit - spent - held, 0) + 1e-9
     assert [verdict is CapDecision.REFUSED for verdict in verdicts] == [usd > limit - spent + 1e-12 for usd in amounts]

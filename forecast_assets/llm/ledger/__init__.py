@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.llm.budget import Cap, CapDecision, LostCall, Reservation, judge
+from forecast_assets.llm.budget import Cap, CapDecision, LostCall, Reservation, decide
 from forecast_assets.llm.ledger.batches import BatchTable
 from forecast_assets.llm.ledger.charges import Payment, balances, list_lost_calls, record
 from forecast_assets.llm.ledger.database import LedgerDatabase, change
@@ -96,9 +96,9 @@ class Ledger:
         self._holder.register()
         scopes = {cap.scope for cap in caps}
         with self._database.writing() as connection:
-            verdicts = judge(wanted, caps, *balances(connection, scopes))
-            if CapDecision.WAIT in verdicts and self._holder.free_the_dead(connection):
-                verdicts = judge(wanted, caps, *balances(connection, scopes))
+            verdicts = decide(wanted, caps, *balances(connection, scopes))
+            if CapDecision.WAIT in verdicts and self._holder.release_dead_holders(connection):
+                verdicts = decide(wanted, caps, *balances(connection, scopes))
             granted = [r for r, verdict in zip(wanted, verdicts, strict=True) if verdict is CapDecision.GRANTED]
             rows = [{"id": r.id, "scope": s, "usd": r.usd, "holder": self._holder.id} for r in granted for s in scopes]
             change(connection, _RESERVE, *rows)
@@ -127,7 +127,7 @@ class Ledger:
     def taking_lost_calls(self) -> Iterator[list[LostCall]]:
         """The lost calls so far, those of dead processes too. They leave the ledger if the block succeeds."""
         with self._database.writing() as connection:
-            self._holder.free_the_dead(connection)
+            self._holder.release_dead_holders(connection)
             rows = connection.execute(sa.text("SELECT call FROM ledger_lost_calls WHERE holder = ''")).scalars().all()
         calls = list(map(TypeAdapter(LostCall).validate_json, rows))
         yield calls
@@ -180,7 +180,7 @@ class Ledger:
     def _take(self, mine: Mapping[str, str]) -> str | None:
         """Take the lease, or say who has it."""
         with self._database.writing() as connection:
-            self._holder.free_the_dead(connection)
+            self._holder.release_dead_holders(connection)
             if change(connection, _TAKE, mine):
                 return None
             other = connection.execute(_LESSEE, {"name": mine["name"]}).first()

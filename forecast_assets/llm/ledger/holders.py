@@ -37,17 +37,17 @@ class Holder:
         self._ttl_seconds = ttl_seconds
         self._closed = threading.Event()
         self._starting = threading.Lock()
-        self._heart: threading.Thread | None = None
+        self._heartbeat: threading.Thread | None = None
 
     def register(self) -> None:
         """Call before taking anything. A ledger that only reads writes no row and starts no thread."""
         with self._starting:
-            if self._heart is None:
+            if self._heartbeat is None:
                 self._beat()
-                self._heart = threading.Thread(target=self._keep_beating, name="ledger-heartbeat", daemon=True)
-                self._heart.start()
+                self._heartbeat = threading.Thread(target=self._keep_beating, name="ledger-heartbeat", daemon=True)
+                self._heartbeat.start()
 
-    def free_the_dead(self, connection: sa.Connection) -> bool:
+    def release_dead_holders(self, connection: sa.Connection) -> bool:
         """Free dead processes' leases and charge their reservations. Returns whether any process had died."""
         oldest = self._database.now(connection) - self._ttl_seconds
         dead = [
@@ -61,8 +61,8 @@ class Holder:
 
     def close(self) -> None:
         self._closed.set()
-        if heart := self._heart:
-            self._heart = None
+        if heart := self._heartbeat:
+            self._heartbeat = None
             heart.join()
             # If the database is failing, that was reported already, and these rows expire with the process.
             with suppress(ForecastError), self._database.writing() as connection:

@@ -48,7 +48,7 @@ _ACCOUNT_FAULT = re.compile(
     re.I,
 )
 # Gemini names a short pause for these too.
-_WAITING_IS_IN_VAIN = re.compile(r"\blimit: 0\b(?!\.\d)|PerDay")
+_NO_QUOTA_TODAY = re.compile(r"\blimit: 0\b(?!\.\d)|PerDay")
 _IN_FLIGHT_LIMIT = re.compile(r"in.flight", re.I)
 _WRONG_KEY = re.compile(
     r"valid.(x-)?api.key|incorrect api key|api.key.(is |has )?(not valid|invalid|expired|not found)", re.I
@@ -224,7 +224,7 @@ class RemoteProvider:
         )
         if not passing and (status == 402 or _NO_QUOTA.search(words)):
             return self.unavailable(f"the account has no quota or credit left ({said})")
-        if status == 429 and _WAITING_IS_IN_VAIN.search(words):
+        if status == 429 and _NO_QUOTA_TODAY.search(words):
             return self.unavailable(f"the account's plan has no quota for it, or none is left for today ({said})")
         if passing or status == 409 or is_temporary(status):
             if wait > _LONGEST_WAIT_SECONDS:
