@@ -84,10 +84,6 @@ def _kind(settings: EmbeddingSettings) -> str:
     return settings.kind or ("endpoint" if settings.base_url else "local" if local else "lexical")
 
 
-def _in_process(settings: EmbeddingSettings) -> Embedder:
-    return LEXICAL if _kind(settings) == "lexical" else _local(settings.model)
-
-
 @cache
 def _load_once(settings: EmbeddingSettings) -> Embedder:
     return _or_lexical(settings, lambda: _in_process(settings))
@@ -107,11 +103,13 @@ def _or_lexical(settings: EmbeddingSettings, load: Callable[[], Embedder]) -> Em
     return chosen
 
 
-def _local(model: str) -> Embedder:
+def _in_process(settings: EmbeddingSettings) -> Embedder:
+    if _kind(settings) == "lexical":
+        return LEXICAL
     from fastembed import TextEmbedding
     from fastembed.common.model_description import ModelSource, PoolingType
 
-    folder = _model_folder(model)
+    folder = _model_folder(model := settings.model)
     name = f"forecast-assets/{folder}"
     if all(known["model"] != name for known in TextEmbedding.list_supported_models()):
         dimensions = orjson.loads((folder / "config.json").read_bytes())["hidden_size"]

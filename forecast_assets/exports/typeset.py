@@ -16,6 +16,7 @@ from forecast_assets.utils.safe_text import markdown_text, terminal_safe
 EXTENSIONS = {"markdown": "md", "latex": "tex"}
 _MISSING = "\N{EN DASH}"
 _DECIMALS = 4
+_NUMBER_TYPES = {int, float, Decimal, type(None)}
 # In LaTeX, a column with a longer text than this wraps.
 _LONGEST_UNWRAPPED = 60
 # booktabs' rules where the document loads it, and plain ones where it does not.
@@ -28,17 +29,13 @@ def typeset_table(
     """Columns of numbers go to the right. `numeric` says which those are, where the cells are text already."""
     values = list(rows)
     if numeric is None:
-        numeric = [_holds_numbers([row[place] for row in values]) for place in range(len(headers))]
+        numeric = [{type(row[place]) for row in values} <= _NUMBER_TYPES for place in range(len(headers))]
     cells = [list(map(_cell, row)) for row in values]
     return (_latex_table if form == "latex" else _markdown_table)(headers, cells, numeric)
 
 
 def typeset_paragraph(form: str, text: str) -> str:
     return _with_macro(latex_text(text) + "\n") if form == "latex" else _markdown(text) + "\n"
-
-
-def _holds_numbers(column: Sequence[Any]) -> bool:
-    return {type(value) for value in column} - {type(None)} <= {int, float, Decimal}
 
 
 def _cell(value: Any) -> str:
@@ -49,7 +46,7 @@ def _cell(value: Any) -> str:
     if isinstance(value, int | float | Decimal):
         return _number(value).replace("-", "\N{MINUS SIGN}")
     if isinstance(value, datetime):
-        moment = zoneless(value) if value.tzinfo else value
+        moment = zoneless(value)
         return str(moment.date()) if moment.time() == time() else moment.isoformat(" ", "seconds")
     return orjson.dumps(value, str, orjson.OPT_NON_STR_KEYS).decode() if isinstance(value, list | dict) else str(value)
 

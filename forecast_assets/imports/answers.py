@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -120,12 +120,13 @@ class AnswerCells:
         """One row for each case and forecaster. `rows` come from `CaseMatching.answers`."""
         fields = [rows.schema.field(name) for name in (*_ABOUT, "reasoning", "cost_usd")]
         schema = pa.schema([*fields, *map(FORECASTS.schema.field, _ANSWER)])
-        readers = (
-            (self._among(rows, self._cases_of("choice")), partial(_each_forecast, _choice_readings, schema)),
-            (self._among(rows, self._cases_of("numeric", "date")), partial(_each_forecast, _range_readings, schema)),
-            (pc.invert(self._among(rows, self.forms)), _binary_answers),
-        )
-        found = [read(self, own) for chosen, read in readers if (own := rows.filter(chosen)).num_rows]
+        found = []
+        for readings, types in ((_choice_readings, ["choice"]), (_range_readings, ["numeric", "date"])):
+            if (own := rows.filter(self._among(rows, self._cases_of(*types)))).num_rows:
+                found.append(_each_forecast(readings, schema, self, own))
+        # Yes/no answers are read in whole columns, since such a file may have millions of rows.
+        if (own := rows.filter(pc.invert(self._among(rows, self.forms)))).num_rows:
+            found.append(_once_each(self.store, self.sheet, _as_probability_of_yes(self.store, self.sheet, own)))
         return pa.concat_tables([schema.empty_table(), *found], promote_options="permissive")
 
     def whole_cell(self, row: Row) -> tuple[str, str] | None:
@@ -169,11 +170,6 @@ class AnswerCells:
 def is_answered(rows: pa.Table) -> pa.Array:
     """Whether each row of `forecasts` has an answer of any type."""
     return reduce(pc.or_, (rows[name].is_valid() for name in _ANSWER if name in rows.column_names)).combine_chunks()
-
-
-def _binary_answers(cells: AnswerCells, rows: pa.Table) -> pa.Table:
-    """In whole columns, since such a file may have millions of rows."""
-    return _once_each(cells.store, cells.sheet, _as_probability_of_yes(cells.store, cells.sheet, rows))
 
 
 def _as_probability_of_yes(store: Store, sheet: Sheet, rows: pa.Table) -> pa.Table:
@@ -250,7 +246,10 @@ def _each_forecast(readings: _Readings, schema: pa.Schema, cells: AnswerCells, r
             incomplete += [place for place in places if not sheet.invalid[place]]
             continue
         try:
-            answer = _agreed_answer(market, list(readings(cells, market, its)))
+            stated = list(readings(cells, market, its))
+            answer, *others = [answer_columns(market, checked_answer(market, reading)) for reading in stated] or [{}]
+            if any(other != answer for other in others):
+                raise InvalidAnswer("it is given twice, with different values")
         except InvalidAnswer as error:
             problems |= dict.fromkeys(places, f"has a forecast that cannot be used: {error}")
             continue
@@ -262,13 +261,6 @@ def _each_forecast(readings: _Readings, schema: pa.Schema, cells: AnswerCells, r
     if sheet.options.skip_invalid:
         sheet.refuse("id", incomplete, "is in a forecast that has a fault in another row")
     return pa.Table.from_pylist(found, schema)
-
-
-def _agreed_answer(market: Market, readings: list[Any]) -> Row:
-    answers = [answer_columns(market, checked_answer(market, reading)) for reading in readings]
-    if any(answer != answers[0] for answer in answers):
-        raise InvalidAnswer("it is given twice, with different values")
-    return answers[0] if answers else {}
 
 
 def _choice_readings(cells: AnswerCells, market: Market, rows: list[Row]) -> Iterator[Any]:

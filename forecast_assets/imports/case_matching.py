@@ -8,9 +8,9 @@ import pyarrow.compute as pc
 
 from forecast_assets.cases.building import CASE_ID_SQL
 from forecast_assets.imports.columns import may_be_made_at, quoted_names
+from forecast_assets.imports.faults import count_notes
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
-from forecast_assets.utils.phrases import counted
 
 # A choice that is made of an exclusive event has a case, but no row of its own in case_times.
 _ASKED = f"""
@@ -147,7 +147,8 @@ class CaseMatching:
         )
         [counts] = self.store.rows(
             f"""
-            SELECT count(*) FILTER (made_at > last) AS late, count(*) FILTER (made_at <= last) AS updated
+            SELECT count(*) FILTER (made_at > last) AS "Made after the question's last as_of, so left out",
+                count(*) FILTER (made_at <= last) AS "Updated before the next as_of, so left out"
             FROM ({made}) ANTI JOIN chosen USING (target, forecaster, made_at)
             JOIN (SELECT target, max(known_at) AS last FROM fitting GROUP BY target) USING (target)
             """,
@@ -155,13 +156,8 @@ class CaseMatching:
             fitting=self.cases,
             chosen=chosen,
         )
-        reasons = {"late": "Made after the question's last as_of", "updated": "Updated before the next as_of"}
         self.sheet.notes.append("Each case takes each forecaster's last forecast made by its as_of.")
-        self.sheet.notes += [
-            f"{reason}, so left out: {counted(counts[name], 'forecast')}."
-            for name, reason in reasons.items()
-            if counts[name]
-        ]
+        self.sheet.notes += count_notes("forecast", counts)
         # A forecast that stands for several cases was paid for once.
         return self.store.query(
             """

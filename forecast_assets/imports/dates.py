@@ -79,6 +79,12 @@ def moment(text: str, order: str | None = None) -> date | datetime | None:
         raise ValueError(_NOT_A_DATE) from None
 
 
+def instant(text: str, order: str | None) -> datetime | None:
+    """As `moment`, with a bare date read as its midnight."""
+    found = moment(text, order)
+    return found if found is None or isinstance(found, datetime) else datetime.combine(found, time.min)
+
+
 def _day(text: str, order: str | None) -> date:
     if match := _YEAR_FIRST.fullmatch(text):
         return _date(int(match[1]), int(match[3]), int(match[4]))

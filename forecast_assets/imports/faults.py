@@ -3,7 +3,7 @@
 import csv
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -27,13 +27,21 @@ class Fault:
     skippable: bool = True
 
 
+def count_notes(noun: str, counts: Mapping[str, int | None]) -> list[str]:
+    """A note such as "No price: 3 cases." for each remark that applies to any."""
+    return [f"{remark}: {counted(count, noun)}." for remark, count in counts.items() if count]
+
+
 def kind_of(problem: str) -> str:
     """The problem without its particulars, so that rows with the same sort of problem are reported together."""
     return re.sub(r"""'.*'|".*"|[-+]?\d[\d.e+-]*""", "", problem)
 
 
 def fault_lines(faults: Sequence[Fault], grid: Grid) -> list[str]:
-    lines = [_line(fault, grid) for fault in sorted(faults, key=lambda fault: fault.rows[0])]
+    lines = []
+    for fault in sorted(faults, key=lambda fault: fault.rows[0]):
+        more = len(grid.numbers.take(fault.rows).unique()) - 1
+        lines.append(fault.example + (f" ({counted(more, f'more {grid.unit}')} like it.)" if more else ""))
     if len(lines) > _MOST_LISTED:
         lines[_MOST_LISTED:] = [f"And {len(lines) - _MOST_LISTED:,} more kinds."]
     return lines
@@ -46,11 +54,6 @@ def report(faults: Sequence[Fault], grid: Grid, advise_skipping: bool) -> str:
     if advise_skipping:
         lines.append(f"To import the rest, and list the faulty {grid.unit}s in a file, add --skip-invalid.")
     return "\n".join(lines)
-
-
-def _line(fault: Fault, grid: Grid) -> str:
-    more = len(grid.numbers.take(fault.rows).unique()) - 1
-    return fault.example + (f" ({counted(more, f'more {grid.unit}')} like it.)" if more else "")
 
 
 def write_skipped(path: Path, faults: Sequence[Fault], grid: Grid) -> None:

@@ -11,28 +11,18 @@ import pyarrow.compute as pc
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports import limits, values
-from forecast_assets.imports.answers import AnswerCells, is_answered, with_objects_whole
+from forecast_assets.imports.answers import AnswerCells, is_answered
 from forecast_assets.imports.case_matching import CaseMatching
 from forecast_assets.imports.change import Change
-from forecast_assets.imports.columns import Matcher
-from forecast_assets.imports.faults import report
+from forecast_assets.imports.faults import count_notes, report
 from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION, IMPORTED_VERSION
-from forecast_assets.imports.options import ImportOptions
-from forecast_assets.imports.readers.grid import Grid
 from forecast_assets.imports.sheet import Sheet
-from forecast_assets.imports.wide import long_sheet
 from forecast_assets.store.rows import with_constants
 from forecast_assets.store.schema import FLOAT
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.phrases import counted
-
-
-def forecasts_sheet(store: Store, grid: Grid, matcher: Matcher, options: ImportOptions) -> Sheet:
-    if options.wide:
-        return long_sheet(store, grid, matcher, options)
-    return Sheet.matched(with_objects_whole(grid, matcher), matcher, options)
 
 
 def plan_forecasts(home: Home, sheet: Sheet, label: str) -> Change:
@@ -46,8 +36,7 @@ def plan_forecasts(home: Home, sheet: Sheet, label: str) -> Change:
             # In a history such a row is a comment, and takes nothing back.
             rows = rows.filter(pc.invert(empty))
         rows = cells.answers(matching.answers(rows))
-    if empty.true_count:
-        notes.append(f"No probability, so counted as not answered: {counted(empty.true_count, 'forecast')}.")
+    notes += count_notes("forecast", {"No probability, so counted as not answered": empty.true_count})
     if not is_answered(rows).true_count:
         if sheet.faults:
             raise ForecastError(
@@ -114,8 +103,7 @@ def _without_outdated(store: Store, rows: pa.Table, label: str, notes: list[str]
         [IMPORTED_VERSION, label],
         rows=rows,
     )
-    if outdated := pc.sum(found["outdated"]).as_py():
-        notes.append(f"Updated in another file, so left out: {counted(outdated, 'forecast')}.")
+    notes += count_notes("forecast", {"Updated in another file, so left out": pc.sum(found["outdated"]).as_py()})
     return found.filter(pc.invert(found["outdated"])).drop_columns("outdated")
 
 

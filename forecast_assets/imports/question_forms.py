@@ -94,7 +94,8 @@ class _FormReader:
     def question(self, rows: list[Row], stored: list[Row]) -> Iterator[tuple[int, Row]]:
         """Rows come in order of time. An empty cell is as in the row before, and a missing column as stored."""
         stated = next((row["type"] for row in rows if row["type"]), None)
-        dated = "date" if any(self._has_dates_as_bounds(row["place"]) for row in rows) else None
+        bounds = ([self._cells[name][row["place"]] or "" for name in ("range_min", "range_max")] for row in rows)
+        dated = "date" if any(all(map(dates.is_written_as_date, pair)) for pair in bounds) else None
         given: dict[str, Any] = {}
         markets: dict[int, Market] = {}
         for row in rows:
@@ -110,10 +111,6 @@ class _FormReader:
             # An option may have been added after this row's as_of.
             read = partial(self._outcome, [market, *markets.values()], given.get("options", ()))
             yield place, question_columns(market) | (self._read("outcome", place, read) or {})
-
-    def _has_dates_as_bounds(self, place: int) -> bool:
-        bounds = [self._cells[name][place] or "" for name in ("range_min", "range_max")]
-        return all(map(dates.is_written_as_date, bounds))
 
     def _type_is_ambiguous(self, place: int, market: Market) -> bool:
         """Whether a question that is numeric only by its bounds could be of another type. If so, notes the problem."""
@@ -145,10 +142,8 @@ class _FormReader:
             kind = "binary" if is_binary else "choice"
         column = next(name for name in ("type", "options", "range_min", "id") if name in self.sheet)
         if kind == "binary" and len(options) > 2:
-            column, problem = (
-                "options",
-                "has more than two options, so it is not a yes/no question. Set its type to choice",
-            )
+            column = "options"
+            problem = "has more than two options, so it is not a yes/no question. Set its type to choice"
         elif kind == "choice" and not options:
             problem = "needs its options: add a column `options`, such as Red|Green|Blue"
         elif kind in ("numeric", "date") and not {"range_min", "range_max"} <= fields.keys():

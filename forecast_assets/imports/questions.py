@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from forecast_assets.imports import values
 from forecast_assets.imports.change import ORIGIN, Change, corrected_imports, refuse_conflicts, stored_labels
+from forecast_assets.imports.faults import count_notes
 from forecast_assets.imports.question_forms import FORM_CELLS, FORM_COLUMNS, read_forms
 from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.rows import with_constants
@@ -29,6 +30,23 @@ _IS_ACTUAL_CLOSE = """
         OR (second(close_at) BETWEEN 1 AND 58 AND epoch(resolved_at - close_at) BETWEEN 0 AND 86400)
     )
 """
+
+
+# Each note on what will not be scored, with the condition on a case. $1 is now, and $2 whether the file has prices.
+_NOT_SCORED = {
+    "Resolved on or before as_of, and so excluded": "coalesce(earliest_at, resolved_at) <= as_of",
+    "Closed before as_of, and so excluded": "close_at < as_of AND coalesce(earliest_at, resolved_at, $1) > as_of",
+    "No scheduled close_at, so the ranks cannot guard against questions that resolved YES early": (
+        f"status IN {_SCORED} AND close_at IS NULL"
+    ),
+    "No resolved_at, so scored but never learned from": f"status IN {_SCORED} AND resolved_at IS NULL",
+    "Settled before a close_at that is still to come, so scored but not ranked yet": (
+        f"status IN {_SCORED} AND close_at > $1"
+    ),
+    "A resolved_at in the future, which may be a mistake": "coalesce(earliest_at, resolved_at) > $1",
+    "An as_of in the future, so waiting until then": "as_of > $1",
+    "No price, so not compared with the market": "price IS NULL AND $2 AND question_type IS NULL",
+}
 
 
 def plan_questions(store: Store, sheet: Sheet, label: str) -> Change:
@@ -201,10 +219,8 @@ class _Plan:
             worded=markets,
             given=resolutions,
         )
-        if hidden := pc.sum(found["actual"]).as_py():
-            self.sheet.notes.append(
-                f"A close_at that is the moment of resolution, so never shown to a model: {counted(hidden, 'case')}."
-            )
+        note = "A close_at that is the moment of resolution, so never shown to a model"
+        self.sheet.notes += count_notes("case", {note: pc.sum(found["actual"]).as_py()})
         return found.drop_columns("actual")
 
     def events(self, markets: pa.Table) -> pa.Table:
@@ -294,14 +310,7 @@ class _Plan:
     def note_what_is_not_scored(self, markets: pa.Table, resolutions: pa.Table) -> None:
         counts = self._query(
             f"""
-            SELECT count(*) FILTER (coalesce(earliest_at, resolved_at) <= as_of) AS resolved_first,
-                count(*) FILTER (close_at < as_of AND coalesce(earliest_at, resolved_at, $1) > as_of) AS closed_first,
-                count(*) FILTER (status IN {_SCORED} AND close_at IS NULL) AS unscheduled,
-                count(*) FILTER (status IN {_SCORED} AND resolved_at IS NULL) AS undated,
-                count(*) FILTER (status IN {_SCORED} AND close_at > $1) AS early,
-                count(*) FILTER (coalesce(earliest_at, resolved_at) > $1) AS resolved_later,
-                count(*) FILTER (as_of > $1) AS later,
-                count(*) FILTER (price IS NULL AND $2 AND question_type IS NULL) AS unpriced
+            SELECT {", ".join(f'count(*) FILTER ({condition}) AS "{note}"' for note, condition in _NOT_SCORED.items())}
             FROM (SELECT market_id, as_of, price, question_type FROM asked)
             JOIN (SELECT market_id, known_at AS as_of, close_at FROM worded) USING (market_id, as_of)
             LEFT JOIN given USING (market_id)
@@ -311,19 +320,7 @@ class _Plan:
             worded=markets,
             given=resolutions,
         ).to_pylist()[0]
-        notes = {
-            "resolved_first": "Resolved on or before as_of, and so excluded",
-            "closed_first": "Closed before as_of, and so excluded",
-            "unscheduled": "No scheduled close_at, so the ranks cannot guard against questions that resolved YES early",
-            "undated": "No resolved_at, so scored but never learned from",
-            "early": "Settled before a close_at that is still to come, so scored but not ranked yet",
-            "resolved_later": "A resolved_at in the future, which may be a mistake",
-            "later": "An as_of in the future, so waiting until then",
-            "unpriced": "No price, so not compared with the market",
-        }
-        self.sheet.notes += [
-            f"{note}: {counted(counts[name], 'case')}." for name, note in notes.items() if counts[name]
-        ]
+        self.sheet.notes += count_notes("case", counts)
 
 
 def _market_ids(store: Store, sheet: Sheet) -> pa.Array:

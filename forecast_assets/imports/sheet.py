@@ -220,10 +220,7 @@ class Sheet:
 
     def amount(self, text: str, is_date: bool, unit: str = "") -> float | datetime | None:
         """A bound, outcome or quantile of a numeric or date question, written as the rest of the file is."""
-        if not is_date:
-            return values.number(text, self.decimal_mark, unit)
-        found = dates.moment(text, self.date_order)
-        return datetime.combine(found, time.min) if type(found) is date else found  # type: ignore[return-value]
+        return dates.instant(text, self.date_order) if is_date else values.number(text, self.decimal_mark, unit)
 
     def qualified(self, ids: pa.Array) -> pa.Array:
         """The ids as the archive has them: after their source and a colon."""

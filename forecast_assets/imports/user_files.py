@@ -101,10 +101,15 @@ def _plan(home: Home, kind: str, path: Path, options: ImportOptions, label: str)
 
         return plan_submission(home, path, options)
     if kind == "forecasts":
-        # It brings in the strategies, which take a while to load.
-        from forecast_assets.imports.forecasts import forecasts_sheet, plan_forecasts
+        # These bring in the strategies, which take a while to load.
+        from forecast_assets.imports.answers import with_objects_whole
+        from forecast_assets.imports.forecasts import plan_forecasts
+        from forecast_assets.imports.wide import long_sheet
 
-        sheet = forecasts_sheet(home.store, grid, matcher, options)
+        if options.wide:
+            sheet = long_sheet(home.store, grid, matcher, options)
+        else:
+            sheet = Sheet.matched(with_objects_whole(grid, matcher), matcher, options)
         change = plan_forecasts(home, sheet, label)
     elif kind == "questions":
         sheet = Sheet.matched(grid, with_type_column(grid, matcher), options)

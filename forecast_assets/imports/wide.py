@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from forecast_assets.imports.sheet import Sheet
 from forecast_assets.store.store import Store
 
 _QUESTION_COLUMNS = ("id", "as_of", "made_at", "option", "quantile")
+_NUMBER = r"^[\s\d.,%eE$+-]*\d[\s%¢]*$"
 # Both are matched against a header's words in lower case, with single spaces between them.
 _OTHER_NUMBERS = re.compile(
     r"\b(year|season|volume|liquidity|brier|open interest|unnamed)\b"
@@ -33,7 +35,7 @@ def long_sheet(store: Store, grid: Grid, matcher: Matcher, options: ImportOption
     shared = {name: place for name, place in matcher.match(grid.headers).items() if name in _QUESTION_COLUMNS}
     others = {place: name for place, name in enumerate(grid.headers) if name and place not in shared.values()}
     numeric = [place for place, name in others.items() if not describes_a_question(name)]
-    numeric = [place for place in numeric if _has_a_number(grid.columns[place])]
+    numeric = [place for place in numeric if pc.any(pc.match_substring_regex(grid.columns[place], _NUMBER)).as_py()]
     wide = Sheet(grid, shared | {str(place): place for place in numeric}, options)
     reasons = _not_forecasters(store, wide, [str(place) for place in numeric])
     theirs = {str(place): others[place] for place in numeric if str(place) not in reasons}
@@ -51,36 +53,26 @@ def long_sheet(store: Store, grid: Grid, matcher: Matcher, options: ImportOption
     columns = {name: [wide.cells[name]] * len(theirs) for name in shared}
     names = (pa.scalar(" ".join(name.split()), pa.large_string()) for name in theirs.values())
     columns["forecaster"] = [pa.repeat(name, len(wide)) for name in names]
-    columns["probability"] = [_with_percent_signs(wide, key) for key in theirs]
-    long = Grid(
-        [wide.headers.get(name, name) for name in columns],
-        [pa.chunked_array(parts) for parts in columns.values()],
-        pa.chunked_array([wide.numbers] * len(theirs)),
-        grid.unit,
-        grid.notes + notes,
-        {
-            int(place): grid.misshapen[wide.grid_places[place % len(wide)]]
-            for place in np.flatnonzero(np.tile(wide.invalid, len(theirs)))
-        },
-        grid.separator,
-        grid.suggests_decimal_commas,
+    columns["probability"] = [
+        pc.replace_substring_regex(wide.cells[key], r"(\d)$", r"\1%") if _in_percent(wide, key) else wide.cells[key]
+        for key in theirs
+    ]
+    misshapen = np.flatnonzero(np.tile(wide.invalid, len(theirs)))
+    long = replace(
+        grid,
+        headers=[wide.headers.get(name, name) for name in columns],
+        columns=[pa.chunked_array(parts) for parts in columns.values()],
+        numbers=pa.chunked_array([wide.numbers] * len(theirs)),
+        notes=grid.notes + notes,
+        misshapen={int(place): grid.misshapen[wide.grid_places[place % len(wide)]] for place in misshapen},
     )
     return Sheet(long, {name: place for place, name in enumerate(columns)}, options)
-
-
-def _has_a_number(column: pa.ChunkedArray) -> bool:
-    return bool(pc.any(pc.match_substring_regex(column, r"^[\s\d.,%eE$+-]*\d[\s%¢]*$")).as_py())
 
 
 def _in_percent(wide: Sheet, key: str) -> bool:
     """Whether the column's own header says that its numbers are percentages, and they bear that out."""
     texts = wide.cells[key].unique().drop_null().to_pylist
     return values.names_percent(wide.headers[key]) and any(map(values.is_above_one, texts()))
-
-
-def _with_percent_signs(wide: Sheet, key: str) -> pa.Array:
-    cells = wide.cells[key]
-    return pc.replace_substring_regex(cells, r"(\d)$", r"\1%") if _in_percent(wide, key) else cells
 
 
 def _not_forecasters(store: Store, wide: Sheet, keys: list[str]) -> dict[str, str]:

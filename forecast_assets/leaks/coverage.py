@@ -98,6 +98,4 @@ def unjudged_share(home: Home, forecasters: Sequence[str] | None = None, cases: 
 
 
 def _who(versions: Sequence[Mapping[str, Any]]) -> pa.Table:
-    return pa.table(
-        {name: pa.array([row[name] for row in versions], pa.string()) for name in ("forecaster", "version")}
-    )
+    return pa.Table.from_pylist(list(versions), pa.schema({"forecaster": pa.string(), "version": pa.string()}))

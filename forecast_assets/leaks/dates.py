@@ -3,6 +3,7 @@
 import calendar
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Literal, NamedTuple
@@ -114,10 +115,8 @@ class Timing:
 def spans_in(text: str, near: date) -> Iterator[Span]:
     """The days, months, quarters and years that a text names. One with no year is the one nearest to `near`."""
     for match in DATE.finditer(text):
-        try:
+        with suppress(ValueError):
             yield _span(match, near)
-        except ValueError:
-            continue
 
 
 def decisive_days(text: str, near: date) -> list[date]:

@@ -16,7 +16,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.home.spending import call_rows, open_gateway, record_calls
 from forecast_assets.leaks.dates import decisive_days
-from forecast_assets.leaks.texts import AuditText, Backlog, LeakFlags, MarketWording, UnreadText
+from forecast_assets.leaks.texts import AuditText, Backlog, LeakFlags, UnreadText
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.errors import BudgetExhausted, CallFailure, ModelUnavailable, TransportFailure
 from forecast_assets.llm.model import Model
@@ -145,14 +145,14 @@ class Judge:
             try:
                 model = gateway.model(self.name, self.settings)
             except ModelUnavailable as error:
-                return self._halt(str(error))
+                self._halt(str(error))
+                return
             for chunk in backlog.chunks:
                 calls = calls_for([item.given for item in chunk], model.context_tokens)
                 await self._read_chunk(model, map(chunk.__getitem__, calls), keep, advance)
                 if self._halted:
                     break
         self.cost_usd += gateway.spent_usd
-        return None
 
     async def _read_chunk(
         self, shared: Model, groups: Iterator[list[UnreadText]], keep: KeepVerdicts, advance: Advance
@@ -264,15 +264,12 @@ async def _result_time(model: Model, given: AuditText) -> ResultTime:
         public_at = as_utc(datetime.fromisoformat(answer.public_at))
     except (ValueError, OverflowError):
         raise CallFailure("unreadable", f"{answer.public_at[:40]!r} is not a time") from None
-    if not any(-_BEFORE_DAY <= public_at - day <= _AFTER_DAY for day in _named_days(wording, given.saved_at)):
+    text = "\n".join(filter(None, (wording.title, wording.question, wording.rules)))
+    close = (wording.close_at or given.saved_at).date()
+    named = decisive_days(text, close) + ([close] if wording.close_at else [])
+    if not any(-_BEFORE_DAY <= public_at - start_of(day) <= _AFTER_DAY for day in named):
         raise CallFailure("unsupported", f"the wording does not name {public_at:%Y-%m-%d}")
     return ResultTime(public_at, answer.reason)
-
-
-def _named_days(wording: MarketWording, worded_at: datetime) -> list[datetime]:
-    text = "\n".join(filter(None, (wording.title, wording.question, wording.rules)))
-    days = decisive_days(text, (wording.close_at or worded_at).date())
-    return [start_of(day) for day in (*days, *([wording.close_at.date()] if wording.close_at else []))]
 
 
 def _schema_of(shape: type[BaseModel]) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import pytest
 from forecast_assets.context.corpus.search import corpus_at
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.documents import wikipedia
-from forecast_assets.imports.documents.wikipedia import NewsItem, import_current_events, news_items
+from forecast_assets.imports.documents.wikipedia import import_current_events, news_items
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets_tests.archives import add_questions, day, question
 from forecast_assets_tests.exchanges import Stub, configure
@@ -56,12 +56,12 @@ def ask(home):
 
 
 def test_items_are_plain_text_under_their_topics():
-    assert news_items(PAGE) == [
-        NewsItem(("Storms", "Ferry strike"), "The ferries stop 10 km off Holm. (Post)"),
-        NewsItem(("Storms", "Ferry strike"), "Two are hurt. (Wire)"),
-        NewsItem((), "A vote is called & held."),
+    assert list(news_items(PAGE)) == [
+        (("Storms", "Ferry strike"), "The ferries stop 10 km off Holm. (Post)"),
+        (("Storms", "Ferry strike"), "Two are hurt. (Wire)"),
+        ((), "A vote is called & held."),
     ]
-    assert news_items("") == []
+    assert list(news_items("")) == []
 
 
 def test_each_case_finds_the_pages_as_they_stood_before_it(server, forecast):

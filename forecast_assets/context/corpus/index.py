@@ -31,6 +31,7 @@ from forecast_assets.utils.progress import notice, track
 # Raise it when a change to the index, the ranking or the snippets can change what a search returns.
 SEARCH_REVISION = 1
 
+_LAYOUT = f"{SEARCH_REVISION} {version('tantivy')}"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MANIFEST, _ENTRIES = "manifest.json", "entries.parquet"
 _WRITER_BYTES = 256_000_000
@@ -98,7 +99,7 @@ def _indexed_records(folder: Path) -> str | None:
     """Which record files the index covers. None if any of its own files is not as it was written."""
     try:
         manifest = orjson.loads((folder / _MANIFEST).read_bytes())
-        intact = manifest["layout"] == _layout() and manifest["files"] == _stamps(folder, list(manifest["files"]))
+        intact = manifest["layout"] == _LAYOUT and manifest["files"] == _stamps(folder, list(manifest["files"]))
         return manifest["records"] if intact else None
     except (OSError, ValueError, KeyError, TypeError):
         return None
@@ -110,10 +111,6 @@ def _verified_checksums(folder: Path) -> dict[str, str]:
     if not written or any(checksum(folder / name) != crc for name, crc in written.items()):
         raise ValueError("a file has changed")
     return written
-
-
-def _layout() -> str:
-    return f"{SEARCH_REVISION} {version('tantivy')}"
 
 
 def _stamps(folder: Path, names: list[str]) -> dict[str, list[int]]:
@@ -133,7 +130,7 @@ def _updated(store: Database, folder: Path, indexed: str, check: bool = False) -
     if records != indexed:
         _apply_changes(store, index, folder / _ENTRIES)
         names = [path.name for path in folder.iterdir() if path.name != _MANIFEST and not path.name.startswith(".")]
-        manifest: dict[str, object] = {"layout": _layout(), "records": records, "files": _stamps(folder, names)}
+        manifest: dict[str, object] = {"layout": _LAYOUT, "records": records, "files": _stamps(folder, names)}
         # Only the list of entries and the engine's own list are ever written again under the same name.
         kept = {name: crc for name, crc in known.items() if name not in (_ENTRIES, "meta.json")}
         manifest["checksums"] = {name: kept.get(name) or checksum(folder / name) for name in names}

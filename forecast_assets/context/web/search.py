@@ -3,7 +3,6 @@
 import asyncio
 import random
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -118,21 +117,19 @@ class PoliteSearch:
         # Held through the retries too, so that a struggling engine is not handed the next query meanwhile.
         self._slots = asyncio.Semaphore(at_once)
         self._limit = RateLimit(60 / per_minute if per_minute else 0)
-        self._failures_in_a_row: Counter[Kind] = Counter()
-        self._last_failure: dict[Kind, str] = {}
+        self._failures_in_a_row: dict[Kind, list[str]] = {"web": [], "news": []}
 
     async def search(self, query: str, kind: Kind, limit: int) -> list[WebResult]:
         """Pages from the past year, or news from the past month, best first. Raises `SearchFailed`."""
         async with self._slots:
-            if self._failures_in_a_row[kind] >= _FAILURES_BEFORE_GIVING_UP:
-                raise SearchFailed(self._last_failure[kind])
+            if len(failures := self._failures_in_a_row[kind]) >= _FAILURES_BEFORE_GIVING_UP:
+                raise SearchFailed(failures[-1])
             try:
                 hits: list[WebResult] = await retrying_async(self._waits)(self._search_once, query, kind, limit)
             except SearchFailed as failure:
-                self._failures_in_a_row[kind] += 1
-                self._last_failure[kind] = str(failure)
+                failures.append(str(failure))
                 raise
-            self._failures_in_a_row[kind] = 0
+            failures.clear()
             return hits[:limit]
 
     async def _search_once(self, query: str, kind: Kind, limit: int) -> list[WebResult]:

@@ -67,7 +67,9 @@ class DocumentPart:
             self.skipped[IMPOSSIBLE_CAPTURE] += 1
             return
         if self.options.languages:
-            language = language or _detected(text)
+            import py3langid
+
+            language = language or py3langid.classify(text[:_CHARACTERS_FOR_DETECTION])[0]
             if language not in self.options.languages:
                 self.skipped[OTHER_LANGUAGE] += 1
                 return
@@ -88,12 +90,6 @@ def language_code(stated: str | None) -> str | None:
     """`en` for en, EN and en-GB. None for other spellings, such as English, so that the text decides."""
     found = re.fullmatch(r"([a-z]{2})(?:[-_][\w-]+)?", (stated or "").strip().lower())
     return found[1] if found else None
-
-
-def _detected(text: str) -> str:
-    import py3langid
-
-    return py3langid.classify(text[:_CHARACTERS_FOR_DETECTION])[0]
 
 
 @cache

@@ -65,13 +65,12 @@ def _filled(part: DocumentPart, sheet: Sheet, now: datetime) -> DocumentPart:
     # A day with no time means that day's end, which is the cautious reading.
     captured, published = sheet.instants("captured_at", time.max)[0], _published(sheet)
     mapped_from_publication = bool(_PUBLICATION.search(sheet.headers.get("captured_at", "")))
+    proven = captured.is_valid()
     if part.options.accept_published_dates:
         pairs = zip(captured.to_pylist(), published.to_pylist(), strict=True)
         impossible = pa.array([bool(at and claimed) and is_impossible(at, claimed) for at, claimed in pairs], BOOL)
-        captured = pc.if_else(impossible, None, captured)
-    proven = pc.and_(captured.is_valid(), not mapped_from_publication)
-    if part.options.accept_published_dates:
-        captured = pc.coalesce(captured, sheet.instants("published_at", time.max)[0])
+        proven = pc.and_(pc.and_not(captured.is_valid(), impossible), not mapped_from_publication)
+        captured = pc.coalesce(pc.if_else(impossible, None, captured), sheet.instants("published_at", time.max)[0])
     elif mapped_from_publication or ("captured_at" not in sheet and "published_at" in sheet):
         raise ForecastError(f"it has publication dates, but no time of capture. {_UNPROVEN}")
     column = next((name for name in ("captured_at", "published_at") if name in sheet), None)
@@ -99,8 +98,7 @@ def _published(sheet: Sheet) -> pa.Array:
 
     def read(text: str) -> date | None:
         try:
-            found = dates.moment(text, order)
-            return datetime.combine(found, time.min) if type(found) is date else found
+            return dates.instant(text, order)
         except ValueError as error:
             unreadable.append(f"{text[:60]!r} {error}")
             return None

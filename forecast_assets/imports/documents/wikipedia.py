@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 from typing import Any
@@ -61,11 +62,8 @@ def import_current_events(home: Home, days: int = 14, where: str | None = None) 
     known: defaultdict[date, list[Revision]] = defaultdict(list)
     for row in home.store.rows("SELECT day, asked_at, revision_id, revised_at FROM wikipedia_revisions"):
         known[row["day"]].append(Revision(**row))
-    settings, done, transaction = (
-        home.settings.imports,
-        ImportedDocuments(),
-        Transaction(home.store, "wikipedia", "Current events"),
-    )
+    settings, done = home.settings.imports, ImportedDocuments()
+    transaction = Transaction(home.store, "wikipedia", "Current events")
     pace, fetched, requests = RateLimit(settings.wikipedia_gap), [], 0
     contact = settings.wikipedia_contact
     if not contact and settings.wikipedia_gap_seconds is None:
@@ -138,29 +136,22 @@ def _store(
             part.skipped["pages whose text is hidden" if revision.revision_id else "pages not written yet"] += 1
         page = {"url": f"https://en.wikipedia.org/wiki/{page_title(revision.day)}", "origin": "wikipedia"}
         page_times = {"captured_at": revision.revised_at, "published_at": datetime.combine(revision.day, time.min)}
-        for item in news_items(wikitext or ""):
+        for topics, text in news_items(wikitext or ""):
             # The item does not say which day it is about, and may have been captured weeks later.
-            title = f"{revision.day}: {', '.join(reversed(item.topics)) or 'Current events'}"
-            part.add(page | page_times | {"text": item.text, "title": title, "language": "en"})
+            title = f"{revision.day}: {', '.join(reversed(topics)) or 'Current events'}"
+            part.add(page | page_times | {"text": text, "title": title, "language": "en"})
     store_part(home, part, transaction, done)
     if transaction.append(WIKIPEDIA_REVISIONS, [vars(revision) for revision, _ in fetched]):
         transaction.commit()
-
-
-@dataclass(frozen=True)
-class NewsItem:
-    topics: tuple[str, ...]
-    text: str
 
 
 def page_title(day: date) -> str:
     return f"Portal:Current_events/{day.year}_{_MONTHS.split()[day.month - 1]}_{day.day}"
 
 
-def news_items(wikitext: str) -> list[NewsItem]:
-    """The bullets that cite a source or have none below them, each with the topics that it is listed under."""
+def news_items(wikitext: str) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The topics and the text of each bullet that cites a source or has no bullet below it."""
     bullets = [(len(stars), line) for stars, line in _BULLET.findall(_COMMENT.sub("", wikitext))]
-    items: list[NewsItem] = []
     above: dict[int, str] = {}
     for (depth, line), (next_depth, _) in zip(bullets, [*bullets[1:], (0, "")], strict=False):
         above = {level: topic for level, topic in above.items() if level < depth}
@@ -168,8 +159,7 @@ def news_items(wikitext: str) -> list[NewsItem]:
         if next_depth > depth and "[http" not in line:
             above[depth] = text
         elif text:
-            items.append(NewsItem(tuple(filter(None, above.values())), text))
-    return items
+            yield tuple(filter(None, above.values())), text
 
 
 def _plain(line: str) -> str:

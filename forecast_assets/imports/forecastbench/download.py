@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -47,15 +46,6 @@ class _NotNewer(Exception):
     pass
 
 
-@dataclass
-class _Fetched:
-    """What one server gave: the names that it had, those that it has not, and why it gave no answer for the rest."""
-
-    found: set[str] = field(default_factory=set)
-    absent: set[str] = field(default_factory=set)
-    error: DownloadFailed | None = None
-
-
 def download(url: str, folder: Path, today: date, mirror: str | None = None) -> PartlyDownloaded | None:
     """Bring `folder/datasets` up to date. Only resolution sets change upstream, so only they are asked for again.
 
@@ -66,15 +56,15 @@ def download(url: str, folder: Path, today: date, mirror: str | None = None) -> 
     for due in _rounds(today):
         names += [f"question_sets/{due}-llm.json", f"resolution_sets/{due}_resolution_set.json"]
     names = [name for name in names if name.startswith("resolution_sets/") or not (datasets / name).exists()]
-    first = _fetch_all(url.rstrip("/"), names, datasets, may_lag=False)
-    error, left = first.error, [name for name in names if name not in first.found | first.absent]
+    exists, error = _fetch_all(url.rstrip("/"), names, datasets, may_lag=False)
+    left = [name for name in names if name not in exists]
     if left and mirror:
         notice(f"{error} Asking the mirror for {counted(len(left), 'file')}.")
-        second = _fetch_all(mirror.rstrip("/"), left, datasets, may_lag=True)
+        exists, mirror_error = _fetch_all(mirror.rstrip("/"), left, datasets, may_lag=True)
         # A mirror that has none of the files says nothing about which of them exist.
-        if second.found:
-            left = [name for name in left if name not in second.found | second.absent]
-        error = DownloadFailed(f"{error} {second.error or 'The mirror does not have those files.'}")
+        if any(exists.values()):
+            left = [name for name in left if name not in exists]
+        error = DownloadFailed(f"{error} {mirror_error or 'The mirror does not have those files.'}")
     if not any(datasets.glob("question_sets/*.json")):
         raise error or DownloadFailed(f"Cannot download ForecastBench from {url} (no question set is there).")
     if left and not finished.exists():
@@ -107,17 +97,20 @@ def _rounds(today: date) -> Iterator[date]:
         yield from (first + timedelta(days=days) for days in range(0, (min(last, today) - first).days + 1, 14))
 
 
-def _fetch_all(url: str, names: list[str], datasets: Path, may_lag: bool) -> _Fetched:
-    """One file's failure stops no other, until so many have failed that the server must be down."""
-    fetched, failures = _Fetched(), list[Exception]()
+def _fetch_all(url: str, names: list[str], datasets: Path, may_lag: bool) -> tuple[dict[str, bool], Exception | None]:
+    """Whether the server has each file that it answered for, and why it gave no answer for the rest.
+
+    One file's failure stops no other, until so many have failed that the server must be down.
+    """
+    exists, failures = dict[str, bool](), list[Exception]()
 
     def fetch_one(name: str) -> None:
         if len(failures) < _THREADS:
             try:
                 _fetch_file(client, f"{url}/{name}", datasets / name, may_lag)
-                fetched.found.add(name)
+                exists[name] = True
             except NotOnServer:
-                fetched.absent.add(name)
+                exists[name] = False
             except (TemporaryError, httpx2.HTTPError) as error:
                 failures.append(error)
 
@@ -132,13 +125,19 @@ def _fetch_all(url: str, names: list[str], datasets: Path, may_lag: bool) -> _Fe
             if failures:
                 raise failures[0]
     except DownloadFailed as error:
-        fetched.error = error
-    return fetched
+        return exists, error
+    return exists, None
 
 
 def _fetch_file(client: httpx2.Client, url: str, file: Path, may_lag: bool) -> None:
     def check(draft: Path) -> None:
-        _require_json(draft)
+        if is_lfs_pointer(draft):
+            raise _LfsPointer
+        try:
+            json.loads(draft.read_bytes())
+        # A proxy's error page must not be kept as a round for ever.
+        except ValueError:
+            raise TemporaryError("the reply is not JSON") from None
         # An older copy would take back outcomes that are known already.
         if may_lag and file.exists() and _settled_rows(draft) <= _settled_rows(file):
             raise _NotNewer
@@ -152,16 +151,6 @@ def _fetch_file(client: httpx2.Client, url: str, file: Path, may_lag: bool) -> N
 
 def _settled_rows(file: Path) -> int:
     return len(re.findall(rb'"resolved":\s*true', file.read_bytes()))
-
-
-def _require_json(file: Path) -> None:
-    """A proxy's error page must not be kept as a round for ever."""
-    if is_lfs_pointer(file):
-        raise _LfsPointer
-    try:
-        json.loads(file.read_bytes())
-    except ValueError:
-        raise TemporaryError("the reply is not JSON") from None
 
 
 def _require_forecast_sets(file: Path) -> None:

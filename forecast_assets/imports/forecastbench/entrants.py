@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterator
+from collections.abc import Container
 from dataclasses import dataclass
 from datetime import date, timedelta
 from pathlib import Path
@@ -118,13 +118,9 @@ class Entrants:
             if first is not entry:
                 self._skipped_files.add(entry.file, f"{first.file} names the same entrant")
 
-    @property
-    def count(self) -> int:
-        return len({identity for _, identity in self._entries})
-
-    @property
-    def forecasts(self) -> int:
-        return sum(entry.answers.num_rows for entry in self._entries.values())
+    def counts(self) -> dict[str, int]:
+        forecasts = sum(entry.answers.num_rows for entry in self._entries.values())
+        return {"entrants": len({identity for _, identity in self._entries}), "forecasts": forecasts}
 
     def notes(self) -> list[str]:
         counts = {"that ForecastBench filled in": self._imputed, "of questions that are not here": self._not_asked}
@@ -148,8 +144,13 @@ class Entrants:
         # With no entrant stored yet every row is new, and comparing millions of them can be spared.
         known = transaction.store.value("SELECT true FROM forecasters WHERE version = ? LIMIT 1", [ENTRANT_VERSION])
         transaction.add(FORECASTERS, list(forecasters.values()))
-        for rows in self._forecast_chunks({key: row["forecaster"] for key, row in forecasters.items()}):
-            (transaction.add if known else transaction.append)(FORECASTS, rows)
+        waiting, size = [], 0
+        for number, entry in enumerate(self._entries.values(), 1):
+            name = forecasters[entry.identity]["forecaster"]
+            waiting.append(self._asked.forecasts(entry.answers, name, ENTRANT_VERSION))
+            if (size := size + entry.answers.num_rows) >= _ROWS_PER_FILE or number == len(self._entries):
+                (transaction.add if known else transaction.append)(FORECASTS, pa.concat_tables(waiting))
+                waiting, size = [], 0
 
     def _read(self, file: str, content: Any) -> list[_Entry]:
         due = day_of(content["forecast_due_date"])
@@ -205,16 +206,6 @@ class Entrants:
             rows[entry.identity] = SUBMITTED | {"forecaster": name, "version": ENTRANT_VERSION, "options": options}
         return rows, doubles
 
-    def _forecast_chunks(self, names: dict[tuple[str, str], str]) -> Iterator[pa.Table]:
-        waiting, size = [], 0
-        for entry in self._entries.values():
-            waiting.append(self._asked.forecasts(entry.answers, names[entry.identity], ENTRANT_VERSION))
-            if (size := size + entry.answers.num_rows) >= _ROWS_PER_FILE:
-                yield pa.concat_tables(waiting)
-                waiting, size = [], 0
-        if waiting:
-            yield pa.concat_tables(waiting)
-
 
 def hide_stored(transaction: Transaction, left_out: Container[str]) -> None:
     """Hide those of ForecastBench's own sets that are `left_out`, where an earlier import stored them."""
@@ -228,9 +219,8 @@ def hide_stored(transaction: Transaction, left_out: Container[str]) -> None:
 
 def _hide_once(transaction: Transaction, names: list[str]) -> None:
     """Hide these forecasters, unless they were ever hidden before: the user may have chosen to show them again."""
-    decided = transaction.store.query("SELECT forecaster FROM hidden_forecasters_history WHERE NOT withdrawn")[
-        0
-    ].to_pylist()
+    sql = "SELECT forecaster FROM hidden_forecasters_history WHERE NOT withdrawn"
+    decided = transaction.store.query(sql)[0].to_pylist()
     rows = [{"forecaster": name, "version": EVERY_VERSION, "hidden": True} for name in names if name not in decided]
     transaction.append(HIDDEN_FORECASTERS, rows)
 

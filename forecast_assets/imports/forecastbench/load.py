@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
@@ -128,7 +128,11 @@ def _import(home: Home, folder: Path, sets: Path | None, reprice: bool) -> Impor
 
     with store.transaction(ORIGIN, f"{len(questions.rounds)} rounds to {max(questions.rounds)}") as transaction:
         _add_questions(transaction, questions)
-        _add_resolutions(transaction, questions, resolutions, home.now())
+        transaction.append(RESOLUTIONS, resolutions.changes(store, home.now()))
+        if day := resolutions.checked_on:
+            check = {"origin": ORIGIN, "checked_at": end_of(day), "known_at": end_of(day)}
+            sources = sorted({event["source"] for event in questions.events})
+            transaction.add(RESOLUTION_CHECKS, [check | {"source": source} for source in sources])
         notes += resolutions.notes
         hide_stored(transaction, left_out)
         if superforecasters:
@@ -137,11 +141,7 @@ def _import(home: Home, folder: Path, sets: Path | None, reprice: bool) -> Impor
         if entrants:
             entrants.store(transaction)
             transaction.append(PRICES, repricing.prices)
-            counts[_SETS] = {
-                "entrants": entrants.count,
-                "forecasts": entrants.forecasts,
-                "day_before_prices": len(prices) - repricing.held,
-            }
+            counts[_SETS] = entrants.counts() | {"day_before_prices": len(prices) - repricing.held}
             notes += entrants.notes()
         transaction.add(
             IMPORT_INPUTS, [{"part": p, "digest": d, "counts": json.dumps(counts[p])} for p, d in digests.items()]
@@ -185,12 +185,3 @@ def _add_questions(transaction: Transaction, questions: Questions) -> None:
         transaction.add(MARKETS, wordings[start : start + _WORDINGS_PER_FILE])
     transaction.add(PRICES, questions.prices)
     transaction.add(CASE_TIMES, questions.case_times)
-
-
-def _add_resolutions(transaction: Transaction, questions: Questions, resolutions: Resolutions, now: datetime) -> None:
-    transaction.append(RESOLUTIONS, resolutions.changes(transaction.store, now))
-    if day := resolutions.checked_on:
-        check = {"origin": ORIGIN, "checked_at": end_of(day), "known_at": end_of(day)}
-        transaction.add(
-            RESOLUTION_CHECKS, [check | {"source": s} for s in sorted({e["source"] for e in questions.events})]
-        )

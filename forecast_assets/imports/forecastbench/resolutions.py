@@ -6,11 +6,12 @@ date is the earlier of its close and its settlement.
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
+from forecast_assets.imports.faults import count_notes
 from forecast_assets.imports.forecastbench.format import (
     ORIGIN,
     Record,
@@ -27,7 +28,6 @@ from forecast_assets.imports.public_data import Skipped
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.utils.clock import as_utc, end_of, start_of
-from forecast_assets.utils.phrases import counted
 
 # How long after its date a market may have stayed unsettled. In older copies of the sets, the longest waits were 17
 # days on Polymarket and 98 elsewhere.
@@ -104,8 +104,12 @@ class Resolutions:
                 row = self._unsettled(market, own, now, market in followed)
             if row and (not own or _differs(row, own)):
                 rows.append(row | {"market_id": market, "origin": ORIGIN})
-                counts.update(_kinds_of_change(own, row))
-        self.notes += [f"{what}: {counted(count, 'market')}." for what, count in sorted(counts.items())]
+                was, status = own and own["status"], row["status"]
+                if was in _OUTCOMES and status != was:
+                    counts["Outcome changed upstream" if status in _OUTCOMES else "Outcome withdrawn upstream"] += 1
+                elif status == "void" and was != "void":
+                    counts["Void, since ForecastBench does not score them"] += 1
+        self.notes += count_notes("market", dict(sorted(counts.items())))
         return rows
 
     def _add(self, row: Record, due: date) -> None:
@@ -181,11 +185,3 @@ def _differs(row: Row, stored: Row) -> bool:
     return any(row.get(name) != stored[name] for name in ("status", "value")) or any(
         row.get(name) != (stored[name] and as_utc(stored[name])) for name in ("resolved_at", "known_at")
     )
-
-
-def _kinds_of_change(stored: Row | None, row: Row) -> Iterator[str]:
-    was = stored and stored["status"]
-    if was in _OUTCOMES and row["status"] != was:
-        yield "Outcome changed upstream" if row["status"] in _OUTCOMES else "Outcome withdrawn upstream"
-    elif row["status"] == "void" != was:
-        yield "Void, since ForecastBench does not score them"

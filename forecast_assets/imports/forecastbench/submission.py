@@ -7,15 +7,10 @@ from pathlib import Path
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.change import Change
-from forecast_assets.imports.faults import kind_of
+from forecast_assets.imports.faults import count_notes, kind_of
 from forecast_assets.imports.forecastbench.entrants import AskedCases, answers_of
 from forecast_assets.imports.forecastbench.forecast_set import IMPORTED_VERSION, read_forecast_set
-from forecast_assets.imports.forecastbench.format import (
-    Record,
-    day_of,
-    question_id,
-    reading,
-)
+from forecast_assets.imports.forecastbench.format import Record, day_of, question_id, reading
 from forecast_assets.imports.forecasts import forecasts_change
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.public_data import Skipped
@@ -51,7 +46,7 @@ def plan_submission(home: Home, path: Path, options: ImportOptions) -> Change:
     if not found.probabilities:
         raise ForecastError(" ".join([f"it has no forecast of a question in the round of {due}.", *notes]))
     left_out = {"A combination of questions": found.combinations, "Empty or imputed": found.imputed}
-    notes += [f"{why}, so left out: {counted(count, 'forecast')}." for why, count in left_out.items() if count]
+    notes += count_notes("forecast", {f"{why}, so left out": count for why, count in left_out.items()})
     forecaster = options.prefix + " ".join(valid_text(options.forecaster or name).split())
     rows = asked.forecasts(answers_of(found), forecaster, IMPORTED_VERSION).drop_columns(["version", "status"])
     return forecasts_change(home, rows, notes)

@@ -58,9 +58,8 @@ def import_prophet_arena(home: Home, file: Path | None = None) -> ImportedEvents
         for observation in observations:
             for table, found in _rows_of(observation, observation.ticker not in early).items():
                 rows[table] += [row | {"known_at": observation.as_of, "origin": ORIGIN} for row in found]
-        Change("", {**rows, RESOLUTIONS: _resolutions(observations)}).apply(
-            home.store, ORIGIN, valid_text(path.name), False
-        )
+        change = Change("", {**rows, RESOLUTIONS: _resolutions(observations)})
+        change.apply(home.store, ORIGIN, valid_text(path.name), dry_run=False)
     if late := {row["snapshot_id"] for row in rows[SNAPSHOTS] if not row["usable"]}:
         notes.append(f"Left out {counted(len(late), 'source')} dated after their row.")
     if early:
@@ -75,10 +74,8 @@ def import_prophet_arena(home: Home, file: Path | None = None) -> ImportedEvents
 
 
 def _download(home: Home) -> Path:
-    file, url = (
-        home.data / "downloads" / "prophet-arena" / "subset_data_1200.csv",
-        home.settings.imports.prophet_arena_url,
-    )
+    file = home.data / "downloads" / "prophet-arena" / "subset_data_1200.csv"
+    url = home.settings.imports.prophet_arena_url
 
     def check(draft: Path) -> None:
         if not _is_as_published(home, draft):

@@ -9,9 +9,9 @@ from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher, quoted_names
 from forecast_assets.imports.options import ImportOptions
 from forecast_assets.imports.readers.delimited import read_delimited
-from forecast_assets.imports.readers.grid import Grid, empty_file, suggests_decimal_commas
+from forecast_assets.imports.readers.grid import EMPTY_FILE, Grid, suggests_decimal_commas
 from forecast_assets.imports.readers.json_rows import read_json
-from forecast_assets.imports.readers.parquet import read_parquet
+from forecast_assets.imports.readers.parquet import bounded_table, grid_of_table
 from forecast_assets.imports.readers.query import reshaped
 from forecast_assets.utils.unicode import encoding_of
 
@@ -61,7 +61,7 @@ def _read_file(path: Path, matcher: Matcher, options: ImportOptions) -> Grid:
         if signature.startswith(mark):
             raise ForecastError(f"it is {what}.")
     if signature == b"PAR1":
-        return read_parquet(path)
+        return grid_of_table(bounded_table(path, limits.UNPACKED_BYTES, limits.ROWS))
     if signature == b"PK\x03\x04":
         # openpyxl takes a while to import.
         from forecast_assets.imports.readers.workbook import read_workbook
@@ -91,7 +91,7 @@ def _read_text(path: Path, matcher: Matcher, encoding: str, sheet: str | None) -
     with path.open(encoding=encoding) as file:
         start = file.read(2 * limits.FIELD_CHARACTERS)
     if not start.strip():
-        raise empty_file()
+        raise ForecastError(EMPTY_FILE)
     if start.lstrip().startswith("```"):
         raise ForecastError("it begins with a code fence (```). Remove that line and the one at the end.")
     is_json = re.match(r'\s*(\{\s*["}]|\[\s*[\[{\]])', start) or path.suffix.lower() in (".json", ".jsonl", ".ndjson")

@@ -11,7 +11,7 @@ from pathlib import Path
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher
-from forecast_assets.imports.readers.grid import Grid, GridRow, empty_file, find_header, grid_of
+from forecast_assets.imports.readers.grid import EMPTY_FILE, Grid, GridRow, find_header, grid_of
 
 _SEPARATORS = ",;\t|"
 
@@ -27,7 +27,7 @@ def read_delimited(path: Path, encoding: str, start: str, matcher: Matcher) -> G
     found = {separator: find_header(top, matcher) for separator, top in tops.items()}
     separator = max(found, key=lambda separator: found[separator][0])
     if not tops[separator]:
-        raise empty_file()
+        raise ForecastError(EMPTY_FILE)
     number, header = tops[separator][found[separator][1]]
     # Checked first, so that a wrong header is reported quickly and not as an error in some row.
     matcher.check(header)

@@ -11,13 +11,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher
 
 GridRow = tuple[int, Sequence[str]]
 # Larger chunks live long enough to set off full garbage collections, which nearly double the time.
 CHUNK_ROWS = 1_000
+EMPTY_FILE = "it is empty."
 
 
 @dataclass
@@ -116,7 +116,3 @@ def cell_text(value: Any) -> str:
         # Spreadsheets and data frames keep a bare date as its midnight.
         return value.date().isoformat()
     return value.isoformat() if isinstance(value, date) else str(value)
-
-
-def empty_file() -> ForecastError:
-    return ForecastError("it is empty.")

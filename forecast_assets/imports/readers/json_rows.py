@@ -12,7 +12,7 @@ import pyarrow as pa
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher, quoted_names
-from forecast_assets.imports.readers.grid import CHUNK_ROWS, Grid, chunks, empty_file
+from forecast_assets.imports.readers.grid import CHUNK_ROWS, EMPTY_FILE, Grid, chunks
 from forecast_assets.utils.unicode import valid_text
 
 _TOO_DEEP = f"is nested more deeply than the limit of {limits.NESTING} levels."
@@ -128,10 +128,11 @@ def _grid(records: Iterable[tuple[int, Any]], unit: str) -> Grid:
         names |= dict.fromkeys(name for row in rows for name in row)
         count += len(rows)
         limits.require_shape(count, len(names))
-        tables.append(pa.table({valid_text(name): _texts([row.get(name) for row in rows]) for name in names}))
+        texts = {valid_text(name): [(text := row.get(name)) and valid_text(text) for row in rows] for name in names}
+        tables.append(pa.table({name: pa.array(cells, pa.large_string()) for name, cells in texts.items()}))
         numbers.append(pa.array([number for number, _ in chunk], pa.int64()))
     if not names:
-        raise empty_file()
+        raise ForecastError(EMPTY_FILE)
     table = pa.concat_tables(tables, promote_options="default")
     if table.num_rows != count:
         raise ForecastError(f"its first {unit}s are empty objects.")
@@ -143,10 +144,9 @@ def _nested(record: Any) -> bool:
 
 
 def _flat(record: Any, where: str) -> dict[str, str | None]:
-    if not isinstance(record, dict):
-        _require_depth(record, where, 0)
-        raise ForecastError(f'{where} is not an object. Each row should look like {{"id": ...}}.')
     _require_depth(record, where, 0)
+    if not isinstance(record, dict):
+        raise ForecastError(f'{where} is not an object. Each row should look like {{"id": ...}}.')
     return dict(_fields(record, ""))
 
 
@@ -167,7 +167,3 @@ def _require_depth(value: Any, where: str, depth: int) -> None:
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
         if isinstance(inner, dict | list):
             _require_depth(inner, where, depth + 1)
-
-
-def _texts(values: list[str | None]) -> pa.Array:
-    return pa.array([value and valid_text(value) for value in values], pa.large_string())

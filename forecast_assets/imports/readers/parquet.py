@@ -13,10 +13,6 @@ from forecast_assets.imports import limits
 from forecast_assets.imports.readers.grid import Grid
 
 
-def read_parquet(path: Path) -> Grid:
-    return grid_of_table(bounded_table(path, limits.UNPACKED_BYTES, limits.ROWS))
-
-
 def grid_of_table(table: pa.Table) -> Grid:
     limits.require_shape(table.num_rows, table.num_columns)
     while any(pa.types.is_struct(kind) for kind in table.schema.types):

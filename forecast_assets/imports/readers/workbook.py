@@ -16,7 +16,7 @@ from openpyxl.utils.cell import range_boundaries
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.columns import Matcher, quoted_names
-from forecast_assets.imports.readers.grid import Grid, GridRow, cell_text, empty_file, find_header, grid_of
+from forecast_assets.imports.readers.grid import EMPTY_FILE, Grid, GridRow, cell_text, find_header, grid_of
 
 UNCALCULATED = "#UNCALCULATED!"
 _LAST_ROW = 1_048_576
@@ -98,7 +98,7 @@ def _choose(book: Any, matcher: Matcher, wanted: str | None) -> tuple[Any, GridR
             score, place = find_header(top, matcher)
             found.append((score, sheet, top[place]))
     if not found:
-        raise empty_file()
+        raise ForecastError(EMPTY_FILE)
     complete = [entry for entry in found if entry[0][0]]
     named = [entry for entry in complete if entry[1].title.strip().lower() == matcher.layout.kind]
     if len(complete) > 1 and not named:
