@@ -22,7 +22,7 @@ from forecast_assets.imports.readers.parquet import bounded_table
 from forecast_assets.settings import Settings
 from forecast_assets.store.manifests import sha256
 from forecast_assets.store.schema import Result, Table
-from forecast_assets.store.tables import all_tables, capture
+from forecast_assets.store.tables import all_tables
 
 FORMAT = 1
 MANIFEST = "manifest.json"
@@ -47,6 +47,9 @@ _LOCAL = {
     "split_cuts",
     "test_openings",
     "hidden_forecasters",
+    "followed",
+    "capture_attempts",
+    "rejects",
 }
 _BACKTEST_KEYS = {"include_early", "max_price_age_days", "max_snapshot_age_days", "seed"}
 
@@ -70,8 +73,7 @@ class PackManifest(BaseModel, frozen=True, validate_by_name=True, serialize_by_a
 
 def packable_tables() -> dict[str, Table]:
     """Every table but the results, which are computed again, and a home's working state."""
-    local = _LOCAL | {value.name for value in vars(capture).values() if isinstance(value, Table)}
-    return {name: table for name, table in all_tables().items() if name not in local and not isinstance(table, Result)}
+    return {name: table for name, table in all_tables().items() if name not in _LOCAL and not isinstance(table, Result)}
 
 
 def file_of(table: str) -> str:
