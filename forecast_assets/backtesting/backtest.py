@@ -21,7 +21,7 @@ from forecast_assets.cases.choosing import (
     why_skipped,
 )
 from forecast_assets.errors import ForecastError
-from forecast_assets.forecasters.computed import Planned, refresh_dependants, run_computed
+from forecast_assets.forecasters.computed import run_computed, updating
 from forecast_assets.forecasters.forecaster import Forecaster, forecaster_named, record_source
 from forecast_assets.forecasters.names import checked_label
 from forecast_assets.home import Home
@@ -194,9 +194,9 @@ class Backtest:
         forecaster, cases = self.forecasters[name], self.cases
         remember_selection(self.home.store, cases)
         if isinstance(forecaster.strategy, Baseline):
-            return self._compute(forecaster)
+            return self._answer(forecaster)
         before = self._current_version(forecaster)
-        summary = self._ask_in_turn(forecaster) if forecaster.model else self._compute(forecaster)
+        summary = self._answer(forecaster)
         after = self._current_version(forecaster)
         if version := forecaster.version if forecaster.model else after:
             summary.why_skipped = "\n".join(why_skipped(self.home, forecaster, version, cases))
@@ -214,7 +214,7 @@ class Backtest:
         """Run the baselines that are not among its forecasters on its cases, so that the verdicts cover them all."""
         for name in BASELINES:
             if name not in self.forecasters:
-                self._compute(forecaster_named(self.home, name))
+                self._answer(forecaster_named(self.home, name))
 
     def worth_comparing(self, done: Mapping[str, RunSummary]) -> list[str]:
         """Those to show against their previous version: the ones that were just edited, or are being worked on."""
@@ -224,20 +224,12 @@ class Backtest:
     def _current_version(self, forecaster: Forecaster) -> str | None:
         return self.home.store.current_forecasters().get(forecaster.name, {}).get("version")
 
-    @property
-    def _planned(self) -> Planned:
-        return [(forecaster, self.cases) for forecaster in self.forecasters.values()]
-
-    def _compute(self, forecaster: Forecaster) -> RunSummary:
-        return RunSummary(**run_computed(self.home, forecaster, self.cases, self._planned))
-
-    def _ask_in_turn(self, forecaster: Forecaster) -> RunSummary:
-        files = len(self.home.store.written)
-        with self.home.ledger.lease(f"forecaster:{forecaster.name}"):
-            summary = self._ask(forecaster)
-        if len(self.home.store.written) > files:
-            refresh_dependants(self.home, forecaster.called, self._planned)
-        return summary
+    def _answer(self, forecaster: Forecaster) -> RunSummary:
+        planned = [(other, self.cases) for other in self.forecasters.values()]
+        if not forecaster.model:
+            return RunSummary(**run_computed(self.home, forecaster, self.cases, planned))
+        with updating(self.home, forecaster, planned):
+            return self._ask(forecaster)
 
     def _ask(self, forecaster: Forecaster) -> RunSummary:
         name = forecaster.called
@@ -289,9 +281,8 @@ class Backtest:
             return caps
         # The first run to get here fixes the shares: later ones would see less work left.
         available = max(0.0, self.cap.limit_usd - ledger.spent(self.cap.scope))
-        shares = ledger.allot(request.scope, {}) or ledger.allot(
-            request.scope, budget_shares(available, self.estimates())
-        )
+        if not (shares := ledger.allot(request.scope, {})):
+            shares = ledger.allot(request.scope, budget_shares(available, self.estimates()))
         return [*caps, Cap(f"{request.scope}/{name}", shares[name])] if name in shares else caps
 
 

@@ -29,10 +29,11 @@ from forecast_assets.store.views.scores import BINARY, LIVE, typed_loss
 
 WORSE, BETTER = "worse_live", "better_live"
 
-_SORT = """if(question_type = 'date', 'numeric', question_type) AS question_type,
+# What sets a row of `live_skill` apart, besides its forecaster.
+_KIND = """if(question_type = 'date', 'numeric', question_type) AS question_type,
     if(price IS NULL AND crowd IS NULL, 'uniform', 'market') AS reference"""
 _LIVE = f"""
-    SELECT name, version, {_SORT}, count(*) FILTER (excluded = 'pending' OR excluded IS NULL AND NOT counted) AS waiting
+    SELECT name, version, {_KIND}, count(*) FILTER (excluded = 'pending' OR excluded IS NULL AND NOT counted) AS waiting
     FROM (FROM forecasts_history WHERE {FINAL} AND NOT withdrawn) f JOIN who USING (forecaster, version)
     JOIN (SELECT *, matured OR $early AS counted FROM all_outcomes {{within}}) c USING (case_id)
     WHERE {LIVE} GROUP BY ALL ORDER BY question_type, reference, name
@@ -48,7 +49,7 @@ _EARLIER = f"""
 # A prediction that came too late to be live is on neither side, since it is no backtest either.
 # The reference is the market's answer, or else the uniform one: `versus_price` if binary, and `versus` if not.
 _SCORED = f"""
-    SELECT name, market_id, event_id, as_of, live, {_SORT},
+    SELECT name, market_id, event_id, as_of, live, {_KIND},
         probability, versus_price, coalesce(probabilities, cdf) AS answer, versus,
         coalesce({typed_loss("versus")}, {BINARY.loss_of.format(answer="versus_price")}) - loss AS skill
     FROM (
@@ -64,7 +65,7 @@ _SCORED = f"""
 
 
 def live_skill(home: Home, sample: Sample | None = None) -> list[Row]:
-    """The rows of `live_skill`, for the current forecasters or else for a sample's. None without a live forecast.
+    """The rows of `live_skill`, for the current forecasters or else for a sample's. Empty without a live forecast.
 
     An edit takes nothing out of the live record: earlier versions keep their rows, as name@version.
     """
@@ -73,10 +74,8 @@ def live_skill(home: Home, sample: Sample | None = None) -> list[Row]:
     if not predicting:
         return []
     versions = sample.versions if sample else shown_forecasters(home)
-    named = [
-        {"name": name, "forecaster": row["forecaster"], "version": row["version"]} for name, row in versions.items()
-    ]
-    who = [row for row in named if {"forecaster": row["forecaster"], "version": row["version"]} in predicting]
+    keys = {name: {key: row[key] for key in ("forecaster", "version")} for name, row in versions.items()}
+    who = [{"name": name} | key for name, key in keys.items() if key in predicting]
     # A side of the split is shown only for the versions that were chosen, since opening the test is recorded.
     if not (sample and sample.asked.split):
         earlier = [{"name": f"{row['forecaster']}@{row['version']}"} | row for row in store.rows(_EARLIER)]

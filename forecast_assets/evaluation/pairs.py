@@ -66,8 +66,7 @@ class Pair:
             caveats.append(
                 f"on {cases:,} of these cases the lead of {leader.name} {causes_in_words(test.doubt.causes)}"
             )
-        caveat = "; ".join(caveats)
-        return cls(a, b, test, mean(of_a.loss), mean(of_b.loss), price_age, caveat or None)
+        return cls(a, b, test, mean(of_a.loss), mean(of_b.loss), price_age, "; ".join(caveats) or None)
 
     @property
     def provisional(self) -> bool:

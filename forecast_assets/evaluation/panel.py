@@ -233,9 +233,8 @@ def _entrant(cases: Cases, about: Row, history: pa.Table, unjudged: np.ndarray, 
     takeable = cases.eligible & ~too_soon
     imported = about["kind"] == "imported"
     left_out = unscored.counts(takeable[at])
-    left_out["before_release" if about["starts_at"] == about["released"] else "before_cutoff"] += int(
-        (cases.eligible & too_soon).sum()
-    )
+    before = "before_release" if about["starts_at"] == about["released"] else "before_cutoff"
+    left_out[before] += int((cases.eligible & too_soon).sum())
     left_out["not_answered" if imported else "not_run"] += int(takeable.sum() - takeable[at].sum())
 
     kept = ok & takeable[at]

@@ -5,6 +5,7 @@ They are computed again on each run, so a corrected case, outcome or member's an
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 import orjson
@@ -96,13 +97,19 @@ def run_computed(home: Home, forecaster: Forecaster, selected: pa.Table, planned
 
     Returns fields of a `RunSummary`: how many new or changed rows have each status, or why it `stopped`.
     """
+    run = _run_baseline if isinstance(forecaster.strategy, Baseline) else _run_derived
+    with updating(home, forecaster, planned):
+        return run(home, forecaster, selected.select(["case_id"]))
+
+
+@contextmanager
+def updating(home: Home, forecaster: Forecaster, planned: Planned) -> Iterator[None]:
+    """Waits for any other run of the forecaster. If anything is then stored, its dependants are computed again."""
     files = len(home.store.written)
     with home.ledger.lease(f"forecaster:{forecaster.name}"):
-        run = _run_baseline if isinstance(forecaster.strategy, Baseline) else _run_derived
-        counts = run(home, forecaster, selected.select(["case_id"]))
+        yield
     if len(home.store.written) > files:
         refresh_dependants(home, forecaster.called, planned)
-    return counts
 
 
 def refresh_dependants(home: Home, member: str, planned: Planned = ()) -> None:

@@ -13,8 +13,7 @@ import orjson
 
 from forecast_assets.llm.errors import CallFailure
 from forecast_assets.llm.messages import Reply
-from forecast_assets.llm.parsing import read_yes_no
-from forecast_assets.llm.parsing.distribution import answer_to
+from forecast_assets.llm.parsing import answer_to, read_yes_no
 from forecast_assets.questions.answers import InvalidAnswer, checked_answer
 from forecast_assets.questions.case import Forecast, Market
 from forecast_assets.questions.columns import answer_columns, market_of

@@ -13,6 +13,7 @@ from forecast_assets.report.case_details import CaseDetails
 from forecast_assets.report.results import Results, featured
 from forecast_assets.store.schema import Row
 from forecast_assets.strategies.answer_format import quantile_text
+from forecast_assets.utils.grouping import grouped
 from forecast_assets.utils.phrases import counted, listed
 
 _MOST_CALLS, _MOST_FORECASTS = 12, 10
@@ -48,9 +49,8 @@ def _featured(home: Home, forecasts: list[Row]) -> list[Row]:
 
 def _case(details: CaseDetails) -> Iterator[str]:
     case = details.case
-    excluded: dict[str, list[str]] = {}
-    for row in details.exclusions:
-        excluded.setdefault(row["reason"], []).append(row["forecaster"] or "all")
+    by_reason = grouped(details.exclusions, "reason")
+    excluded = {reason: [row["forecaster"] or "all" for row in rows] for reason, rows in by_reason.items()}
     yield f"{case['case_id']}\n\n{case['question']}\n"
     facts = {
         "Rules": case["rules"],

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.parsing.distribution import answer_to
+from forecast_assets.llm.parsing import answer_to
 from forecast_assets.questions.answers import checked_answer
 from forecast_assets.questions.case import Market
 from forecast_assets_tests.archives import day
