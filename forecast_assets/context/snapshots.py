@@ -135,17 +135,14 @@ class _Run:
             await PIPELINES[pipeline](research)
         with research.step():
             await research.measure_relevance()
-        self._announce_model_stop(research)
-        rows = snapshot_store.rows_of(research, self.home.now(), self.home.capture_origin)
-        self.unwritten.append(rows)
-        self.taken.added.update(pipeline for row in rows[SNAPSHOTS] if row["usable"])
-        return research
-
-    def _announce_model_stop(self, research: Research) -> None:
         for error in research.errors:
             if isinstance(error, MODEL_STOPPED) and type(error) not in self.announced:
                 self.announced.add(type(error))
                 notice(f"{describe(error)}\nThe events concerned get extractive snapshots, which need no model.")
+        rows = snapshot_store.rows_of(research, self.home.now(), self.home.capture_origin)
+        self.unwritten.append(rows)
+        self.taken.added.update(pipeline for row in rows[SNAPSHOTS] if row["usable"])
+        return research
 
 
 def _count_coverage(home: Home, day: date, topics: list[Topic], pipelines: Sequence[str], taken: Taken) -> None:

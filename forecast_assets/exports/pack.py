@@ -124,7 +124,12 @@ class _Selection:
         if not self.markets.num_rows:
             advice = "All of them come from restricted sources: add --restricted." if asked.num_rows else "Import some."
             raise ForecastError(f"There are no cases to pack. {advice}")
-        self.left_out = self._restricted(asked) + self._verbatim()
+        sql = "SELECT source, count(DISTINCT market_id) AS n FROM asked WHERE barred GROUP BY ALL ORDER BY ALL"
+        self.left_out = [
+            f"{counted(row['n'], 'market')} from {row['source']}, whose terms limit sharing (--restricted adds them)."
+            for row in store.rows(sql, asked=asked)
+        ]
+        self.left_out += self._verbatim()
         tables = list(packable_tables().values())
         if not choices.forecasts:
             tables = [table for table in tables if not _FORECASTER_COLUMNS & set(table.schema.names)]
@@ -137,13 +142,6 @@ class _Selection:
             self.left_out.append("Forecasts, and the model calls behind them.")
         self.tables = tables
 
-    def _restricted(self, asked: pa.Table) -> list[str]:
-        sql = "SELECT source, count(DISTINCT market_id) AS n FROM asked WHERE barred GROUP BY ALL ORDER BY ALL"
-        return [
-            f"{counted(row['n'], 'market')} from {row['source']}, whose terms limit sharing (--restricted adds them)."
-            for row in self.store.rows(sql, asked=asked)
-        ]
-
     def _verbatim(self) -> list[str]:
         if self.choices.verbatim:
             return []
@@ -154,16 +152,15 @@ class _Selection:
 
     def write(self, table: Table, path: Path) -> int:
         schema = pa.schema(list(table.schema)[:-2], table.schema.metadata)
-        sql = f"SELECT {quoted(schema.names)} FROM {self._rows_of(table)} WHERE {self._condition(table)} ORDER BY "
-        # A forecaster's current version comes last.
-        sql += "forecaster, recorded_at" if table.name == "forecasters" else quoted(table.key)
+        rows, order = table.current, quoted(table.key)
+        if table.name == "forecasters":
+            # Every version, with the current one last.
+            rows, order = "forecasters", "forecaster, recorded_at"
+        elif not self.choices.verbatim:
+            rows = _WITHOUT_VERBATIM.get(table.name, rows)
+        sql = f"SELECT {quoted(schema.names)} FROM {rows} WHERE {self._condition(table)} ORDER BY {order}"
         with self.store.session(sql, packed=self.markets) as session:
             return write_parquet(path, schema, iter(session.sql(sql).to_arrow_reader(50_000)))
-
-    def _rows_of(self, table: Table) -> str:
-        if table.name == "forecasters":
-            return "forecasters"
-        return table.current if self.choices.verbatim else _WITHOUT_VERBATIM.get(table.name, table.current)
 
     def _condition(self, table: Table) -> str:
         always = {column.name for column in table.columns if not column.nullable}

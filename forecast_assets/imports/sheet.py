@@ -51,6 +51,7 @@ class Sheet:
         if len(self.grid_places) < len(kept):
             self.cells = {name: cells.filter(kept) for name, cells in self.cells.items()}
             self.numbers = self.numbers.filter(kept)
+        self.places = pa.arange(0, len(self))
         if not len(self):
             raise ForecastError("it has a header but no rows.")
         self.faults: list[Fault] = []
@@ -79,10 +80,6 @@ class Sheet:
 
     def __contains__(self, name: str) -> bool:
         return name in self.cells
-
-    @property
-    def places(self) -> pa.Array:
-        return pa.arange(0, len(self))
 
     def where(self, place: int) -> str:
         return f"{self.unit} {self.numbers[place].as_py():,}"

@@ -130,9 +130,8 @@ def _ask_models(home: Home, caps: Sequence[Cap], retry: bool, done: Audited) -> 
     with home.ledger.lease("audit"):
         if settings.close_filter:
             judge = Judge(home, settings.close_filter, caps, judge_result_times)
-            _read_backlogs(
-                judge, [("result times", RESULT_TIMES, texts.unread_markets(store, judge.revision, retry))], done
-            )
+            markets = texts.unread_markets(store, judge.revision, retry)
+            _read_backlogs(judge, [("result times", RESULT_TIMES, markets)], done)
         if settings.judge:
             judge = Judge(home, settings.judge, caps)
             asked = store, "judge", judge.revision, retry

@@ -142,12 +142,6 @@ def tidy(text: str) -> str:
     return "".join(letter for letter in unicodedata.normalize("NFKD", text) if not unicodedata.combining(letter))
 
 
-def stem(word: str) -> str:
-    cut = _SUFFIX.sub("", _plain(word))
-    cut = cut.removesuffix("e") if len(cut) > 3 else cut
-    return (cut[:-1] if len(cut) > 3 and cut[-1] == cut[-2] and cut[-1].isalpha() else cut)[:7]
-
-
 def _plain(word: str) -> str:
     return _SPELLINGS.get(word.lower(), word.lower())
 
@@ -159,8 +153,11 @@ def _pieces(sentence: str) -> list[str]:
 
 @lru_cache(maxsize=50_000)
 def _read(text: str) -> tuple[str, bool, bool]:
-    lower = text.lower()
-    return stem(lower), lower in _IRREGULAR_PAST or (lower.endswith("ed") and len(lower) > 3), text[0].isupper()
+    """A word's stem, whether it is in the past tense, and whether it is capitalised."""
+    lower, cut = text.lower(), _SUFFIX.sub("", _plain(text))
+    cut = cut.removesuffix("e") if len(cut) > 3 else cut
+    stem = (cut[:-1] if len(cut) > 3 and cut[-1] == cut[-2] and cut[-1].isalpha() else cut)[:7]
+    return stem, lower in _IRREGULAR_PAST or (lower.endswith("ed") and len(lower) > 3), text[0].isupper()
 
 
 def pattern(source: str) -> re.Pattern[str]:

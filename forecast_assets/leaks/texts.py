@@ -46,6 +46,10 @@ _STILL_UNREAD = """(
 ) AND NOT coalesce(
     list_contains($accepted::VARCHAR[], a.revision) AND a.wording = v.wording AND a.states_outcome IS NOT NULL, false
 )"""
+_EARLIER_VERDICT = """
+    if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call,
+    if(a.wording = v.wording, a.evidence, NULL) AS earlier_evidence
+"""
 _UNREAD_SNAPSHOTS = f"""
     WITH texts AS (TEXTS), which AS (SELECT DISTINCT event_id FROM texts), {_VERSIONS},
     hashed AS (SELECT event_id, since, md5(to_json(wordings))[:16] AS wording FROM versions),
@@ -56,9 +60,7 @@ _UNREAD_SNAPSHOTS = f"""
         -- A pack may leave a text out. Reading the empty one would overrule its maker's verdict.
         WHERE pipeline <> 'withheld'
     )
-    SELECT s.snapshot_id, s.batch_id, s.event_id, v.since, v.wording,
-        if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call,
-        if(a.wording = v.wording, a.evidence, NULL) AS earlier_evidence
+    SELECT s.snapshot_id, s.batch_id, s.event_id, v.since, v.wording, {_EARLIER_VERDICT}
     FROM timed s
     ASOF JOIN hashed v ON v.event_id = s.event_id AND s.read_at >= v.since
     LEFT JOIN (SELECT * FROM audits WHERE screen = $screen) a ON a.snapshot_id = s.snapshot_id
@@ -117,9 +119,7 @@ _UNREAD_PASSAGES = f"""
         JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
         GROUP BY c.event_id, c.as_of
     )
-    SELECT g.*, g.captured_at AS saved_at, v.wordings, v.wording,
-        if(a.revision = $revision AND a.wording = v.wording, a.call_id, NULL) AS failed_call,
-        if(a.wording = v.wording, a.evidence, NULL) AS earlier_evidence
+    SELECT g.*, g.captured_at AS saved_at, v.wordings, v.wording, {_EARLIER_VERDICT}
     FROM given g JOIN asked v USING (event_id, as_of)
     LEFT JOIN (FROM passage_audits WHERE screen = $screen) a USING (event_id, as_of, passage_id)
     WHERE {_STILL_UNREAD}

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from datetime import date
 from pathlib import Path
 
 import pyarrow as pa
@@ -27,7 +26,7 @@ from forecast_assets.imports.forecastbench.questions import Questions
 from forecast_assets.imports.forecastbench.repricing import Repricing, recompute_baselines
 from forecast_assets.imports.forecastbench.resolutions import Resolutions
 from forecast_assets.imports.public_data import Skipped
-from forecast_assets.store.store import Store, Transaction
+from forecast_assets.store.store import Transaction
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.common import IMPORT_INPUTS
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
@@ -108,7 +107,8 @@ def _import(home: Home, folder: Path, sets: Path | None, reprice: bool) -> Impor
     questions = Questions(skipped)
     for path in question_sets:
         questions.read(path)
-    cases = AskedCases(_stored_cases(store) | {(row["as_of"].date(), row["market_id"]) for row in questions.case_times})
+    stored = store.rows("SELECT as_of, market_id FROM case_times WHERE origin = ?", [ORIGIN])
+    cases = AskedCases({(row["as_of"].date(), row["market_id"]) for row in (*stored, *questions.case_times)})
     resolutions = Resolutions(cases.listed, skipped)
     for path in resolution_sets:
         resolutions.read(path)
@@ -161,11 +161,6 @@ def _import(home: Home, folder: Path, sets: Path | None, reprice: bool) -> Impor
 
 def _hash_of(files: Iterable[Path]) -> str:
     return digest(_READER_REVISION, *map(file_sha256, files))
-
-
-def _stored_cases(store: Store) -> set[tuple[date, str]]:
-    found = store.query("SELECT as_of::DATE, market_id FROM case_times WHERE origin = ?", [ORIGIN])
-    return set(zip(found[0].to_pylist(), found[1].to_pylist(), strict=True))
 
 
 def _superforecasters(path: Path, cases: AskedCases, skipped: Skipped, notes: list[str]) -> pa.Table | None:

@@ -65,7 +65,8 @@ def _read_question(question: Record, due: date) -> tuple[list[Row], list[Row]]:
     as_of, source = start_of(due), text_in(question, "source")
     frozen_at = instant_of(_text(question, "freeze_datetime")) or as_of
     shared = {
-        "event_id": _event_id(question),
+        # The markets of one Kalshi event share their ticker up to its last dash.
+        "event_id": question_id(question).rsplit("-", 1)[0] if source == "kalshi" else question_id(question),
         "source": source,
         "domain": _SERIES_DOMAINS.get(source) or domain_of((), text_in(question, "question")),
         "url": _text(question, "url"),
@@ -79,12 +80,6 @@ def _read_question(question: Record, due: date) -> tuple[list[Row], list[Row]]:
     quote = {"market_id": question_id(question), "quoted_at": frozen_at, "known_at": frozen_at, "origin": ORIGIN}
     prices = [] if value is None else [quote | {"price": probability_of(value, "its price")}]
     return [shared | _market_wording(question)], prices
-
-
-def _event_id(question: Record) -> str:
-    # The markets of one Kalshi event share their ticker up to its last dash.
-    name = question_id(question)
-    return name.rsplit("-", 1)[0] if question["source"] == "kalshi" else name
 
 
 def _text(question: Record, name: str) -> str | None:

@@ -136,8 +136,8 @@ def _rows_of(observation: Observation, asked: bool) -> dict[Table, list[Row]]:
         SNAPSHOTS: [
             snapshot
             | {"snapshot_id": snapshot_id(event_id, PIPELINE, as_of, text), "position": place, "text": text}
-            | {"usable": place < len(observation.summaries)}
-            for place, text in enumerate([*observation.summaries, *observation.late_summaries])
+            | {"usable": not late}
+            for place, (text, late) in enumerate(observation.summaries.items())
         ],
     }
 

@@ -67,9 +67,8 @@ class Observation:
     # By the market's name. Every market has a quote, if only an empty one.
     quotes: dict[str, Quote]
     outcomes: dict[str, bool]
-    summaries: list[str]
-    # Those whose source is dated after the row, and so cannot have been known then.
-    late_summaries: list[str]
+    # Each summary, and whether its source is dated after the row and so cannot have been known then.
+    summaries: dict[str, bool]
 
 
 def read_observations(path: Path, skipped: Skipped) -> list[Observation]:
@@ -100,7 +99,7 @@ def _observation(row: dict[str, str]) -> Observation:
     if any(value not in (0, 1, None) for value in outcomes.values()):
         raise ValueError("an outcome is neither 0 nor 1")
     as_of = as_utc(datetime.fromisoformat(row["snapshot_time"]))
-    summaries, late_summaries = _summaries(sources, as_of.date())
+    summaries = _summaries(sources, as_of.date())
     return Observation(
         ticker=text_in(row, "event_ticker").strip(),
         title=text_in(row, "title").strip(),
@@ -111,7 +110,6 @@ def _observation(row: dict[str, str]) -> Observation:
         quotes={name: _quote(books.get(name) or {}) for name in names},
         outcomes={name: bool(outcomes[name]) for name in names if outcomes.get(name) is not None},
         summaries=summaries,
-        late_summaries=late_summaries,
     )
 
 
@@ -128,14 +126,14 @@ def _quote(book: dict[str, Any]) -> Quote:
     return quote._replace(price=round((bid + ask) / 2, 9) if telling else None)
 
 
-def _summaries(sources: Any, day: date) -> tuple[list[str], list[str]]:
-    """Each under its title, best ranked first: those that may be from that day or earlier, and the later ones."""
+def _summaries(sources: Any, day: date) -> dict[str, bool]:
+    """Each under its title, with whether it is from a later day. The late ones come last, and else the best first."""
     late: dict[str, bool] = {}
     for source in sorted(sources, key=lambda source: source.get("ranking") or float("inf")):
         if (source.get("summary") or "").strip():
             text = f"{source.get('title') or ''}\n{source['summary']}".strip()
             late[text] = late.get(text) or is_dated_after(source.get("url") or "", text, day)
-    return [text for text in late if not late[text]], [text for text in late if late[text]]
+    return {text: late[text] for text in sorted(late, key=late.__getitem__)}
 
 
 def is_dated_after(url: str, text: str, day: date) -> bool:
