@@ -83,8 +83,16 @@ def best_hits(candidates: Sequence[Candidate], weights: Mapping[str, float], lim
 
 
 def _hit(candidate: Candidate, score: float, weights: Mapping[str, float]) -> Hit:
-    about = {name: getattr(candidate.document, name) for name in ("document_id", "title", "url", "captured_at")}
-    return Hit(**about, snippet=_best_passage(candidate, weights), score=score, proven=candidate.document.proven)
+    found = candidate.document
+    return Hit(
+        document_id=found.document_id,
+        title=found.title,
+        url=found.url,
+        captured_at=found.captured_at,
+        snippet=_best_passage(candidate, weights),
+        score=score,
+        proven=found.proven,
+    )
 
 
 def _newest_versions(newest_first: list[Candidate]) -> list[Candidate]:
