@@ -210,7 +210,7 @@ def program(name: str) -> str:
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: -float(path.parent.name))
     if found := shutil.which(name, path=os.pathsep.join([os.environ["PATH"], *map(str, debian)])):
         return found
-    raise Failed(f"`{name}` is not on PATH. docs/operations.md says how to install it.")
+    raise Failed(f"`{name}` is not on PATH. `bash .ci/run --servers` installs it.")
 
 
 def _free_ports(count: int) -> list[int]:

@@ -52,7 +52,7 @@ def connect(home: Folder = None) -> duckdb.DuckDBPyConnection:
 
 def with_current_results(home: Home) -> Home:
     """For whatever hands out stored results without evaluating: the home, evaluated if those no longer hold."""
-    if results_are_outdated(home.database):
+    if results_are_outdated(home.store):
         from forecast_assets.api.runs import COMMAND_EVALUATION, run_job
 
         notice("The results are from before a corrected date or an upgrade, so they are computed again.")

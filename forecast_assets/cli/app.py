@@ -77,7 +77,7 @@ def require_one_budget(budget: float | None, daily: bool) -> None:
 
 
 def open_home(*, only_views: bool = False, last_good: bool = False) -> "Home":
-    """The command's home, announced by its banner if it has one. With `only_views` it opens sooner, to be read.
+    """The command's home, announced by its banner if it has one. With `only_views` it is not migrated.
 
     `last_good` is for work that cannot be made up later: if forecast.toml is wrong, it has the settings from before.
     """

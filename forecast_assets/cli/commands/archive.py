@@ -32,7 +32,7 @@ def sql(
     from forecast_assets.utils.redaction import redacted
     from forecast_assets.utils.safe_text import spreadsheet_safe, terminal_safe, terminal_safe_json
 
-    headers, rows = run_query(with_current_results(open_home(only_views=True)).database, query)
+    headers, rows = run_query(with_current_results(open_home(only_views=True)).store, query)
     rows = redacted(rows)
     if output == "json":
         objects = [dict(zip(headers, row, strict=True)) for row in rows]
