@@ -80,10 +80,6 @@ class Home:
             store.add(FORECASTERS, corrected)
         return store
 
-    @property
-    def database(self) -> Store:
-        return self.store
-
     def compact(self) -> "Compaction":
         """Refresh the merged copies that keep queries quick, and remove stale temporary files. No result changes."""
         from forecast_assets.store.compaction import compact

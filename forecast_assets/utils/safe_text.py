@@ -1,7 +1,6 @@
 """Keeps text from users, markets, the web and models as text, wherever it is shown."""
 
 import re
-from collections.abc import Iterable, Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -26,14 +25,6 @@ def spreadsheet_safe(value: Any) -> Any:
 def markdown_text(text: str) -> str:
     """One line in which nothing is read as markup."""
     return re.sub(r"([\\`*_\[\]<>|!&~])", r"\\\1", " ".join(text.split()))
-
-
-def markdown_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
-    def cell(value: Any) -> str:
-        return markdown_text("" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value))
-
-    lines = [map(cell, headers), ["---"] * len(headers), *(map(cell, row) for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def web_address(url: str | None) -> str | None:

@@ -1,15 +1,11 @@
-"""Reading the answer to a question of any type. As with a probability, every doubt ends in a failure."""
+"""Finding the probabilities of options, or the quantiles, that a text states. Every doubt ends in a failure."""
 
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
-from forecast_assets.llm.errors import CallFailure
-from forecast_assets.llm.messages import Reply
 from forecast_assets.llm.parsing.listings import AnswerListing, listings_in
-from forecast_assets.llm.parsing.readers import declined, final_text, read_probability, read_reasoning
 from forecast_assets.llm.parsing.reply_parts import FINAL, SAYS_FINAL, is_anothers, lead_in
 from forecast_assets.questions.answers import (
     InvalidAnswer,
@@ -19,7 +15,7 @@ from forecast_assets.questions.answers import (
     quantile_pairs,
     quantile_value,
 )
-from forecast_assets.questions.case import Case, Forecast, Market
+from forecast_assets.questions.case import Forecast, Market
 from forecast_assets.questions.numeric_range import as_number
 
 _SAYS_ANSWER = re.compile(rf"\b(?:{FINAL}|answer|forecast|prediction|distribution)\b", re.IGNORECASE)
@@ -32,26 +28,7 @@ _SAYS_SCALE = re.compile(r"(?:\bin |\(|\bunits?\W{1,5})(?:\W?\w{0,3} )?(thousand
 _SCALES = {"thousand": 1e3, "million": 1e6, "billion": 1e9, "trillion": 1e12}
 
 
-def read_answer(reply: Reply | str, case: Case) -> Forecast:
-    """The checked answer and the reasoning in a reply to a case of any type.
-
-    Options or quantiles stand in JSON, in a list after `Probabilities:`, or in lines of the form `name: value`.
-    """
-    return answer_to(case.market, reply)
-
-
-def answer_to(market: Market, reply: Reply | str) -> Forecast:
-    """As `read_answer`, which needs no more of a case than its market."""
-    if market.question_type == "binary":
-        return Forecast(read_probability(reply), read_reasoning(reply))
-    text = final_text(reply)
-    try:
-        return replace(_stated(text, market), reasoning=read_reasoning(reply))
-    except InvalidAnswer as error:
-        raise declined(text) or CallFailure("unreadable", str(error)) from None
-
-
-def _stated(text: str, market: Market) -> Forecast:
+def stated_answer(text: str, market: Market) -> Forecast:
     """The last listing, unless an earlier one leaves a doubt about it."""
     if not (listings := listings_in(text, market)):
         wanted = "probability for each option" if market.question_type == "choice" else "quantiles"
