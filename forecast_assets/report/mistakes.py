@@ -159,7 +159,8 @@ def _evidence(results: Results, rows: list[Row]) -> dict[tuple[str, str], list[R
     for (name, stored), own in grouped(rows, "forecaster", "options").items():
         options = Options().model_dump() | orjson.loads(stored or "{}")
         if options["context"] != "none":
-            cases = load_cases(results.home, pa.Table.from_pylist(own), options["context"], options["snapshots"])
+            wanted = pa.Table.from_pylist([{key: row[key] for key in ("case_id", "event_id", "as_of")} for row in own])
+            cases = load_cases(results.home, wanted, options["context"], options["snapshots"])
             shown |= {(name, case.case_id): case.snapshots for case in cases}
     ids = [snapshot.snapshot_id for snapshots in shown.values() for snapshot in snapshots]
     found = results.home.store.rows(_PAGES, [ids]) if ids else []
