@@ -84,7 +84,7 @@ class LedgerDatabase:
             connection.exec_driver_sql(lock)
             yield connection
 
-    def read(self, sql: str, **parameters: Any) -> Sequence[sa.Row[Any]]:
+    def read(self, sql: str, **parameters: Any) -> Sequence[Any]:
         with self.reading() as connection:
             return connection.execute(sa.text(sql), parameters).all()
 
