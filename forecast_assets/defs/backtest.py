@@ -137,14 +137,15 @@ def _versions_and_choices(home: Home, config: BacktestChoices) -> object:
     return [each.row() for each in planned.forecasters.values()], replace(planned.request, scope="", budget_usd=None)
 
 
+def _nothing_is_left(about: Mapping[str, Any]) -> bool:
+    # A call that got no reply counts as failed, and the next run makes it again.
+    undone = any(run["failed"] or run["left"] or run["stopped"] for run in about["runs"].values())
+    return bool(about["runs"]) and not undone and not about["context left to judge"]
+
+
 @dg.asset(group_name="backtest", deps=["resolutions", "cases", "audits", "explanations", "live_forecasts"])
 @step
-@skip_if_unchanged(
-    writes=ANSWER_TABLES,
-    depends_on=_versions_and_choices,
-    # A call that got no reply counts as failed, and the next run makes it again.
-    finished=lambda about: not any(run["failed"] or run["left"] or run["stopped"] for run in about["runs"].values()),
-)
+@skip_if_unchanged(writes=ANSWER_TABLES, depends_on=_versions_and_choices, finished=_nothing_is_left)
 def due_forecasts(
     context: dg.AssetExecutionContext, config: BacktestChoices, home: HomeResource, listener: ListenerResource
 ) -> dg.MaterializeResult:
@@ -157,8 +158,10 @@ def due_forecasts(
     done = list(_ask_each(context, config, home, due, listener))
     if config.after_import:
         _refresh_ensembles_of_imports(home)
+    stages = {asked.backtest.request: asked.backtest for asked in done}.values()
     return recorded(
         home,
+        **{"context left to judge": any(stage.judging.has_work(stage.cases) for stage in stages)},
         runs={asked.name: asdict(asked.summary) for asked in done},
         stopped=waiting | {asked.name: asked.summary.stopped for asked in done if asked.summary.stopped},
         unfinished=[asked.unfinished for asked in done if asked.unfinished],
@@ -211,9 +214,14 @@ backtest_and_evaluate = dg.define_asset_job(
 def _ask_each(
     context: dg.AssetExecutionContext, config: BacktestChoices, home: Home, due: list[str], listener: ListenerResource
 ) -> Iterator[Asked]:
-    spending = {"scope": config.scope or context.run.run_id}
     unattended = config.unattended or started_by_automation(context)
-    for request in _requests(config.model_copy(update=spending | {"unattended": unattended}), home, due, listener):
+    capped = config.model_copy(update={"scope": config.scope or context.run.run_id, "unattended": unattended})
+    requests = (
+        [replace(capped.request(), forecasters=tuple(due))]
+        if config.is_daily_loop
+        else _requests(capped, home, listener)
+    )
+    for request in requests:
         context.instance.add_dynamic_partitions("forecaster", request.forecasters)
         for name in request.forecasters:
             # Planned anew, since the forecasters before it may have changed its cases or what it learns from.
@@ -231,13 +239,8 @@ def _ask_each(
             yield asked
 
 
-def _requests(
-    config: BacktestChoices, home: Home, due: list[str], listener: ListenerResource
-) -> Iterator[BacktestRequest]:
+def _requests(config: BacktestChoices, home: Home, listener: ListenerResource) -> Iterator[BacktestRequest]:
     """The backtests to run, in order. One that cannot be run as asked is refused before it spends anything."""
-    if config.is_daily_loop:
-        yield replace(config.request(), forecasters=tuple(due))
-        return
     if config.after_import and not (config.forecasters and home.store.value("SELECT 1 FROM built_cases LIMIT 1")):
         return
     if config.unless_any_stored and home.store.current_forecasters():

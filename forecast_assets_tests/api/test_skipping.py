@@ -9,13 +9,17 @@ from forecast_assets.api.runs import run_job
 from forecast_assets.defs import skipping
 from forecast_assets.defs.instance import open_instance
 from forecast_assets.home import Home
-from forecast_assets.sandbox.model_api import Scripted
+from forecast_assets.home.spending import daily_cap
+from forecast_assets.sandbox.forecasters import answer
+from forecast_assets.sandbox.judge import judged
+from forecast_assets.sandbox.model_api import ModelApi, Scripted
 from forecast_assets.store.tables.cases import CASES
 from forecast_assets.store.tables.markets import RESOLUTION_CHECKS
 from forecast_assets.utils.clock import utc_now
 from forecast_assets_tests.archives import add_questions, day, question
 from forecast_assets_tests.defs.daemon import launch
 from forecast_assets_tests.exchanges import column
+from forecast_assets_tests.leaks.test_judged_backtests import ORACLE, WORLD, archive
 
 EVERY_STEP = {"cases", "audits", "due_forecasts", "leaderboard", "analyses", "live_skill"}
 SCORED = "SELECT n FROM leaderboard WHERE forecaster = 'm/direct'"
@@ -111,3 +115,29 @@ def test_a_step_that_the_ui_launches_is_skipped_too_and_keeps_its_preview(home):
         made = launch(home, instance, "evaluate", same_as_a_command).asset_materializations_for_node("statistics")
     (about,) = (each.metadata for each in made if each.asset_key.path == ["leaderboard"])
     assert skipping.UNCHANGED in about and "m/direct" in about["preview"].value and about["rows added"].value == 0
+
+
+def test_context_that_the_judge_could_not_read_is_work(forecast, home_path):
+    down = True
+
+    def reply(body):
+        return Scripted(status=503) if down and judged(body) else answer(WORLD, body)
+
+    with ModelApi(reply) as server:
+        home, leaky = archive(home_path, server, 2)
+        file = home_path / "forecast.toml"
+        file.write_text(file.read_text().replace("released", "retries = 0\nbackoff_seconds = 0\nreleased"))
+        for down in (True, False):
+            forecast("backtest", "--model", ORACLE, "--strategy", "direct[context=imported]")
+            scored = set(column(home, f"SELECT case_id FROM scores WHERE model = '{ORACLE}'"))
+            assert leaky and scored & leaky == (leaky if down else set())
+
+
+def test_a_users_schedule_runs_the_whole_backtest_under_the_daily_cap(home_path, copy_of):
+    home = Home(copy_of(home_path, '[backtest]\ndaily_budget_usd = 5\nstrategies = ["yes-no"]'))
+    with open_instance(home) as instance:
+        assert launch(
+            home, instance, "backtest_and_evaluate", dg.RunRequest(tags={"dagster/schedule_name": "s"})
+        ).success
+    assert column(home, "SELECT count(*) FROM forecasts WHERE forecaster = 'm/yes-no'") == [8]
+    assert home.ledger.spent(daily_cap(home).scope) > 0
