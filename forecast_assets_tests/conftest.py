@@ -5,6 +5,7 @@ import shutil
 import signal
 import sqlite3
 import sys
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -101,6 +102,14 @@ def _with_dagsters_tables_made_once(request, monkeypatch, tmp_path_factory):
                 shutil.copytree(template / name, folder / name, dirs_exist_ok=True)
 
         monkeypatch.setattr(instance, "_create_databases", copy)
+
+
+@pytest.fixture(autouse=True)
+def _without_other_tests_instances():
+    """An instance that is entered twice, as by a sensor's test context, stays current after it has been closed."""
+    storage = sys.modules.get("dagster._core.storage.defs_state.base")
+    with storage.set_defs_state_storage(None) if storage else nullcontext():
+        yield
 
 
 def _create_engine(url, **options):

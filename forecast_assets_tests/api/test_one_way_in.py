@@ -62,7 +62,8 @@ class ThreeWays:
         """The first query's rows, once every query is seen to have the same ones in each sealed home."""
         stores = [Home(path).store for path in self.paths]
         command, python, dagster = ([store.rows(f"FROM ({sql}) ORDER BY ALL") for sql in queries] for store in stores)
-        assert command == python == dagster and all(command)
+        assert command == python
+        assert command == dagster and all(command)
         assert all(found.ok and not found.unsealed for found in map(verify, stores))
         return command[0]
 
