@@ -38,9 +38,7 @@ class Template:
         self.own = read_own(path) if path else None
         source = self.own if self.own is not None else _source(name)
         try:
-            self._compiled = _environment().from_string(source)
-            # Only a template that shows this can ask a question that is not binary.
-            self.asks_any_type = "answer_format" in meta.find_undeclared_variables(_environment().parse(source))
+            self._compiled, self.asks_any_type = _compile(source)
             # Part of the forecaster's version: the text of each of the project's templates that is used.
             self.shipped = _included_by(source) | ({} if self.own is not None else {name: source})
         except jinja2.TemplateError as error:
@@ -139,6 +137,13 @@ def _environment() -> jinja2.Environment:
     return environment
 
 
+@cache
+def _compile(source: str) -> tuple[jinja2.Template, bool]:
+    """The template, and whether it shows `answer_format`, without which it can ask only binary questions."""
+    variables = meta.find_undeclared_variables(_environment().parse(source))
+    return _environment().from_string(source), "answer_format" in variables
+
+
 def _source(name: str) -> str:
     environment = _environment()
     assert environment.loader
@@ -148,9 +153,14 @@ def _source(name: str) -> str:
 
 def _included_by(source: str) -> dict[str, str]:
     found: dict[str, str] = {}
-    for name in filter(None, meta.find_referenced_templates(_environment().parse(source))):
+    for name in _included_names(source):
         found |= {name: _source(name)} | _included_by(_source(name))
     return found
+
+
+@cache
+def _included_names(source: str) -> tuple[str, ...]:
+    return tuple(filter(None, meta.find_referenced_templates(_environment().parse(source))))
 
 
 def _with_details_cut(case: Case, limit: int) -> Case:
