@@ -11,11 +11,19 @@ from forecast_assets.backtesting import daily_loop
 from forecast_assets.backtesting.asking import Asked, ask
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.runner import RunSummary
-from forecast_assets.defs.cases import ANSWER_TABLES, PREPARATION
+from forecast_assets.defs.cases import ANSWER_TABLES, PREPARATION, SPENDING_STEPS
 from forecast_assets.defs.evaluation import EVALUATION
 from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
 from forecast_assets.defs.skipping import skip_if_unchanged
-from forecast_assets.defs.steps import Unfinished, columns_of, made_in_this_run, recorded, started_by_automation, step
+from forecast_assets.defs.steps import (
+    Unfinished,
+    columns_of,
+    first_attempt,
+    made_in_this_run,
+    recorded,
+    started_by_automation,
+    step,
+)
 from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters import roster
 from forecast_assets.forecasters.computed import refresh_dependants
@@ -23,6 +31,7 @@ from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
 from forecast_assets.store.tables.forecasters import BACKTEST_STATUS
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS
+from forecast_assets.strategies.custom import Custom
 from forecast_assets.utils.redaction import redacted
 
 if TYPE_CHECKING:
@@ -134,7 +143,10 @@ def _versions_and_choices(home: Home, config: BacktestChoices) -> object:
         return None
     # A version covers a strategy's or a bot's own files. The cap cannot matter where nothing is left to ask.
     planned = config.backtest(home)
-    return [each.row() for each in planned.forecasters.values()], replace(planned.request, scope="", budget_usd=None)
+    forecasters = planned.forecasters.values()
+    # An edit under a stated version is no work, but the user must be warned of it.
+    code = [each.strategy.code.used_hash for each in forecasters if isinstance(each.strategy, Custom)]
+    return [each.row() for each in forecasters], code, replace(planned.request, scope="", budget_usd=None)
 
 
 def _nothing_is_left(about: Mapping[str, Any]) -> bool:
@@ -206,7 +218,7 @@ ASKING = dg.AssetSelection.assets(due_forecasts, backtest_complete)
 backtest_and_evaluate = dg.define_asset_job(
     "backtest_and_evaluate",
     PREPARATION | ASKING | EVALUATION,
-    config={"ops": {"due_forecasts": {"config": {"unattended": False}}}},
+    config={"ops": {name: {"config": {"unattended": False}} for name in (*SPENDING_STEPS, "due_forecasts")}},
     description="What `forecast backtest` runs: the cases, each forecaster in turn under budget_usd, and the results.",
 )
 
@@ -215,7 +227,7 @@ def _ask_each(
     context: dg.AssetExecutionContext, config: BacktestChoices, home: Home, due: list[str], listener: ListenerResource
 ) -> Iterator[Asked]:
     unattended = config.unattended or started_by_automation(context)
-    capped = config.model_copy(update={"scope": config.scope or context.run.run_id, "unattended": unattended})
+    capped = config.model_copy(update={"scope": config.scope or first_attempt(context), "unattended": unattended})
     requests = (
         [replace(capped.request(), forecasters=tuple(due))]
         if config.is_daily_loop
@@ -304,14 +316,12 @@ def _request_for_partition(context: dg.AssetExecutionContext, config: Choices, h
     """The runs of one backfill are one backtest: they share their cases and one cap."""
     name, backfill_id = context.partition_key, context.run.tags.get("dagster/backfill")
     peers = config.forecasters or (_forecasters_in_backfill(context.instance, backfill_id) if backfill_id else [])
-    # An automatic retry, after a worker was lost, goes on under the same cap.
-    first_run = context.run.root_run_id if "dagster/retry_number" in context.run.tags else None
     request = replace(
         config.request(),
         # A peer that cannot be made fails its own run, and no other.
         forecasters=tuple(dict.fromkeys([*roster.runnable(home, peers), name])),
-        scope=config.scope or backfill_id or first_run or context.run.run_id,
-        rerun=config.rerun and not first_run,
+        scope=config.scope or backfill_id or first_attempt(context),
+        rerun=config.rerun and first_attempt(context) == context.run.run_id,
         unattended=config.unattended or started_by_automation(context),
     )
     if config.scope or request.where or request.limit or request.split:

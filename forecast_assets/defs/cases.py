@@ -9,7 +9,15 @@ from forecast_assets.cases.building import refresh_cases
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
-from forecast_assets.defs.steps import Unfinished, columns_of, optional_step, recorded, started_by_automation, step
+from forecast_assets.defs.steps import (
+    Unfinished,
+    columns_of,
+    first_attempt,
+    optional_step,
+    recorded,
+    started_by_automation,
+    step,
+)
 from forecast_assets.forecasters.search_changes import mark_changed_searches
 from forecast_assets.home import Home
 from forecast_assets.home.spending import daily_cap
@@ -32,6 +40,7 @@ from forecast_assets.store.tables.forecasts import (
 from forecast_assets.utils.clock import zoneless
 
 PREPARATION = dg.AssetSelection.groups("cases")
+SPENDING_STEPS = ("audits", "explanations", "passage_audits")
 # What a backtest writes, and no step before it depends on.
 ANSWER_TABLES = (
     *(FORECASTS, FORECASTERS, CALLS, SERVED_MODELS),
@@ -46,10 +55,13 @@ class Spending(dg.Config):
 
     keyless: bool = Field(False, description="Ask no model, and leave that work for a later run.")
     budget_usd: float | None = Field(None, ge=0, description="A cap to spend under. Unset, daily_budget_usd.")
+    unattended: bool = Field(True, description="If false, an unset budget_usd is that of [backtest].")
     scope: str | None = Field(None, description="Steps and runs with one scope share that cap. Unset, this run's id.")
 
     def caps(self, context: dg.AssetExecutionContext, home: Home, daily: bool = False) -> list[Cap]:
-        own = [] if self.budget_usd is None else [Cap(self.scope or context.run.run_id, self.budget_usd)]
+        by_default = None if self.unattended else home.settings.backtest.budget_usd
+        usd = by_default if self.budget_usd is None else self.budget_usd
+        own = [] if usd is None else [Cap(self.scope or first_attempt(context), usd)]
         shared = [daily_cap(home)] if daily or not own or started_by_automation(context) else []
         return list(dict.fromkeys([*own, *shared]))
 
@@ -69,7 +81,7 @@ class JudgeCheckConfig(dg.Config):
 def spending(cap: Cap | None) -> dict[str, dict[str, object]]:
     """Config for the steps that take `Spending`: under a command's cap, or with none, asking no model."""
     allowed: dict[str, object] = {"scope": cap.scope, "budget_usd": cap.limit_usd} if cap else {"keyless": True}
-    return dict.fromkeys(("audits", "explanations", "passage_audits"), allowed)
+    return dict.fromkeys(SPENDING_STEPS, allowed)
 
 
 # For a job that is to cost nothing.

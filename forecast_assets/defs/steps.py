@@ -79,6 +79,11 @@ def started_by_automation(context: dg.AssetExecutionContext) -> bool:
     return not _AUTOMATION_TAGS.isdisjoint(context.run.tags)
 
 
+def first_attempt(context: dg.AssetExecutionContext) -> str:
+    """The id of the run, or of the one that it retries after a worker was lost. Both spend under one cap."""
+    return ("dagster/retry_number" in context.run.tags and context.run.root_run_id) or context.run.run_id
+
+
 def columns_of(main: Table, *others: Table) -> dict[str, Any]:
     """An asset's `metadata`: the column schema of each table that it writes. The UI features the first."""
     return {

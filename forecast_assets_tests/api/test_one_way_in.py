@@ -106,6 +106,12 @@ def test_a_backtest_and_an_experiment(ways):
     assert "m/direct[samples=2]" in row["forecasters"] and row["event_limit"] == 3
 
 
+def test_the_audits_model_reads_under_the_backtests_cap(forecast, paths, copy_of):
+    ways = ThreeWays(forecast, [copy_of(path, '[audit]\nclose_filter = "m"') for path in paths])
+    ways.do(["backtest"], fa.backtest, "backtest_and_evaluate")
+    ways.same("SELECT count(*) FROM calls", "SELECT * EXCLUDE (known_at, recorded_at, batch_id) FROM result_times")
+
+
 def test_a_prediction(ways):
     asked = question("open", as_of=utc_now().replace(microsecond=0) - timedelta(hours=1), price=0.2)
     for path in ways.paths:
@@ -222,7 +228,8 @@ def test_capture_snapshots_and_settlements(forecast, paths):
         ways, today = ThreeWays(forecast, paths), f"{clock[0]:%Y-%m-%d}"
         ways.do(["capture"], fa.capture, "capture", partition=today)
         ways.do(["snapshot"], fa.snapshot, "snapshot", partition=today)
-        clock[0] += timedelta(days=30)
+        # Under 30, when markets count as abandoned: the three homes' clocks are seconds apart.
+        clock[0] += timedelta(days=29)
         for path in paths:
             set_clock(path, clock[0])
         ways.do(["resolve"], fa.resolve, "resolve")

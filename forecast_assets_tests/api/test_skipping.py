@@ -141,3 +141,12 @@ def test_a_users_schedule_runs_the_whole_backtest_under_the_daily_cap(home_path,
         ).success
     assert column(home, "SELECT count(*) FROM forecasts WHERE forecaster = 'm/yes-no'") == [8]
     assert home.ledger.spent(daily_cap(home).scope) > 0
+
+
+def test_an_edit_under_a_stated_version_is_still_warned_of(forecast, home_path, copy_of):
+    copy_of(home_path, '[backtest]\nstrategy_files = ["mine.py"]\n')
+    for probability in (0.3, 0.75):
+        code = f'@strategy(version="1")\ndef mine(case, model):\n    return {probability}\n'
+        (home_path / "mine.py").write_text(f"from forecast_assets import strategy\n{code}")
+        said = forecast("backtest", "--strategy", "mine").err
+    assert "still states version 1" in said
