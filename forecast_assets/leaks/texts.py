@@ -238,7 +238,7 @@ def _unread(store: Store, sql: str, screen: str, revision: str, retry: bool, wan
     return store.query(sql, asked | {"accepted": accepted}, wanted=wanted)
 
 
-def _backlog(unread: pa.Table, load: Callable[[pa.Table], list[Row]] = pa.Table.to_pylist, **key: str) -> Backlog:
+def _backlog(unread: pa.Table, load: Callable[[pa.Table], list[Row]] = pa.Table.to_pylist, **key: Any) -> Backlog:
     """`load` gives a chunk's rows. The columns that `_unread_text` does not take join `key` in each verdict."""
     chunks = (load(unread.slice(start, _CHUNK)) for start in range(0, unread.num_rows, _CHUNK))
     return Backlog(unread.num_rows, ([_unread_text(**(row | key)) for row in rows] for rows in chunks))

@@ -74,7 +74,7 @@ def test_processes_that_search_at_once_share_one_index(home):
     add_documents(home, [{"text": f"Ferry {number}.", "captured_at": day(1)} for number in range(500)])
     script = (
         "from datetime import datetime; from forecast_assets.context.corpus.search import *"
-        "\nfrom forecast_assets.home import *"
+        "\nfrom forecast_assets.home import Home; from forecast_assets.store.database import Database"
         "\nDatabase.refresh_catalogue = lambda *_: None"
         "\nprint(corpus_at(Home(), datetime(2026, 1, 1)).search('ferry', 50))"
     )
