@@ -12,7 +12,7 @@ from forecast_assets.llm.tokens import estimate_tokens
 from forecast_assets.strategies.learner import Lesson, Past, specifics_in
 from forecast_assets_tests.strategies.scripts import Script, a_case, named
 
-BATCH = [
+LESSONS = [
     Lesson(a_case("a", "Will the mayor of Springfield resign?"), 1, "She left after the audit."),
     Lesson(a_case("b", "Will it snow?"), 0),
 ]
@@ -31,8 +31,8 @@ def reflecting(rewrites=("Be bolder.",), critique="Too timid."):
     return answer
 
 
-def learn(name, script, past=None, batch=BATCH):
-    return asyncio.run(named(name).learn(past or Past("Think."), batch, script.model))
+def learn(name, script, past=None, lessons=LESSONS):
+    return asyncio.run(named(name).learn(past or Past("Think."), lessons, script.model))
 
 
 def test_reflection_forecasts_reflects_rewrites_and_summarises():
@@ -40,7 +40,7 @@ def test_reflection_forecasts_reflects_rewrites_and_summarises():
     (draft,) = learn("reflection", script, Past("Think.", ("Earlier lesson.",)))
 
     assert [call.step for call in script.model.calls] == ["forecast"] * 10 + ["reflect", "rewrite", "summarise"]
-    assert named("reflection").learning_usage(BATCH).calls == 13
+    assert named("reflection").learning_usage(LESSONS).calls == 13
     assert (draft.text, draft.critique, draft.summary) == ("Be bolder.", "Too timid.", "Got bolder.")
     assert draft.batch_brier == pytest.approx((0.16 + 0.04) / 2)
     (review,), (rewrite,) = script.prompts("reflect"), script.prompts("rewrite")
@@ -74,7 +74,7 @@ def test_an_unusable_reply_keeps_the_prompt_but_a_lost_one_stops_the_update():
 
 def test_a_review_is_cut_to_fit_the_window():
     script = Script(reflecting(), window=2048)
-    learn("reflection", script, batch=[Lesson(a_case(str(i)), 1, "long " * 2000) for i in range(5)])
+    learn("reflection", script, lessons=[Lesson(a_case(str(i)), 1, "long " * 2000) for i in range(5)])
     (call,) = (call for call in script.model.calls if call.step == "reflect")
     review = call.request.messages[0]["content"]
     assert estimate_tokens(review) + call.request.max_tokens <= 2048 and review.count("Outcome: YES") == 5
@@ -123,7 +123,7 @@ def test_evolution_keeps_the_fittest_and_records_parents():
     assert [d.parents for d in drafts] == [(), *[(0,)] * 5, (4,), (1,), (4, 1), (4,)]
     assert [d.text for d in drafts if d.chosen] == ["Say 0.5"]
     assert Counter(call.step for call in script.model.calls) == {"forecast": 20, "breed": 9}
-    assert named(name).learning_usage(BATCH).calls == 29
+    assert named(name).learning_usage(LESSONS).calls == 29
     assert not any("Springfield" in prompt for prompt in script.prompts("breed"))
 
 

@@ -80,11 +80,11 @@ def lessons_of(lab, name):
 def test_lessons_are_spread_over_the_rounds_and_every_prompt_answers_cases(lab, name, days):
     add_questions(lab.home, in_rounds(range(0, 57, 14)))
     lessons = lessons_of(lab, name)
-    assert len(lessons) == len(days) and all(len({event for _, event in batch}) == 2 for batch in lessons)
+    assert len(lessons) == len(days) and all(len({event for _, event in group}) == 2 for group in lessons)
     assert all(
         newest - 14 * (name == EVOLVE) <= d <= newest
-        for batch, newest in zip(lessons, days, strict=True)
-        for d, _ in batch
+        for group, newest in zip(lessons, days, strict=True)
+        for d, _ in group
     )
     lab.run(name, where="market_id LIKE '%e0m0'")
     assert set(numbers_used(lab, name)) == set(range(len(days) + 1))
@@ -168,12 +168,12 @@ def test_the_time_blind_split_keeps_events_whole_and_runs_every_version_on_the_t
     assert tested and set(trained.values()) == {"training_case"} and len(tested) + len(trained) == 12
     assert not {market[0] for market in tested} & {market[0] for market in trained}
     store = lab.home.store
-    batches = store.query("SELECT len(case_ids) FROM prompts WHERE number > 0 ORDER BY number")[0].to_pylist()
-    assert batches == [5] * (len(trained) // 5) + [len(trained) % 5]
+    sizes = store.query("SELECT len(case_ids) FROM prompts WHERE number > 0 ORDER BY number")[0].to_pylist()
+    assert sizes == [5] * (len(trained) // 5) + [len(trained) % 5]
     assert store.value("SELECT count(*) FROM explanations") == len(trained)
 
     versions = prompt_forecasters(lab.home, f"m/{name}")
-    assert len(versions) == len(batches) + 1
+    assert len(versions) == len(sizes) + 1
     lab.run(*(version[2:] for version in versions))
     assert all(set(lab.answers(version)) == tested for version in versions)
     assert lab.answers(versions[-1]) == lab.answers(f"m/{name}")
