@@ -16,6 +16,9 @@ from measure import FORECAST, archive_in, run, typical
 from forecast_assets.home import Home
 from forecast_assets.sandbox.model_api import in_own_process
 
+RUNNER = "import forecast_assets.backtesting.runner"
+# What any command that is a run must load, before it does anything.
+DAGSTER = "dagster, dagster._core.storage.event_log, dagster._core.storage.runs"
 BARE = """
 import sys, duckdb
 query = "FROM read_parquet(? || '/data/records/prices/*.parquet') WHERE market_id = ?"
@@ -29,13 +32,14 @@ def starting_runs(home: Path, rounds: int = 5) -> None:
         configure_model(home, url, 64)
         add_settled_questions(Home(home), 100, label="first")
         found = []
-        # In turns, so that a busy moment slows all three alike.
+        # In turns, so that a busy moment slows all alike.
         for number in range(rounds):
             run(home, *FORECAST, "backtest")
             rows = (f"{name}{number},Will {name}{number} happen?,2026-01-01,{name}" for name in ("yes", "no"))
             (file := home / f"{number}.csv").write_text("\n".join(["id,question,as_of,outcome", *rows]))
             commands = {
-                "importing the runner's modules": (sys.executable, "-c", "import forecast_assets.backtesting.runner"),
+                "importing the runner's modules": (sys.executable, "-c", RUNNER),
+                "importing those and Dagster's": (sys.executable, "-c", f"{RUNNER}, {DAGSTER}"),
                 "a backtest with nothing to do": (*FORECAST, "backtest"),
                 "an import of two questions": (*FORECAST, "import", "questions", str(file)),
             }
