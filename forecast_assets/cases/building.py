@@ -156,6 +156,17 @@ _BUILD_CHOICES = f"""
     WHERE list_unique(options) = len(options) AND NOT list_contains(options, '') AND event_title IS NOT NULL
     ORDER BY as_of, market_id
 """
+# Stored cases that hold something from after their as_of, found by another route than the one that built them.
+LATER_INPUTS = """
+    SELECT case_id, if(worded_at > as_of, 'its wording', 'its price') AS too_late
+    FROM built_cases WHERE worded_at > as_of OR price_age_days < 0
+    UNION ALL
+    SELECT case_id, 'a snapshot' FROM (
+        SELECT case_id, any_value(c.snapshots) AS shown, count(s.captured_at) AS captured
+        FROM built_cases c LEFT JOIN snapshot_texts s ON s.event_id = c.event_id AND s.captured_at <= c.as_of
+        WHERE c.snapshots > 0 GROUP BY case_id
+    ) WHERE shown > captured
+"""
 
 
 def case_id(market_id: str, as_of: datetime) -> str:

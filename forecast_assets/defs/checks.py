@@ -4,6 +4,7 @@ from typing import Any
 
 import dagster as dg
 
+from forecast_assets.cases.building import LATER_INPUTS
 from forecast_assets.defs.resources import ArchiveViews, HomeResource
 from forecast_assets.defs.steps import capture_step, step
 from forecast_assets.exports.typeset import typeset_table
@@ -12,16 +13,6 @@ from forecast_assets.store.seals import verify
 _SHOWN = 20
 _EVERY_SUNDAY: Any = dg.AutomationCondition.cron_tick_passed("0 3 * * 0")
 
-_LATER_INPUTS = """
-    SELECT case_id, if(worded_at > as_of, 'its wording', 'its price') AS too_late
-    FROM built_cases WHERE worded_at > as_of OR price_age_days < 0
-    UNION ALL
-    SELECT case_id, 'a snapshot' FROM (
-        SELECT case_id, any_value(c.snapshots) AS shown, count(s.captured_at) AS captured
-        FROM built_cases c LEFT JOIN snapshot_texts s ON s.event_id = c.event_id AND s.captured_at <= c.as_of
-        WHERE c.snapshots > 0 GROUP BY case_id
-    ) WHERE shown > captured
-"""
 _UNEVEN_COUNTS = """
     WITH counted AS (
         SELECT forecaster, count(*) AS n FROM (
@@ -43,7 +34,7 @@ _FAILING = """
 @step
 def no_input_after_as_of(duckdb: ArchiveViews, home: HomeResource) -> dg.AssetCheckResult:
     """No case holds a wording, price or snapshot from after its as_of. If one does, no forecaster is asked."""
-    return _none_of(duckdb, _LATER_INPUTS, "cases hold something from after their as_of")
+    return _none_of(duckdb, LATER_INPUTS, "cases hold something from after their as_of")
 
 
 @dg.asset_check(asset="funnel")

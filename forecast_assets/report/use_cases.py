@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 import pyarrow as pa
 
-from forecast_assets.cases.building import refresh_cases
+from forecast_assets.cases.building import LATER_INPUTS, refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.compare import compare_in
 from forecast_assets.evaluation.evaluate import evaluate, filtered_tables
@@ -43,6 +43,8 @@ def results_for(home: Home, chosen: ResultFilter, opened_by: str) -> Results:
     The results are computed for the chosen cases and forecasters. Only if nothing is chosen are they stored.
     """
     refresh_cases(home)
+    if case_id := home.store.value(LATER_INPUTS):
+        raise ForecastError(f"The check no_input_after_as_of fails: {case_id} holds something from after its as_of.")
     mark_changed_searches(home)
     audit(home, keyless=True)
     if home.store.written:

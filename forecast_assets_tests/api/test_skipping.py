@@ -105,8 +105,8 @@ def test_a_result_that_has_been_lost_is_computed_again(worked, home):
 def test_a_blocking_check_that_failed_stops_the_next_command_too(forecast, home):
     (case,) = home.store.rows("SELECT * EXCLUDE (recorded_at, batch_id) FROM built_cases LIMIT 1")
     home.store.append(CASES, [case | {"snapshots": 1}])
-    for _ in range(2):
-        assert "no_input_after_as_of" in forecast("backtest", fails=True).err
+    for command in (["backtest"], ["backtest"], ["export", "tables"], ["evaluate", "--where", "true"]):
+        assert "no_input_after_as_of" in forecast(*command, fails=True).err
 
 
 def test_a_step_that_the_ui_launches_is_skipped_too_and_keeps_its_preview(home):
