@@ -10,7 +10,6 @@ from itertools import groupby, pairwise
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.leaks.judging import Judge
-from forecast_assets.leaks.screen import screen
 from forecast_assets.leaks.texts import AuditText, Backlog, MarketWording, UnreadText
 from forecast_assets.llm.budget import Cap
 from forecast_assets.store.schema import Row
@@ -91,6 +90,8 @@ def check_judge(
     `judge` defaults to that of `[audit]`, and the caps to its budget. `limit` takes a fixed sample of the passages.
     """
     passages = [passage for event in _by_event(labelled_passages()) for passage in event][:limit]
+    from forecast_assets.leaks.screen import screen
+
     answers = {"keyless": [vars(screen(passage.given)) for passage in passages]}
     if name := judge or home.settings.audit.judge:
         caps = caps or [Cap(f"audit:{secrets.token_hex(8)}", home.settings.audit.usd_per_audit)]
