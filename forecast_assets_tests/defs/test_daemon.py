@@ -26,6 +26,7 @@ from forecast_assets.defs.instance import open_instance
 from forecast_assets.home import Home
 from forecast_assets.markets.attempts import failures
 from forecast_assets.markets.capture import capture
+from forecast_assets.markets.resolutions import resolve
 from forecast_assets.sandbox.home import Sandbox, advance, as_toml, sandbox_in, serving
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.world import World
@@ -95,7 +96,7 @@ def running(tmp_path_factory):
         kept = "synthetic-oracle"
         edit_settings(sandbox.home, lambda settings: {"models": {kept: settings["models"][kept]}, "strategies": {}})
         # These markets settle while the daemon is off, and it finds that out by itself.
-        assert not failures(capture(sandbox.home))
+        assert not failures([*capture(sandbox.home), *resolve(sandbox.home)])
         advance(sandbox.home.path, 25)
         with open_instance(sandbox.home) as instance, ui(sandbox.home, folder / "ui.log") as url:
             yield Running(sandbox, instance, url, folder / "ui.log")
