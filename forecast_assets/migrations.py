@@ -1,6 +1,7 @@
 """Everything that is known about homes which earlier releases wrote. The rest of the code knows only today's shape.
 
-`migrate` brings a home up to date. It calls no model, only adds rows, and adds none when it is run again.
+`migrate` brings a home up to date. It calls no model. It adds rows, and may add one line to forecast.toml. Run again,
+it adds nothing.
 `forecast sql` imports this module, so what is slow to load is imported only when there is something to migrate.
 """
 
