@@ -19,10 +19,10 @@ from forecast_assets.defs.steps import Body, columns_of, optional_step, recorded
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.typeset import typeset_table
 from forecast_assets.home import Home
-from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.inbox import import_inbox, waiting
 from forecast_assets.imports.options import Imported, ImportOptions, raise_if_refused
 from forecast_assets.imports.public_data import CREDITS
+from forecast_assets.imports.undo import undo_import
 from forecast_assets.imports.user_files import import_paths
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.context import DOCUMENT_CAPTURES, DOCUMENTS, SNAPSHOTS, WIKIPEDIA_REVISIONS

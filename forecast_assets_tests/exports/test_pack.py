@@ -15,7 +15,7 @@ from forecast_assets.exports.pack import PackChoices, export_pack
 from forecast_assets.exports.pack_restore import import_pack
 from forecast_assets.home import Home
 from forecast_assets.imports import limits
-from forecast_assets.imports.history import undo_import
+from forecast_assets.imports.undo import undo_import
 from forecast_assets.leaks.run import audit
 from forecast_assets_tests.archives import add_forecasts, add_questions, question
 

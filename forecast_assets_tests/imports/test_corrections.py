@@ -9,8 +9,8 @@ from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.forecastbench.load import import_forecastbench
-from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.options import ImportOptions
+from forecast_assets.imports.undo import undo_import
 from forecast_assets.imports.user_files import import_file
 from forecast_assets_tests.rounds import plain_round
 

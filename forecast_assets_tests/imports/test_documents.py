@@ -13,7 +13,7 @@ from forecast_assets.imports import dates
 from forecast_assets.imports.documents import load, tables
 from forecast_assets.imports.documents.load import import_document_files
 from forecast_assets.imports.documents.parts import DocumentOptions
-from forecast_assets.imports.history import undo_import
+from forecast_assets.imports.undo import undo_import
 
 ROWS = [
     {

@@ -12,7 +12,7 @@ from forecast_assets.forecasters.roster import set_hidden
 from forecast_assets.home import Home
 from forecast_assets.imports import limits
 from forecast_assets.imports.forecastbench.load import import_forecastbench
-from forecast_assets.imports.history import undo_import
+from forecast_assets.imports.undo import undo_import
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets_tests.archives import add_forecasts
 from forecast_assets_tests.rounds import (

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.history import undo_import
+from forecast_assets.imports.undo import undo_import
 from forecast_assets_tests.archives import add_forecasts, add_questions, question
 
 QUESTIONS = (

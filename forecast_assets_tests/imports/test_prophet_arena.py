@@ -8,9 +8,9 @@ from forecast_assets.cases.building import refresh_cases
 from forecast_assets.cases.loading import load_cases
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.history import undo_import
 from forecast_assets.imports.prophet_arena.load import import_prophet_arena
 from forecast_assets.imports.prophet_arena.rows import is_dated_after
+from forecast_assets.imports.undo import undo_import
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
 from forecast_assets_tests.rounds import arena_row, plain_arena, write_arena

@@ -5,7 +5,7 @@ import pytest
 
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.errors import ForecastError
-from forecast_assets.imports.history import list_imports, undo_import
+from forecast_assets.imports.undo import list_imports, undo_import
 from forecast_assets.store.tables.markets import RESOLUTIONS
 
 QUESTIONS = """\

@@ -5,7 +5,7 @@ import pytest
 from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.imports.forecastbench.load import import_forecastbench
-from forecast_assets.imports.history import undo_import
+from forecast_assets.imports.undo import undo_import
 from forecast_assets.store.tables.markets import MARKETS, RESOLUTIONS
 from forecast_assets_tests.rounds import market_question, resolution, series_question, write_round
 

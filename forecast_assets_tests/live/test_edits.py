@@ -10,7 +10,7 @@ from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.forecasters.roster import set_hidden
 from forecast_assets.home import Home
-from forecast_assets.imports.history import undo_import
+from forecast_assets.imports.undo import undo_import
 from forecast_assets.imports.user_files import import_file
 from forecast_assets.sandbox.model_api import Scripted
 from forecast_assets.store.tables.cases import CASE_TIMES

@@ -232,7 +232,7 @@ def wikipedia(
 @import_app.command("list")
 def list_() -> None:
     """List the imports, with the numbers that undo takes."""
-    from forecast_assets.imports.history import list_imports
+    from forecast_assets.imports.undo import list_imports
 
     if not (imports := list_imports(open_home().store)):
         say("Nothing has been imported.")
