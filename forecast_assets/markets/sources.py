@@ -2,18 +2,19 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
 from forecast_assets.home import Home
 from forecast_assets.markets.client import Client
 from forecast_assets.markets.exchange import Exchange, ExchangeError, Listing
+from forecast_assets.markets.history import History, PastMarket
 from forecast_assets.markets.kalshi import Kalshi
 from forecast_assets.markets.manifold import Manifold
 from forecast_assets.markets.metaculus import Metaculus
@@ -25,6 +26,9 @@ from forecast_assets.utils.hashing import digest
 # When a service changes its replies, every record fails in the same way, so a sample is enough.
 _MOST_REJECTS_KEPT = 1000
 _MOST_FAILURES_IN_A_ROW = 3
+# Metaculus shows an ordinary account neither past crowd forecasts nor closed questions.
+HISTORY_SOURCES = ("polymarket", "kalshi", "manifold")
+_Read = TypeVar("_Read")
 
 
 @dataclass(slots=True)
@@ -90,15 +94,27 @@ class ExchangeSession:
 
     def read(self, records: Iterable[Any]) -> Iterator[Reading]:
         read_at = self.home.now()
+        for listing in self._parse(self.exchange.read, records, read_at):
+            yield Reading(f"{self.name}:{listing.key}", f"{self.name}:{listing.event_key}", listing, read_at)
+
+    @property
+    def history(self) -> History:
+        if self.name not in HISTORY_SOURCES:
+            raise ExchangeError(f"{self.name} does not serve its history. These do: {', '.join(HISTORY_SOURCES)}.")
+        return cast(History, self.exchange)
+
+    def read_past(self, records: Iterable[Any]) -> list[PastMarket]:
+        return list(self._parse(self.history.read_past, records, self.home.now()))
+
+    def _parse(self, read: Callable[[Any], list[_Read]], records: Iterable[Any], read_at: datetime) -> Iterator[_Read]:
         for record in records:
             try:
-                listings = self.exchange.read(record)
+                markets = read(record)
             except ValueError as error:
                 self._set_aside(record, explain(error) if isinstance(error, ValidationError) else str(error), read_at)
                 continue
-            self.readable += bool(listings)
-            for listing in listings:
-                yield Reading(f"{self.name}:{listing.key}", f"{self.name}:{listing.event_key}", listing, read_at)
+            self.readable += bool(markets)
+            yield from markets
 
     def _set_aside(self, record: Any, reason: str, read_at: datetime) -> None:
         self.rejected += 1
