@@ -1,6 +1,6 @@
 """Which cases and forecasters a result is about. Everything that computes or shows results takes one of these."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -14,6 +14,9 @@ from forecast_assets.forecasters.names import shown_name, versions_named
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
 from forecast_assets.strategies.baselines import BASELINES
+
+# The command that opens the test, or a function that is given the versions and sees to the record itself.
+Opener = str | Callable[[Sequence[Row]], None]
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class ResultFilter:
     def __bool__(self) -> bool:
         return bool(self.where or self.split or self.forecasters)
 
-    def applied(self, home: Home, opened_by: str, baselines: bool = True) -> "Sample":
+    def applied(self, home: Home, opened_by: Opener, baselines: bool = True) -> "Sample":
         """Find the cases and versions. With `split`, this stores a first cut, and records an opening of the test."""
         store = home.store
         shown = list(shown_forecasters(home).values())
@@ -48,7 +51,11 @@ class ResultFilter:
             raise ForecastError(self._why_empty(home))
         if self.split == splits.TEST:
             # Imported forecasters count as having seen the test only when they are named.
-            splits.open_test(store, named or _run_here_on(home, cases), opened_by)
+            seeing = named or _run_here_on(home, cases)
+            if callable(opened_by):
+                opened_by(seeing)
+            else:
+                splits.open_test(store, seeing, opened_by)
         if named:
             shown = [*named, *(row for row in shown if baselines and row["kind"] in BASELINES)]
         versions = {shown_name({"current": True} | row): row for row in shown}
@@ -95,7 +102,7 @@ class Sample:
         return replace(self, cases=cases.select(["case_id"]))
 
 
-def named_sample(home: Home, names: Sequence[str], where: str | None, split: str | None, opened_by: str) -> Sample:
+def named_sample(home: Home, names: Sequence[str], where: str | None, split: str | None, opened_by: Opener) -> Sample:
     """The chosen cases, and one or two versions under their names as given, without the baselines."""
     sample = ResultFilter.of(where, split, names).applied(home, opened_by, baselines=False)
     if len(sample.versions) < len(names):

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.store.schema import Row
+from forecast_assets.utils.safe_text import web_address
 
 # A heading, and how to get the cell from a row.
 Field = tuple[str, Callable[[Row], str]]
@@ -51,6 +52,36 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
+class Quote:
+    """Someone else's text, such as a prompt, a reply or a market's rules. Its lines are kept, and long ones wrap."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Links:
+    """A line of short items, such as where to go next. Those that are a `Link` lead there."""
+
+    items: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Folded:
+    """Blocks that open on a click."""
+
+    title: str
+    blocks: "Sequence[Block]"
+    open: bool = False
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Runs of blocks, side by side where there is room."""
+
+    columns: "Sequence[Sequence[Block]]"
+
+
+@dataclass(frozen=True)
 class Plots:
     """Side by side where there is room. A plot on its own is also drawn at the page's width."""
 
@@ -82,7 +113,8 @@ class MacroBlock:
     data: Any
 
 
-Block = str | Headline | Heading | Notes | Facts | Verbatim | Plots | TableBlock | MacroBlock
+Text = str | Headline | Heading | Notes | Facts | Verbatim | Quote | Links
+Block = Text | Folded | Columns | Plots | TableBlock | MacroBlock
 
 
 @dataclass(frozen=True)
@@ -106,23 +138,65 @@ def table(title: str, rows: Sequence[Row], fields: Iterable[Field], folded: bool
 
 
 class Number(str):
-    """A cell that is set to the right and never broken."""
+    """A cell that is set to the right and never broken. A table is sorted by its `value`."""
+
+    value: float | None
+
+    def __new__(cls, text: str, value: float | None = None) -> Self:
+        cell = super().__new__(cls, text)
+        cell.value = value
+        return cell
+
+
+class Link(str):
+    """A cell, heading, fact or item that leads to a page of the explorer. Anywhere else it is plain text."""
+
+    page: str
+    query: Mapping[str, str | int | None]
+
+    def __new__(cls, text: str, page: str = "", /, **query: str | int | None) -> Self:
+        link = super().__new__(cls, text)
+        link.page, link.query = page, query
+        return link
+
+
+class WebLink(str):
+    """The same for a page on the web. It stays plain text unless `url` is safe to link to."""
+
+    url: str | None
+
+    def __new__(cls, text: str, url: str | None = None) -> Self:
+        link = super().__new__(cls, text)
+        link.url = web_address(url)
+        return link
+
+
+def forecaster_link(name: str) -> Link:
+    return Link(name, "forecaster", name=name)
+
+
+def pair_link(text: str, a: str, b: str) -> Link:
+    return Link(text, "pair", a=a, b=b)
+
+
+def case_link(text: str, case_id: str, forecaster: str | None = None) -> Link:
+    return Link(text, "case", id=case_id, forecaster=forecaster)
 
 
 def number(value: float | None, style: str = ".4f") -> Number:
-    return Number(MISSING if value is None else format(value, style).replace("-", "\N{MINUS SIGN}"))
+    return Number(MISSING if value is None else format(value, style).replace("-", "\N{MINUS SIGN}"), value)
 
 
 def p_value(value: float | None) -> Number:
-    return Number("<0.001") if value is not None and value < 0.001 else number(value, ".3f")
+    return Number("<0.001", value) if value is not None and value < 0.001 else number(value, ".3f")
 
 
 def span(low: float | None, high: float | None, style: str = "+z.4f") -> Number:
-    return Number(MISSING if low is None else f"{number(low, style)} to {number(high, style)}")
+    return Number(MISSING if low is None else f"{number(low, style)} to {number(high, style)}", low)
 
 
 def dollars(value: float | None) -> Number:
-    return Number(MISSING if value is None else f"${value:,.4f}" if 0 < value < 0.095 else f"${value:,.2f}")
+    return Number(MISSING if value is None else f"${value:,.4f}" if 0 < value < 0.095 else f"${value:,.2f}", value)
 
 
 def text(header: str, column: str) -> Field:
@@ -145,4 +219,4 @@ def interval(confidence: str, prefix: str = "", style: str = "+z.4f") -> Field:
     return f"{confidence} interval", lambda row: span(row[f"{prefix}low"], row[f"{prefix}high"], style)
 
 
-NAME = text("Forecaster", "forecaster")
+NAME: Field = ("Forecaster", lambda row: forecaster_link(row["forecaster"]))

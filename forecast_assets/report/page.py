@@ -3,18 +3,20 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cache
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined, pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup, escape
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
-from forecast_assets.report.blocks import Block, Heading, Headline, Notes, PageSection, Plots
+from forecast_assets.report.blocks import Block, Heading, Headline, Link, Notes, PageSection, Plots, WebLink
 from forecast_assets.report.breakdowns import calibration, slices, trend
 from forecast_assets.report.caveats import caveats, data_credits, standalone_caption, tests_used
 from forecast_assets.report.funnel import funnel
@@ -50,6 +52,30 @@ def destination(home: Home, out: Path | None = None, chosen: ResultFilter | None
     return path
 
 
+@cache
+def templates(*packages: str) -> Environment:
+    """The report's templates, and those of these packages.
+
+    A page that shows blocks is given `drawn(plot, alone)`, for a plot's markup, and `address(link)`, which may be None.
+    """
+    environment = Environment(
+        loader=ChoiceLoader([PackageLoader(package) for package in (*packages, __package__)]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals["MOST_ROWS"] = MOST_ROWS
+    environment.filters |= {
+        "kind": lambda block: type(block).__name__,
+        "prose": _prose,
+        "breakable": _breakable,
+        "linked": _linked,
+        "web_address": web_address,
+    }
+    return environment
+
+
 class Report:
     """The given results, or else those of the last evaluation."""
 
@@ -70,29 +96,26 @@ class Report:
 
     def html(self) -> str:
         numbers = count()
-        environment = Environment(
-            loader=PackageLoader(__package__),
-            autoescape=True,
-            undefined=StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        environment.filters |= {
+
+        def drawn(plot: Plot, alone: bool) -> Markup:
+            widths = {"narrow": NARROW, "wide": WIDE} if alone else {"narrow": NARROW}
             # matplotlib escapes the text that it draws.
-            "svg": lambda plot, width: Markup(svg(plot, width, str(next(numbers)))),
-            "kind": lambda block: type(block).__name__,
-            "prose": _prose,
-            "breakable": _breakable,
-            "web_address": web_address,
-        }
-        page = environment.get_template("report.html.jinja").render(
-            report=self,
-            credits=data_credits(self.home),
-            made=self.home.now(),
-            version=version("forecast-assets"),
-            NARROW=NARROW,
-            WIDE=WIDE,
-            MOST_ROWS=MOST_ROWS,
+            return Markup("\n").join(
+                Markup('<div class="{}">{}</div>').format(name, Markup(svg(plot, width, str(next(numbers)))))
+                for name, width in widths.items()
+            )
+
+        page = (
+            templates()
+            .get_template("report.html.jinja")
+            .render(
+                report=self,
+                drawn=drawn,
+                address=lambda link: None,
+                credits=data_credits(self.home),
+                made=self.home.now(),
+                version=version("forecast-assets"),
+            )
         )
         # Records are append-only, and one from an older release may hold a key.
         return redacted(page)
@@ -170,6 +193,16 @@ def _one_type(results: Results) -> PageSection:
 def _breakable(text: str) -> Markup:
     """Escaped text that may wrap between the parts of a name such as model/strategy[option=1]."""
     return Markup("<wbr>").join(re.split(r"(?<=[/,])|(?=\[)", text))
+
+
+@pass_context
+def _linked(context: Context, text: str, breakable: bool = False) -> Markup:
+    """Escaped text, as a link if it is one that this page can follow."""
+    shown = _breakable(text) if breakable else escape(text)
+    if isinstance(text, WebLink) and text.url:
+        return Markup('<a href="{}" rel="noopener noreferrer">{}</a>').format(text.url, shown)
+    address = isinstance(text, Link) and context["address"](text)
+    return Markup('<a href="{}">{}</a>').format(address, shown) if address else shown
 
 
 def _prose(text: str) -> Markup:

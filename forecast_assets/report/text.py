@@ -6,11 +6,25 @@ Neither draws plots, or the page's macros.
 import re
 import sys
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from forecast_assets.exports.typeset import typeset_paragraph, typeset_table
-from forecast_assets.report.blocks import MISSING, Block, Facts, Heading, Headline, Notes, Number, TableBlock, Verbatim
+from forecast_assets.report.blocks import (
+    MISSING,
+    Block,
+    Columns,
+    Facts,
+    Folded,
+    Heading,
+    Headline,
+    Links,
+    Notes,
+    Number,
+    Quote,
+    TableBlock,
+    Verbatim,
+)
 from forecast_assets.utils.safe_text import terminal_safe
 
 _NUMBER = re.compile(r"[-+$]?[\d.,]*(e[-+]\d+)?%?")
@@ -24,7 +38,7 @@ def plain_text(blocks: Iterable[Block], width: int = sys.maxsize) -> str:
         return textwrap.fill(text, width, subsequent_indent="  ", break_on_hyphens=False)
 
     lines: list[str] = []
-    for block in blocks:
+    for block in _unfolded(blocks):
         match block:
             case str(text) | Headline(text):
                 lines.append(wrapped(text))
@@ -40,6 +54,22 @@ def plain_text(blocks: Iterable[Block], width: int = sys.maxsize) -> str:
             case TableBlock(_, headers, rows) if rows:
                 lines += [aligned_table(headers, rows), ""]
     return "\n".join(lines).rstrip("\n")
+
+
+def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
+    """The same content for where nothing can be clicked or set side by side."""
+    for block in blocks:
+        match block:
+            case Folded(title, inner):
+                yield from (Heading(title), *_unfolded(inner))
+            case Columns(columns):
+                yield from (inner for column in columns for inner in _unfolded(column))
+            case Quote(text):
+                yield Verbatim(text)
+            case Links(items):
+                yield ", ".join(items)
+            case _:
+                yield block
 
 
 def aligned_table(headers: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
@@ -69,7 +99,7 @@ def markdown(blocks: Iterable[Block]) -> str:
         return typeset_paragraph("markdown", text).rstrip()
 
     parts: list[str] = []
-    for block in blocks:
+    for block in _unfolded(blocks):
         match block:
             case str(text):
                 parts.append(escaped(text))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import re
 import textwrap
+import threading
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -49,6 +50,8 @@ _STYLE = {
     "legend.borderaxespad": 0.1,
 }
 _POINTS_PER_INCH = 72
+# matplotlib's style, fonts and caches belong to the whole process.
+_DRAWING = threading.RLock()
 # An ample mean, since the reader's browser chooses the font.
 CHARACTER = 0.58 * FONT
 
@@ -94,6 +97,13 @@ def svg(plot: Plot, width: int, prefix: str) -> str:
     return f'<svg {box} aria-hidden="true">' + re.sub(r"\s*\n\s*", " ", body)
 
 
+def svg_image(plot: Plot, width: int) -> str:
+    """The same as a file for an <img>, which inherits no style from its page."""
+    style = "font-family: Helvetica, Arial, 'Liberation Sans', sans-serif; stroke-linejoin: round"
+    spaces = 'xmlns="http://www.w3.org/2000/svg" xmlns:xlink="http://www.w3.org/1999/xlink"'
+    return svg(plot, width, "image").replace("<svg ", f'<svg {spaces} style="{style}" ', 1)
+
+
 def png(plot: Plot, footnote: str, scale: float = 2) -> bytes:
     """The plot with its title and a footnote, so that it can stand alone."""
     drawn = io.BytesIO()
@@ -119,6 +129,6 @@ def _styled(salt: str) -> Iterator[None]:
     import matplotlib.style
 
     # "default" first, so that a user's matplotlibrc cannot turn on LaTeX or change the sizes.
-    with matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": salt}]), warnings.catch_warnings():
+    with _DRAWING, matplotlib.style.context(["default", _STYLE | {"svg.hashsalt": salt}]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", message="Glyph .* missing|Matplotlib currently does not support")
         yield

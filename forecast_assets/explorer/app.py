@@ -1,0 +1,128 @@
+"""The web app: which function makes each page, and how a page, its plots and its errors are sent."""
+
+import secrets
+import threading
+from collections import OrderedDict
+from collections.abc import Callable
+from importlib.metadata import version
+
+from markupsafe import Markup
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.routing import Route
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.explorer import addresses
+from forecast_assets.explorer.consent import consent_page, record
+from forecast_assets.explorer.controls import Page
+from forecast_assets.explorer.leaderboard import leaderboard_page
+from forecast_assets.explorer.visit import BadAddress, NeedsConsent, NotFound, Visit
+from forecast_assets.home import Home
+from forecast_assets.report.blocks import Link, Links
+from forecast_assets.report.page import templates
+from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, svg_image
+from forecast_assets.utils.redaction import redacted
+
+PAGES: dict[str, Callable[[Visit], Page]] = {
+    addresses.LEADERBOARD: leaderboard_page,
+}
+
+_POLICY = (
+    "default-src 'none'; style-src {}; img-src 'self' data:; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": _POLICY.format("'self'"),
+    "X-Content-Type-Options": "nosniff",
+    # With no-referrer, a browser would name no origin when it posts a form.
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_PLOTS_KEPT = 200
+_PICTURE = Markup(
+    '<picture><source media="(min-width: 760px)" srcset="{0}&amp;width={1}">'
+    '<img src="{0}&amp;width={2}" alt="" class="w{1}"></picture>'
+)
+
+
+def create_app(home: Home) -> Starlette:
+    """The explorer for one home. It checks no token, so serve it only behind the guard."""
+    site = _Site(home)
+    routes = [Route(f"/{name}", site.page, methods=["GET", "POST"]) for name in PAGES]
+    routes += [Route("/plot.svg", site.plot), Route("/style.css", site.style)]
+    return Starlette(routes=routes, exception_handlers={HTTPException: site.refused})
+
+
+class _Site:
+    """Starlette runs each of these methods on a thread."""
+
+    def __init__(self, home: Home) -> None:
+        self.home, self.templates, self.version = home, templates(__package__), version("forecast-assets")
+        # The plots of recent pages. Each is drawn when the browser asks for it, at the one width that it needs.
+        self.plots: OrderedDict[str, Plot] = OrderedDict()
+        self.lock = threading.Lock()
+
+    def page(self, request: Request) -> Response:
+        visit = Visit(self.home, request.url.path.rpartition("/")[2], request.query_params)
+        try:
+            try:
+                page = PAGES[visit.page](visit)
+            except NeedsConsent as needed:
+                if request.method == "POST":
+                    record(visit, needed)
+                page = consent_page(visit, needed)
+        except ForecastError as error:
+            return self.sent(Visit(self.home, visit.page, {}), _error_page(error))
+        if request.method == "POST":
+            return RedirectResponse(addresses.address(visit.page, visit.query), 303, _HEADERS)
+        return self.sent(visit, page)
+
+    def refused(self, request: Request, error: Exception) -> Response:
+        assert isinstance(error, HTTPException)
+        page = Page(error.detail, ["The explorer has no such page.", _way_back()], error.status_code)
+        # Relative links would lead nowhere from a deeper path.
+        return self.sent(Visit(self.home, "", {}), page, base=request.scope.get("root_path", ""))
+
+    def sent(self, visit: Visit, page: Page, base: str = ".") -> Response:
+        html = self.templates.get_template("explorer.html.jinja").render(
+            page=page,
+            visit=visit,
+            base=base,
+            address=lambda link: base + visit.address(link).removeprefix("."),
+            drawn=self.picture,
+            Link=Link,
+            version=self.version,
+        )
+        # Records are append-only, and one from an older release may hold a key.
+        return HTMLResponse(redacted(html), page.status, _HEADERS)
+
+    def picture(self, plot: Plot, alone: bool) -> Markup:
+        with self.lock:
+            self.plots[key := secrets.token_hex(8)] = plot
+            if len(self.plots) > _PLOTS_KEPT:
+                self.plots.popitem(last=False)
+        return _PICTURE.format(f"./plot.svg?id={key}", WIDE if alone else NARROW, NARROW)
+
+    def plot(self, request: Request) -> Response:
+        plot, width = self.plots.get(request.query_params.get("id", "")), request.query_params.get("width")
+        if not plot or width not in (str(NARROW), str(WIDE)):
+            raise HTTPException(404)
+        headers = _HEADERS | {"Content-Security-Policy": _POLICY.format("'unsafe-inline'")}
+        return Response(redacted(svg_image(plot, int(width))), headers=headers, media_type="image/svg+xml")
+
+    def style(self, request: Request) -> Response:
+        sheets = (self.templates.get_template(name).render() for name in ("report.css", "explorer.css"))
+        return Response("\n".join(sheets), headers=_HEADERS, media_type="text/css")
+
+
+def _error_page(error: ForecastError) -> Page:
+    if isinstance(error, NotFound):
+        return Page("Not found", [str(error), _way_back()], 404)
+    title = "That address is not valid" if isinstance(error, BadAddress) else "This cannot be shown"
+    return Page(title, [str(error), _way_back()], 400)
+
+
+def _way_back() -> Links:
+    return Links([Link("Go to the leaderboard", addresses.LEADERBOARD)])

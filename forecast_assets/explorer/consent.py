@@ -1,0 +1,39 @@
+"""Asks before the test is opened or the first cut is stored, and makes that record. Nothing else here writes."""
+
+from forecast_assets.cases import split as splits
+from forecast_assets.explorer.addresses import LEADERBOARD
+from forecast_assets.explorer.controls import Confirm, Page
+from forecast_assets.explorer.visit import NeedsConsent, Visit
+from forecast_assets.report.blocks import Headline, Link, Links, Notes
+from forecast_assets.utils.phrases import counted, listed
+
+_MOST_NAMED = 8
+
+
+def consent_page(visit: Visit, needed: NeedsConsent) -> Page:
+    sides = splits.sides_in_words(splits.split_status(visit.home.store))
+    back = Link("Back to the leaderboard", LEADERBOARD, split=None)
+    if not needed.versions:
+        why = (
+            "The cut then stays where it is, so that no event you have tuned on can drift into the test. "
+            "To choose another, run `forecast split --cut DATE` first."
+        )
+        asked = Headline("The events are not split yet. Store this cut?")
+        return Page("Split the events", [asked, sides, why, Confirm("Store the cut"), Links([back])])
+    names = [f"{row['forecaster']}@{row['version']}" for row in needed.versions]
+    if names[_MOST_NAMED:]:
+        names[_MOST_NAMED - 1 :] = [counted(len(names) - _MOST_NAMED + 1, "other version")]
+    cost = (
+        f"It will be recorded that {listed(names)} saw the test, and that cannot be undone. Later verdicts on the test "
+        "allow for each version that has seen it, so they need a larger lead."
+    )
+    instead = [visit.here("Use the development cases", split=splits.DEV)] if visit.text("split") else []
+    parts = [Headline("This page shows test cases. Looking at them opens the test."), cost, Confirm("Open the test")]
+    return Page("Open the test?", [*parts, Links([*instead, back]), Notes([sides])])
+
+
+def record(visit: Visit, needed: NeedsConsent) -> None:
+    if needed.versions:
+        splits.open_test(visit.home.store, needed.versions, "view")
+    else:
+        splits.ensure_stored_cut(visit.home.store)

@@ -1,0 +1,69 @@
+"""A page, and the parts of one that only the explorer has. The rest are the report's blocks."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from forecast_assets.report.blocks import Block, Link
+
+
+@dataclass(frozen=True)
+class Input:
+    """A field of a form. `options` are the labels by value, and make it a menu. `kind` is HTML's type of input."""
+
+    name: str
+    label: str
+    value: str = ""
+    options: Mapping[str, str] = field(default_factory=dict)
+    kind: str = "text"
+
+
+@dataclass(frozen=True)
+class Form:
+    """It leads to `page`, with its inputs and `kept` as the parameters."""
+
+    page: str
+    inputs: Sequence[Input]
+    button: str
+    kept: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Confirm:
+    """A button that posts to the page's own address, which no link or prefetch does."""
+
+    button: str
+
+
+@dataclass(frozen=True)
+class Pager:
+    """One page of a list of `total` items, and the links to its neighbours."""
+
+    offset: int
+    limit: int
+    total: int
+    previous: Link | None
+    next: Link | None
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.offset, self.offset + self.limit)
+
+
+@dataclass(frozen=True)
+class Notice:
+    """What the reader must know before trusting the page."""
+
+    text: str
+    link: Link | None = None
+
+
+Part = Block | Form | Confirm | Pager | Notice
+
+
+@dataclass(frozen=True)
+class Page:
+    """Forms, pagers and notices stand only at the top level of `parts`."""
+
+    title: str
+    parts: Sequence[Part]
+    status: int = 200

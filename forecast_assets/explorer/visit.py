@@ -1,0 +1,197 @@
+"""One request for a page: its parameters, the cases that they choose, and whether it may show the test."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import date, timedelta
+from functools import cached_property
+
+import pyarrow as pa
+
+from forecast_assets.cases import split as splits
+from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.result_filter import ResultFilter, Sample, named_sample
+from forecast_assets.explorer.addresses import CASE, FILTERS, address
+from forecast_assets.explorer.controls import Form, Input, Notice, Pager
+from forecast_assets.forecasters.names import versions_named
+from forecast_assets.home import Home
+from forecast_assets.report.blocks import Link
+from forecast_assets.report.results import TYPES
+from forecast_assets.store.schema import Row
+from forecast_assets.store.sql import literal
+from forecast_assets.strategies.baselines import BASELINES
+
+PAGE_SIZE = 50
+_LONGEST_PARAMETER = 2000
+_SIDES = {splits.DEV: "Development", splits.TEST: "Test"}
+# Who has seen the test when no forecaster has. The reader may yet write one.
+_READER = {"forecaster": "reader", "version": "explorer", "kind": "reader"}
+
+
+class BadAddress(ForecastError):
+    """A parameter is missing or makes no sense."""
+
+
+class NotFound(ForecastError):
+    """The address names something that is not stored."""
+
+
+class NeedsConsent(Exception):
+    """The page would open the test for these versions, or with none would store the first cut."""
+
+    def __init__(self, versions: Sequence[Row] = ()) -> None:
+        self.versions = versions
+
+
+class Visit:
+    """What a page is made from. Nothing here writes: a page that needs a record raises `NeedsConsent`."""
+
+    def __init__(self, home: Home, page: str, query: Mapping[str, str]) -> None:
+        self.home, self.page = home, page
+        self.query = {name: value for name, value in query.items() if value.strip()}
+
+    def text(self, name: str, required: bool = False) -> str:
+        value = self.query.get(name, "")
+        if required and not value:
+            raise BadAddress(f"The address lacks `{name}`.")
+        if "\0" in value or len(value) > _LONGEST_PARAMETER:
+            raise BadAddress(f"`{name}` must be text of at most {_LONGEST_PARAMETER:,} characters, with no NUL.")
+        return value
+
+    def choice(self, name: str, options: Collection[str]) -> str:
+        """One of the options, or blank."""
+        if (value := self.text(name)) and value not in options:
+            raise BadAddress(f"`{name}` cannot be {value!r}. It is one of: {', '.join(list(options)[:30])}.")
+        return value
+
+    def number(self, name: str) -> int | None:
+        """A whole number from 1 up, if given."""
+        if (value := self.text(name)) and not (value.isascii() and value.isdigit() and len(value) < 10 and int(value)):
+            raise BadAddress(f"`{name}` is a whole number from 1 up, not {value!r}.")
+        return int(value) if value else None
+
+    def day(self, name: str) -> date | None:
+        try:
+            return date.fromisoformat(value) if (value := self.text(name)) else None
+        except ValueError:
+            raise BadAddress(f"`{name}` is a date such as 2026-01-31, not {value!r}.") from None
+
+    def address(self, link: Link) -> str:
+        kept = {} if link.page == CASE else {name: self.query.get(name) for name in FILTERS}
+        return address(link.page, kept | dict(link.query))
+
+    def here(self, text: str, **changed: str | int | None) -> Link:
+        """A link to this page with some parameters changed. It starts at the first page of any list."""
+        return Link(text, self.page, **(self.query | {"page": None} | changed))
+
+    def paged(self, total: int, size: int = PAGE_SIZE) -> Pager:
+        """The part of a list that the parameter `page` asks for."""
+        number, last = self.number("page") or 1, max(1, -(-total // size))
+        if number > last:
+            raise NotFound(f"There is no page {number:,}. The last is {last:,}.")
+        previous = self.here("Previous", page=number - 1) if number > 1 else None
+        following = self.here("Next", page=number + 1) if number < last else None
+        return Pager((number - 1) * size, size, total, previous, following)
+
+    @property
+    def question_type(self) -> str:
+        """A key of `TYPES`, or blank. It is no part of `where`, since each type has results of its own."""
+        return self.choice("type", TYPES)
+
+    @property
+    def split(self) -> str | None:
+        if (side := self.choice("split", _SIDES)) and not splits.stored_cut(self.home.store):
+            raise NeedsConsent
+        return side or None
+
+    @cached_property
+    def where(self) -> str | None:
+        """The filters as a condition on `cases`. Only stored values and parsed dates get into it."""
+        terms = [
+            f"{name} = {literal(self.choice(name, self._stored[name]))}"
+            for name in ("source", "domain")
+            if self.text(name)
+        ]
+        since, until = self.day("since"), self.day("until")
+        if since and until and since > until:
+            raise BadAddress(f"The first day, {since}, is after the last, {until}.")
+        if since:
+            terms.append(f"as_of >= '{since}'")
+        if until and until < date.max:
+            terms.append(f"as_of < '{until + timedelta(days=1)}'")
+        return " AND ".join(terms) or None
+
+    @cached_property
+    def _stored(self) -> dict[str, list[str]]:
+        rows = self.home.store.remembered("SELECT DISTINCT source, domain FROM built_cases")
+        return {name: sorted(set(rows[name].to_pylist())) for name in rows.column_names}
+
+    def filter_form(self, *first: Input, kept: Iterable[str] = (), button: str = "Filter") -> Form:
+        """The filters, after any inputs of the page's own. `kept` names the parameters that stay as they are."""
+
+        def menu(name: str, options: Mapping[str, str]) -> Input:
+            return Input(name, name.capitalize(), self.text(name), {"": "All", **options})
+
+        inputs = [
+            menu("type", {name: words.adjective.capitalize() for name, words in TYPES.items()}),
+            *(menu(name, {value: value for value in values}) for name, values in self._stored.items()),
+            Input("since", "Asked from", self.text("since"), kind="date"),
+            Input("until", "Asked until", self.text("until"), kind="date"),
+            menu("split", _SIDES),
+        ]
+        return Form(self.page, [*first, *inputs], button, {name: self.query[name] for name in kept if self.text(name)})
+
+    def versions(self, *names: str) -> list[Row]:
+        """For each name, its row of `forecaster_versions`."""
+        try:
+            return versions_named(self.home.store, names)
+        except ForecastError as error:
+            raise NotFound(str(error)) from None
+
+    def sample(self, *names: str) -> Sample:
+        """The chosen cases, with the named versions alone or else with every forecaster."""
+        if not names:
+            return ResultFilter(self.where, self.split).applied(self.home, self.require_open_test)
+        self.versions(*names)
+        return named_sample(self.home, names, self.where, self.split, self.require_open_test)
+
+    @cached_property
+    def test_cases(self) -> pa.Table:
+        """The case_id of each case of a settled test event. There is no test until a cut is stored."""
+        if not splits.stored_cut(self.home.store):
+            return pa.table({"case_id": pa.array([], pa.string())})
+        return self.home.store.remembered("SELECT case_id FROM case_splits WHERE split = 'test' AND settled")
+
+    @property
+    def withheld(self) -> pa.Table:
+        """The cases that a list must leave out: those of the test, unless the address asks for them."""
+        return self.test_cases.slice(0, 0) if self.split else self.test_cases
+
+    def withheld_notice(self) -> list[Notice]:
+        if not self.withheld.num_rows:
+            return []
+        return [Notice("Test cases are left out of this list.", self.here("Look at the test", split=splits.TEST))]
+
+    def require_case(self, case_id: str, versions: Sequence[Row] = ()) -> None:
+        """Before one case is shown."""
+        if case_id in self.test_cases["case_id"].to_pylist():
+            self.require_open_test(versions)
+
+    def require_open_test(self, versions: Sequence[Row] = ()) -> None:
+        """Go on only if the record has these versions as having seen the test.
+
+        With none, the reader could tune any of their own forecasters on what they see, so it is all of those.
+        """
+        store = self.home.store
+        own = "FROM shown_forecasters WHERE kind <> 'imported' AND NOT time_blind"
+        seeing = _tunable(versions) or _tunable(store.remembered(own).to_pylist()) or [_READER]
+        recorded = """
+            SELECT forecaster, version FROM test_openings WHERE cut = ?
+            AND seen_until >= (SELECT max(first_asked) FROM case_splits WHERE split = 'test' AND settled)
+        """
+        known = {tuple(row.values()) for row in store.remembered(recorded, [splits.stored_cut(store)]).to_pylist()}
+        new = [row for row in seeing if (row["forecaster"], row["version"]) not in known]
+        if new and self.test_cases.num_rows:
+            raise NeedsConsent(new)
+
+
+def _tunable(versions: Iterable[Row]) -> list[Row]:
+    return [row for row in versions if row["kind"] not in BASELINES]
