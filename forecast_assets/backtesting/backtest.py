@@ -65,6 +65,7 @@ class BacktestRequest:
     split: str | None = None
     label: str | None = None
     rerun: bool = False
+    pending: bool = False
 
     def __post_init__(self) -> None:
         splits.require_valid_split(self.split)

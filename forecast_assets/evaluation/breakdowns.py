@@ -19,7 +19,7 @@ _FIRST_STEPS = ("resolved_before_as_of", "pending", "before_release", "before_cu
 
 def slices(panel: Panel, wholes: Mapping[str, Row], settings: EvaluationSettings) -> list[Row]:
     """`wholes` holds each forecaster's summary over all its cases, which is that of any slice that has them all."""
-    dimensions = _dimensions(panel.cases)
+    dimensions = dimensions_of(panel.cases)
     return [
         {"forecaster": entrant.name, "dimension": dimension, "slice": name, "position": position} | row
         for entrant in panel.entrants
@@ -46,7 +46,7 @@ def funnel(panel: Panel) -> list[Row]:
     return rows
 
 
-def _dimensions(cases: Cases) -> dict[str, Labels]:
+def dimensions_of(cases: Cases) -> dict[str, Labels]:
     months, month = np.unique(cases.as_of.astype("datetime64[M]"), return_inverse=True)
     # A missing horizon is NaN, which sorts after every limit.
     horizon = np.searchsorted(list(_HORIZONS.values()), cases.horizon_days)

@@ -44,6 +44,8 @@ class Audited:
     judged: int = 0
     unjudged: int = 0
     left: int = 0
+    # Rebuilt wordings from which a passage was cut. Their cases must be refreshed.
+    cut: int = 0
     cost_usd: float = 0
     stopped: list[str] = field(default_factory=list)
 

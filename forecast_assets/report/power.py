@@ -1,14 +1,30 @@
 """What a planned run could detect, in words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import date
+from typing import TYPE_CHECKING
 
 from forecast_assets.evaluation.power import PlannedTest, planned_tests
 from forecast_assets.home import Home
-from forecast_assets.report.results import TYPES
+from forecast_assets.report.results import TYPES, Results
 from forecast_assets.settings import Settings
+from forecast_assets.store.schema import Row
+
+if TYPE_CHECKING:
+    from forecast_assets.backtesting.backtest import Backtest
 
 
-def planned_effect(home: Home, case_ids: Iterable[str]) -> str:
+def history_to_settle(results: Results, pair: Row) -> str:
+    """For an undecided row of `comparisons`: the weeks of history that would settle it, or why none would."""
+    return ""
+
+
+def effect_of_history(home: Home, source: str, days: Sequence[date], events_per_week: int) -> str:
+    """What rebuilding these weeks should add, and the gap that could then be detected."""
+    return ""
+
+
+def planned_effect(home: Home, case_ids: Iterable[str], backtest: "Backtest | None" = None) -> str:
     """Per type of question, a sentence or two on the smallest difference that a run over the cases could detect."""
     state = "settled" if home.settings.backtest.include_early else "matured"
     sentences = [_in_words(plan, state, home.settings) for plan in planned_tests(home, case_ids)]

@@ -16,12 +16,13 @@ MARKET = "market"
 MIN_DATES = 2.5
 
 # What other than skill can explain a lead. Such a lead is shown, and is established only if it holds without that.
-OLD_PRICE, UNJUDGED_CONTEXT = "old_price", "unjudged_context"
+OLD_PRICE, UNJUDGED_CONTEXT, UNJUDGED_WORDING = "old_price", "unjudged_context", "unjudged_wording"
 # An older price has missed news that the forecaster may have had.
 FRESH_PRICE_DAYS = 2
 _CAUSES = {
     OLD_PRICE: f"is over prices more than {FRESH_PRICE_DAYS} days old",
     UNJUDGED_CONTEXT: "rests on context that no checked judge has read for leaks",
+    UNJUDGED_WORDING: "rests on wording from after as_of that no checked judge has read for leaks",
 }
 
 # The stored columns that name a loss by its score, and what each is called where the types are together.
@@ -124,6 +125,8 @@ LEADERBOARD = Result(
         optional("starts_at", TIME, "Earlier cases were left out: its model's stated cutoff, or else its release."),
         optional("unfinished", TEXT, "Why its last backtest stopped before the end, such as a spent budget."),
         *interval("average_return_", "average_return's interval, for one look"),
+        optional("later_wording", INT, "Cases in n whose wording was read after as_of, as in rebuilt history."),
+        optional("unjudged_wording", INT, "Those of them whose wording no checked judge has read for leaks."),
     ),
 )
 
@@ -186,9 +189,12 @@ COMPARISONS = Result(
         optional("version_a", TEXT, "a's version. A new version starts the looks anew."),
         optional("version_b", TEXT, "b's version."),
         optional("looks", INT, "The ever larger samples on which it could have had a winner. The first is fixed."),
-        optional("doubt", TEXT, "What else could explain the lead: old_price, unjudged_context or both. No winner."),
-        optional("clear_n", INT, "The shared cases on which neither could have helped whoever is ahead."),
+        optional(
+            "doubt", TEXT, "What else could explain the lead: any of old_price, unjudged_context, unjudged_wording."
+        ),
+        optional("clear_n", INT, "The shared cases on which none of those could have helped whoever is ahead."),
         figure("clear_p", "p_value on those cases alone, which a winner must pass too. Null if they are all of n."),
+        optional("later_wording", INT, "The shared cases whose wording was read after as_of, as in rebuilt history."),
     ),
 )
 
@@ -290,7 +296,7 @@ CHOICE_LEADERBOARD = Result(
         figure("ece", "Expected calibration error over all options, in ten bins of equal width."),
         *_ABOUT_FORECASTER,
         *_MORE_CROWD_SKILL,
-        *_as_for_binary("event_brier"),
+        *_as_for_binary("event_brier", "later_wording", "unjudged_wording"),
     ),
 )
 
@@ -312,6 +318,7 @@ NUMERIC_LEADERBOARD = Result(
         *_ABOUT_FORECASTER,
         *_MORE_CROWD_SKILL,
         figure("event_crps", "CRPS averaged within each event, then across events."),
+        *_as_for_binary("later_wording", "unjudged_wording"),
     ),
 )
 
