@@ -180,3 +180,10 @@ def test_errors_and_show_cover_these_types(home, forecast, monkeypatch):
     shown = forecast("show", worst["case_id"], "--forecaster", "narrow").out
     assert "Options: Red | <b>Green</b> | Blue" in shown and "=== narrow: Red 0." in shown
     assert "Range: 0 to 100, km" in forecast("show", "test:n1").out
+
+
+def test_errors_leads_with_the_patterns_of_each_type(home):
+    narrow, honest = (" ".join(map(str, costliest(name, home=home.path).blocks[:3])) for name in ("narrow", "honest"))
+    assert "On multiple-choice questions, narrow is overconfident: making its answers" in narrow
+    assert "On numeric and date questions, it is overconfident: its 80% intervals held" in narrow
+    assert "No pattern in the loss of honest" in honest
