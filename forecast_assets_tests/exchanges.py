@@ -74,10 +74,11 @@ class Played:
 
 
 @contextmanager
-def sandboxed(path, sources=SOURCES, events_per_day=4, own=None, numeric=False, **tables):
+def sandboxed(path, sources=SOURCES, events_per_day=4, own=None, numeric=False, world=None, **tables):
     path.mkdir(exist_ok=True)
     set_clock(path, START + timedelta(hours=6))
-    with Exchanges(World(events_per_day=events_per_day, sources=tuple(sources)), Home(path, Settings()).now) as served:
+    world = world or World(events_per_day=events_per_day, sources=tuple(sources))
+    with Exchanges(world, Home(path, Settings()).now) as served:
         chosen = {name: source | QUICK | (own or {}) for name, source in served.source_settings.items()}
         chosen |= {"metaculus": chosen["metaculus"] | {"numeric": True}} if numeric else {}
         yield Played(configure(path, chosen, **tables), served)

@@ -2,17 +2,21 @@
 
 import random
 import re
+from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
+from itertools import islice
 from typing import Any
 
 from forecast_assets.markets.client import SANDBOX_HEADER
+from forecast_assets.sandbox import exchange_history as history
 from forecast_assets.sandbox import exchange_replies as replies
-from forecast_assets.sandbox.exchange_replies import Shown
+from forecast_assets.sandbox.exchange_replies import SETTLED, Shown
 from forecast_assets.sandbox.server import HttpRequest, HttpResponse, LoopbackServer
 from forecast_assets.sandbox.world import World, WorldMarket, quantity_named, quantity_of
+from forecast_assets.utils.clock import as_utc
 
 FAULTS = {
     "429": HttpResponse.json({"error": "too many requests"}, 429),
@@ -22,8 +26,13 @@ FAULTS = {
     "broken": HttpResponse(body=b'{"markets": [{"id": "1'),
 }
 _NOT_FOUND = HttpResponse.json({"message": "Not found"}, 404)
-_KALSHI_FILTERS = ("", "unopened", "open", "paused", "closed", "settled")
-_HISTORICAL_AFTER = timedelta(days=60)
+# The states that each word of a list's filter stands for.
+_OPEN, _CLOSED = ("open",), ("closed", "disputed")
+_ANY = (*_OPEN, *_CLOSED, *SETTLED)
+_KALSHI_FILTERS = {"": _ANY, "unopened": (), "open": _OPEN, "paused": (), "closed": _CLOSED, "settled": SETTLED}
+_MANIFOLD_FILTERS = {"all": _ANY, "open": _OPEN, "closed": _CLOSED, "resolved": SETTLED}
+# Kinds that swamp the real exchange. Here they have no events.
+_IDLE_SERIES = [("KXMVESBX", "Exotics", "one_off"), ("KXSBXHOURLY", "Financials", "hourly")]
 
 
 class Exchanges(LoopbackServer):
@@ -76,62 +85,155 @@ class Exchanges(LoopbackServer):
         if request.path.startswith("/kalshi") and request.param("status") not in _KALSHI_FILTERS:
             return HttpResponse.json({"error": {"code": "bad_request", "message": "invalid status filter"}}, 400)
         routes: dict[str, Callable[..., Any]] = {
+            "/kalshi/series": self._kalshi_series,
             "/kalshi/events": self._kalshi_events,
-            "/kalshi/markets": self._kalshi_markets,
+            "/kalshi/events/(.+)": self._kalshi_event,
+            "/kalshi/historical/cutoff": self._kalshi_cutoff,
+            "/kalshi/markets/candlesticks": self._kalshi_many_candles,
+            "/kalshi/(?:(historical)|series/[^/]+)/markets/(.+)/candlesticks": self._kalshi_candles,
+            "/kalshi/(historical/)?markets": self._kalshi_markets,
             "/kalshi/(historical/)?markets/(.+)": self._kalshi_market,
             "/manifold/search-markets": self._manifold_search,
             "/manifold/market/(.+)": self._manifold_market,
+            "/manifold/bets": self._manifold_bets,
             "/polymarket/markets/keyset": self._polymarket_keyset,
+            "/polymarket/markets/(.+)": self._polymarket_market,
+            "/polymarket/prices-history": self._polymarket_prices,
+            "/polymarket/batch-prices-history": self._polymarket_many_prices,
+            "/polymarket/trades": self._polymarket_trades,
             "/metaculus/posts/": self._metaculus_posts,
             "/metaculus/posts/(.+)/": self._metaculus_post,
         }
         for pattern, route in routes.items():
             if found := re.fullmatch(pattern, request.path):
-                body = route(request, self.now(), *found.groups())
+                try:
+                    body = route(request, self.now(), *found.groups())
+                except history.BadRequest as error:
+                    return HttpResponse.json({"error": {"code": "bad_request", "message": str(error)}}, 400)
                 return _NOT_FOUND if body is None else HttpResponse.json(body)
         return _NOT_FOUND
 
-    def _kalshi_events(self, request: HttpRequest, now: datetime) -> Any:
-        # An open event can hold settled markets.
-        after, limit, page = int(request.param("cursor") or -1), self._limit(request, 200), []
-        for event in self.world.events(now)[after + 1 :]:
-            markets = self._shown(event.markets, now) if event.source == "kalshi" else []
-            if any(shown.state == "open" for shown in markets):
-                page.append(replies.kalshi_event(markets))
-                if len(page) == limit:
-                    return {"events": page, "cursor": str(event.number)}
-        return {"events": page, "cursor": ""}
+    def _kalshi_series(self, _: HttpRequest, now: datetime) -> Any:
+        events = map(self.world.numbered, self.world.numbers(now, "kalshi"))
+        domains = {event.series: event.domain for event in events}
+        series = [(ticker, domain, "custom") for ticker, domain in sorted(domains.items())] + _IDLE_SERIES
+        return {"series": [{"ticker": t, "title": t, "category": c, "frequency": f} for t, c, f in series]}
 
-    def _kalshi_markets(self, request: HttpRequest, now: datetime) -> Any:
-        found = self._named("kalshi", request.param("tickers").split(","), now)
-        return {"markets": [replies.kalshi_market(shown) for shown in found if not _historical(shown)], "cursor": ""}
+    def _kalshi_events(self, request: HttpRequest, now: datetime) -> Any:
+        numbers, after = self.world.numbers(now, "kalshi"), int(request.param("cursor") or -1)
+        events = map(self.world.numbered, numbers[bisect_right(numbers, after) :])
+        of_series = (event for event in events if request.param("series_ticker") in ("", event.series))
+        # An open event can hold settled markets.
+        shown = (self._shown(event.markets, now) for event in of_series)
+        matching = (markets for markets in shown if any(_kalshi_passes(request, market) for market in markets))
+        page = list(islice(matching, limit := self._limit(request, 200)))
+        nested = request.param("with_nested_markets").lower() == "true"
+        cursor = str(page[-1][0].market.event.number) if len(page) == limit else ""
+        return {"events": [replies.kalshi_event(markets, nested) for markets in page], "cursor": cursor}
+
+    def _kalshi_event(self, request: HttpRequest, now: datetime, key: str) -> Any:
+        event = self.world.event(key)
+        if not (event and event.event_id == f"kalshi:{key}" and (markets := self._shown(event.markets, now))):
+            return None
+        record = replies.kalshi_event(markets)
+        beside = [] if request.param("with_nested_markets").lower() == "true" else record.pop("markets", [])
+        return {"event": record, "markets": beside}
+
+    def _kalshi_cutoff(self, _: HttpRequest, now: datetime) -> Any:
+        return {"market_settled_ts": replies.iso((now - replies.HISTORICAL_AFTER).replace(microsecond=0))}
+
+    def _kalshi_markets(self, request: HttpRequest, now: datetime, historical: str | None) -> Any:
+        """Newest first. The historical tier takes one filter, and none by time or status."""
+        tickers, event_key, series = filters = [request.param(n) for n in ("tickers", "event_ticker", "series_ticker")]
+        if historical and sum(map(bool, filters)) > 1:
+            raise history.BadRequest("tickers, event_ticker and series_ticker are mutually exclusive")
+        number, _, last_key = request.param("cursor").partition(" ")
+        if tickers:
+            found: Iterable[Shown] = self._named("kalshi", tickers.split(","), now)
+        else:
+            numbers = self.world.numbers(now, "kalshi")
+            events = map(self.world.numbered, numbers[: bisect_right(numbers, int(number)) if number else None][::-1])
+            chosen = (event for event in events if event_key in ("", event.key) and series in ("", event.series))
+            found = (shown for event in chosen for shown in self._shown(event.markets, now))
+        matching = (
+            shown
+            for shown in found
+            if shown.historical == bool(historical)
+            and (historical or _kalshi_passes(request, shown))
+            and not (str(shown.market.event.number) == number and shown.market.key <= last_key)
+        )
+        page = list(matching if tickers else islice(matching, self._limit(request, 1000)))
+        cursor = f"{page[-1].market.event.number} {page[-1].market.key}" if next(matching, None) else ""
+        return {"markets": list(map(replies.kalshi_market, page)), "cursor": cursor}
 
     def _kalshi_market(self, _: HttpRequest, now: datetime, historical: str | None, key: str) -> Any:
-        found = (shown for shown in self._named("kalshi", [key], now) if _historical(shown) == bool(historical))
+        found = (shown for shown in self._named("kalshi", [key], now) if shown.historical == bool(historical))
         return next(({"market": replies.kalshi_market(shown)} for shown in found), None)
 
+    def _kalshi_candles(self, request: HttpRequest, now: datetime, historical: str | None, key: str) -> Any:
+        found = (shown for shown in self._named("kalshi", [key], now) if shown.historical == bool(historical))
+        return next(({"ticker": key, "candlesticks": history.candles(shown, request)} for shown in found), None)
+
+    def _kalshi_many_candles(self, request: HttpRequest, now: datetime) -> Any:
+        tickers = request.param("market_tickers").split(",")
+        if len(tickers) > 100 or len(tickers) * history.periods(request) > 10_000:
+            raise history.BadRequest("at most 100 tickers and 10000 candlesticks")
+        live = [shown for shown in self._named("kalshi", tickers, now) if not shown.historical]
+        return {"markets": [{"market_ticker": s.market.key, "candlesticks": history.candles(s, request)} for s in live]}
+
     def _manifold_search(self, request: HttpRequest, now: datetime) -> Any:
-        before = float(request.param("beforeTime", "inf"))
-        rows = [replies.manifold_market(shown) for shown in reversed(self._listed("manifold", now))]
-        rows = [replies.MANIFOLD_CHOICE] if request.param("contractType") == "MULTIPLE_CHOICE" else rows
-        return [row for row in rows if row["createdTime"] < before][: self._limit(request, 1000)]
+        before, offset = float(request.param("beforeTime", "inf")), int(request.param("offset", "0"))
+        if offset > 1000 or ("beforeTime" in request.query and request.param("sort") != "newest"):
+            raise history.BadRequest("offset must be at most 1000, and beforeTime needs sort=newest")
+        if request.param("contractType") == "MULTIPLE_CHOICE":
+            return [row for row in [replies.MANIFOLD_CHOICE] if row["createdTime"] < before]
+        numbers, states = self.world.numbers(now, "manifold"), _MANIFOLD_FILTERS[request.param("filter", "all")]
+        end = bisect_left(numbers, before, key=lambda number: replies.manifold_creation(self.world.numbered(number)))
+        matching = (shown for shown in self._of_events(numbers[:end][::-1], now) if shown.state in states)
+        return list(map(replies.manifold_market, islice(matching, offset, offset + self._limit(request, 1000))))
 
     def _manifold_market(self, _: HttpRequest, now: datetime, key: str) -> Any:
         if key == replies.MANIFOLD_CHOICE["id"]:
             return replies.MANIFOLD_CHOICE
         return next((replies.manifold_market(shown, full=True) for shown in self._named("manifold", [key], now)), None)
 
+    def _manifold_bets(self, request: HttpRequest, now: datetime) -> Any:
+        return history.bets(self._named("manifold", request.query.get("contractId", []), now), request)
+
     def _polymarket_keyset(self, request: HttpRequest, now: datetime) -> Any:
-        found = self._named("polymarket", request.query["id"], now) if "id" in request.query else None
-        matching = [
-            shown
-            for shown in (self._listed("polymarket", now) if found is None else found)
-            if bool(shown.settled_at) == (request.param("closed") == "true")
-            and shown.market.key > request.param("after_cursor")
-        ]
-        page = sorted(matching, key=lambda shown: shown.market.key)[: self._limit(request, 100)]
-        more = {"next_cursor": page[-1].market.key} if len(page) < len(matching) else {}
+        after, numbers = request.param("after_cursor"), self.world.numbers(now, "polymarket")
+        if "id" in request.query:
+            found: Iterable[Shown] = sorted(self._named("polymarket", request.query["id"], now), key=_key)
+        else:
+            reached = self.world.event(after)
+            found = self._of_events(numbers[bisect_left(numbers, reached.number if reached else 0) :], now)
+        passes = _polymarket_filter(request)
+        matching = (shown for shown in found if _key(shown) > after and passes(shown))
+        page = list(islice(matching, self._limit(request, 100)))
+        more = {"next_cursor": _key(page[-1])} if next(matching, None) else {}
         return {"markets": [replies.polymarket_market(shown) for shown in page]} | more
+
+    def _polymarket_market(self, _: HttpRequest, now: datetime, key: str) -> Any:
+        return next(map(replies.polymarket_market, self._named("polymarket", [key], now)), None)
+
+    def _polymarket_prices(self, request: HttpRequest, now: datetime) -> Any:
+        names = {"start_ts": "startTs", "end_ts": "endTs", "interval": "interval", "fidelity": "fidelity"}
+        asked = {name: request.param(parameter) for name, parameter in names.items()}
+        return {"history": self._midpoints(request.param("market"), asked, now)}
+
+    def _polymarket_many_prices(self, request: HttpRequest, now: datetime) -> Any:
+        if request.method != "POST" or not 0 < len((asked := request.json()).get("markets", ())) <= 20:
+            raise history.BadRequest("POST from 1 to 20 markets")
+        return {"history": {token: self._midpoints(token, asked, now) for token in asked["markets"]}}
+
+    def _midpoints(self, token: str, asked: replies.Json, now: datetime) -> list[replies.Json]:
+        found = self._named("polymarket", [token[:8]], now)
+        return [point for shown in found for point in history.midpoints(shown, token, asked)]
+
+    def _polymarket_trades(self, request: HttpRequest, now: datetime) -> Any:
+        conditions = request.param("market").split(",")
+        keys = [condition[-8:] for condition in conditions if condition.startswith("0x")]
+        return history.trades(self._named("polymarket", keys, now), request)
 
     def _metaculus_posts(self, request: HttpRequest, now: datetime) -> Any:
         kind, first = request.param("forecast_type"), int(request.param("offset", "0"))
@@ -150,11 +252,13 @@ class Exchanges(LoopbackServer):
         return next(map(replies.metaculus_post, self._named("metaculus", [key], now)), None)
 
     def _limit(self, request: HttpRequest, most: int) -> int:
-        return min(int(request.param("limit", "20")), most, self.page_size)
+        return min(history.limit(request, 20, most), self.page_size)
 
     def _listed(self, source: str, now: datetime) -> list[Shown]:
-        markets = (market for event in self.world.events(now) if event.source == source for market in event.markets)
-        return [shown for shown in self._shown(markets, now) if shown.state == "open"]
+        return [shown for shown in self._of_events(self.world.numbers(now, source), now) if shown.state == "open"]
+
+    def _of_events(self, numbers: Iterable[int], now: datetime) -> Iterator[Shown]:
+        return (shown for number in numbers for shown in self._shown(self.world.numbered(number).markets, now))
 
     def _named(self, source: str, keys: Sequence[str], now: datetime) -> list[Shown]:
         return self._shown(filter(None, (self.world.market(f"{source}:{key}") for key in keys)), now)
@@ -170,10 +274,31 @@ class Exchanges(LoopbackServer):
                 state, since = "void" if event.void else "yes" if market.outcome else "no", market.settled_at
             else:
                 state, since = "open" if now < event.close_at else "closed", event.close_at
-            if state != "vanished" and now >= event.opened_at:
+            if state != "vanished" and now >= market.opened_at:
                 found.append(Shown(market, state, now, since))
         return found
 
 
-def _historical(shown: Shown) -> bool:
-    return bool(shown.settled_at and shown.now - shown.settled_at > _HISTORICAL_AFTER)
+def _key(shown: Shown) -> str:
+    return shown.market.key
+
+
+def _kalshi_passes(request: HttpRequest, shown: Shown) -> bool:
+    """The filters by time go by the close as it now reads."""
+    earliest, latest = float(request.param("min_close_ts", "0")), float(request.param("max_close_ts", "inf"))
+    return shown.state in _KALSHI_FILTERS[request.param("status")] and earliest <= shown.close_at.timestamp() <= latest
+
+
+def _polymarket_filter(request: HttpRequest) -> Callable[[Shown], bool]:
+    def bounds(name: str) -> list[datetime]:
+        given = request.param(f"{name}_min", "1970-01-01"), request.param(f"{name}_max", "9999-01-01")
+        return [as_utc(datetime.fromisoformat(text)) for text in given]
+
+    (first_start, last_start), (first_end, last_end) = bounds("start_date"), bounds("end_date")
+    closed, least = request.param("closed").lower() == "true", float(request.param("volume_num_min", "0"))
+    return lambda shown: (
+        bool(shown.settled_at) == closed
+        and first_start <= shown.market.opened_at <= last_start
+        and first_end <= shown.market.event.close_at <= last_end
+        and (not least or shown.book.volume >= least)
+    )

@@ -13,9 +13,11 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import accumulate, pairwise
 from statistics import NormalDist
+from typing import NamedTuple
 
 from forecast_assets.questions.case import Market
 from forecast_assets.questions.distributions import GRID
+from forecast_assets.utils.clock import start_of
 
 START = datetime(2026, 1, 5, tzinfo=UTC)
 SOURCES = ("kalshi", "manifold", "polymarket", "metaculus")
@@ -31,8 +33,7 @@ TOPICS = {
     "Health": ("vaccine be approved", "measles case count"),
     "Other": ("ferry resume service", "ferry passenger count"),
 }
-# Events open from this long before the start, so that the first day already has a full list.
-_LEAD = timedelta(days=14)
+SETTLING = timedelta(hours=2)
 _SYLLABLES = [consonant + vowel for consonant in "bdklmrtv" for vowel in "aeio"]
 _NAME = re.compile(r"\b((?:[bdklmrtv][aeio]){4})nd\b", re.IGNORECASE)
 _NAMES = len(_SYLLABLES) ** 4
@@ -67,6 +68,19 @@ class Walk:
         return float(low <= ahead.mean < high) if at >= self.end else ahead.cdf(high) - ahead.cdf(low)
 
 
+class Book(NamedTuple):
+    """A market's trading as it has stood `since`. An empty book has a bid of 0 and an ask of 1."""
+
+    since: datetime
+    bid: float
+    ask: float
+    # The last trade's price, or 0 before the first.
+    last: float
+    # Both count from the opening.
+    volume: float
+    traders: int
+
+
 @dataclass(frozen=True)
 class WorldMarket:
     event: "WorldEvent" = field(repr=False, compare=False)
@@ -87,6 +101,14 @@ class WorldMarket:
     def rules(self) -> str:
         return f"Resolves YES if the official {self.event.subject} bulletin says so. This market is synthetic."
 
+    @property
+    def opened_at(self) -> datetime:
+        return self.event.opened_at
+
+    def wording(self, at: datetime) -> tuple[str, str]:
+        """The question and the rules, as they read then."""
+        return self.question, self.rules
+
     def probability(self, at: datetime) -> float:
         """The true chance of YES given all that has happened by then: 0 or 1 from the event's `decided_at` on."""
         return self.walk.chance_between(self.low, self.high, at)
@@ -97,6 +119,18 @@ class WorldMarket:
         noise = random.Random(f"{self.walk.seed} {self.key} {at.date()}").gauss(0, 0.25)
         return min(max(round(_NORMAL.cdf(_NORMAL.inv_cdf(truth) + noise), 2), 0.02), 0.98)
 
+    def book(self, at: datetime) -> Book:
+        price = self.price(at)
+        traders = 3 + self.event.number * 7 % 40 + 2 * (at.date() - self.opened_at.date()).days
+        return Book(at, round(price - 0.01, 2), round(price + 0.01, 2), price, traders * 37.5, traders)
+
+    @cached_property
+    def books(self) -> list[Book]:
+        """Every change of the book until trading ends, oldest first."""
+        steps = [self.opened_at + timedelta(days=day) for day in range((self.event.close_at - self.opened_at).days + 2)]
+        moments = {*steps, *(start_of(step.date()) for step in steps[1:]), self.event.decided_at}
+        return [self.book(at) for at in sorted(moments) if at <= min(self.event.close_at, self.settled_at)]
+
     @property
     def outcome(self) -> int:
         return int(self.probability(self.event.decided_at))
@@ -105,7 +139,7 @@ class WorldMarket:
     def settled_at(self) -> datetime:
         """As on real exchanges, a YES settles as soon as it is known, and a NO waits for the scheduled close."""
         early = self.outcome and self.event.settles_early
-        return (self.event.decided_at if early else self.event.close_at) + timedelta(hours=2)
+        return (self.event.decided_at if early else self.event.close_at) + SETTLING
 
 
 @dataclass(eq=False, kw_only=True)
@@ -127,6 +161,8 @@ class WorldEvent:
     # Called off: the exchange settles it with no outcome.
     void: bool
     markets: tuple[WorldMarket, ...] = ()
+    # Kalshi's group of events.
+    series: str = "SBX"
 
     @property
     def event_id(self) -> str:
@@ -136,6 +172,9 @@ class WorldEvent:
 class World:
     """The same seed gives the same world. Events open at a steady rate for ever, and last 3 to 21 days."""
 
+    # Events open from this long before the start, so that the first day already has a full list.
+    lead = timedelta(days=14)
+
     def __init__(
         self, seed: int = 0, events_per_day: float = 12, sources: tuple[str, ...] = SOURCES, start: datetime = START
     ) -> None:
@@ -144,8 +183,14 @@ class World:
 
     def events(self, at: datetime) -> list[WorldEvent]:
         """Every event that has opened by then, oldest first, closed ones included."""
-        count = bisect_right(range(_NAMES), at, key=self._opening)
-        return [self.numbered(number) for number in range(count)]
+        return [self.numbered(number) for number in self.numbers(at)]
+
+    def numbers(self, at: datetime, source: str | None = None) -> range:
+        """The numbers of the events that have opened by then, on every exchange or on one."""
+        opened = range(bisect_right(range(_NAMES), at, key=self._opening))
+        if source is None:
+            return opened
+        return opened[self.sources.index(source) :: len(self.sources)] if source in self.sources else range(0)
 
     def numbered(self, number: int) -> WorldEvent:
         if number not in self._events:
@@ -166,7 +211,7 @@ class World:
         return [self.numbered(_number_of(name)) for name in dict.fromkeys(map(str.lower, _NAME.findall(text)))]
 
     def _opening(self, number: int) -> datetime:
-        return self.start - _LEAD + timedelta(seconds=int(number * 86_400 / self.events_per_day))
+        return self.start - self.lead + timedelta(seconds=int(number * 86_400 / self.events_per_day))
 
     def _invent(self, number: int) -> WorldEvent:
         draw = random.Random(f"{self.seed} {number}")
@@ -188,13 +233,13 @@ class World:
             settles_early=early and draw.random() < 0.5,
             void=draw.random() < 0.03,
         )
-        _add_markets(event, draw.randint(2, 4) if grouped else 1, draw, f"{self.seed} {number}")
+        day = f"{close_at:%B} {close_at.day}"
+        add_markets(event, draw.randint(2, 4) if grouped else 1, day, draw, f"{self.seed} {number}")
         return event
 
 
-def _add_markets(event: WorldEvent, count: int, draw: random.Random, seed: str) -> None:
+def add_markets(event: WorldEvent, count: int, day: str, draw: random.Random, seed: str) -> None:
     happening, quantity = TOPICS[event.domain]
-    day = f"{event.close_at:%B} {event.close_at.day}"
     measured = f"the {event.subject} {quantity}"
     cuts = sorted(draw.sample(range(80, 121, 4), count))
     ranges: list[tuple[str, float, float]]
@@ -253,7 +298,7 @@ class WorldQuantity:
 
     @property
     def settled_at(self) -> datetime:
-        return self.event.close_at + timedelta(hours=2)
+        return self.event.close_at + SETTLING
 
     def crowd(self, at: datetime) -> list[float]:
         """That day's CDF: the true one, shifted by some noise."""
