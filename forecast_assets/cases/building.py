@@ -29,6 +29,8 @@ _INPUTS = {
     SNAPSHOTS: ("event_id", "captured_at"),
 }
 
+# The origins of what was read from an exchange at the time.
+CAPTURED = "('capture', 'sandbox', 'pack')"
 CASE_ID_SQL = "market_id || '@' || replace(strftime(as_of, '%Y-%m-%dT%H:%M:%S.%fZ'), '.000000', '')"
 
 # A case's hash covers its siblings, so an event's cases at one instant are always built together. `touched` has the
@@ -44,16 +46,29 @@ _AFFECTED = """
     SELECT DISTINCT event_id, as_of FROM case_times_history JOIN members USING (market_id) JOIN since USING (event_id)
     WHERE as_of BETWEEN since AND $now ORDER BY as_of
 """
+# A rebuilt instant has passed when it is stored, so one without a case has given way to another case.
 _UNBUILT = f"""
     SELECT market_id, NULL::VARCHAR AS event_id, {_BEFORE_AS_OF} AS since
-    FROM case_times ANTI JOIN built_cases USING (market_id, as_of) WHERE as_of <= $now
+    FROM case_times ANTI JOIN built_cases USING (market_id, as_of) WHERE as_of <= $now AND origin <> 'history'
 """
 
 _BUILD = f"""
-    WITH asked AS MATERIALIZED (
-        SELECT market_id, as_of, origin FROM case_times SEMI JOIN (
-            SELECT market_id, as_of FROM markets_history JOIN affected USING (event_id)
-        ) USING (market_id, as_of)
+    WITH members AS MATERIALIZED (
+        SELECT DISTINCT market_id, event_id FROM markets_history SEMI JOIN affected USING (event_id)
+    ),
+    times AS MATERIALIZED (
+        SELECT market_id, event_id, as_of, origin FROM case_times JOIN members USING (market_id)
+        WHERE as_of > $first - INTERVAL 7 DAY
+    ),
+    -- An event that had another case in the week up to as_of is not rebuilt. A later one would show that it survived.
+    replaced AS (
+        SELECT market_id, as_of FROM (FROM times WHERE origin = 'history') t
+        SEMI JOIN (FROM times WHERE origin <> 'history') other
+            ON other.event_id = t.event_id AND other.as_of <= t.as_of AND other.as_of > t.as_of - INTERVAL 7 DAY
+    ),
+    asked AS MATERIALIZED (
+        SELECT DISTINCT market_id, as_of, origin
+        FROM times SEMI JOIN affected USING (event_id, as_of) ANTI JOIN replaced USING (market_id, as_of)
     ),
     wordings AS MATERIALIZED (
         SELECT market_id, event_id, source, domain, close_at, opened_at, rung, known_at AS worded_at,
@@ -61,28 +76,42 @@ _BUILD = f"""
             nullif(question_type, 'binary') AS question_type, options, range_min, range_max, open_lower, open_upper,
             zero_point, unit, answer_form,
             -- Only binary markets are shown each other.
-            if(answer_form IS NULL, '', market_id) AS apart
+            if(answer_form IS NULL, '', market_id) AS apart,
+            origin = 'history' AS rebuilt, origin IN {CAPTURED} AND rules IS NOT NULL AS captured
         FROM market_wordings SEMI JOIN asked USING (market_id)
     ),
-    worded AS (
-        SELECT * FROM (
+    recent_prices AS NOT MATERIALIZED (FROM prices WHERE quoted_at >= $first - $price_age),
+    -- Rebuilt rows serve only rebuilt cases, and not those whose market was captured on the day before.
+    captured_then AS (
+        SELECT a.market_id, a.as_of, true AS captured_then FROM (FROM asked WHERE origin = 'history') a
+        JOIN wordings w ON w.market_id = a.market_id AND w.worded_at <= a.as_of AND NOT w.rebuilt
+        SEMI JOIN recent_prices p ON p.market_id = a.market_id AND p.origin IN {CAPTURED} AND p.price IS NOT NULL
+            AND p.quoted_at BETWEEN a.as_of - least(INTERVAL 1 DAY, $price_age) AND a.as_of
+        GROUP BY ALL HAVING arg_max(w.captured, w.worded_at)
+    ),
+    worded AS MATERIALIZED (
+        SELECT * EXCLUDE (captured) FROM (
             SELECT market_id, as_of, origin, max(worded_at) AS worded_at
-            FROM asked JOIN wordings USING (market_id) WHERE worded_at <= as_of GROUP BY ALL
+            FROM asked LEFT JOIN captured_then USING (market_id, as_of) JOIN wordings USING (market_id)
+            WHERE worded_at <= as_of AND rebuilt = (origin = 'history' AND captured_then IS NULL) GROUP BY ALL
         ) JOIN wordings USING (market_id, worded_at) SEMI JOIN affected USING (event_id, as_of)
     ),
     quotes AS (
         SELECT market_id, as_of, arg_max({{
-            price: price, bid: bid, ask: ask, price_flag: flag,
+            price: price, bid: bid, ask: ask, price_flag: flag, traders: traders,
             price_age_days: if(price IS NULL AND crowd IS NULL, NULL, epoch(as_of - quoted_at) / 86400), crowd: crowd
         }}, quoted_at) AS quote
-        FROM worded w JOIN (SELECT * FROM prices WHERE quoted_at >= $first - $price_age) p USING (market_id)
+        FROM worded w JOIN recent_prices p USING (market_id)
         WHERE quoted_at BETWEEN as_of - $price_age AND as_of AND p.answer_form IS NOT DISTINCT FROM w.answer_form
+            AND w.rebuilt = (p.origin = 'history')
         GROUP BY ALL
     ),
     described AS (
-        SELECT event_id, as_of, arg_max_null(title, known_at) AS event_title, arg_max(kind, known_at) AS event_kind
-        FROM (SELECT DISTINCT event_id, as_of FROM worded) JOIN event_wordings USING (event_id)
-        WHERE known_at <= as_of GROUP BY ALL
+        SELECT event_id, as_of, arg_max_null(title, known_at) AS event_title, arg_max(kind, known_at) AS event_kind,
+            nullif(worded_later, false) AS worded_later
+        FROM (SELECT event_id, as_of, bool_or(rebuilt) AS worded_later FROM worded GROUP BY ALL) w
+        JOIN event_wordings USING (event_id)
+        WHERE known_at <= as_of AND w.worded_later = (origin = 'history') GROUP BY event_id, as_of, w.worded_later
     ),
     joined AS (
         SELECT * REPLACE (coalesce(event_kind, 'non_exclusive') AS event_kind)
@@ -103,8 +132,8 @@ _BUILD = f"""
             ON s.event_id = t.event_id AND s.captured_at BETWEEN t.as_of - $snapshot_age AND t.as_of
         GROUP BY ALL
     )
-    SELECT {CASE_ID_SQL} AS case_id, joined.* EXCLUDE (wording, apart, quote), quote.*, event_markets, input_hash,
-        coalesce(snapshots, 0) AS snapshots, md5(concat(input_hash, ids))[:16] AS context_hash,
+    SELECT {CASE_ID_SQL} AS case_id, joined.* EXCLUDE (wording, apart, rebuilt, quote), quote.*, event_markets,
+        input_hash, coalesce(snapshots, 0) AS snapshots, md5(concat(input_hash, ids))[:16] AS context_hash,
         true AS active, as_of AS known_at
     FROM joined JOIN together USING (event_id, as_of, apart) LEFT JOIN evidence USING (event_id, as_of)
     ORDER BY as_of, market_id
@@ -121,11 +150,12 @@ _BUILD_CHOICES = f"""
             coalesce(b.price, if(b.ask <= {_LOWEST_ASKS}, b.ask / 2, NULL)) AS share
         FROM built b JOIN market_wordings w ON w.market_id = b.market_id AND w.known_at = b.worded_at
         WHERE b.event_kind = 'mutually_exclusive' AND b.event_markets > 1 AND b.question_type IS NULL
-            AND b.origin IN ('capture', 'sandbox', 'pack')
+            AND b.origin IN {CAPTURED}
     ),
     events AS (
         SELECT event_id, as_of, min(COLUMNS(['source', 'domain', 'origin', 'opened_at', 'event_kind', 'snapshots'])),
             max(COLUMNS(['close_at', 'worded_at', 'price_age_days', 'event_markets', 'input_hash', 'context_hash'])),
+            max(traders) AS traders, bool_or(worded_later) AS worded_later,
             min(stem) = max(stem) AND bool_and(stem <> question) AS labelled,
             if(labelled, min(stem), min(event_title)) AS event_title,
             list(market_id ORDER BY market_id) AS option_markets,
@@ -181,7 +211,8 @@ def refresh_cases(home: Home) -> int:
     """
     migrate(home)
     store, settings, now = home.store, home.settings.backtest, zoneless(home.now())
-    limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g}"
+    # Other limits build every case again, which is also how stored cases gain a new column.
+    limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g} traders"
     if settings.choice_from_events:
         limits += " choices"
     # Listed before anything is read, so that a file which arrives meanwhile is still new next time.
@@ -213,9 +244,8 @@ def preview_cases(home: Home, times: pa.Table) -> pa.Table:
     built = _build(home, affected, case_times=times.drop_columns("event_id"))
     complete = "(FROM (FROM built_cases LIMIT 0) UNION ALL BY NAME FROM built)"
     sql = WORDED_CASES.sql.replace("FROM built_cases c", f"FROM {complete} c")
-    return home.store.query(
-        f"SELECT * REPLACE (coalesce(question_type, 'binary') AS question_type) FROM ({sql})", built=built
-    )
+    defaults = "coalesce(question_type, 'binary') AS question_type, coalesce(worded_later, false) AS worded_later"
+    return home.store.query(f"SELECT * REPLACE ({defaults}) FROM ({sql})", built=built)
 
 
 def _build(home: Home, affected: pa.Table, **inputs: pa.Table) -> pa.Table:

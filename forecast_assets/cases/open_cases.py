@@ -27,9 +27,9 @@ _COLUMNS = "case_id, market_id, event_id, source, as_of, price, input_hash, cont
 _TO_ASK_NOW = """
     WITH unsettled AS MATERIALIZED (
         SELECT market_id, event_id, origin FROM markets ANTI JOIN resolutions USING (market_id)
-        WHERE coalesce(close_at > $at, true)
+        WHERE coalesce(close_at > $at, true) AND origin <> 'history'
     ),
-    quoted AS (SELECT market_id FROM prices WHERE quoted_at BETWEEN $at - $window AND $at),
+    quoted AS (SELECT market_id FROM prices WHERE quoted_at BETWEEN $at - $window AND $at AND origin <> 'history'),
     askable AS (
         FROM unsettled WHERE if(origin IN ('capture', 'sandbox'), market_id IN (FROM quoted), $imported_too)
     ),
@@ -44,7 +44,7 @@ _LATEST_OPEN = f"""
     SELECT {_COLUMNS} FROM (
         FROM all_outcomes LEFT JOIN (SELECT market_id, as_of, active FROM case_times) USING (market_id, as_of)
         -- Not one that has been withdrawn, and is kept only for the live answers that it has.
-        WHERE as_of <= $at AND (active OR option_markets IS NOT NULL)
+        WHERE as_of <= $at AND (active OR option_markets IS NOT NULL) AND origin <> 'history'
         QUALIFY as_of = max(as_of) OVER (PARTITION BY market_id)
     ) WHERE excluded = 'pending' AND coalesce(close_at > $at, true) AND (
         as_of > $at - $window OR $late_too AND ($every_round OR origin <> 'forecastbench' OR as_of >= {_NEWEST_ROUND})
@@ -125,7 +125,10 @@ class OpenCases:
             return home.store.query(f"SELECT market_id FROM ({_ROUNDS}) WHERE as_of::DATE = ?", [self.due])
         if self.markets:
             return pa.table({"market_id": self.markets})
-        sql = f"SELECT market_id FROM case_times WHERE ? OR origin <> 'forecastbench' OR as_of >= {_NEWEST_ROUND}"
+        sql = f"""
+            SELECT market_id FROM case_times
+            WHERE origin <> 'history' AND (? OR origin <> 'forecastbench' OR as_of >= {_NEWEST_ROUND})
+        """
         return home.store.query(sql, [bool(self.where)])
 
     def _matching(self, home: Home, cases: pa.Table, among: pa.Table | None = None) -> pa.Table:

@@ -63,6 +63,14 @@ CASES = Table(
         Column(
             "option_markets", TEXTS, "For a choice made of an exclusive event, each option's market.", nullable=True
         ),
+        Column("traders", INT, "Traders so far in that quote. Null if it was not known at as_of.", nullable=True),
+        Column(
+            "worded_later",
+            BOOL,
+            "Whether its wording was read after as_of, as a rebuilt case's is, and so may hold later edits.",
+            nullable=True,
+            default="false",
+        ),
     ),
 )
 

@@ -23,7 +23,11 @@ EVENT_ID = Column("event_id", TEXT, "The event: a group of markets that move tog
 CASE_ID = Column("case_id", TEXT, "The case: market_id, an @, and as_of.")
 SOURCE = Column("source", TEXT, "The exchange or data source that the question comes from.")
 DOMAIN = Column("domain", TEXT, "The subject area, such as Politics or Sports.")
-ORIGIN = Column("origin", TEXT, "How the row arrived: capture, sandbox, forecastbench, prophet-arena, user or pack.")
+ORIGIN = Column(
+    "origin", TEXT, "How the row arrived: capture, sandbox, history, forecastbench, prophet-arena, user or pack."
+)
+# The origin of what is rebuilt afterwards from an exchange's own history, in a sandbox's home too.
+HISTORY = "history"
 FORECASTER = Column("forecaster", TEXT, "model/strategy, or a baseline's or an import's own name.")
 VERSION = Column("version", TEXT, "A hash of everything about the forecaster that can change an answer.")
 

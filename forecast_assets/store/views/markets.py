@@ -4,18 +4,20 @@ from forecast_assets.store.schema import View
 from forecast_assets.store.tables import markets as tables
 from forecast_assets.store.tables.markets import CAPTURE_ATTEMPTS
 
+_LATEST_FIRST = "ORDER BY origin = 'history', known_at DESC"
+
 EVENTS = View(
     "events",
-    doc="An event, in its latest wording.",
+    doc="An event, in its latest wording. A rebuilt wording counts only if there is no other.",
     like=(tables.EVENTS,),
-    sql="SELECT * FROM event_wordings QUALIFY row_number() OVER (PARTITION BY event_id ORDER BY known_at DESC) = 1",
+    sql=f"SELECT * FROM event_wordings QUALIFY row_number() OVER (PARTITION BY event_id {_LATEST_FIRST}) = 1",
 )
 
 MARKETS = View(
     "markets",
-    doc="A market, in its latest wording.",
+    doc="A market, in its latest wording. A rebuilt wording counts only if there is no other.",
     like=(tables.MARKETS,),
-    sql="SELECT * FROM market_wordings QUALIFY row_number() OVER (PARTITION BY market_id ORDER BY known_at DESC) = 1",
+    sql=f"SELECT * FROM market_wordings QUALIFY row_number() OVER (PARTITION BY market_id {_LATEST_FIRST}) = 1",
 )
 
 RESOLUTIONS = View(

@@ -9,6 +9,9 @@ from forecast_assets.store.views.markets import RESOLUTIONS
 # How soon after its as_of a forecast must be stored to be live. No setting, so that `live` has one meaning everywhere.
 LIVE_WINDOW = timedelta(hours=24)
 
+# A settlement that was read for rebuilt cases settles no others, which wait for their own source.
+_MAY_SETTLE = "(r.origin <> 'history' OR c.origin = 'history')"
+
 _SHARED = """
     WITH checked AS (SELECT origin, source, max(checked_at) AS checked_at FROM resolution_checks GROUP BY ALL),
     leaked AS (
@@ -55,7 +58,7 @@ _BINARY = _OUTCOMES.format(
     unused=", options, range_min, range_max, open_lower, open_upper, zero_point, unit, answer_form, crowd, "
     "option_markets",
     outcome="r.outcome",
-    settlement="resolutions r ON r.market_id = c.market_id",
+    settlement=f"resolutions r ON r.market_id = c.market_id AND {_MAY_SETTLE}",
     unscored="WHEN r.outcome IS NULL THEN r.status",
 )
 _TYPED = _OUTCOMES.format(
@@ -100,24 +103,24 @@ TYPED_SETTLEMENTS = View(
     doc="How a choice, numeric or date case settled. An exclusive event's choice settles by its markets.",
     like=(CASES, RESOLUTIONS),
     columns={"status": "As in resolutions, or several_winners or no_winner for an exclusive event."},
-    sql="""
+    sql=f"""
         WITH typed AS MATERIALIZED (
-            SELECT case_id, market_id, options, option_markets FROM built_cases WHERE question_type <> 'binary'
+            SELECT case_id, market_id, options, option_markets, origin FROM built_cases WHERE question_type <> 'binary'
         ),
         events AS (
             SELECT case_id, any_value(last_option) AS last_option, count(*) FILTER (status = 'yes') AS winners,
                 count(status) = count(*) AS complete, min(status) FILTER (status NOT IN ('yes', 'no')) AS irregular,
                 -- The winner's settlement if there is one, or else the last of all.
                 arg_max(
-                    {option: label, resolved_at: resolved_at, earliest_at: earliest_at, known_at: known_at},
+                    {{option: label, resolved_at: resolved_at, earliest_at: earliest_at, known_at: known_at}},
                     (status = 'yes', coalesce(earliest_at, resolved_at))
                 ) FILTER (status IS NOT NULL) AS deciding,
                 max(resolved_at) AS last_resolved_at, max(known_at) AS last_known_at
             FROM (
                 SELECT case_id, unnest(option_markets) AS market_id, unnest(options[:len(option_markets)]) AS label,
-                    options[len(option_markets) + 1] AS last_option
+                    options[len(option_markets) + 1] AS last_option, origin
                 FROM typed WHERE option_markets IS NOT NULL
-            ) LEFT JOIN resolutions USING (market_id)
+            ) c LEFT JOIN resolutions r ON r.market_id = c.market_id AND {_MAY_SETTLE}
             GROUP BY case_id
         )
         SELECT case_id, status, option, value, resolved_at, earliest_at, known_at

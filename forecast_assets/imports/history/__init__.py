@@ -1,0 +1,1 @@
+"""Rebuilds weekly cases from an exchange's own history."""
