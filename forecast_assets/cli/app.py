@@ -1,6 +1,7 @@
 """The command tree, the options that commands share, and the home that every command works in."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,7 +17,7 @@ TASKS = {
     "Get started": "quickstart init doctor sandbox",
     "Get questions and evidence": "import capture snapshot resolve status",
     "Forecast": "backtest predict strategies mcp audit",
-    "Read the results": "evaluate compare report show errors",
+    "Read the results": "evaluate compare view report show errors",
     "Improve a prompt": "split versions diff hide",
     "Use the archive": "sql search export verify compact",
     "Run unattended": "ui worker",
@@ -76,7 +77,7 @@ def require_one_budget(budget: float | None, daily: bool) -> None:
         raise ForecastError("--daily spends under daily_budget_usd, so it takes no --budget.")
 
 
-def open_home(*, only_views: bool = False, last_good: bool = False) -> "Home":
+def open_home(path: Path | None = None, *, only_views: bool = False, last_good: bool = False) -> "Home":
     """The command's home, announced by its banner if it has one. With `only_views` it is not migrated.
 
     `last_good` is for work that cannot be made up later: if forecast.toml is wrong, it has the settings from before.
@@ -89,7 +90,7 @@ def open_home(*, only_views: bool = False, last_good: bool = False) -> "Home":
 
         _ = (home := home_with_last_good_settings()).store
     else:
-        home = Home() if only_views else archive.open_home()
+        home = Home(path) if only_views else archive.open_home(path)
     if home.banner:
         notice(home.banner)
     return home

@@ -13,10 +13,19 @@ from forecast_assets.evaluation.panel import shown_forecasters
 from forecast_assets.forecasters.names import shown_name, versions_named
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
+from forecast_assets.store.store import Store
 from forecast_assets.strategies.baselines import BASELINES
 
 # The command that opens the test, or a function that is given the versions and sees to the record itself.
 Opener = str | Callable[[Sequence[Row]], None]
+# Who has seen the test when no forecaster has been run here. The reader may yet write one.
+READER = {"forecaster": "reader", "version": "none", "kind": "reader"}
+
+_SETTLED_TEST = "case_splits WHERE split = 'test' AND settled"
+_RECORDED = f"""
+    SELECT forecaster, version FROM test_openings
+    WHERE cut = ? AND seen_until >= (SELECT max(first_asked) FROM {_SETTLED_TEST})
+"""
 
 
 @dataclass(frozen=True)
@@ -109,6 +118,27 @@ def named_sample(home: Home, names: Sequence[str], where: str | None, split: str
         a, b = names
         raise ForecastError(f"`{a}` and `{b}` are the same forecaster. Name two, or two versions as name@version.")
     return replace(sample, versions=dict(zip(names, sample.versions.values(), strict=True)))
+
+
+def settled_test_cases(store: Store) -> pa.Table:
+    """The case_id of each case of a settled test event. There is no test until a cut is stored."""
+    if not splits.stored_cut(store):
+        return pa.table({"case_id": pa.array([], pa.string())})
+    return store.remembered(f"SELECT case_id FROM {_SETTLED_TEST}")
+
+
+def unrecorded_viewers(store: Store, versions: Sequence[Row] = ()) -> list[Row]:
+    """Those of the versions that `open_test` has yet to record, before someone reads test cases beside them.
+
+    With none but baselines, the reader could tune any of their own forecasters on what they see, so it is all of those.
+    """
+    if not settled_test_cases(store).num_rows:
+        return []
+    own = store.remembered("FROM shown_forecasters WHERE kind <> 'imported' AND NOT time_blind").to_pylist()
+    named, own = ([row for row in rows if row["kind"] not in BASELINES] for rows in (versions, own))
+    recorded = store.remembered(_RECORDED, [splits.stored_cut(store)]).to_pylist()
+    known = {(row["forecaster"], row["version"]) for row in recorded}
+    return [row for row in named or own or [READER] if (row["forecaster"], row["version"]) not in known]
 
 
 def _run_here_on(home: Home, cases: pa.Table | None) -> list[Row]:

@@ -8,7 +8,13 @@ import pyarrow as pa
 
 from forecast_assets.cases import split as splits
 from forecast_assets.errors import ForecastError
-from forecast_assets.evaluation.result_filter import ResultFilter, Sample, named_sample
+from forecast_assets.evaluation.result_filter import (
+    ResultFilter,
+    Sample,
+    named_sample,
+    settled_test_cases,
+    unrecorded_viewers,
+)
 from forecast_assets.explorer.addresses import CASE, FILTERS, address
 from forecast_assets.explorer.controls import Form, Input, Notice, Pager
 from forecast_assets.forecasters.names import versions_named
@@ -17,13 +23,10 @@ from forecast_assets.report.blocks import Link
 from forecast_assets.report.results import TYPES
 from forecast_assets.store.schema import Row
 from forecast_assets.store.sql import literal
-from forecast_assets.strategies.baselines import BASELINES
 
 PAGE_SIZE = 50
 _LONGEST_PARAMETER = 2000
 _SIDES = {splits.DEV: "Development", splits.TEST: "Test"}
-# Who has seen the test when no forecaster has. The reader may yet write one.
-_READER = {"forecaster": "reader", "version": "explorer", "kind": "reader"}
 
 
 class BadAddress(ForecastError):
@@ -155,10 +158,7 @@ class Visit:
 
     @cached_property
     def test_cases(self) -> pa.Table:
-        """The case_id of each case of a settled test event. There is no test until a cut is stored."""
-        if not splits.stored_cut(self.home.store):
-            return pa.table({"case_id": pa.array([], pa.string())})
-        return self.home.store.remembered("SELECT case_id FROM case_splits WHERE split = 'test' AND settled")
+        return settled_test_cases(self.home.store)
 
     @property
     def withheld(self) -> pa.Table:
@@ -176,22 +176,6 @@ class Visit:
             self.require_open_test(versions)
 
     def require_open_test(self, versions: Sequence[Row] = ()) -> None:
-        """Go on only if the record has these versions as having seen the test.
-
-        With none, the reader could tune any of their own forecasters on what they see, so it is all of those.
-        """
-        store = self.home.store
-        own = "FROM shown_forecasters WHERE kind <> 'imported' AND NOT time_blind"
-        seeing = _tunable(versions) or _tunable(store.remembered(own).to_pylist()) or [_READER]
-        recorded = """
-            SELECT forecaster, version FROM test_openings WHERE cut = ?
-            AND seen_until >= (SELECT max(first_asked) FROM case_splits WHERE split = 'test' AND settled)
-        """
-        known = {tuple(row.values()) for row in store.remembered(recorded, [splits.stored_cut(store)]).to_pylist()}
-        new = [row for row in seeing if (row["forecaster"], row["version"]) not in known]
-        if new and self.test_cases.num_rows:
+        """Go on only if the record has these versions, or else the reader's own, as having seen the test."""
+        if new := unrecorded_viewers(self.home.store, versions):
             raise NeedsConsent(new)
-
-
-def _tunable(versions: Iterable[Row]) -> list[Row]:
-    return [row for row in versions if row["kind"] not in BASELINES]

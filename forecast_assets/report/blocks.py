@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any, Self
 
 from forecast_assets.report.plots.canvas import Plot
@@ -56,6 +57,14 @@ class Quote:
     """Someone else's text, such as a prompt, a reply or a market's rules. Its lines are kept, and long ones wrap."""
 
     text: str
+    # The start and end of each span to highlight, in order and apart.
+    marked: Sequence[tuple[int, int]] = ()
+
+    @property
+    def pieces(self) -> list[str]:
+        """The text, cut so that every second piece is a marked one."""
+        ends = [0, *(end for span in self.marked for end in span), len(self.text)]
+        return [self.text[start:end] for start, end in pairwise(ends)]
 
 
 @dataclass(frozen=True)

@@ -1,27 +1,24 @@
 """The cases that cost a forecaster most, alone or against a rival."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.pairs import shared_answers
+from forecast_assets.evaluation.panel import Panel, read_panel, types_in
+from forecast_assets.evaluation.question_types import Answers
+from forecast_assets.evaluation.result_filter import Sample
+from forecast_assets.home import Home
 from forecast_assets.report.blocks import Block, Notes, Verbatim, count, figure, table, text
 from forecast_assets.report.case_text import cut_short
 from forecast_assets.report.results import Results
 from forecast_assets.utils.phrases import counted
 
-_ATTEMPTS = """
-    SELECT case_id, event_id, as_of, status, outcome, price, probability, loss AS brier, question_type
-    FROM {records} WHERE status <> 'skipped'
-"""
-_ALONE = "SELECT * EXCLUDE (status), brier AS loss FROM own WHERE status = 'ok'"
-_AGAINST = """
-    SELECT own.* EXCLUDE (status), other.probability AS other_probability, other.brier AS other_brier,
-        own.brier - other.brier AS loss
-    FROM own JOIN other USING (case_id) WHERE own.status = 'ok' AND other.status = 'ok'
-"""
+_FAILED = "SELECT min(case_id) FROM {records} WHERE status = 'failed'"
 _COSTLY = """
     SELECT *, count(*) OVER (PARTITION BY {unit}) AS event_cases FROM compared
     QUALIFY loss > 0 AND row_number() OVER (PARTITION BY {unit} ORDER BY loss DESC, case_id) = 1
@@ -33,11 +30,34 @@ _WITH_QUESTIONS = """
 """
 
 
-def compared_cases(results: Results, name: str, against: str | None) -> tuple[pa.Table, pa.Table]:
-    """The forecaster's attempts, and its scored cases. Their `loss` is the Brier score or CRPS, less any rival's."""
-    own = results.query(_ATTEMPTS, "all_attempts", [name])
-    rival = {"other": results.query(_ATTEMPTS, "all_attempts", [against])} if against else {}
-    return own, results.home.store.query(_AGAINST if against else _ALONE, own=own, **rival)
+def named_panels(home: Home, sample: Sample) -> list[Panel]:
+    """The sample's answers on each type of question, with the columns that `compared_cases` needs."""
+    extra = ("case_id", "event_id", "as_of", "question_type")
+    return [read_panel(home, sample.versions, sample.cases, kind, extra) for kind in types_in(home)]
+
+
+def scored_answers(panel: Panel, name: str, against: str | None) -> list[Answers]:
+    """The forecaster's scored answers. With a rival, those of each on the cases that both have."""
+    scored = {entrant.name: entrant.scored for entrant in panel.entrants}
+    return list(shared_answers(scored[name], scored[against])) if against else [scored[name]]
+
+
+def compared_cases(panel: Panel, name: str, against: str | None) -> pa.Table:
+    """A row for each of those cases. Its `loss` is the Brier score or CRPS, less any rival's."""
+    assert panel.extra is not None
+    own, *rival = scored_answers(panel, name, against)
+
+    def if_binary(values: np.ndarray) -> pa.Array:
+        binary = panel.cases.question_type == "binary"
+        return pa.array(values, from_pandas=True) if binary else pa.nulls(len(own), pa.float64())
+
+    columns = {column: panel.extra[column].take(own.at) for column in ("case_id", "event_id", "as_of")}
+    columns |= {"outcome": if_binary(own.outcome).cast(pa.int32()), "price": if_binary(panel.cases.price[own.at])}
+    columns |= {"probability": if_binary(own.probability), "brier": own.loss}
+    columns["question_type"] = panel.extra["question_type"].take(own.at)
+    for other in rival:
+        columns |= {"other_probability": if_binary(other.probability), "other_brier": other.loss}
+    return pa.table(columns | {"loss": own.loss - sum(other.loss for other in rival)})
 
 
 def worst_first(results: Results, compared: pa.Table, per_event: bool = True) -> pa.Table:
@@ -49,20 +69,23 @@ def with_questions(results: Results, listed: pa.Table) -> pa.Table:
     return results.home.store.query(_WITH_QUESTIONS, listed=listed)
 
 
-def costliest_cases(results: Results, name: str, against: str | None, limit: int) -> tuple[pa.Table, list[Block]]:
-    """Each event's costliest case, worst first, and the same in words."""
-    own, compared = compared_cases(results, name, against)
-    statuses = own.select(["case_id", "status"]).to_pylist()
-    failures = sorted(row["case_id"] for row in statuses if row["status"] == "failed")
+def costliest_cases(
+    results: Results, panels: Sequence[Panel], name: str, against: str | None, limit: int
+) -> tuple[pa.Table, list[Block]]:
+    """Each event's costliest case, worst first, and the same in words. `panels` are those of `named_panels`."""
+    compared = pa.concat_tables(compared_cases(panel, name, against) for panel in panels)
+    failures = sum(entrant.failed for panel in panels for entrant in panel.entrants if entrant.name == name)
+    example = results.query(_FAILED, "all_attempts", [name])[0][0].as_py() if failures else ""
     if not compared.num_rows:
         who = f"`{name}` and `{against}` share" if against else f"`{name}` has"
-        failed = f" It failed on {len(failures):,}, such as {failures[0]}." if failures else ""
+        failed = f" It failed on {failures:,}, such as {example}." if failures else ""
         among = " among those chosen" if results.sample and results.sample.cases is not None else ""
         raise ForecastError(f"{who} no scored case{among}.{failed}")
     worst = with_questions(results, worst_first(results, compared)[: min(limit, compared.num_rows)])
     # Development cases are the ones to read, so they need no warning here.
     notes = Notes([] if results.exploratory else results.notes)
-    return worst, [_share_of_losses(name, against, worst, compared), *_listing(name, against, worst, failures), notes]
+    listing = _listing(name, against, worst, failures, example)
+    return worst, [_share_of_losses(name, against, worst, compared), *listing, notes]
 
 
 def _share_of_losses(name: str, against: str | None, worst: pa.Table, compared: pa.Table) -> str:
@@ -78,7 +101,7 @@ def _share_of_losses(name: str, against: str | None, worst: pa.Table, compared: 
     )
 
 
-def _listing(name: str, against: str | None, worst: pa.Table, failures: list[str]) -> Iterator[Block]:
+def _listing(name: str, against: str | None, worst: pa.Table, failures: int, example: str) -> Iterator[Block]:
     def command(case_id: str) -> str:
         return shlex.join(["forecast", "show", case_id, "--forecaster", name])
 
@@ -95,4 +118,4 @@ def _listing(name: str, against: str | None, worst: pa.Table, failures: list[str
         yield table("The costliest cases", rows, fields)
         yield Verbatim(f"For the prompt and reply: {command(rows[0]['case_id'])}")
     if failures:
-        yield Verbatim(f"It also failed on {counted(len(failures), 'case')}: {command(failures[0])}")
+        yield Verbatim(f"It also failed on {counted(failures, 'case')}: {command(example)}")

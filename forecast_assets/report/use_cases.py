@@ -17,7 +17,7 @@ from forecast_assets.forecasters.search_changes import mark_changed_searches
 from forecast_assets.home import Home
 from forecast_assets.leaks.run import audit
 from forecast_assets.report.blocks import Block, Headline
-from forecast_assets.report.costliest import costliest_cases
+from forecast_assets.report.costliest import costliest_cases, named_panels
 from forecast_assets.report.pairs import pair_in_full, versions_in_words
 from forecast_assets.report.patterns import loss_patterns
 from forecast_assets.report.results import Results
@@ -83,9 +83,9 @@ def costliest(
     if not (isinstance(limit, int) and limit >= 1):
         raise ForecastError(f"`limit` is a number of cases, 1 or more, not {limit!r}.")
     sample = named_sample(home, [forecaster, against] if against else [forecaster], where, split, "errors")
-    results = Results(home, sample=sample)
-    rows, blocks = costliest_cases(results, forecaster, against, limit)
-    first, *more = loss_patterns(results, forecaster, against)
+    results, panels = Results(home, sample=sample), named_panels(home, sample)
+    rows, blocks = costliest_cases(results, panels, forecaster, against, limit)
+    first, *more = loss_patterns(results, forecaster, against, panels)
     listing = ShownRows(rows.to_pandas())
     listing.blocks = [Headline(results.with_banner(results.label + first)), *more, *blocks]
     return listing
