@@ -6,6 +6,7 @@ from .api.archive import search as search
 from .api.capture import capture as capture
 from .api.capture import resolve as resolve
 from .api.capture import snapshot as snapshot
+from .api.explorer import view as view
 from .api.exports import export as export
 from .api.forecasting import backtest as backtest
 from .api.forecasting import predict as predict
