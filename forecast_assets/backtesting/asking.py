@@ -46,7 +46,7 @@ def ask(backtest: Backtest, name: str) -> Asked:
     """Have the forecaster answer what it is missing, once its context is judged and the baselines have its cases."""
     home, request, forecaster = backtest.home, backtest.request, backtest.forecasters[name]
     # With a release date, only time or an import can bring it cases. Without one, running it raises the error.
-    if forecaster.starts_at and (reason := daily_loop.why_untestable(home, forecaster)):
+    if forecaster.starts_at and (reason := daily_loop.why_untestable(home, forecaster, request.pending)):
         return Asked(backtest, name, RunSummary(), reason)
     if name not in BASELINES:
         backtest.judge_context()

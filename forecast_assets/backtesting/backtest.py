@@ -3,9 +3,11 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forecast_assets.backtesting.budgets import CostEstimate, budget_shares, estimate, reported_per_call
 from forecast_assets.backtesting.context_judging import LEAK_JUDGE, ContextJudging
@@ -13,7 +15,9 @@ from forecast_assets.backtesting.learning import Curriculum, unexplained
 from forecast_assets.backtesting.runner import Runner, RunSummary
 from forecast_assets.cases import split as splits
 from forecast_assets.cases.choosing import (
+    matching_cases,
     missing_cases,
+    pending_cases,
     remember_selection,
     require_cases_after_release,
     require_documents,
@@ -31,11 +35,14 @@ from forecast_assets.llm.presets import has_batch_api, price_of
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasters import VERSION_LABELS
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
+from forecast_assets.store.tables.results import EARLY_DAYS
 from forecast_assets.strategies.base import Usage
 from forecast_assets.strategies.baselines import BASELINES, Baseline
 from forecast_assets.strategies.bots.strategy import Bot
 from forecast_assets.strategies.scratchpad import Scratchpad
 from forecast_assets.utils.async_runner import run_to_end
+from forecast_assets.utils.clock import zoneless
+from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.progress import notice
 
 # No case has this hash, so the answer is stale, and the next backtest makes the attempt that the rerun meant to.
@@ -89,14 +96,38 @@ class Backtest:
         self._curricula: dict[str, Curriculum | None] = {}
         self.judging = ContextJudging(home, self.forecasters)
 
+    @property
+    def starts_at(self) -> datetime | None:
+        """The first instant at which every one of its models may be tested."""
+        return max(filter(None, (forecaster.starts_at for forecaster in self.forecasters.values())), default=None)
+
     @cached_property
     def cases(self) -> pa.Table:
         """The selected cases, in the order that every forecaster takes them."""
-        starts = [forecaster.starts_at for forecaster in self.forecasters.values() if forecaster.starts_at]
-        request, since = self.request, max(starts, default=None)
+        request, since = self.request, self.starts_at
         if request.split:
             splits.ensure_stored_cut(self.home.store, since)
-        return select_cases(self.home, request.where, request.limit, since if request.limit else None, request.split)
+        since = since if request.limit else None
+        return select_cases(self.home, request.where, request.limit, since, request.split, request.pending)
+
+    def pending_hint(self) -> str:
+        """Points to --pending, where it would add much to what two or more models are compared on."""
+        request, store = self.request, self.home.store
+        if self.live or request.pending or request.limit or not self.starts_at:
+            return ""
+        models = {name for name, row in store.current_forecasters().items() if row["model"]}
+        if len(models | {name for name, own in self.forecasters.items() if own.model}) < 2:
+            return ""
+        waiting = pending_cases(store, self.starts_at)["case_id"]
+        if len(waiting) and (chosen := matching_cases(store, request.where, request.split)) is not None:
+            waiting = waiting.filter(pc.is_in(waiting, chosen["case_id"]))
+        settled = pc.sum(pc.greater_equal(self.cases["as_of"], zoneless(self.starts_at)), min_count=0).as_py()
+        if 4 * len(waiting) <= settled:
+            return ""
+        return (
+            f"Not asked: {counted(len(waiting), 'unsettled case')} with a price {EARLY_DAYS} days later. "
+            "For a provisional early read between models, add --pending, which asks those too under the same cap."
+        )
 
     @cached_property
     def cap(self) -> Cap:
@@ -130,7 +161,7 @@ class Backtest:
     def check(self) -> None:
         """Refuse, before anything is spent, a backtest that cannot be run as asked."""
         for forecaster in {f.table: f for f in self.forecasters.values() if f.model}.values():
-            require_cases_after_release(self.home.store, forecaster)
+            require_cases_after_release(self.home.store, forecaster, self.request.pending)
         for forecaster in self.forecasters.values():
             require_documents(self.home.store, forecaster)
         if (side := self.request.split) and not self.cases.num_rows:
@@ -236,7 +267,7 @@ class Backtest:
         name = forecaster.called
         missing = self.missing(name)
         if forecaster.starts_at is None or not missing.num_rows:
-            require_cases_after_release(self.home.store, forecaster)
+            require_cases_after_release(self.home.store, forecaster, self.request.pending)
         if reason := self.held_back(name):
             return RunSummary(stopped=reason)
         record_source(self.home, forecaster)

@@ -86,9 +86,9 @@ def _status(name: str, request: BacktestRequest, stopped: str | None) -> Row:
     return {"forecaster": name, **chosen, "split": request.split, "stopped": stopped or None}
 
 
-def why_untestable(home: Home, forecaster: Forecaster) -> str | None:
+def why_untestable(home: Home, forecaster: Forecaster, pending: bool = False) -> str | None:
     try:
-        require_cases_after_release(home.store, forecaster)
+        require_cases_after_release(home.store, forecaster, pending)
     except ForecastError as error:
         return str(error)
     return None

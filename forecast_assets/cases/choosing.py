@@ -67,18 +67,24 @@ def matching_cases(
 
 
 def select_cases(
-    home: Home, where: str | None, limit: int | None, since: datetime | None, split: str | None = None
+    home: Home,
+    where: str | None,
+    limit: int | None,
+    since: datetime | None,
+    split: str | None = None,
+    pending: bool = False,
 ) -> pa.Table:
     """Eligible cases, whole event after whole event: matured and priced events first, then by a seeded hash.
 
     `limit` counts events, and `since` keeps it to cases that every model in the run may take. With a limit, the events
     of earlier trials come first, or each new settlement could bring in another: see `remember_selection`.
+    `pending` adds the unsettled cases that have a later price.
     """
-    eligible = _eligible(home.store)
+    eligible = _eligible(home.store, pending)
     if (chosen := matching_cases(home.store, where, split)) is not None:
         eligible = eligible.filter(pc.is_in(eligible["case_id"], chosen["case_id"]))
     seed, first = home.settings.backtest.seed, since and zoneless(since)
-    choice = limit and digest(where and " ".join(where.split()), split, seed)
+    choice = limit and digest(where and " ".join(where.split()), split, seed, *(["pending"] if pending else []))
     return home.store.query(
         f"""
         WITH tried AS (
@@ -103,15 +109,27 @@ def select_cases(
     )
 
 
-def _eligible(store: Store) -> pa.Table:
-    """Every settled case that can be scored. It is read once for all the forecasters and checks of a command."""
+def _eligible(store: Store, pending: bool = False) -> pa.Table:
+    """Every settled case that can be scored, and with `pending` those that an early read can score.
+
+    It is read once for all the forecasters and checks of a command. A case's tier does not depend on whether it has
+    settled, or a run that its cap stops would hold mostly early settlers.
+    """
     return store.remembered(
-        """
+        f"""
         SELECT case_id, market_id, event_id, source, as_of, price, input_hash, context_hash,
             2 * (NOT matured)::INT + (price IS NULL AND crowd IS NULL)::INT AS tier
-        FROM all_outcomes WHERE excluded IS NULL
+        FROM all_outcomes WHERE excluded IS NULL {"OR case_id IN (SELECT case_id FROM later_prices)" if pending else ""}
         """
     )
+
+
+def pending_cases(store: Store, since: datetime | None) -> pa.Table:
+    """The `case_id`s that only --pending selects, for models that start at `since`."""
+    sql = "SELECT case_id FROM case_outcomes WHERE excluded = 'pending' AND coalesce(as_of >= ?, true)"
+    if not (unsettled := store.remembered(sql, [since and zoneless(since)])).num_rows:
+        return unsettled
+    return unsettled.filter(pc.is_in(unsettled["case_id"], store.remembered("SELECT case_id FROM later_prices")[0]))
 
 
 def remember_selection(store: Store, selected: pa.Table) -> None:
@@ -165,12 +183,12 @@ def require_documents(store: Store, forecaster: Forecaster) -> None:
         )
 
 
-def require_cases_after_release(store: Store, forecaster: Forecaster) -> None:
+def require_cases_after_release(store: Store, forecaster: Forecaster, pending: bool = False) -> None:
     """Refuse a model whose training data may hold the answers, or that has nothing to be tested on."""
     model, starts_at = forecaster.model, forecaster.starts_at
     if model is None or forecaster.live:
         return
-    asked = _eligible(store)["as_of"]
+    asked = _eligible(store, pending)["as_of"]
 
     def cases_from(start: datetime) -> int:
         return int((asked.to_numpy() >= np.datetime64(zoneless(start))).sum())
@@ -179,6 +197,11 @@ def require_cases_after_release(store: Store, forecaster: Forecaster) -> None:
         return
     first, last = pc.min(asked).as_py(), pc.max(asked).as_py()
     name, table = forecaster.model_name, forecaster.table
+    if starts_at and (waiting := pending_cases(store, starts_at).num_rows):
+        raise ForecastError(
+            f"`{name}` starts on {starts_at:%Y-%m-%d}, and no later case has settled. For an early read on the "
+            f"{waiting:,} that have a later price, add --pending."
+        )
     if first is None:
         raise ForecastError(f"There are no settled cases for `{name}` yet. Try `forecast import forecastbench`.")
     if starts_at is None:
@@ -187,8 +210,9 @@ def require_cases_after_release(store: Store, forecaster: Forecaster) -> None:
             f"that unlocks up to {len(asked):,} cases, dated {first:%Y-%m-%d} to {last:%Y-%m-%d}."
         )
     problem = f"`{name}` starts on {starts_at:%Y-%m-%d}, after the newest settled case ({last:%Y-%m-%d})."
+    problem += f" `forecast import history --source polymarket --since {starts_at:%Y-%m-%d}` rebuilds later ones."
     if model.cutoff:
-        raise ForecastError(f"{problem} Import or capture newer questions; an earlier `cutoff` would let it cheat.")
+        raise ForecastError(f"{problem} An earlier `cutoff` would let it cheat.")
     if (cutoff := STATED_CUTOFFS.get(model.model or "")) and (unlocked := cases_from(start_of(cutoff))):
         raise ForecastError(
             f"{problem} To trust its published knowledge cutoff, add `cutoff = {cutoff:%Y-%m-%d}` under {table}: "

@@ -16,8 +16,10 @@ from forecast_assets.utils.phrases import counted, listed
 DEV, TEST = "dev", "test"
 _SIDES = (DEV, TEST, "unused")
 
+# An early read shows how a version does on an event before it settles.
+_SHOWS_SCORES = "(settled OR case_id IN (SELECT case_id FROM later_prices))"
 # A version that was run here on test events has shown its scores in the leaderboard, with or without --split.
-_SEEN = """
+_SEEN = f"""
     WITH own AS MATERIALIZED (
         SELECT forecaster, version FROM forecasters WHERE kind <> 'imported' AND NOT list_contains($baselines, kind)
     )
@@ -26,7 +28,7 @@ _SEEN = """
         UNION ALL
         SELECT forecaster, version, first_asked FROM (
             FROM forecasts_history SEMI JOIN own USING (forecaster, version) WHERE status = 'ok' AND NOT withdrawn
-        ) JOIN case_splits USING (case_id) WHERE settled
+        ) JOIN case_splits USING (case_id) WHERE {_SHOWS_SCORES}
     ) WHERE seen_until >= $cut AND coalesce(seen_until < $before, true) GROUP BY ALL ORDER BY ALL
 """
 
@@ -97,7 +99,9 @@ def _move_cut(store: Store, cut: datetime) -> None:
 def open_test(store: Store, versions: Iterable[Row], opened_by: str) -> None:
     """Record that these versions are about to be run or shown on the test. Baselines were never tuned."""
     cut = ensure_stored_cut(store)
-    newest = store.remembered("SELECT max(first_asked) FROM case_splits WHERE split = 'test' AND settled")[0][0]
+    newest = store.remembered(f"SELECT max(first_asked) FROM case_splits WHERE split = 'test' AND {_SHOWS_SCORES}")[0][
+        0
+    ]
     about = {"cut": cut, "seen_until": newest.as_py()}
     known = store.rows(
         "SELECT forecaster, version FROM test_openings WHERE cut = $cut AND seen_until = $seen_until", about

@@ -3,7 +3,7 @@
 It is corrected only for the other versions that have seen the test events.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.comparisons import FIXED, SEQUENTIAL, Look, Pair, corrected
-from forecast_assets.evaluation.panel import Entrant, read_panels
+from forecast_assets.evaluation.panel import Entrant, Panel, read_panels
 from forecast_assets.evaluation.rank_groups import case_kinds
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample
 from forecast_assets.forecasters.names import PREVIOUS
@@ -24,19 +24,20 @@ from forecast_assets.strategies.baselines import BASELINES
 MOST_EDITS = 5
 
 
-def compare_in(home: Home, sample: Sample, a: str, b: str) -> Row:
+def compare_in(home: Home, sample: Sample, a: str, b: str, panels: Iterable[Panel] | None = None) -> Row:
     """A row like those of `comparisons` for two of a sample's versions, from the records as they are now.
 
     It is that of the priced cases, unless too few of them are shared. `other_kind` holds the other row, or None.
     Choice, numeric and date cases have rows with a `question_type`, listed under `other_types` unless they come first.
     The test is the fixed one, unless the settings ask for the sequential one everywhere.
+    `panels` are those of the two, if they have been read.
     """
     sample = replace(sample, versions={name: sample.versions[name] for name in (a, b)})
     settings = home.settings.evaluation
     settings = settings.model_copy(update={"test": SEQUENTIAL if settings.test == SEQUENTIAL else FIXED})
     rows: list[Row] = []
     answered: list[Entrant] = []
-    for panel in read_panels(home, sample.versions, sample.cases):
+    for panel in panels or read_panels(home, sample.versions, sample.cases):
         one, other = sorted(panel.entrants, key=lambda entrant: entrant.name != a)
         answered += one, other
         tested = [

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
+from itertools import chain
 
 import numpy as np
 
 from forecast_assets.evaluation.breakdowns import funnel, reliability, slices
 from forecast_assets.evaluation.comparisons import FIXED, REMEMBERED, comparisons
 from forecast_assets.evaluation.difficulty import Difficulty, adjusted_scores
+from forecast_assets.evaluation.early import early_comparisons
 from forecast_assets.evaluation.leaderboard import leaderboard, main_comparisons
 from forecast_assets.evaluation.live_skill import live_skill
 from forecast_assets.evaluation.panel import Entrant, Panel, read_panels, stopped_backtests
@@ -27,6 +29,7 @@ from forecast_assets.store.tables.results import (
     ADJUSTED_SCORES,
     COMPARISONS,
     COMPARISONS_BY_KIND,
+    EARLY_COMPARISONS,
     LEADERBOARDS,
     PER_TYPE,
     RESULTS,
@@ -43,8 +46,10 @@ _ASKED = """
 
 def evaluate(home: Home) -> dict[str, list[Row]]:
     """Bring the result tables up to date, and return their rows by name. One that is unchanged is not written."""
-    panels = (_with_unanswered(home, panel) for panel in read_panels(home))
+    binary = next(later := read_panels(home))
+    panels = chain([_with_unanswered(home, binary)], later)
     tables = result_tables(panels, home.settings.evaluation, home.store.now(), _last_looks(home))
+    tables[EARLY_COMPARISONS.name] = early_comparisons(home, binary)
     # The leaderboards come last, so that whoever sees a new one finds the tables behind it.
     for table in reversed(RESULTS):
         home.store.publish(table, tables[table.name])
@@ -66,6 +71,7 @@ def filtered_tables(home: Home, sample: Sample) -> dict[str, list[Row]]:
     ]
     tables = result_tables(panels, settings, home.store.now(), earlier)
     tables[LIVE_SKILL.name] = live_skill(home, sample)
+    tables[EARLY_COMPARISONS.name] = early_comparisons(home, panels[0])
     if sample.exploratory:
         for table in (COMPARISONS, COMPARISONS_BY_KIND, TYPED_COMPARISONS):
             tables[table.name] = [sample.labelled(pair) for pair in tables[table.name]]

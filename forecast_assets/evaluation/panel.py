@@ -91,6 +91,8 @@ class Entrant:
     unjudged: np.ndarray = field(default_factory=lambda: NOTHING_UNJUDGED)
     # Why its last backtest stopped, if it still lacks cases.
     unfinished: str | None = None
+    # Its answers to binary cases that have yet to settle, for the early read. They have no scores.
+    pending: Answers | None = None
 
     @property
     def name(self) -> str:
@@ -126,6 +128,7 @@ class Panel:
     entrants: list[Entrant]
     # Further columns of the cases, in the order of `cases`.
     extra: pa.Table | None = None
+    case_ids: pa.ChunkedArray | None = None
 
 
 def shown_forecasters(home: Home, time_blind: bool = False) -> dict[str, Row]:
@@ -146,10 +149,10 @@ def types_in(home: Home) -> list[type[Cases]]:
 
 
 def read_panels(
-    home: Home, versions: Mapping[str, Row] | None = None, chosen: pa.Table | None = None
+    home: Home, versions: Mapping[str, Row] | None = None, chosen: pa.Table | None = None, extra: Sequence[str] = ()
 ) -> Iterator[Panel]:
     """A panel for each of `types_in`, read when it is reached."""
-    return (read_panel(home, versions, chosen, kind) for kind in types_in(home))
+    return (read_panel(home, versions, chosen, kind, extra) for kind in types_in(home))
 
 
 def read_panel(
@@ -176,7 +179,8 @@ def read_panel(
         why_stopped = next(filter(None, (stopped.get(member["forecaster"]) for member in family)), None)
         about = version | {"forecaster": name, "unproven_documents": unproven[number]}
         entrants.append(_entrant(cases, about, histories.pop(0), unjudged[number], why_stopped))
-    return Panel(cases, entrants, rows.select([f"extra_{name}" for name in extra]).rename_columns(list(extra)))
+    further = rows.select([f"extra_{name}" for name in extra]).rename_columns(list(extra))
+    return Panel(cases, entrants, further, rows["case_id"])
 
 
 def _read_rows(
@@ -239,6 +243,9 @@ def _entrant(cases: Cases, about: Row, history: pa.Table, unjudged: np.ndarray, 
 
     kept = ok & takeable[at]
     answers = cases.answers(at[kept], latest.select(["answer", "loss", *cases.scoring.other_scores]).filter(kept))
+    pending = None
+    if isinstance(cases, BinaryCases) and (waits := ok & (cases.pending & ~too_soon)[at]).any():
+        pending = Answers(cases, at[waits], latest["answer"].filter(waits).to_numpy(), {})
     lacks_cases = left_out["not_run"] + left_out["stale"] + left_out["member_missing"] > 0
     may_score = at[ok] if imported else ~too_soon
     return Entrant(
@@ -253,6 +260,7 @@ def _entrant(cases: Cases, about: Row, history: pa.Table, unjudged: np.ndarray, 
         live=live,
         unjudged=unjudged,
         unfinished=stopped if lacks_cases and about.get("current", True) else None,
+        pending=pending,
     )
 
 

@@ -74,9 +74,9 @@ class Cases(ABC):
         self.excluded = Labels.of(rows["excluded"])
         self.eligible = self.excluded.codes < 0
         self.counted = self.eligible & (self.matured | include_early)
-        pending = pc.equal(rows["excluded"], "pending").fill_null(False).to_numpy()
-        self.unsettled = pending | (self.eligible & ~self.counted)
-        self.overdue = pending & self.matured & ~np.isnan(self.horizon_days)
+        self.pending = pc.equal(rows["excluded"], "pending").fill_null(False).to_numpy()
+        self.unsettled = self.pending | (self.eligible & ~self.counted)
+        self.overdue = self.pending & self.matured & ~np.isnan(self.horizon_days)
         # Ways to slice the cases that only this type has.
         self.own_dimensions: dict[str, Labels] = {}
         self.outcome = self._read_outcomes(rows)

@@ -24,6 +24,7 @@ from forecast_assets.store.schema import Row
 from forecast_assets.store.sql import literal
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.forecasts import FINAL, FORECASTERS, FORECASTS
+from forecast_assets.store.views.scores import STALE
 from forecast_assets.strategies.baselines import Baseline, CaseGroup
 from forecast_assets.strategies.calibration import Floats
 from forecast_assets.strategies.derived import Derived
@@ -58,12 +59,16 @@ _HISTORY = r"""
 # A row for each case and member. `wanted` cases get an answer; the rest only train the calibration.
 _MEMBERS_ANSWERS = """
     WITH predicted AS (SELECT case_id FROM selected WHERE $live),
+    -- Asked for an early read. They have no outcome, so they train nothing.
+    pending AS (SELECT case_id, input_hash, context_hash FROM all_outcomes WHERE excluded = 'pending' AND NOT $live),
     given AS (
         SELECT f.*, member FROM forecast_versions f JOIN versions USING (forecaster, version)
         SEMI JOIN (
             SELECT case_id, forecaster, version FROM attempts WHERE forecaster IN ({members})
             UNION ALL SELECT case_id, forecaster, version FROM typed_attempts WHERE forecaster IN ({members})
             UNION ALL SELECT case_id, forecaster, version FROM predicted, versions
+            UNION ALL SELECT case_id, forecaster, version FROM forecast_versions f JOIN pending c USING (case_id)
+            WHERE forecaster IN ({members}) AND f.live_only IS NOT true AND NOT {stale}
         ) USING (case_id, forecaster, version)
         WHERE forecaster IN ({members})
     ),
@@ -86,7 +91,10 @@ _MEMBERS_ANSWERS = """
     LEFT JOIN wanted w USING (case_id)
     CROSS JOIN (SELECT unnest($members) AS member) m
     LEFT JOIN given g ON g.case_id = c.case_id AND g.member = m.member
-    WHERE (c.excluded IS NULL AND coalesce(c.as_of >= $since, true) OR c.case_id IN (FROM predicted))
+    WHERE (
+            (c.excluded IS NULL OR c.case_id IN (SELECT case_id FROM pending) AND w.case_id IS NOT NULL)
+            AND coalesce(c.as_of >= $since, true) OR c.case_id IN (FROM predicted)
+        )
         AND (w.case_id IS NOT NULL OR c.case_id IN (SELECT case_id FROM given))
     ORDER BY c.case_id, m.member
 """
@@ -168,7 +176,8 @@ def _run_derived(home: Home, forecaster: Forecaster, selected: pa.Table) -> Row:
     who = _derived_row(forecaster, members)
     about = {"members": names, "forecaster": forecaster.name, "version": who["version"], "since": who["starts_at"]}
     # Spelled out, so that the scans skip every other forecaster's rows.
-    sql = _MEMBERS_ANSWERS.format(members=", ".join(literal(member["forecaster"]) for member in members), final=FINAL)
+    spelled_out = ", ".join(literal(member["forecaster"]) for member in members)
+    sql = _MEMBERS_ANSWERS.format(members=spelled_out, final=FINAL, stale=STALE.format(form="NULL"))
     versions = [{"member": name, "forecaster": r["forecaster"], "version": r["version"]} for name, r in stored.items()]
     given = store.frame(
         sql, about | {"live": forecaster.live}, selected=selected, versions=pa.Table.from_pylist(versions)

@@ -25,6 +25,9 @@ _CAUSES = {
     UNJUDGED_WORDING: "rests on wording from after as_of that no checked judge has read for leaks",
 }
 
+# The early read scores a case against what its market said this many days after as_of.
+EARLY_DAYS = 14
+
 # The stored columns that name a loss by its score, and what each is called where the types are together.
 LOSS_COLUMNS = {
     "brier": "loss",
@@ -203,6 +206,28 @@ COMPARISONS_BY_KIND = Result(
     doc="A pair of forecasters in one rank group, so that priced and unpriced cases each have their own verdict.",
     key=("rank_group", "a", "b"),
     columns=COMPARISONS.columns,
+)
+
+EARLY_COMPARISONS = Result(
+    "early_comparisons",
+    doc="A pair of models, scored against later_prices while outcomes are still to come. Never a rank or a winner.",
+    key=("a", "b"),
+    columns=(
+        *COMPARISONS.columns[:2],
+        Column("n", INT, "Cases that both answered and that have a later price, matured or not."),
+        Column("scored_n", INT, "Those of them that count in comparisons already."),
+        Column("events", INT, "The events that the n cases belong to."),
+        Column("difference", FLOAT, "a's mean squared distance from the later price minus b's. Negative favours a."),
+        *interval("", "its interval (95% by default), not adjusted for other pairs or looks"),
+        figure("p_value", "Two-sided, for this pair and this look alone. Null if untestable."),
+        optional("leans_to", TEXT, "Who is clearly closer to the later prices on these dates, allowing for all pairs."),
+        Column("provisional", BOOL, "Always true: outcomes can say otherwise."),
+        Column("brier_a", FLOAT, "a's mean squared distance from the later price. Not comparable with a Brier score."),
+        Column("brier_b", FLOAT, "The same for b."),
+        _DATES,
+        _DISTINCT_DATES,
+        optional("caveat", TEXT, "What qualifies it: failures, imports, unjudged texts and the like."),
+    ),
 )
 
 ADJUSTED_SCORES = Result(
@@ -394,10 +419,11 @@ RESULTS = (
     *dict.fromkeys(table for tables in PER_TYPE.values() for table in tables.values()),
     COMPARISONS,
     ADJUSTED_SCORES,
+    EARLY_COMPARISONS,
 )
 RESULT_ASSETS = (
     *(LEADERBOARD, STANDINGS, COMPARISONS, COMPARISONS_BY_KIND, ADJUSTED_SCORES, SLICES, RELIABILITY, FUNNEL),
-    *(CHOICE_LEADERBOARD, NUMERIC_LEADERBOARD),
+    *(CHOICE_LEADERBOARD, NUMERIC_LEADERBOARD, EARLY_COMPARISONS),
 )
 
 
