@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from forecast_assets.imports.documents.load import ImportedDocuments
+    from forecast_assets.imports.news.load import ImportedNews
 
 Tables: TypeAlias = "str | Path | pd.DataFrame | Iterable[str | Path]"
 
@@ -164,6 +165,37 @@ def import_documents(
 def import_wikipedia(*, days: int = 14, where: str | None = None, home: Folder = None) -> "ImportedDocuments":
     """Add Wikipedia's news of the `days` before each case that matches `where`, as it stood at the case's `as_of`."""
     return _import_to_corpus(_for_real_data(home), "wikipedia", days=days, where=where)
+
+
+def import_news(
+    folder: str | Path | None = None,
+    *,
+    since: str | date | None = None,
+    until: str | date | None = None,
+    sites: str | Iterable[str] = (),
+    languages: str | Iterable[str] = (),
+    max_gb: float | None = None,
+    dry_run: bool = False,
+    home: Folder = None,
+) -> "ImportedNews":
+    """Add crawl-dated news to the corpus: forecast-news from the hub or the copy in `folder`, then CC-NEWS.
+
+    The days default to those of the cases, and `max_gb` is spread evenly over them. If a day is missing or damaged,
+    the others are stored, and `LeftUndone` then names it.
+    """
+    from forecast_assets.imports.documents.parts import DocumentOptions
+    from forecast_assets.imports.news import load
+
+    opened, copy = open_home(home), _resolved(folder=folder)
+    chosen = {"since": _day_of(since), "until": _day_of(until), "sites": listed(sites), "languages": listed(languages)}
+    if dry_run:
+        options = DocumentOptions.of(chosen | {"dry_run": True})
+        return load.import_news(opened, options, Path(copy["folder"]) if copy else None, max_gb)
+    config = chosen | copy | {"max_gb": None if max_gb is None else float(max_gb)}
+    try:
+        return load.ImportedNews(**run_job(opened, "import_news", {"news": config})["news"]["imported"])
+    except LeftUndone as undone:
+        raise LeftUndone(str(undone), load.ImportedNews(**undone.done["imported"].value)) from None
 
 
 def _run_import(

@@ -15,7 +15,7 @@ from forecast_assets.defs.daily_backtest import DUE, HAND_OVER
 from forecast_assets.defs.evaluation import EVALUATION, RESULTS_AND_REPORT
 from forecast_assets.defs.housekeeping import ACTIVE, has_run
 from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
-from forecast_assets.defs.steps import Body, columns_of, optional_step, recorded, step
+from forecast_assets.defs.steps import Body, Unfinished, columns_of, optional_step, recorded, step
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.typeset import typeset_table
 from forecast_assets.home import Home
@@ -25,7 +25,13 @@ from forecast_assets.imports.public_data import CREDITS
 from forecast_assets.imports.undo import undo_import
 from forecast_assets.imports.user_files import import_paths
 from forecast_assets.store.tables.cases import CASE_TIMES
-from forecast_assets.store.tables.context import DOCUMENT_CAPTURES, DOCUMENTS, SNAPSHOTS, WIKIPEDIA_REVISIONS
+from forecast_assets.store.tables.context import (
+    DOCUMENT_CAPTURES,
+    DOCUMENTS,
+    NEWS_READS,
+    SNAPSHOTS,
+    WIKIPEDIA_REVISIONS,
+)
 from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
 from forecast_assets.strategies.baselines import BASELINES
@@ -69,6 +75,15 @@ class DocumentsConfig(dg.Config):
 class WikipediaConfig(dg.Config):
     days: int = Field(14, description="How many days' pages to fetch before each case, besides that of its own day.")
     where: str | None = Field(None, description="A SQL condition on `cases`. Unset, all cases.")
+
+
+class NewsConfig(dg.Config):
+    folder: str | None = Field(None, description="A copy of forecast-news. Unset, its files are read from the hub.")
+    since: str | None = Field(None, description="The first day, as 2026-01-31. Unset, 14 days before the first case.")
+    until: str | None = Field(None, description="The last day. Unset, the day before the last case.")
+    sites: list[str] = Field([], description="Keep only these domains, such as reuters.com.")
+    languages: list[str] = Field([], description="Keep only these, such as en. Unset, news_languages of [imports].")
+    max_gb: float | None = Field(None, description="The most to read of those days. Unset, news_max_gb of [imports].")
 
 
 def _download(body: Body) -> Body:
@@ -157,10 +172,25 @@ def wikipedia(context: dg.AssetExecutionContext, config: WikipediaConfig, home: 
     return recorded(home, **_about_documents(done), attribution=CREDITS["wikipedia"])
 
 
+@dg.asset(group_name="imports", metadata=columns_of(DOCUMENT_CAPTURES, NEWS_READS), kinds={"parquet"})
+@optional_step
+def news(context: dg.AssetExecutionContext, config: NewsConfig, home: HomeResource) -> dg.MaterializeResult:
+    """Optional: imports crawl-dated news of the days before the cases, for forecasters to search."""
+    from forecast_assets.imports.documents.parts import DocumentOptions
+    from forecast_assets.imports.news.load import import_news
+
+    options = DocumentOptions.of(config.model_dump(exclude={"folder", "max_gb"}))
+    folder = home.path / Path(config.folder).expanduser() if config.folder else None
+    done = import_news(home, options, folder, config.max_gb)
+    if failure := done.failure():
+        raise Unfinished(f"{failure} The other days are stored. Run it again to retry these.", _about_documents(done))
+    return recorded(home, **_about_documents(done), attribution=CREDITS["news"])
+
+
 @dg.asset(
     group_name="corpus",
-    deps=[documents, wikipedia, "snapshots"],
-    automation_condition=follows(dg.AssetSelection.assets(documents, wikipedia)),
+    deps=[documents, wikipedia, news, "snapshots"],
+    automation_condition=follows(dg.AssetSelection.assets(documents, wikipedia, news)),
     kinds={"tantivy"},
 )
 @step
@@ -206,6 +236,11 @@ wikipedia_job = dg.define_asset_job(
     "import_wikipedia",
     dg.AssetSelection.assets(wikipedia, search_index, "cases"),
     description="Imports the news that Wikipedia listed before each case, and indexes it. It needs no key.",
+)
+news_job = dg.define_asset_job(
+    "import_news",
+    dg.AssetSelection.assets(news, search_index, "cases"),
+    description="Imports the news that was crawled before the cases, up to `max_gb`, and indexes it. It needs no key.",
 )
 
 

@@ -1,9 +1,11 @@
 """Downloads a public data set's file. It gets its name only once it is whole and has passed a check."""
 
+import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 import httpx2
 
@@ -19,6 +21,8 @@ from forecast_assets.utils.services import (
     retry_after,
     retrying,
 )
+
+T = TypeVar("T")
 
 # A throttled server is asked again for a minute or so, even if it does not say for how long to wait.
 _ATTEMPTS, _ATTEMPTS_UNLESS_THROTTLED = 9, 3
@@ -94,13 +98,51 @@ def fetch(client: httpx2.Client, url: str, file: Path, check: Callable[[Path], o
     A download that breaks off goes on from there, in this call or a later one.
     """
     file.parent.mkdir(parents=True, exist_ok=True)
+    _patiently(lambda: _fetch_once(client, url, file, check))
+
+
+def get(client: httpx2.Client, url: str) -> httpx2.Response:
+    """A reply that is small enough to hold in memory."""
+
+    def once() -> httpx2.Response:
+        raise_for_status(response := client.get(url))
+        return response
+
+    return _patiently(once)
+
+
+def fetch_range(client: httpx2.Client, url: str, start: int, stop: int) -> tuple[bytes, int]:
+    """The bytes from `start` up to `stop` or the file's end, and the file's size. No more than those are downloaded."""
+    headers = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "identity"}
+
+    def once() -> tuple[bytes, int]:
+        with client.stream("GET", url, headers=headers) as response:
+            raise_for_status(response)
+            size = response.headers.get("Content-Length", "")
+            # A server may answer with the whole file, which will do if that is what was asked for.
+            whole = f"bytes 0-{int(size) - 1}/{size}" if size.isdecimal() and response.status_code == 200 else ""
+            sent = re.fullmatch(r"bytes (\d+)-(\d+)/(\d+)", whole or response.headers.get("Content-Range", ""))
+            if not sent or (int(sent[1]), int(sent[2]) + 1) != (start, min(stop, int(sent[3]))):
+                raise httpx2.HTTPError("the server does not send parts of a file")
+            return b"".join(response.iter_raw()), int(sent[3])
+
+    return _patiently(once)
+
+
+def _patiently(request: Callable[[], T]) -> T:
     failures: list[TemporaryError] = []
 
     def is_down(error: TemporaryError) -> bool:
         failures.append(error)
         return sum(not isinstance(failure, Throttled) for failure in failures) >= _ATTEMPTS_UNLESS_THROTTLED
 
-    retrying(backoffs(_ATTEMPTS, _FIRST_WAIT_SECONDS), is_down)(_fetch_once, client, url, file, check)
+    def attempt() -> T:
+        try:
+            return request()
+        except httpx2.TransportError as error:
+            raise TemporaryError(str(error) or type(error).__name__) from None
+
+    return retrying(backoffs(_ATTEMPTS, _FIRST_WAIT_SECONDS), is_down)(attempt)
 
 
 def _fetch_once(client: httpx2.Client, url: str, file: Path, check: Callable[[Path], object]) -> None:
@@ -110,23 +152,20 @@ def _fetch_once(client: httpx2.Client, url: str, file: Path, check: Callable[[Pa
         # If the file has changed since, the server sends all of it.
         headers |= {"Range": f"bytes={draft.stat().st_size}-", "If-Range": draft_tag.read_text()}
         headers |= {"Accept-Encoding": "identity"}
-    try:
-        with client.stream("GET", url, headers=headers) as response:
-            if response.status_code == 304:
-                return
-            if response.status_code == 416:
-                draft_tag.unlink(missing_ok=True)
-                raise TemporaryError("HTTP 416")
-            raise_for_status(response)
-            version = response.headers.get("ETag", "")
+    with client.stream("GET", url, headers=headers) as response:
+        if response.status_code == 304:
+            return
+        if response.status_code == 416:
             draft_tag.unlink(missing_ok=True)
-            with draft.open("ab" if response.status_code == 206 else "wb") as out:
-                # A range counts bytes as they were sent, and only a strong tag promises the same ones again.
-                if version.startswith('"') and "Content-Encoding" not in response.headers:
-                    write_whole(draft_tag, version.encode())
-                out.writelines(response.iter_bytes())
-    except httpx2.TransportError as error:
-        raise TemporaryError(str(error) or type(error).__name__) from None
+            raise TemporaryError("HTTP 416")
+        raise_for_status(response)
+        version = response.headers.get("ETag", "")
+        draft_tag.unlink(missing_ok=True)
+        with draft.open("ab" if response.status_code == 206 else "wb") as out:
+            # A range counts bytes as they were sent, and only a strong tag promises the same ones again.
+            if version.startswith('"') and "Content-Encoding" not in response.headers:
+                write_whole(draft_tag, version.encode())
+            out.writelines(response.iter_bytes())
     try:
         check(draft)
         draft.replace(file)

@@ -71,6 +71,10 @@ CREDITS = {
         "Prophet Arena Subset 1200, by Prophet Arena, from Kalshi's markets, "
         "https://huggingface.co/datasets/prophetarena/Prophet-Arena-Subset-1200, licensed MIT by its dataset card."
     ),
+    "news": (
+        "forecast-news, https://huggingface.co/datasets/shash42/forecast-news, and Common Crawl's CC-NEWS, "
+        "https://commoncrawl.org/terms-of-use. The articles belong to their publishers."
+    ),
     "wikipedia": (
         "Wikipedia's Current events pages, by Wikipedia's editors, "
         "https://en.wikipedia.org/wiki/Portal:Current_events, licensed CC BY-SA 4.0."

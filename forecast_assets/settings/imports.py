@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from forecast_assets.settings.section import Section
+from forecast_assets.settings.section import BaseAddress, Section
 
 _FORECASTBENCH = "https://raw.githubusercontent.com/forecastingresearch/forecastbench-datasets/refs/heads/main/datasets"
 _FORECASTBENCH_MIRROR = (
@@ -36,6 +36,13 @@ class ImportSettings(Section):
     wikipedia_contact: Annotated[str, AfterValidator(_contact)] | None = None
     # None: see `wikipedia_gap`.
     wikipedia_gap_seconds: float | None = Field(None, ge=0)
+    news_hub_url: BaseAddress = "https://huggingface.co"
+    news_dataset: str = Field("shash42/forecast-news", pattern=r"^[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+$")
+    # Empty: only the days of forecast-news.
+    cc_news_url: BaseAddress | Literal[""] = "https://data.commoncrawl.org"
+    # Empty: all languages.
+    news_languages: tuple[str, ...] = ("en",)
+    news_max_gb: float = Field(2, gt=0)
     # Relative to the home.
     inbox: str = Field("inbox", pattern=r"[^./\\\s]")
     # Compiled here, since pydantic's own engine takes a twentieth of a second over it at every start.

@@ -229,6 +229,41 @@ def wikipedia(
     say(f"Data: {CREDITS['wikipedia']}")
 
 
+@import_app.command()
+def news(
+    folder: Annotated[Path | None, typer.Option("--from", metavar="DIR", help="Read a copy of forecast-news.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="DATE", help="The first day. Default: 14 days before the first case.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="DATE", help="The last day. Default: the day before the last case.")
+    ] = None,
+    sites: Annotated[
+        list[str] | None, typer.Option("--site", metavar="DOMAIN", help="Keep only this site. Repeatable.")
+    ] = None,
+    languages: Annotated[
+        list[str] | None,
+        typer.Option("--language", metavar="CODE", help="Keep this language. Repeatable. Default: en."),
+    ] = None,
+    max_gb: Annotated[
+        float | None, typer.Option(metavar="N", help="The most to read, spread evenly over the days. Default: 2.")
+    ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="State the size, and store nothing.")] = False,
+) -> None:
+    """Import the news that was crawled before your cases.
+
+    It comes from forecast-news, and from CC-NEWS for later days. Run it again to resume, or with more --max-gb to add.
+    """
+    flags: dict[str, Any] = locals() | {"sites": sites or (), "languages": languages or ()}
+    from forecast_assets.api.imports import import_news
+
+    home = open_home()
+    do_and_print(lambda: import_news(**flags, home=home), lambda done: say("\n  ".join(done.lines())))
+    if not dry_run:
+        say(f"Data: {CREDITS['news']}")
+        say("Next: `forecast backtest --model M --strategy 'zero-shot[context=corpus]'` shows a model the news.")
+
+
 @import_app.command("list")
 def list_() -> None:
     """List the imports, with the numbers that undo takes."""

@@ -67,7 +67,8 @@ class CorpusAsOf:
         if isinstance(limit, bool) or not isinstance(limit, int) or not 1 <= limit <= MOST_HITS:
             raise SearchError(f"The limit must be a whole number from 1 to {MOST_HITS}.")
         index = self._corpora.index()
-        weights = self._weights(index, sorted(set(terms_in(valid_text(query)))))
+        terms = sorted(set(terms_in(valid_text(query))))
+        weights = {term: self.rarity(term) for term in terms if self._corpora.documents_with(term, self._as_of)}
         found = [self._corpora.candidate(at.segment_ord, at.doc) for at in self._candidates(index, weights)]
         return best_hits(found, weights, limit)
 
@@ -81,17 +82,14 @@ class CorpusAsOf:
         # The same words for a later document as for none, so that a reply says nothing of the future.
         raise SearchError("There is no document with that id. Use a document_id that a search returned.")
 
+    def rarity(self, term: str) -> float:
+        """The term's weight, from how few of the documents captured by then have it."""
+        total, found = self._corpora.index().count(self._as_of), self._corpora.documents_with(term, self._as_of)
+        return math.log(1 + (total - found + 0.5) / (found + 0.5))
+
     def _cut(self, index: OpenIndex, query: Query) -> Query:
         by_then = Query.range_query(index.schema, "captured_at", FieldType.Integer, None, microseconds(self._as_of))
         return Query.boolean_query([(Occur.Must, query), (Occur.Must, Query.const_score_query(by_then, 0))])
-
-    def _weights(self, index: OpenIndex, terms: list[str]) -> dict[str, float]:
-        """Each term's rarity among the documents captured by then."""
-        total, weights = index.count(self._as_of), {}
-        for term in terms:
-            if found := self._corpora.documents_with(term, self._as_of):
-                weights[term] = math.log(1 + (total - found + 0.5) / (found + 0.5))
-        return weights
 
     def _candidates(self, index: OpenIndex, weights: dict[str, float]) -> list[DocAddress]:
         """The documents with the most weight of terms, however often each occurs."""

@@ -84,17 +84,24 @@ def import_document_files(home: Home, paths: Sequence[Path], options: DocumentOp
 
 def _files_in(path: Path, done: ImportedDocuments) -> list[Path]:
     if path.is_file():
+        if _is_headlines(path):
+            raise ForecastError(f"{path} only lists the titles of a day of forecast-news. Import the file beside it.")
         return [path]
     if not path.is_dir():
         raise ForecastError(f"{path} is not a file or a folder." if path.exists() else f"There is no {path}.")
     # Editors and archivers leave hidden files and lock files beside the real ones.
     shown = (file for file in sorted(path.rglob("*")) if file.is_file() and not file.name.startswith("~$"))
     files = [file for file in shown if not any(name.startswith(".") for name in file.relative_to(path).parts)]
+    files = [file for file in files if not _is_headlines(file)]
     if others := [file for file in files if _SUFFIXES.isdisjoint(map(str.lower, file.suffixes[-2:]))]:
         done.notes.append(f"Passed over {listed(file.name for file in others)}: not named as a table or a WARC file.")
     if len(others) == len(files):
         raise ForecastError(f"{path} holds no file that ends in {listed(sorted(_SUFFIXES), len(_SUFFIXES))}.")
     return sorted(set(files) - set(others))
+
+
+def _is_headlines(path: Path) -> bool:
+    return path.match("headlines*.json") and any(path.parent.glob("articles*.parquet"))
 
 
 def _import_file(home: Home, path: Path, options: DocumentOptions, done: ImportedDocuments) -> Iterator[float]:

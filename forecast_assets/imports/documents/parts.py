@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import date, datetime, timedelta
 from functools import cache
+from urllib.parse import urlsplit
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.options import ImportOptions
@@ -25,6 +26,8 @@ class DocumentOptions(ImportOptions, frozen=True):
     """The flags of `forecast import documents`. `since` and `until` are days of capture, and both are included."""
 
     languages: tuple[str, ...] = ()
+    # Domains, each with its subdomains.
+    sites: tuple[str, ...] = ()
     since: date | None = None
     until: date | None = None
     accept_published_dates: bool = False
@@ -35,7 +38,11 @@ class DocumentOptions(ImportOptions, frozen=True):
             raise ForecastError(f"--language takes two-letter codes such as en or de, and not {unknown[0]!r}.")
         if self.since and self.until and self.since > self.until:
             raise ForecastError(f"--since {self.since} is after --until {self.until}.")
-        return self.model_copy(update={"languages": tuple(languages)})
+        sites = {name: _host_of(name.strip()) for names in self.sites for name in names.split(",")}
+        if unknown := [name for name, host in sites.items() if not re.fullmatch(r"[\w-]+(\.[\w-]+)+", host)]:
+            raise ForecastError(f"--site takes a domain such as reuters.com, and not {unknown[0]!r}.")
+        domains = sorted({host.removeprefix("www.") for host in sites.values()})
+        return self.model_copy(update={"languages": tuple(languages), "sites": tuple(domains)})
 
 
 @dataclass
@@ -55,6 +62,19 @@ class DocumentPart:
         wanted = (self.options.since or date.min) <= captured_at.date() <= (self.options.until or date.max)
         self.skipped["outside the dates"] += not wanted
         return wanted
+
+    def takes_site(self, url: str | None) -> bool:
+        """As `takes_date`, for the address."""
+        sites = self.options.sites
+        wanted = not sites or f".{_host_of(url or '')}".endswith(tuple(f".{site}" for site in sites))
+        self.skipped["from other sites"] += not wanted
+        return wanted
+
+    def take(self, other: "DocumentPart") -> None:
+        """Add the other's rows and counts."""
+        self.rows += other.rows
+        self.skipped += other.skipped
+        self.split += other.split
 
     def add(self, row: Row) -> None:
         """Keep the row, within the limits on size, or count why not."""
@@ -84,6 +104,13 @@ def is_impossible(captured_at: datetime, published_at: datetime | None) -> bool:
     """Whether `corpus_captures` would leave the sighting out."""
     published_later = published_at is not None and published_at - captured_at > timedelta(days=PUBLICATION_LEEWAY_DAYS)
     return published_later or UNSET_TIMES[0] <= captured_at.date() <= UNSET_TIMES[1]
+
+
+def _host_of(address: str) -> str:
+    try:
+        return urlsplit(address if "//" in address else f"//{address}").hostname or ""
+    except ValueError:
+        return ""
 
 
 def language_code(stated: str | None) -> str | None:

@@ -4,7 +4,7 @@ import gzip
 import re
 import tempfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -38,6 +38,10 @@ _LAYOUT = Layout(
         "language": "lang",
     },
 )
+# Those of forecast-news that an import needs. There `date` is the day of the crawl.
+NEWS_COLUMNS = ("title", "url", "date", "content")
+_NEWS_SHAPE = {*NEWS_COLUMNS, "source", "date_publish", "date_modify"}
+_NEWS_PATH = re.compile(r"(?:.*/)?(\d{4}/\d\d/\d\d)/articles[\w-]*\.parquet", re.ASCII)
 _PUBLICATION = re.compile(r"publi|pub.?(date|time)|posted|written", re.IGNORECASE)
 _UNPROVEN = (
     "Pages are edited after they are published, so a publication date can admit text that was written after a "
@@ -46,9 +50,26 @@ _UNPROVEN = (
 )
 
 
+class _Matcher(Matcher):
+    def match(self, headers: Sequence[str]) -> dict[str, int]:
+        """In a table of forecast-news, and in no other, `date` is a time of capture."""
+        if _NEWS_SHAPE.issubset(headers):
+            self.chosen = {"captured_at": "date", "published_at": "date_publish"} | self.chosen
+        return super().match(headers)
+
+
+def news_day_of(path: str) -> date | None:
+    """The day of a file of articles of forecast-news, from its folders. None for any other path."""
+    try:
+        return date.fromisoformat(found[1].replace("/", "-")) if (found := _NEWS_PATH.fullmatch(path)) else None
+    except ValueError:
+        return None
+
+
 def table_parts(path: Path, options: DocumentOptions, start: int, now: datetime) -> Iterator[DocumentPart]:
     """A part's position is the number of pieces read. The first `start` pieces are passed over."""
-    matcher = Matcher(_LAYOUT, options.columns, not_required=("captured_at",), query=options.query)
+    folder_day = news_day_of(path.absolute().as_posix())
+    matcher = _Matcher(_LAYOUT, options.columns, not_required=("captured_at",), query=options.query)
     with tempfile.TemporaryDirectory(prefix="forecast-") as folder:
         for place, (piece, rows_before, fraction) in enumerate(_pieces(path, Path(folder)), 1):
             if place > start:
@@ -58,12 +79,15 @@ def table_parts(path: Path, options: DocumentOptions, start: int, now: datetime)
                     counting = f"counting from row {rows_before + 1:,}, " if rows_before else ""
                     raise ForecastError(f"{counting}{error}") from None
                 sheet = Sheet.matched(replace(grid, numbers=pc.add(grid.numbers, rows_before)), matcher, options)
-                yield _filled(DocumentPart(options, place, fraction), sheet, now)
+                yield _filled(DocumentPart(options, place, fraction), sheet, now, folder_day)
 
 
-def _filled(part: DocumentPart, sheet: Sheet, now: datetime) -> DocumentPart:
+def _filled(part: DocumentPart, sheet: Sheet, now: datetime, folder_day: date | None) -> DocumentPart:
     # A day with no time means that day's end, which is the cautious reading.
     captured, published = sheet.instants("captured_at", time.max)[0], _published(sheet)
+    if folder_day and sheet.headers.get("captured_at") == "date":
+        # Where the folder and the column disagree on the day of the crawl, the later one is safe.
+        captured = pc.max_element_wise(captured, pa.scalar(datetime.combine(folder_day, time.max), captured.type))
     mapped_from_publication = bool(_PUBLICATION.search(sheet.headers.get("captured_at", "")))
     proven = captured.is_valid()
     if part.options.accept_published_dates:
@@ -85,7 +109,7 @@ def _filled(part: DocumentPart, sheet: Sheet, now: datetime) -> DocumentPart:
     sheet.refuse(column, pc.greater(captured, now + timedelta(days=1)).fill_null(False), "lies in the future")
     columns = {name: sheet.text(name) for name in ("text", "url", "title", "language")}
     for row in pa.table(columns | {"captured_at": captured, "published_at": published, "proven": proven}).to_pylist():
-        if not row["text"] or part.takes_date(row["captured_at"]):
+        if not row["text"] or (part.takes_date(row["captured_at"]) and part.takes_site(row["url"])):
             part.add(row | {"origin": "table"})
     part.notes = sheet.notes
     return part

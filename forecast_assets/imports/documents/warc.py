@@ -62,11 +62,9 @@ def warc_parts(path: Path, options: DocumentOptions, start: int, processes: int 
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
         part, pages, size, previous = DocumentPart(options), [], 0, start
         for found, offset in records(content, start):
-            if isinstance(found, str):
-                part.skipped[found] += 1
-            elif found and part.takes_date(found.captured_at) and _may_be_in_language(found, part):
-                pages.append(found)
-                size += len(found.download.body)
+            if page := _wanted(found, part):
+                pages.append(page)
+                size += len(page.download.body)
             if size >= PART_BYTES and offset > previous:
                 part.position, part.fraction_read = offset, offset / len(content)
                 yield run_to_end(_extracted(part, pages, processes))
@@ -74,6 +72,31 @@ def warc_parts(path: Path, options: DocumentOptions, start: int, processes: int 
             previous = offset
         part.position, part.fraction_read = len(content), 1
         yield run_to_end(_extracted(part, pages, processes))
+
+
+def part_of_range(content: bytes, is_cut: bool, options: DocumentOptions, processes: int | None) -> DocumentPart:
+    """From a stretch of a gzipped file that begins with a record. Its position is the end of the last whole one."""
+    part, pages, damaged = DocumentPart(options), [], 0
+    for found, offset in _gzipped_records(content, 0):
+        if is_cut and found == DAMAGED:
+            # It is only cut off, unless a whole record follows.
+            damaged += 1
+            continue
+        part.skipped[DAMAGED] += damaged
+        part.position, damaged = offset, 0
+        if page := _wanted(found, part):
+            pages.append(page)
+    part.position = part.position if is_cut else len(content)
+    return run_to_end(_extracted(part, pages, processes))
+
+
+def _wanted(found: Found, part: DocumentPart) -> ArchivedPage | None:
+    """The page, if there is one and it passes the filters. Otherwise counts why not."""
+    if isinstance(found, str):
+        part.skipped[found] += 1
+    elif found and part.takes_date(found.captured_at) and part.takes_site(found.url):
+        return found if _may_be_in_language(found, part) else None
+    return None
 
 
 def _may_be_in_language(page: ArchivedPage, part: DocumentPart) -> bool:
@@ -110,7 +133,7 @@ def records(content: mmap.mmap, start: int) -> Iterator[tuple[Found, int]]:
     return _plain_records(content, start) if plain else _gzipped_records(content, start)
 
 
-def _gzipped_records(content: mmap.mmap, offset: int) -> Iterator[tuple[Found, int]]:
+def _gzipped_records(content: mmap.mmap | bytes, offset: int) -> Iterator[tuple[Found, int]]:
     in_damage = False
     while offset < len(content):
         try:
@@ -128,7 +151,7 @@ def _gzipped_records(content: mmap.mmap, offset: int) -> Iterator[tuple[Found, i
         offset, in_damage = end, False
 
 
-def _member(content: mmap.mmap, start: int) -> tuple[bytes | None, int]:
+def _member(content: mmap.mmap | bytes, start: int) -> tuple[bytes | None, int]:
     """The bytes of the gzip member at the offset, unless they are too many, and where it ends."""
     unpacker, blocks, size, offset = zlib.decompressobj(zlib.MAX_WBITS | 16), [], 0, start
     while not unpacker.eof:

@@ -123,7 +123,11 @@ DOCUMENT_CAPTURES = Table(
         Column("published_at", TIME, "When it says that it was published. This proves nothing.", nullable=True),
         Column("language", TEXT, "Its language, such as en, where it states one.", nullable=True),
         Column("proven", BOOL, "False if captured_at is only a publication date that the user accepted."),
-        Column("origin", TEXT, "table, warc or wikipedia; capture for a page that a snapshot fetched."),
+        Column(
+            "origin",
+            TEXT,
+            "table, warc, wikipedia, forecast-news or cc-news; capture for a page that a snapshot fetched.",
+        ),
     ),
 )
 
@@ -136,6 +140,28 @@ WIKIPEDIA_REVISIONS = Table(
         Column("asked_at", TIME, "The instant that was asked about: a case's as_of."),
         Column("revision_id", INT, "Wikipedia's number for it. Null if the page did not exist yet.", nullable=True),
         Column("revised_at", TIME, "When that revision was saved.", nullable=True),
+    ),
+)
+
+NEWS_READS = Table(
+    "news_reads",
+    doc="One stretch of a file of news that an import has read. It spares reading it again.",
+    key=("run", "step"),
+    columns=(
+        Column("run", TEXT, "The import: its batch_id."),
+        Column("step", INT, "Its place among that import's reads."),
+        Column("source", TEXT, "forecast-news or cc-news."),
+        Column("day", DATE, "The day on which the file's articles were crawled."),
+        Column("file", TEXT, "The file's path in its source."),
+        Column("size", INT, "The file's size in bytes."),
+        Column("length", INT, "Its rows if it is Parquet, and its bytes if it is WARC.", nullable=True),
+        Column("start", INT, "The first row or byte that was taken."),
+        Column("stop", INT, "The one after the last. Equal to start if nothing was taken."),
+        Column("bytes", INT, "How much was downloaded or read for it."),
+        Column("documents", INT, "The documents that passed the filters."),
+        Column("needed", INT, "Where the allowance ran out, the bytes that going on would take.", nullable=True),
+        Column("sites", TEXTS, "The domains that were kept. Empty means all."),
+        Column("languages", TEXTS, "The languages that were kept. Empty means all."),
     ),
 )
 

@@ -111,3 +111,14 @@ CORPUS = View(
         ) c USING (document_id)
     """,
 )
+
+NEWS_DAYS = View(
+    "news_days",
+    doc="How much of one day's news has been imported.",
+    like=(tables.NEWS_READS,),
+    columns={"bytes": "How much was downloaded or read.", "documents": "The articles that were kept."},
+    sql="""
+        SELECT day, source, sum(bytes)::BIGINT AS bytes, sum(documents)::BIGINT AS documents
+        FROM news_reads GROUP BY day, source
+    """,
+)
