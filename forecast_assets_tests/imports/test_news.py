@@ -112,7 +112,6 @@ class Hub(Stub):
 @pytest.fixture
 def hub(home_path, monkeypatch):
     monkeypatch.setattr(downloads, "backoffs", lambda *_: [0])
-    monkeypatch.setattr(articles, "_FEWEST_ROWS_IN_A_PAGE", 8)
     monkeypatch.setenv("HF_TOKEN", "hf_" + "a1B2" * 8)
     with Hub() as hub:
         addresses = {"news_hub_url": hub.url, "cc_news_url": hub.url, "news_languages": []}
@@ -157,7 +156,7 @@ def test_an_allowance_is_spread_over_days_and_sites_and_a_larger_one_only_adds(h
     for number in range(1, 15):
         hub.add(number, large_day(number))
     planned = hub.run(size=900_000, dry_run=True)
-    assert "2025-03-01 to 2025-03-14 is 2.6 MB in forecast-news (14 days)" in planned.lines()[0] and not hub.ranges
+    assert "2025-03-01 to 2025-03-14 is 3.6 MB in forecast-news (14 days)" in planned.lines()[0] and not hub.ranges
 
     done, small = hub.run(size=900_000), hub.corpus
     assert 800_000 < hub.sent == done.bytes_read <= 900_000 and done.days == 14
@@ -221,7 +220,7 @@ def test_an_article_counts_from_the_end_of_the_later_crawl_day(hub, tmp_path, ro
     fifth, ninth = (datetime.combine(march(number), time.max) for number in (5, 9))
     assert found == {"agrees": fifth, "earlier": fifth, "undated": fifth, "later": ninth}
     assert sum(done.skipped.values()) == 3 and bool(hub.requests) == (route == "hub")
-    assert [len(corpus_at(hub.home, at).search("ferry")) for at in (day(4.99), day(5))] == [0, 1]
+    assert [len(corpus_at(hub.home, at).search("ferry")) for at in (day(4.99), day(5))] == [0, 3]
 
 
 def test_days_that_fail_are_named_and_the_next_run_reads_only_those(hub):
@@ -234,7 +233,12 @@ def test_days_that_fail_are_named_and_the_next_run_reads_only_those(hub):
     hub.routes["/cdn/7"], hub.routes["/cdn/8"] = HttpResponse(503), HttpResponse(200, good[8] * 99)
     failure = hub.run(1, 10).failure()
     assert hub.corpus == {"1", "9"} and failure.startswith("Missing or damaged: 8 days.")
-    for named in ("03-02 to 2025-03-03 and 2025-03-10 (no file)", "04 (damaged: it is cut", "no column date", "lfs pull"):
+    for named in (
+        "03-02 to 2025-03-03 and 2025-03-10 (no file)",
+        "04 (damaged: it is cut",
+        "no column date",
+        "lfs pull",
+    ):
         assert named in failure
     assert "07 (cannot be downloaded: HTTP 503" in failure and "does not send parts" in failure
     for number, content in good.items():
@@ -302,7 +306,11 @@ def test_later_days_come_from_ranges_of_cc_news(hub, monkeypatch):
 
 def test_the_command_follows_the_cases_and_says_how_many_find_news(hub, forecast):
     assert "no cases" in forecast("import", "news", fails=True).err
-    asked = ["Will the Holm ferry resume by March 20?", "Will the harbour of Wick get a crane?", "Will Ada Quist resign?"]
+    asked = [
+        "Will the Holm ferry resume by March 20?",
+        "Will the harbour of Wick get a crane?",
+        "Will Ada Quist resign?",
+    ]
     add_questions(hub.home, [question(str(n), as_of=day(3), question=text) for n, text in enumerate(asked)])
     hub.add(1, parquet(table_of(1, {"content": f"At Holm it is calm. {ENGLISH}"})))
     hub.add_warcs({3: record(html(ENGLISH), 3), 4: record(html("Ada Quist is to resign. "), 4)})

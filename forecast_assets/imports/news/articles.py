@@ -11,14 +11,12 @@ from forecast_assets.imports import limits
 from forecast_assets.imports.documents.parts import IMPOSSIBLE_CAPTURE, DocumentOptions, DocumentPart, is_impossible
 from forecast_assets.imports.documents.tables import NEWS_COLUMNS
 from forecast_assets.imports.documents.warc import part_of_range
-from forecast_assets.imports.news.parquet_pages import PartialParquet, Span, gaps
+from forecast_assets.imports.news.parquet_pages import Page, PartialParquet, Span, gaps
 from forecast_assets.imports.news.sources import CC_NEWS, NewsFile
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.phrases import listed
 
 _DATES = ("date", "date_publish", "date_modify")
-# Arrow, which wrote forecast-news, ends a page only after a multiple of this many rows.
-_FEWEST_ROWS_IN_A_PAGE = 1024
 # A range of a WARC file ends within a record, which is lost. So it should hold several.
 _SHORTEST_RANGE, _LONGEST_RANGE = limits.MB // 4, 32 * limits.MB
 
@@ -89,16 +87,18 @@ def _group_articles(visit: Visit, table: PartialParquet, group: int, first: int)
     def cost(spans: Sequence[Span]) -> int:
         return sum(stop - start for start, stop in table.missing(spans))
 
+    def span_of(page: Page) -> Span:
+        return first + page.rows[0], first + page.rows[1]
+
     short = [name for name in ("title", "url", *_DATES) if name in table.columns]
-    spans, rows = [table.span_of(group, name) for name in short], table.metadata.row_group(group).num_rows
-    # An estimate first, so that a day which cannot afford one page spends little on finding that out.
-    visit.require(cost(spans) + cost([table.span_of(group, "content")]) * min(rows, _FEWEST_ROWS_IN_A_PAGE) // rows)
+    pages = [page for page in table.pages(group, "content") if gaps(span_of(page), visit.taken)]
+    pages.sort(key=lambda page: digest(visit.file.name, group, page.rows))
+    # Titles and addresses are of no use without a page of texts.
+    visit.require(cost([*(table.span_of(group, name) for name in short), *pages[0].parts]))
     about = table.read_columns(group, short)
     about = pa.table({name: about[name].cast(pa.date32() if name in _DATES else pa.string()) for name in short})
-    for page in sorted(table.pages(group, "content"), key=lambda page: digest(visit.file.name, group, page.rows)):
-        span, part = (first + page.rows[0], first + page.rows[1]), DocumentPart(visit.options)
-        if not gaps(span, visit.taken):
-            continue
+    for page in pages:
+        part = DocumentPart(visit.options)
         articles = about[page.rows[0] : page.rows[1]].to_pylist()
         if wanted := [place for place, article in enumerate(articles) if part.takes_site(article["url"])]:
             visit.require(cost(page.parts))
@@ -106,7 +106,7 @@ def _group_articles(visit: Visit, table: PartialParquet, group: int, first: int)
             texts = table.read_page(group, "content", page).cast(pa.string()).to_pylist()
             for place in wanted:
                 _add_article(visit, part, articles[place], texts[place])
-        yield span, part
+        yield span_of(page), part
 
 
 def _add_article(visit: Visit, part: DocumentPart, article: dict[str, date | None], text: str | None) -> None:

@@ -6,7 +6,7 @@ The allowance counts what earlier runs read of those days. So a second run reads
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from itertools import groupby
@@ -40,9 +40,8 @@ GB = 10**9
 _DAY = timedelta(days=1)
 _BEFORE_THE_FIRST_CASE = timedelta(days=14)
 _FAILURES_IN_A_ROW = 3
+_FILES_MEASURED = 3
 _CHARACTERS_PER_WRITE, _SECONDS_PER_WRITE = 64 * limits.MB, 20
-# A file is not opened with less than this, or its footer alone would use up a small share day after day.
-_LEAST_FOR_A_VISIT = 16_384
 
 
 @dataclass
@@ -167,7 +166,7 @@ class _Before:
     taken: list[Span] = field(default_factory=list)
     length: int | None = None
     spent: int = 0
-    needed: int = _LEAST_FOR_A_VISIT
+    needed: int | None = None
 
     @property
     def is_whole(self) -> bool:
@@ -185,6 +184,8 @@ class _Import:
         self.transaction = Transaction(home.store, "news", f"{min(days)} to {max(days)}")
         self.unstored, self.reads, self.stored_at = DocumentPart(options), list[Row](), time.monotonic()
         self.failures_in_a_row = 0
+        # By source, what the last file needed. Opening each file to find out would use up a small share.
+        self.needed = dict.fromkeys((FORECAST_NEWS, CC_NEWS), 0)
 
     def recall(self) -> None:
         sites, languages = list(self.options.sites), list(self.options.languages)
@@ -199,26 +200,33 @@ class _Import:
                 self.reached |= {read["day"]} if read["start"] < read["stop"] else set()
             if (read["sites"], read["languages"]) == (sites, languages):
                 before.spent += read["bytes"]
-                before.needed = read["needed"] or _LEAST_FOR_A_VISIT
+                before.needed = read["needed"]
 
     def run(self) -> None:
         usual = self.usual_size()
         sizes = {name: usual if before.size is None else before.size for name, before in self.before.items()}
         whole = {day: sum(sizes[file.name] for file in files) for day, files in self.days.items()}
         share = _even_share(list(whole.values()), self.allowance)
-        left = sum(sizes[name] for name, before in self.before.items() if not before.is_whole)
-        self.done.plan = self.plan(whole, share, left)
+        spent = {day: sum(self.before[file.name].spent for file in files) for day, files in self.days.items()}
+        left = {
+            day: sum(sizes[file.name] for file in files if not self.before[file.name].is_whole)
+            for day, files in self.days.items()
+        }
+        due = sum(left[day] if whole[day] <= share else min(left[day], max(0, share - spent[day])) for day in whole)
+        self.done.plan = self.plan(whole, share, sum(spent.values()), min(due, self.allowance))
         if self.options.dry_run:
             return
         notice("\n".join(self.done.plan))
-        credit = 0
+        carried = 0
         try:
             with track("Days of news", len(self.days)) as advance:
-                for day, files in self.days.items():
-                    # What one day cannot use, since a page is read whole or not at all, goes to the next.
-                    due = min(whole[day], share) - sum(self.before[file.name].spent for file in files)
-                    is_whole = all(self.before[file.name].is_whole for file in files)
-                    credit = self.read_day(day, credit + (min(0, due) if is_whole else due), sizes)
+                for day in self.days:
+                    if whole[day] <= share:
+                        self.read_day(day, share, sizes)
+                    else:
+                        # What one day cannot use, since a page is read whole or not at all, goes to the next.
+                        own = share - spent[day] if left[day] else min(0, share - spent[day])
+                        carried = self.read_day(day, carried + own, sizes)
                     if time.monotonic() - self.stored_at > _SECONDS_PER_WRITE:
                         self.store()
                     advance(note=_size(self.done.bytes_read))
@@ -227,30 +235,26 @@ class _Import:
         self.note_days_not_reached()
 
     def usual_size(self) -> int:
-        """CC-NEWS lists no sizes, but its files are alike."""
-        known = [b.size for name, b in self.before.items() if b.size and name.endswith(".warc.gz")]
-        unknown = [file for files in self.days.values() for file in files if self.before[file.name].size is None]
-        for file in [] if known else unknown[:_FAILURES_IN_A_ROW]:
-            try:
-                return file.read(0, 1)[1]
-            except (TemporaryError, NotOnServer, httpx2.HTTPError):
-                continue
+        """CC-NEWS lists no sizes, but nearly all of its files are closed at the same one."""
+        files = [file for files in self.days.values() for file in files if file.source == CC_NEWS]
+        known = [size for file in files if (size := self.before[file.name].size)]
+        for file in [] if known else files[:_FILES_MEASURED]:
+            with suppress(TemporaryError, NotOnServer, httpx2.HTTPError):
+                known.append(file.read(0, 1)[1])
         return max(known, default=GB)
 
-    def plan(self, whole: dict[date, int], share: int, left: int) -> list[str]:
+    def plan(self, whole: dict[date, int], share: int, spent: int, due: int) -> list[str]:
         parts = []
         for source, about in ((FORECAST_NEWS, ""), (CC_NEWS, "about ")):
             if days := [day for day, files in self.days.items() if files and files[0].source == source]:
                 size = _size(sum(whole[day] for day in days))
                 parts.append(f"{about}{size} in {source} ({counted(len(days), 'day')})")
-        spent = sum(before.spent for before in self.before.values())
-        due = (min(whole[day], share) - sum(self.before[f.name].spent for f in self.days[day]) for day in whole)
-        reads = min(left, self.allowance, sum(max(0, size) for size in due))
-        allowed = f"--max-gb {self.allowance / GB:g} allows "
-        allowed += f"{_size(share)} a day" if share < max(whole.values()) else "all of it"
+        allowed = f"{_size(share)} a day" if share < max(whole.values()) else "all of it"
+        before = f", and {_size(spent)} was read before" if spent else ""
+        now = f"up to {_size(due)} to read now" if due else "nothing to read now"
         return [
             f"The news of {min(self.days)} to {max(self.days)} is {listed(parts) or 'not there'}.",
-            f"{allowed}{f', and {_size(spent)} was read before' if spent else ''}: up to {_size(reads)} to read now.",
+            f"--max-gb {self.allowance / GB:g} allows {allowed}{before}: {now}.",
         ]
 
     def read_day(self, day: date, credit: int, sizes: dict[str, int]) -> int:
@@ -260,7 +264,8 @@ class _Import:
             before, credit = self.before[file.name], min(credit, self.allowance - self.done.bytes_read)
             if before.is_whole:
                 continue
-            if credit < min(before.needed, sizes[file.name]):
+            self.needed[file.source] = before.needed or self.needed[file.source]
+            if credit < min(self.needed[file.source], sizes[file.name]):
                 break
             if self.failures_in_a_row >= _FAILURES_IN_A_ROW:
                 self.done.failed_days[str(day)] = "not tried, since the server kept failing"
@@ -301,6 +306,7 @@ class _Import:
         except OutOfAllowance as stop:
             if visit.spent:
                 record((0, 0), stop.needed)
+                self.needed[file.source] = stop.needed
                 self.failures_in_a_row = 0
         except NotOnServer:
             self.done.failed_days[str(file.day)] = "a listed file is not on the server"
@@ -343,7 +349,7 @@ def _even_share(sizes: Sequence[int], allowance: int) -> int:
         if size > (share := allowance // (len(sizes) - place)):
             return share
         allowance -= size
-    return max(sizes)
+    return max(sizes) + allowance // len(sizes)
 
 
 def _runs_of(days: Iterable[date]) -> list[list[date]]:
@@ -356,7 +362,5 @@ def _spans_of(days: Iterable[date]) -> str:
 
 
 def _size(size: int) -> str:
-    unit, name = next(
-        pair for pair in ((10**12, "TB"), (GB, "GB"), (10**6, "MB"), (1000, "kB")) if size >= pair[0] or pair[0] == 1000
-    )
-    return f"{size / unit:.1f} {name}"
+    power = min(4, max(1, (len(str(size)) - 1) // 3))
+    return f"{size / 1000**power:.1f} {'kMGT'[power - 1]}B"
