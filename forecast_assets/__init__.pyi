@@ -13,6 +13,7 @@ from .api.forecasting import predict as predict
 from .api.imports import import_documents as import_documents
 from .api.imports import import_forecastbench as import_forecastbench
 from .api.imports import import_forecasts as import_forecasts
+from .api.imports import import_news as import_news
 from .api.imports import import_pack as import_pack
 from .api.imports import import_prophet_arena as import_prophet_arena
 from .api.imports import import_questions as import_questions

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 from scipy.special import pdtrc
 
-from forecast_assets.evaluation.breakdowns import _dimensions as dimensions_of
+from forecast_assets.evaluation.breakdowns import dimensions_of
 from forecast_assets.evaluation.calibration import COVERAGE
 from forecast_assets.evaluation.paired import UNBOUNDED, PairedTest, gap_test, holm, paired_tests
 from forecast_assets.evaluation.pairs import paired_answers, shared_answers
