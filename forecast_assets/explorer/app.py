@@ -15,9 +15,11 @@ from starlette.routing import Route
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.explorer import addresses
+from forecast_assets.explorer.case import case_page
 from forecast_assets.explorer.consent import consent_page, record
 from forecast_assets.explorer.controls import Page
 from forecast_assets.explorer.leaderboard import leaderboard_page
+from forecast_assets.explorer.search import search_page
 from forecast_assets.explorer.visit import BadAddress, NeedsConsent, NotFound, Visit
 from forecast_assets.home import Home
 from forecast_assets.report.blocks import Link, Links
@@ -27,6 +29,8 @@ from forecast_assets.utils.redaction import redacted
 
 PAGES: dict[str, Callable[[Visit], Page]] = {
     addresses.LEADERBOARD: leaderboard_page,
+    addresses.CASE: case_page,
+    addresses.SEARCH: search_page,
 }
 
 _POLICY = (

@@ -1,15 +1,18 @@
-"""One case as text, for `forecast show`: the question, its outcome, and each forecast with its prompts and replies."""
+"""One case in words: all of it for `forecast show`, and the parts that the explorer's page shares."""
 
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from forecast_assets.backtesting.trails import TrailStep
+from forecast_assets.cases import split as splits
+from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.result_filter import settled_test_cases, unrecorded_viewers
 from forecast_assets.home import Home
 from forecast_assets.questions.answers import QUANTILES
 from forecast_assets.questions.case import Market
 from forecast_assets.questions.columns import market_of
-from forecast_assets.report.case_details import CaseDetails
+from forecast_assets.report.case_details import CaseDetails, recorded
 from forecast_assets.report.results import Results, featured
 from forecast_assets.store.schema import Row
 from forecast_assets.strategies.answer_format import quantile_text
@@ -20,24 +23,49 @@ _MOST_CALLS, _MOST_FORECASTS = 12, 10
 _LONGEST_LINE, _LONGEST_EXCERPT = 110, 300
 
 
-def case_text(home: Home, case_id: str, forecaster: str | None, every: bool, all_calls: bool) -> Iterator[str]:
+def case_text(
+    home: Home, case_id: str, forecaster: str | None, every: bool, all_calls: bool, split: str | None = None
+) -> Iterator[str]:
     """Its lines. `every` gives all the forecasts, and `all_calls` all the calls behind each."""
-    details = CaseDetails(home.store, case_id, forecaster)
-    yield from _case(details)
+    details = CaseDetails(home, case_id, forecaster)
+    _require_open_test(home, details, split)
+    case = details.case
+    yield f"{case['case_id']}\n\n{case['question']}\n"
+    by_reason = grouped(details.exclusions, "reason")
+    excluded = {reason: [row["forecaster"] or "all" for row in rows] for reason, rows in by_reason.items()}
+    facts = {"Rules": case["rules"], "Page": case["url"], **case_facts(case)}
+    facts["Excluded"] = "; ".join(f"{reason} ({listed(names)})" for reason, names in excluded.items())
+    facts["The audit found"] = details.leak
+    yield from (f"{label}: {value}" for label, value in facts.items() if value)
     shown = details.forecasts if every else _featured(home, details.forecasts)
     if forecaster and not shown:
         yield f"\n{forecaster} has not answered this case."
+    calls = details.calls(call_id for forecast in shown for call_id in forecast["call_ids"] or ())
     for forecast in shown:
         yield from _forecast(forecast, details)
-        yield from _calls(forecast, details, all_calls)
+        yield from _calls(forecast, calls, all_calls)
     if len(shown) < len(details.forecasts):
         yield f"\nThat is {len(shown)} of {len(details.forecasts):,} forecasts. --all prints all, and --forecaster one."
 
 
+def _require_open_test(home: Home, details: CaseDetails, split: str | None) -> None:
+    """The explorer's rule, with --split test in the place of its button."""
+    splits.require_valid_split(split)
+    store, case_id = home.store, details.case["case_id"]
+    if case_id not in settled_test_cases(store)["case_id"].to_pylist():
+        return
+    if new := unrecorded_viewers(store, [details.version] if details.version else []):
+        if split != splits.TEST:
+            raise ForecastError(
+                f"{case_id} is a test case, and looking at it opens the test. Add --split test to go on. It will be "
+                f"recorded that {listed(row['forecaster'] for row in new)} saw the test, and that cannot be undone."
+            )
+        splits.open_test(store, new, "show")
+
+
 def _featured(home: Home, forecasts: list[Row]) -> list[Row]:
     if len(forecasts) > 1:
-        unhidden = set(home.store.query("SELECT forecaster FROM shown_forecasters")[0].to_pylist())
-        forecasts = [forecast for forecast in forecasts if forecast["forecaster"] in unhidden]
+        forecasts = [forecast for forecast in forecasts if not forecast["hidden"]]
     if len(forecasts) <= _MOST_FORECASTS:
         return forecasts
     roles = {row["forecaster"]: row["role"] for row in Results(home).board}
@@ -47,21 +75,15 @@ def _featured(home: Home, forecasts: list[Row]) -> list[Row]:
     return featured(sorted(rows, key=lambda row: places.get(row["forecaster"], len(places))), _MOST_FORECASTS)
 
 
-def _case(details: CaseDetails) -> Iterator[str]:
-    case = details.case
-    by_reason = grouped(details.exclusions, "reason")
-    excluded = {reason: [row["forecaster"] or "all" for row in rows] for reason, rows in by_reason.items()}
-    yield f"{case['case_id']}\n\n{case['question']}\n"
+def case_facts(case: Row) -> dict[str, str]:
+    """Its dates, its price or crowd and its outcome, by their labels."""
     facts = {
-        "Rules": case["rules"],
-        "Page": case["url"],
         "As of": f"{case['as_of']:%Y-%m-%d %H:%M} UTC",
         "Scheduled close": case["close_at"] and f"{case['close_at']:%Y-%m-%d %H:%M} UTC",
         **(_binary_facts(case) if case["question_type"] == "binary" else _typed_facts(case)),
         "Settled": case["resolved_at"] and f"{case['resolved_at']:%Y-%m-%d}{'' if case['matured'] else ', early'}",
-        "Excluded": "; ".join(f"{reason} ({listed(names)})" for reason, names in excluded.items()),
     }
-    yield from (f"{label}: {value}" for label, value in facts.items() if value)
+    return {label: value for label, value in facts.items() if value}
 
 
 def _binary_facts(case: Row) -> dict[str, str | None]:
@@ -72,7 +94,7 @@ def _binary_facts(case: Row) -> dict[str, str | None]:
 def _typed_facts(case: Row) -> dict[str, str | None]:
     """From a row of `typed_outcomes`."""
     market = market_of(case)
-    crowd = _answer_text(case, {"probabilities": market.crowd, "cdf": market.crowd}) if market.crowd else None
+    crowd = _distribution_text(case, {"probabilities": market.crowd, "cdf": market.crowd}) if market.crowd else None
     if market.options:
         return {"Options": " | ".join(market.options), "Crowd": crowd, "Outcome": outcome_text(market, case)}
     scale = market.scale
@@ -82,7 +104,7 @@ def _typed_facts(case: Row) -> dict[str, str | None]:
     return {"Range": ", ".join(filter(None, (span, *notes))), "Crowd": crowd, "Outcome": outcome_text(market, case)}
 
 
-def _answer_text(case: Row, forecast: Row) -> str:
+def _distribution_text(case: Row, forecast: Row) -> str:
     """The options' probabilities, or quantiles: those that were given, or else those of the CDF."""
     market = market_of(case)
     if forecast.get("answer_form", market.answer_form) != market.answer_form:
@@ -109,42 +131,45 @@ def outcome_text(market: Market, outcome: Row) -> str | None:
     return f"{side} {market.written(market.scale.low if below else market.scale.high)} {market.unit}".strip()
 
 
-def _forecast(forecast: Row, details: CaseDetails) -> Iterator[str]:
+def answer_text(case: Row, forecast: Row) -> str:
+    """What a forecast says, for any type of question, or why it failed."""
     if forecast["status"] != "ok":
-        answer = f"failed, {forecast['error']}"
-    elif forecast["probability"] is None:
-        answer = _answer_text(details.case, forecast)
-    else:
-        answer = f"{forecast['probability']:.4f}"
+        return f"failed, {forecast['error'] or forecast['error_kind']}"
+    return _distribution_text(case, forecast) if forecast["probability"] is None else f"{forecast['probability']:.4f}"
+
+
+def _forecast(forecast: Row, details: CaseDetails) -> Iterator[str]:
     marks = "".join(f" ({mark})" for mark in ("stale", "live") if forecast[mark])
-    yield f"\n=== {forecast['forecaster']}: {answer}{marks}"
+    yield f"\n=== {forecast['name']}: {answer_text(details.case, forecast)}{marks}"
     if forecast["reasoning"]:
         yield forecast["reasoning"]
-    recorded = json.loads(forecast["details"] or "{}")
-    if isinstance(recorded, dict) and {"initial", "rounds", "dialogues", "agents"} <= recorded.keys():
-        yield from _conversation(recorded.pop("dialogues"), recorded.pop("rounds"))
-    if recorded:
-        yield f"Details: {json.dumps(recorded, ensure_ascii=False)}"
+    own = recorded(forecast)
+    for number, (probability, dialogues) in enumerate(own.rounds, 1):
+        for dialogue in dialogues:
+            yield "\n--- round {}: agents {} and {}".format(number, *dialogue["agents"])
+            yield from dialogue_lines(dialogue)
+        yield f"\nThe group after round {number}: {probability:.4f}"
+    if own.other:
+        yield f"Details: {json.dumps(own.other, ensure_ascii=False)}"
     if lineage := details.lineage(forecast["prompt_id"]):
-        yield from _lineage(lineage)
+        yield "\n--- lineage of its prompt"
+        yield from lineage_lines(lineage)
+        if lineage[-1]["critique"]:
+            yield f"\n--- the last critique\n{lineage[-1]['critique']}"
+        yield f"\n--- instructions ({lineage[-1]['prompt_id']})\n{lineage[-1]['text']}"
     if trail := details.trails.get(forecast["trail_id"]):
         yield from _trail(trail)
 
 
-def _conversation(dialogues: list[Row], rounds: list[float]) -> Iterator[str]:
-    for number, probability in enumerate(rounds, 1):
-        for dialogue in (dialogue for dialogue in dialogues if dialogue["round"] == number):
-            agents = dialogue["agents"]
-            yield f"\n--- round {number}: agents {agents[0]} and {agents[1]}"
-            for turn, said in enumerate(dialogue["utterances"]):
-                yield f"Agent {agents[turn % 2]}: {said}"
-            for agent, view in zip(agents, dialogue["perspectives"], strict=True):
-                yield f"Agent {agent} takes away: {view or 'nothing'}"
-        yield f"\nThe group after round {number}: {probability:.4f}"
+def dialogue_lines(dialogue: Row) -> Iterator[str]:
+    agents = dialogue["agents"]
+    for turn, said in enumerate(dialogue["utterances"]):
+        yield f"Agent {agents[turn % 2]}: {said}"
+    for agent, view in zip(agents, dialogue["perspectives"], strict=True):
+        yield f"Agent {agent} takes away: {view or 'nothing'}"
 
 
-def _lineage(lineage: list[Row]) -> Iterator[str]:
-    yield "\n--- lineage of its prompt"
+def lineage_lines(lineage: list[Row]) -> Iterator[str]:
     for prompt in lineage:
         facts: list[Any] = [
             f"learned from {prompt['learned_from']:%Y-%m-%d}" if prompt["learned_from"] else "the starting prompt",
@@ -155,13 +180,10 @@ def _lineage(lineage: list[Row]) -> Iterator[str]:
         yield f"{prompt['number']}. {prompt['prompt_id']}: {', '.join(filter(None, facts))}"
         for note in filter(None, (prompt["summary"], prompt["rejected"] and f"Unchanged: {prompt['rejected']}")):
             yield f"   {' '.join(note.split())}"
-    if lineage[-1]["critique"]:
-        yield f"\n--- the last critique\n{lineage[-1]['critique']}"
-    yield f"\n--- instructions ({lineage[-1]['prompt_id']})\n{lineage[-1]['text']}"
 
 
-def _calls(forecast: Row, details: CaseDetails, every: bool) -> Iterator[str]:
-    calls = list(filter(None, map(details.calls.get, forecast["call_ids"] or ())))
+def _calls(forecast: Row, by_id: dict[str, Row], every: bool) -> Iterator[str]:
+    calls = list(filter(None, map(by_id.get, forecast["call_ids"] or ())))
     shown = calls if every or len(calls) <= _MOST_CALLS else list({call["step"]: call for call in calls}.values())
     for call in shown:
         if forecast["trail_id"] and "\n[tool]\n" in call["prompt"] and not every:
