@@ -105,13 +105,15 @@ class ExperimentSettings(Section):
     paper_filters: bool = True
     control: bool = True
 
-    # None: the pipeline that covers the most settled cases.
-    pipeline: Literal["none", "rag", "grounded", "news", "extractive", "imported"] | None = None
+    # None: the pipeline that covers the most settled cases, or the corpus if its cases have no snapshots.
+    pipeline: Literal["none", "rag", "grounded", "news", "extractive", "imported", "corpus"] | None = None
     snapshots: Count = 4
     max_event_markets: Count = 6
     # False leaves out the conditions that show the market's price.
     price_in_prompt: bool = True
 
+    # The conversation paper's filter. A case whose number of traders is unknown passes it.
+    min_traders: int = Field(100, ge=0)
     # 0 leaves the extended conversation out.
     extended_rounds: int = Field(10, ge=0)
     sweeps: dict[Literal["agents", "temperature", "arguments", "rounds", "exchanges"], tuple[int | float, ...]] = {

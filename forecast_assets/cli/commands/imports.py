@@ -261,7 +261,7 @@ def news(
     do_and_print(lambda: import_news(**flags, home=home), lambda done: say("\n  ".join(done.lines())))
     if not dry_run:
         say(f"Data: {CREDITS['news']}")
-        say("Next: `forecast backtest --model M --strategy 'zero-shot[context=corpus]'` shows a model the news.")
+        say("Next: `forecast backtest --model M --strategy 'direct[context=corpus]'` shows a model the news.")
 
 
 @import_app.command("list")

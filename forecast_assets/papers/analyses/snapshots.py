@@ -159,7 +159,7 @@ class _Model:
         return terms
 
     def _days_to_resolution(self) -> np.ndarray:
-        """From the newest snapshot that a case could be shown."""
+        """From the newest snapshot that a case could be shown. The corpus is searched at `as_of` itself."""
         places, back = np.unique(self.at, return_inverse=True)
         cases = self.study.columns.select(["event_id", "resolved_at"]).take(places)
         cases = cases.append_column("as_of", pa.array(self.study.cases.as_of[places]))

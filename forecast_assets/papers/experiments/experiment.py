@@ -19,6 +19,7 @@ from forecast_assets.settings.backtest import ExperimentSettings
 from forecast_assets.settings.section import nearest
 from forecast_assets.store.tables.papers import BY_PAPER, EXPERIMENTS
 from forecast_assets.strategies.registry import Registry
+from forecast_assets.strategies.trail import CORPUS
 
 ANALYSES = [table.name for tables in BY_PAPER.values() for table in tables]
 
@@ -58,36 +59,35 @@ class Experiment:
 
     @cached_property
     def pipeline(self) -> str:
-        """The pipeline whose snapshots the preset shows, or `none`."""
+        """The pipeline whose snapshots the preset shows, `corpus` for a search's passages, or `none`."""
         if not self.preset or self.preset.context == "never":
             return "none"
-        if self.settings.pipeline:
-            return self.settings.pipeline
+        if self.settings.pipeline or self.preset.context == "if named":
+            return self.settings.pipeline or "none"
+        commonest = next(iter(self._coverage), "none")
+        if self._has_recent_documents and not (self._coverage and self._leaves_any(self._with_snapshots(commonest, 1))):
+            return CORPUS
         if not self._coverage and self.preset.context == "required":
             raise ForecastError(
-                f"The experiment `{self.name}` needs settled cases with snapshots, and there are none. "
-                "Take them with `forecast snapshot` while markets are open, or use `forecast import snapshots`."
+                f"The experiment `{self.name}` needs settled cases with snapshots or news, and there are none. "
+                "Run `forecast import news` or `forecast import snapshots`, or take some with `forecast snapshot`."
             )
-        return next(iter(self._coverage), "none")
+        return commonest
 
     @cached_property
     def filters(self) -> list[sample.Filter]:
-        settings, home, preset = self.settings, self.home, self.preset
-        given = {"--where": self.asked.where, f"experiments.{self.name}.where": settings.where}
-        filters = [sample.users_filter(home, where, source) for source, where in given.items() if where]
+        settings, preset, filters = self.settings, self.preset, list(self._filters_before_context)
         if not preset:
             return filters
-        start = self._latest_start()
-        filters += [*sample.only_binary(home), sample.asked_since(start)]
-        if settings.paper_filters and preset.sample == "snapshot paper":
-            filters += sample.snapshot_papers(start, settings.max_event_markets, self.table)
         if preset.sample == "with documents":
-            filters.append(sample.with_documents(home))
-        if self.pipeline != "none":
-            age = home.settings.backtest.max_snapshot_age
+            filters.append(sample.with_documents(self.home))
+        if self.pipeline == CORPUS:
+            filters.append(sample.with_recent_documents(self.home.settings.backtest.max_snapshot_age))
+        elif self.pipeline != "none":
             strict = self._wants_all_snapshots and not self._snapshots_are_scarce
-            least = settings.snapshots if strict else preset.least_snapshots
-            filters.append(sample.with_snapshots(self.pipeline, least, age, self.table))
+            filters.append(
+                self._with_snapshots(self.pipeline, settings.snapshots if strict else preset.least_snapshots)
+            )
         if settings.paper_filters and preset.sample == "each market once":
             filters.append(sample.first_of_each_market(filters))
         return filters
@@ -124,6 +124,21 @@ class Experiment:
         """How the archive's snapshots make it differ from the paper."""
         if not self.preset or self.preset.context == "never":
             return None
+        if self.preset.context == "if named":
+            if self.pipeline != "none":
+                return f"The paper shows no context, and this run shows that of `{self.pipeline}`."
+            offer = (
+                f'As in the paper, no context is shown. To show the news, set pipeline = "corpus" under {self.table}.'
+            )
+            return offer if "context" not in self.settings.options and self._has_recent_documents else None
+        if self.pipeline == CORPUS:
+            shown = f"the best {self.settings.snapshots} passages of a search of the corpus"
+            why = (
+                "Unlike in the paper"
+                if self.settings.pipeline
+                else "These cases have no snapshots, so unlike in the paper"
+            )
+            return f"{why}, their context is {shown}."
         if self.pipeline == "none":
             return "No snapshots are shown, so this runs without context, unlike the paper."
         if self._wants_all_snapshots and self._snapshots_are_scarce:
@@ -147,6 +162,32 @@ class Experiment:
             "time_blind": bool(self.time_blind),
         }
         self.home.store.add(EXPERIMENTS, [row])
+
+    @cached_property
+    def _filters_before_context(self) -> list[sample.Filter]:
+        settings, home, preset = self.settings, self.home, self.preset
+        given = {"--where": self.asked.where, f"experiments.{self.name}.where": settings.where}
+        filters = [sample.users_filter(home, where, source) for source, where in given.items() if where]
+        if not preset:
+            return filters
+        start = self._latest_start()
+        filters += [*sample.only_binary(home), sample.asked_since(start)]
+        if settings.paper_filters and preset.sample == "snapshot paper":
+            filters += sample.snapshot_papers(start, settings.max_event_markets, self.table)
+        if settings.paper_filters and preset.filters_by_traders:
+            filters += sample.with_traders(home, settings.min_traders, self.table)
+        return filters
+
+    def _with_snapshots(self, pipeline: str, least: int) -> sample.Filter:
+        return sample.with_snapshots(pipeline, least, self.home.settings.backtest.max_snapshot_age, self.table)
+
+    def _leaves_any(self, last: sample.Filter) -> bool:
+        return sample.leave_any(self.home, [*self._filters_before_context, last])
+
+    @cached_property
+    def _has_recent_documents(self) -> bool:
+        recent = sample.with_recent_documents(self.home.settings.backtest.max_snapshot_age)
+        return bool(self.home.store.value("SELECT 1 FROM corpus_captures LIMIT 1")) and self._leaves_any(recent)
 
     @cached_property
     def _coverage(self) -> dict[str, float]:

@@ -49,6 +49,10 @@ class Conditions:
             return self.named(base, context="none", **fixed)
         return self.named(base, context=self.pipeline, snapshots=snapshots or self.settings.snapshots, **fixed)
 
+    def with_any_context(self, base: str, **fixed: object) -> str:
+        """For a paper that shows none. Without a pipeline, the strategy keeps whatever `options` give it."""
+        return self.named(base, **fixed) if self.pipeline == "none" else self.with_context(base, **fixed)
+
     def option(self, strategy: str, name: str) -> object:
         return getattr(self.registry.options(strategy)[1], name)
 
@@ -71,10 +75,11 @@ class ExperimentPreset:
     strategies: Callable[[Conditions], list[str]]
     analyses: tuple[Result, ...]
     sample: Literal["snapshot paper", "each market once", "with documents"]
-    context: Literal["required", "if any", "never"]
+    context: Literal["required", "if any", "if named", "never"]
     time_blind: str | None = None
     tests_every_prompt: bool = False
     least_snapshots: int = 1
+    filters_by_traders: bool = False
 
 
 def _granularity_and_context(conditions: Conditions) -> list[str]:
@@ -97,24 +102,26 @@ def _with_and_without_context(conditions: Conditions) -> list[str]:
 
 
 def _methods(conditions: Conditions) -> list[str]:
-    settings, talk = conditions.settings, conditions.named("conversation")
-    strategies = [conditions.named("yes-no"), conditions.named("arguments"), talk]
+    named = conditions.with_any_context
+    settings, talk = conditions.settings, named("conversation")
+    strategies = [named("yes-no"), named("arguments"), talk]
     if settings.extended_rounds:
-        strategies.append(conditions.named("conversation", rounds=settings.extended_rounds))
+        strategies.append(named("conversation", rounds=settings.extended_rounds))
     if settings.control:
         # The control samples `arguments`, since sampling `yes-no` would read the same log-probabilities every time.
-        samples = conditions.calls(talk) / max(conditions.calls(conditions.named("arguments", samples=1)), 1)
-        strategies.append(conditions.named("arguments", samples=min(max(round(samples), 2), MOST_SAMPLES)))
+        samples = conditions.calls(talk) / max(conditions.calls(named("arguments", samples=1)), 1)
+        strategies.append(named("arguments", samples=min(max(round(samples), 2), MOST_SAMPLES)))
     return strategies
 
 
 def _sweeps(conditions: Conditions) -> list[str]:
-    talk = conditions.named("conversation")
+    named = conditions.with_any_context
+    talk = named("conversation")
     strategies = [talk]
     for option, values in conditions.settings.sweeps.items():
         own = conditions.option(talk, option)
         strategies += [
-            conditions.named("conversation", **{option: value})
+            named("conversation", **{option: value})
             for value in values
             if value != (PAPER_VALUES[option] if own is None else own)
         ]
@@ -162,7 +169,8 @@ PRESETS = {
         _methods,
         tuple(table for table in tables.BY_PAPER["conversation"] if table is not tables.SWEEPS),
         sample="each market once",
-        context="never",
+        context="if named",
+        filters_by_traders=True,
         time_blind="Rows marked time-blind follow the paper's 80/20 split, which fits the shrinkage on outcomes from "
         "the test cases' future. They are not on the leaderboard. The walk-forward rows beside them use only the past.",
     ),
@@ -171,7 +179,8 @@ PRESETS = {
         _sweeps,
         (tables.SWEEPS, tables.DIALOGUE_SCORES),
         sample="each market once",
-        context="never",
+        context="if named",
+        filters_by_traders=True,
     ),
     "self-reflection": ExperimentPreset(
         "Does a model that rewrites its own prompt after seeing outcomes forecast better?",

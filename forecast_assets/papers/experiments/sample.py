@@ -67,9 +67,37 @@ def with_snapshots(pipeline: str, least: int, age: timedelta, table: str) -> Fil
     return Filter(f"have {least} or more {pipeline} snapshots", sql, remedy)
 
 
+def with_recent_documents(age: timedelta) -> Filter:
+    """Which passages a search finds is known only once it is made, so this asks only for news of the time."""
+    sql = f"""as_of IN (
+        SELECT c.as_of FROM (SELECT DISTINCT as_of FROM built_cases) c
+        ASOF JOIN (SELECT DISTINCT captured_at FROM corpus_captures) d ON d.captured_at <= c.as_of
+        WHERE d.captured_at >= c.as_of - to_seconds({age.total_seconds()})
+    )"""
+    label = f"have documents that were captured in the {age / timedelta(days=1):g} days before"
+    return Filter(label, sql, "Add some with `forecast import news`.")
+
+
+def with_traders(home: Home, least: int, table: str) -> list[Filter]:
+    """By the number at `as_of`. A market's final number would select by what happened later."""
+    if not least or not home.store.value("SELECT 1 FROM built_cases WHERE traders IS NOT NULL LIMIT 1"):
+        return []
+    label = f"had {least} or more traders by then, or an unknown number"
+    return [Filter(label, f"coalesce(traders >= {least}, true)", f"Lower min_traders under {table}.")]
+
+
+def leave_any(home: Home, filters: Sequence[Filter]) -> bool:
+    """Whether any settled case passes them all."""
+    sql = f"""
+        SELECT 1 FROM (SELECT case_id FROM cases WHERE {joined(filters)})
+        WHERE case_id IN (SELECT case_id FROM all_outcomes WHERE excluded IS NULL) LIMIT 1
+    """
+    return bool(home.store.value(sql))
+
+
 def with_documents(home: Home) -> Filter:
     first = home.store.value("SELECT min(captured_at) FROM corpus_captures")
-    remedy = "Add some with `forecast import documents` or `forecast import wikipedia`."
+    remedy = "Add some with `forecast import news`, `forecast import wikipedia` or `forecast import documents`."
     if first is None:
         raise ForecastError(f"There are no documents to search. {remedy}")
     return Filter(

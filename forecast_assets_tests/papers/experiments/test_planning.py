@@ -1,9 +1,12 @@
 import pytest
 
 from forecast_assets.backtesting.backtest import BacktestRequest
+from forecast_assets.cases.building import refresh_cases
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.errors import ForecastError
 from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.papers.experiments.stages import PromptTests
+from forecast_assets.store.tables.markets import PRICES
 from forecast_assets_tests.archives import day, question
 
 
@@ -90,6 +93,36 @@ def test_staleness_runs_without_snapshots_and_the_others_say_what_they_lack(conf
     assert strategies(planned(home, "staleness")) == ["event[show_kind=false]"]
     with pytest.raises(ForecastError, match="needs settled cases with snapshots"):
         strategies(planned(home, "context-ensemble"))
+
+
+def test_the_corpus_is_the_pipeline_of_cases_that_have_no_snapshots(configure, stock):
+    home = configure()
+    stock(home, events=1, also=[question(f"late{n}", as_of=day(n), price=0.5, outcome=1) for n in (20, 50)])
+    add_documents(home, [{"text": "News.", "captured_at": day(n)} for n in (-1, 19, 51)])
+    assert planned(home, "snapshots").pipeline == "imported"
+    experiment = planned(home, "snapshots", where="as_of > '2025-03-10'")
+    assert strategies(experiment)[1] == "direct[context=corpus]" and "no snapshots" in experiment.departure
+    assert experiment.backtest.cases["market_id"].to_pylist() == ["test:late20"]
+
+    talk = planned(home, "conversation")
+    assert strategies(talk)[0] == "yes-no" and 'pipeline = "corpus"' in talk.departure
+    named = planned(configure("[experiments.conversation]\npipeline = 'corpus'"), "conversation")
+    assert all("context=corpus" in name for name in strategies(named)) and "paper shows no" in named.departure
+
+
+def test_the_conversation_paper_wants_100_traders_where_their_number_was_known(configure, stock):
+    home = configure()
+    stock(home, events=0, also=[question(name, outcome=1) for name in ("few", "enough", "later", "unknown")])
+    quotes = [("few", -1, 99), ("enough", -1, 100), ("later", -1, 5), ("later", 1, 500)]
+    row = {"price": 0.5, "origin": "user"}
+    home.store.add(
+        PRICES,
+        [row | {"market_id": f"test:{m}", "quoted_at": day(d), "known_at": day(d), "traders": n} for m, d, n in quotes],
+    )
+    refresh_cases(home)
+    assert set(planned(home, "conversation").backtest.cases["market_id"].to_pylist()) == {"test:enough", "test:unknown"}
+    assert planned(home, "staleness").funnel[1][0] == planned(home, "self-reflection").funnel[-1][0] == 4
+    assert planned(configure("[experiments.conversation]\nmin_traders = 5"), "conversation").funnel[-1][0] == 4
 
 
 def test_a_pipeline_with_few_snapshots_is_used_and_the_run_says_so(configure, stock):

@@ -3,8 +3,10 @@ import re
 import pytest
 
 from forecast_assets.backtesting.backtest import BacktestRequest
+from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.papers.experiments.experiment import Experiment
 from forecast_assets.papers.experiments.stages import PromptTests
+from forecast_assets_tests.archives import day
 
 SMALL = """
 [experiments.conversation]
@@ -110,3 +112,12 @@ def test_a_users_own_experiment(configure, stock, forecast):
     assert "convergence" not in ran.out
     assert home.store.value("SELECT n FROM context_ensemble") == 5
     assert home.store.value("SELECT forecasters[-1] FROM experiments") == "mine/direct[context=imported]"
+
+
+def test_the_snapshot_paper_runs_on_the_corpus(configure, stock, forecast, api):
+    home = configure("[experiments.snapshots]\nprice_in_prompt = false")
+    stock(home, snapshots=0)
+    add_documents(home, [{"text": f"Word has it that q{n} may happen.", "captured_at": day(n - 1)} for n in range(20)])
+    assert "passages of a search" in " ".join(forecast("backtest", "--experiment", "snapshots").out.split())
+    terms = home.store.rows("SELECT DISTINCT pipeline FROM snapshot_model WHERE term = 'no_context' AND n = 80")
+    assert terms == [{"pipeline": "corpus"}]
