@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from forecast_assets.markets.exchange import ExchangeError
+from forecast_assets.markets.exchange import ExchangeError, Page
 from forecast_assets.settings.capture import SourceSettings
 from forecast_assets.utils.proxies import http_client, is_loopback
 from forecast_assets.utils.services import (
@@ -76,6 +76,44 @@ class Client:
 
         So is `[]`, unless it `may_be_empty`.
         """
+        return self._ask("GET", path, {"params": parameters}, may_be_empty)
+
+    def post(self, path: str, body: Mapping[str, Any]) -> Any:
+        """As `get`, for a route that only reads but takes its query as JSON."""
+        return self._ask("POST", path, {"json": body}, may_be_empty=True)
+
+    def find(self, path: str, key: str, parameters: Mapping[str, Any] | None = None) -> Any:
+        """The reply at `path` with the key in place of `{}`, or None if there is no such thing."""
+        try:
+            return self.get(path.format(quote(key, safe="")), parameters)
+        except _NotFound:
+            return None
+
+    def pages(
+        self,
+        path: str,
+        parameters: Mapping[str, Any],
+        *,
+        items: str,
+        cursor: str,
+        sent_as: str,
+        after: str | None = None,
+    ) -> Iterator[Page]:
+        """The `items` of each page with its `cursor`, which is sent back until there is none. `after` resumes."""
+        seen: set[str] = set()
+        while True:
+            body = self.get(path, {**parameters, sent_as: after} if after else parameters)
+            # Kalshi can end a list with a page that holds only a null.
+            if after and isinstance(body, dict) and body.get(items, []) in (None, [None]) and not body.get(cursor):
+                return
+            records = list_in(body, items, path)
+            after = str(body[cursor]) if body.get(cursor) else None
+            yield Page(records, after)
+            if not after:
+                return
+            refuse_repeat(after, seen, path)
+
+    def _ask(self, method: str, path: str, query: dict[str, Any], may_be_empty: bool) -> Any:
         failures: list[TemporaryError] = []
 
         def host_is_down(error: TemporaryError) -> bool:
@@ -84,39 +122,15 @@ class Client:
 
         waits = backoffs(self._settings.attempts, self._settings.backoff_seconds)
         try:
-            return retrying(waits, host_is_down)(self._get_once, path, parameters, may_be_empty)
+            return retrying(waits, host_is_down)(self._ask_once, method, path, query, may_be_empty)
         except TemporaryError as error:
             tries = f" ({len(failures)} attempts)" if len(failures) > 1 else ""
-            raise ExchangeError(f"GET {path}: {error}{tries}") from None
+            raise ExchangeError(f"{method} {path}: {error}{tries}") from None
 
-    def find(self, path: str, key: str) -> Any:
-        """The reply at `path` with the key in place of `{}`, or None if there is no such thing."""
-        try:
-            return self.get(path.format(quote(key, safe="")))
-        except _NotFound:
-            return None
-
-    def pages(
-        self, path: str, parameters: Mapping[str, Any], *, items: str, cursor: str, sent_as: str
-    ) -> Iterator[list[Any]]:
-        """The `items` of each page, sending each reply's `cursor` back until there is none."""
-        seen: set[str] = set()
-        place: dict[str, str] = {}
-        while True:
-            body = self.get(path, {**parameters, **place})
-            # Kalshi can end a list with a page that holds only a null.
-            if place and isinstance(body, dict) and body.get(items, []) in (None, [None]) and not body.get(cursor):
-                return
-            yield list_in(body, items, path)
-            if not body.get(cursor):
-                return
-            refuse_repeat(str(body[cursor]), seen, path)
-            place = {sent_as: str(body[cursor])}
-
-    def _get_once(self, path: str, parameters: Mapping[str, Any] | None, may_be_empty: bool) -> Any:
+    def _ask_once(self, method: str, path: str, query: dict[str, Any], may_be_empty: bool) -> Any:
         self._limit.wait()
         try:
-            response, content = self._download(path, parameters)
+            response, content = self._download(method, path, query)
         except httpx2.RequestError as error:
             silent = isinstance(error, httpx2.ConnectError | httpx2.ProxyError | httpx2.TimeoutException)
             kind = _NoAnswer if silent else TemporaryError
@@ -127,7 +141,7 @@ class Client:
             message = f"HTTP {status} {self._excerpt(content.decode(errors='replace'))}".rstrip()
             if is_temporary(status):
                 raise TemporaryError(message, retry_after(response.headers))
-            raise (_NotFound if status in (404, 410) else ExchangeError)(f"GET {path}: {message}")
+            raise (_NotFound if status in (404, 410) else ExchangeError)(f"{method} {path}: {message}")
         if SANDBOX_HEADER in response.headers and not self._for_sandbox:
             raise ExchangeError("base_url is the sandbox, whose invented markets belong only in the sandbox's home.")
         if SANDBOX_HEADER not in response.headers and self._for_sandbox:
@@ -140,10 +154,10 @@ class Client:
             raise TemporaryError("the reply is an empty list, which this exchange sends when its query fails")
         return body
 
-    def _download(self, path: str, parameters: Mapping[str, Any] | None) -> tuple[httpx2.Response, bytes]:
+    def _download(self, method: str, path: str, query: dict[str, Any]) -> tuple[httpx2.Response, bytes]:
         # httpx times each read, which a reply that trickles for ever would pass.
         deadline = time.monotonic() + 4 * self._settings.timeout_seconds
-        with self._http.stream("GET", path, params=parameters) as response:
+        with self._http.stream(method, path, **query) as response:
             chunks = []
             for chunk in response.iter_bytes():
                 if time.monotonic() > deadline:

@@ -103,6 +103,12 @@ class Listing:
     form: Market | None = None
 
 
+class Page(NamedTuple):
+    records: list[Any]
+    # Where the list goes on after this page. None only when the list has really ended.
+    cursor: str | None
+
+
 class Exchange(Protocol):
     """Fetching and parsing are separate, so that an unreadable record does not lose the rest of its page."""
 

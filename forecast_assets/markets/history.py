@@ -1,11 +1,12 @@
 """What an adapter offers of its exchange's own past, and when a past price counts as live."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from itertools import zip_longest
 from typing import Any, NamedTuple, Protocol
 
-from forecast_assets.markets.exchange import Listing, Quote
+from forecast_assets.markets.exchange import ExchangeError, Listing, Page, Quote
 
 # Why a market cannot be asked about at an instant.
 NOT_OPEN = "not_open"
@@ -16,6 +17,7 @@ NO_PRICES = "no_prices"
 STALE_PRICE = "stale_price"
 PRICE_HOLE = "price_hole"
 UNREADABLE_PRICES = "unreadable_prices"
+LEFT_OUT = "left_out_of_reply"
 REASONS = {
     NOT_OPEN: "not yet open, or no longer trading",
     NO_CLOSE: "no scheduled close can be read",
@@ -24,7 +26,13 @@ REASONS = {
     STALE_PRICE: "neither a tight quote nor a recent trade",
     PRICE_HOLE: "it traded, but the exchange's prices have a hole there",
     UNREADABLE_PRICES: "the exchange's prices could not be read",
+    LEFT_OUT: "the exchange's reply left it out",
 }
+# How long a trade on an order book speaks for the price.
+RECENT_TRADE = timedelta(hours=24)
+TIGHT_SPREAD = 0.1
+# A quote that still stood at an instant is dated this much before it.
+JUST_BEFORE = timedelta(seconds=1)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -41,6 +49,11 @@ class PastMarket:
     # What the adapter needs, besides the key, to ask for prices.
     price_ids: tuple[str, ...] = ()
 
+    @classmethod
+    def of(cls, today: Listing, close_at: datetime | None, ended_at: datetime | None, *price_ids: str) -> "PastMarket":
+        listing = replace(today, close_at=close_at, is_open=True, quote=Quote(None), volume=None, traders=None)
+        return cls(listing=listing, ended_at=ended_at, price_ids=price_ids)
+
     def was_trading(self, moment: datetime) -> bool:
         opened_at = self.listing.opened_at
         return bool(opened_at and opened_at < moment) and not (self.ended_at and self.ended_at <= moment)
@@ -53,12 +66,6 @@ class PastMarket:
         if not listing.close_at:
             return NO_CLOSE
         return PAST_CLOSE if min(listing.close_at, listing.starts_at or listing.close_at) <= as_of else None
-
-
-class PastPage(NamedTuple):
-    records: list[Any]
-    # Where the list goes on after this page. None only when the list has really ended.
-    cursor: str | None
 
 
 class PastPrice(NamedTuple):
@@ -80,11 +87,12 @@ class History(Protocol):
     # How many markets to give `past_prices` at once, so that its requests are full.
     markets_per_price_request: int
 
-    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[PastPage]:
-        """Raw records that include every market that was trading at one of the instants, whatever became of it.
+    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[Page]:
+        """Raw records that include every market that could be asked about at an instant, whatever became of it.
 
         A page's cursor resumes the list after it, given the same instants. A market may come twice, and an event's
-        markets may be spread over pages, so events are whole only when the list has ended.
+        markets may be spread over pages, so events are whole only when the list has ended. Only its last page has
+        no cursor.
         """
 
     def read_past(self, record: Any) -> list[PastMarket]:
@@ -97,3 +105,61 @@ class History(Protocol):
         self, markets: Sequence[PastMarket], instants: Sequence[datetime]
     ) -> dict[tuple[str, datetime], PastPrice]:
         """An entry for each market's key and each instant. It does not depend on what else is asked for."""
+
+
+def prices_while_trading(
+    markets: Iterable[PastMarket], instants: Sequence[datetime], price_at: Callable[[PastMarket, datetime], PastPrice]
+) -> dict[tuple[str, datetime], PastPrice]:
+    """What `past_prices` returns. `price_at` raises ValueError for a malformed record from before its instant."""
+    prices = {}
+    for market in markets:
+        for instant in instants:
+            try:
+                price = price_at(market, instant) if market.was_trading(instant) else PastPrice(reason=NOT_OPEN)
+            except ValueError:
+                price = PastPrice(reason=UNREADABLE_PRICES)
+            prices[market.listing.key, instant] = price
+    return prices
+
+
+def windows(instants: Iterable[datetime], longest: timedelta) -> list[list[datetime]]:
+    """The instants in order, in the fewest groups that each span at most `longest`."""
+    groups: list[list[datetime]] = []
+    for instant in sorted(set(instants)):
+        if not groups or instant - groups[-1][0] > longest:
+            groups.append([])
+        groups[-1].append(instant)
+    return groups
+
+
+def between(records: Any, field: str, after: float, before: float) -> list[Any]:
+    """The raw records whose `field` lies strictly between two times, newest first. Ties keep their order.
+
+    The others are not read, so that a later record cannot spoil an earlier price. Raises ValueError if any is undated.
+    """
+    try:
+        return sorted((row for row in records if after < row[field] < before), key=lambda row: -row[field])
+    except (KeyError, TypeError):
+        raise ValueError(f"each record should have a number as `{field}`") from None
+
+
+def from_seconds(seconds: float) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+def in_stages(
+    stages: Sequence[str], cursor: str | None, pages_of: Callable[[str, str | None], Iterable[Page]]
+) -> Iterator[Page]:
+    """Several lists as one. `pages_of(stage, place)` reads one of them, from a place that its own pages gave."""
+    first, _, place = (cursor or "").partition(" ")
+    if first and first not in stages:
+        raise ExchangeError("the list cannot be resumed, because it was begun for other days or other settings.")
+    left = stages[stages.index(first) if first else 0 :]
+    for stage, following in zip_longest(left, left[1:]):
+        last: list[Any] = []
+        for page in pages_of(stage, place if place and stage == first else None):
+            if page.cursor:
+                yield Page(page.records, f"{stage} {page.cursor}")
+            else:
+                last = page.records
+        yield Page(last, following)

@@ -1,14 +1,20 @@
 """Kalshi's trade API, version 2."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
 from typing import Any
+
+from pydantic import AliasChoices, Field
 
 from forecast_assets.markets.client import Client, list_in
 from forecast_assets.markets.exchange import (
     PENDING,
     Amount,
+    ExchangeError,
     IsoTime,
     Listing,
+    Page,
     Probability,
     Record,
     Settlement,
@@ -16,6 +22,30 @@ from forecast_assets.markets.exchange import (
     from_book,
     paragraphs,
 )
+from forecast_assets.markets.history import (
+    JUST_BEFORE,
+    LEFT_OUT,
+    NO_PRICES,
+    RECENT_TRADE,
+    STALE_PRICE,
+    TIGHT_SPREAD,
+    PastMarket,
+    PastPrice,
+    between,
+    from_seconds,
+    prices_while_trading,
+    windows,
+)
+
+_COMBOS = "KXMVE"
+_WITHIN_A_DAY = ("hourly", "fifteen_min")
+_HOUR = timedelta(hours=1)
+# An hour in which nothing changed has no candle, so the last one holds. This is how far back it is looked for.
+_OLDEST_CANDLE = timedelta(days=7)
+_MOST_CANDLES_OF_ONE, _MOST_CANDLES_OF_ALL, _MOST_TICKERS = 5000, 10_000, 100
+_RECORDS_PER_PAGE = 1000
+# The live tier has the first name, and the historical tier the second.
+_CLOSE = AliasChoices("close_dollars", "close")
 
 
 class _KalshiEvent(Record):
@@ -48,8 +78,50 @@ class _KalshiMarket(Record):
     event: _KalshiEvent | None = None
 
 
+class _Schedule(Record):
+    can_close_early: bool | None = None
+    open_time: IsoTime = None
+    close_time: IsoTime = None
+    settlement_ts: IsoTime = None
+    expected_expiration_time: IsoTime = None
+    latest_expiration_time: IsoTime = None
+
+    @property
+    def scheduled_close(self) -> datetime | None:
+        if self.can_close_early is False:
+            return self.close_time
+        # An early close overwrites `close_time`. An open market still shows the true one, but to use it there would
+        # let the outcome choose the date. The expirations are fixed at creation, and are up to two weeks later.
+        fixed = (self.expected_expiration_time, self.latest_expiration_time)
+        return min((time for time in fixed if time and self.open_time and time > self.open_time), default=None)
+
+
+class _Cutoff(Record):
+    market_settled_ts: IsoTime = None
+
+
+class _BookSide(Record):
+    close: Probability = Field(validation_alias=_CLOSE)
+
+
+class _Trades(Record):
+    close: Probability = Field(None, validation_alias=_CLOSE)
+
+
+class _Candle(Record):
+    end_period_ts: int
+    yes_bid: _BookSide
+    yes_ask: _BookSide
+    price: _Trades | None = None
+
+
 class Kalshi:
     markets_per_lookup = 100
+    markets_per_price_request = _MOST_TICKERS
+    terms = (
+        "Kalshi's terms reportedly allow personal, non-commercial use only, and need written consent to build a "
+        "database, to share one, and for any use with AI. That is second-hand: read them at https://kalshi.com."
+    )
 
     def __init__(self, client: Client) -> None:
         self.client = client
@@ -59,7 +131,7 @@ class Kalshi:
         query = {"status": "open", "with_nested_markets": "true", "limit": 200}
         strays: dict[str, dict[str, Any]] = {}
         listed: set[str] = set()
-        for events in self.client.pages("/events", query, items="events", cursor="cursor", sent_as="cursor"):
+        for events in self._list("/events", "events", query):
             page = []
             for market in (market for event in events for market in markets_of(event)):
                 if _is_stray(market):
@@ -72,6 +144,9 @@ class Kalshi:
         if unlisted := [market for ticker, market in strays.items() if ticker not in listed]:
             own = {key: self._event(key) for key in {str(market["event_ticker"]) for market in unlisted}}
             yield [market | {"event": own[str(market["event_ticker"])]} for market in unlisted]
+
+    def _list(self, path: str, items: str, query: dict[str, Any]) -> Iterator[list[Any]]:
+        return (page.records for page in self.client.pages(path, query, items=items, cursor="cursor", sent_as="cursor"))
 
     def _event(self, ticker: str) -> Any:
         body = self.client.find("/events/{}", ticker)
@@ -91,7 +166,7 @@ class Kalshi:
 
     def read(self, record: Any) -> list[Listing]:
         market = _KalshiMarket.model_validate(record)
-        if market.market_type == "scalar" or market.ticker.startswith("KXMVE"):
+        if market.market_type == "scalar" or market.ticker.startswith(_COMBOS):
             return []
         event = market.event or _KalshiEvent(title=market.title or market.ticker)
         title = f"{event.title} ({event.sub_title})" if event.sub_title else event.title
@@ -114,6 +189,142 @@ class Kalshi:
             settlement=_settlement(market),
         )
         return [listing]
+
+    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[Page]:
+        # The list of all markets is swamped by combos and hourly ladders. The cursor is the series to go on with.
+        names = [name for name in self._series() if name >= (cursor or "")]
+        for name, following in zip(names, [*names[1:], None], strict=False):
+            records: list[Any] = []
+            for page in self._markets_of_series(name, min(instants)):
+                if len(records) >= _RECORDS_PER_PAGE:
+                    yield Page(records, name)
+                    records = []
+                records += page
+            yield Page(records, following)
+        if not names:
+            yield Page([], None)
+
+    def read_past(self, record: Any) -> list[PastMarket]:
+        times = _Schedule.model_validate(record)
+        ended_at = min(filter(None, (times.close_time, times.settlement_ts)), default=None)
+        return [PastMarket.of(listing, times.scheduled_close, ended_at) for listing in self.read(record)]
+
+    def past_details(self, market: PastMarket) -> list[Any]:
+        event = self._event(market.listing.event_key)
+        return [row | {"event": event} if isinstance(row, dict) else row for row in self.lookup([market.listing.key])]
+
+    def past_prices(
+        self, markets: Sequence[PastMarket], instants: Sequence[datetime]
+    ) -> dict[tuple[str, datetime], PastPrice]:
+        candles: dict[datetime, dict[str, Any]] = {}
+        needed = (instant for instant in instants if any(market.was_trading(instant) for market in markets))
+        for window in windows(needed, (_MOST_CANDLES_OF_ONE - 2) * _HOUR - _OLDEST_CANDLE):
+            trading = [market for market in markets if any(map(market.was_trading, window))]
+            candles |= dict.fromkeys(window, self._candles(trading, window[0] - _OLDEST_CANDLE, window[-1]))
+        return prices_while_trading(markets, instants, lambda m, time: _price(candles[time].get(m.listing.key), time))
+
+    @cached_property
+    def _cutoff(self) -> datetime:
+        """Markets that settled before this are only in the historical tier."""
+        try:
+            if cutoff := _Cutoff.model_validate(self.client.get("/historical/cutoff")).market_settled_ts:
+                return cutoff
+        except ValueError:
+            pass
+        raise ExchangeError("GET /historical/cutoff: the reply's shape has changed. It has no `market_settled_ts`.")
+
+    def _series(self) -> list[str]:
+        rows = [row for page in self._list("/series", "series", {}) for row in page]
+        if not rows or not all(isinstance(row, dict) and isinstance(row.get("ticker"), str) for row in rows):
+            raise ExchangeError(
+                "GET /series: the reply is empty or has a series with no ticker, so the list is incomplete."
+            )
+        names = {row["ticker"] for row in rows if row.get("frequency") not in _WITHIN_A_DAY}
+        return sorted(name for name in names if name and not name.startswith(_COMBOS))
+
+    def _markets_of_series(self, name: str, since: datetime) -> Iterator[list[Any]]:
+        """Those that had not closed by `since`, each carrying its own event."""
+        events: dict[str, Any] = {}
+
+        def with_event(market: Any) -> Any:
+            if not isinstance(market, dict) or not (ticker := market.get("event_ticker")):
+                return market
+            # The list of events lacks a few.
+            if str(ticker) not in events:
+                events[str(ticker)] = self._event(str(ticker))
+            return market | {"event": events[str(ticker)]}
+
+        query = {"series_ticker": name, "min_close_ts": int(since.timestamp()), "with_nested_markets": "true"}
+        # The live tier comes first, or a market that moves meanwhile would be in neither.
+        for page in self._list("/events", "events", query | {"limit": 200}):
+            # An event whose markets are all historical has none nested.
+            nested = [
+                event | {"markets": event.get("markets") or []} if isinstance(event, dict) else event for event in page
+            ]
+            for event in nested:
+                if isinstance(event, dict):
+                    events[str(event.get("event_ticker"))] = {k: value for k, value in event.items() if k != "markets"}
+            yield [with_event(market) for event in nested for market in markets_of(event)]
+        # The cutoff moves on while the list is read.
+        if events and since < self._cutoff + timedelta(days=7):
+            # This route has no filter on time.
+            for page in self._list("/historical/markets", "markets", {"series_ticker": name, "limit": 1000}):
+                yield [with_event(market) for market in page if not _closed_by(market, since)]
+
+    def _candles(self, markets: list[PastMarket], start: datetime, end: datetime) -> dict[str, Any]:
+        span = {"start_ts": int(start.timestamp()), "end_ts": int(end.timestamp()), "period_interval": 60}
+        found: dict[str, Any] = {}
+
+        def ask_historical(ticker: str) -> None:
+            path = "/historical/markets/{}/candlesticks"
+            if (body := self.client.find(path, ticker, span)) is not None:
+                found[ticker] = list_in(body, "candlesticks", path)
+
+        settled = {m.listing.key: m.listing.settlement.resolved_at for m in markets if m.listing.settlement.resolved_at}
+        old = [ticker for ticker, time in settled.items() if time < self._cutoff]
+        for ticker in old:
+            ask_historical(ticker)
+        live = [market.listing.key for market in markets if market.listing.key not in found]
+        at_once = min(_MOST_TICKERS, _MOST_CANDLES_OF_ALL // ((end - start) // _HOUR + 2))
+        for first in range(0, len(live), at_once):
+            body = self.client.get(
+                "/markets/candlesticks", span | {"market_tickers": ",".join(live[first : first + at_once])}
+            )
+            rows = list_in(body, "markets", "/markets/candlesticks")
+            found |= {
+                str(row.get("market_ticker")): row.get("candlesticks") or [] for row in rows if isinstance(row, dict)
+            }
+        for ticker in live:
+            # It may have moved since it was listed.
+            if ticker not in old and (ticker not in found or (ticker in settled and not found[ticker])):
+                ask_historical(ticker)
+        return found
+
+
+def _closed_by(market: Any, moment: datetime) -> bool:
+    try:
+        return (_Schedule.model_validate(market).close_time or moment + _HOUR) <= moment
+    except ValueError:
+        return False
+
+
+def _price(candles: Any, instant: datetime) -> PastPrice:
+    if candles is None:
+        return PastPrice(reason=LEFT_OUT)
+    # A candle that ends at the instant holds only what came before it.
+    now = int(instant.timestamp())
+    if not (past := between(candles, "end_period_ts", now - _OLDEST_CANDLE.total_seconds(), now + 1)):
+        return PastPrice(reason=NO_PRICES)
+    book = _Candle.model_validate(past[0])
+    recent = map(_Candle.model_validate, between(past, "end_period_ts", now - RECENT_TRADE.total_seconds(), now + 1))
+    last, traded_at = next(((c.price.close, c.end_period_ts) for c in recent if c.price and c.price.close), (None, now))
+    quote = from_book(book.yes_bid.close, book.yes_ask.close, last)
+    if quote.bid and quote.ask and 0 <= round(quote.ask - quote.bid, 6) <= TIGHT_SPREAD:
+        return PastPrice(quote, instant - JUST_BEFORE)
+    # A trade that the book has since moved past is no longer a price.
+    if quote.last and (quote.bid or 0) <= quote.last <= (quote.ask or 1):
+        return PastPrice(quote._replace(price=quote.last, flag="last_trade"), from_seconds(traded_at) - JUST_BEFORE)
+    return PastPrice(reason=STALE_PRICE)
 
 
 def markets_of(event: Any) -> list[Any]:

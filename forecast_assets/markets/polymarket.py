@@ -1,18 +1,21 @@
-"""Polymarket's Gamma API."""
+"""Polymarket: its Gamma API for markets, its CLOB for past prices, and its data API for past trades."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 import orjson
-from pydantic import BeforeValidator, ConfigDict
+from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
-from forecast_assets.markets.client import Client
+from forecast_assets.markets.client import Client, list_in
 from forecast_assets.markets.exchange import (
     PENDING,
     Amount,
+    ExchangeError,
     IsoTime,
     Listing,
+    Page,
     Probability,
     Quote,
     Record,
@@ -21,13 +24,37 @@ from forecast_assets.markets.exchange import (
     Words,
     from_book,
 )
+from forecast_assets.markets.history import (
+    LEFT_OUT,
+    NO_PRICES,
+    PRICE_HOLE,
+    RECENT_TRADE,
+    STALE_PRICE,
+    TIGHT_SPREAD,
+    UNREADABLE_PRICES,
+    PastMarket,
+    PastPrice,
+    between,
+    from_seconds,
+    in_stages,
+    prices_while_trading,
+    windows,
+)
 
 _ArrayInString = BeforeValidator(lambda value: orjson.loads(value or "null") if isinstance(value, str) else value)
+_WITHIN_A_DAY = ("5m", "15m", "hourly", "4h")
+# Midpoints come hourly, so an older one than this means that some are missing.
+_OLDEST_MIDPOINT = timedelta(hours=3)
+_LONGEST_PRICE_WINDOW = timedelta(days=15)
 
 
 class _Tag(Record):
     label: str | None = None
     slug: str | None = None
+
+
+class _Series(Record):
+    recurrence: str | None = None
 
 
 class _PolymarketEvent(Record):
@@ -69,14 +96,42 @@ class _PolymarketMarket(Record):
         return int(self.outcomes[1].lower() == "yes")
 
 
+class _PastEvent(_PolymarketEvent):
+    series: tuple[_Series, ...] | None = None
+
+
+class _PastPolymarketMarket(_PolymarketMarket):
+    """Capture needs none of these fields, so a change in them does not stop it."""
+
+    events: tuple[_PastEvent, ...] | None = None
+    condition_id: str | None = None
+    clob_token_ids: Annotated[tuple[str, ...] | None, _ArrayInString] = None
+
+
+class _Trade(Record):
+    asset: Words
+    price: float = Field(gt=0, lt=1)
+    timestamp: int
+
+
+class _Midpoint(Record):
+    t: int
+    p: Share
+
+
 class Polymarket:
     markets_per_lookup = 50
+    markets_per_price_request = 20
+    terms = (
+        "Polymarket's terms reportedly ban scraping and data-mining tools, and need a written agreement for "
+        "redistribution or commercial use. That is second-hand: read https://polymarket.com/tos."
+    )
 
-    def __init__(self, client: Client) -> None:
-        self.client = client
+    def __init__(self, client: Client, clob: Client | None = None, data: Client | None = None) -> None:
+        self.client, self.clob, self.data = client, clob or client, data or client
 
     def pages(self) -> Iterator[list[Any]]:
-        return self._keyset({"closed": "false", "include_tag": "true"})
+        return (page.records for page in self._keyset({"closed": "false", "include_tag": "true"}))
 
     def lookup(self, keys: Sequence[str]) -> list[Any]:
         # A list holds either closed or open markets, even when it is asked for ids.
@@ -84,42 +139,133 @@ class Polymarket:
         for closed in ("true", "false"):
             listed = [str(market.get("id")) for market in found if isinstance(market, dict)]
             if missing := [key for key in keys if key not in listed]:
-                found += [market for page in self._keyset({"closed": closed, "id": missing}) for market in page]
+                found += [row for page in self._keyset({"closed": closed, "id": missing}) for row in page.records]
         return found
 
     def read(self, record: Any) -> list[Listing]:
-        market = _PolymarketMarket.model_validate(record)
-        if len(market.outcomes) > 2:
-            return []
-        if len(market.outcomes) < 2 or len(market.outcome_prices or market.outcomes) != 2:
-            raise ValueError("outcomes and outcomePrices should be two each")
-        event = market.events[0] if market.events else _PolymarketEvent(id=f"market-{market.id}", slug=market.slug)
-        yes, no = market.outcomes[market.yes], market.outcomes[1 - market.yes]
-        # Once an answer is proposed the result is public, though orders may still be taken.
-        undecided = not market.closed and market.uma_resolution_status not in ("proposed", "resolved", "settled")
-        listing = Listing(
-            key=market.id,
-            event_key=event.id,
-            event_title=event.title or market.question,
-            exclusive=bool(market.neg_risk),
-            question=market.question if yes.lower() == "yes" else f"{market.question} — {yes} (YES) or {no} (NO)",
-            rules=(market.description or "").strip(),
-            topics=tuple(filter(None, (market.category, *(tag.label or tag.slug for tag in market.tags or ())))),
-            url=f"https://polymarket.com/event/{event.slug}" if event.slug else None,
-            opened_at=market.start_date,
-            close_at=market.end_date,
-            starts_at=market.game_start_time,
-            is_open=undecided and market.active is not False and market.accepting_orders is not False,
-            quote=_quote(market),
-            volume=market.volume_num,
-            settlement=_settlement(market),
-        )
-        return [listing]
+        return _listings(_PolymarketMarket.model_validate(record))
 
-    def _keyset(self, query: dict[str, Any]) -> Iterator[list[Any]]:
-        return self.client.pages(
-            "/markets/keyset", query | {"limit": 100}, items="markets", cursor="next_cursor", sent_as="after_cursor"
+    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[Page]:
+        # Millions of markets open and end between two instants. So each instant lists those that opened since the one
+        # before and were due to end after it. Open ones come first, or one that closes meanwhile would be in neither.
+        queries: dict[str, dict[str, str]] = {}
+        since: dict[str, str] = {}
+        for instant in sorted(set(instants)):
+            time = f"{instant:%Y-%m-%dT%H:%M:%SZ}"
+            for closed in ("false", "true"):
+                bounds = since | {"start_date_max": time, "end_date_min": time}
+                queries[f"{time}/closed={closed}"] = {"closed": closed, "include_tag": "true"} | bounds
+            since = {"start_date_min": time}
+        return in_stages(list(queries), cursor, lambda stage, place: self._keyset(queries[stage], place))
+
+    def read_past(self, record: Any) -> list[PastMarket]:
+        market = _PastPolymarketMarket.model_validate(record)
+        if any(series.recurrence in _WITHIN_A_DAY for event in market.events or () for series in event.series or ()):
+            return []
+        if not (listings := _listings(market)):
+            return []
+        if len(tokens := market.clob_token_ids or ()) not in (0, 2):
+            raise ValueError("clobTokenIds should be two")
+        ids = (
+            (market.condition_id, tokens[market.yes], tokens[1 - market.yes]) if market.condition_id and tokens else ()
         )
+        return [PastMarket.of(listings[0], market.end_date, market.closed_time if market.closed else None, *ids)]
+
+    def past_details(self, market: PastMarket) -> list[Any]:
+        return self.lookup([market.listing.key])
+
+    def past_prices(
+        self, markets: Sequence[PastMarket], instants: Sequence[datetime]
+    ) -> dict[tuple[str, datetime], PastPrice]:
+        # The midpoint is given however wide the book was, and is 0.5 for an empty one. Only a trade shows life.
+        trades = prices_while_trading(markets, instants, self._last_trade)
+        prices = dict(trades)
+        traded = [pair for pair, trade in trades.items() if not trade.reason]
+        tokens = {market.listing.key: market.price_ids[1] for market in markets if market.price_ids}
+        for window in windows((instant for _, instant in traded), _LONGEST_PRICE_WINDOW - _OLDEST_MIDPOINT):
+            pairs = [(key, instant) for key, instant in traded if instant in window]
+            midpoints = self._midpoints(list(dict.fromkeys(tokens[key] for key, _ in pairs)), window[0], window[-1])
+            for key, instant in pairs:
+                prices[key, instant] = _confirmed(midpoints.get(tokens[key]), trades[key, instant], instant)
+        return prices
+
+    def _last_trade(self, market: PastMarket, instant: datetime) -> PastPrice:
+        if not market.price_ids:
+            return PastPrice(reason=NO_PRICES)
+        condition, yes, no = market.price_ids
+        start, end = int((instant - RECENT_TRADE).timestamp()), int(instant.timestamp()) - 1
+        query = {"market": condition, "start": start, "end": end, "limit": 1, "takerOnly": "true"}
+        if not (rows := list_in(self.data.get("/trades", query), None, "/trades")):
+            return PastPrice(reason=STALE_PRICE)
+        trade = _Trade.model_validate(rows[0])
+        # Dropping such a trade would drop exactly the markets that traded later.
+        if not start <= trade.timestamp <= end or trade.asset not in (yes, no):
+            raise ExchangeError("GET /trades: the reply is not for the market and the time that were asked for.")
+        last = round(trade.price if trade.asset == yes else 1 - trade.price, 6)
+        return PastPrice(Quote(last, last=last, flag="last_trade"), from_seconds(trade.timestamp))
+
+    def _midpoints(self, tokens: list[str], first: datetime, last: datetime) -> dict[str, Any]:
+        span = {
+            "start_ts": int((first - _OLDEST_MIDPOINT).timestamp()),
+            "end_ts": int(last.timestamp()),
+            "fidelity": 60,
+        }
+        found = {}
+        for start in range(0, len(tokens), self.markets_per_price_request):
+            asked = tokens[start : start + self.markets_per_price_request]
+            body = self.clob.post("/batch-prices-history", {"markets": asked} | span)
+            if not isinstance(body, dict) or not isinstance(body.get("history"), dict):
+                raise ExchangeError("POST /batch-prices-history: the reply's shape has changed. It has no `history`.")
+            found |= body["history"]
+        return found
+
+    def _keyset(self, query: dict[str, Any], after: str | None = None) -> Iterator[Page]:
+        names = {"items": "markets", "cursor": "next_cursor", "sent_as": "after_cursor"}
+        return self.client.pages("/markets/keyset", query | {"limit": 100}, after=after, **names)
+
+
+def _confirmed(midpoints: Any, trade: PastPrice, instant: datetime) -> PastPrice:
+    """The last midpoint if the trade lies within a tight spread around it, or else the trade."""
+    if midpoints is None:
+        return PastPrice(reason=LEFT_OUT)
+    try:
+        if not (recent := between(midpoints, "t", (instant - _OLDEST_MIDPOINT).timestamp(), instant.timestamp())):
+            return PastPrice(reason=PRICE_HOLE)
+        midpoint = _Midpoint.model_validate(recent[0])
+    except ValueError:
+        return PastPrice(reason=UNREADABLE_PRICES)
+    if round(abs(midpoint.p - (trade.quote.last or 0)), 6) > TIGHT_SPREAD / 2 or midpoint.p in (0, 1):
+        return trade
+    return PastPrice(Quote(midpoint.p, last=trade.quote.last), from_seconds(midpoint.t))
+
+
+def _listings(market: _PolymarketMarket) -> list[Listing]:
+    if len(market.outcomes) > 2:
+        return []
+    if len(market.outcomes) < 2 or len(market.outcome_prices or market.outcomes) != 2:
+        raise ValueError("outcomes and outcomePrices should be two each")
+    event = market.events[0] if market.events else _PolymarketEvent(id=f"market-{market.id}", slug=market.slug)
+    yes, no = market.outcomes[market.yes], market.outcomes[1 - market.yes]
+    # Once an answer is proposed the result is public, though orders may still be taken.
+    undecided = not market.closed and market.uma_resolution_status not in ("proposed", "resolved", "settled")
+    listing = Listing(
+        key=market.id,
+        event_key=event.id,
+        event_title=event.title or market.question,
+        exclusive=bool(market.neg_risk),
+        question=market.question if yes.lower() == "yes" else f"{market.question} — {yes} (YES) or {no} (NO)",
+        rules=(market.description or "").strip(),
+        topics=tuple(filter(None, (market.category, *(tag.label or tag.slug for tag in market.tags or ())))),
+        url=f"https://polymarket.com/event/{event.slug}" if event.slug else None,
+        opened_at=market.start_date,
+        close_at=market.end_date,
+        starts_at=market.game_start_time,
+        is_open=undecided and market.active is not False and market.accepting_orders is not False,
+        quote=_quote(market),
+        volume=market.volume_num,
+        settlement=_settlement(market),
+    )
+    return [listing]
 
 
 def _quote(market: _PolymarketMarket) -> Quote:

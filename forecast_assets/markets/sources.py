@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
@@ -19,6 +19,7 @@ from forecast_assets.markets.kalshi import Kalshi
 from forecast_assets.markets.manifold import Manifold
 from forecast_assets.markets.metaculus import Metaculus
 from forecast_assets.markets.polymarket import Polymarket
+from forecast_assets.settings.capture import SourceSettings
 from forecast_assets.settings.section import explain
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.hashing import digest
@@ -139,14 +140,20 @@ def open_source(home: Home, name: str) -> Iterator[ExchangeSession]:
     token = _metaculus_token(home) if name == "metaculus" else None
     # Capture and resolution may run at once, and an exchange counts their requests together.
     rate_file = home.data / f".rate-{name}.sqlite"
-    with closing(Client(sources.named(name), origin=home.capture_origin, token=token, rate_file=rate_file)) as client:
-        exchanges: dict[str, Exchange] = {
-            "kalshi": Kalshi(client),
-            "manifold": Manifold(client, sources.manifold.multiple_choice),
-            "polymarket": Polymarket(client),
-            "metaculus": Metaculus(client, sources.metaculus.multiple_choice, sources.metaculus.numeric),
+    with ExitStack() as stack:
+
+        def connect(settings: SourceSettings) -> Client:
+            client = Client(settings, origin=home.capture_origin, token=token, rate_file=rate_file)
+            return stack.enter_context(closing(client))
+
+        client = connect(sources.named(name))
+        adapters: dict[str, Callable[[], Exchange]] = {
+            "kalshi": lambda: Kalshi(client),
+            "manifold": lambda: Manifold(client, sources.manifold.multiple_choice),
+            "polymarket": lambda: Polymarket(client, *map(connect, sources.polymarket.for_history())),
+            "metaculus": lambda: Metaculus(client, sources.metaculus.multiple_choice, sources.metaculus.numeric),
         }
-        yield ExchangeSession(home, name, exchanges[name])
+        yield ExchangeSession(home, name, adapters[name]())
 
 
 def _metaculus_token(home: Home) -> str:

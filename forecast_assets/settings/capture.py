@@ -20,6 +20,7 @@ Domain = Literal[
     "Other",
 ]
 DOMAINS: tuple[Domain, ...] = get_args(Domain)
+_GAMMA = "https://gamma-api.polymarket.com"
 
 
 class SourceSettings(Section):
@@ -49,8 +50,21 @@ class ManifoldSettings(SourceSettings):
 
 
 class PolymarketSettings(SourceSettings):
-    base_url: BaseAddress = "https://gamma-api.polymarket.com"
+    base_url: BaseAddress = _GAMMA
+    # Past prices and past trades are on two other hosts. All three share the one rate limit.
+    clob_url: BaseAddress | None = None
+    data_url: BaseAddress | None = None
     requests_per_second: float = Field(20, ge=0)
+
+    def for_history(self) -> tuple[SourceSettings, SourceSettings]:
+        """The same settings with the CLOB's address, and with the data API's.
+
+        One that is unset follows a changed `base_url`, since whoever changes that does not expect the real hosts.
+        """
+        real = self.base_url == _GAMMA
+        clob = self.clob_url or ("https://clob.polymarket.com" if real else self.base_url)
+        data = self.data_url or ("https://data-api.polymarket.com" if real else self.base_url)
+        return self.model_copy(update={"base_url": clob}), self.model_copy(update={"base_url": data})
 
 
 class MetaculusSettings(SourceSettings):
