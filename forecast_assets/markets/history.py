@@ -48,11 +48,13 @@ class PastMarket:
     ended_at: datetime | None = None
     # What the adapter needs, besides the key, to ask for prices.
     price_ids: tuple[str, ...] = ()
+    # Another id of the exchange's, by which an imported data set may know the market.
+    alias: str | None = None
 
     @classmethod
-    def of(cls, today: Listing, close_at: datetime | None, ended_at: datetime | None, *price_ids: str) -> "PastMarket":
+    def of(cls, today: Listing, close_at: datetime | None, ended_at: datetime | None) -> "PastMarket":
         listing = replace(today, close_at=close_at, is_open=True, quote=Quote(None), volume=None, traders=None)
-        return cls(listing=listing, ended_at=ended_at, price_ids=price_ids)
+        return cls(listing=listing, ended_at=ended_at)
 
     def was_trading(self, moment: datetime) -> bool:
         opened_at = self.listing.opened_at
@@ -86,6 +88,13 @@ class History(Protocol):
     terms: str
     # How many markets to give `past_prices` at once, so that its requests are full.
     markets_per_price_request: int
+    # How far past the first instant further ones cost few or no more requests.
+    price_span: timedelta
+    # For its details and its price at one instant.
+    requests_per_market: float
+
+    def list_requests(self, weeks: int) -> int:
+        """A rough guess of what the list costs, from the exchange's reported size."""
 
     def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[Page]:
         """Raw records that include every market that could be asked about at an instant, whatever became of it.

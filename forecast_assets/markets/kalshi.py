@@ -1,11 +1,14 @@
 """Kalshi's trade API, version 2."""
 
+import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from pydantic import AliasChoices, Field
+from pydantic import AliasChoices, Field, ValidationError
 
 from forecast_assets.markets.client import Client, list_in
 from forecast_assets.markets.exchange import (
@@ -36,6 +39,7 @@ from forecast_assets.markets.history import (
     prices_while_trading,
     windows,
 )
+from forecast_assets.utils.date_spans import MONTHS
 
 _COMBOS = "KXMVE"
 _WITHIN_A_DAY = ("hourly", "fifteen_min")
@@ -44,6 +48,8 @@ _HOUR = timedelta(hours=1)
 _OLDEST_CANDLE = timedelta(days=7)
 _MOST_CANDLES_OF_ONE, _MOST_CANDLES_OF_ALL, _MOST_TICKERS = 5000, 10_000, 100
 _RECORDS_PER_PAGE = 1000
+_LONGEST_SETTLING = timedelta(days=15)
+_TICKER_DATE = re.compile(rf"-(\d\d)({'|'.join(MONTHS).upper()})(\d\d)")
 # The live tier has the first name, and the historical tier the second.
 _CLOSE = AliasChoices("close_dollars", "close")
 
@@ -79,6 +85,7 @@ class _KalshiMarket(Record):
 
 
 class _Schedule(Record):
+    ticker: Words
     can_close_early: bool | None = None
     open_time: IsoTime = None
     close_time: IsoTime = None
@@ -91,9 +98,13 @@ class _Schedule(Record):
         if self.can_close_early is False:
             return self.close_time
         # An early close overwrites `close_time`. An open market still shows the true one, but to use it there would
-        # let the outcome choose the date. The expirations are fixed at creation, and are up to two weeks later.
-        fixed = (self.expected_expiration_time, self.latest_expiration_time)
-        return min((time for time in fixed if time and self.open_time and time > self.open_time), default=None)
+        # let the outcome choose the date. The expirations and the ticker are fixed at creation.
+        opened, latest = self.open_time, self.latest_expiration_time
+        fixed = [time for time in (self.expected_expiration_time, latest) if time and opened and time > opened]
+        if latest and opened and min(fixed, default=None) == latest:
+            # This is the deadline and some days for settling. A date shortly before it in the ticker is the deadline.
+            fixed += [day for day in _days_in(self.ticker) if max(opened, latest - _LONGEST_SETTLING) < day][-1:]
+        return min(fixed, default=None)
 
 
 class _Cutoff(Record):
@@ -118,6 +129,9 @@ class _Candle(Record):
 class Kalshi:
     markets_per_lookup = 100
     markets_per_price_request = _MOST_TICKERS
+    price_span = timedelta(days=14)
+    # One request for a market in the historical tier. Twenty recent ones share a request.
+    requests_per_market = 1.0
     terms = (
         "Kalshi's terms reportedly allow personal, non-commercial use only, and need written consent to build a "
         "database, to share one, and for any use with AI. That is second-hand: read them at https://kalshi.com."
@@ -204,6 +218,10 @@ class Kalshi:
         if not names:
             yield Page([], None)
 
+    def list_requests(self, weeks: int) -> int:
+        # One or two for each of some 10,000 series, and the further pages of the busy ones.
+        return 15_000 + 50 * weeks
+
     def read_past(self, record: Any) -> list[PastMarket]:
         times = _Schedule.model_validate(record)
         ended_at = min(filter(None, (times.close_time, times.settlement_ts)), default=None)
@@ -226,19 +244,15 @@ class Kalshi:
     @cached_property
     def _cutoff(self) -> datetime:
         """Markets that settled before this are only in the historical tier."""
-        try:
+        with suppress(ValidationError):
             if cutoff := _Cutoff.model_validate(self.client.get("/historical/cutoff")).market_settled_ts:
                 return cutoff
-        except ValueError:
-            pass
         raise ExchangeError("GET /historical/cutoff: the reply's shape has changed. It has no `market_settled_ts`.")
 
     def _series(self) -> list[str]:
         rows = [row for page in self._list("/series", "series", {}) for row in page]
         if not rows or not all(isinstance(row, dict) and isinstance(row.get("ticker"), str) for row in rows):
-            raise ExchangeError(
-                "GET /series: the reply is empty or has a series with no ticker, so the list is incomplete."
-            )
+            raise ExchangeError("GET /series: the reply is empty, or has a series with no ticker.")
         names = {row["ticker"] for row in rows if row.get("frequency") not in _WITHIN_A_DAY}
         return sorted(name for name in names if name and not name.startswith(_COMBOS))
 
@@ -257,14 +271,12 @@ class Kalshi:
         query = {"series_ticker": name, "min_close_ts": int(since.timestamp()), "with_nested_markets": "true"}
         # The live tier comes first, or a market that moves meanwhile would be in neither.
         for page in self._list("/events", "events", query | {"limit": 200}):
-            # An event whose markets are all historical has none nested.
-            nested = [
-                event | {"markets": event.get("markets") or []} if isinstance(event, dict) else event for event in page
-            ]
-            for event in nested:
-                if isinstance(event, dict):
-                    events[str(event.get("event_ticker"))] = {k: value for k, value in event.items() if k != "markets"}
-            yield [with_event(market) for event in nested for market in markets_of(event)]
+            for event in page:
+                if isinstance(event, dict) and event.get("event_ticker"):
+                    events[str(event["event_ticker"])] = {k: value for k, value in event.items() if k != "markets"}
+                    # An event whose markets are all historical has none nested.
+                    event["markets"] = event.get("markets") or []
+            yield [with_event(market) for event in page for market in markets_of(event)]
         # The cutoff moves on while the list is read.
         if events and since < self._cutoff + timedelta(days=7):
             # This route has no filter on time.
@@ -287,18 +299,23 @@ class Kalshi:
         live = [market.listing.key for market in markets if market.listing.key not in found]
         at_once = min(_MOST_TICKERS, _MOST_CANDLES_OF_ALL // ((end - start) // _HOUR + 2))
         for first in range(0, len(live), at_once):
-            body = self.client.get(
-                "/markets/candlesticks", span | {"market_tickers": ",".join(live[first : first + at_once])}
-            )
-            rows = list_in(body, "markets", "/markets/candlesticks")
-            found |= {
-                str(row.get("market_ticker")): row.get("candlesticks") or [] for row in rows if isinstance(row, dict)
-            }
+            query = span | {"market_tickers": ",".join(live[first : first + at_once])}
+            for row in list_in(self.client.get("/markets/candlesticks", query), "markets", "/markets/candlesticks"):
+                if isinstance(row, dict) and "candlesticks" in row:
+                    found[str(row.get("market_ticker"))] = row["candlesticks"] or []
         for ticker in live:
             # It may have moved since it was listed.
             if ticker not in old and (ticker not in found or (ticker in settled and not found[ticker])):
                 ask_historical(ticker)
         return found
+
+
+def _days_in(ticker: str) -> Iterator[datetime]:
+    """The last minute, in New York, of each date such as -26MAY01."""
+    for year, month, day in _TICKER_DATE.findall(ticker):
+        with suppress(ValueError):
+            numbers = 2000 + int(year), MONTHS.index(month.lower()) + 1, int(day)
+            yield datetime(*numbers, 23, 59, tzinfo=ZoneInfo("America/New_York")).astimezone(UTC)
 
 
 def _closed_by(market: Any, moment: datetime) -> bool:

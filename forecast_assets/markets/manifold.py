@@ -94,6 +94,10 @@ class _Bet(Record):
     fills: tuple[_Fill, ...] | None = None
 
 
+# A bet, with how much of it had been traded by some instant.
+_Traded = tuple[_Bet, float]
+
+
 class _Life(NamedTuple):
     """A market or an answer, with when it was added and when a new answer was split out of it."""
 
@@ -105,6 +109,9 @@ class _Life(NamedTuple):
 class Manifold:
     markets_per_lookup = 1
     markets_per_price_request = 1
+    price_span = timedelta(days=120)
+    # Its page and its bets.
+    requests_per_market = 2.0
     terms = (
         "Manifold's API page allows bots, research and personal use, and needs a licence to train AI commercially. "
         "Its general terms also forbid systematic retrieval to build a database without written permission, which "
@@ -133,6 +140,9 @@ class Manifold:
         # A market of any age may have been open then, and the list can be bounded by nothing else that is fixed.
         kinds = ["BINARY", "MULTIPLE_CHOICE"] if self.multiple_choice else ["BINARY"]
         return in_stages(kinds, cursor, lambda kind, place: self._search("all", kind, int(place) if place else None))
+
+    def list_requests(self, weeks: int) -> int:
+        return 300 if self.multiple_choice else 200
 
     def read_past(self, record: Any) -> list[PastMarket]:
         if not (market := _validated(record)):
@@ -250,8 +260,8 @@ def _milliseconds(moment: datetime) -> int:
     return int(moment.timestamp() * 1000)
 
 
-def _bets_before(bets: list[Any], instant: datetime) -> list[tuple[_Bet, float]]:
-    """Each bet from before the instant, newest first, with how much of it had been traded by then."""
+def _bets_before(bets: list[Any], instant: datetime) -> list[_Traded]:
+    """Newest first."""
     now = _milliseconds(instant)
     found = []
     for bet in map(_Bet.model_validate, between(bets, "createdTime", 0, now)):
@@ -261,9 +271,7 @@ def _bets_before(bets: list[Any], instant: datetime) -> list[tuple[_Bet, float]]
     return found
 
 
-def _price(
-    bets_before: Callable[[datetime], list[tuple[_Bet, float]]], market: PastMarket, instant: datetime
-) -> PastPrice:
+def _price(bets_before: Callable[[datetime], list[_Traded]], market: PastMarket, instant: datetime) -> PastPrice:
     answer = next(iter(market.listing.key.split(":")[1:]), None)
     own = [(bet, traded) for bet, traded in bets_before(instant) if answer in (None, bet.answer_id)]
     # A redemption of shares repeats its owner's last price, however old. Those that do move a price are the ones

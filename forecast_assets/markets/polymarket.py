@@ -122,6 +122,9 @@ class _Midpoint(Record):
 class Polymarket:
     markets_per_lookup = 50
     markets_per_price_request = 20
+    price_span = timedelta(0)
+    # Its last trade, and a share of one request for midpoints.
+    requests_per_market = 1.05
     terms = (
         "Polymarket's terms reportedly ban scraping and data-mining tools, and need a written agreement for "
         "redistribution or commercial use. That is second-hand: read https://polymarket.com/tos."
@@ -158,6 +161,9 @@ class Polymarket:
             since = {"start_date_min": time}
         return in_stages(list(queries), cursor, lambda stage, place: self._keyset(queries[stage], place))
 
+    def list_requests(self, weeks: int) -> int:
+        return 1000 + 500 * weeks
+
     def read_past(self, record: Any) -> list[PastMarket]:
         market = _PastPolymarketMarket.model_validate(record)
         if any(series.recurrence in _WITHIN_A_DAY for event in market.events or () for series in event.series or ()):
@@ -166,10 +172,11 @@ class Polymarket:
             return []
         if len(tokens := market.clob_token_ids or ()) not in (0, 2):
             raise ValueError("clobTokenIds should be two")
-        ids = (
-            (market.condition_id, tokens[market.yes], tokens[1 - market.yes]) if market.condition_id and tokens else ()
-        )
-        return [PastMarket.of(listings[0], market.end_date, market.closed_time if market.closed else None, *ids)]
+        past = PastMarket.of(listings[0], market.end_date, market.closed_time if market.closed else None)
+        past.alias = market.condition_id
+        if market.condition_id and tokens:
+            past.price_ids = market.condition_id, tokens[market.yes], tokens[1 - market.yes]
+        return [past]
 
     def past_details(self, market: PastMarket) -> list[Any]:
         return self.lookup([market.listing.key])
@@ -205,15 +212,11 @@ class Polymarket:
         return PastPrice(Quote(last, last=last, flag="last_trade"), from_seconds(trade.timestamp))
 
     def _midpoints(self, tokens: list[str], first: datetime, last: datetime) -> dict[str, Any]:
-        span = {
-            "start_ts": int((first - _OLDEST_MIDPOINT).timestamp()),
-            "end_ts": int(last.timestamp()),
-            "fidelity": 60,
-        }
+        span = {"start_ts": int((first - _OLDEST_MIDPOINT).timestamp()), "end_ts": int(last.timestamp())}
         found = {}
         for start in range(0, len(tokens), self.markets_per_price_request):
             asked = tokens[start : start + self.markets_per_price_request]
-            body = self.clob.post("/batch-prices-history", {"markets": asked} | span)
+            body = self.clob.post("/batch-prices-history", {"markets": asked, "fidelity": 60} | span)
             if not isinstance(body, dict) or not isinstance(body.get("history"), dict):
                 raise ExchangeError("POST /batch-prices-history: the reply's shape has changed. It has no `history`.")
             found |= body["history"]

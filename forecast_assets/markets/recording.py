@@ -43,6 +43,17 @@ def stored_details(home: Home, readings: Iterable[Reading]) -> dict[str, Row]:
 
 
 def save_wordings(home: Home, source: str, events: Iterable[Event]) -> None:
+    described, markets = wording_rows(source, events, home.capture_origin)
+    if not markets.num_rows:
+        return
+    home.store.add(EVENTS, described, per=("event_id",))
+    # Exchanges pull the close forward when the outcome is known. So it may be put off, and never brought forward.
+    close_at = pc.max_element_wise(markets["close_at"], _stored_closes(home, markets["market_id"]))
+    home.store.add(MARKETS, markets.drop_columns("close_at").append_column("close_at", close_at), per=("market_id",))
+
+
+def wording_rows(source: str, events: Iterable[Event], origin: str) -> tuple[pa.Table, pa.Table]:
+    """The rows of `events` and of `markets`, each known from its reading's `read_at`."""
     firsts, kinds, readings = [], [], []
     rungs: list[float | None] = []
     for event in events:
@@ -53,24 +64,24 @@ def save_wordings(home: Home, source: str, events: Iterable[Event]) -> None:
         kinds.append("mutually_exclusive" if exclusive else "ladder" if ladder else "non_exclusive")
         readings += event
         rungs += ladder or [None] * len(event)
-    if not readings:
-        return
-    common = {"source": source, "origin": home.capture_origin}
-    home.store.add(EVENTS, pa.table(_columns(EVENTS, firsts, _EVENT, common) | {"kind": kinds}), per=("event_id",))
+    common = {"source": source, "origin": origin}
+    described = _columns(EVENTS, firsts, _EVENT, common) | {"kind": pa.array(kinds, pa.string())}
     markets = _columns(MARKETS, readings, _MARKET, common) | {"rung": pa.array(rungs, pa.float64())}
-    markets |= _forms(readings)
-    # Exchanges pull the close forward when the outcome is known. So it may be put off, and never brought forward.
-    markets["close_at"] = pc.max_element_wise(markets["close_at"], _stored_closes(home, markets["market_id"]))
-    home.store.add(MARKETS, pa.table(markets), per=("market_id",))
+    return pa.table(described), pa.table(markets | _forms(readings))
+
+
+def quote_rows(readings: Sequence[Reading], origin: str) -> pa.Table:
+    """The rows of `prices`, each quoted at and known from its reading's `read_at`."""
+    columns = _columns(PRICES, readings, _PRICE, {"origin": origin})
+    columns |= {name: values for name, values in _forms(readings).items() if name == "answer_form"}
+    return pa.table(columns | {"known_at": columns["quoted_at"]})
 
 
 def save_quotes(home: Home, readings: Sequence[Reading], unless_same_since: datetime | None = None) -> int:
     """Add each quote, unless it repeats one stored on the same day and since `unless_same_since`."""
     if not readings:
         return 0
-    columns = _columns(PRICES, readings, _PRICE, {"origin": home.capture_origin})
-    columns |= {name: values for name, values in _forms(readings).items() if name == "answer_form"}
-    quotes = conform(PRICES, pa.table(columns | {"known_at": columns["quoted_at"]}), home.now())
+    quotes = conform(PRICES, quote_rows(readings, home.capture_origin), home.now())
     since = zoneless(start_of(pc.min(quotes["quoted_at"]).as_py().date()))
     fresh = home.store.query(
         """
@@ -107,7 +118,7 @@ def _forms(readings: Sequence[Reading]) -> dict[str, Any]:
     return {name: pa.array([form.get(name) for form in forms]) for name in set().union(*forms)}
 
 
-def _stored_closes(home: Home, market_ids: pa.Array) -> pa.ChunkedArray:
+def _stored_closes(home: Home, market_ids: pa.ChunkedArray) -> pa.ChunkedArray:
     """Each market's latest stored `close_at`, in the order given."""
     stored = home.store.query(
         """

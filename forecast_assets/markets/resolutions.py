@@ -21,6 +21,7 @@ _RECHECK_DAYS_WITHOUT_CASES = 3
 _DAYS_UNTIL_ABANDONED = 30
 
 # The markets that may need asking about. Those settled long ago matter only if the open list has them again.
+# A rebuilt settlement never settles a captured case, so it must not stop capture from asking for its own.
 _TRACKED = """
     WITH ours AS (
         SELECT market_id, max(close_at) AS close_at, max(known_at) AS worded_at
@@ -30,11 +31,12 @@ _TRACKED = """
         SELECT market_id, status, resolved_at, r.known_at,
             coalesce(status NOT IN ('pending', 'disputed'), false) AS settled,
             coalesce(close_at <= $now, false) AS due,
-            market_id IN (SELECT market_id FROM case_times) AS has_cases,
+            market_id IN (SELECT market_id FROM case_times WHERE origin <> 'history') AS has_cases,
             market_id IN (SELECT market_id FROM open_list) AS listed,
-            worded_at >= $lately
-                OR market_id IN (SELECT market_id FROM prices_history WHERE quoted_at >= $lately) AS seen_lately
-        FROM ours LEFT JOIN resolution_states r USING (market_id)
+            worded_at >= $lately OR market_id IN (
+                SELECT market_id FROM prices_history WHERE quoted_at >= $lately AND origin <> 'history'
+            ) AS seen_lately
+        FROM ours LEFT JOIN (FROM resolution_states WHERE origin <> 'history') r USING (market_id)
     )
     SELECT market_id, status, resolved_at, due AND NOT settled AS due FROM tracked
     WHERE CASE
