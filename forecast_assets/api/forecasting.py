@@ -76,7 +76,7 @@ class BacktestRun:
         """The stored results. On a side of the split, those of its own forecasters and cases, which are not stored."""
         request = self.choices.request()
         if not request.split:
-            return Results(self.home)
+            return Results(self.home, focus=self.forecasters)
         from forecast_assets.report.use_cases import results_of_run
 
         return results_of_run(self.home, self.forecasters, self.backtest.cases, request.where, request.split)
@@ -213,6 +213,7 @@ def backtest(
     limit: int | None = None,
     split: str | None = None,
     label: str | None = None,
+    pending: bool = False,
     budget_usd: float | None = None,
     retry_failed: bool = False,
     rerun: bool = False,
@@ -226,8 +227,8 @@ def backtest(
     Each may also be a mapping from a name to what its table in that file would hold. `limit` counts events, and `where`
     is a SQL condition on `cases`. `experiment` names a paper's preset or an `[experiments]` table, to which
     `strategies` are added. `batch` uses the Batch API: call again later to collect. `rerun` asks every case again.
-    `split` is dev or test, and `label` is a note on the versions that are run.
-    `home` defaults to FORECAST_HOME, or else the current folder.
+    `split` is dev or test, and `label` is a note on the versions that are run. `pending` also asks unsettled cases
+    that have a later price, for an early read. `home` defaults to FORECAST_HOME, or else the current folder.
     """
     _require_limits(limit, budget_usd)
     strategy_names, tables = _strategy_tables(strategies)
@@ -325,7 +326,7 @@ def _home_with(home: Folder, strategies: dict[str, Any], models: Any, bots: Any 
 
 
 def _as_tables(run: BacktestRun) -> BacktestResults:
-    from forecast_assets.report.leaderboard import leaderboard_tables
+    from forecast_assets.report.leaderboard import summary
     from forecast_assets.report.pairs import edit_in_words
     from forecast_assets.report.text import plain_text
 
@@ -337,9 +338,10 @@ def _as_tables(run: BacktestRun) -> BacktestResults:
         return run.home.store.frame(sql, [run.forecasters], selected=run.backtest.cases.select(["case_id"]))
 
     edited, results = run.edits(), run.results()
-    notes = [text for edit in edited for text in edit_in_words(run.home, edit)]
+    notes = [said for edit in edited for said in edit_in_words(run.home, edit)]
+    text = plain_text([*notes, *summary(results)])
     notes += [results.label + " ".join(results.notes)] if results.sample else []
     runs = pd.DataFrame({"forecaster": asked.name, **asdict(asked.summary)} for asked in run.asked)
     tables = results.frame("leaderboard"), results.frame("comparisons"), own("scores"), own("forecasts"), runs
     pairs = pd.DataFrame([edit.pair for edit in edited if edit.pair]).drop(columns="other_kind", errors="ignore")
-    return BacktestResults(*tables, pairs, tuple(notes), plain_text([*notes, *leaderboard_tables(results.types)]))
+    return BacktestResults(*tables, pairs, tuple(notes), text)

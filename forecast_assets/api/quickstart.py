@@ -1,7 +1,6 @@
 """A first look, with no API key: on public data with a small embedded model, or else offline in the sandbox."""
 
 import io
-import json
 from collections.abc import Callable
 from contextlib import redirect_stderr
 from dataclasses import dataclass
@@ -19,7 +18,6 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.forecaster import forecaster_names
 from forecast_assets.home import Home
 from forecast_assets.imports.downloads import BadDownload, DownloadFailed, PartlyDownloaded
-from forecast_assets.imports.forecastbench.forecast_set import ENTRANT_VERSION
 from forecast_assets.llm.presets import resolve
 from forecast_assets.llm.providers.weights import require_engine
 from forecast_assets.sandbox import tour
@@ -32,15 +30,11 @@ from forecast_assets.utils.progress import notice
 _ONE_CASE_PER_EVENT = """case_id IN (
     SELECT arg_min(case_id, md5(case_id)) FROM cases WHERE price IS NOT NULL AND {} GROUP BY event_id
 )"""
-_MOST_LISTED = 10
 _WITH_NEWS, _WITHOUT_NEWS = "yes-no-brief-news-shrunk", "yes-no-brief-shrunk"
 
 
-@dataclass(frozen=True)
 class EntrantsRanked:
-    """ForecastBench's entrants are on the stored leaderboard. If they are few, `briers` has each one's mean score."""
-
-    briers: list[tuple[str, float]]
+    """ForecastBench's entrants are on the stored leaderboard."""
 
 
 @dataclass(frozen=True)
@@ -67,7 +61,7 @@ def quickstart(
     """
     if rounds := _imported("forecastbench", lambda: _import_rounds(home, folder, forecast_sets), listener):
         run_baselines(home, evaluate=True, listener=listener)
-        listener(EntrantsRanked(_entrants_briers(home)))
+        listener(EntrantsRanked())
     if arena := _imported("prophet-arena", lambda: import_prophet_arena(arena_file, home=home), listener):
         run_baselines(home, listener=listener)
     if not rounds and not arena:
@@ -88,13 +82,6 @@ def offline_tour(parent: Home) -> tuple[Home, Path]:
                 run_job(home, "daily", config, partition=today(home), also=SETTLEMENT)
         run_backtest(home, BacktestChoices.of(forecasters=tour.forecasters(home)), evaluate=False)
         return home, _write_report(home)
-
-
-def _entrants_briers(home: Home) -> list[tuple[str, float]]:
-    entrants = {n: row for n, row in home.store.current_forecasters().items() if row["version"] == ENTRANT_VERSION}
-    sql = "SELECT forecaster, avg(brier) AS brier FROM scores WHERE version = ? GROUP BY ALL ORDER BY brier, forecaster"
-    rows = home.store.rows(sql, [ENTRANT_VERSION]) if len(entrants) <= _MOST_LISTED else []
-    return [(json.loads(entrants[row["forecaster"]]["options"])["model"], row["brier"]) for row in rows]
 
 
 def _write_report(home: Home) -> Path:

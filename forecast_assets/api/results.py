@@ -59,7 +59,7 @@ def evaluate(
 ) -> Evaluation:
     """The results for the chosen cases and forecasters. Only if nothing is chosen are the stored ones replaced.
 
-    With `every`, the repr lists all rank groups and rows.
+    With `every`, the repr has the details, and all groups and rows.
     """
     opened = open_home(home)
     if chosen := ResultFilter.of(where, split, forecasters):

@@ -19,6 +19,7 @@ from forecast_assets.report.blocks import (
     table,
     text,
 )
+from forecast_assets.report.caveats import bars_meaning
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.charts import Plane, Point, line_plot, reliability_plot
 from forecast_assets.report.plots.distributions import pit_plot
@@ -115,8 +116,9 @@ def _pit_histograms(results: Results) -> Iterator[Block]:
 def slices(results: Results) -> PageSection:
     others = [_figures(results, name, title) for name, title in _OTHER_SLICES.items() if _has_several(results, name)]
     instead = _without_prices(results).label
+    skills = SKILL.estimates(results, results.featured_rows("all_slices", "position"))
     blocks: list[Block] = [
-        f"For exploring: no correction is made for the many looks. Bars are {results.confidence} intervals. Where "
+        f"For exploring: no correction is made for the many looks.{bars_meaning(results, skills)} Where "
         f"skill cannot be broken down, a plot shows the {instead[0].lower()}{instead[1:]}, which also moves with the "
         f"questions' difficulty. Hollow points rest on fewer than {results.settings.min_events} events.",
         Heading("By domain"),

@@ -1,7 +1,7 @@
 """The leaderboard: the one table of a rank group, its plot, and the summary and the page's sections that hold them."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from string import ascii_uppercase
 
@@ -10,7 +10,6 @@ from forecast_assets.report.blocks import (
     Block,
     Field,
     Heading,
-    Headline,
     Notes,
     PageSection,
     Plots,
@@ -20,25 +19,29 @@ from forecast_assets.report.blocks import (
     figure,
     interval,
     number,
+    pair_link,
     signed,
     span,
     table,
     text,
 )
-from forecast_assets.report.caveats import caveats, left_out, skill_meaning, tests_used
-from forecast_assets.report.headline import headline
+from forecast_assets.report.caveats import bars_meaning, skill_meaning
+from forecast_assets.report.early import early_read
+from forecast_assets.report.headline import Answer
 from forecast_assets.report.live import live_summary
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.charts import Plane, Point, cost_plot
 from forecast_assets.report.plots.intervals import Estimate, Tone, ValueAxis, interval_plot
 from forecast_assets.report.results import MOST_ROWS, RankGroup, Results, featured, is_users
-from forecast_assets.report.verdicts import DOUBTS_IN_BRIEF
+from forecast_assets.report.verdicts import DOUBTS_IN_BRIEF, Lead
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.results import MARKET, causes_in_words
 from forecast_assets.utils.phrases import counted, listed
 
-# The most rows in a summary's table: beside another of its type, in the brief form, and if not the first of its kind.
-ROWS_BESIDE_ANOTHER, BRIEF_ROWS, LATER_ROWS = 15, 12, 7
+# The most rows in a summary's table: beside another, and in the brief form.
+ROWS_BESIDE_ANOTHER, BRIEF_ROWS = 15, 12
+# The report folds a longer table of the other groups.
+MOST_OTHER_ROWS = 30
 _BASELINE_SCORE = figure("Baseline", "baseline_score", "+z.1f")
 _COVERAGE = figure("In 80%", "coverage", ".0%")
 _AGAINST_MARKET: dict[Tone, str] = {
@@ -55,56 +58,40 @@ _AGAINST_MARKET: dict[Tone, str] = {
 Shown = Mapping[Results, Sequence[tuple[RankGroup, list[Row]]]]
 
 
-def summary(
-    results: Results, *, every: bool = False, brief: bool = False, including: Collection[str] = ()
-) -> list[Block]:
-    """The headline, a short table for each rank group, and the caveats.
+def summary(results: Results, *, every: bool = False, brief: bool = False) -> list[Block]:
+    """The answer with its caveats, and a short table for each main group.
 
-    `every` gives all groups and rows, and `brief` only the first group. The names in `including` get a row, as do
-    forecasters that were chosen by name.
+    `every` gives all groups and rows and the details, and `brief` only the first group.
     """
-    if not any(own.board for own in results.types):
-        return ["There are no forecasts to score yet. Run `forecast backtest`."]
-    if results.sample and results.sample.asked.forecasters:
-        including = results.sample.versions
-    shown = _choose_rows(results.types[:1] if brief else results.types, every, brief, including)
-    names = [row["forecaster"] for groups in shown.values() for _, rows in groups for row in rows]
-    notes = list(caveats(results, names))
+    answer = Answer(results, brief=brief)
+    blocks = answer.blocks()
+    if shown := _choose_rows(answer.types, every, brief):
+        blocks += _tables(shown)
     if not brief:
-        groups = {own: [group for group, _ in chosen] for own, chosen in shown.items()}
-        apart = (left_out(own, chosen) for own, chosen in groups.items())
-        notes = [*tests_used(groups), *notes, *dict.fromkeys(filter(None, apart))]
-    if len(names) < sum(len(group.rows) for own in results.types for group in own.groups):
-        everyone = {row["forecaster"] for own in results.types for row in own.scored}
+        blocks += early_read(results, results.focus, every)
+    if every:
+        blocks.append(answer.details([name for own in results.types for name in own.by_name]))
+    elif everyone := {row["forecaster"] for own in results.types for row in own.board}:
         command = "--all" if results.sample else "`forecast evaluate --all`"
-        notes.append(f"{command} prints every table in full, with {counted(len(everyone), 'forecaster')}.")
-    answer, *details = headline(results, brief=brief)
-    live = live_summary(results) if results.live and not brief else []
-    return [Headline(results.with_banner(answer)), *details, *_tables(shown), Notes(notes), *live]
+        blocks.append(f"{command} prints the details and every table, with {counted(len(everyone), 'forecaster')}.")
+    return [*blocks, *(live_summary(results) if results.live and not brief else [])]
 
 
 def overview(results: Results, types: Sequence[Results]) -> list[Block]:
-    """The summary's headline and tables, for these types of question."""
-    answer, *details = headline(results, types)
-    return [Headline(results.with_banner(answer)), *details, *leaderboard_tables(types)]
+    """The summary for these types of question, with the details and without a word on commands."""
+    answer = Answer(results, types)
+    tables = _tables(shown) if (shown := _choose_rows(answer.types)) else ()
+    return [*answer.blocks(), *tables, *early_read(results), answer.details()]
 
 
-def leaderboard_tables(types: Sequence[Results]) -> list[Block]:
-    """The summary's tables alone, with what their columns mean."""
-    return list(_tables(_choose_rows(types)))
-
-
-def _choose_rows(
-    types: Sequence[Results], every: bool = False, brief: bool = False, including: Collection[str] = ()
-) -> Shown:
+def _choose_rows(types: Sequence[Results], every: bool = False, brief: bool = False) -> Shown:
     def chosen(results: Results) -> Iterator[tuple[RankGroup, list[Row]]]:
         groups = results.groups if every else results.groups[:1] if brief else results.main_groups
         most = BRIEF_ROWS if brief else ROWS_BESIDE_ANOTHER if len(groups) > 1 or len(types) > 1 else MOST_ROWS
         for group in groups:
-            room = most if group in results.first_groups else LATER_ROWS
-            yield group, group.rows if every else featured(group.rows, room, including)
+            yield group, group.rows if every else featured(group.rows, most, results.focus)
 
-    return {results: list(chosen(results)) for results in types}
+    return {results: list(chosen(results)) for results in types if results.groups}
 
 
 def _tables(shown: Shown) -> Iterator[Block]:
@@ -113,7 +100,7 @@ def _tables(shown: Shown) -> Iterator[Block]:
             title = results.title(group)
             yield Heading(f"{title} ({len(rows)} of {len(group.rows):,})" if len(rows) < len(group.rows) else title)
             yield group_table(results, group, rows)
-    yield _legend(shown)
+    yield legend(shown)
 
 
 def group_table(results: Results, group: RankGroup, standings: Sequence[Row], wide: bool = False) -> TableBlock:
@@ -128,7 +115,7 @@ def _fields(results: Results, wide: bool) -> Iterator[Field]:
     if wide:
         yield count("Dates", "distinct_dates")
     yield from (figure(results.words.loss, "loss"), signed("Skill", "skill"), interval(results.confidence, "skill_"))
-    yield "Against the market", lambda row: row["lead"].short_verdict if row["lead"] else ""
+    yield "Against the market", lambda row: _verdict_cell(row["lead"])
     yield figure("Index", "index", ".1f")
     if wide:
         yield interval(results.confidence, "index_", ".1f")
@@ -137,6 +124,10 @@ def _fields(results: Results, wide: bool) -> Iterator[Field]:
     yield "Cost", lambda row: dollars(row["cost_usd"] or None)
     if wide:
         yield "Kind", lambda row: "run here" if row["role"] == "own" else row["role"]
+
+
+def _verdict_cell(lead: Lead | None) -> str:
+    return pair_link(lead.short_verdict, lead.name, lead.other) if lead else ""
 
 
 def _rows(results: Results, group: RankGroup, standings: Sequence[Row]) -> list[Row]:
@@ -175,8 +166,9 @@ def _unscored(results: Results, group: RankGroup) -> list[Row]:
     return [row | {"edge": None, "distinct_dates": None} for row in failed[:MOST_ROWS]]
 
 
-def _legend(shown: Shown) -> str:
-    parts = [f"Scores are on {next(iter(shown)).cases}, weighed equally.", *_marks_meaning(list(shown))]
+def legend(shown: Shown) -> str:
+    parts = [f"A lower {' or '.join(dict.fromkeys(own.words.loss for own in shown))} is better."]
+    parts += _marks_meaning(list(shown))
     priced = {
         results: names
         for results, groups in shown.items()
@@ -209,28 +201,34 @@ def _types_meaning(types: Sequence[Results]) -> Iterator[str]:
 
 def leaderboard(results: Results) -> PageSection:
     """One type of question's rank groups, each as a plot and a table, and then its other scores."""
-    reading = (
-        "Forecasters are ranked only against those that shared cases link them to, and none ranks below one that it is "
-        "shown to beat. A forecaster could be best unless some rival clearly beats it."
-    )
-    blocks: list[Block] = [" ".join([reading, *_types_meaning([results])])]
     marks = " ".join(_marks_meaning([results]))
-    for group in results.main_groups:
-        rows, plot = featured(group.rows), group_plot(results, group)
+    blocks: list[Block] = [" ".join(_types_meaning([results]))]
+    others = [group for group in results.groups if group not in results.main_groups]
+    for group in results.groups:
+        if group in others:
+            blocks += _other_groups(results, others, marks) if group is others[0] else ()
+            continue
+        rows, plot = featured(group.rows, including=results.focus), group_plot(results, group)
         # The heading of a section that is named after the type would be repeated.
         if results.title(group) != results.words.name:
             blocks.append(Heading(results.title(group)))
-        blocks += [Plots([plot] if plot else []), replace(group_table(results, group, rows, wide=True), caption=marks)]
+        blocks += [replace(group_table(results, group, rows, wide=True), caption=marks), Plots([plot] if plot else [])]
         if len(rows) < len(group.rows):
             whole = group_table(results, group, group.rows, wide=True)
             blocks.append(replace(whole, title=f"All {len(whole.rows):,} forecasters", folded=True, caption=marks))
-    others = [group for group in results.groups if group not in results.main_groups]
-    if rows := [row for group in others for row in _rows(results, group, group.rows)]:
-        fields = (count("Group", "rank_group"), text("Kind of case", "case_kind"), *_fields(results, wide=True))
-        blocks += [Heading("Other groups"), left_out(results, results.main_groups)]
-        blocks.append(replace(table("Their ranks", rows, fields, folded=True), caption=marks))
     blocks.append(table("Other scores, over all of a forecaster's cases", results.board, _other_scores(results), True))
     return PageSection("leaderboard", "Leaderboard", list(filter(None, blocks)))
+
+
+def _other_groups(results: Results, groups: Sequence[RankGroup], marks: str) -> Iterator[Block]:
+    """One table for those with prices, which is open unless it is long, and one for the rest."""
+    yield Heading("Other groups")
+    yield "These answered other cases, so their ranks and scores hold only within each group."
+    for priced in (True, False):
+        own = [group for group in groups if group.priced == priced]
+        if rows := [row for group in own for row in _rows(results, group, group.rows)]:
+            fields, folded = (count("Group", "rank_group"), *_fields(results, True)), len(rows) > MOST_OTHER_ROWS
+            yield replace(table(own[0].questions.capitalize(), rows, fields, folded or not priced), caption=marks)
 
 
 def _other_scores(results: Results) -> Iterator[Field]:
@@ -254,23 +252,21 @@ def leaderboard_plot(results: Results) -> Plot | None:
 
 def group_plot(results: Results, group: RankGroup) -> Plot | None:
     """Skill if there are prices, or else the Index if there is one."""
-    rows = _rows(results, group, featured(group.rows))
+    rows = _rows(results, group, featured(group.rows, including=results.focus))
     return (_skill_plot if group.priced else _index_plot)(results, rows, len(group.rows))
 
 
 def _skill_plot(results: Results, rows: Sequence[Row], total: int) -> Plot:
     estimates = [_estimate(row, "skill", _tone(row)) for row in rows]
     meaning = skill_meaning({results: [row["forecaster"] for row in rows]})
-    caption = (
-        f"{meaning} Bars are {results.confidence} intervals. "
-        f"Each forecaster has its own test against the market, on its own cases.{_how_many(rows, total)}"
-    )
+    tested = any(row["lead"] for row in rows)
+    test = "Each is tested against the market on its own cases." if tested else "None has been tested against it."
+    caption = f"{meaning} {test}{bars_meaning(results, estimates)}{_how_many(rows, total)}"
     for cause in DOUBTS_IN_BRIEF:
         if doubted := [row["forecaster"] for row in rows if row["lead"] and cause in row["lead"].doubts]:
             caption += f" Not established, because the lead {causes_in_words([cause])}: {listed(doubted, 3)}."
-    return interval_plot(
-        "Skill against the market", estimates, ValueAxis("Right is better.", legend=_AGAINST_MARKET), caption
-    )
+    scale = ValueAxis("Right is better.", legend=_AGAINST_MARKET if tested else {"weak": "not ranked"})
+    return interval_plot("Skill against the market", estimates, scale, caption)
 
 
 def _index_plot(results: Results, rows: Sequence[Row], total: int) -> Plot | None:
@@ -279,8 +275,8 @@ def _index_plot(results: Results, rows: Sequence[Row], total: int) -> Plot | Non
     ]
     caption = (
         "The Index takes each case's difficulty out of the Brier score: 100 is perfect, and 50 is a coin. "
-        "Its level is not that of ForecastBench's leaderboard. "
-        f"Bars are {results.confidence} intervals.{_how_many(rows, total)}"
+        "Its level is not that of ForecastBench's leaderboard."
+        f"{bars_meaning(results, estimates)}{_how_many(rows, total)}"
     )
     scale = ValueAxis("Right is better.", reference=50, style=".1f", legend={"weak": "not ranked"})
     return interval_plot("The difficulty-adjusted Index", estimates, scale, caption) if estimates else None
@@ -339,7 +335,7 @@ def _costs(results: Results, group: RankGroup, paid: list[Row]) -> Iterator[Bloc
         "The cost is that of the forecasts' own calls, without snapshots or the training of prompts. Baselines, "
         "imports, ensembles of stored forecasts and models with no price have none, and are left out."
     )
-    yield f"Bars are {results.confidence} intervals, and hollow points are not ranked.{_how_many(rows, len(paid))}"
+    yield f"Hollow points are not ranked.{bars_meaning(results, points)}{_how_many(rows, len(paid))}"
     yield Plots([cost_plot(f"Accuracy on {group.questions}, and what it costs", points, plane)])
     yield table("Costs", rows, fields)
     yield Notes([note])

@@ -8,7 +8,19 @@ import pyarrow as pa
 from forecast_assets.backtesting.trails import stored_trails
 from forecast_assets.cases.loading import load_cases
 from forecast_assets.questions.case import Case, Snapshot
-from forecast_assets.report.blocks import Block, MacroBlock, PageSection, Plots, count, figure, table, text
+from forecast_assets.report.blocks import (
+    Block,
+    Folded,
+    Heading,
+    MacroBlock,
+    PageSection,
+    Plots,
+    Quote,
+    count,
+    figure,
+    table,
+    text,
+)
 from forecast_assets.report.case_text import cut_short, outcome_text
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.distributions import options_plot, range_plot
@@ -25,6 +37,7 @@ MOST_EACH = 3
 MOST_CHARACTERS = 2000
 MOST_DRAWN = 2
 MOST_TRAILS = 3
+MOST_PROMPT_CHARACTERS, MOST_STEPS = 8000, 4
 
 # A bounded heap per forecaster, in place of a sort of every score. The spare ones stand in for repeated events.
 _WORST = """
@@ -36,7 +49,7 @@ _WORST = """
     FROM (SELECT * EXCLUDE (answers), unnest(answers, recursive := true) FROM worst) ORDER BY brier DESC, case_id, name
 """
 _DETAILS = """
-    SELECT chosen.name AS forecaster, case_id, f.probability, f.reasoning, f.trail_id, who.options,
+    SELECT chosen.name AS forecaster, case_id, f.probability, f.reasoning, f.trail_id, f.call_ids, who.options,
         coalesce(f.input_hash = c.input_hash AND len(f.call_ids) > 0, false) AS unaided,
         c.event_id, c.as_of, c.source, c.domain, c.price, c.price_age_days, c.outcome, m.question, m.rules, m.url
     FROM chosen
@@ -46,6 +59,14 @@ _DETAILS = """
     JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
     ORDER BY chosen.place
 """
+# Per forecaster, the calls behind its latest scored case.
+_LATEST = """
+    SELECT name, arg_max(case_id, (as_of, case_id)) AS case_id, arg_max(call_ids, (as_of, case_id)) AS call_ids
+    FROM (SELECT name, forecaster, version, case_id, as_of FROM {records} WHERE status = 'ok')
+    JOIN (SELECT case_id, forecaster, version, call_ids FROM forecast_versions) USING (case_id, forecaster, version)
+    WHERE len(call_ids) > 0 GROUP BY name ORDER BY list_position($order_of, name)
+"""
+_CALLS = "SELECT call_id, step, prompt, reply FROM calls WHERE call_id IN (SELECT unnest(?::VARCHAR[]))"
 _PAGES = """
     SELECT DISTINCT snapshot_id, url, title FROM snapshot_sources
     WHERE kept AND snapshot_id IN (SELECT unnest(?::VARCHAR[])) ORDER BY ALL
@@ -96,15 +117,44 @@ def mistakes(results: Results) -> PageSection:
         | {"url": web_address(row["url"])}
         | {"reasoning": _both_ends(row["reasoning"]), "rules": _both_ends(row["rules"])}
         | {"evidence": evidence.get((row["forecaster"], row["case_id"]), [])}
-        for row in rows
+        | {"prompts": Folded("The prompt and reply", calls)}
+        for row, calls in zip(rows, _calls(results, rows), strict=True)
     ]
     share = f" and at most {_most_each(names)} to a forecaster" if len(names) > 1 else ""
     reading = (
         f"The scored forecasts that were furthest from the outcome, one to an event{share}. "
         "They were picked with hindsight, and a good forecaster is sometimes confidently wrong. "
-        "`forecast show CASE_ID` gives the full prompts and replies."
+        "`forecast show CASE_ID` gives the whole case."
     )
     return PageSection("errors", "Largest errors", [reading, MacroBlock("errors", cards)])
+
+
+def prompts(results: Results) -> Iterator[PageSection]:
+    """The section, if any featured forecaster has asked a model here."""
+    own = (row for of_type in results.types for row in of_type.featured() if row["role"] == "own" and row["n"])
+    names = list(dict.fromkeys(row["forecaster"] for row in own))
+    if rows := results.query(_LATEST, "all_attempts", names, order_of=names).to_pylist() if names else []:
+        reading = "What each forecaster's model was sent on its latest scored case, and what it replied."
+        folded = (
+            Folded(row["name"], [f"Case `{row['case_id']}`.", *calls])
+            for row, calls in zip(rows, _calls(results, rows), strict=True)
+        )
+        yield PageSection("prompts", "Prompts", [reading, *folded])
+
+
+def _calls(results: Results, forecasts: list[Row]) -> Iterator[list[Block]]:
+    """For each forecast, the prompt and reply of its last steps. A step that was repeated shows its last call."""
+    ids = [call_id for row in forecasts for call_id in row["call_ids"] or ()]
+    stored = {call["call_id"]: call for call in results.home.store.rows(_CALLS, [ids])} if ids else {}
+    for row in forecasts:
+        calls = list(filter(None, map(stored.get, row["call_ids"] or ())))
+        shown = list({call["step"]: call for call in calls}.values())[-MOST_STEPS:]
+        blocks: list[Block] = [f"These are {len(shown)} of its {len(calls):,} calls."] if shown != calls else []
+        for call in shown:
+            for part in ("prompt", "reply"):
+                title = f"{part.title()} ({call['step']})" if len(shown) > 1 else part.title()
+                blocks += [Heading(title, nested=True), Quote(_both_ends(call[part], MOST_PROMPT_CHARACTERS))]
+        yield blocks
 
 
 def searches(results: Results) -> Iterator[PageSection]:
@@ -174,10 +224,10 @@ def _evidence(results: Results, rows: list[Row]) -> dict[tuple[str, str], list[R
     }
 
 
-def _both_ends(whole: str | None) -> str:
+def _both_ends(whole: str | None, most: int = MOST_CHARACTERS) -> str:
     """The start and the end, where the conclusion is."""
-    whole, half = (whole or "").strip(), MOST_CHARACTERS // 2
-    if len(whole) <= MOST_CHARACTERS + 100:
+    whole, half = (whole or "").strip(), most // 2
+    if len(whole) <= most + 100:
         return whole
     return f"{whole[:half]}\n[{len(whole) - 2 * half:,} characters left out]\n{whole[-half:]}"
 

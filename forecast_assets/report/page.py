@@ -1,7 +1,7 @@
 """Assembles the report from its sections, and renders it as HTML."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
 from importlib.metadata import version
@@ -16,18 +16,19 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.exports.target import drafting
 from forecast_assets.home import Home
-from forecast_assets.report.blocks import Block, Heading, Headline, Link, Notes, PageSection, Plots, WebLink
+from forecast_assets.report.blocks import Heading, Link, PageSection, Plots, WebLink
 from forecast_assets.report.breakdowns import calibration, slices, trend
-from forecast_assets.report.caveats import caveats, data_credits, standalone_caption, tests_used
+from forecast_assets.report.caveats import data_credits, standalone_caption
+from forecast_assets.report.early import early_read
 from forecast_assets.report.funnel import funnel
-from forecast_assets.report.headline import headline
+from forecast_assets.report.headline import Answer
 from forecast_assets.report.leaderboard import cost, leaderboard, leaderboard_plot
 from forecast_assets.report.live import live_against_backtest
-from forecast_assets.report.mistakes import drawn_forecasts, mistakes, searches
+from forecast_assets.report.mistakes import drawn_forecasts, mistakes, prompts, searches
 from forecast_assets.report.pairs import head_to_head
 from forecast_assets.report.papers.sections import experiments
 from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, png, svg
-from forecast_assets.report.results import Results, featured
+from forecast_assets.report.results import Results
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.redaction import redacted
 from forecast_assets.utils.safe_text import web_address
@@ -83,9 +84,10 @@ class Report:
         self.home, self.results = home, results or Results(home)
         cases, inputs = self.results.sampled("built_cases")
         self.sample, self.sources = self.results.sample, home.store.rows(_SOURCES.format(cases=cases), **inputs)
-        paragraphs = headline(self.results)
-        self.headline = paragraphs[0]
-        self.sections = [_verdicts(self.results, paragraphs), *_details(self.results, self.sources)]
+        answer = Answer(self.results)
+        self.headline = answer.paragraphs[0]
+        verdicts = PageSection("verdicts", "The answer", [*answer.blocks(), answer.details()])
+        self.sections = [verdicts, *_details(self.results, self.sources)]
 
     def write(self, out: Path | None = None) -> Path:
         path = destination(self.home, out, self.sample.asked if self.sample else None)
@@ -141,36 +143,18 @@ def picture(results: Results, plot: Plot, scale: float = 2) -> bytes:
     return png(plot, standalone_caption(results, plot.caption, plot.alt), scale)
 
 
-def _verdicts(results: Results, paragraphs: Sequence[str]) -> PageSection:
-    blocks: list[Block] = [Headline(paragraphs[0]), *paragraphs[1:]]
-    if any(own.scored for own in results.types):
-        terms = [
-            "The Brier score is the squared error of a probability: 0 is perfect, and always saying 50% gets 0.25. A "
-            f"lead is the other's Brier minus this forecaster's, so positive is better. Scores are on {results.cases}. "
-            "Cases weigh equally.",
-            *tests_used({own: own.groups for own in results.types}),
-        ]
-        groups = [group for own in results.types for group in own.main_groups]
-        shown = [row["forecaster"] for group in groups for row in featured(group.rows)]
-        blocks.append(Notes([*terms, *caveats(results, shown)]))
-    elif results.board:
-        blocks.append(
-            "Forecasts are scored once their markets have settled and closed. The funnel says where they are."
-        )
-    else:
-        blocks.append("Run `forecast quickstart` for a tour, or `forecast backtest` once there are settled cases.")
-    return PageSection("verdicts", "Verdicts", blocks)
-
-
 def _details(results: Results, sources: list[Row]) -> Iterator[PageSection]:
     if results.scored:
         yield from (leaderboard(results), head_to_head(results))
     yield from (_one_type(own) for own in results.types if own is not results)
+    if early := early_read(results, results.focus, every=True):
+        yield PageSection("early", "Early read", early)
     if results.live:
         yield live_against_backtest(results)
     if results.scored:
         yield from (part(results) for part in (calibration, slices, trend, cost))
         yield from searches(results)
+    yield from prompts(results)
     # The papers' analyses are stored ones, of all cases.
     yield from () if results.sample else experiments(results)
     if sources:

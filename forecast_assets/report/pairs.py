@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
 
 from forecast_assets.evaluation.compare import Edit, tests_in
+from forecast_assets.evaluation.panel import Panel
 from forecast_assets.forecasters.names import PREVIOUS
 from forecast_assets.home import Home
 from forecast_assets.report.blocks import (
@@ -26,9 +27,12 @@ from forecast_assets.report.blocks import (
     table,
     text,
 )
-from forecast_assets.report.results import RankGroup, Results, featured, questions_of, type_words
-from forecast_assets.report.verdicts import Lead, lead_in_words, what_would_settle
+from forecast_assets.report.early import early_pair
+from forecast_assets.report.results import RankGroup, Results, featured, questions_of
+from forecast_assets.report.verdicts import Lead, called, figures, in_one_sentence, what_would_settle
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.results import MARKET
+from forecast_assets.utils.phrases import counted
 
 MOST_IN_MATRIX = 12
 _MARKS = {"better": "▲", "worse": "▼", "better on dates": "△", "worse on dates": "▽"}
@@ -40,25 +44,31 @@ _ERRORS = {
 }
 
 
-def pair_in_full(results: Results, compared: Row) -> list[Block]:
+def pair_in_full(results: Results, compared: Row, panels: Sequence[Panel] | None = None) -> list[Block]:
     """A verdict and its figures for each kind of case that the two share. `compared` is what `compare` returns."""
-    leads = [Lead(compared["a"], row) for row in tests_in(compared)]
+    leads = [Lead(row["a" if row["difference"] <= 0 else "b"], row) for row in tests_in(compared)]
     blocks: list[Block] = []
     for lead in leads:
-        on = f"On {questions_of(lead.pair)}: " if _needs_naming(compared) else ""
-        verdict = results.with_banner(results.label + on + lead.pair["verdict"])
-        blocks += [Headline(verdict), Facts(dict(_figures(results, lead)))]
-    return [*blocks, Notes(_notes(results, leads))]
+        on = f"On {questions_of(lead.pair)}, " if _needs_naming(compared) else ""
+        name = called(lead.name) if on or lead.name != MARKET else "The market"
+        verdict = f"{results.label}{on}{in_one_sentence(results, name, [lead])}."
+        said = f"{figures(results, lead)} {what_would_settle(results, lead)}".rstrip()
+        blocks += [Headline(results.with_banner(verdict)), said, *_take_care(lead.pair)]
+        blocks.append(Facts(dict(_figures(results, lead))))
+    notes = [*results.notes, early_pair(results, compared["a"], compared["b"], panels)]
+    if not (results.sample and results.sample.cut) and any(lead.direction for lead in leads):
+        notes.append("This holds only if you chose the pair and the cases before seeing the scores.")
+    return [*blocks, Notes(list(filter(None, notes)))]
 
 
 def pair_in_brief(home: Home, compared: Row) -> str:
     """The main test of what `compare` returns, in a few sentences."""
     results, lead = Results(home), Lead(compared["a"], compared)
-    return (
-        f"On {questions_of(compared)}, {lead.name} has a {type_words(compared).loss} of {compared['brier_a']:.4f} and "
-        f"{lead.other} of {compared['brier_b']:.4f}. The lead of the first is {lead_in_words(results, lead)}. "
-        f"{what_would_settle(results, lead)}"
-    ).rstrip()
+    return f"{in_one_sentence(results, lead.name, [lead])}. {figures(results, lead)}"
+
+
+def _take_care(pair: Row) -> list[str]:
+    return [f"Take care: {pair['caveat']}."] if pair["caveat"] else []
 
 
 def _needs_naming(compared: Row) -> bool:
@@ -69,8 +79,6 @@ def _needs_naming(compared: Row) -> bool:
 def _figures(results: Results, lead: Lead) -> Iterator[tuple[str, str]]:
     pair = lead.pair
     yield "shared", f"{pair['n']:,} cases in {lead.sample}"
-    yield f"{type_words(pair).loss} of {pair['a']}", f"{pair['brier_a']:.4f}"
-    yield f"{type_words(pair).loss} of {pair['b']}", f"{pair['brier_b']:.4f}"
     if pair["price_age_days"] is not None:
         yield "mean age of the price", f"{pair['price_age_days']:.1f} days"
     interval = f"{results.confidence} interval {lead.span}; " if lead.span else ""
@@ -83,42 +91,27 @@ def _figures(results: Results, lead: Lead) -> Iterator[tuple[str, str]]:
         yield "smallest gap it can detect", f"{pair['detectable']:.4f} with {results.settings.power:.0%} power"
     if pair["cohens_d"] is not None:
         yield "Cohen's d", f"{-pair['cohens_d']:+z.4f}"
-
-
-def _notes(results: Results, leads: Sequence[Lead]) -> list[str]:
-    notes = [what_would_settle(results, lead) for lead in leads]
-    if doubts := dict.fromkeys(doubt for lead in leads for doubt in (lead.pair["caveat"] or "").split("; ") if doubt):
-        notes.append(f"Take care: {'; '.join(doubts)}.")
-    notes += results.notes
-    if not (results.sample and results.sample.cut):
-        notes.append(
-            f"This is a fixed test of one pair, on {results.cases}. It holds only if you chose the pair and the "
-            "sample before seeing the scores."
-        )
-    return list(filter(None, dict.fromkeys(notes)))
+    yield "verdict", f"{pair['verdict']} ({pair['test']} test, on {results.cases})"
 
 
 def edit_in_words(home: Home, edit: Edit) -> Iterator[str]:
     """The first paragraph is the answer."""
     name, results = edit.current["forecaster"], Results(home, sample=edit.sample)
-    versions = f"{name}{_label(edit.current)} against @previous{_label(edit.previous)}"
-    opening = results.with_banner(results.label + versions)
+    new, old = f"{name}{_label(edit.current)}", f"its previous version{_label(edit.previous)}"
+    start = results.with_banner(results.label + new)
     if edit.pair is None:
         strategy = edit.current["model"] and shlex.quote(f"{edit.current['strategy']}@{PREVIOUS}")
         remedy = f" To ask the previous version too, add --strategy {strategy}." if strategy else ""
-        yield f"{opening}: they share no scored case in this run.{remedy}"
+        yield f"{start} shares no scored case with {old} in this run.{remedy}"
         return
     for pair in tests_in(edit.pair):
-        cases = f"{pair['n']:,} cases of {questions_of(pair)}" if _needs_naming(edit.pair) else f"{pair['n']:,} cases"
-        yield (
-            f"{opening if pair is edit.pair else 'Besides'}: {type_words(pair).loss} went from "
-            f"{pair['brier_b']:.4f} to {pair['brier_a']:.4f} on the same {cases}. "
-            f"The new version's lead is {lead_in_words(results, Lead(name, pair))}."
-        )
+        on = f", on {questions_of(pair)}" if _needs_naming(edit.pair) else ""
+        lead = Lead(name, pair | {side: old for side in ("b", "did_better") if pair[side] == pair["b"]})
+        yield f"{in_one_sentence(results, start if pair is edit.pair else 'It', [lead])}{on}."
+        yield figures(results, lead)
     if edit.pair["family_size"] > 1:
         yield f"That allows for {edit.pair['family_size']:,} tries on this test."
-    if edit.pair["caveat"]:
-        yield f"Take care: {edit.pair['caveat']}."
+    yield from _take_care(edit.pair)
     if not edit.sample.cut and edit.pair["difference"] < 0:
         yield "If you edited it after seeing these cases, that flatters it. Tune with --split dev, then --split test."
 
@@ -186,4 +179,18 @@ def versions_in_words(rows: Sequence[Row], named: bool) -> list[Block]:
         "Both Brier scores are on the cases that a version shares with the current one, test cases aside. "
         "`forecast diff NAME` shows the last edit, and `forecast compare` tests two versions."
     )
-    return [table("Versions", rows, fields if named else fields[1:]), meaning]
+    return [Headline(_last_edit(rows)), table("Versions", rows, fields if named else fields[1:]), meaning]
+
+
+def _last_edit(rows: Sequence[Row]) -> str:
+    """How the newest edit scores. That is no test, so it names no winner."""
+    current = {row["forecaster"]: row for row in rows if row["current"]}
+    if not (edited := [row for row in rows if row["previous"] and row["forecaster"] in current]):
+        return "There is no earlier version to compare with."
+    old = max(edited, key=lambda row: current[row["forecaster"]]["created_at"])
+    if not old["shared"]:
+        return f"The last two versions of {old['forecaster']} share no scored case."
+    return (
+        f"The last edit took the Brier of {old['forecaster']} from {old['brier']:.4f} to {old['current_brier']:.4f} "
+        f"on {counted(old['shared'], 'case')}, a gap that is not tested here."
+    )

@@ -81,7 +81,7 @@ def featured(rows: Sequence[Row], most: int = MOST_ROWS, including: Collection[s
     return [row for row in rows if row["forecaster"] in chosen]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RankGroup:
     """Forecasters that shared cases link, on priced or on unpriced cases. `rows` are those of `all_standings`."""
 
@@ -107,6 +107,7 @@ class Results:
 
     `types` has the same for each type. Only the rows asked for are read.
     `sample` is set if they are about chosen cases or forecasters. Whoever reads past the tables must then keep to it.
+    `focus` names the forecasters to lead with, such as those just run. By default they are those chosen by name.
     """
 
     def __init__(
@@ -115,8 +116,10 @@ class Results:
         tables: Mapping[str, Rows] | None = None,
         sample: "Sample | None" = None,
         question_type: str = "binary",
+        focus: Collection[str] = (),
     ) -> None:
         self.home, self.sample, self.question_type = home, sample, question_type
+        self.focus = frozenset(focus or (sample.versions if sample and sample.asked.forecasters else ()))
         self.tables = {
             name: rows if isinstance(rows, pa.Table) else conform(all_tables()[name], rows, home.now())
             for name, rows in (tables or {}).items()
@@ -132,7 +135,7 @@ class Results:
         """The results on each type of question that somebody has answered or failed on. If there is none, these."""
         found = self._select("all_leaderboards", "DISTINCT question_type", "WHERE n + failed + early > 0")
         return [
-            self if name == self.question_type else Results(self.home, self.tables, self.sample, name)
+            self if name == self.question_type else Results(self.home, self.tables, self.sample, name, self.focus)
             for name in TYPES
             if {"question_type": name} in found
         ] or [self]
@@ -192,7 +195,10 @@ class Results:
 
     @cached_property
     def board(self) -> list[Row]:
-        return self.rows("all_leaderboards", "rank IS NULL, rank_group, rank, skill DESC, loss, forecaster")
+        """Ranked forecasters first, in the order of `groups`."""
+        place = {group.number: number for number, group in enumerate(self.groups)}
+        rows = self.rows("all_leaderboards", "rank, skill DESC, loss, forecaster")
+        return sorted(rows, key=lambda row: (not row["rank"], place.get(row["rank_group"], len(place))))
 
     @cached_property
     def by_name(self) -> dict[str, Row]:
@@ -204,13 +210,29 @@ class Results:
 
     def featured(self) -> list[Row]:
         """The rows of the leaderboard that are worth a place in a short table."""
-        return featured(self.board)
+        return featured(self.board, including=self.focus)
 
     @cached_property
     def groups(self) -> list[RankGroup]:
-        """The user's own come first."""
+        """In reading order: by how much each has to say, except that the first of either kind comes before the rest."""
         rows = self.rows("all_standings", "rank_group, rank, edge DESC, forecaster")
-        return [RankGroup(number, members) for number, members in grouped(rows, "rank_group").items()]
+        groups = sorted((RankGroup(*found) for found in grouped(rows, "rank_group").items()), key=self._precedence)
+        first = {group.priced: group for group in reversed(groups)}.values()
+        # Where both have ranks, the market is the harder test.
+        first_ones = sorted(first, key=lambda group: (*self._precedence(group)[:-1], not group.priced))
+        rest = (group for group in groups if group not in first_ones)
+        return sorted([*first_ones, *rest], key=lambda group: self._precedence(group)[0])
+
+    def _precedence(self, group: RankGroup) -> tuple[int, ...]:
+        """Lowest for those in focus, then for ranked forecasters, then for the most events that two of them share."""
+        focused = any(row["forecaster"] in self.focus for row in group.members)
+        events = sorted((row["events"] for row in group.members or group.rows), reverse=True)[:2][-1]
+        return not focused, not any(row["rank"] for row in group.members), not group.members, -events
+
+    @property
+    def precedence(self) -> tuple[int, ...]:
+        """The same among types of question."""
+        return self._precedence(self.groups[0]) if self.groups else (True, True, True, 0)
 
     @cached_property
     def first_groups(self) -> list[RankGroup]:
@@ -221,14 +243,14 @@ class Results:
     @cached_property
     def main_groups(self) -> list[RankGroup]:
         """The first groups, and a few more if they hold forecasters of the user's."""
-        more = [group for group in self.groups if group not in self.first_groups and any(map(is_users, group.rows))]
-        return sorted([*self.first_groups, *more][:MOST_GROUPS], key=lambda group: group.number)
+        wanted = (group for group in self.groups if group in self.first_groups or any(map(is_users, group.rows)))
+        return list(wanted)[:MOST_GROUPS]
 
     def title(self, group: RankGroup) -> str:
         kind = group.questions.capitalize()
         if self.question_type == "binary" and not group.priced:
             kind += ", such as data series"
-        return kind if group in self.first_groups else f"{kind}: rank group {group.number}, on other cases"
+        return kind if group in self.first_groups else f"{kind}, on other cases (group {group.number})"
 
     def leads(self, group: RankGroup, name: str) -> dict[str, Lead]:
         """One forecaster against each other one in the group that it was tested against."""

@@ -1,23 +1,33 @@
 """A tested pair from one forecaster's side, and its verdict in a sentence, a table's cell and a plot.
 
-A verdict has one wording, that of the column `verdict`. Sentences quote it, and cells and plots abbreviate it.
+Plain words are chosen by the stored columns alone, so they are as strong as `verdict`, which the details quote.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from forecast_assets.report.plots.intervals import Tone, verdict_tone
 from forecast_assets.store.schema import Row
-from forecast_assets.store.tables.results import MIN_DATES, OLD_PRICE, UNJUDGED_CONTEXT
-from forecast_assets.utils.phrases import counted
+from forecast_assets.store.tables.results import (
+    MARKET,
+    MIN_DATES,
+    OLD_PRICE,
+    UNJUDGED_CONTEXT,
+    UNJUDGED_WORDING,
+    causes_in_words,
+)
+from forecast_assets.utils.phrases import counted, listed
 
 if TYPE_CHECKING:
     from forecast_assets.report.results import Results
 
-DOUBTS_IN_BRIEF = {OLD_PRICE: "ahead of old prices", UNJUDGED_CONTEXT: "ahead, maybe a leak"}
+_LEAK = "ahead, maybe a leak"
+DOUBTS_IN_BRIEF = {OLD_PRICE: "ahead of old prices", UNJUDGED_CONTEXT: _LEAK, UNJUDGED_WORDING: _LEAK}
 _REMEDIES = {
-    OLD_PRICE: "To settle it, add cases with fresh prices. For ForecastBench, its forecast sets have them.",
+    OLD_PRICE: "`forecast import history` adds cases with fresh prices.",
     UNJUDGED_CONTEXT: "`forecast audit --judge MODEL` reads that context.",
+    UNJUDGED_WORDING: "`forecast audit --judge MODEL` reads that wording.",
 }
 
 
@@ -36,6 +46,12 @@ class Lead:
     def size(self) -> float:
         """The other's mean loss minus this forecaster's."""
         return self._oriented(self.pair["difference"])
+
+    @property
+    def losses(self) -> tuple[float, float]:
+        """This forecaster's mean loss on the shared cases, and the other's."""
+        a, b = (self.pair.get(f"loss_{side}", self.pair.get(f"brier_{side}")) for side in "ab")
+        return (a, b) if self.name == self.pair["a"] else (b, a)
 
     @property
     def interval(self) -> tuple[float, float] | tuple[None, None]:
@@ -60,6 +76,19 @@ class Lead:
     def doubts(self) -> list[str]:
         """What other than skill could explain the lead of whichever side is ahead."""
         return (self.pair["doubt"] or "").split()
+
+    @property
+    def clear_but_doubted(self) -> bool:
+        return bool(self.doubts) and not self.pair["verdict"].startswith("undecided")
+
+    @property
+    def is_ahead(self) -> bool:
+        """By a clear gap, whatever qualifies it."""
+        return self.direction == "better" or (self.clear_but_doubted and self.size > 0)
+
+    @property
+    def provisional(self) -> bool:
+        return self.pair["verdict"].endswith("(provisional)")
 
     @property
     def established(self) -> bool:
@@ -100,40 +129,79 @@ class Lead:
         return -difference if self.name == self.pair["a"] else difference
 
 
-def lead_in_words(results: "Results", lead: Lead, after: Lead | None = None) -> str:
-    """Such as `+0.0213 (95% interval …; 175 events on 9 dates; fixed test): A is better`.
+def called(name: str) -> str:
+    return "the market" if name == MARKET else name
 
-    The sample and the test are not repeated if they are those of `after`.
-    """
 
-    def facts(one: Lead) -> list[str]:
-        return [one.sample, f"{one.pair['test']} test"] if one.span else [one.sample]
+def in_one_sentence(results: "Results", subject: str, leads: Sequence[Lead], place: str = "") -> str:
+    """Such as `A leads and beats B, but cannot yet be told apart from the market`. `place` is the first verb."""
+    rivals: dict[tuple[bool, str, str], list[str]] = {}
+    for lead in leads:
+        rivals.setdefault((lead.direction == "better", *_verb(results, lead)), []).append(called(lead.other))
+    clauses = [(won, f"{verb} {listed(names)}{limit}") for (won, verb, limit), names in rivals.items()]
+    wins, rest = ([words for won, words in clauses if won == wanted] for wanted in (True, False))
+    joint = ", but " if wins or (place == "leads" and not any(lead.is_ahead for lead in leads)) else " and "
+    return f"{subject} " + joint.join(filter(None, (listed(filter(None, (place, *wins))), listed(rest))))
 
-    said = [fact for fact in facts(lead) if not (after and fact in facts(after))]
-    if lead.span:
-        said.insert(0, lead.span if after else f"{results.confidence} interval {lead.span}")
-    brackets = f" ({'; '.join(said)})" if said else ""
+
+def _verb(results: "Results", lead: Lead) -> tuple[str, str]:
+    """The words before the other's name, and those after it."""
+    if lead.established:
+        return "beats" if lead.size > 0 else "loses to", " so far" if lead.provisional else ""
+    if lead.direction:
+        where = "the development cases" if results.exploratory else lead.these_dates
+        return f"did {lead.direction} than", f" on {where}"
+    if lead.clear_but_doubted:
+        causes = listed(dict.fromkeys("old prices" if cause == OLD_PRICE else "a leak" for cause in lead.doubts))
+        return "is ahead of" if lead.size > 0 else "is behind", f", which {causes} could explain"
+    return "cannot yet be told apart from", ""
+
+
+def figures(results: "Results", lead: Lead, start: str = "It has", name_other: bool = False) -> str:
+    """Both losses on the shared cases, and whether the gap could be luck."""
+    (own, other), events = lead.losses, counted(lead.pair["events"], "event")
+    loss = "CRPS" if lead.pair.get("question_type") == "numeric" else "Brier"
+    whose = f" for {called(lead.other)}" if name_other else ""
+    said = f"{start} a {loss} of {own:.4f} against {other:.4f}{whose}, on {events}."
+    return f"{said} {_how_sure(results, lead)}".rstrip()
+
+
+def _how_sure(results: "Results", lead: Lead) -> str:
+    pair, settings = lead.pair, results.settings
+    if lead.established:
+        open_cases = ", but cases that have yet to settle could change it" if lead.provisional else ""
+        return f"That gap is unlikely to be luck{open_cases}."
+    if lead.direction:
+        return "" if results.exploratory else "That may not carry over to other dates."
+    doubt = f"{called(lead.name if lead.size > 0 else lead.other)} {causes_in_words(lead.doubts)}"
+    if lead.clear_but_doubted:
+        return f"That is no win, since the lead of {doubt}."
+    if pair["events"] < settings.min_events:
+        luck = "That is too few to tell a gap from luck"
+    elif pair["p_value"] is None:
+        return f"That cannot be tested: {pair['verdict'].removeprefix('undecided: ')}."
+    elif lead.few_dates:
+        luck = f"On {lead.dates}, that gap could be luck"
+    elif pair["p_value"] < settings.alpha:
+        luck = "With so many pairs or looks, that gap could be luck"
+    else:
+        luck = "That gap could be luck"
+    return f"{luck}, and the lead of {doubt}." if lead.doubts else f"{luck}."
+
+
+def lead_in_words(results: "Results", lead: Lead) -> str:
+    """For the details: `+0.0213 (95% interval …; 175 events on 9 dates; fixed test): A is better`."""
+    facts = f"{results.confidence} interval {lead.span}; {lead.sample}; {lead.pair['test']} test"
     verdict = lead.pair["verdict"]
     joint = ", which is" if verdict.startswith("undecided:") else ":"
-    return f"{lead.size:+z.4f}{brackets}{joint} {verdict}"
+    return f"{lead.size:+z.4f} ({facts if lead.span else lead.sample}){joint} {verdict}"
 
 
 def what_would_settle(results: "Results", lead: Lead) -> str:
-    """A sentence. Empty if the pair is settled, cannot be tested, or has a verdict that says what is missing."""
-    pair, settings = lead.pair, results.settings
-    if pair["events"] < settings.min_events:
-        return f"A verdict needs {settings.min_events} events." if lead.doubts or pair["p_value"] is None else ""
+    """What to do next about a pair. Empty if it is settled."""
+    # Imported here, since it loads SciPy.
+    from forecast_assets.report.power import history_to_settle
+
     if lead.doubts:
         return " ".join(_REMEDIES[cause] for cause in lead.doubts)
-    if lead.established or pair["p_value"] is None or (lead.direction and results.exploratory):
-        return ""
-    if lead.few_dates:
-        return (
-            f"{lead.these_dates.capitalize()} cannot establish who is better, because the cases of one week share "
-            "their luck. To settle it, add dates in other weeks, not more events."
-        )
-    if lead.direction:
-        return "To settle it, add dates in other weeks."
-    if pair["p_value"] < settings.alpha:
-        return "Taken alone and looked at once, the gap would count. To settle it, test this pair on new cases."
-    return ""
+    return "" if lead.established else history_to_settle(results, lead.pair)

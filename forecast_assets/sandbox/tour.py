@@ -1,5 +1,8 @@
 """The offline tour's plan: which days it visits in the sandbox, who is backtested, and what it then suggests."""
 
+import shlex
+import subprocess
+import sys
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -17,12 +20,6 @@ DAYS = (0, 7, 14, 21)
 _SNAPSHOT_EVENTS = 14
 
 INSTEAD_OF_REAL_DATA = "Playing the synthetic sandbox instead of real questions."
-WHAT_NEXT = """
-SYNTHETIC: these markets and forecasters are invented. synthetic-oracle knows the true probabilities.
-They live in their own home. To look around, set FORECAST_HOME to {path} and try:
-  forecast status                  what was captured and settled
-  forecast sql "FROM leaderboard"  query any view
-  forecast sandbox serve           run its exchanges, web and models, for `forecast ui` in another terminal"""
 
 
 def each_day(sandbox: Sandbox) -> Iterator[dict[str, Any]]:
@@ -38,6 +35,19 @@ def each_day(sandbox: Sandbox) -> Iterator[dict[str, Any]]:
         # Those whose result is already public come first, so that the audit has leaks to catch.
         decided = [event.event_id for event in sandbox.web.world.events(now) if event.decided_at <= now]
         yield {"first_events": decided, "limit": _SNAPSHOT_EVENTS}
+
+
+def what_next(home: Home) -> str:
+    """It ends with the explorer's command, which names the sandbox, since the user's own home has no results."""
+    quoted = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return f"""
+SYNTHETIC: these markets and forecasters are invented. synthetic-oracle knows the true probabilities.
+They live in their own home. With FORECAST_HOME set to {home.path}, try:
+  forecast status                  what was captured and settled
+  forecast sql "FROM leaderboard"  query any view
+  forecast sandbox serve           run its exchanges, web and models, for `forecast ui` in another terminal
+To explore these results in a browser, down to each prompt:
+  {quoted(["forecast", "view", str(home.path)])}"""
 
 
 def forecasters(home: Home) -> list[str]:

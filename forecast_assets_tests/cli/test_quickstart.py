@@ -46,15 +46,21 @@ def test_it_downloads_ranks_the_entrants_and_compares_with_and_without_news(fore
     text = " ".join(ran.out.split())
 
     assert len((ran.out + ran.err).splitlines()) <= 60
-    assert text.index("owl (Acme Labs)") < text.index("owl 0.01000") < text.index("m/yes-no-brief-news-shrunk")
-    assert "CC BY-SA 4.0" in text and "MIT" in text and "unverified" not in text and text.count("live web") == 1
+    assert text.index("owl (Acme Labs)") < text.index("m/yes-no-brief-news-shrunk") and "owl 0.01000" not in text
+    assert ran.out.splitlines()[-1].split()[:2] == ["forecast", "view"]
+    assert "CC BY-SA 4.0" in text and "MIT" in text and "unverified" not in text
     store = Home(home_path).store
     assert store.value(
         "SELECT [count(*), sum(contains(prompt, 'on the crews')::INT)] FROM calls WHERE forecaster LIKE 'm/%'"
     ) == [16, 8]
     calibrated = "SELECT count(*) FROM forecasts WHERE (details ->> 'trained_on')::INT > 0"
     assert store.value(calibrated) == 2 * 7
-    assert "Prophet-Arena-Subset-1200" in (home_path / "report.html").read_text()
+    page = (home_path / "report.html").read_text(encoding="utf-8")
+    assert "Prophet-Arena-Subset-1200" in page and page.count("live web") == 1
+    for later in (page, forecast("evaluate").out):
+        assert later.index("owl (Acme Labs)") < later.index("yes-no-brief")
+    prompts = page.partition('<section id="prompts"')[2].partition("</section>")[0]
+    assert "<details><summary>m/yes-no-brief-news</summary>" in prompts and "on the crews" in prompts
 
 
 def test_damaged_downloads_leave_the_rest_and_the_real_embedded_model_runs_once(forecast, mirror):

@@ -59,11 +59,13 @@ def test_the_tutorial_ends_in_a_tested_improvement(forecast, home_path, tmp_path
     earlier = forecast(*shlex.split(f"{suggested}@previous")).out
     assert ": 0.5000" in earlier and "Will this question resolve YES?" in earlier and "price is" not in earlier
 
-    opening = 'EXPLORATORY (dev cases): mine/careful ("with price") against @previous ("plain"): Brier went from 0.2500'
-    assert output_of("with price").startswith(opening) and opening.removesuffix("0.2500") in TUTORIAL
+    opening, edited = 'EXPLORATORY (dev cases): mine/careful ("with price") ', " ".join(output_of("with price").split())
+    assert edited.startswith(f'{opening}cannot yet be told apart from its previous version ("plain").')
+    assert "against 0.2500, on 18 events. That is too few" in edited and opening in TUTORIAL
+    assert output_of("versions").startswith("The last edit took the Brier of mine/careful from 0.2500 to 0.0")
     assert re.search(r"plain .*previous\n.*with price .*current", output_of("versions"))
     assert "\n+The market's price is {{ case.price }}." in output_of("diff")
-    assert output_of("compare").startswith("TEST: mine/careful is better\n")
+    assert output_of("compare").startswith("TEST: mine/careful beats mine/careful@plain.\n")
     assert "2 versions have seen this test" in " ".join(output_of("compare").split())
     assert "2 versions have seen this test" in (home_path / "report-test.html").read_text(encoding="utf-8")
     # Each of the two versions is asked once about each of 18 development and 45 test cases.

@@ -42,8 +42,9 @@ def test_the_leaderboard_leads_with_the_reports_verdict_and_plot(watched, instan
     (metadata,) = (each.metadata for each in made if each.asset_key == dg.AssetKey("leaderboard"))
     assert list(metadata)[:2] == ["verdict", "preview"]
     assert metadata["verdict"].value == headline(Results(watched))[0]
-    verdict, plot, *_, table, _legend = metadata["preview"].value.split("\n\n")
-    assert "m/sharp leads" in verdict and "(data:image/png;base64," in plot
+    verdict, plot, *rest = metadata["preview"].value.split("\n\n")
+    (table,) = (part for part in rest if part.startswith("|"))
+    assert "m/sharp beats the market" in verdict and "(data:image/png;base64," in plot
     assert table.startswith(
         "| Rank |  | Forecaster | Cases | Events | Brier | Skill | 95% interval | Against the market |"
     )

@@ -91,9 +91,11 @@ def test_every_output_names_the_old_price_and_no_alert_is_due(home, forecast, ca
         tables = evaluate(home)
     assert (tables["comparisons"][0]["test"], tables["leaderboard"][0]["market_verdict"]) == ("sequential", OLD)
     assert new_wins(home) == []
-    print_leaderboard(home)
+    print_leaderboard(home, every=True)
     printed = " ".join(capsys.readouterr().out.split())
-    assert OLD in printed
-    assert "ahead of old prices" in printed and "That is no win over the market: a." in printed
-    assert forecast("compare", "market", "a").out.startswith(OLD)
+    said = "a is ahead of the market, which old prices could explain."
+    assert printed.startswith(said) and "That is no win, since the lead of a is over prices more" in printed
+    assert OLD in printed and "ahead of old prices" in printed and "That is no win over the market: a." in printed
+    compared = forecast("compare", "market", "a").out
+    assert compared.startswith(said) and OLD in compared
     assert "the lead is over prices more than 2 days old: a." in str(leaderboard(Results(home)).blocks)

@@ -34,12 +34,12 @@ def ids(home):
 
 def test_they_are_marked_and_shown(home, ids, capsys):
     assert unfinished(home) == {"m/poor": "The budget is spent.", "locked/direct": "The key was refused."}
-    print_leaderboard(home)
+    print_leaderboard(home, every=True)
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
     for row in ("1 *! m/poor 40 40 ", "- ! locked/direct 0 0 ", "- m/garbled 0 0 - - 50"):
         assert any(line.startswith(row) for line in lines), lines
-    assert "m/poor is unfinished, so this is on only part of its cases." in " ".join(lines)
-    assert "locked/direct. It stopped with: The key was refused." in " ".join(lines)
+    assert "Unfinished, and scored on only part of the cases: m/poor and locked/direct." in " ".join(lines)
+    assert "The run of locked/direct stopped with: The key was refused." in " ".join(lines)
     page = Report(home).html()
     garbled = page.partition("<div>m/<wbr>garbled</div>")[2].partition("</tr>")[0]
     assert '<td class="n">50</td>' in garbled and "The key was refused." in page

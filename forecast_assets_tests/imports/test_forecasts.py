@@ -136,7 +136,7 @@ def test_a_spreadsheet_reaches_the_report_with_the_brier_scores_that_pandas_give
     board = json.loads(forecast("sql", "FROM leaderboard WHERE NOT verified", "--format", "json").out)
     assert {row["forecaster"]: row["brier"] for row in board} == pytest.approx(expected.to_dict(), abs=1e-12)
     assert all(row["rank"] for row in board)
-    assert "base-rate" in printed and "Brier lead" in printed
+    assert "base-rate" in printed and "a Brier of" in printed
     forecast("report", "--out", tmp_path / "report.html")
     assert "Person 3" in (tmp_path / "report.html").read_text(encoding="utf-8")
 

@@ -31,7 +31,7 @@ def test_the_command_evaluates_first_and_needs_no_prices(forecast, home_path):
     out = home_path / "new folder" / "sent.html"
     assert forecast("report", "--out", out).out == f"{out}\n"
     html = out.read_text(encoding="utf-8")
-    for words in ("<title>SYNTHETIC", "On unpriced questions, m/good leads", "did better on this one date", "Index"):
+    for words in ("<title>SYNTHETIC", "m/good leads and did better than m/poor on this one date.", "Index"):
         assert words in html
     assert "CC BY-SA 4.0" in html
     assert "days old" not in html

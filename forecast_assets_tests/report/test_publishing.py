@@ -65,7 +65,7 @@ def test_the_methods_state_the_cases_exclusions_test_and_seal(home, forecast):
         (("tables", "--out", "one.tex"), "names a folder"),
         (("leaderboard", "--format", "svg"), "Only the report's figures"),
         (("leaderboard", "--split", "dev"), "To filter a view"),
-        (("methods",), "no scored yes/no forecasts"),
+        (("methods",), "no scored forecasts to describe"),
     ],
 )
 def test_what_cannot_be_written_is_refused_with_the_cause(forecast, arguments, cause):

@@ -30,9 +30,9 @@ def test_the_verdicts_come_first_and_are_qualified(crowded):
         *("verdicts", "leaderboard", "pairs", "reliability", "slices", "trend", "cost"),
         *("experiments", "snapshots", "conversation", "reflection", "funnel", "errors"),
     ]
-    assert crowded.report.headline.startswith("On market questions, oracle/yes-no leads.")
+    assert crowded.report.headline.startswith("oracle/yes-no forecasts best of these ")
     opening = html.partition('<section id="verdicts"')[2].partition("</section>")[0]
-    for caveat in ("Cases weigh equally", "cannot be checked for leaks", "not cleared of leaks: 100% of the context"):
+    for caveat in ("weighed equally", "cannot be checked for leaks", "judge has read 100% of the context"):
         assert caveat in opening
     assert html.count("cannot be checked for leaks") == html.count("Prices were on average") == 1
     assert "SYNTHETIC" not in html and "ForecastBench" not in html

@@ -1,5 +1,6 @@
 """The world's truth, and the tour from an unreachable download to a leaderboard."""
 
+import shlex
 import socket
 from datetime import timedelta
 from functools import partial
@@ -55,6 +56,7 @@ def test_an_unreachable_download_leads_to_a_synthetic_leaderboard(forecast, home
     assert "SYNTHETIC" in ran.out and "synthetic-oracle/direct" in ran.out
 
     sandbox = Home(home_path / "sandbox")
+    assert shlex.split(ran.out.splitlines()[-1]) == ["forecast", "view", str(sandbox.path)]
     brier = {row["forecaster"]: row["brier"] for row in sandbox.store.rows("FROM leaderboard")}
     assert brier["synthetic-oracle/direct"] < brier["coin"] < brier["synthetic-guesser/direct"]
     assert column(sandbox, "SELECT count(*) > 0 FROM cases WHERE snapshots > 0") == [True]

@@ -55,6 +55,9 @@ def backtest(
     limit: Limit = None,
     split: Side = None,
     label: Annotated[str | None, typer.Option(metavar="TEXT", help="A note on this version.")] = None,
+    pending: Annotated[
+        bool, typer.Option("--pending", help="Also ask unsettled cases that have a later price, for an early read.")
+    ] = False,
     budget: Budget = None,
     daily: Daily = False,
     retry_failed: RetryFailed = False,
@@ -203,7 +206,9 @@ def _print_results(run: "BacktestRun", every: bool) -> None:
 
         print_blocks(edit_in_words(run.home, edit))
         say()
-    print_blocks(summary(results := run.results(), every=every, including=names))
+    print_blocks(summary(results := run.results(), every=every))
+    if hint := "" if experiment or not run.asked else run.backtest.pending_hint():
+        paragraph(hint)
     if results.sample:
         if experiment:
             paragraph("The paper's analyses are of all stored forecasts. `forecast report` brings them up to date.")
@@ -261,8 +266,8 @@ def print_plan(
     backtest.check()
     estimates, budget = backtest.estimates() | (later or {}), backtest.cap.limit_usd
     events = len(backtest.cases["event_id"].unique())
-    state = "open" if backtest.live else "settled"
-    say(f"{backtest.cases.num_rows:,} {state} cases in {events:,} events are selected. The baselines make no call.")
+    cases = "open cases" if backtest.live else "cases" if backtest.request.pending else "settled cases"
+    say(f"{backtest.cases.num_rows:,} {cases} in {events:,} events are selected. The baselines make no call.")
     total = sum(expected.cost_usd or 0 for expected in estimates.values())
     affordable = min(1.0, budget / total) if total else 1.0
     if estimates:
@@ -306,7 +311,7 @@ def print_plan(
         # Only the held-out events are tested.
         held = [all(split and split.holds_out(e) for split in splits) for e in bought["event_id"].to_pylist()]
         bought = bought.filter(held) if held else bought
-    say(planned_effect(backtest.home, bought["case_id"].to_pylist()))
+    print_blocks(planned_effect(backtest.home, bought["case_id"].to_pylist(), backtest).splitlines())
 
 
 def _figures(expected: "CostEstimate", affordable: float, share: float | None, judge: bool) -> list[str]:

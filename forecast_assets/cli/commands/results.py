@@ -18,9 +18,12 @@ _OUT = (
 
 @app.command()
 def evaluate(
-    where: Where = None, split: Side = None, forecaster: Forecasters = None, every: EveryForecaster = False
+    where: Where = None,
+    split: Side = None,
+    forecaster: Forecasters = None,
+    every: Annotated[bool, typer.Option("--all", help="Add the details, and print every table in full.")] = False,
 ) -> None:
-    """Refresh the statistics and print the leaderboard.
+    """Refresh the statistics, and print the answer and the leaderboard.
 
     With --where, --split or --forecaster, print the results for those, and leave the stored ones as they are.
     """
@@ -49,7 +52,7 @@ def errors(
     where: Where = None,
     split: Side = None,
 ) -> None:
-    """List the cases that cost a forecaster most."""
+    """Say where a forecaster's loss comes from, and list its costliest events."""
     print_blocks(api.costliest(forecaster, against, limit=limit, where=where, split=split, home=open_home()).blocks)
 
 

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 _NEXT_STEPS = """What to try next:
   forecast init                write forecast.toml, and add your own model in four lines
   forecast backtest --dry-run  see what ranking it among these would cost, and what that could detect
-  forecast ui                  browse these runs, and start capturing markets every day"""
+  forecast ui                  start capturing markets every day
+  forecast view                explore these results in a browser, down to each prompt"""
 
 sandbox_app = typer.Typer(help="Invented exchanges, web and models, to try the daily loop.", no_args_is_help=True)
 app.add_typer(sandbox_app, name="sandbox")
@@ -62,13 +63,13 @@ def quickstart(
         if report := api.quickstart(
             home, folder, forecast_sets, prophet_arena, model, events, partial(_print_step, home)
         ):
-            say(f"\nOpen the report in a browser: {report}\n{_NEXT_STEPS}")
+            say(f"\nThe report is one file, to read or send: {report}\n{_NEXT_STEPS}")
             return
         notice(tour.INSTEAD_OF_REAL_DATA)
     home, report = api.offline_tour(home)
     print_leaderboard(home)
-    say(f"\nOpen the report in a browser: {report}")
-    say(tour.WHAT_NEXT.format(path=home.path))
+    say(f"\nThe report is one file, to read or send: {report}")
+    say(tour.what_next(home))
 
 
 def _print_step(home: "Home", done: object) -> None:
@@ -79,11 +80,9 @@ def _print_step(home: "Home", done: object) -> None:
     match done:
         case ImportedDataSet():
             paragraph(" ".join([done.summary, LICENCES[done.origin], *done.notes]))
-        case EntrantsRanked(briers):
+        case EntrantsRanked():
+            say()
             print_leaderboard(home, brief=True)
-            if briers:
-                scores = ", ".join(f"{model} {brier:.5f}" for model, brier in briers)
-                paragraph(f"Brier on all that each answered, data series included (their rounds differ): {scores}.")
             say()
         case Asked():
             print_asked(done)
