@@ -307,7 +307,7 @@ class Backtest:
             for own, f in self.forecasters.items()
             if f.model and (price_of(f.model, 1, 1) or reported_per_call(self.home, f))
         }
-        if self.judging.shows_context and any(price_of(judge.settings, 1, 1) for judge in self.judging.judges()):
+        if self.judging.may_read(self.cases) and any(price_of(judge.settings, 1, 1) for judge in self.judging.judges()):
             paid.add(LEAK_JUDGE)
         if name not in paid or len(paid) == 1:
             return caps

@@ -4,13 +4,16 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forecast_assets.backtesting.budgets import CostEstimate
+from forecast_assets.cases.building import refresh_cases
 from forecast_assets.forecasters.forecaster import Forecaster
 from forecast_assets.home import Home
 from forecast_assets.leaks.judging import Judge
 from forecast_assets.leaks.run import Audited
 from forecast_assets.leaks.shown import ShownContext, in_order_of_choice
+from forecast_assets.leaks.texts import has_later_wordings
 from forecast_assets.llm.budget import Cap
 from forecast_assets.llm.catalogue import EMBEDDED_MODELS
 from forecast_assets.llm.presets import price_of
@@ -39,6 +42,15 @@ class ContextJudging:
         options = (f.strategy.options for f in self.asked.values() if isinstance(f.strategy, Strategy))
         return any(own.needs_snapshots for own in options) or any(map(_passage_tokens, self.asked.values()))
 
+    def may_read(self, cases: pa.Table) -> bool:
+        """Whether the forecasters are shown anything that needs a judge: context, or the wording of rebuilt cases."""
+        if self.shows_context:
+            return True
+        if not (self.asked and has_later_wordings(self.home.store)):
+            return False
+        rebuilt = self.home.store.remembered("SELECT case_id FROM built_cases WHERE worded_later")[0]
+        return pc.any(pc.is_in(cases["case_id"], rebuilt), min_count=0).as_py()
+
     def judges(self, caps: Sequence[Cap] = ()) -> list[Judge]:
         """That of [audit], or else the run's own models, in the order in which they are tried."""
         # The built-in embedded models fail the check, and would take minutes to do so.
@@ -48,15 +60,17 @@ class ContextJudging:
         return in_order_of_choice(self.home, [Judge(self.home, name, caps) for name in names])
 
     def has_work(self, cases: pa.Table) -> bool:
-        if not (self.shows_context or (self.asked and self.home.store.files.of(TOOL_CALLS))):
+        if not (self.may_read(cases) or (self.asked and self.home.store.files.of(TOOL_CALLS))):
             return False
         return any(self._shown(cases).has_unread(judge) for judge in self.judges()[:1])
 
     def read(self, cases: pa.Table, caps: Sequence[Cap]) -> int:
-        """Judge the cases' snapshots, and the passages behind their answers so far. Returns how many texts it read."""
+        """Judge the cases' wording and snapshots, and the passages behind their answers. Returns how many it read."""
         if (usd := self.home.settings.audit.budget_usd) is not None:
             caps = [*caps, Cap(f"audit:{caps[0].scope}", usd)]
         self._shown(cases).judge_by(self.judges(caps), done := Audited())
+        if done.cut:
+            refresh_cases(self.home)
         if read := done.judged + done.unjudged:
             notice(
                 f"Leak judge: {done.judged:,} texts judged, {done.unjudged:,} with no verdict, ${done.cost_usd:.4f}."
@@ -75,10 +89,14 @@ class ContextJudging:
     def notes(self, estimates: Collection[str]) -> Iterator[str]:
         """For a dry run with these entries."""
         settings = self.home.settings.audit
+        rebuilt = self.asked and has_later_wordings(self.home.store)
+        what = " and ".join(
+            filter(None, ("context" if self.shows_context or not rebuilt else "", "rebuilt wording" if rebuilt else ""))
+        )
         if LEAK_JUDGE in estimates:
-            yield f"`{self.judges()[0].name}` reads the context for leaks once, if it passes the judges' check."
-        elif self.shows_context and not self.judges():
-            yield "No model here can judge leaks, so no lead from context is established. Set `judge` under [audit]."
+            yield f"`{self.judges()[0].name}` reads the {what} for leaks once, if it passes the judges' check."
+        elif (self.shows_context or rebuilt) and not self.judges():
+            yield f"No model here can judge leaks, so no lead from {what} is established. Set `judge` under [audit]."
         if self.asked and (settings.judge or settings.close_filter):
             yield f"The models of [audit] also read all else that is new, for at most ${settings.usd_per_audit:,.2f}."
 

@@ -144,6 +144,8 @@ def audits(context: dg.AssetExecutionContext, config: AuditChoices, home: HomeRe
     done = audit(home, caps, config.retry_failed, config.keyless or bool(config.judge))
     if config.judge:
         judge_stored_answers(Judge(home, config.judge, caps), config.retry_failed, done)
+    if done.cut:
+        refresh_cases(home)
     summary = asdict(done) | {"stopped": "\n".join(done.stopped), "forgotten": forgotten}
     if done.stopped and config.must_finish:
         raise Unfinished(f"The audit is incomplete. {summary['stopped']}", summary)
@@ -183,6 +185,8 @@ def passage_audits(context: dg.AssetExecutionContext, config: Spending, home: Ho
         return recorded(home, **{"nothing to do": "No forecaster has searched or read a document."})
     remarked = mark_changed_searches(home)
     done = audit(home, [_cap_per_audit(context, home), *config.caps(context, home)], keyless=config.keyless)
+    if done.cut:
+        refresh_cases(home)
     return recorded(home, **asdict(done) | {"stopped": "\n".join(done.stopped), "remarked": remarked})
 
 

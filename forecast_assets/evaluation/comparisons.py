@@ -99,7 +99,7 @@ class Look:
             "provisional": pair.provisional,
             "more_events": more_events,
             "more_dates": more_dates,
-            **{name: getattr(pair, name) for name in ("caveat", "loss_a", "loss_b", "price_age_days")},
+            **{name: getattr(pair, name) for name in ("caveat", "loss_a", "loss_b", "price_age_days", "later_wording")},
             "version_a": pair.a.about["version"],
             "version_b": pair.b.about["version"],
         }

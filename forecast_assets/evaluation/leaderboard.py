@@ -83,6 +83,8 @@ def _row(entrant: Entrant, settings: EvaluationSettings) -> Row:
         "overdue": entrant.overdue,
         "include_early": scored.cases.include_early,
         "before_release": int(entrant.before_release[scored.at].sum()),
+        "later_wording": int(scored.cases.worded_later[scored.at].sum()),
+        "unjudged_wording": int(scored.cases.unjudged_wording[scored.at].sum()),
         "event_loss": scoring.event_loss(scored),
         **_columns_of_its_type(scored, settings),
     }

@@ -11,7 +11,13 @@ from forecast_assets.evaluation.provenance import seen_alone
 from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.evaluation.variance import mean
 from forecast_assets.settings.backtest import EvaluationSettings
-from forecast_assets.store.tables.results import FRESH_PRICE_DAYS, OLD_PRICE, UNJUDGED_CONTEXT, causes_in_words
+from forecast_assets.store.tables.results import (
+    FRESH_PRICE_DAYS,
+    OLD_PRICE,
+    UNJUDGED_CONTEXT,
+    UNJUDGED_WORDING,
+    causes_in_words,
+)
 
 
 def shared_answers(a: Answers, b: Answers) -> tuple[Answers, Answers]:
@@ -51,6 +57,8 @@ class Pair:
     loss_b: float | None
     price_age_days: float | None
     caveat: str | None
+    # How many of the cases have wording from after their as_of.
+    later_wording: int
 
     @classmethod
     def of(cls, a: Entrant, b: Entrant, of_a: Answers, of_b: Answers, settings: EvaluationSettings) -> "Pair | None":
@@ -66,7 +74,8 @@ class Pair:
             caveats.append(
                 f"on {cases:,} of these cases the lead of {leader.name} {causes_in_words(test.doubt.causes)}"
             )
-        return cls(a, b, test, mean(of_a.loss), mean(of_b.loss), price_age, "; ".join(caveats) or None)
+        rebuilt = int(np.count_nonzero(of_a.cases.worded_later[at]))
+        return cls(a, b, test, mean(of_a.loss), mean(of_b.loss), price_age, "; ".join(caveats) or None, rebuilt)
 
     @property
     def provisional(self) -> bool:
@@ -102,6 +111,9 @@ def _doubtful_cases(leader: Entrant, rival: Entrant, shared: Answers) -> dict[st
         masks[OLD_PRICE] = shared.cases.price_age_days[shared.at] > FRESH_PRICE_DAYS
     if len(places := seen_alone(leader.unjudged, rival.unjudged)):
         masks[UNJUDGED_CONTEXT] = np.isin(shared.at, places)
+    # Even where the rival saw the same words, since one model can take a hint that another misses.
+    if leader.role != "baseline":
+        masks[UNJUDGED_WORDING] = shared.cases.unjudged_wording[shared.at]
     return {cause: mask for cause, mask in masks.items() if mask.any()}
 
 

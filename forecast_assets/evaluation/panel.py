@@ -18,6 +18,7 @@ from forecast_assets.evaluation.provenance import (
     NOTHING_UNJUDGED,
     rest_on_unproven_documents,
     unjudged_context,
+    unjudged_wording,
     with_members,
 )
 from forecast_assets.evaluation.question_types import Answers, BinaryCases, Cases, ChoiceCases, Labels, NumericCases
@@ -43,7 +44,7 @@ _NUMBER_CASES = """
     SELECT (row_number() OVER (ORDER BY event_id, as_of, case_id) - 1)::INT AS place, case_id, event_id, source, domain,
         market_id, as_of, close_at, {market} AS price, if({market} IS NULL, NULL, {market_loss}) AS market_loss,
         price_age_days, bid, ask, price_flag, event_kind, rung, matured, quotes_odds, {excluded} AS excluded,
-        input_hash, context_hash, answer_form, live_until, {more}
+        input_hash, context_hash, answer_form, live_until, worded_later, {more}
     FROM {source}
 """
 # Such a case stays among the cases, so that the funnel counts it and its siblings do not pass for a whole event.
@@ -53,7 +54,8 @@ _CASES = """
     SELECT coalesce(event_id <> lag(event_id) OVER (ORDER BY place), false) AS new_event, case_id, market_id, source,
         domain, as_of, epoch(close_at - as_of) / 86400 AS horizon_days, price, market_loss, price_age_days, bid, ask,
         price_flag IS NOT NULL AS flagged, event_kind = 'mutually_exclusive' AS exclusive,
-        CASE WHEN event_kind = 'ladder' THEN rung END AS rung, matured, quotes_odds, excluded, {more}
+        CASE WHEN event_kind = 'ladder' THEN rung END AS rung, matured, quotes_odds, excluded,
+        worded_later, {more}
     FROM numbered ORDER BY place
 """
 _FORECASTS = f"""
@@ -170,6 +172,7 @@ def read_panel(
     store, names = home.store, sorted(versions)
     stored = [versions[name] for name in names]
     rows, histories = _read_rows(store, kind, stored, chosen, extra)
+    rows = rows.append_column("unjudged_wording", unjudged_wording(store, rows["case_id"]))
     cases = kind(rows, home.settings.backtest.include_early)
     unproven, unjudged = rest_on_unproven_documents(store, stored), unjudged_context(home, stored, rows["case_id"])
     stopped, entrants = stopped_backtests(home), []

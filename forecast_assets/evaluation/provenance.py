@@ -1,4 +1,4 @@
-"""What qualifies a forecaster's results: unjudged context, unproven documents, or a refused temperature."""
+"""What qualifies a forecaster's results: unjudged texts, unproven documents, or a refused temperature."""
 
 from collections.abc import Iterator, Sequence
 
@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from forecast_assets.forecasters.names import stored_versions
 from forecast_assets.home import Home
 from forecast_assets.leaks.coverage import passages_shown, snapshot_choice, snapshots_shown
+from forecast_assets.leaks.texts import has_later_wordings
 from forecast_assets.migrations import ensemble_members
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
@@ -24,6 +25,13 @@ _ANY_UNPROVEN = "SELECT EXISTS (FROM document_captures_history WHERE NOT proven)
 _UNPROVEN_READERS = """
     SELECT DISTINCT forecaster, version FROM forecast_versions
     SEMI JOIN (FROM passages_read WHERE NOT proven) USING (trail_id) WHERE status = 'ok'
+"""
+# A prompt may show the event's other markets.
+_UNJUDGED_WORDING = """
+    SELECT case_id FROM built_cases SEMI JOIN (
+        SELECT event_id, worded_at AS as_of FROM later_wordings WHERE NOT judged
+    ) USING (event_id, as_of)
+    WHERE worded_later
 """
 _REFUSED = """
     SELECT DISTINCT forecaster FROM forecasts
@@ -51,6 +59,12 @@ def unjudged_context(home: Home, versions: Sequence[Row], case_ids: pa.ChunkedAr
         return found[0] if len(found) == 1 else np.unique(np.concatenate(found))
 
     return list(map(of, families))
+
+
+def unjudged_wording(store: Store, case_ids: pa.ChunkedArray) -> pa.ChunkedArray:
+    """For each case, whether it shows wording from after its as_of that no checked judge has read."""
+    unread = store.remembered(_UNJUDGED_WORDING)[0] if has_later_wordings(store) else pa.array([], case_ids.type)
+    return pc.is_in(case_ids, unread)
 
 
 def seen_alone(own: np.ndarray, rivals: np.ndarray) -> np.ndarray:

@@ -71,6 +71,7 @@ class Cases(ABC):
         self.bid, self.ask, self.flagged = column("bid"), column("ask"), column("flagged")
         self.exclusive, self.rung = column("exclusive"), column("rung")
         self.matured, self.quotes_odds = column("matured"), column("quotes_odds")
+        self.worded_later, self.unjudged_wording = column("worded_later"), column("unjudged_wording")
         self.excluded = Labels.of(rows["excluded"])
         self.eligible = self.excluded.codes < 0
         self.counted = self.eligible & (self.matured | include_early)

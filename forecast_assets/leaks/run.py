@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.leaks import texts
+from forecast_assets.leaks.cutting import cut_results
 from forecast_assets.leaks.texts import AuditText, LeakFlags
 from forecast_assets.llm.budget import Cap
 from forecast_assets.store.files import write_whole
@@ -21,6 +22,7 @@ from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.forecasts import TOOL_CALLS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS
 from forecast_assets.utils.hashing import digest
+from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.progress import notice, track
 
 if TYPE_CHECKING:
@@ -101,9 +103,26 @@ def _screen_new(home: Home, done: Audited) -> None:
         done.screened = _screen(store, snapshots, screen, AUDITS, "Screening snapshots")
     rules = texts.unread_rules(store, "keyless", SCREEN_REVISION)
     done.rules_screened = _screen(store, rules, screen_rules, RULES_AUDITS, "Screening rules")
+    screen_and_cut(store, done)
     texts.forget_withdrawn(store)
     read = texts.unread_passages(store, "keyless", SCREEN_REVISION)
     done.passages_screened = _screen(store, read, screen, PASSAGE_AUDITS, "Screening what forecasters read")
+
+
+def screen_and_cut(store: Store, done: Audited) -> int:
+    """Screen the rebuilt wordings, and cut the results that any screen has found in them. Returns how many it cut."""
+    from forecast_assets.leaks.screen import screen_later_wording
+
+    before = done.cut
+    while texts.has_later_wordings(store):
+        unread = texts.unscreened_later_wordings(store, SCREEN_REVISION)
+        done.rules_screened += _screen(store, unread, screen_later_wording, RULES_AUDITS, "Screening rebuilt wording")
+        texts.share_verdicts(store)
+        if not (cut := cut_results(store)):
+            break
+        done.cut += cut
+        notice(f"Leak audit: a stated result was cut from {counted(cut, 'rebuilt wording')}. Their cases stay.")
+    return done.cut - before
 
 
 def _screen(
@@ -134,18 +153,29 @@ def _ask_models(home: Home, caps: Sequence[Cap], retry: bool, done: Audited) -> 
             judge = Judge(home, settings.close_filter, caps, judge_result_times)
             markets = texts.unread_markets(store, judge.revision, retry)
             _read_backlogs(judge, [("result times", RESULT_TIMES, markets)], done)
+            done.cost_usd += judge.cost_usd
         if settings.judge:
             judge = Judge(home, settings.judge, caps)
-            asked = store, "judge", judge.revision, retry
-            work = [("snapshots", AUDITS, texts.unread_snapshots(*asked))]
-            work += [("rules", RULES_AUDITS, texts.unread_rules(*asked))] if settings.judge_rules else []
-            read_if_checked(judge, [*work, ("passages", PASSAGE_AUDITS, texts.unread_passages(*asked))], retry, done)
+            read_if_checked(judge, partial(_all_unread, home, judge.revision), retry, done)
 
 
-def read_if_checked(judge: "Judge", work: Work, retry: bool, done: Audited) -> bool:
-    """Have the judge read the texts, once it has passed the short check. False if it is needed and did not pass."""
+def _all_unread(home: Home, revision: str, retry: bool) -> Work:
+    asked = home.store, "judge", revision, retry
+    work = [("snapshots", AUDITS, texts.unread_snapshots(*asked))]
+    if home.settings.audit.judge_rules:
+        work.append(("rules", RULES_AUDITS, texts.unread_rules(*asked)))
+        work.append(("wordings", RULES_AUDITS, texts.unjudged_later_wordings(home.store, revision, retry)))
+    return [*work, ("passages", PASSAGE_AUDITS, texts.unread_passages(*asked))]
+
+
+def read_if_checked(judge: "Judge", unread: Callable[[bool], Work], retry: bool, done: Audited) -> bool:
+    """Have the judge read the texts, once it has passed the short check. False if it is needed and did not pass.
+
+    `unread` gives the texts, with those whose verdict failed if it is passed True.
+    """
     from forecast_assets.leaks.check import CheckUnfinished, short_check, short_check_in_words
 
+    work = unread(retry)
     count = sum(backlog.count for *_, backlog in work)
     if not (count or awaits_check(judge)):
         return True
@@ -155,10 +185,14 @@ def read_if_checked(judge: "Judge", work: Work, retry: bool, done: Audited) -> b
         problem = str(error)
     if problem:
         done.left += count
-        done.cost_usd += judge.cost_usd
         _note_incomplete(done, f"{problem}. It has judged nothing.")
     else:
+        left = done.left
         _read_backlogs(judge, work, done)
+        # What remains of a wording that was cut is read again.
+        while screen_and_cut(judge.home.store, done) and done.left == left:
+            _read_backlogs(judge, unread(False), done)
+    done.cost_usd += judge.cost_usd
     return not problem
 
 
@@ -180,7 +214,6 @@ def _read_backlogs(judge: "Judge", work: Work, done: Audited) -> None:
         done.left += tally.left
         if tally.left:
             _note_incomplete(done, f"`{judge.name}` left {tally.left:,} {what} unread: {tally.stopped}")
-    done.cost_usd += judge.cost_usd
 
 
 def _note_incomplete(done: Audited, reason: str) -> None:

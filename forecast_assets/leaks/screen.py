@@ -25,6 +25,7 @@ _ITSELF_RESOLVED = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _MENTIONS_A_RESOLUTION = re.compile(r"(?:resolved|settled|outcome:).{0,8}(?:yes|no)\b")
+_RESOLVED_TAG = re.compile(r"[\[(]\W{0,2}(?:resolved|settled)(?: to| as)?\W{0,3}(?:yes|no)\W{0,2}[\])]", re.IGNORECASE)
 _CONDITION = pattern(r"""
     if|when|once|unless|until|whether|otherwise|else|provided|assuming|in (?:the )?(?:event|case)|should|would|will
     example|e\.g|resolves?|means|counts?
@@ -105,6 +106,13 @@ def screen_rules(given: AuditText) -> LeakFlags:
         if not completes_a_condition and _states_own_result(sentence, subject):
             return LeakFlags(True, sentence.original)
     return LeakFlags()
+
+
+def screen_later_wording(given: AuditText) -> LeakFlags:
+    """Read a rebuilt market's whole wording, whose title may have been edited too. It never answers False."""
+    (wording,) = given.wordings
+    tag = _RESOLVED_TAG.search(f"{wording.title or ''}\n{wording.question}")
+    return LeakFlags(True, tag[0]) if tag else screen_rules(given)
 
 
 def _sentences(text: str) -> list[list[Sentence]]:

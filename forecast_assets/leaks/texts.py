@@ -1,7 +1,7 @@
 """The texts that the audit reads, and the queries that find those still unread.
 
-They are snapshots, markets' own rules, and the passages that forecasters' searches gave them. Each comes with the
-wording of its markets as it was known at the time.
+They are snapshots, markets' own rules, the whole wording of rebuilt markets, and the passages that forecasters'
+searches gave them. Each comes with the wording of its markets as it was known at the time.
 """
 
 from collections.abc import Callable, Iterable
@@ -14,7 +14,8 @@ import pyarrow as pa
 
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
-from forecast_assets.store.tables.audits import PASSAGE_AUDITS
+from forecast_assets.store.tables.audits import PASSAGE_AUDITS, RULES_AUDITS
+from forecast_assets.store.tables.common import HISTORY
 from forecast_assets.store.tables.forecasts import TOOL_CALLS
 
 _CHUNK = 5000
@@ -80,6 +81,7 @@ _UNREAD_WORDINGS = """
         SELECT a.market_id, a.worded_at, m.event_id, {text} AS text,
             {{question: question, title: title, rules: {rules}, opened_at: opened_at, close_at: close_at}} AS fields
         FROM asked a JOIN market_wordings m ON m.market_id = a.market_id AND m.known_at = a.worded_at
+        WHERE {which}
     ),
     hashed AS (SELECT *, md5(to_json(fields) || text)[:16] AS wording FROM worded)
     SELECT w.* EXCLUDE (fields), [fields] AS wordings, w.worded_at AS saved_at,
@@ -89,14 +91,60 @@ _UNREAD_WORDINGS = """
         AND {wanted}
     ORDER BY md5(w.event_id), w.market_id, w.worded_at
 """
-_UNREAD_MARKETS = _UNREAD_WORDINGS.format(text="''", rules="rules", verdicts="result_times", wanted="true")
+_UNREAD_MARKETS = _UNREAD_WORDINGS.format(
+    text="''", rules="rules", verdicts="result_times", which="true", wanted="true"
+)
 _UNREAD_RULES = _UNREAD_WORDINGS.format(
     text="concat_ws(chr(10), rules, background)",
     rules="NULL::VARCHAR",
     verdicts="(FROM rules_audits WHERE screen = $screen)",
+    which=f"origin <> '{HISTORY}'",
     # A correction that leaves no text must still supersede the verdict on the text that it removed.
     wanted="(text <> '' OR t.revision IS NOT NULL)",
 )
+_UNSCREENED_LATER = """
+    SELECT market_id, worded_at, w.event_id, text, w.wording, w.recorded_at AS saved_at, NULL::VARCHAR AS failed_call,
+        [{question: question, title: title, opened_at: opened_at, close_at: close_at}] AS wordings
+    FROM later_wordings w ANTI JOIN (FROM rules_audits WHERE revision = $revision) USING (market_id, worded_at, wording)
+"""
+# A market has a wording for each week in which it is asked, mostly the same. The judge reads one, beside the event's
+# other questions so that they share a call, and `_SAME_WORDING` gives its verdict to the rest.
+_UNJUDGED_LATER = """
+    WITH places AS (PLACES),
+    verdicts AS (
+        SELECT market_id, wording, bool_or(
+            revision = $revision AND NOT ($retry AND error IS NOT NULL)
+            OR list_contains($accepted::VARCHAR[], revision) AND states_outcome IS NOT NULL
+        ) AS read, max(call_id) FILTER (revision = $revision) AS failed_call
+        FROM rules_audits WHERE screen = $screen GROUP BY ALL
+    ),
+    unread AS (
+        SELECT w.*, place, failed_call
+        FROM later_wordings w JOIN places USING (event_id, worded_at) LEFT JOIN verdicts USING (market_id, wording)
+        WHERE read IS NOT true QUALIFY row_number() OVER (PARTITION BY market_id, wording ORDER BY worded_at) = 1
+    )
+    SELECT market_id, worded_at, event_id, text, wording, recorded_at AS saved_at, failed_call,
+        list({question: question, title: title} ORDER BY market_id) OVER (PARTITION BY event_id, worded_at) AS wordings
+    FROM unread ORDER BY place, event_id, worded_at, market_id
+"""
+_EVERY_LATER = _UNJUDGED_LATER.replace(
+    "PLACES", "SELECT DISTINCT event_id, as_of AS worded_at, md5(event_id) AS place FROM built_cases WHERE worded_later"
+)
+# With its siblings, since a prompt may show them.
+_WANTED_LATER = _UNJUDGED_LATER.replace(
+    "PLACES",
+    """
+    SELECT event_id, as_of AS worded_at, min(place) AS place FROM built_cases JOIN wanted USING (case_id)
+    WHERE worded_later GROUP BY ALL
+    """,
+)
+_SAME_WORDING = """
+    SELECT a.* EXCLUDE (known_at, recorded_at, batch_id) REPLACE (w.worded_at AS worded_at)
+    FROM later_wordings w JOIN rules_audits a USING (market_id, wording) WHERE screen = 'judge'
+    QUALIFY row_number() OVER (
+        PARTITION BY market_id, w.worded_at ORDER BY a.states_outcome IS NULL, a.recorded_at DESC, a.worded_at
+    ) = 1
+"""
 _WITHDRAWN = """
     SELECT document_id FROM document_captures_history ANTI JOIN corpus_captures USING (document_id) WHERE withdrawn
 """
@@ -200,6 +248,33 @@ def unread_rules(store: Store, screen: str, revision: str, retry: bool = False) 
     return _backlog(store.query(_UNREAD_RULES, {"screen": screen, "revision": revision, "retry": retry}), screen=screen)
 
 
+def has_later_wordings(store: Store) -> bool:
+    return store.remembered("SELECT EXISTS (FROM built_cases WHERE worded_later)")[0][0].as_py()
+
+
+def unscreened_later_wordings(store: Store, revision: str) -> Backlog:
+    """The rebuilt wordings that this revision of the keyless screen has not read."""
+    return _backlog(store.query(_UNSCREENED_LATER, {"revision": revision}), screen="keyless")
+
+
+def unjudged_later_wordings(
+    store: Store, revision: str, retry: bool = False, wanted: pa.Table | None = None
+) -> Backlog:
+    """The distinct rebuilt wordings that this judge has not read.
+
+    Given `wanted`, only those shown for its `case_id`s that no checked judge has read either, in order of `place`.
+    """
+    if not has_later_wordings(store):
+        return Backlog(0, ())
+    sql = _EVERY_LATER if wanted is None else _WANTED_LATER
+    return _backlog(_unread(store, sql, "judge", revision, retry, wanted), screen="judge")
+
+
+def share_verdicts(store: Store) -> None:
+    """Give a judge's verdict on a rebuilt wording to the same text in the market's other weeks."""
+    store.add(RULES_AUDITS, store.query(_SAME_WORDING))
+
+
 def unread_markets(store: Store, revision: str, retry: bool = False) -> Backlog:
     """The wordings of cases that this revision of the close filter has not read."""
     return _backlog(store.query(_UNREAD_MARKETS, {"revision": revision, "retry": retry}))
@@ -230,7 +305,7 @@ def forget_withdrawn(store: Store) -> None:
 
 
 def _unread(store: Store, sql: str, screen: str, revision: str, retry: bool, wanted: pa.Table | None) -> pa.Table:
-    """Runs a query that has `_STILL_UNREAD` in it."""
+    """Runs a query that takes the parameters of `_STILL_UNREAD`."""
     asked = {"screen": screen, "revision": revision, "retry": retry}
     if wanted is None:
         return store.query(sql, asked | {"accepted": []})

@@ -17,7 +17,7 @@ def cases_of(outcome, event=None, day=0, **columns):
     size = len(outcome)
     defaults = {"source": "test", "domain": "Other", "matured": True, "market_id": np.arange(size)}
     defaults |= dict.fromkeys(("horizon_days", "price", "price_age_days", "bid", "ask", "rung"), np.nan)
-    defaults |= dict.fromkeys(("flagged", "exclusive", "quotes_odds"), False)
+    defaults |= dict.fromkeys(("flagged", "exclusive", "quotes_odds", "worded_later", "unjudged_wording"), False)
     given = defaults | columns | {"as_of": np.datetime64("2025-03-01", "us") + np.array(day, "timedelta64[D]")}
     price, outcome = np.broadcast_to(given.pop("price"), size).astype(float), np.array(outcome, float)
     return BinaryCases(

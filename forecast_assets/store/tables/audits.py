@@ -32,7 +32,7 @@ AUDITS = Table(
 
 RULES_AUDITS = Table(
     "rules_audits",
-    doc="One screen's latest verdict on the rules and background of one wording of a market.",
+    doc="One screen's latest verdict on one wording of a market: its rules and background, or all of a rebuilt one.",
     key=("market_id", "worded_at", "screen"),
     columns=(MARKET_ID, WORDED_AT, EVENT_ID, *_VERDICT),
 )
@@ -83,7 +83,7 @@ JUDGES = Table(
         Column("cleared", INT, "Those that it answered false."),
     ),
 )
-# Whether a row of `audits` or `passage_audits` is a verdict that counts.
+# Whether a row of `audits`, `rules_audits` or `passage_audits` is a verdict that counts.
 BY_CHECKED_JUDGE = "(states_outcome IS NOT NULL AND revision IN (SELECT revision FROM judges WHERE passed))"
 
 JUDGE_CHECKS = Table(
