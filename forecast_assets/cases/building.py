@@ -12,7 +12,7 @@ from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import scan
 from forecast_assets.store.store import Store
 from forecast_assets.store.tables.cases import CASE_INPUTS, CASE_TIMES, CASES
-from forecast_assets.store.tables.common import TRANSACTIONS
+from forecast_assets.store.tables.common import CAPTURED, TRANSACTIONS
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES
 from forecast_assets.store.views.splits import WORDED_CASES
@@ -29,8 +29,6 @@ _INPUTS = {
     SNAPSHOTS: ("event_id", "captured_at"),
 }
 
-# The origins of what was read from an exchange at the time.
-CAPTURED = "('capture', 'sandbox', 'pack')"
 CASE_ID_SQL = "market_id || '@' || replace(strftime(as_of, '%Y-%m-%dT%H:%M:%S.%fZ'), '.000000', '')"
 
 # A case's hash covers its siblings, so an event's cases at one instant are always built together. `touched` has the
@@ -139,6 +137,8 @@ _BUILD = f"""
     ORDER BY as_of, market_id
 """
 
+# Their exclusive events list every possibility. Elsewhere, exclusive means only that at most one market wins.
+EXHAUSTIVE_SOURCES = ("manifold", "metaculus")
 NO_LISTED_OPTION = "None of these"
 # A long shot often has no bid and no trade. An offer this low still says what it is worth.
 _LOWEST_ASKS = 0.02
@@ -150,7 +150,7 @@ _BUILD_CHOICES = f"""
             coalesce(b.price, if(b.ask <= {_LOWEST_ASKS}, b.ask / 2, NULL)) AS share
         FROM built b JOIN market_wordings w ON w.market_id = b.market_id AND w.known_at = b.worded_at
         WHERE b.event_kind = 'mutually_exclusive' AND b.event_markets > 1 AND b.question_type IS NULL
-            AND b.origin IN {CAPTURED}
+            AND (b.origin IN {CAPTURED} OR b.origin = 'history')
     ),
     events AS (
         SELECT event_id, as_of, min(COLUMNS(['source', 'domain', 'origin', 'opened_at', 'event_kind', 'snapshots'])),
@@ -162,8 +162,7 @@ _BUILD_CHOICES = f"""
             if(labelled, list(question[length(stem) + 4:] ORDER BY market_id), list(question ORDER BY market_id))
                 AS listed,
             if(count(share) = count(*) AND sum(share) > 0, list(share ORDER BY market_id), NULL) AS shares,
-            -- These two list every possibility. Elsewhere, exclusive means only that at most one market wins.
-            min(source) IN ('manifold', 'metaculus') AS exhaustive
+            min(source) IN {EXHAUSTIVE_SOURCES} AS exhaustive
         FROM members GROUP BY event_id, as_of
     ),
     choices AS (

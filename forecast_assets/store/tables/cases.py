@@ -103,6 +103,6 @@ TEST_OPENINGS = Table(
         VERSION,
         CUT,
         Column("seen_until", TIME, "When the newest settled event of the test was first asked."),
-        Column("opened_by", TEXT, "backtest, evaluate, compare, report or errors."),
+        Column("opened_by", TEXT, "backtest, evaluate, compare, report, errors, show or view."),
     ),
 )

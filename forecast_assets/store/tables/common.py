@@ -28,6 +28,8 @@ ORIGIN = Column(
 )
 # The origin of what is rebuilt afterwards from an exchange's own history, in a sandbox's home too.
 HISTORY = "history"
+# The origins of what was read from an exchange at the time, as a SQL list.
+CAPTURED = "('capture', 'sandbox', 'pack')"
 FORECASTER = Column("forecaster", TEXT, "model/strategy, or a baseline's or an import's own name.")
 VERSION = Column("version", TEXT, "A hash of everything about the forecaster that can change an answer.")
 

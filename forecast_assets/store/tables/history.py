@@ -16,6 +16,7 @@ HISTORY_ATTEMPTS = Table(
         optional("open_events", INT, "Events that were trading at as_of. Null if the list did not end."),
         optional("unreadable", INT, "Records of the list that could not be read: see rejects."),
         optional("error", TEXT, "Why it is incomplete."),
+        Column("origin", TEXT, "capture if the exchange was the real one, and otherwise sandbox."),
     ),
 )
 

@@ -1,0 +1,176 @@
+"""Asks for what has happened since to rebuilt markets: how they settled, and their prices a week and two weeks on."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from filelock import FileLock, Timeout
+
+from forecast_assets.errors import ForecastError
+from forecast_assets.home import Home
+from forecast_assets.imports.history.fetching import Fetcher, open_fetcher
+from forecast_assets.imports.history.storing import Writer
+from forecast_assets.imports.history.weeks import WEEK
+from forecast_assets.markets.exchange import ExchangeError, Listing, Quote
+from forecast_assets.markets.history import STALE_PRICE, PastMarket, PastPrice
+from forecast_assets.markets.sources import Reading
+from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.common import HISTORY
+from forecast_assets.store.tables.history import HISTORY_MARKETS, LATER_PRICE_CHECKS
+from forecast_assets.store.tables.markets import RESOLUTION_CHECKS
+from forecast_assets.utils.clock import as_utc, zoneless
+from forecast_assets.utils.grouping import grouped
+from forecast_assets.utils.phrases import counted
+from forecast_assets.utils.progress import track
+
+_LATER = """
+    WITH later AS (
+        SELECT DISTINCT market_id, as_of + to_weeks(weeks) AS instant FROM history_draws, (VALUES (1), (2)) w(weeks)
+        WHERE source = $source AND left_out IS NULL AND instant <= $priced_until
+    )
+"""
+# A market is asked about when its close or a later price falls due, and then daily. After a month, weekly.
+_TO_LOOK_UP = f"""
+    {_LATER}
+    SELECT m.* EXCLUDE (known_at, recorded_at, batch_id) FROM history_markets m ANTI JOIN resolutions USING (market_id)
+    LEFT JOIN (SELECT market_id, max(instant) AS instant FROM later GROUP BY ALL) USING (market_id)
+    WHERE source = $source AND (seen_at < instant OR close_at <= $now AND (
+        seen_at < close_at OR seen_at::DATE <= $now::DATE - if(close_at > $now - INTERVAL 30 DAY, 1, 7)
+    ))
+    ORDER BY close_at, market_id
+"""
+# Only where it is known that the market had not ended by then, since the price of one that has is its outcome.
+_TO_PRICE = f"""
+    {_LATER}
+    SELECT market_id, instant, event_id, event_key, price_ids, opened_at, close_at,
+        least(ended_at, earliest_at, resolved_at) AS ended
+    FROM later ANTI JOIN later_price_checks USING (market_id, instant)
+    JOIN history_markets USING (market_id) LEFT JOIN resolutions USING (market_id)
+    WHERE coalesce(ended > instant, seen_at >= instant) ORDER BY instant, market_id
+"""
+
+
+@dataclass
+class FollowedUp:
+    """`asked` counts the markets whose settlement was asked for, and `prices` the later prices that were found."""
+
+    asked: int = 0
+    settled: int = 0
+    prices: int = 0
+    failures: list[str] = field(default_factory=list)
+
+
+def source_lock(home: Home, source: str) -> FileLock:
+    """Two runs at once would ask for everything twice."""
+    _ = home.store
+    return FileLock(home.data / f".history-{source}.lock")
+
+
+def rebuilt_sources(home: Home, named: list[str] | None = None) -> list[str]:
+    """Those that have rebuilt cases, among the named ones or else among all that the settings do not disable."""
+    stored = home.store.query("SELECT DISTINCT source FROM history_markets")[0].to_pylist()
+    allowed = [name for name, own in home.settings.sources if own.enabled or "enabled" not in own.model_fields_set]
+    return [name for name in named or allowed if name in stored]
+
+
+def follow_up_source(home: Home, source: str) -> FollowedUp:
+    """For `forecast resolve`. A failure is in the result. An import that is under way does this itself as it ends."""
+    try:
+        with source_lock(home, source).acquire(blocking=False), open_fetcher(home, source) as fetcher:
+            return follow_up(fetcher, Writer(home, source))
+    except Timeout:
+        return FollowedUp()
+    except ForecastError as error:
+        return FollowedUp(failures=[str(error)])
+
+
+def follow_up(fetcher: Fetcher, writer: Writer) -> FollowedUp:
+    done, now = FollowedUp(), writer.home.now()
+    about = {"source": writer.source, "priced_until": zoneless(fetcher.priced_until)}
+    markets = {row["market_id"]: row for row in writer.store.rows(_TO_LOOK_UP, about | {"now": zoneless(now)})}
+    unanswered = _settle(fetcher, writer, markets, done)
+    _price(fetcher, writer, writer.store.rows(_TO_PRICE, about), done)
+    if not any(as_utc(markets[market_id]["close_at"]) <= now for market_id in unanswered):
+        _record_check(writer, now)
+    return done
+
+
+def _settle(fetcher: Fetcher, writer: Writer, markets: dict[str, Row], done: FollowedUp) -> list[str]:
+    """Returns the markets for which there is no answer. One that the exchange no longer has stays pending."""
+    source, started = fetcher.source, writer.home.now()
+    readings: list[Reading] = []
+    answered: list[str] = []
+    try:
+        with track(f"Asking {source.name} how rebuilt markets settled", len(markets)) as advance:
+            for reading in source.look_up(list(markets)):
+                readings.append(reading)
+                answered.append(reading.market_id)
+                advance()
+        if markets:
+            source.check_shape()
+        answered = [market_id for market_id in markets if market_id not in source.unanswered]
+    except ExchangeError as error:
+        done.failures.append(str(error))
+    finally:
+        done.settled = writer.add_settlements((reading.listing, reading.read_at) for reading in readings)
+        writer.append(HISTORY_MARKETS, [markets[market_id] | {"seen_at": started} for market_id in answered])
+    done.asked = len(markets)
+    if source.unanswered:
+        reason = next(iter(source.unanswered.values()))
+        done.failures.append(f"{counted(len(source.unanswered), 'settlement')} could not be asked for: {reason}")
+    return sorted(markets.keys() - answered)
+
+
+def _price(fetcher: Fetcher, writer: Writer, due: list[Row], done: FollowedUp) -> None:
+    def ask(rows: list[Row]) -> list[tuple[Row, PastMarket, object]]:
+        markets = list(map(_market, rows))
+        prices = fetcher.prices(markets, as_utc(rows[0]["instant"]))
+        return [(row, market, prices[market.listing.key]) for row, market in zip(rows, markets, strict=True)]
+
+    readings, checks, errors = [], [], []
+    with track(f"Asking {writer.source} for later prices", len(due)) as advance:
+        for answers in fetcher.each_week(ask, grouped(due, "instant").values()):
+            for row, market, price in answers:
+                if not isinstance(price, PastPrice):
+                    errors.append(price)
+                    continue
+                # A quote from before that week may be of as_of itself, and must not become the case's price.
+                fresh = price.quoted_at and price.quoted_at > as_utc(row["instant"]) - WEEK
+                missing = price.reason or (None if fresh else STALE_PRICE)
+                checks.append({"market_id": row["market_id"], "instant": row["instant"], "missing": missing})
+                if price.quoted_at and not missing:
+                    then = replace(market.listing, quote=price.quote, volume=price.volume, traders=price.traders)
+                    readings.append(Reading(row["market_id"], row["event_id"], then, price.quoted_at))
+            advance(len(answers))
+    writer.add_prices(readings)
+    writer.append(LATER_PRICE_CHECKS, checks)
+    done.prices = len(readings)
+    if errors:
+        done.failures.append(f"{counted(len(errors), 'later price')} could not be asked for: {errors[0]}")
+
+
+def _market(row: Row) -> PastMarket:
+    """As much of it as a request for prices needs."""
+    listing = Listing(
+        key=row["market_id"].partition(":")[2],
+        event_key=row["event_key"],
+        event_title="",
+        question="",
+        rules="",
+        opened_at=as_utc(row["opened_at"]),
+        close_at=as_utc(row["close_at"]),
+        is_open=row["ended"] is None,
+        quote=Quote(None),
+    )
+    return PastMarket(listing=listing, ended_at=row["ended"] and as_utc(row["ended"]), price_ids=tuple(row["price_ids"]))
+
+
+def _record_check(writer: Writer, now: datetime) -> None:
+    """It matures the cases that were to close by now. A day's second check is stored only if it matures any."""
+    last = writer.last_check()
+    if last and last.date() == now.date():
+        sql = "SELECT 1 FROM history_markets WHERE source = ? AND close_at > ? AND close_at <= ? LIMIT 1"
+        worthwhile = writer.store.value(sql, [writer.source, zoneless(last), zoneless(now)])
+    else:
+        worthwhile = writer.store.value("SELECT 1 FROM history_markets WHERE source = ? LIMIT 1", [writer.source])
+    if worthwhile:
+        writer.append(RESOLUTION_CHECKS, [{"origin": HISTORY, "source": writer.source, "checked_at": now}])
