@@ -9,6 +9,7 @@ import dagster as dg
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
+from forecast_assets.imports.history import weeks
 from forecast_assets.utils.clock import utc_now
 
 # Set by `forecast ui`: the address at which its webserver listens.
@@ -17,6 +18,8 @@ UI_VARIABLE = "FORECAST_UI_URL"
 _FIRST_DAY = "2025-01-01"
 # With the offset, today is a partition too.
 DAYS = dg.DailyPartitionsDefinition(start_date=_FIRST_DAY, timezone="UTC", end_offset=1)
+# Named by their Mondays. With the offset, this week is one of them.
+WEEKS = dg.WeeklyPartitionsDefinition(start_date=str(weeks.FIRST_DAY), day_offset=1, timezone="UTC", end_offset=1)
 
 
 def today(home: Home) -> str:

@@ -46,7 +46,7 @@ _ASKED = """
     ),
     barred AS (
         SELECT event_id FROM asked
-        WHERE list_contains(?::VARCHAR[], lower(source)) AND origin NOT IN ('forecastbench', 'sandbox')
+        WHERE list_contains(?::VARCHAR[], lower(source)) AND origin <> 'forecastbench'
     )
     SELECT *, bool_or(event_id IN (FROM barred)) OVER (PARTITION BY market_id) AS barred FROM asked
 """
@@ -86,7 +86,7 @@ class PackChoices:
 
 def export_pack(home: Home, out: Path, choices: PackChoices) -> PackManifest:
     """Write a zip file, or else a folder if `out` does not end in .zip."""
-    selection = _Selection(home.store, choices)
+    selection = _Selection(home, choices)
     zipped = out.suffix.lower() == ".zip"
     if not zipped and out.exists():
         raise ForecastError(f"{out} exists already. Give a new folder, or a name that ends in .zip.")
@@ -117,9 +117,10 @@ def export_pack(home: Home, out: Path, choices: PackChoices) -> PackManifest:
 class _Selection:
     """The rows that go into a pack: those about markets that have a case and may be shared."""
 
-    def __init__(self, store: Store, choices: PackChoices) -> None:
+    def __init__(self, home: Home, choices: PackChoices) -> None:
+        store, invented = home.store, home.capture_origin == "sandbox"
         self.store, self.choices = store, choices
-        asked = store.query(_ASKED, [[] if choices.restricted else list(RESTRICTED_SOURCES)])
+        asked = store.query(_ASKED, [[] if choices.restricted or invented else list(RESTRICTED_SOURCES)])
         self.markets = store.query("FROM asked WHERE NOT barred", asked=asked)
         if not self.markets.num_rows:
             advice = "All of them come from restricted sources: add --restricted." if asked.num_rows else "Import some."
@@ -224,6 +225,8 @@ def _terms(sources: list[Row], manifest: PackManifest) -> list[str]:
         terms.append(f"{CREDITS['prophet-arena']} It was reshaped.")
     own = {row["source"] for row in sources if row["origin"] != "forecastbench"}
     terms += [text for source, text in _TERMS.items() if source in own]
+    if any(row["origin"] == "history" for row in sources):
+        terms.append("Rows of the origin `history` were rebuilt afterwards, and their wording may hold later edits.")
     if any(row["origin"] == "user" for row in sources):
         terms.append("Rows of the origin `user` come from the maker's own files, under the maker's terms.")
     if manifest.rows["snapshots"]:

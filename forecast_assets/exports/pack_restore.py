@@ -114,6 +114,11 @@ def _without_own_rows(store: Store, table: Table, rows: pa.Table) -> pa.Table:
     if not rows.num_rows or not store.files.of(table):
         return rows
     ours = f"SELECT {quoted(table.key)} FROM {table.name}_history WHERE NOT withdrawn AND batch_id NOT IN ({_PACKS})"
+    if "origin" in rows.column_names:
+        # What another home captured at the time takes the place of what this one has rebuilt.
+        ours += f""" AND (origin <> 'history' OR ({quoted(table.key)}) IN (
+            SELECT ({quoted(table.key)}) FROM theirs WHERE origin = 'history'
+        ))"""
     sql = f"FROM theirs ANTI JOIN ({ours}) USING ({quoted(table.key)})"
     if table is SNAPSHOTS:
         with_text = "SELECT snapshot_id FROM snapshot_texts WHERE text <> ''"

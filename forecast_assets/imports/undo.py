@@ -7,7 +7,10 @@ from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
 from forecast_assets.utils.phrases import counted
 
-KINDS = ("questions", "forecasts", "snapshots", "pack", "forecastbench", "prophet-arena", "documents", "wikipedia")
+KINDS = (
+    *("questions", "forecasts", "snapshots", "pack", "forecastbench", "prophet-arena", "history"),
+    *("documents", "wikipedia", "news"),
+)
 
 _WITHOUT_A_QUESTION = """
     SELECT count(*) FROM forecast_versions f JOIN forecasters USING (forecaster, version)
@@ -34,8 +37,7 @@ def undo_import(home: Home, which: str | None = None) -> Imported:
     store = home.store
     imports = list_imports(store)
     chosen = _choose(imports, which)
-    later = [row for row in imports[chosen["number"] :] if row["kind"] == "forecastbench" and not row["undone"]]
-    if chosen["kind"] == "forecastbench" and later:
+    if later := [row for row in imports[chosen["number"] :] if _builds_on(row, chosen) and not row["undone"]]:
         raise ForecastError(f"Import {later[-1]['number']} stored only what was new since this one. Undo it first.")
     before = store.value(_WITHOUT_A_QUESTION)
     store.withdraw(chosen["batch"])
@@ -45,6 +47,13 @@ def undo_import(home: Home, which: str | None = None) -> Imported:
     return Imported(f"import {chosen['number']} ({chosen['kind']}, {chosen['label']})", 1, chosen["batch"], notes)
 
 
+def _builds_on(later: Row, earlier: Row) -> bool:
+    if later["kind"] == earlier["kind"] == "history":
+        # Its label begins with its source.
+        return bool(later["label"].split()[0] == earlier["label"].split()[0])
+    return bool(later["kind"] == earlier["kind"] == "forecastbench")
+
+
 def _choose(imports: list[Row], which: str | None) -> Row:
     named = [row for row in imports if which in (None, str(row["number"]), row["batch"], row["label"])]
     if live := [row for row in named if not row["undone"]]:
@@ -52,5 +61,5 @@ def _choose(imports: list[Row], which: str | None) -> Row:
     if which is None:
         raise ForecastError("There is no import to undo.")
     if named:
-        raise ForecastError(f"Import {which} was undone already. To restore it, import its file again.")
+        raise ForecastError(f"Import {which} was undone already. To restore it, import it again.")
     raise ForecastError(f"There is no import {which}. `forecast import list` shows their numbers.")
