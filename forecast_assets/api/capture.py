@@ -31,10 +31,13 @@ def resolve(sources: str | Iterable[str] = (), *, home: Folder = None) -> dict[s
 
     Returns `sources` as `capture` does, and the number of new or changed `resolutions`.
     """
+    from forecast_assets.imports.history.follow_up import rebuilt_sources
     from forecast_assets.markets.resolutions import sources_to_ask
 
     opened = _opened(home)
-    config = spending(None) | {"resolutions": _sources(opened, listed(sources) or sources_to_ask(opened))}
+    disabled = {name for name, own in opened.settings.sources if not own.enabled and "enabled" in own.model_fields_set}
+    named = listed(sources) or [*sources_to_ask(opened), *sorted(rebuilt_sources(opened) - disabled)]
+    config = spending(None) | {"resolutions": _sources(opened, named)}
     made = run_job(opened, "resolve", config, also=None if unreadable_settings(opened) else PREPARATION)["resolutions"]
     done = {"sources": made["sources"], "resolutions": made.get("rows added to resolutions", 0)}
     return _unless_settings_are_wrong(opened, done)

@@ -160,12 +160,21 @@ def snapshots(context: dg.AssetExecutionContext, config: SnapshotChoices, home: 
 @capture_step
 def resolutions(context: dg.AssetExecutionContext, config: Sources, home: HomeResource) -> dg.MaterializeResult:
     """Asks the exchanges how markets settled, which gives cases their outcomes. Recent ones are checked again."""
+    from forecast_assets.imports.history.follow_up import follow_up_source, rebuilt_sources
     from forecast_assets.markets.resolutions import resolve
 
     attempts = resolve(home, config.sources, config.skip_complete)
-    if trouble := failures(attempts):
-        raise dg.Failure(trouble, metadata=_about(attempts))
-    return recorded(home, **_about(attempts))
+    about, troubles = _about(attempts), [failures(attempts)]
+    for source in home.settings.sources.chosen(config.sources):
+        if source in rebuilt_sources(home):
+            followed = follow_up_source(home, source)
+            counts = about["sources"].setdefault(source, {"seen": 0, "kept": 0, "rejected": 0})
+            counts["seen"] += followed.asked
+            counts["kept"] += followed.found
+            troubles += [f"{source}'s rebuilt cases are not up to date: {why}" for why in followed.failures]
+    if trouble := "\n".join(filter(None, troubles)):
+        raise dg.Failure(trouble, metadata=about)
+    return recorded(home, **about)
 
 
 @dg.asset_check(asset="prices")

@@ -55,5 +55,5 @@ def history(context: dg.AssetExecutionContext, config: HistoryConfig, home: Home
 history_job = dg.define_asset_job(
     "import_history",
     dg.AssetSelection.assets(history, "cases"),
-    description="Rebuilds past weeks' cases from the exchanges' own history, so that a new model can be tested at once.",
+    description="Rebuilds past weeks' cases from the exchanges' own history, to test a new model at once.",
 )

@@ -63,7 +63,7 @@ def optional_step(body: Body) -> Body:
 
     @wraps(body)
     def run(context: dg.AssetExecutionContext, **named: Any) -> Any:
-        if len(_OPTIONAL_STEPS.intersection(node.name for node in context.job_def.nodes)) == 1:
+        if len(_OPTIONAL_STEPS & _selected_steps(context)) == 1:
             return body(context, **named)
         reason = "This step is optional, and was selected among others that are. To run it, materialize it alone."
         return dg.MaterializeResult(metadata={"nothing to do": reason})
@@ -121,6 +121,14 @@ def made_in_this_run(context: dg.AssetExecutionContext, asset: dg.AssetKey) -> d
         if record.asset_materialization and record.asset_key == asset:
             return {name: value.value for name, value in record.asset_materialization.metadata.items()}
     return None
+
+
+def _selected_steps(context: dg.AssetExecutionContext) -> set[str]:
+    """The run's steps, with those of its backfill, which gives each kind of partition a run of its own."""
+    backfill_id = context.run.tags.get("dagster/backfill")
+    backfill = context.instance.get_backfill(backfill_id) if backfill_id else None
+    others = (key.to_user_string() for key in (backfill and backfill.asset_selection) or ())
+    return {*(node.name for node in context.job_def.nodes), *others}
 
 
 def _wrapped(body: Body, with_old_settings: bool) -> Body:

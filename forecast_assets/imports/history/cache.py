@@ -99,7 +99,14 @@ class Cache:
     def save_list(self, listed: MarketList, page: Iterable[Seen] = ()) -> None:
         """Its state, together with the page that led to it."""
         rows = [
-            (listed.id, listing.key, listing.event_key, trading[0], trading[-1], zlib.compress(_SEEN.dump_json(seen), 1))
+            (
+                listed.id,
+                listing.key,
+                listing.event_key,
+                trading[0],
+                trading[-1],
+                zlib.compress(_SEEN.dump_json(seen), 1),
+            )
             for seen in page
             if (trading := [at.timestamp() for at in listed.instants if seen.market.was_trading(at)])
             for listing in [seen.market.listing]

@@ -51,11 +51,10 @@ _TO_PRICE = f"""
 
 @dataclass
 class FollowedUp:
-    """`asked` counts the markets whose settlement was asked for, and `prices` the later prices that were found."""
+    """`asked` counts the markets whose settlement was asked for, and `found` those that the exchange still had."""
 
     asked: int = 0
-    settled: int = 0
-    prices: int = 0
+    found: int = 0
     failures: list[str] = field(default_factory=list)
 
 
@@ -65,11 +64,8 @@ def source_lock(home: Home, source: str) -> FileLock:
     return FileLock(home.data / f".history-{source}.lock")
 
 
-def rebuilt_sources(home: Home, named: list[str] | None = None) -> list[str]:
-    """Those that have rebuilt cases, among the named ones or else among all that the settings do not disable."""
-    stored = home.store.query("SELECT DISTINCT source FROM history_markets")[0].to_pylist()
-    allowed = [name for name, own in home.settings.sources if own.enabled or "enabled" not in own.model_fields_set]
-    return [name for name in named or allowed if name in stored]
+def rebuilt_sources(home: Home) -> set[str]:
+    return set(home.store.query("SELECT DISTINCT source FROM history_markets")[0].to_pylist())
 
 
 def follow_up_source(home: Home, source: str) -> FollowedUp:
@@ -111,9 +107,9 @@ def _settle(fetcher: Fetcher, writer: Writer, markets: dict[str, Row], done: Fol
     except ExchangeError as error:
         done.failures.append(str(error))
     finally:
-        done.settled = writer.add_settlements((reading.listing, reading.read_at) for reading in readings)
+        writer.add_settlements((reading.listing, reading.read_at) for reading in readings)
         writer.append(HISTORY_MARKETS, [markets[market_id] | {"seen_at": started} for market_id in answered])
-    done.asked = len(markets)
+    done.asked, done.found = len(markets), len(readings)
     if source.unanswered:
         reason = next(iter(source.unanswered.values()))
         done.failures.append(f"{counted(len(source.unanswered), 'settlement')} could not be asked for: {reason}")
@@ -143,7 +139,6 @@ def _price(fetcher: Fetcher, writer: Writer, due: list[Row], done: FollowedUp) -
             advance(len(answers))
     writer.add_prices(readings)
     writer.append(LATER_PRICE_CHECKS, checks)
-    done.prices = len(readings)
     if errors:
         done.failures.append(f"{counted(len(errors), 'later price')} could not be asked for: {errors[0]}")
 
@@ -161,7 +156,9 @@ def _market(row: Row) -> PastMarket:
         is_open=row["ended"] is None,
         quote=Quote(None),
     )
-    return PastMarket(listing=listing, ended_at=row["ended"] and as_utc(row["ended"]), price_ids=tuple(row["price_ids"]))
+    return PastMarket(
+        listing=listing, ended_at=row["ended"] and as_utc(row["ended"]), price_ids=tuple(row["price_ids"])
+    )
 
 
 def _record_check(writer: Writer, now: datetime) -> None:

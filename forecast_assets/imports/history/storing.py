@@ -52,7 +52,7 @@ class Writer:
         rows = []
         for listing, read_at in read:
             if listing.settlement.status not in ("pending", "disputed"):
-                # It was public when the exchange settled it. With no time given, it is known only from when it was read.
+                # It was public once settled. With no time given, it is known only from when it was read.
                 at = listing.settlement.resolved_at or read_at
                 about = {"market_id": f"{self.source}:{listing.key}", "origin": HISTORY}
                 rows.append(asdict(listing.settlement) | about | {"resolved_at": at, "known_at": at})
@@ -97,7 +97,9 @@ class Writer:
         sql = "FROM markets_read m ANTI JOIN history_markets h ON h.market_id = m.market_id AND h.seen_at >= m.seen_at"
         self.append(HISTORY_MARKETS, self.store.query(sql, markets_read=markets))
         about = {"origin": HISTORY, "active": True}
-        self.add_new(CASE_TIMES, [{"market_id": m.reading.market_id, "as_of": m.reading.read_at} | about for m in taken])
+        self.add_new(
+            CASE_TIMES, [{"market_id": m.reading.market_id, "as_of": m.reading.read_at} | about for m in taken]
+        )
 
     def _share_event_ids(self, events: list[list[Taken]]) -> None:
         """An event takes the id that ForecastBench has for one of its markets, so that the two count as one event.

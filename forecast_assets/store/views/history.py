@@ -67,7 +67,8 @@ HISTORY_AGREEMENT = View(
             abs(epoch(old.close_at - new.close_at)) <= 86400 AS same_close
         FROM captured c JOIN rebuilt r USING (market_id, as_of)
         JOIN market_wordings new ON new.market_id = c.market_id AND new.known_at = c.as_of AND new.origin = 'history'
-        JOIN market_wordings old ON old.market_id = c.market_id AND old.known_at <= worded_by AND old.origin IN {CAPTURED}
+        JOIN market_wordings old
+            ON old.market_id = c.market_id AND old.known_at <= worded_by AND old.origin IN {CAPTURED}
         QUALIFY row_number() OVER (PARTITION BY c.market_id, c.as_of ORDER BY old.known_at DESC) = 1
     """,
 )
