@@ -1,4 +1,4 @@
-"""Synthetic forecasters of known skill, for the imitation model API. All but one look at the world itself."""
+"""Synthetic forecasters of known skill, for the imitation model API. Some see the world itself, and some only read."""
 
 import random
 import re
@@ -33,6 +33,10 @@ SKILLS = {
 }
 # It knows only what the snapshots in its prompt, or the results of its tools, say. It alone is no leak judge.
 READER = "synthetic-reader"
+# These two also go by the reports in their prompt alone. Whenever it finds one, the hasty one is off by `SLIP`, up or
+# down at random. That adds its square to the expected Brier score, whatever the truth.
+CAREFUL, HASTY = "synthetic-careful", "synthetic-hasty"
+SLIP = 0.1
 _NOW = re.compile(r"It is now (\d{4}-\d\d-\d\d)")
 _ID = re.compile(r"^Id: (\S+)$", re.MULTILINE)
 _NORMAL = NormalDist()
@@ -42,12 +46,12 @@ def answer(world: World, body: Mapping[str, Any]) -> Scripted:
     """A model's reply to `direct`, `event` or `agent`. Any other prompt gets a well-formed one with no skill."""
     if calls := research(body):
         return calls
-    if body.get("model") in SKILLS and (verdicts := judged(body)):
+    if body.get("model") in (*SKILLS, CAREFUL, HASTY) and (verdicts := judged(body)):
         return verdicts
     # A tool's result is JSON, in which the reports' quotation marks are escaped.
     prompt, model = prompt_of(body).replace('\\"', '"'), body.get("model", "")
     now, ids = _NOW.search(prompt), _ID.findall(prompt)
-    if now and ids and model in (*SKILLS, READER):
+    if now and ids and model in (*SKILLS, READER, CAREFUL, HASTY):
         asked = _Asked(world, model, prompt, now[1], ids)
         if found := asked.binary() or asked.quantity() or asked.choice():
             return Scripted(text=orjson.dumps(found).decode())
@@ -74,7 +78,7 @@ class _Asked:
         return {"forecasts": entries} if '{"forecasts":' in self.prompt else entries[0]
 
     def quantity(self) -> dict[str, Any] | None:
-        if self.model == READER or not (quantity := quantity_named(self.world, self.ids[0])):
+        if self.model not in SKILLS or not (quantity := quantity_named(self.world, self.ids[0])):
             return None
         stretch, noise = SKILLS[self.model]
         truth = quantity.walk.ahead(self._now) if stretch else _NORMAL
@@ -84,7 +88,8 @@ class _Asked:
         return self._rationale | quantile_answer(self.prompt, quantity.form.question_type == "date", values)
 
     def choice(self) -> dict[str, Any] | None:
-        if self.model == READER or not (self.ids[0].endswith(":choice") and (event := self.world.event(self.ids[0]))):
+        event = self.world.event(self.ids[0]) if self.ids[0].endswith(":choice") else None
+        if self.model == READER or not event:
             return None
         weights, draws = dict.fromkeys(options_asked(self.prompt), 0.0), self._draws(self.ids[0])
         for market in event.markets:
@@ -108,8 +113,17 @@ class _Asked:
             return reported_chance(self.prompt, market) or 0.5
         return self._belief(market, self._draws(market.market_id))
 
+    def _reading(self, market: WorldMarket, draws: random.Random) -> float:
+        if (reported := reported_chance(self.prompt, market)) is None:
+            return 0.5
+        # Both leave room for a slip either way.
+        chance = min(max(reported, SLIP + 0.01), 0.99 - SLIP)
+        return chance + draws.choice((-SLIP, SLIP)) if self.model == HASTY else chance
+
     def _belief(self, market: WorldMarket, draws: random.Random) -> float:
-        """The true chance, stretched and shifted by noise as the model's skill says."""
+        """What it read, or else the true chance, stretched and shifted by noise as the model's skill says."""
+        if self.model not in SKILLS:
+            return self._reading(market, draws)
         stretch, noise = SKILLS[self.model]
         truth = min(max(market.probability(self._now), 0.005), 0.995)
         return _NORMAL.cdf(stretch * _NORMAL.inv_cdf(truth) + draws.gauss(0, noise))

@@ -1,8 +1,6 @@
-"""Getting started: `forecast quickstart`, `init`, `doctor` and `sandbox`."""
+"""Getting started: `forecast quickstart`, `init` and `doctor`."""
 
 import json
-import time
-from contextlib import suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -27,9 +25,6 @@ _NEXT_STEPS = """What to try next:
   forecast backtest --dry-run  see what ranking it among these would cost, and what that could detect
   forecast ui                  start capturing markets every day
   forecast view                explore these results in a browser, down to each prompt"""
-
-sandbox_app = typer.Typer(help="Invented exchanges, web and models, to try the daily loop.", no_args_is_help=True)
-app.add_typer(sandbox_app, name="sandbox")
 
 
 @app.command()
@@ -158,32 +153,3 @@ def doctor(
         say(f"The replies are in {home.path / 'doctor.json'}.")
     if failed := [result.name for result in results if not result.works]:
         raise ForecastError(f"Not working: {', '.join(failed)}.")
-
-
-@sandbox_app.command()
-def serve() -> None:
-    """Run the sandbox's servers on loopback until stopped."""
-    from forecast_assets.home import Home
-    from forecast_assets.sandbox.home import sandbox_in, serving
-
-    with serving(sandbox_in(Home())) as sandbox, suppress(KeyboardInterrupt):
-        notice(
-            f"{sandbox.home.banner}\nServing the sandbox, where it is {sandbox.home.now():%Y-%m-%d %H:%M} UTC.\n"
-            f"In another terminal, set FORECAST_HOME to {sandbox.home.path} and run `forecast ui`.\n"
-            "`forecast sandbox advance` then moves its clock. Stop this with Ctrl-C."
-        )
-        while True:
-            time.sleep(3600)
-
-
-@sandbox_app.command()
-def advance(
-    days: Annotated[float, typer.Option(metavar="N", help="How far. Days that are skipped stay missed.")] = 1,
-) -> None:
-    """Move the sandbox's clock forward."""
-    from forecast_assets.home import Home
-    from forecast_assets.sandbox import home as sandbox
-    from forecast_assets.settings import Settings
-
-    now = sandbox.advance(path := sandbox.sandbox_in(Home()), days)
-    say(f"{Home(path, Settings()).banner}\nIn the sandbox it is now {now:%Y-%m-%d %H:%M} UTC.")
