@@ -140,9 +140,9 @@ def _with_a_life(market: WorldMarket, unstated: str, draw: random.Random) -> Lif
         answer = "YES" if market.outcome else "NO"
         result = f"The final result is official: it resolved {answer}."
         if draw.random() < 0.15 and (at := between(listed_at, event.close_at)) < known_at:
-            edits.append(_dated(event.source, at, "A bulletin that is only read aloud counts too."))
+            edits.append(dated_edit(event.source, at, "A bulletin that is only read aloud counts too."))
         # Most of the edits that give the outcome away have a date. Only a judge can catch the others.
-        telling = [_dated(event.source, known_at, result), Edit(known_at, f"\n\n{result}")]
+        telling = [dated_edit(event.source, known_at, result), Edit(known_at, f"\n\n{result}")]
         edits += draw.choices(([], telling[:1], telling[1:]), (68, 30, 2))[0]
         if event.source == "manifold" and draw.random() < 0.1:
             edits.append(Edit(known_at, question=f"[RESOLVED {answer}] "))
@@ -151,7 +151,7 @@ def _with_a_life(market: WorldMarket, unstated: str, draw: random.Random) -> Lif
     return LifelikeMarket(**plain, listed_at=listed_at, known_at=known_at, quiet_from=quiet_from, edits=tuple(edits))
 
 
-def _dated(source: str, at: datetime, text: str) -> Edit:
+def dated_edit(source: str, at: datetime, text: str) -> Edit:
     if source == "manifold":
         return Edit(at, f"\n\nUpdate {at.astimezone(_PACIFIC).date()} (PST) (AI summary of creator comment): {text}")
     day = at.astimezone(EASTERN)

@@ -33,7 +33,7 @@ def markets(source):
     return [m for event in WORLD.events(NOW) if event.source == source for m in event.markets if m.opened_at <= NOW]
 
 
-def paged(client, path, items, cursor, sent_as, **query):
+def paged(client, path, items, cursor, sent_as, /, **query):
     body = client.get(path, params=query).json()
     more = paged(client, path, items, cursor, sent_as, **query | {sent_as: body[cursor]}) if body.get(cursor) else []
     return body[items] + more
@@ -113,12 +113,13 @@ def test_candles_have_the_recorded_keys_and_exist_only_where_something_changed(c
 
 
 def test_some_articles_tell_a_result_under_an_earlier_date():
+    day = WORLD.numbered(1).decided_at.date()
     with NewsArchives(WORLD, lambda: NOW) as news, httpx2.Client(trust_env=False, follow_redirects=True) as client:
-        reply = client.get(f"{news.url}/hub/datasets/{DATASET}/resolve/main/{START:%Y/%m/%d}/articles_b0000.parquet")
+        reply = client.get(f"{news.url}/hub/datasets/{DATASET}/resolve/main/{day:%Y/%m/%d}/articles_b0000.parquet")
         assert client.get(str(reply.url), headers={"Range": "bytes=0-3"}).content == b"PAR1"
         assert client.get(f"{news.url}/storage/{NOW:%Y/%m/%d}/articles_b0000.parquet").status_code == 404
     rows = pq.read_table(io.BytesIO(reply.content)).to_pylist()
-    assert {row["date"] for row in rows} == {START.date()}
+    assert {row["date"] for row in rows} == {day}
     results = [row for row in rows if "/result/" in row["url"] or "/evening/" in row["url"]]
     assert results and all(row["date_publish"] < row["date"] for row in results)
 
