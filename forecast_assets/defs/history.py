@@ -1,5 +1,6 @@
 """The past, rebuilt week by week from the exchanges' own history."""
 
+import warnings
 from dataclasses import asdict
 from datetime import date
 
@@ -12,6 +13,9 @@ from forecast_assets.defs.steps import Unfinished, columns_of, optional_step, re
 from forecast_assets.imports.history.weeks import EVENTS_PER_WEEK, days_to_rebuild
 from forecast_assets.store.tables.history import HISTORY_ATTEMPTS, HISTORY_DRAWS
 from forecast_assets.store.tables.markets import MARKETS, PRICES, RESOLUTIONS
+
+# Every command that runs a job would print these.
+warnings.filterwarnings("ignore", "Parameter `(backfill_policy|allow_nonexistent_upstream_partitions)`", dg.BetaWarning)
 
 
 class HistoryConfig(dg.Config):

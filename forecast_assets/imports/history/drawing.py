@@ -1,6 +1,5 @@
 """Draws one week's events by a hash, from all that were open then. Only what had happened by then leaves one out."""
 
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -25,14 +24,12 @@ NO_DETAILS = "no_details"
 SIBLING_LEFT_OUT = "sibling_left_out"
 REASONS = history.REASONS | {
     FILTERED: "its event's size, domain or scheduled close is outside [capture.follow]",
-    TOO_QUIET: "its event had too few traders or too little volume by then",
+    TOO_QUIET: "its event's live markets had too few traders or too little volume by then",
     NO_DETAILS: "its own page is gone or cannot be read",
     SIBLING_LEFT_OUT: "another answer to the same question was left out",
 }
 # A deadline that is known only to the day may have passed in its own time zone.
 _LEAST_DAYS_TO_CLOSE = 1
-# From this many markets on, a fault that they share is the exchange's and not theirs.
-_MANY = 20
 
 
 class Taken(NamedTuple):
@@ -106,8 +103,7 @@ class Draw:
             before = len(self.week.events) + len(self._errors)
             self._price(self._with_details(candidates))
             places -= len(self.week.events) + len(self._errors) - before
-            if fault := self._fault_in_prices():
-                self.fetcher.cache.forget_prices((key for key, why in self._priced.items() if why), self.as_of)
+            if fault := self.fetcher.fault_in(self._priced, self.as_of):
                 return Week(self.as_of, len(keys), self.listed.unreadable, error=fault)
         if self._errors:
             self.week.error = f"{counted(len(self._errors), 'event')} could not be asked about: {self._errors[0]}"
@@ -117,7 +113,7 @@ class Draw:
         """The event, if it can be asked about for all that its wording says. Otherwise it is left out."""
         event = _Candidate(sorted(markets, key=lambda seen: seen.market.listing.key))
         event.reasons = {s.market.listing.key: why for s in markets if (why := s.market.why_not_asked(self.as_of))}
-        if event.left and not self._passes([seen.market.listing for seen in event.markets]):
+        if event.left and not self._passes(self._readings([seen.market.listing for seen in event.left])):
             event.leave_out(FILTERED)
         if not event.left:
             self._record(event)
@@ -156,19 +152,15 @@ class Draw:
         # Such a choice has no option for the rest, so whether it could be scored would depend on which answer won.
         if event.reasons and self.source in EXHAUSTIVE_SOURCES and event.markets[0].market.listing.exclusive:
             event.leave_out(SIBLING_LEFT_OUT)
-        listings = {}
-        for seen in event.markets:
-            price = prices.get(key := seen.market.listing.key, PastPrice())
-            then = wording_at(seen.market.listing, self.as_of)
-            listings[key] = replace(then, quote=price.quote, volume=price.volume, traders=price.traders)
-        if event.left and not self._passes(list(listings.values())):
+        listings = []
+        for seen in event.left:
+            price, then = prices[seen.market.listing.key], wording_at(seen.market.listing, self.as_of)
+            listings.append(replace(then, quote=price.quote, volume=price.volume, traders=price.traders))
+        if listings and self._passes(readings := self._readings(listings)):
+            times = [prices[listing.key].quoted_at or self.as_of for listing in listings]
+            self.week.events.append(list(map(Taken, event.left, readings, times)))
+        elif listings:
             event.leave_out(TOO_QUIET)
-        if event.left:
-            readings = dict(zip(listings, self._readings(list(listings.values())), strict=True))
-            keys = {seen.market.listing.key: seen for seen in event.left}
-            self.week.events.append(
-                [Taken(seen, readings[key], prices[key].quoted_at or self.as_of) for key, seen in keys.items()]
-            )
         self._record(event)
 
     def _readings(self, listings: list[Listing]) -> list[Reading]:
@@ -176,20 +168,9 @@ class Draw:
         event_id = f"{self.source}:{listings[0].event_key}"
         return [Reading(f"{self.source}:{listing.key}", event_id, listing, self.as_of, domain) for listing in listings]
 
-    def _passes(self, listings: list[Listing]) -> bool:
-        readings = self._readings(listings)
+    def _passes(self, readings: list[Reading]) -> bool:
         return all(passes_filters(readings, filters) for filters in self.filters)
 
     def _record(self, event: _Candidate) -> None:
         listings = (seen.market.listing for seen in event.markets)
         self.week.left_out += [(one, event.reasons[one.key]) for one in listings if one.key in event.reasons]
-
-    def _fault_in_prices(self) -> str | None:
-        """An exchange that fails by sending empty replies must not pass for a week of quiet markets."""
-        asked, reasons = len(self._priced), Counter(self._priced.values())
-        broken = reasons[history.PRICE_HOLE] + reasons[history.UNREADABLE_PRICES]
-        if broken >= max(_MANY, asked / 4):
-            return f"the prices of {broken:,} of {asked:,} markets have a hole or cannot be read."
-        if asked >= 10 * _MANY and broken + reasons[history.NO_PRICES] == asked:
-            return f"the exchange sent no prices for any of {asked:,} markets."
-        return None

@@ -1,7 +1,8 @@
 """Asks an exchange for what the cache lacks, with enough requests under way to fill its rate limit."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import datetime, timedelta
@@ -12,7 +13,15 @@ from forecast_assets.home import Home
 from forecast_assets.imports.history.cache import Cache, MarketList, Seen, open_cache
 from forecast_assets.imports.history.weeks import WEEK
 from forecast_assets.markets.exchange import ExchangeError
-from forecast_assets.markets.history import NOT_OPEN, PastMarket, PastPrice
+from forecast_assets.markets.history import (
+    LEFT_OUT,
+    NO_PRICES,
+    NOT_OPEN,
+    PRICE_HOLE,
+    UNREADABLE_PRICES,
+    PastMarket,
+    PastPrice,
+)
 from forecast_assets.markets.sources import ExchangeSession, open_source
 from forecast_assets.store.tables.markets import REJECTS
 from forecast_assets.utils.progress import track
@@ -24,6 +33,9 @@ _REQUESTS_AT_ONCE = 8
 # While one week is being judged, the other keeps the requests going.
 _WEEKS_AT_ONCE = 2
 _MOST_FAILURES_IN_A_ROW = 8
+# From these numbers of markets on, a fault that they share is the exchange's and not theirs.
+_MANY_BROKEN, _MANY_WITHOUT_PRICES = 10, 200
+_BROKEN = (LEFT_OUT, PRICE_HOLE, UNREADABLE_PRICES)
 # An exchange may not yet have written the candle of an instant that has only just passed.
 _PRICES_WRITTEN_WITHIN = timedelta(hours=1)
 
@@ -31,10 +43,11 @@ _PRICES_WRITTEN_WITHIN = timedelta(hours=1)
 @contextmanager
 def open_fetcher(home: Home, name: str) -> Iterator["Fetcher"]:
     with (
-        open_source(home, name) as source,
         open_cache(home, name) as cache,
         ThreadPoolExecutor(_REQUESTS_AT_ONCE) as requests,
         ThreadPoolExecutor(_WEEKS_AT_ONCE) as weeks,
+        # Closed before the threads are awaited, so that an interruption also ends the requests that they have left.
+        open_source(home, name) as source,
     ):
         fetcher = Fetcher(source, cache, requests, weeks)
         try:
@@ -42,7 +55,7 @@ def open_fetcher(home: Home, name: str) -> Iterator["Fetcher"]:
         finally:
             # After an interruption, what is still queued fails at once.
             fetcher.gave_up = "the import was stopped"
-            weeks.shutdown(cancel_futures=True)
+            weeks.shutdown(wait=False, cancel_futures=True)
             home.store.add(REJECTS, source.rejects)
 
 
@@ -112,6 +125,22 @@ class Fetcher:
         for key, answer in ((key, request.result()) for key, request in awaited.items() if request):
             found[key] = answer if isinstance(answer, ExchangeError) else answer[key, instant]
         return found
+
+    def fault_in(self, reasons: Mapping[str, str | None], instant: datetime) -> str | None:
+        """What is wrong, if the exchange has failed by sending empty or partial replies. Those are then not kept.
+
+        `reasons` has each market whose price at that instant was asked for, with the reason why it has none.
+        """
+        counts = Counter(reasons.values())
+        broken = sum(counts[reason] for reason in _BROKEN)
+        if broken >= max(_MANY_BROKEN, counts[None] / 3):
+            fault = f"the prices of {broken:,} of {len(reasons):,} markets were missing from the reply, or unreadable."
+        elif broken + counts[NO_PRICES] == len(reasons) >= _MANY_WITHOUT_PRICES:
+            fault = f"the exchange sent no prices for any of {len(reasons):,} markets."
+        else:
+            return None
+        self.cache.forget_prices((key for key, reason in reasons.items() if reason), instant)
+        return fault
 
     def _check_shape(self, listed: MarketList) -> None:
         try:

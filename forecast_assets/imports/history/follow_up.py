@@ -10,7 +10,7 @@ from forecast_assets.home import Home
 from forecast_assets.imports.history.fetching import Fetcher, open_fetcher
 from forecast_assets.imports.history.storing import Writer
 from forecast_assets.imports.history.weeks import WEEK
-from forecast_assets.markets.exchange import ExchangeError, Listing, Quote
+from forecast_assets.markets.exchange import ExchangeError, Listing, Quote, Settlement
 from forecast_assets.markets.history import STALE_PRICE, PastMarket, PastPrice
 from forecast_assets.markets.sources import Reading
 from forecast_assets.store.schema import Row
@@ -41,11 +41,11 @@ _TO_LOOK_UP = f"""
 # Only where it is known that the market had not ended by then, since the price of one that has is its outcome.
 _TO_PRICE = f"""
     {_LATER}
-    SELECT market_id, instant, event_id, event_key, price_ids, opened_at, close_at,
+    SELECT market_id, instant, event_id, event_key, price_ids, opened_at, close_at, status, resolved_at,
         least(ended_at, earliest_at, resolved_at) AS ended
     FROM later ANTI JOIN later_price_checks USING (market_id, instant)
     JOIN history_markets USING (market_id) LEFT JOIN resolutions USING (market_id)
-    WHERE coalesce(ended > instant, seen_at >= instant) ORDER BY instant, market_id
+    WHERE (seen_at >= instant OR status IS NOT NULL) AND coalesce(ended > instant, true) ORDER BY instant, market_id
 """
 
 
@@ -120,6 +120,9 @@ def _price(fetcher: Fetcher, writer: Writer, due: list[Row], done: FollowedUp) -
     def ask(rows: list[Row]) -> list[tuple[Row, PastMarket, object]]:
         markets = list(map(_market, rows))
         prices = fetcher.prices(markets, as_utc(rows[0]["instant"]))
+        reasons = {key: price.reason for key, price in prices.items() if isinstance(price, PastPrice)}
+        if fault := fetcher.fault_in(reasons, as_utc(rows[0]["instant"])):
+            prices |= {key: ExchangeError(fault) for key, reason in reasons.items() if reason}
         return [(row, market, prices[market.listing.key]) for row, market in zip(rows, markets, strict=True)]
 
     readings, checks, errors = [], [], []
@@ -155,6 +158,7 @@ def _market(row: Row) -> PastMarket:
         close_at=as_utc(row["close_at"]),
         is_open=row["ended"] is None,
         quote=Quote(None),
+        settlement=Settlement(row["status"] or "pending", None, row["resolved_at"] and as_utc(row["resolved_at"])),
     )
     return PastMarket(
         listing=listing, ended_at=row["ended"] and as_utc(row["ended"]), price_ids=tuple(row["price_ids"])
