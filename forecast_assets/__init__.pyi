@@ -10,6 +10,7 @@ from .api.explorer import view as view
 from .api.exports import export as export
 from .api.forecasting import backtest as backtest
 from .api.forecasting import predict as predict
+from .api.history import import_history as import_history
 from .api.imports import import_documents as import_documents
 from .api.imports import import_forecastbench as import_forecastbench
 from .api.imports import import_forecasts as import_forecasts
