@@ -28,6 +28,10 @@ _RECORDED = f"""
 """
 
 
+class NoMatchingCases(ForecastError):
+    """The filter is valid, and chooses nothing."""
+
+
 @dataclass(frozen=True)
 class ResultFilter:
     """What the user asked for. An empty one is false, and stands for the stored results.
@@ -57,7 +61,7 @@ class ResultFilter:
         cut = splits.ensure_stored_cut(store) if self.split else None
         cases = matching_cases(store, self.where, self.split)
         if cases is not None and not cases.num_rows:
-            raise ForecastError(self._why_empty(home))
+            raise NoMatchingCases(self._why_empty(home))
         if self.split == splits.TEST:
             # Imported forecasters count as having seen the test only when they are named.
             seeing = named or _run_here_on(home, cases)

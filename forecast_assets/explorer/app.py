@@ -1,9 +1,7 @@
 """The web app: which function makes each page, and how a page, its plots and its errors are sent."""
 
 import secrets
-import threading
-from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
 from markupsafe import Markup
@@ -13,16 +11,22 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.routing import Route
 
+from forecast_assets.cases.split import sides_in_words, split_status
 from forecast_assets.errors import ForecastError
+from forecast_assets.evaluation.result_filter import NoMatchingCases
 from forecast_assets.explorer import addresses
 from forecast_assets.explorer.case import case_page
 from forecast_assets.explorer.consent import consent_page, record
 from forecast_assets.explorer.controls import Page
+from forecast_assets.explorer.forecaster import forecaster_page
 from forecast_assets.explorer.leaderboard import leaderboard_page
+from forecast_assets.explorer.pair import pair_page
+from forecast_assets.explorer.reading import Recent, ResultsReader
 from forecast_assets.explorer.search import search_page
 from forecast_assets.explorer.visit import BadAddress, NeedsConsent, NotFound, Visit
 from forecast_assets.home import Home
-from forecast_assets.report.blocks import Link, Links
+from forecast_assets.report.blocks import Headline, Link, Links
+from forecast_assets.report.caveats import data_credits
 from forecast_assets.report.page import templates
 from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, svg_image
 from forecast_assets.utils.redaction import redacted
@@ -31,6 +35,8 @@ PAGES: dict[str, Callable[[Visit], Page]] = {
     addresses.LEADERBOARD: leaderboard_page,
     addresses.CASE: case_page,
     addresses.SEARCH: search_page,
+    addresses.FORECASTER: forecaster_page,
+    addresses.PAIR: pair_page,
 }
 
 _POLICY = (
@@ -63,37 +69,35 @@ class _Site:
     """Starlette runs each of these methods on a thread."""
 
     def __init__(self, home: Home) -> None:
-        self.home, self.templates, self.version = home, templates(__package__), version("forecast-assets")
+        self.reader, self.templates = ResultsReader(home), templates(__package__)
+        self.version = version("forecast-assets")
         # The plots of recent pages. Each is drawn when the browser asks for it, at the one width that it needs.
-        self.plots: OrderedDict[str, Plot] = OrderedDict()
-        self.lock = threading.Lock()
+        self.plots = Recent(_PLOTS_KEPT)
 
     def page(self, request: Request) -> Response:
-        visit = Visit(self.home, request.url.path.rpartition("/")[2], request.query_params)
+        visit = Visit(self.reader, request.url.path.rpartition("/")[2], request.query_params)
         try:
-            try:
-                page = PAGES[visit.page](visit)
-            except NeedsConsent as needed:
-                if request.method == "POST":
-                    record(visit, needed)
-                page = consent_page(visit, needed)
+            self.reader.follow_settings()
+            page = _page_or_question(visit, consented=request.method == "POST")
+            credits = data_credits(visit.home)
         except ForecastError as error:
-            return self.sent(Visit(self.home, visit.page, {}), _error_page(error))
+            return self.sent(Visit(self.reader, visit.page, {}), _error_page(error))
         if request.method == "POST":
             return RedirectResponse(addresses.address(visit.page, visit.query), 303, _HEADERS)
-        return self.sent(visit, page)
+        return self.sent(visit, page, credits)
 
     def refused(self, request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         page = Page(error.detail, ["The explorer has no such page.", _way_back()], error.status_code)
         # Relative links would lead nowhere from a deeper path.
-        return self.sent(Visit(self.home, "", {}), page, base=request.scope.get("root_path", ""))
+        return self.sent(Visit(self.reader, "", {}), page, base=request.scope.get("root_path", ""))
 
-    def sent(self, visit: Visit, page: Page, base: str = ".") -> Response:
+    def sent(self, visit: Visit, page: Page, credits: Sequence[str] = (), base: str = ".") -> Response:
         html = self.templates.get_template("explorer.html.jinja").render(
             page=page,
             visit=visit,
             base=base,
+            credits=credits,
             address=lambda link: base + visit.address(link).removeprefix("."),
             drawn=self.picture,
             Link=Link,
@@ -103,10 +107,7 @@ class _Site:
         return HTMLResponse(redacted(html), page.status, _HEADERS)
 
     def picture(self, plot: Plot, alone: bool) -> Markup:
-        with self.lock:
-            self.plots[key := secrets.token_hex(8)] = plot
-            if len(self.plots) > _PLOTS_KEPT:
-                self.plots.popitem(last=False)
+        self.plots.put(key := secrets.token_hex(8), plot)
         return _PICTURE.format(f"./plot.svg?id={key}", WIDE if alone else NARROW, NARROW)
 
     def plot(self, request: Request) -> Response:
@@ -119,6 +120,19 @@ class _Site:
     def style(self, request: Request) -> Response:
         sheets = (self.templates.get_template(name).render() for name in ("report.css", "explorer.css"))
         return Response("\n".join(sheets), headers=_HEADERS, media_type="text/css")
+
+
+def _page_or_question(visit: Visit, consented: bool) -> Page:
+    try:
+        return PAGES[visit.page](visit)
+    except NeedsConsent as needed:
+        if consented:
+            record(visit, needed)
+        return consent_page(visit, needed)
+    except NoMatchingCases:
+        sides = [sides_in_words(split_status(visit.home.store))] if visit.split else []
+        form = visit.filter_form(kept=set(visit.query) - {*addresses.FILTERS, "page", "group", "sort", "order"})
+        return Page("No cases", [Headline("No case matches these filters."), *sides, form])
 
 
 def _error_page(error: ForecastError) -> Page:

@@ -50,6 +50,14 @@ class Pager:
 
 
 @dataclass(frozen=True)
+class Tabs:
+    """Links to the alternatives, of which `current` is shown."""
+
+    links: Sequence[Link]
+    current: Link | None
+
+
+@dataclass(frozen=True)
 class Notice:
     """What the reader must know before trusting the page."""
 
@@ -57,12 +65,12 @@ class Notice:
     link: Link | None = None
 
 
-Part = Block | Form | Confirm | Pager | Notice
+Part = Block | Form | Confirm | Pager | Tabs | Notice
 
 
 @dataclass(frozen=True)
 class Page:
-    """Forms, pagers and notices stand only at the top level of `parts`."""
+    """What is no block of the report stands only at the top level of `parts`."""
 
     title: str
     parts: Sequence[Part]

@@ -1,12 +1,112 @@
 """The first page: who forecasts best on the chosen cases."""
 
-from forecast_assets.explorer.controls import Page
-from forecast_assets.explorer.visit import Visit
-from forecast_assets.report.leaderboard import summary
-from forecast_assets.report.results import Results
-from forecast_assets.report.use_cases import filtered_results
+import shlex
+from collections.abc import Iterator
+from copy import copy
+
+from forecast_assets.explorer.controls import Page, Part, Tabs
+from forecast_assets.explorer.reading import of_type
+from forecast_assets.explorer.tables import sorted_and_paged, with_column
+from forecast_assets.explorer.visit import NotFound, Visit
+from forecast_assets.home import SANDBOX_FILE
+from forecast_assets.report.blocks import Folded, Headline, Notes, Plots, TableBlock, Verbatim, pair_link
+from forecast_assets.report.early import early_read
+from forecast_assets.report.headline import Answer
+from forecast_assets.report.leaderboard import group_plot, group_table, legend
+from forecast_assets.report.live import live_summary
+from forecast_assets.report.results import RankGroup, Results
+
+_ROWS = 25
 
 
 def leaderboard_page(visit: Visit) -> Page:
-    results = filtered_results(visit.home, visit.sample()) if visit.where or visit.split else Results(visit.home)
-    return Page("Leaderboard", [visit.filter_form(), *summary(results)])
+    everything, notices = visit.results()
+    if not visit.filtered and not any(own.board for own in everything.types):
+        return Page("Leaderboard", [*_first_steps(visit, bool(notices)), *notices])
+    results = _chosen_type(visit, everything)
+    if not results.groups:
+        return Page("Leaderboard", [*Answer(results, [results]).blocks(), *notices, visit.filter_form()])
+    group = _chosen_group(visit, results)
+    answer = _answer(visit, results, group)
+    table = group_table(results, group, group.rows, wide=True)
+    table, pager = sorted_and_paged(visit, table, _ROWS, rising=("Rank", results.words.loss))
+    plot = group_plot(results, group)
+    parts: list[Part] = [
+        *answer.blocks(),
+        answer.details(),
+        *notices,
+        visit.filter_form(),
+        _tabs(visit, everything, results, group),
+        _with_pair_links(table, group),
+        pager,
+        Notes([legend({results: [(group, group.rows)]})]),
+        Plots([plot] if plot else []),
+        Folded("An early read, from later prices", early_read(results, every=True)),
+        Folded("Live forecasts", live_summary(results) if results.live else []),
+    ]
+    return Page("Leaderboard", parts)
+
+
+def _chosen_type(visit: Visit, everything: Results) -> Results:
+    if visit.question_type:
+        return of_type(everything, visit.question_type)
+    return min(everything.types, key=lambda own: own.precedence)
+
+
+def _chosen_group(visit: Visit, results: Results) -> RankGroup:
+    number = visit.number("group") or results.groups[0].number
+    if found := [group for group in results.groups if group.number == number]:
+        return found[0]
+    raise NotFound(f"There is no group {number} of {results.words.adjective} questions here.")
+
+
+def _answer(visit: Visit, results: Results, group: RankGroup) -> Answer:
+    """About everything, until a tab or a type is chosen."""
+    if not visit.text("group"):
+        return Answer(results, [results] if visit.question_type else ())
+    narrowed = copy(results)
+    narrowed.main_groups = [group]
+    return Answer(narrowed, [narrowed])
+
+
+def _tabs(visit: Visit, everything: Results, shown: Results, chosen: RankGroup) -> Tabs:
+    """A tab for each group of each type of question."""
+    types = sorted(everything.types, key=lambda own: own.precedence)
+    links = {
+        (own.question_type, group.number): visit.here(
+            f"{own.title(group)} ({len(group.rows):,})",
+            type=own.question_type if types[1:] else None,
+            group=group.number,
+            sort=None,
+            order=None,
+        )
+        for own in types
+        for group in own.groups
+    }
+    return Tabs(list(links.values()), links[shown.question_type, chosen.number])
+
+
+def _with_pair_links(table: TableBlock, group: RankGroup) -> TableBlock:
+    """Each row leads to its pair with the first, and the first to its pair with the second."""
+    if len(group.rows) < 2:
+        return table
+    first, second = (row["forecaster"] for row in group.rows[:2])
+    names = (str(row[table.naming_column]) for row in table.rows)
+    links = (
+        pair_link("with the next", name, second) if name == first else pair_link("with the first", name, first)
+        for name in names
+    )
+    return with_column(table, "Compare", links, after=table.naming_column)
+
+
+def _first_steps(visit: Visit, unscored: bool) -> Iterator[Part]:
+    if unscored:
+        yield Headline("The forecasts have not been scored yet.")
+        return
+    yield Headline("There are no forecasts here yet.")
+    if (tour := visit.home.path / "sandbox" / SANDBOX_FILE).exists():
+        yield "The tour's results are in a home of their own:"
+        yield Verbatim(shlex.join(["forecast", "view", str(tour.parent)]))
+    yield "`forecast quickstart` fills this home with real questions and forecasts to explore."
+    yield "`forecast backtest --model NAME` adds a model of your own. Reload this page once either has run."
+    yield "If you expected results, check the folder that is named below. `forecast view FOLDER` opens another."

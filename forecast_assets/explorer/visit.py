@@ -17,15 +17,16 @@ from forecast_assets.evaluation.result_filter import (
 )
 from forecast_assets.explorer.addresses import CASE, FILTERS, address
 from forecast_assets.explorer.controls import Form, Input, Notice, Pager
-from forecast_assets.forecasters.names import versions_named
-from forecast_assets.home import Home
+from forecast_assets.explorer.reading import ResultsReader
+from forecast_assets.forecasters.names import all_versions, shown_name, versions_named
 from forecast_assets.report.blocks import Link
-from forecast_assets.report.results import TYPES
+from forecast_assets.report.results import TYPES, Results
 from forecast_assets.store.schema import Row
 from forecast_assets.store.sql import literal
 
 PAGE_SIZE = 50
 _LONGEST_PARAMETER = 2000
+_CONDITIONS = ("source", "domain", "since", "until")
 _SIDES = {splits.DEV: "Development", splits.TEST: "Test"}
 
 
@@ -47,8 +48,8 @@ class NeedsConsent(Exception):
 class Visit:
     """What a page is made from. Nothing here writes: a page that needs a record raises `NeedsConsent`."""
 
-    def __init__(self, home: Home, page: str, query: Mapping[str, str]) -> None:
-        self.home, self.page = home, page
+    def __init__(self, reader: ResultsReader, page: str, query: Mapping[str, str]) -> None:
+        self.reader, self.home, self.page = reader, reader.home, page
         self.query = {name: value for name, value in query.items() if value.strip()}
 
     def text(self, name: str, required: bool = False) -> str:
@@ -124,7 +125,9 @@ class Visit:
 
     @cached_property
     def _stored(self) -> dict[str, list[str]]:
-        rows = self.home.store.remembered("SELECT DISTINCT source, domain FROM built_cases")
+        rows = self.home.store.remembered(
+            "SELECT DISTINCT source, domain, if(question_type = 'date', 'numeric', question_type) AS type FROM built_cases"
+        )
         return {name: sorted(set(rows[name].to_pylist())) for name in rows.column_names}
 
     def filter_form(self, *first: Input, kept: Iterable[str] = (), button: str = "Filter") -> Form:
@@ -133,14 +136,25 @@ class Visit:
         def menu(name: str, options: Mapping[str, str]) -> Input:
             return Input(name, name.capitalize(), self.text(name), {"": "All", **options})
 
+        def label(name: str, value: str) -> str:
+            return TYPES[value].adjective.capitalize() if name == "type" else value
+
         inputs = [
-            menu("type", {name: words.adjective.capitalize() for name, words in TYPES.items()}),
-            *(menu(name, {value: value for value in values}) for name, values in self._stored.items()),
+            # A menu with one item would filter nothing.
+            *(
+                menu(name, {value: label(name, value) for value in values})
+                for name in ("type", "source", "domain")
+                if (values := self._stored[name])[1:] or self.text(name)
+            ),
             Input("since", "Asked from", self.text("since"), kind="date"),
             Input("until", "Asked until", self.text("until"), kind="date"),
             menu("split", _SIDES),
         ]
         return Form(self.page, [*first, *inputs], button, {name: self.query[name] for name in kept if self.text(name)})
+
+    @cached_property
+    def every_version(self) -> list[Row]:
+        return all_versions(self.home.store)
 
     def versions(self, *names: str) -> list[Row]:
         """For each name, its row of `forecaster_versions`."""
@@ -156,6 +170,38 @@ class Visit:
         self.versions(*names)
         return named_sample(self.home, names, self.where, self.split, self.require_open_test)
 
+    @property
+    def filtered(self) -> bool:
+        return bool(self.where or self.split)
+
+    def results(self, version: Row | None = None) -> tuple[Results, list[Notice]]:
+        """The stored results if they answer the question, or else computed ones, and what to tell the reader.
+
+        Given a version, computed results are of it and the baselines alone.
+        """
+        if not self.filtered:
+            stored, behind = self.reader.stored()
+            if version:
+                rows = (own.by_name.get(shown_name(version)) for own in stored.types)
+                if not behind and any(row and row["version"] == version["version"] for row in rows):
+                    return stored, []
+            elif not behind:
+                return stored, []
+            elif not self.choice("fresh", ["1"]):
+                why = f"{behind} A backtest stores new ones as it ends, and so does `forecast evaluate`."
+                return stored, [Notice(why, self.here("Compute them now", fresh=1, group=None))]
+        chosen = ResultFilter(self.where, self.split, (shown_name(version),) if version else ())
+        results = self.reader.computed(chosen.applied(self.home, self.require_open_test))
+        if version or self.filtered:
+            return results, self.slice_notice()
+        return results, [Notice("These results were computed just now, and are not stored.")]
+
+    def slice_notice(self) -> list[Notice]:
+        if not self.where:
+            return []
+        caution = "This is a slice of the cases. Among many slices, some will favour one forecaster by chance."
+        return [Notice(caution, self.here("Show all cases", **dict.fromkeys(_CONDITIONS), group=None))]
+
     @cached_property
     def test_cases(self) -> pa.Table:
         return settled_test_cases(self.home.store)
@@ -165,10 +211,10 @@ class Visit:
         """The cases that a list must leave out: those of the test, unless the address asks for them."""
         return self.test_cases.slice(0, 0) if self.split else self.test_cases
 
-    def withheld_notice(self) -> list[Notice]:
+    def withheld_notice(self, what: str = "this list") -> list[Notice]:
         if not self.withheld.num_rows:
             return []
-        return [Notice("Test cases are left out of this list.", self.here("Look at the test", split=splits.TEST))]
+        return [Notice(f"Test cases are left out of {what}.", self.here("Look at the test", split=splits.TEST))]
 
     def require_case(self, case_id: str, versions: Sequence[Row] = ()) -> None:
         """Before one case is shown."""

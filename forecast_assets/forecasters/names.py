@@ -16,13 +16,13 @@ _LONGEST_LABEL = 200
 
 def versions_named(store: Database, names: Sequence[str]) -> list[Row]:
     """For each name, its row of `forecaster_versions`."""
-    known = _all_versions(store)
+    known = all_versions(store)
     return [_find(name, known) for name in names]
 
 
 def stored_versions(store: Database, names: Sequence[str]) -> dict[str, Row]:
     """The same by name, without the names that stand for nothing stored."""
-    known, found = _all_versions(store), {}
+    known, found = all_versions(store), {}
     for name in names:
         with suppress(ForecastError):
             found[name] = _find(name, known)
@@ -44,7 +44,7 @@ def shown_name(version: Row) -> str:
     return version["forecaster"] if version["current"] else f"{version['forecaster']}@{version['version']}"
 
 
-def _all_versions(store: Database) -> list[Row]:
+def all_versions(store: Database) -> list[Row]:
     return store.remembered("SELECT * FROM forecaster_versions ORDER BY forecaster, created_at, version").to_pylist()
 
 

@@ -53,6 +53,11 @@ class Verbatim:
 
 
 @dataclass(frozen=True)
+class Diff(Verbatim):
+    """A unified diff. A page wraps its lines, and colours those that changed."""
+
+
+@dataclass(frozen=True)
 class Quote:
     """Someone else's text, such as a prompt, a reply or a market's rules. Its lines are kept, and long ones wrap."""
 
@@ -107,6 +112,8 @@ class TableBlock:
     numeric: Sequence[bool]
     folded: bool
     caption: str = ""
+    # A header, and ascending or descending, if the reader chose the order.
+    sorted_by: tuple[str, str] | None = None
 
     @property
     def naming_column(self) -> int:
@@ -202,6 +209,13 @@ def p_value(value: float | None) -> Number:
 
 def span(low: float | None, high: float | None, style: str = "+z.4f") -> Number:
     return Number(MISSING if low is None else f"{number(low, style)} to {number(high, style)}", low)
+
+
+def percent(probability: float | None) -> Number:
+    """With more digits near the ends, where rounding would turn a near-certainty into a certainty."""
+    if probability is None:
+        return Number(MISSING)
+    return Number(f"{round(100 * probability, 1 if 0.01 <= probability <= 0.99 else 4):g}%", probability)
 
 
 def dollars(value: float | None) -> Number:

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from forecast_assets.report.plots.canvas import BLUE, GREY, INK, NARROW, SKY, Plot, frame
+from forecast_assets.report.plots.canvas import BLUE, GREY, INK, NARROW, SKY, VERMILION, Plot, frame, wrapped
 from forecast_assets.report.plots.intervals import Limits
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
+
+# Steps from 0 to 1 in a plot of two forecasters' answers, and the marks of its two kinds of case.
+_CELLS = 50
+_KINDS = (("^", BLUE), ("v", VERMILION))
 
 
 @dataclass(frozen=True)
@@ -83,6 +87,47 @@ def reliability_plot(
         f"{p:.0%} came true {y:.0%} of {n:,} times" for p, y, n in zip(said, happened, counts, strict=True)
     )
     return Plot(title, f"Reliability of {title}: {'; '.join(bins_in_words)}.", draw, caption, data)
+
+
+def agreement_plot(title: str, answers: Mapping[str, Any], plane: Plane, caption: str) -> Plot:
+    """Two forecasters' answers from 0 to 1. `answers` has an array of (x, y) rows for each of up to two kinds of case.
+
+    Equal answers are common, so those that nearly coincide make one point, whose area grows with their number.
+    """
+    import numpy as np
+
+    cells = {
+        kind: np.unique(np.round(xy * _CELLS) / _CELLS, axis=0, return_counts=True) for kind, xy in answers.items()
+    }
+    most = max(4, *(counts.max(initial=0) for _, counts in cells.values()))
+
+    def draw(width: int) -> Figure:
+        side = min(width - 92, 360)
+        figure, axes = frame(width, side, left=68, top=26, right=width - 68 - side, bottom=62)
+        ticks = [0, 0.25, 0.5, 0.75, 1]
+        axes.set(xlim=(-0.04, 1.04), ylim=(-0.04, 1.04), xticks=ticks, yticks=ticks)
+        axes.set(xlabel="\n".join(wrapped(plane.x_label, side)[:2]), ylabel="\n".join(wrapped(plane.y_label, side)[:2]))
+        axes.grid()
+        axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
+        for (kind, (places, counts)), (shape, colour) in zip(cells.items(), _KINDS, strict=False):
+            style: dict[str, Any] = {"marker": shape, "color": colour, "alpha": 0.55, "markeredgewidth": 0}
+            axes.plot([], [], linestyle="", label=kind, markersize=7, **style)
+            # A few sizes, since the markers of one size are written once.
+            sizes = np.round(4 + 10 * np.sqrt((counts - 1) / most))
+            for size in np.unique(sizes):
+                axes.plot(*places[sizes == size].T, linestyle="", markersize=size, **style)
+        if len(cells) > 1:
+            axes.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=2)
+        return figure
+
+    every = np.concatenate(list(answers.values()))
+    alt = f"{title}. On {len(every):,} cases, they differ by {abs(np.diff(every)).mean():.3f} on average."
+    data = [
+        {"kind": kind, "x": x, "y": y, "cases": count}
+        for kind, (places, counts) in cells.items()
+        for (x, y), count in zip(places.tolist(), counts.tolist(), strict=True)
+    ]
+    return Plot(title, alt, draw, caption, data)
 
 
 def cost_plot(title: str, points: Sequence[Point], plane: Plane) -> Plot:
