@@ -1,10 +1,10 @@
 """Results for a server that outlives them: kept while the archive stays as it is, and never half of an evaluation."""
 
 import threading
-import time
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from datetime import UTC, datetime
+from time import sleep
 from typing import Any, TypeVar
 
 from forecast_assets.evaluation.panel import shown_forecasters
@@ -108,7 +108,7 @@ class ResultsReader:
             last = max(editions, key=lambda table: _written(editions[table]), default=LEADERBOARD)
             if last is LEADERBOARD or abs((utc_now() - _written(editions[last])).total_seconds()) > _PUBLISHING_SECONDS:
                 return editions
-            time.sleep(_PUBLISHING_SECONDS / 20)
+            sleep(_PUBLISHING_SECONDS / 20)
 
     def _how_behind(self, results: Results, published: datetime) -> str:
         store = self.home.store

@@ -27,6 +27,7 @@ from forecast_assets.store.sql import literal
 PAGE_SIZE = 50
 _LONGEST_PARAMETER = 2000
 _CONDITIONS = ("source", "domain", "since", "until")
+_VALUES = "SELECT DISTINCT source, domain, replace(question_type, 'date', 'numeric') AS type FROM built_cases"
 _SIDES = {splits.DEV: "Development", splits.TEST: "Test"}
 
 
@@ -125,9 +126,7 @@ class Visit:
 
     @cached_property
     def _stored(self) -> dict[str, list[str]]:
-        rows = self.home.store.remembered(
-            "SELECT DISTINCT source, domain, if(question_type = 'date', 'numeric', question_type) AS type FROM built_cases"
-        )
+        rows = self.home.store.remembered(_VALUES)
         return {name: sorted(set(rows[name].to_pylist())) for name in rows.column_names}
 
     def filter_form(self, *first: Input, kept: Iterable[str] = (), button: str = "Filter") -> Form:
