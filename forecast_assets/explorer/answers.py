@@ -4,8 +4,6 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
-import pyarrow.compute as pc
-
 from forecast_assets.evaluation.panel import Panel
 from forecast_assets.explorer.controls import Tabs
 from forecast_assets.explorer.visit import Visit
@@ -59,7 +57,7 @@ class NamedAnswers:
 
         def without_test(panel: Panel) -> Panel:
             assert panel.extra is not None
-            kept = ~pc.is_in(panel.extra["case_id"], self.visit.withheld["case_id"]).to_numpy()
+            kept = self.visit.may_list(panel.extra["case_id"]).to_numpy()
             return replace(panel, entrants=[replace(one, scored=one.scored.where(kept)) for one in panel.entrants])
 
         return list(map(without_test, self.chosen))

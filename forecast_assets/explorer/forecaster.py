@@ -154,7 +154,7 @@ def _facts(results: Results, name: str, attempts: pa.Table) -> Iterator[tuple[st
 
 
 def _failed(attempts: pa.Table) -> pa.Table:
-    return attempts.filter(pc.field("status") == "failed")
+    return attempts.filter(pc.equal(attempts["status"], "failed"))
 
 
 def _breakdowns(results: Results, name: str) -> Iterator[Block]:
@@ -189,7 +189,8 @@ def _titled(tables: Sequence[TableBlock]) -> Iterator[Block]:
 
 def _lists(answers: NamedAnswers, name: str, attempts: pa.Table) -> Iterator[Part]:
     visit = answers.visit
-    failed = _failed(attempts).filter(~pc.field("case_id").isin(visit.withheld["case_id"]))
+    failed = _failed(attempts)
+    failed = failed.filter(visit.may_list(failed["case_id"]))
     tabs = {"costliest": visit.here("Costliest cases", list=None)} if answers.shown else {}
     if failed.num_rows:
         tabs["failures"] = visit.here(f"Failures ({failed.num_rows:,})", list="failures")

@@ -5,6 +5,7 @@ from datetime import date, timedelta
 from functools import cached_property
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from forecast_assets.cases import split as splits
 from forecast_assets.errors import ForecastError
@@ -209,6 +210,10 @@ class Visit:
     def withheld(self) -> pa.Table:
         """The cases that a list must leave out: those of the test, unless the address asks for them."""
         return self.test_cases.slice(0, 0) if self.split else self.test_cases
+
+    def may_list(self, case_ids: pa.ChunkedArray) -> pa.ChunkedArray:
+        """For each, whether it is not withheld."""
+        return pc.invert(pc.is_in(case_ids, self.withheld["case_id"]))
 
     def withheld_notice(self, what: str = "this list") -> list[Notice]:
         if not self.withheld.num_rows:

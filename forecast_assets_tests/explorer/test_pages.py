@@ -89,7 +89,7 @@ def test_versions_lead_to_the_difference_of_their_prompts(visitor):
 def test_a_win_that_the_leaderboard_does_not_allow_is_said_to_be_so(own_visitor):
     home = own_visitor.home
     assert "Go by the leaderboard" not in own_visitor.read("/pair", **PAIR).text
-    (home.path / "forecast.toml").write_text("[evaluation]\nalpha = 1e-30\n")
+    (home.path / "forecast.toml").write_text("[evaluation]\nmin_events = 1000\n")
     own_visitor.read("/")
     store_results(home)
     (home.path / "forecast.toml").unlink()
