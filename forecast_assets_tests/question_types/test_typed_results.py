@@ -1,5 +1,7 @@
 """Forecasters of known skill, from stored answers to the leaderboards, the terminal and the report."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.stats import norm
@@ -142,10 +144,10 @@ def test_a_filter_applies_to_each_type(home):
 
 
 def test_the_terminal_leads_with_the_types_that_have_scores(home, capsys):
-    print_leaderboard(home)
+    print_leaderboard(home, every=True)
     out = " ".join(capsys.readouterr().out.split())
-    assert out.startswith("On multiple-choice questions, honest leads.")
-    assert "On numeric and date questions, honest leads. Its CRPS lead" in out
+    assert out.startswith("On multiple-choice questions, honest leads and beats the market, but cannot yet be told")
+    assert re.search(r"On numeric and date questions, honest [^.]*beats the market[^.]*\. It has a CRPS of", out)
     assert "intervals too narrow" in out
     assert "no scored" not in out
 
