@@ -17,9 +17,9 @@ from urllib.parse import unquote
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports import limits
 from forecast_assets.imports.public_data import Skipped, text_in
-from forecast_assets.leaks.dates import MONTH, MONTHS, spans_in
 from forecast_assets.markets.exchange import MEANINGLESS_SPREAD, WIDE_SPREAD, Quote, from_book
 from forecast_assets.utils.clock import as_utc
+from forecast_assets.utils.date_spans import MONTH, MONTHS, spans_in
 from forecast_assets.utils.phrases import listed
 from forecast_assets.utils.unicode import parse_json
 
