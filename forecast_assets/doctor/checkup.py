@@ -42,7 +42,7 @@ class Checkup:
 
     def __init__(self, home: Home, named: Sequence[str], budget_usd: float) -> None:
         self._home, self._cap = home, Cap(f"doctor:{uuid4().hex}", budget_usd)
-        services, configured = service_checks(home, [self._cap]), _models_in_use(home)
+        services, configured = service_checks(home, [self._cap], named), _models_in_use(home)
         self._models = [name for name in dict.fromkeys(named) if name not in services] if named else configured
         for name in set(self._models) - set(configured):
             try:

@@ -12,26 +12,33 @@ import sqlalchemy as sa
 from forecast_assets.context.embeddings import load_embedder
 from forecast_assets.context.web.reader import open_web
 from forecast_assets.context.web.search import SearchFailed
+from forecast_assets.doctor.exchanges import check_capture, check_history
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.downloads import downloading, fetch
 from forecast_assets.imports.forecastbench.questions import Questions
+from forecast_assets.imports.news.sources import check_cc_news, check_hub
 from forecast_assets.imports.public_data import Skipped
 from forecast_assets.llm.budget import Cap
 from forecast_assets.markets import alerts
-from forecast_assets.markets.sources import open_source
+from forecast_assets.markets.sources import HISTORY_SOURCES
 from forecast_assets.settings.storage import secret, with_password
 from forecast_assets.utils.modules import require_scale
+from forecast_assets.utils.proxies import is_loopback
 from forecast_assets.utils.services import log_reply
 
 _QUERY = "election results"
 _SMALLEST_ROUND = "question_sets/2024-07-21-human.json"
 
 
-def service_checks(home: Home, caps: Sequence[Cap]) -> dict[str, Callable[[], str]]:
+def service_checks(home: Home, caps: Sequence[Cap], named: Sequence[str]) -> dict[str, Callable[[], str]]:
     """By name, a check for each service that the settings turn on."""
     settings, imports = home.settings, home.settings.imports
-    checks: dict[str, Callable[[], str]] = {name: partial(_exchange, home, name) for name in settings.sources.enabled}
+    checks: dict[str, Callable[[], str]] = {n: partial(check_capture, home, n) for n in settings.sources.enabled}
+    for name in HISTORY_SOURCES:
+        # History can be imported from an exchange that is not captured.
+        if name in settings.sources.enabled or f"{name}-history" in named:
+            checks[f"{name}-history"] = partial(check_history, home, name)
     if settings.context.enabled:
         checks["search"] = lambda: asyncio.run(_search(home))
         checks["embeddings"] = partial(_embeddings, home, caps)
@@ -42,6 +49,12 @@ def service_checks(home: Home, caps: Sequence[Cap]) -> dict[str, Callable[[], st
         checks["forecastbench"] = partial(_forecastbench, imports.forecastbench_url.rstrip("/"))
         checks["forecast-sets"] = partial(_download, imports.forecast_sets_url, b"\x1f\x8b", "forecast_sets_url")
         checks["prophet-arena"] = partial(_download, imports.prophet_arena_url, b"event_ticker", "prophet_arena_url")
+    for name, setting, check in (
+        ("forecast-news", "news_hub_url", partial(check_hub, imports)),
+        ("cc-news", "cc_news_url", partial(check_cc_news, imports, home.now().date())),
+    ):
+        if (url := getattr(imports, setting)) and (home.capture_origin == "capture" or is_loopback(url)):
+            checks[name] = partial(_news, check, setting)
     if alerts.webhook_url(home):
         checks["webhook"] = lambda: _alert(alerts.post_alert(home, "this is a test from `forecast doctor`."), "webhook")
     if alerts.heartbeat_url(home):
@@ -57,21 +70,11 @@ def service_checks(home: Home, caps: Sequence[Cap]) -> dict[str, Callable[[], st
     return checks
 
 
-def _exchange(home: Home, name: str) -> str:
-    sources = home.settings.sources
-    impatient = sources.model_copy(update={name: sources.named(name).model_copy(update={"attempts": 2})})
+def _news(check: Callable[[], str], setting: str) -> str:
     try:
-        with open_source(Home(home.path, home.settings.model_copy(update={"sources": impatient})), name) as session:
-            readings = list(session.read(next(session.exchange.pages(), [])))
-            session.check_shape()
-            if not readings:
-                raise ForecastError("its first page holds no market of a kind that is recorded.")
+        return f"It {check()}."
     except ForecastError as error:
-        cause = str(error).removesuffix(" They are in the view `rejects`.").rstrip(".")
-        raise ForecastError(f"{cause}. Check [sources.{name}].") from None
-    priced = sum(reading.listing.quote.price is not None for reading in readings)
-    unreadable = f" Unreadable: {session.rejected:,} ({session.rejects[0]['reason']})." if session.rejected else ""
-    return f"Its first page has {len(readings):,} markets, {priced:,} with a price.{unreadable}"
+        raise ForecastError(f"{error} Check imports.{setting}.") from None
 
 
 async def _search(home: Home) -> str:

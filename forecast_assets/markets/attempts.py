@@ -39,9 +39,7 @@ def attempt_each(
     work: Callable[[ExchangeSession, Attempt], None],
     skip_complete: bool = False,
 ) -> list[Attempt]:
-    sql = "SELECT origin FROM capture_attempts_history WHERE origin <> ? AND seen > 0 LIMIT 1"
-    if other := home.store.value(sql, [home.capture_origin]):
-        raise ForecastError(f"{home.path} {_MIXED[other]}. The two kinds of data never mix.")
+    refuse_mixed_data(home)
     attempts = []
     for name in names:
         # Two at once would double the requests, and follow twice the day's quota of events.
@@ -49,6 +47,16 @@ def attempt_each(
             if not (skip_complete and name in complete_today(home, step)):
                 attempts.append(_attempt(home, Attempt(name, step, home.now().date()), work))
     return attempts
+
+
+def refuse_mixed_data(home: Home) -> None:
+    """Raise if the home holds real markets and is now pointed at the sandbox, or the reverse."""
+    sql = """
+        SELECT origin FROM capture_attempts_history WHERE origin <> $1 AND seen > 0
+        UNION ALL SELECT origin FROM history_attempts_history WHERE origin <> $1 AND open_events > 0 LIMIT 1
+    """
+    if other := home.store.value(sql, [home.capture_origin]):
+        raise ForecastError(f"{home.path} {_MIXED[other]}. The two kinds of data never mix.")
 
 
 def complete_today(home: Home, step: str) -> set[str]:

@@ -11,12 +11,14 @@ from forecast_assets.utils.date_spans import MONTH, Span, spans_in
 
 _DAY = timedelta(days=1)
 _LEAD = re.compile(
-    r"\b(?P<word>on or before|no later than|by|before|until|through|throughout|during|in|on|at|as of)"
+    r"\b(?P<word>on or before|no later than|by|before|prior to|until|through|throughout|during|in|on|at|as of)"
     r"(?P<end>(?: the)? (?:end of|year-end))?(?P<the> the(?! year))?(?: the year)? $",
     re.IGNORECASE,
 )
 # In "before 2026 midterms" and "by end of 2026 season", the date only names something else.
-_NAMES_SOMETHING = re.compile(r"[ -](?!(?:will|would|if|and|or|as|at|in|on|for|with|per|according|based)\b)\w", re.I)
+_NAMES_SOMETHING = re.compile(
+    r"[ -](?!(?:will|would|if|and|or|as|at|in|on|for|with|per|that|according|based)\b)\w", re.I
+)
 _OPEN_ENDED = re.compile(r" (?:or (?:later|after|beyond)|season)\b|[-\u2013/]\d", re.IGNORECASE)
 _THIS_YEAR = re.compile(r"(?<=end of )(?:the |this )?year\b(?! \d)|\bthis year\b", re.IGNORECASE)
 _SPELLINGS = [
@@ -69,11 +71,11 @@ def _reading(text: str, span: Span, opened: date) -> date | None:
     word = lead["word"].lower()
     within = word in ("in", "during", "throughout", "on", "at", "as of") and not lead["end"]
     # "Inflation in March", asked in June, looks back.
-    if within and not span.has_year and span.first - opened > 120 * _DAY:
+    if within and not span.has_year and span.first - opened > 183 * _DAY:
         return None
     if span.unit != "day" and (lead["the"] or (not within and _NAMES_SOMETHING.match(text, span.end))):
         return None
-    if word == "before" and not lead["end"]:
+    if word in ("before", "prior to") and not lead["end"]:
         return span.first - _DAY
     # Authors split evenly on whether "by 2030" means its start or its end.
     whole = span.unit == "day" or lead["end"] or word in ("in", "during", "throughout", "through")

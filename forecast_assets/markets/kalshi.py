@@ -292,8 +292,7 @@ class Kalshi:
             if (body := self.client.find(path, ticker, span)) is not None:
                 found[ticker] = list_in(body, "candlesticks", path)
 
-        settled = {m.listing.key: m.listing.settlement.resolved_at for m in markets if m.listing.settlement.resolved_at}
-        old = [ticker for ticker, time in settled.items() if time < self._cutoff]
+        old = [market.listing.key for market in markets if market.ended_at and market.ended_at < self._cutoff]
         for ticker in old:
             ask_historical(ticker)
         live = [market.listing.key for market in markets if market.listing.key not in found]
@@ -305,7 +304,7 @@ class Kalshi:
                     found[str(row.get("market_ticker"))] = row["candlesticks"] or []
         for ticker in live:
             # It may have moved since it was listed.
-            if ticker not in old and (ticker not in found or (ticker in settled and not found[ticker])):
+            if ticker not in old and (ticker not in found or (start < self._cutoff and not found[ticker])):
                 ask_historical(ticker)
         return found
 

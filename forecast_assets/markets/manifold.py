@@ -150,7 +150,7 @@ class Manifold:
         whole = _whole(market)
         close_at = stated_deadline(market.question, market.created_time) if market.created_time else None
         # The list has no answers, so there a multiple-choice market stands for them until `past_details`.
-        listed = market.outcome_type != "BINARY" and whole.rules is None
+        listed = market.outcome_type != "BINARY" and market.answers is None
         ended = (market.close_time, market.resolution_time if market.is_resolved else None)
         past = []
         for listing, opened_at, split_at in [_Life(whole, whole.opened_at)] if listed else _lives(market, whole):

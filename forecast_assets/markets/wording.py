@@ -15,27 +15,33 @@ from forecast_assets.utils.date_spans import MONTH, spans_in
 
 # Manifold dates its updates in Los Angeles, where a day has ended by 08:00 UTC on the next.
 _DAY_ENDS = timedelta(days=1, hours=8)
+_NUMBERED = r"\d\d?(?:st|nd|rd|th)?"
 _DATE = (
     rf"(?:\d{{4}}-\d\d?-\d\d?|\d\d?/\d\d?(?:/\d{{2,4}})?|\d\d?\.\d\d?\.\d{{2,4}}"
-    rf"|(?:(?:{MONTH})\.? \d\d?(?:st|nd|rd|th)?|\d\d?(?:st|nd|rd|th)? (?:{MONTH})\.?)(?:,? (?:\d{{4}}|\d\d))?"
-    rf"|(?:{MONTH})\.? \d{{4}})(?!\w)"
+    rf"|{_NUMBERED} (?:{MONTH}) \d\d(?=: |[)\]])"
+    rf"|(?:(?:{MONTH})\.? {_NUMBERED}|{_NUMBERED} (?:{MONTH})\.?)(?:,? \d{{4}})?|(?:{MONTH})\.? \d{{4}})(?!\w)"
 )
 _ADDED = r"(?:(?:mod|creator|sweeps|final|important|resolution) )?(?:edit(?:ed)?|updated?|addendum|clarification)"
 # These begin original paragraphs too, so they mark an addition only with a date.
 _NOTED = r"(?:note|added|clarifications|clarified)"
-_ON = r"(?: ?#?\d\d?(?=[ :]))?[ :,(\[\u2013\u2014-]{1,4}(?:on |as of |from )?"
+# In "Update: March 5, 2026 has passed", the date is not the update's own.
+_ON = (
+    rf"(?: ?#?\d\d?(?=[ :]))??(?:[ ,(\[\u2013\u2014-]{{1,4}}(?:on |as of |from )?"
+    rf"|: [(\[]?(?={_DATE} ?(?:[:)\]\u2013\u2014-]|$)))"
+)
 _RESULT = r"(?:to |as )?[\"\u201c]?(?:yes|no|n/a)\b[\"\u201d]?"
 _BY_SITE = r"Update (?P<site_date>\d{4}-\d\d-\d\d) \(P[SD]T\)|Possible clarification from creator"
 _BY_AUTHOR = (
     rf"(?:{_ADDED}|{_NOTED}|additional context){_ON}(?P<date>{_DATE})",
     rf"(?P<date_first>{_DATE})[ :,)\]\u2013\u2014-]{{1,4}}(?:{_ADDED}|{_NOTED}(?=:))\b",
-    rf"{_ADDED}(?: ?#?\d\d?)?(?: \([^)\n]{{0,60}}\))?[*_]{{0,2}}(?::| [\u2013\u2014-] | *$)",
+    rf"{_ADDED}(?: ?#?\d\d?)?(?: \([^)\n]{{0,60}}\)| (?:by|from) [\w@ ]{{1,30}}(?=:))?"
+    r"[*_]{0,2}(?::| [\u2013\u2014-] | *$)",
     r"additional context\b|close date updated to\b",
     rf"resolv(?:ed|ing) {_RESULT}(?![^.\n]{{0,300}}\b(?:if|when|unless|once|otherwise|requires?)\b)",
 )
 # The site's heading can follow a picture with no space. An author's begins a line, a bracket or a sentence.
 _HEADING = re.compile(
-    rf"(?P<site>{_BY_SITE})|(?:^[^\w\n]{{0,6}}|(?P<bracket>[(\[])|(?<=[.!?] ))(?:{'|'.join(_BY_AUTHOR)})",
+    rf"(?P<site>{_BY_SITE})|(?:^[^\w\n(\[]{{0,6}}|(?P<bracket>[(\[]+)|(?<=[.!?] ))(?:{'|'.join(_BY_AUTHOR)})",
     re.IGNORECASE | re.MULTILINE,
 )
 _TITLE_TAG = re.compile(
@@ -49,6 +55,7 @@ _TITLE_TAG = re.compile(
 _REST_OF_BRACKET = re.compile(r"(?:[^()\[\]\n]|\([^()\n]*\))*[)\]](?!:)")
 # A heading with a line to itself takes the next paragraph too.
 _REST_OF_PARAGRAPH = re.compile(r"(?:[^\w\n]*\n|[^\n]{0,40}[:)\]*] *\n)?\s*[^\n]*")
+_RULES_GO_ON = re.compile(r"^(?:Resolution criteria:?$|(?P<item>\d\d?)\. )", re.IGNORECASE | re.MULTILINE)
 
 
 def wording_at(listing: Listing, as_of: datetime) -> Listing:
@@ -82,11 +89,21 @@ def text_at(text: str, as_of: datetime) -> str:
 
 def _end(heading: re.Match[str], limit: int, leads: bool) -> int:
     """Where an addition ends. Most are appended and have several paragraphs, so they run to the next heading."""
-    if heading["bracket"] and (rest := _REST_OF_BRACKET.match(heading.string, heading.end())):
+    text, start, end = heading.string, heading.start(), heading.end()
+    if heading["site"]:
+        return limit
+    if heading["bracket"] and (rest := _REST_OF_BRACKET.match(text, end)):
+        # A bracket that begins a line may only head what follows it.
+        line = text[text.rfind("\n", 0, start) + 1 : start]
+        if line.strip() or (len(rest[0].split()) > 3 and not text[rest.end() :].partition("\n")[0].strip()):
+            return rest.end()
+    # One above or among the rules must leave them standing.
+    if leads and (rest := _REST_OF_PARAGRAPH.match(text, end, limit)):
         return rest.end()
-    # One above the rules must leave them standing.
-    if leads and not heading["site"] and (rest := _REST_OF_PARAGRAPH.match(heading.string, heading.end(), limit)):
-        return rest.end()
+    for rules in _RULES_GO_ON.finditer(text, end, limit):
+        has_own_list = "\n1. " in text[end : rules.start()]
+        if not rules["item"] or (f"\n{int(rules['item']) - 1}. " in f"\n{text[:start]}" and not has_own_list):
+            return rules.start()
     return limit
 
 
@@ -105,5 +122,6 @@ def _latest_day(heading: re.Match[str]) -> date | None:
             # Only in these two months did Manifold write the day before the month.
             days.pop()
         return max(days, default=None)
-    span = next(spans_in(" ".join(map(str.capitalize, written.split())), date(2000, 1, 1)), None)
+    written = re.sub(r"^(\d\w* \w+) (\d\d)$", r"\1 20\2", " ".join(map(str.capitalize, written.split())))
+    span = next(spans_in(written, date(2000, 1, 1)), None)
     return span.last if span and span.has_year else None

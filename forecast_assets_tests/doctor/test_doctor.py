@@ -7,8 +7,10 @@ import pytest
 
 from forecast_assets.home import Home
 from forecast_assets.sandbox.home import as_toml, sandbox_in, serving
+from forecast_assets.sandbox.lifelike import LifelikeWorld
 from forecast_assets.sandbox.model_api import ModelApi, Scripted, default_answer
 from forecast_assets.sandbox.server import HttpResponse, LoopbackServer
+from forecast_assets_tests.exchanges import sandboxed
 
 KEY = "hunter2-key-of-mine"
 
@@ -51,6 +53,7 @@ def test_everything_in_the_sandbox_works_and_no_market_is_stored(home_path, fore
     assert plan == "This spends nothing."
     assert all(line.startswith("works") for line in lines)
     assert {line.split()[1] for line in lines} >= {"model", "kalshi", "manifold", "polymarket", "metaculus", "search"}
+    assert {line.split()[1] for line in lines} >= {"kalshi-history", "manifold-history", "polymarket-history"}
     for view in ("markets", "prices", "rejects", "snapshots", "forecasts"):
         assert sandbox.home.store.value(f"SELECT count(*) FROM {view}") == 0
 
@@ -97,6 +100,7 @@ def test_each_fault_says_what_to_change_and_no_key_is_printed_or_saved(
     with Fixed(replies) as server:
         at = {"base_url": server.url}
         downloads = {"forecastbench_url": "", "forecast_sets_url": "/sets", "prophet_arena_url": "/arena"}
+        downloads |= {"news_hub_url": "", "cc_news_url": ""}
         configure(
             sources={"manifold": at},
             context={"search": at, "safe_browsing": at, "embeddings": at},
@@ -110,6 +114,9 @@ def test_each_fault_says_what_to_change_and_no_key_is_printed_or_saved(
     for name, advice in {
         "model m": "refuses the key in MY_KEY",
         "manifold": "shape has changed",
+        "manifold-history": "[sources.manifold]",
+        "forecast-news": "imports.news_hub_url",
+        "cc-news": "imports.cc_news_url",
         "search": "search.formats",
         "embeddings": "[context.embeddings]",
         "safe-browsing": "SAFE_BROWSING_API_KEY",
@@ -122,6 +129,20 @@ def test_each_fault_says_what_to_change_and_no_key_is_printed_or_saved(
     assert "renamed" in results["manifold"]["replies"][0]["body"]
     assert results["safe-browsing"]["replies"] == [{"status": 400, "body_base64": "/yBba2V5XQ=="}]
     assert not any(secret in ran.out + ran.err + saved for secret in (KEY, "browsing-secret", "hook-secret"))
+
+
+def test_history_is_tried_on_both_tiers_and_on_a_source_that_is_only_named(home_path, forecast):
+    with sandboxed(
+        home_path, world=LifelikeWorld(events_per_day=1, sources=("kalshi",)), own={"enabled": False}
+    ) as played:
+        played.go_to(130)
+        assert "Live past prices" in forecast("doctor", "kalshi-history").out
+        paths = {request.path for request in played.exchanges.requests}
+        assert {"/kalshi/series", "/kalshi/historical/markets", "/kalshi/markets/candlesticks"} <= paths
+        assert any(path.startswith("/kalshi/historical/markets/") for path in paths)
+        renamed = HttpResponse.json({"markets": [], "candlesticks": [{"time": 1}]})
+        played.exchanges.interfere = lambda request: renamed if request.path.endswith("candlesticks") else None
+        assert "prices could not be read" in forecast("doctor", "kalshi-history", fails=True).out
 
 
 def test_a_mistyped_name_is_refused(configure, forecast):
