@@ -24,7 +24,6 @@ from forecast_assets.markets import alerts
 from forecast_assets.markets.sources import HISTORY_SOURCES
 from forecast_assets.settings.storage import secret, with_password
 from forecast_assets.utils.modules import require_scale
-from forecast_assets.utils.proxies import is_loopback
 from forecast_assets.utils.services import log_reply
 
 _QUERY = "election results"
@@ -49,12 +48,9 @@ def service_checks(home: Home, caps: Sequence[Cap], named: Sequence[str]) -> dic
         checks["forecastbench"] = partial(_forecastbench, imports.forecastbench_url.rstrip("/"))
         checks["forecast-sets"] = partial(_download, imports.forecast_sets_url, b"\x1f\x8b", "forecast_sets_url")
         checks["prophet-arena"] = partial(_download, imports.prophet_arena_url, b"event_ticker", "prophet_arena_url")
-    for name, setting, check in (
-        ("forecast-news", "news_hub_url", partial(check_hub, imports)),
-        ("cc-news", "cc_news_url", partial(check_cc_news, imports, home.now().date())),
-    ):
-        if (url := getattr(imports, setting)) and (home.capture_origin == "capture" or is_loopback(url)):
-            checks[name] = partial(_news, check, setting)
+        checks["forecast-news"] = partial(_news, partial(check_hub, imports), "news_hub_url")
+        if imports.cc_news_url:
+            checks["cc-news"] = partial(_news, partial(check_cc_news, imports, home.now().date()), "cc_news_url")
     if alerts.webhook_url(home):
         checks["webhook"] = lambda: _alert(alerts.post_alert(home, "this is a test from `forecast doctor`."), "webhook")
     if alerts.heartbeat_url(home):

@@ -126,11 +126,15 @@ class _Candle(Record):
     price: _Trades | None = None
 
 
+def _tickers_at_once(span: timedelta) -> int:
+    return min(_MOST_TICKERS, _MOST_CANDLES_OF_ALL // (span // _HOUR + 2))
+
+
 class Kalshi:
     markets_per_lookup = 100
-    markets_per_price_request = _MOST_TICKERS
     price_span = timedelta(days=14)
-    # One request for a market in the historical tier. Twenty recent ones share a request.
+    markets_per_price_request = _tickers_at_once(_OLDEST_CANDLE + price_span)
+    # One request for a market in the historical tier. Recent ones share a request.
     requests_per_market = 1.0
     terms = (
         "Kalshi's terms reportedly allow personal, non-commercial use only, and need written consent to build a "
@@ -296,7 +300,7 @@ class Kalshi:
         for ticker in old:
             ask_historical(ticker)
         live = [market.listing.key for market in markets if market.listing.key not in found]
-        at_once = min(_MOST_TICKERS, _MOST_CANDLES_OF_ALL // ((end - start) // _HOUR + 2))
+        at_once = _tickers_at_once(end - start)
         for first in range(0, len(live), at_once):
             query = span | {"market_tickers": ",".join(live[first : first + at_once])}
             for row in list_in(self.client.get("/markets/candlesticks", query), "markets", "/markets/candlesticks"):

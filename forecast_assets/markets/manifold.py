@@ -167,7 +167,7 @@ class Manifold:
         contracts: dict[str, list[PastMarket]] = {}
         for market in markets:
             contracts.setdefault(market.listing.event_key, []).append(market)
-        prices = {}
+        prices: dict[tuple[str, datetime], PastPrice] = {}
         for contract, siblings in contracts.items():
             needed = [instant for instant in instants if any(market.was_trading(instant) for market in siblings)]
             bets = self._bets(contract, max(needed)) if needed else []

@@ -213,7 +213,7 @@ class Polymarket:
 
     def _midpoints(self, tokens: list[str], first: datetime, last: datetime) -> dict[str, Any]:
         span = {"start_ts": int((first - _OLDEST_MIDPOINT).timestamp()), "end_ts": int(last.timestamp())}
-        found = {}
+        found: dict[str, Any] = {}
         for start in range(0, len(tokens), self.markets_per_price_request):
             asked = tokens[start : start + self.markets_per_price_request]
             body = self.clob.post("/batch-prices-history", {"markets": asked, "fidelity": 60} | span)

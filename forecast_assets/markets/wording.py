@@ -41,7 +41,7 @@ _BY_AUTHOR = (
 )
 # The site's heading can follow a picture with no space. An author's begins a line, a bracket or a sentence.
 _HEADING = re.compile(
-    rf"(?P<site>{_BY_SITE})|(?:^[^\w\n(\[]{{0,6}}|(?P<bracket>[(\[]+)|(?<=[.!?] ))(?:{'|'.join(_BY_AUTHOR)})",
+    rf"(?P<site>{_BY_SITE})|(?:^[^\w\n(\[]{{0,6}}|(?P<bracket>[(\[]{{1,2}})|(?<=[.!?] ))(?:{'|'.join(_BY_AUTHOR)})",
     re.IGNORECASE | re.MULTILINE,
 )
 _TITLE_TAG = re.compile(

@@ -75,6 +75,10 @@ def test_the_rules_around_an_addition_stay(today, then):
     assert text_at(today, AS_OF) == then
 
 
+def test_a_long_run_of_brackets_is_read_in_one_pass():
+    assert text_at("(" * 100_000, AS_OF) == "(" * 100_000
+
+
 def test_the_day_came_before_the_month_for_a_while():
     text = f"{RULES}\n\nUpdate 2024-09-12 (PST): it sailed."
     assert text_at(text, datetime(2024, 12, 9, tzinfo=UTC)) == RULES
