@@ -3,14 +3,15 @@
     python benchmarks/explorer.py FOLDER [--forecasts 1000000 --forecasters 500] [--compact]
 
 A first visit is to a new server that has cached nothing, in a process that has loaded its libraries. A page's time
-includes drawing its plots, at a desktop's width. Its queries are the time that this same visit spent in DuckDB.
+includes drawing its plots, at a desktop's width. Its queries are the time that this same visit spent in the store.
+A filtered leaderboard is a whole evaluation, so its first visit is mostly statistics.
 """
 
 import argparse
 import re
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from html import unescape
 from pathlib import Path
@@ -28,27 +29,27 @@ MOST_SECONDS, MOST_RATIO = 0.3, 2
 
 
 class TimedServer:
-    def __init__(self, path: Path) -> None:
-        home = Home(path)
+    def __init__(self, path: Path, clock: Callable[[], float]) -> None:
+        home, self.clock = Home(path), clock
         self.client, self.in_queries, session = TestClient(create_app(home)), 0.0, home.store.session
 
         @contextmanager
         def timed(*arguments, **inputs) -> Iterator:
+            start = clock()
             with session(*arguments, **inputs) as opened:
-                start = time.perf_counter()
                 yield opened
-                self.in_queries += time.perf_counter() - start
+            self.in_queries += clock() - start
 
         home.store.session = timed
 
     def visit(self, url: str) -> tuple[float, float, float]:
         """Seconds until the page has arrived, until its plots have too, and in queries."""
-        self.in_queries, start = 0.0, time.perf_counter()
+        self.in_queries, start = 0.0, self.clock()
         html = self.client.get(url).raise_for_status().text
-        arrived = time.perf_counter()
+        arrived = self.clock()
         for plot in re.findall(r'srcset="\.([^"]+)"', html):
             self.client.get(unescape(plot)).raise_for_status()
-        return arrived - start, time.perf_counter() - start, self.in_queries
+        return arrived - start, self.clock() - start, self.in_queries
 
 
 def pages(home: Home) -> dict[str, str]:
@@ -65,6 +66,7 @@ def pages(home: Home) -> dict[str, str]:
         "  one transcript": (CASE, {"id": case, "forecaster": a}),
         "search, rare": (SEARCH, {"q": "abcde"}),
         "search, common": (SEARCH, {"q": "reasons"}),
+        "  page 200": (SEARCH, {"q": "reasons", "page": 200}),
     }
     return {name: address(page, query, base="") for name, (page, query) in wanted.items()}
 
@@ -76,7 +78,9 @@ def main() -> None:
     parser.add_argument("--forecasters", type=int, default=500)
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--compact", action="store_true", help="merge the small files first, as the daemon does daily")
+    parser.add_argument("--cpu", action="store_true", help="count processor time, which a busy machine disturbs less")
     options = parser.parse_args()
+    clock = time.process_time if options.cpu else time.perf_counter
     folder = options.folder / ("compacted" if options.compact else "loose")
     home = Home(archive_in(folder, Size(options.forecasts, options.forecasters, prices=20_000)))
     evaluate(home)
@@ -85,8 +89,8 @@ def main() -> None:
     print(f"{'seconds':18} {'first visit':>31}   {'again':>31}")
     print(f"{'':18}", *(f"{'page':>5} {'+plots':>6} {'queries':>7} {'ratio':>5} {'met':>4}  " for _ in range(2)))
     for name, url in pages(home).items():
-        TimedServer(home.path).visit(url)
-        servers = (TimedServer(home.path) for _ in range(options.repeats))
+        TimedServer(home.path, clock).visit(url)
+        servers = (TimedServer(home.path, clock) for _ in range(options.repeats))
         cells = []
         for visits in zip(*((server.visit(url), server.visit(url)) for server in servers), strict=True):
             page, whole, queries = map(statistics.median, zip(*visits, strict=True))

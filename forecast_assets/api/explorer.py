@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from importlib import import_module
 
 from forecast_assets.api.archive import Folder, listed, open_home
 from forecast_assets.explorer.app import create_app
@@ -21,7 +22,10 @@ def view(
     with listen(host, port) as listener, suppress(KeyboardInterrupt), ThreadPoolExecutor(1) as thread:
         print(printable_address(opened, listener), flush=True)
         # On a thread, since a notebook's own has an event loop running.
+        serving = thread.submit(server.run, [listener])
         try:
-            thread.submit(server.run, [listener]).result()
+            # While the user opens the address, so that the first plot does not wait for it.
+            import_module("matplotlib.backends.backend_svg")
+            serving.result()
         finally:
             server.should_exit = True

@@ -4,13 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
 
+import numpy as np
+import pyarrow as pa
+
 from forecast_assets.evaluation.panel import Panel
 from forecast_assets.explorer.controls import Tabs
 from forecast_assets.explorer.visit import Visit
 from forecast_assets.questions.columns import market_of
 from forecast_assets.report.blocks import percent
 from forecast_assets.report.case_text import answer_text, outcome_text
-from forecast_assets.report.costliest import named_panels, scored_answers
+from forecast_assets.report.costliest import scored_answers
 from forecast_assets.report.results import TYPES, Results
 from forecast_assets.store.schema import Row
 from forecast_assets.store.sql import literal
@@ -19,7 +22,7 @@ _CASES = """
     SELECT c.*, coalesce(w.question, c.event_title) AS question FROM (FROM {view} WHERE case_id IN ({ids})) c
     LEFT JOIN market_wordings w ON w.market_id = c.market_id AND w.known_at = c.worded_at
 """
-_FORECASTS = "FROM forecast_versions WHERE forecaster IN ({names}) AND case_id IN ({ids})"
+_FORECASTS = "FROM forecast_versions WHERE forecaster = ? AND version = ? AND case_id IN ({ids})"
 
 
 class NamedAnswers:
@@ -28,7 +31,7 @@ class NamedAnswers:
     def __init__(self, visit: Visit, *names: str) -> None:
         self.visit, self.names, self.sample = visit, names, visit.sample(*names)
         self.results = Results(visit.home, sample=self.sample)
-        self.panels = named_panels(visit.home, self.sample)
+        self.panels = visit.reader.panels(self.sample)
 
     @cached_property
     def types(self) -> list[str]:
@@ -54,13 +57,7 @@ class NamedAnswers:
     @cached_property
     def readable(self) -> list[Panel]:
         """The same without the test's cases, unless those were asked for."""
-
-        def without_test(panel: Panel) -> Panel:
-            assert panel.extra is not None
-            kept = self.visit.may_list(panel.extra["case_id"]).to_numpy()
-            return replace(panel, entrants=[replace(one, scored=one.scored.where(kept)) for one in panel.entrants])
-
-        return list(map(without_test, self.chosen))
+        return [within(panel, self.visit.may_list(_case_ids(panel)).to_numpy()) for panel in self.chosen]
 
     @property
     def shown(self) -> Panel | None:
@@ -76,11 +73,18 @@ class NamedAnswers:
 
     def forecasts(self, case_ids: Sequence[str]) -> dict[tuple[str, str], Row]:
         """By the forecaster's name as it was given, and the case's id."""
-        names = {(row["forecaster"], row["version"]): name for name, row in self.sample.versions.items()}
-        sql = _FORECASTS.format(names=_listed(name for name, _ in names), ids=_listed(case_ids))
-        rows = self.visit.home.store.rows(sql) if case_ids else []
-        found = ((names.get((row["forecaster"], row["version"])), row) for row in rows)
-        return {(name, row["case_id"]): row for name, row in found if name}
+        # One version at a time, since only an equality lets DuckDB skip the other forecasters' rows.
+        sql, store = _FORECASTS.format(ids=_listed(case_ids)), self.visit.home.store
+        return {
+            (name, row["case_id"]): row
+            for name, version in (self.sample.versions.items() if case_ids else ())
+            for row in store.rows(sql, [version["forecaster"], version["version"]])
+        }
+
+
+def within(panel: Panel, kept: np.ndarray) -> Panel:
+    """With only the scored answers to those cases that are true in the mask."""
+    return replace(panel, entrants=[replace(one, scored=one.scored.where(kept)) for one in panel.entrants])
 
 
 def said(case: Row, forecast: Row) -> str:
@@ -93,6 +97,10 @@ def outcome(case: Row) -> str:
     return outcome_text(market_of(case), case) or ""
 
 
+def _case_ids(panel: Panel) -> pa.ChunkedArray:
+    assert panel.extra is not None
+    return panel.extra["case_id"]
+
+
 def _listed(values: Iterable[str]) -> str:
-    """Written out, since DuckDB then skips the files that hold none of them."""
     return ", ".join(map(literal, values))

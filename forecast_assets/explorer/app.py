@@ -21,7 +21,7 @@ from forecast_assets.explorer.controls import Page
 from forecast_assets.explorer.forecaster import forecaster_page
 from forecast_assets.explorer.leaderboard import leaderboard_page
 from forecast_assets.explorer.pair import pair_page
-from forecast_assets.explorer.reading import Recent, ResultsReader
+from forecast_assets.explorer.reading import Recent
 from forecast_assets.explorer.search import search_page
 from forecast_assets.explorer.visit import BadAddress, NeedsConsent, NotFound, Visit
 from forecast_assets.home import Home
@@ -29,7 +29,8 @@ from forecast_assets.report.blocks import Headline, Link, Links
 from forecast_assets.report.caveats import data_credits
 from forecast_assets.report.page import templates
 from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, svg_image
-from forecast_assets.utils.redaction import redacted
+from forecast_assets.settings import FILE_NAME, load_settings
+from forecast_assets.utils.redaction import learn_secrets, redacted
 
 PAGES: dict[str, Callable[[Visit], Page]] = {
     addresses.LEADERBOARD: leaderboard_page,
@@ -50,7 +51,7 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_PLOTS_KEPT = 200
+_RESULTS_KEPT, _PLOTS_KEPT = 24, 200
 _PICTURE = Markup(
     '<picture><source media="(min-width: 760px)" srcset="{0}&amp;width={1}">'
     '<img src="{0}&amp;width={2}" alt="" class="w{1}"></picture>'
@@ -69,28 +70,36 @@ class _Site:
     """Starlette runs each of these methods on a thread."""
 
     def __init__(self, home: Home) -> None:
-        self.reader, self.templates = ResultsReader(home), templates(__package__)
-        self.version = version("forecast-assets")
+        self.home, self.templates, self.version = home, templates(__package__), version("forecast-assets")
+        self.results, self.settings_saved = Recent(_RESULTS_KEPT), _when_settings_were_saved(home)
         # The plots of recent pages. Each is drawn when the browser asks for it, at the one width that it needs.
         self.plots = Recent(_PLOTS_KEPT)
 
     def page(self, request: Request) -> Response:
-        visit = Visit(self.reader, request.url.path.rpartition("/")[2], request.query_params)
+        name = request.url.path.rpartition("/")[2]
         try:
-            self.reader.follow_settings()
+            self.follow_settings()
+            visit = Visit(self.home, self.results, name, request.query_params)
             page = _page_or_question(visit, consented=request.method == "POST")
             credits = data_credits(visit.home)
         except ForecastError as error:
-            return self.sent(Visit(self.reader, visit.page, {}), _error_page(error))
+            return self.sent(Visit(self.home, self.results, name, {}), _error_page(error))
         if request.method == "POST":
             return RedirectResponse(addresses.address(visit.page, visit.query), 303, _HEADERS)
         return self.sent(visit, page, credits)
+
+    def follow_settings(self) -> None:
+        """Or results that were computed at a new level of confidence would be labelled with the old one."""
+        if (saved := _when_settings_were_saved(self.home)) != self.settings_saved:
+            self.home.settings = load_settings(self.home.path / FILE_NAME)
+            learn_secrets(self.home.settings.model_dump())
+            self.results, self.settings_saved = Recent(_RESULTS_KEPT), saved
 
     def refused(self, request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
         page = Page(error.detail, ["The explorer has no such page.", _way_back()], error.status_code)
         # Relative links would lead nowhere from a deeper path.
-        return self.sent(Visit(self.reader, "", {}), page, base=request.scope.get("root_path", ""))
+        return self.sent(Visit(self.home, self.results, "", {}), page, base=request.scope.get("root_path", ""))
 
     def sent(self, visit: Visit, page: Page, credits: Sequence[str] = (), base: str = ".") -> Response:
         html = self.templates.get_template("explorer.html.jinja").render(
@@ -120,6 +129,11 @@ class _Site:
     def style(self, request: Request) -> Response:
         sheets = (self.templates.get_template(name).render() for name in ("report.css", "explorer.css"))
         return Response("\n".join(sheets), headers=_HEADERS, media_type="text/css")
+
+
+def _when_settings_were_saved(home: Home) -> int | None:
+    file = home.path / FILE_NAME
+    return file.stat().st_mtime_ns if file.exists() else None
 
 
 def _page_or_question(visit: Visit, consented: bool) -> Page:

@@ -51,10 +51,12 @@ class Pager:
 
 @dataclass(frozen=True)
 class Tabs:
-    """Links to the alternatives, of which `current` is shown."""
+    """Links to the alternatives, of which `current` is shown. `more` are folded."""
 
     links: Sequence[Link]
     current: Link | None
+    more: Sequence[Link] = ()
+    folded_under: str = ""
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,7 @@ from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.phrases import abridged, counted
 
 _ROWS = 20
-_LONGEST_CELL = 200
+_LONGEST_CELL = 160
 _ATTEMPTS = """
     SELECT case_id, as_of, status, coalesce(error_kind, 'other') AS error_kind, error, cost_usd FROM {cases} JOIN (
         FROM forecast_versions WHERE forecaster = $forecaster AND version = $version AND status <> 'skipped'
@@ -107,7 +107,7 @@ def _standing(results: Results, name: str) -> Iterator[Block]:
         tested = results.leads(group, name)
         if lead := next((tested[other] for other in BASELINES if other in tested), None):
             on = f", on {group.questions}" if places[1:] or results.question_type != "binary" else ""
-            subject = "The market" if name == MARKET else name
+            subject = "It" if leads else "The market" if name == MARKET else name
             verdict, scores = f"{in_one_sentence(results, subject, [lead])}{on}.", figures(results, lead, "It has")
             yield from [f"{verdict} {scores}"] if leads else [Headline(results.label + verdict), scores]
             leads.append(lead)
@@ -198,7 +198,9 @@ def _lists(answers: NamedAnswers, name: str, attempts: pa.Table) -> Iterator[Par
     if not tabs:
         return
     shown = asked if asked in tabs else next(iter(tabs))
-    yield from (Heading("Cases"), Tabs(list(tabs.values()), tabs[shown]))
+    yield from (
+        [Heading("Cases"), Tabs(list(tabs.values()), tabs[shown])] if len(tabs) > 1 else [Heading(str(tabs[shown]))]
+    )
     yield from _costliest(answers, name) if shown == "costliest" else _failures(answers, name, failed)
 
 

@@ -9,12 +9,13 @@ from forecast_assets.explorer.reading import of_type
 from forecast_assets.explorer.tables import sorted_and_paged, with_column
 from forecast_assets.explorer.visit import NotFound, Visit
 from forecast_assets.home import SANDBOX_FILE
-from forecast_assets.report.blocks import Folded, Headline, Notes, Plots, TableBlock, Verbatim, pair_link
+from forecast_assets.report.blocks import Block, Folded, Headline, Link, Notes, Plots, TableBlock, Verbatim, pair_link
 from forecast_assets.report.early import early_read
 from forecast_assets.report.headline import Answer
 from forecast_assets.report.leaderboard import group_plot, group_table, legend
 from forecast_assets.report.live import live_summary
 from forecast_assets.report.results import RankGroup, Results
+from forecast_assets.utils.phrases import counted
 
 _ROWS = 25
 
@@ -27,13 +28,11 @@ def leaderboard_page(visit: Visit) -> Page:
     if not results.groups:
         return Page("Leaderboard", [*Answer(results, [results]).blocks(), *notices, visit.filter_form()])
     group = _chosen_group(visit, results)
-    answer = _answer(visit, results, group)
-    table = group_table(results, group, group.rows, wide=True)
+    table = visit.reader.kept(group, lambda: group_table(results, group, group.rows, wide=True))
     table, pager = sorted_and_paged(visit, table, _ROWS, rising=("Rank", results.words.loss))
     plot = group_plot(results, group)
     parts: list[Part] = [
-        *answer.blocks(),
-        answer.details(),
+        *_answer(visit, results, group),
         *notices,
         visit.filter_form(),
         _tabs(visit, everything, results, group),
@@ -60,30 +59,37 @@ def _chosen_group(visit: Visit, results: Results) -> RankGroup:
     raise NotFound(f"There is no group {number} of {results.words.adjective} questions here.")
 
 
-def _answer(visit: Visit, results: Results, group: RankGroup) -> Answer:
-    """About everything, until a tab or a type is chosen."""
-    if not visit.text("group"):
-        return Answer(results, [results] if visit.question_type else ())
-    narrowed = copy(results)
-    narrowed.main_groups = [group]
-    return Answer(narrowed, [narrowed])
+def _answer(visit: Visit, results: Results, group: RankGroup) -> list[Block]:
+    """About everything, until a tab or a type is chosen. It is kept, since sorting and paging do not change it."""
+    about_group, about_type = bool(visit.text("group")), bool(visit.question_type)
+
+    def blocks() -> list[Block]:
+        narrowed = copy(results)
+        if about_group:
+            narrowed.main_groups = [group]
+        answer = Answer(narrowed, [narrowed]) if about_group or about_type else Answer(results)
+        return [*answer.blocks(), answer.details()]
+
+    return visit.reader.kept((group, about_group, about_type), blocks)
 
 
 def _tabs(visit: Visit, everything: Results, shown: Results, chosen: RankGroup) -> Tabs:
-    """A tab for each group of each type of question."""
+    """One for the first group of each kind of question. The other groups are folded, and go by their members."""
     types = sorted(everything.types, key=lambda own: own.precedence)
-    links = {
-        (own.question_type, group.number): visit.here(
-            f"{own.title(group)} ({len(group.rows):,})",
-            type=own.question_type if types[1:] else None,
-            group=group.number,
-            sort=None,
-            order=None,
-        )
-        for own in types
-        for group in own.groups
-    }
-    return Tabs(list(links.values()), links[shown.question_type, chosen.number])
+    first: list[Link] = []
+    more: list[Link] = []
+    for own in types:
+        for group in own.groups:
+            label, is_first = group.questions.capitalize(), group in own.first_groups
+            if not is_first:
+                leader, *rest = group.members or group.rows
+                label += f": {leader['forecaster']}" + (f" and {len(rest):,} more" if rest else "")
+            kind = own.question_type if types[1:] else None
+            link = visit.here(label, type=kind, group=group.number, sort=None, order=None)
+            (first if is_first else more).append(link)
+            if own is shown and group is chosen:
+                current = link
+    return Tabs(first, current, more, f"{counted(len(more), 'group')} on other cases")
 
 
 def _with_pair_links(table: TableBlock, group: RankGroup) -> TableBlock:

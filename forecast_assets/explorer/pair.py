@@ -7,9 +7,10 @@ import numpy as np
 from forecast_assets.evaluation.compare import compare_in, tests_in
 from forecast_assets.evaluation.panel import Panel
 from forecast_assets.evaluation.question_types import Answers
+from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, case_kinds
 from forecast_assets.evaluation.version_history import diff_versions
 from forecast_assets.explorer.addresses import FILTERS, PAIR
-from forecast_assets.explorer.answers import NamedAnswers, outcome, said
+from forecast_assets.explorer.answers import NamedAnswers, outcome, said, within
 from forecast_assets.explorer.controls import Form, Input, Notice, Page, Part, Tabs
 from forecast_assets.explorer.reading import of_type
 from forecast_assets.explorer.visit import Visit
@@ -39,6 +40,7 @@ from forecast_assets.report.plots.charts import Plane, agreement_plot
 from forecast_assets.report.results import TYPES, questions_of
 from forecast_assets.report.verdicts import called
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.results import MARKET
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.phrases import counted
 
@@ -63,13 +65,29 @@ def pair_page(visit: Visit) -> Page:
         *_verdict(answers, a, b),
         Links([forecaster_link(a), forecaster_link(b)]),
         visit.filter_form(*_menus(visit, names), button="Compare"),
+        *_difference(visit, versions),
         *answers.type_tabs(),
         *visit.withheld_notice("the plot and the cases below"),
-        *_difference(visit, versions),
     ]
-    if answers.shown and len(scored_answers(answers.shown, a, b)[0]):
-        parts += [Plots([_scatter(answers.shown, a, b)]), *_gap(answers, answers.shown, a, b)]
+    if answers.shown and (kinds := _shared_by_kind(answers, answers.shown, a, b)):
+        asked = visit.choice("cases", (PRICED, UNPRICED))
+        kind = asked if asked in kinds else next(iter(kinds))
+        about = {"question_type": answers.question_type}
+        tabs = {one: visit.here(questions_of(about | {"case_kind": one}).capitalize(), cases=one) for one in kinds}
+        parts += [Tabs(list(tabs.values()), tabs[kind])] if len(tabs) > 1 else []
+        parts += [Plots([_scatter(kinds[kind], a, b)]), *_gap(answers, kinds[kind], a, b)]
     return Page(f"{a} against {b}", parts)
+
+
+def _shared_by_kind(answers: NamedAnswers, panel: Panel, a: str, b: str) -> dict[str, Panel]:
+    """The shared cases with prices and those without, since each kind has a verdict and a gap. In the same order."""
+    shared = np.zeros(panel.cases.size, dtype=bool)
+    shared[scored_answers(panel, a, b)[0].at] = True
+    kinds = {
+        kind: within(panel, both) for kind, cases in case_kinds(panel.cases).items() if (both := shared & cases).any()
+    }
+    enough = answers.results.settings.min_events
+    return dict(sorted(kinds.items(), key=lambda found: -min(found[1].entrants[0].scored.events, enough)))
 
 
 def _choice(visit: Visit, names: list[str], same: bool) -> Iterator[Part]:
@@ -164,12 +182,12 @@ def _gap(answers: NamedAnswers, panel: Panel, a: str, b: str) -> Iterator[Part]:
         yield f"On none of their {counted(len(one), 'case')} did {called(name)} do worse."
         return
     share = sum(row["loss"] for row in rows) / listed["loss"].to_numpy().sum()
-    yield from loss_patterns(answers.results, name, rival, answers.readable)
+    yield from loss_patterns(answers.results, name, rival, [panel])
     yield f"This page holds {share:.0%} of what {called(name)} lost on the cases where {called(rival)} did better."
     cases, forecasts = answers.cases(ids := [row["case_id"] for row in rows]), answers.forecasts(ids)
     for row in rows:
         case, losses = cases[row["case_id"]], {name: row["brier"], rival: row["other_brier"]}
-        price = "" if row["price"] is None else f" The price was {percent(row['price'])}."
+        price = "" if row["price"] is None or MARKET in (a, b) else f" The price was {percent(row['price'])}."
         yield Heading(case_link(cut_short(case["question"], _LONGEST_QUESTION), case["case_id"]), nested=True)
         yield Links([f"Outcome: {outcome(case)}. Asked on {case['as_of']:%Y-%m-%d}.{price}"])
         loss = TYPES[panel.cases.question_type].loss

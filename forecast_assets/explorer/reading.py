@@ -4,31 +4,32 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from datetime import UTC, datetime
+from itertools import takewhile
 from time import sleep
 from typing import Any, TypeVar
 
-from forecast_assets.evaluation.panel import shown_forecasters
+from forecast_assets.evaluation.panel import Panel, shown_forecasters
 from forecast_assets.evaluation.result_filter import Sample
 from forecast_assets.home import Home
 from forecast_assets.migrations import results_are_outdated
+from forecast_assets.report.costliest import named_panels
 from forecast_assets.report.results import Results
 from forecast_assets.report.use_cases import filtered_results
-from forecast_assets.settings import FILE_NAME, load_settings
 from forecast_assets.store.manifests import time_in
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import scan
 from forecast_assets.store.tables import all_tables
-from forecast_assets.store.tables.forecasts import FORECASTS
+from forecast_assets.store.tables.common import TRANSACTIONS
+from forecast_assets.store.tables.forecasters import HIDDEN_FORECASTERS
+from forecast_assets.store.tables.forecasts import FORECASTERS, FORECASTS
 from forecast_assets.store.tables.markets import RESOLUTIONS
-from forecast_assets.store.tables.results import LEADERBOARD, RESULTS
+from forecast_assets.store.tables.results import COMPARISONS, LEADERBOARD, RESULTS, TYPED_COMPARISONS
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.phrases import counted
-from forecast_assets.utils.redaction import learn_secrets
 
 T = TypeVar("T")
 
-_RESULTS_KEPT = 16
 # How long an evaluation may take from publishing one table to the next.
 _PUBLISHING_SECONDS = 1
 _NEVER = datetime.min.replace(tzinfo=UTC)
@@ -65,35 +66,27 @@ class Recent:
 
 
 class ResultsReader:
-    """One for each app."""
+    """One for each request. What it computes is kept in `recent` for later ones, until any table gains a file."""
 
-    def __init__(self, home: Home) -> None:
-        self.home, self._recent = home, Recent(_RESULTS_KEPT)
-        self._settings_saved = self._when_settings_were_saved()
-
-    def follow_settings(self) -> None:
-        """Or results that were computed at a new level of confidence would be labelled with the old one."""
-        if (saved := self._when_settings_were_saved()) != self._settings_saved:
-            self.home.settings = load_settings(self.home.path / FILE_NAME)
-            learn_secrets(self.home.settings.model_dump())
-            self._settings_saved = saved
+    def __init__(self, home: Home, recent: Recent) -> None:
+        self.home, self._recent = home, recent
+        # Listed before anything is read, so that a file which arrives meanwhile is new to the next request.
+        self._state = digest([home.store.files.of(table) for table in all_tables().values()])
 
     def stored(self) -> tuple[Results, str]:
         """The results of the last evaluation, and in a sentence how they are behind the records, if they are."""
-        return self._kept("stored", self._read_stored)
+        return self.kept("stored", self._read_stored)
 
     def computed(self, sample: Sample) -> Results:
         """As `forecast evaluate` computes them for a filter."""
-        return self._kept(sample.asked, lambda: filtered_results(self.home, sample))
+        return self.kept(sample.asked, lambda: filtered_results(self.home, sample))
 
-    def _kept(self, key: Hashable, make: Callable[[], T]) -> T:
-        files = self.home.store.files
-        key = key, self._settings_saved, digest([files.of(table) for table in all_tables().values()])
-        return self._recent.get(key) or self._recent.put(key, make())
+    def panels(self, sample: Sample) -> list[Panel]:
+        """The answers of one version or two, so that the next page of a list need not read them again."""
+        return self.kept(("panels", sample.asked), lambda: named_panels(self.home, sample))
 
-    def _when_settings_were_saved(self) -> int | None:
-        file = self.home.path / FILE_NAME
-        return file.stat().st_mtime_ns if file.exists() else None
+    def kept(self, key: Hashable, make: Callable[[], T]) -> T:
+        return self._recent.get((key, self._state)) or self._recent.put((key, self._state), make())
 
     def _read_stored(self) -> tuple[Results, str]:
         files, editions = self.home.store.files, self._whole_editions()
@@ -113,8 +106,11 @@ class ResultsReader:
     def _how_behind(self, results: Results, published: datetime) -> str:
         store = self.home.store
 
+        def newer(table: Table) -> list[str]:
+            return list(takewhile(lambda name: _written(name) > published, reversed(store.files.of(table))))
+
         def count_since(table: Table, sql: str) -> int:
-            names = [name for name in store.files.of(table) if _written(name) > published]
+            names = newer(table)
             return store.value(sql.format(records=scan(store.files, table, names))) if names else 0
 
         # An evaluation that changes nothing publishes nothing, so a newer record counts only if it can be scored.
@@ -122,14 +118,16 @@ class ResultsReader:
             return f"The stored results lack {counted(forecasts, 'newer forecast')}."
         if published == _NEVER:
             return ""
+        if any(results.tables[table.name]["looks"].null_count for table in (COMPARISONS, TYPED_COMPARISONS)):
+            return "The stored results are from before an upgrade."
         if outcomes := count_since(RESOLUTIONS, _NEW_OUTCOMES):
             return f"The stored results lack the outcomes of {counted(outcomes, 'case')}."
+        if not any(map(newer, (FORECASTERS, HIDDEN_FORECASTERS, TRANSACTIONS))):
+            return ""
         ranked = {row["forecaster"]: row["version"] for row in results.board if row["version"]}
         if ranked != {name: row["version"] for name, row in shown_forecasters(self.home).items()}:
             return "The stored results are from before a change of forecasters or versions."
-        return (
-            "The stored results are from before a corrected date or an upgrade." if results_are_outdated(store) else ""
-        )
+        return "The stored results are from before a corrected date." if results_are_outdated(store) else ""
 
 
 def of_type(results: Results, question_type: str) -> Results:

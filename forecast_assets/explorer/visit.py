@@ -18,8 +18,9 @@ from forecast_assets.evaluation.result_filter import (
 )
 from forecast_assets.explorer.addresses import CASE, FILTERS, address
 from forecast_assets.explorer.controls import Form, Input, Notice, Pager
-from forecast_assets.explorer.reading import ResultsReader
+from forecast_assets.explorer.reading import Recent, ResultsReader
 from forecast_assets.forecasters.names import all_versions, shown_name, versions_named
+from forecast_assets.home import Home
 from forecast_assets.report.blocks import Link
 from forecast_assets.report.results import TYPES, Results
 from forecast_assets.store.schema import Row
@@ -50,8 +51,8 @@ class NeedsConsent(Exception):
 class Visit:
     """What a page is made from. Nothing here writes: a page that needs a record raises `NeedsConsent`."""
 
-    def __init__(self, reader: ResultsReader, page: str, query: Mapping[str, str]) -> None:
-        self.reader, self.home, self.page = reader, reader.home, page
+    def __init__(self, home: Home, recent: Recent, page: str, query: Mapping[str, str]) -> None:
+        self.home, self.page, self.reader = home, page, ResultsReader(home, recent)
         self.query = {name: value for name, value in query.items() if value.strip()}
 
     def text(self, name: str, required: bool = False) -> str:

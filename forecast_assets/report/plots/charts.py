@@ -110,10 +110,10 @@ def agreement_plot(title: str, answers: Mapping[str, Any], plane: Plane, caption
         axes.grid()
         axes.plot([0, 1], [0, 1], color=GREY, linewidth=1, linestyle="--")
         for (kind, (places, counts)), (shape, colour) in zip(cells.items(), _KINDS, strict=False):
-            style: dict[str, Any] = {"marker": shape, "color": colour, "alpha": 0.55, "markeredgewidth": 0}
+            style: dict[str, Any] = {"marker": shape, "color": colour, "alpha": 0.6, "markeredgewidth": 0}
             axes.plot([], [], linestyle="", label=kind, markersize=7, **style)
             # A few sizes, since the markers of one size are written once.
-            sizes = np.round(4 + 10 * np.sqrt((counts - 1) / most))
+            sizes = np.round((7 if len(places) < 300 else 5) + 10 * np.sqrt((counts - 1) / most))
             for size in np.unique(sizes):
                 axes.plot(*places[sizes == size].T, linestyle="", markersize=size, **style)
         if len(cells) > 1:
