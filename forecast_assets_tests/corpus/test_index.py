@@ -1,3 +1,5 @@
+import os
+import random
 import shutil
 import subprocess
 import sys
@@ -8,6 +10,7 @@ from forecast_assets.context.corpus import index
 from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.context.corpus.search import corpus_at
 from forecast_assets.home import Home
+from forecast_assets.store.store import Transaction
 from forecast_assets_tests.archives import day
 
 
@@ -39,6 +42,42 @@ def test_the_index_follows_arrivals_earlier_sightings_and_undoing(home, monkeypa
     home.store.withdraw(transaction.id)
     assert found(home) == [("Ferry one.", "Late")] and corpus_at(home, day(9)).fingerprint == fingerprint
     assert home.store.value("SELECT count(*) FROM documents_history") == 2
+
+
+def test_an_index_that_was_updated_step_by_step_holds_the_corpus(home):
+    rng, begun, committed = random.Random(0), [], []
+    for _ in range(14):
+        if committed and rng.random() < 0.25:
+            home.store.withdraw(committed.pop(rng.randrange(len(committed))).id)
+        elif begun and rng.random() < 0.5:
+            committed.append(begun.pop())
+            committed[-1].commit()
+        else:
+            transaction = rng.choice([None, *committed[-1:], *[Transaction(home.store, "documents", "some")] * 2])
+            for _ in range(2):
+                add(home, f"Ferry {rng.randrange(5)}.", rng.randrange(9), transaction, title=rng.choice("ab"))
+            begun += [transaction] if transaction and transaction not in committed else []
+        hits = (corpus := corpus_at(home, day(9))).search("ferry", 50)
+        stored = home.store.rows("SELECT text, title, day(captured_at) FROM corpus")
+        assert sorted((h.snippet, h.title, h.captured_at.day) for h in hits) == sorted(
+            tuple(r.values()) for r in stored
+        )
+    fingerprint = corpus.fingerprint
+    shutil.rmtree(home.data / "index")
+    assert corpus_at(home, day(9)).fingerprint == fingerprint
+
+
+def test_damage_that_keeps_size_and_time_is_not_merged_into_a_new_segment(home, capsys):
+    add(home, "Ferry one.")
+    found(home)
+    path = next((home.data / "index").glob("*.store"))
+    before = path.stat()
+    path.write_bytes(path.read_bytes().replace(b"one.", b"two."))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    for number in range(9):
+        add(home, f"Other {number}.")
+        index.open_index(home)
+    assert "Rebuilding" in capsys.readouterr().err and found(home) == [("Ferry one.", "")]
 
 
 def test_a_damaged_index_is_rebuilt_whichever_file_it_is(home, capsys):

@@ -12,9 +12,7 @@ from forecast_assets.utils.clock import zoneless
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.unicode import valid_text
 
-_NOT_STORED = """
-    SELECT document_id FROM found ANTI JOIN (FROM documents_history WHERE NOT withdrawn) USING (document_id)
-"""
+_STORED = "SELECT document_id FROM documents_history SEMI JOIN found USING (document_id) WHERE NOT withdrawn"
 
 
 def document_id_of(text: str) -> str:
@@ -23,8 +21,8 @@ def document_id_of(text: str) -> str:
 
 def add_texts(store: Store, texts: Mapping[str, str]) -> int:
     """Store those of the texts, given by id, that are new. `Store.add` would read every stored text to compare it."""
-    new = store.query(_NOT_STORED, found=pa.table({"document_id": list(texts)}))[0].to_pylist() if texts else []
-    return store.append(DOCUMENTS, [{"document_id": key, "text": texts[key]} for key in new])
+    stored = set(store.query(_STORED, found=pa.table({"document_id": list(texts)}))[0].to_pylist() if texts else ())
+    return store.append(DOCUMENTS, [{"document_id": key, "text": texts[key]} for key in texts if key not in stored])
 
 
 def add_documents(home: Home, rows: Sequence[Mapping[str, Any]], transaction: Transaction | None = None) -> int:

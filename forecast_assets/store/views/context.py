@@ -99,16 +99,18 @@ CORPUS_CAPTURES = View(
     """,
 )
 
+FIRST_SIGHTING = """
+    row_number() OVER (
+        PARTITION BY document_id ORDER BY captured_at, proven DESC, url, title, published_at, language, origin
+    ) = 1
+"""
+
 CORPUS = View(
     "corpus",
     doc="Each document that a search can find, with its text and its first sighting.",
     like=(DOCUMENT_CAPTURES, DOCUMENTS),
-    sql="""
-        SELECT c.*, d.text FROM documents d JOIN (
-            FROM corpus_captures QUALIFY row_number() OVER (
-                PARTITION BY document_id ORDER BY captured_at, proven DESC, url, title, published_at, language, origin
-            ) = 1
-        ) c USING (document_id)
+    sql=f"""
+        SELECT c.*, d.text FROM documents d JOIN (FROM corpus_captures QUALIFY {FIRST_SIGHTING}) c USING (document_id)
     """,
 )
 
