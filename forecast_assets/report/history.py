@@ -9,7 +9,7 @@ from forecast_assets.imports.history.drawing import REASONS
 from forecast_assets.imports.history.rebuild import Rebuilt
 from forecast_assets.imports.history.weeks import WEEK, unfinished_days
 from forecast_assets.markets.sources import open_source
-from forecast_assets.report.blocks import Block, Notes, Verbatim
+from forecast_assets.report.blocks import Block, Notes, Verbatim, count, table, text
 from forecast_assets.report.power import effect_of_history
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted
@@ -29,6 +29,7 @@ _LEFT_OUT = f"""
     SELECT left_out, count(*) AS n, min(market_id) AS example FROM history_draws
     WHERE left_out IS NOT NULL AND {_THESE_WEEKS} GROUP BY ALL ORDER BY n DESC, left_out
 """
+_LEFT_OUT_FIELDS = count("Markets", "n"), text("Why", "why"), text("Such as", "example")
 _AGREEMENT = f"""
     SELECT count(*) AS n, avg((round(abs(rebuilt_price - captured_price), 9) <= {_CLOSE_PRICES})::INT) AS price,
         avg(same_wording::INT) AS wording, avg(same_close::INT) AS close
@@ -62,7 +63,11 @@ def rebuilt_weeks(home: Home, done: Sequence[Rebuilt], days: Sequence[date]) -> 
         totals = home.store.rows(_TOTALS, about)[0]
         cases += totals["cases"]
         blocks.append(_headline(own, days, totals, home.store.value(_EVENTS, about)))
-        if notes := [*_accounting(totals, home.store.rows(_LEFT_OUT, about)), *_agreement(home, about)]:
+        if left_out := _left_out(home, about, totals):
+            title = f"No case for {totals['markets_reached'] - totals['cases']:,} of the "
+            title += f"{counted(totals['markets_reached'], 'market')} that the draws reached (see history_draws)"
+            blocks.append(table(title, left_out, _LEFT_OUT_FIELDS))
+        if notes := [*_shortfalls(totals), *_agreement(home, about)]:
             blocks.append(Notes(notes))
     if not cases or any(own.failures for own in done):
         return blocks
@@ -85,14 +90,13 @@ def _headline(own: Rebuilt, days: Sequence[date], totals: Row, events: int) -> s
     return f"{line} New: {own.new_cases:,}. Ready to be ranked: {totals['matured']:,}. Pending: {totals['pending']:,}."
 
 
-def _accounting(totals: Row, left_out: list[Row]) -> Iterator[str]:
-    if left_out or totals["already_asked"]:
-        dropped = totals["markets_reached"] - totals["cases"]
-        yield f"Of {counted(totals['markets_reached'], 'market')} that the draws reached, {dropped:,} got no case:"
-    for row in left_out:
-        yield f"{row['n']:,} {row['left_out']}: {REASONS[row['left_out']]}, such as {row['example']}."
-    if totals["already_asked"]:
-        yield f"{totals['already_asked']:,} already_asked: its event has a captured or imported case that week."
+def _left_out(home: Home, about: Row, totals: Row) -> list[Row]:
+    rows = [row | {"why": REASONS[row["left_out"]]} for row in home.store.rows(_LEFT_OUT, about)]
+    asked = {"n": totals["already_asked"], "why": "its event has a captured or imported case that week", "example": ""}
+    return [*rows, asked] if asked["n"] else rows
+
+
+def _shortfalls(totals: Row) -> Iterator[str]:
     if totals["unreadable"]:
         yield f"{counted(totals['unreadable'], 'record')} of the list could not be read: see the view rejects."
     if totals["short"]:

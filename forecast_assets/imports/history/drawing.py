@@ -23,8 +23,8 @@ TOO_QUIET = "too_quiet"
 NO_DETAILS = "no_details"
 SIBLING_LEFT_OUT = "sibling_left_out"
 REASONS = history.REASONS | {
-    FILTERED: "its event's size, domain or scheduled close is outside [capture.follow]",
-    TOO_QUIET: "its event's live markets had too few traders or too little volume by then",
+    FILTERED: "[capture.follow] rules out its event's size, domain or close",
+    TOO_QUIET: "too few traders or too little volume by then",
     NO_DETAILS: "its own page is gone or cannot be read",
     SIBLING_LEFT_OUT: "another answer to the same question was left out",
 }
