@@ -64,9 +64,9 @@ def rebuilt_weeks(home: Home, done: Sequence[Rebuilt], days: Sequence[date]) -> 
         cases += totals["cases"]
         blocks.append(_headline(own, days, totals, home.store.value(_EVENTS, about)))
         if left_out := _left_out(home, about, totals):
-            title = f"No case for {totals['markets_reached'] - totals['cases']:,} of the "
-            title += f"{counted(totals['markets_reached'], 'market')} that the draws reached (see history_draws)"
-            blocks.append(table(title, left_out, _LEFT_OUT_FIELDS))
+            dropped, reached = totals["markets_reached"] - totals["cases"], counted(totals["markets_reached"], "market")
+            blocks.append(f"No case for {dropped:,} of the {reached} that the draws reached (view history_draws):")
+            blocks.append(table("Markets with no case", left_out, _LEFT_OUT_FIELDS))
         if notes := [*_shortfalls(totals), *_agreement(home, about)]:
             blocks.append(Notes(notes))
     if not cases or any(own.failures for own in done):

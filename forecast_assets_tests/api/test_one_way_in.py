@@ -19,7 +19,8 @@ from forecast_assets.store.seals import verify
 from forecast_assets.utils.clock import utc_now
 from forecast_assets_tests.archives import add_questions, question
 from forecast_assets_tests.defs.daemon import LAUNCHED
-from forecast_assets_tests.exchanges import QUICK
+from forecast_assets_tests.exchanges import QUICK, home_for
+from forecast_assets_tests.past_polymarket import Polymarket
 from forecast_assets_tests.rounds import plain_arena, plain_round
 
 # Four cases lose their price, so whatever does not build the cases again keeps four scores against the market.
@@ -214,6 +215,23 @@ def test_a_report(ways, where):
     _, written, _ = ways.do(command, lambda home: fa.write_report(where=where, home=home), job, config)
     assert len({page(path / written.name) for path in ways.paths}) == 1
     assert priced(ways) == 4
+
+
+def test_rebuilding_history(forecast, paths):
+    with Polymarket(events=4) as exchange:
+        for path in paths:
+            path.mkdir(exist_ok=True)
+            home_for(path, "polymarket", exchange)
+        ways, day = ThreeWays(forecast, paths), "2026-01-05"
+        printed, returned, result = ways.do(
+            ["import", "history", "--since", day, "--until", day, "--events-per-week", 3],
+            lambda home: fa.import_history(since=day, until=day, events_per_week=3, home=home),
+            "import_history",
+            {"history": {"events_per_week": 3}},
+            partition=day,
+        )
+    assert len(ways.same(CASES, "FROM history_weeks")) == 3 and printed.strip() == str(returned).strip()
+    assert result.asset_materializations_for_node("history")[0].metadata["summary"].value == markdown(returned.blocks)
 
 
 def test_capture_snapshots_and_settlements(forecast, paths):

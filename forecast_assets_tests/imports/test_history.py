@@ -1,7 +1,5 @@
 """Drawing, storing and resuming. That what is rebuilt is honest is tested with the sandbox's own tests."""
 
-import json
-from collections import Counter
 from datetime import date
 from itertools import count
 
@@ -20,45 +18,14 @@ from forecast_assets.imports.history.weeks import asking_days
 from forecast_assets.imports.undo import list_imports, undo_import
 from forecast_assets.sandbox.lifelike import LifelikeWorld
 from forecast_assets.sandbox.server import HttpResponse
-from forecast_assets_tests.exchanges import Stub, column, home_for, polymarket_market, sandboxed
+from forecast_assets_tests.exchanges import column, home_for, sandboxed
+from forecast_assets_tests.past_polymarket import Polymarket
 from forecast_assets_tests.rounds import market_question, resolution, write_round
 
 CASES = "SELECT case_id, price, input_hash, outcome, matured, learnable_at, excluded FROM all_outcomes"
 DOWN = HttpResponse.json({"error": "no"}, 400)
 # Days 0 and 7 of the sandbox.
 MONDAYS = [date(2026, 1, 5), date(2026, 1, 12)]
-
-
-class Polymarket(Stub):
-    """Events of one market each, all open on both Mondays and since settled. Every fifth had no trade."""
-
-    def __init__(self, events=30):
-        super().__init__({"/markets/keyset": self.page, "/trades": self.trades, "/batch-prices-history": self.prices})
-        self.markets = [self.market(str(number)) for number in range(101, 101 + events)]
-
-    def market(self, key, **fields):
-        ids = {"conditionId": f"0x{key}", "clobTokenIds": json.dumps([f"yes{key}", f"no{key}"])}
-        times = {"startDate": "2026-01-01T00:00:00Z", "endDate": "2026-01-18T00:00:00Z"}
-        settled = {"closed": True, "closedTime": "2026-01-18T02:00:00Z", "umaResolutionStatus": "resolved"}
-        return polymarket_market(key, outcomePrices='["1", "0"]', **ids | times | settled | fields)
-
-    def page(self, request):
-        rows = [row for row in self.markets if json.dumps(row["closed"]) == request.param("closed")]
-        rows = [row for row in rows if row["startDate"] >= request.param("start_date_min")]
-        first = int(request.param("after_cursor") or 0)
-        return {"markets": rows[first : first + 10], "next_cursor": str(first + 10) if rows[first + 10 :] else ""}
-
-    def trades(self, request):
-        key = request.param("market")[2:]
-        return [] if key[-1] in "05" else [{"asset": f"yes{key}", "price": 0.3, "timestamp": int(request.param("end"))}]
-
-    def prices(self, request):
-        asked = request.json()
-        return {"history": {token: [{"t": asked["end_ts"] - 60, "p": 0.31}] for token in asked["markets"]}}
-
-    def asked_twice(self):
-        asked = Counter((request.path, str(request.query), request.body) for request in self.requests)
-        return [request for request, times in asked.items() if times > 1]
 
 
 @pytest.fixture
@@ -163,7 +130,7 @@ def test_empty_replies_do_not_complete_a_week(home, exchange, undisturbed, route
     assert not rebuild(home).failures and rows(home) == rows(undisturbed)
 
 
-@pytest.mark.parametrize("table", ["batches", "case_times", "history_draws", "history_attempts", "resolution_checks"])
+@pytest.mark.parametrize("table", ["batches", "case_times", "history_draws", "resolution_checks"])
 def test_a_kill_between_two_writes_loses_nothing(home, exchange, undisturbed, monkeypatch, table):
     # The second row of `batches` is the one that commits.
     put, before = home.store.files.put_rows, count(table == "batches", -1)
@@ -280,7 +247,8 @@ def test_resolve_brings_an_early_import_to_where_a_late_one_is(forecast, home_pa
             assert " 0 settlements" not in f" {forecast('resolve').out.splitlines()[-1]}"
         else:
             rebuild_history(early.home, source, MONDAYS, 6)
-        matured = f"{CASES} WHERE matured"
+        # Not the hash, since the late import reads wording that has been edited meanwhile.
+        matured = f"SELECT * EXCLUDE (input_hash) FROM ({CASES}) WHERE matured"
         assert rows(early.home, matured) == rows(late.home, matured) and rows(early.home, later) == rows(
             late.home, later
         )

@@ -22,6 +22,8 @@ from forecast_assets.markets.history import PastMarket, PastPrice
 
 # An exchange does not honour a cursor for ever.
 _RESUMED_WITHIN = timedelta(days=7)
+# A list that has ended serves only to add events to its weeks, and a weekly import makes one each time.
+_KEPT_FOR = timedelta(days=90)
 _SCHEMA = """
     PRAGMA journal_mode = WAL;
     PRAGMA synchronous = NORMAL;
@@ -87,8 +89,9 @@ class Cache:
         found, left = [], set(instants)
         kept = [_LIST.validate_json(state) for (state,) in self._read("SELECT state FROM lists")]
         for listed in sorted(kept, key=lambda listed: (not listed.ended, -listed.id)):
-            usable = listed.ended or now - listed.started_at < _RESUMED_WITHIN
-            if usable and (served := left.intersection(listed.instants).difference(listed.empty)):
+            if now - listed.started_at > (_KEPT_FOR if listed.ended else _RESUMED_WITHIN):
+                self.forget_list(listed)
+            elif served := left.intersection(listed.instants).difference(listed.empty):
                 found.append((listed, sorted(served)))
                 left -= served
         if left:
