@@ -96,7 +96,7 @@ _BUILD = f"""
     ),
     quotes AS (
         SELECT market_id, as_of, arg_max({{
-            price: price, bid: bid, ask: ask, price_flag: flag, traders: traders,
+            price: price, bid: bid, ask: ask, price_flag: flag,
             price_age_days: if(price IS NULL AND crowd IS NULL, NULL, epoch(as_of - quoted_at) / 86400), crowd: crowd
         }}, quoted_at) AS quote
         FROM worded w JOIN recent_prices p USING (market_id)
@@ -155,7 +155,7 @@ _BUILD_CHOICES = f"""
     events AS (
         SELECT event_id, as_of, min(COLUMNS(['source', 'domain', 'origin', 'opened_at', 'event_kind', 'snapshots'])),
             max(COLUMNS(['close_at', 'worded_at', 'price_age_days', 'event_markets', 'input_hash', 'context_hash'])),
-            max(traders) AS traders, bool_or(worded_later) AS worded_later,
+            bool_or(worded_later) AS worded_later,
             min(stem) = max(stem) AND bool_and(stem <> question) AS labelled,
             if(labelled, min(stem), min(event_title)) AS event_title,
             list(market_id ORDER BY market_id) AS option_markets,
@@ -210,8 +210,7 @@ def refresh_cases(home: Home) -> int:
     """
     migrate(home)
     store, settings, now = home.store, home.settings.backtest, zoneless(home.now())
-    # Other limits build every case again, which is also how stored cases gain a new column.
-    limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g} traders"
+    limits = f"{settings.max_price_age_days:g} {settings.max_snapshot_age_days:g}"
     if settings.choice_from_events:
         limits += " choices"
     # Listed before anything is read, so that a file which arrives meanwhile is still new next time.

@@ -1,6 +1,6 @@
 """Drawing, storing and resuming. That what is rebuilt is honest is tested with the sandbox's own tests."""
 
-from datetime import date
+from datetime import date, timedelta
 from itertools import count
 
 import pytest
@@ -10,7 +10,7 @@ from forecast_assets.cases.open_cases import OpenCases
 from forecast_assets.errors import ForecastError
 from forecast_assets.exports.pack import PackChoices, export_pack
 from forecast_assets.exports.pack_restore import import_pack
-from forecast_assets.home import Home
+from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets.imports.history.cache import cache_path
 from forecast_assets.imports.history.rebuild import rebuild_history
@@ -18,6 +18,7 @@ from forecast_assets.imports.history.weeks import asking_days
 from forecast_assets.imports.undo import list_imports, undo_import
 from forecast_assets.sandbox.lifelike import LifelikeWorld
 from forecast_assets.sandbox.server import HttpResponse
+from forecast_assets.utils.clock import as_utc
 from forecast_assets_tests.exchanges import column, home_for, sandboxed
 from forecast_assets_tests.past_polymarket import Polymarket
 from forecast_assets_tests.rounds import market_question, resolution, write_round
@@ -143,7 +144,8 @@ def test_a_kill_between_two_writes_loses_nothing(home, exchange, undisturbed, mo
     monkeypatch.setattr(home.store.files, "put_rows", put_or_die)
     with pytest.raises(KeyboardInterrupt):
         rebuild(home)
-    assert not rebuild(home := Home(home.path)).failures and not exchange.asked_twice()
+    home = Home(home.path)
+    assert not rebuild(home).failures and not exchange.asked_twice()
     for sql in (CASES, "FROM history_weeks", "SELECT market_id, quoted_at FROM prices"):
         assert rows(home, sql) == rows(undisturbed, sql)
 
@@ -252,6 +254,9 @@ def test_resolve_brings_an_early_import_to_where_a_late_one_is(forecast, home_pa
         assert rows(early.home, matured) == rows(late.home, matured) and rows(early.home, later) == rows(
             late.home, later
         )
+        assert {n is not None and n >= 5 for n in column(early.home, "SELECT traders FROM cases")} == {
+            source == "manifold"
+        }
         asked = len(early.exchanges.requests)
         assert not rebuild_history(early.home, source, MONDAYS, 6).failures and len(early.exchanges.requests) == asked
 
@@ -302,5 +307,25 @@ def test_capture_wins_whichever_came_first(tmp_path):
             played.resolve(45)
             refresh_cases(played.home)
         # The homes' clocks are seconds apart, and a hash covers a price's age.
-        same = "SELECT case_id, price, question_type, outcome, matured, excluded FROM all_outcomes WHERE origin = 'sandbox'"
+        same = "SELECT case_id, price, outcome, matured, excluded FROM all_outcomes WHERE origin = 'sandbox'"
         assert rows(both.home, same) == rows(one.home, same)
+
+
+def test_a_captured_case_has_the_traders_of_its_own_quote(tmp_path):
+    with lifelike(tmp_path, "manifold") as played:
+        played.capture(4, 6)
+        played.go_to(8)
+        refresh_cases(played.home)
+        for case in (cases := played.home.store.rows("SELECT market_id, as_of, traders FROM cases")):
+            read_at = as_utc(case["as_of"]) - timedelta(hours=18)
+            assert case["traders"] == played.world.market(case["market_id"]).book(read_at).traders
+        assert cases
+
+
+def test_real_history_does_not_join_invented_history(tmp_path, exchange):
+    with lifelike(tmp_path, "polymarket") as played:
+        played.go_to(8)
+        rebuild(played.home, 1)
+    (tmp_path / SANDBOX_FILE).unlink()
+    with pytest.raises(ForecastError, match="never mix"):
+        rebuild(home_for(tmp_path, "polymarket", exchange))

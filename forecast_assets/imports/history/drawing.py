@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from forecast_assets.cases.building import EXHAUSTIVE_SOURCES
 from forecast_assets.imports.history.cache import MarketList, Seen
-from forecast_assets.imports.history.fetching import Fetcher
+from forecast_assets.imports.history.requesting import Requester
 from forecast_assets.markets import history
 from forecast_assets.markets.domains import domain_of
 from forecast_assets.markets.exchange import ExchangeError, Listing
@@ -32,7 +32,7 @@ REASONS = history.REASONS | {
 _LEAST_DAYS_TO_CLOSE = 1
 
 
-class Taken(NamedTuple):
+class DrawnMarket(NamedTuple):
     seen: Seen
     # As it was worded at as_of, with the quote of then.
     reading: Reading
@@ -46,7 +46,7 @@ class Week:
     as_of: datetime
     open_events: int | None = None
     unreadable: int | None = None
-    events: list[list[Taken]] = field(default_factory=list)
+    events: list[list[DrawnMarket]] = field(default_factory=list)
     left_out: list[tuple[Listing, str]] = field(default_factory=list)
     error: str | None = None
 
@@ -72,9 +72,9 @@ class Draw:
     An event whose request failed keeps its place until a later run can tell whether it belongs.
     """
 
-    def __init__(self, fetcher: Fetcher, listed: MarketList, as_of: datetime) -> None:
-        self.fetcher, self.listed, self.as_of = fetcher, listed, as_of
-        self.source, settings = fetcher.source.name, fetcher.source.home.settings
+    def __init__(self, requester: Requester, listed: MarketList, as_of: datetime) -> None:
+        self.requester, self.listed, self.as_of = requester, listed, as_of
+        self.source, settings = requester.source.name, requester.source.home.settings
         own = settings.sources.named(self.source).model_dump(include={"min_volume", "min_traders"}, exclude_none=True)
         follow = settings.capture.follow
         soonest = max(_LEAST_DAYS_TO_CLOSE, follow.min_days_to_close or 0)
@@ -87,7 +87,7 @@ class Draw:
 
     def fill(self, places: int, decided: Mapping[str, bool]) -> Week:
         """`decided` has the events that earlier runs reached, and whether each was taken."""
-        keys = self.fetcher.cache.events_open_at(self.listed, self.as_of)
+        keys = self.requester.cache.events_open_at(self.listed, self.as_of)
         self.week.open_events = len(keys)
         # With the day in the hash each week has other events, and it is distinct events that settle a comparison.
         order = iter(sorted(keys, key=lambda key: digest(self.seed, self.source, str(self.as_of.date()), key)))
@@ -97,13 +97,13 @@ class Draw:
                 if key in decided:
                     places -= decided[key]
                 else:
-                    candidates += self._screened(self.fetcher.cache.markets_open_at(self.listed, key, self.as_of))
+                    candidates += self._screened(self.requester.cache.markets_open_at(self.listed, key, self.as_of))
             if not candidates:
                 break
             before = len(self.week.events) + len(self._errors)
             self._price(self._with_details(candidates))
             places -= len(self.week.events) + len(self._errors) - before
-            if fault := self.fetcher.fault_in(self._priced, self.as_of):
+            if fault := self.requester.fault_in(self._priced, self.as_of):
                 return Week(self.as_of, len(keys), self.listed.unreadable, error=fault)
         if self._errors:
             self.week.error = f"{counted(len(self._errors), 'event')} could not be asked about: {self._errors[0]}"
@@ -121,7 +121,7 @@ class Draw:
 
     def _with_details(self, events: list[_Candidate]) -> list[_Candidate]:
         bare = [seen.market for event in events for seen in event.left if seen.market.listing.rules is None]
-        details, detailed = self.fetcher.details(bare), []
+        details, detailed = self.requester.details(bare), []
         for event in events:
             answers = [details.get(seen.market.listing.key, [seen]) for seen in event.markets]
             if failed := [answer for answer in answers if isinstance(answer, ExchangeError)]:
@@ -138,7 +138,7 @@ class Draw:
         return detailed
 
     def _price(self, events: list[_Candidate]) -> None:
-        answers = self.fetcher.prices([seen.market for event in events for seen in event.left], self.as_of)
+        answers = self.requester.prices([seen.market for event in events for seen in event.left], self.as_of)
         for event in events:
             own = {seen.market.listing.key: answers[seen.market.listing.key] for seen in event.left}
             if failed := [answer for answer in own.values() if isinstance(answer, ExchangeError)]:
@@ -158,7 +158,7 @@ class Draw:
             listings.append(replace(then, quote=price.quote, volume=price.volume, traders=price.traders))
         if listings and self._passes(readings := self._readings(listings)):
             times = [prices[listing.key].quoted_at or self.as_of for listing in listings]
-            self.week.events.append(list(map(Taken, event.left, readings, times)))
+            self.week.events.append(list(map(DrawnMarket, event.left, readings, times)))
         elif listings:
             event.leave_out(TOO_QUIET)
         self._record(event)

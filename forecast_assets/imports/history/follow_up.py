@@ -7,7 +7,7 @@ from filelock import FileLock, Timeout
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.imports.history.fetching import Fetcher, open_fetcher
+from forecast_assets.imports.history.requesting import Requester, open_requester
 from forecast_assets.imports.history.storing import Writer
 from forecast_assets.imports.history.weeks import WEEK
 from forecast_assets.markets.exchange import ExchangeError, Listing, Quote, Settlement
@@ -71,28 +71,28 @@ def rebuilt_sources(home: Home) -> set[str]:
 def follow_up_source(home: Home, source: str) -> FollowedUp:
     """For `forecast resolve`. A failure is in the result. An import that is under way does this itself as it ends."""
     try:
-        with source_lock(home, source).acquire(blocking=False), open_fetcher(home, source) as fetcher:
-            return follow_up(fetcher, Writer(home, source))
+        with source_lock(home, source).acquire(blocking=False), open_requester(home, source) as requester:
+            return follow_up(requester, Writer(home, source))
     except Timeout:
         return FollowedUp()
     except ForecastError as error:
         return FollowedUp(failures=[str(error)])
 
 
-def follow_up(fetcher: Fetcher, writer: Writer) -> FollowedUp:
+def follow_up(requester: Requester, writer: Writer) -> FollowedUp:
     done, now = FollowedUp(), writer.home.now()
-    about = {"source": writer.source, "priced_until": zoneless(fetcher.priced_until)}
+    about = {"source": writer.source, "priced_until": zoneless(requester.priced_until)}
     markets = {row["market_id"]: row for row in writer.store.rows(_TO_LOOK_UP, about | {"now": zoneless(now)})}
-    unanswered = _settle(fetcher, writer, markets, done)
-    _price(fetcher, writer, writer.store.rows(_TO_PRICE, about), done)
+    unanswered = _settle(requester, writer, markets, done)
+    _price(requester, writer, writer.store.rows(_TO_PRICE, about), done)
     if not any(as_utc(markets[market_id]["close_at"]) <= now for market_id in unanswered):
         _record_check(writer, now)
     return done
 
 
-def _settle(fetcher: Fetcher, writer: Writer, markets: dict[str, Row], done: FollowedUp) -> list[str]:
+def _settle(requester: Requester, writer: Writer, markets: dict[str, Row], done: FollowedUp) -> list[str]:
     """Returns the markets for which there is no answer. One that the exchange no longer has stays pending."""
-    source, started = fetcher.source, writer.home.now()
+    source, started = requester.source, writer.home.now()
     readings: list[Reading] = []
     answered: list[str] = []
     try:
@@ -116,18 +116,18 @@ def _settle(fetcher: Fetcher, writer: Writer, markets: dict[str, Row], done: Fol
     return sorted(markets.keys() - answered)
 
 
-def _price(fetcher: Fetcher, writer: Writer, due: list[Row], done: FollowedUp) -> None:
+def _price(requester: Requester, writer: Writer, due: list[Row], done: FollowedUp) -> None:
     def ask(rows: list[Row]) -> list[tuple[Row, PastMarket, object]]:
         markets = list(map(_market, rows))
-        prices = fetcher.prices(markets, as_utc(rows[0]["instant"]))
+        prices = requester.prices(markets, as_utc(rows[0]["instant"]))
         reasons = {key: price.reason for key, price in prices.items() if isinstance(price, PastPrice)}
-        if fault := fetcher.fault_in(reasons, as_utc(rows[0]["instant"])):
+        if fault := requester.fault_in(reasons, as_utc(rows[0]["instant"])):
             prices |= {key: ExchangeError(fault) for key, reason in reasons.items() if reason}
         return [(row, market, prices[market.listing.key]) for row, market in zip(rows, markets, strict=True)]
 
     readings, checks, errors = [], [], []
     with track(f"Asking {writer.source} for later prices", len(due)) as advance:
-        for answers in fetcher.each_week(ask, grouped(due, "instant").values()):
+        for answers in requester.each_week(ask, grouped(due, "instant").values()):
             for row, market, price in answers:
                 if not isinstance(price, PastPrice):
                     errors.append(price)

@@ -10,10 +10,11 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.history.cache import MarketList
 from forecast_assets.imports.history.drawing import Draw, Week
-from forecast_assets.imports.history.fetching import Fetcher, open_fetcher
 from forecast_assets.imports.history.follow_up import follow_up, source_lock
+from forecast_assets.imports.history.requesting import Requester, open_requester
 from forecast_assets.imports.history.storing import Writer
 from forecast_assets.imports.history.weeks import EVENTS_PER_WEEK, days_to_rebuild, unfinished_days
+from forecast_assets.markets.attempts import refuse_mixed_data
 from forecast_assets.markets.exchange import ExchangeError
 from forecast_assets.markets.sources import HISTORY_SOURCES
 from forecast_assets.utils.clock import start_of, zoneless
@@ -52,6 +53,7 @@ def history_sources(home: Home, named: Sequence[str] = ()) -> list[str]:
 def rebuild_history(home: Home, source: str, days: Sequence[date], events_per_week: int = EVENTS_PER_WEEK) -> Rebuilt:
     """Rebuild those of these asking days that are unfinished, follow up all rebuilt markets, and build the cases."""
     history_sources(home, [source])
+    refuse_mixed_data(home)
     for day in days:
         days_to_rebuild(home.now().date(), day, day)
     with source_lock(home, source):
@@ -59,18 +61,18 @@ def rebuild_history(home: Home, source: str, days: Sequence[date], events_per_we
         instants = [start_of(day) for day in unfinished_days(home.store, source, days, events_per_week)]
         label = f"{source} {instants[0].date()} to {instants[-1].date()}" if instants else None
         writer = Writer(home, source, label)
-        with open_fetcher(home, source) as fetcher:
-            errors = _draw_and_store(fetcher, writer, instants, events_per_week)
-            followed = follow_up(fetcher, writer)
+        with open_requester(home, source) as requester:
+            errors = _draw_and_store(requester, writer, instants, events_per_week)
+            followed = follow_up(requester, writer)
     refresh_cases(home)
     failures = [*_unfinished(errors), *followed.failures]
     return Rebuilt(source, len(instants) - len(errors), home.store.value(_CASES, [source]) - before, failures)
 
 
-def _draw_and_store(fetcher: Fetcher, writer: Writer, instants: list[datetime], wanted: int) -> dict[date, str]:
+def _draw_and_store(requester: Requester, writer: Writer, instants: list[datetime], wanted: int) -> dict[date, str]:
     """Returns the error of each week that is left unfinished."""
     errors, waiting, stored_at = {}, [], time.monotonic()
-    for week in _weeks(fetcher, instants, wanted):
+    for week in _weeks(requester, instants, wanted):
         waiting.append(week)
         if week.error:
             errors[week.as_of.date()] = week.error
@@ -81,12 +83,12 @@ def _draw_and_store(fetcher: Fetcher, writer: Writer, instants: list[datetime], 
     return errors
 
 
-def _weeks(fetcher: Fetcher, instants: list[datetime], wanted: int) -> Iterator[Week]:
-    source, home = fetcher.source.name, fetcher.source.home
+def _weeks(requester: Requester, instants: list[datetime], wanted: int) -> Iterator[Week]:
+    source, home = requester.source.name, requester.source.home
     lists: dict[datetime, MarketList] = {}
-    for market_list, served in fetcher.cache.lists_for(instants, home.now()):
+    for market_list, served in requester.cache.lists_for(instants, home.now()):
         try:
-            fetcher.finish_list(market_list)
+            requester.finish_list(market_list)
             lists |= dict.fromkeys(served, market_list)
         except ExchangeError as error:
             # A draw from part of a list would favour whatever the exchange lists first.
@@ -94,14 +96,14 @@ def _weeks(fetcher: Fetcher, instants: list[datetime], wanted: int) -> Iterator[
 
     def draw(as_of: datetime) -> Week:
         decided = {row["event_key"]: row["taken"] for row in home.store.rows(_DECIDED, [source, zoneless(as_of)])}
-        return Draw(fetcher, lists[as_of], as_of).fill(wanted, decided)
+        return Draw(requester, lists[as_of], as_of).fill(wanted, decided)
 
     with track(f"Rebuilding {source}'s weeks", len(lists)) as advance:
-        for week in fetcher.each_week(draw, sorted(lists)):
+        for week in requester.each_week(draw, sorted(lists)):
             if not week.open_events:
                 week.error = "the list has no market that was open then. If the exchange had none, use a later --since."
                 lists[week.as_of].empty += (week.as_of,)
-                fetcher.cache.save_list(lists[week.as_of])
+                requester.cache.save_list(lists[week.as_of])
             advance(note=f"up to {week.as_of.date()}")
             yield week
 

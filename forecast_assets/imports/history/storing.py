@@ -6,7 +6,7 @@ from datetime import datetime
 
 from forecast_assets.home import Home
 from forecast_assets.imports.history.cache import Seen
-from forecast_assets.imports.history.drawing import Taken, Week
+from forecast_assets.imports.history.drawing import DrawnMarket, Week
 from forecast_assets.markets.exchange import Listing
 from forecast_assets.markets.recording import quote_rows, wording_rows
 from forecast_assets.markets.sources import Reading
@@ -81,7 +81,7 @@ class Writer:
         else:
             self.store.add(HISTORY_ATTEMPTS, attempts)
 
-    def _save_events(self, events: list[list[Taken]]) -> None:
+    def _save_events(self, events: list[list[DrawnMarket]]) -> None:
         self._share_event_ids(events)
         taken = [market for event in events for market in event]
         event_rows, market_rows = wording_rows(self.source, [[m.reading for m in event] for event in events], HISTORY)
@@ -101,7 +101,7 @@ class Writer:
             CASE_TIMES, [{"market_id": m.reading.market_id, "as_of": m.reading.read_at} | about for m in taken]
         )
 
-    def _share_event_ids(self, events: list[list[Taken]]) -> None:
+    def _share_event_ids(self, events: list[list[DrawnMarket]]) -> None:
         """An event takes the id that ForecastBench has for one of its markets, so that the two count as one event.
 
         One that is stored under the exchange's id, or was rebuilt before, keeps the id that it has.
@@ -124,7 +124,7 @@ class Writer:
         for market in taken:
             market.reading.event_id = ids.get(market.reading.event_id, market.reading.event_id)
 
-    def _market(self, taken: Taken) -> Row:
+    def _market(self, taken: DrawnMarket) -> Row:
         market, listing = taken.seen.market, taken.seen.market.listing
         return {
             "market_id": taken.reading.market_id,

@@ -80,7 +80,7 @@ def with_recent_documents(age: timedelta) -> Filter:
 
 def with_traders(home: Home, least: int, table: str) -> list[Filter]:
     """By the number at `as_of`. A market's final number would select by what happened later."""
-    if not least or not home.store.value("SELECT 1 FROM built_cases WHERE traders IS NOT NULL LIMIT 1"):
+    if not least or not home.store.value("SELECT 1 FROM cases WHERE traders IS NOT NULL LIMIT 1"):
         return []
     label = f"had {least} or more traders by then, or an unknown number"
     return [Filter(label, f"coalesce(traders >= {least}, true)", f"Lower min_traders under {table}.")]

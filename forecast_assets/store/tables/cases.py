@@ -30,7 +30,7 @@ CASE_TIMES = Table(
 CASES = Table(
     "cases",
     view="built_cases",
-    doc="A case as it is stored. The view `cases` adds its question and its side of the split.",
+    doc="A case as it is stored. The view `cases` adds its question, its traders and its side of the split.",
     key=("case_id",),
     where="active",
     columns=(
@@ -63,7 +63,6 @@ CASES = Table(
         Column(
             "option_markets", TEXTS, "For a choice made of an exclusive event, each option's market.", nullable=True
         ),
-        Column("traders", INT, "Traders so far in that quote. Null if it was not known at as_of.", nullable=True),
         Column(
             "worded_later",
             BOOL,

@@ -72,11 +72,21 @@ WORDED_CASES = View(
     columns={
         "question": "The question as it was worded at as_of.",
         "split": "dev, test or unused: its side of the split. See case_splits.",
+        "traders": "Traders so far, in the quote that gave its price. Null if that was not known at as_of.",
     },
+    # Grouped by case, so that DuckDB drops the join when a query does not use `traders`.
     sql="""
-        SELECT c.*, coalesce(w.question, c.event_title) AS question, s.split
+        SELECT c.*, coalesce(w.question, c.event_title) AS question, s.split, t.traders
         FROM built_cases c
         LEFT JOIN market_wordings w ON w.market_id = c.market_id AND w.known_at = c.worded_at
         LEFT JOIN case_splits s ON s.case_id = c.case_id
+        LEFT JOIN (
+            SELECT case_id, max(traders) AS traders FROM (
+                SELECT case_id,
+                    if(option_markets IS NULL, traders, max(traders) OVER (PARTITION BY event_id, as_of)) AS traders
+                FROM built_cases c LEFT JOIN prices p ON p.market_id = c.market_id AND p.traders IS NOT NULL
+                    AND p.quoted_at = c.as_of - to_microseconds(round(c.price_age_days * 86400e6)::BIGINT)
+            ) GROUP BY case_id
+        ) t ON t.case_id = c.case_id
     """,
 )

@@ -41,7 +41,7 @@ _PRICES_WRITTEN_WITHIN = timedelta(hours=1)
 
 
 @contextmanager
-def open_fetcher(home: Home, name: str) -> Iterator["Fetcher"]:
+def open_requester(home: Home, name: str) -> Iterator["Requester"]:
     with (
         open_cache(home, name) as cache,
         ThreadPoolExecutor(_REQUESTS_AT_ONCE) as requests,
@@ -49,17 +49,17 @@ def open_fetcher(home: Home, name: str) -> Iterator["Fetcher"]:
         # Closed before the threads are awaited, so that an interruption also ends the requests that they have left.
         open_source(home, name) as source,
     ):
-        fetcher = Fetcher(source, cache, requests, weeks)
+        requester = Requester(source, cache, requests, weeks)
         try:
-            yield fetcher
+            yield requester
         finally:
             # After an interruption, what is still queued fails at once.
-            fetcher.gave_up = "the import was stopped"
+            requester.gave_up = "the import was stopped"
             weeks.shutdown(wait=False, cancel_futures=True)
             home.store.add(REJECTS, source.rejects)
 
 
-class Fetcher:
+class Requester:
     """Where a request failed, its markets get the error in place of an answer, and nothing is kept."""
 
     def __init__(
