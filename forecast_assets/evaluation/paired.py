@@ -16,7 +16,6 @@ from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from forecast_assets.evaluation.variance import Cells, Variances, run_starts, variances, weeks
 from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.tables.results import MIN_DATES, causes_in_words
-from forecast_assets.utils.phrases import counted
 
 DEFAULTS = EvaluationSettings()
 # With fewer effective events, the t distribution has almost no degrees of freedom.
@@ -396,19 +395,16 @@ def _p_of(sample: PairedTest | Doubt, sequential: bool, on_dates: bool) -> float
 
 
 def _what_is_missing(test: PairedTest, settings: EvaluationSettings, sequential: bool) -> str:
-    events, dates = test.more_needed(settings.target_effect, settings, sequential)
-    more = f"about {rounded_up(events or 0):,} more events would detect {settings.target_effect:g}"
     if test.events < settings.min_events:
-        few = f"only {test.events} events, and a verdict needs {settings.min_events}"
-        return few if test.events + (events or 0) <= settings.min_events else f"{few}; {more}"
+        return f"only {test.events} events, and a verdict needs {settings.min_events}"
     if test.p_value is not None and test.p_value < settings.alpha:
         looks = sequential and test.p_value >= look_alpha(test.events, settings.alpha)
         return f"the gap does not survive the correction for {'repeated looks' if looks else 'testing many pairs'}"
     if test.few_dates:
         return f"no clear gap on {_these_dates(test)}, and a verdict needs dates in more weeks"
-    if not events:
+    if not test.growth_to_detect(settings.target_effect, settings, sequential):
         return f"no gap found, with enough events to detect {settings.target_effect:g}"
-    return f"{more}, if spread over {counted(rounded_up(dates), 'more week')}" if dates else more
+    return f"no clear gap, and too few events to detect {settings.target_effect:g}"
 
 
 def _these_dates(test: PairedTest) -> str:

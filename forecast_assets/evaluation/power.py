@@ -1,20 +1,35 @@
-"""What a planned run could detect, before any money is spent on it."""
+"""What a planned run could detect, and the chance that more cases would settle a comparison."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
 
-from forecast_assets.evaluation.paired import DIFFERENCE_OF_LOSSES, NEGLIGIBLE, PairedTest, from_variances
+from forecast_assets.evaluation.paired import (
+    DIFFERENCE_OF_LOSSES,
+    NEGLIGIBLE,
+    PairedTest,
+    StandardError,
+    from_variances,
+    look_alpha,
+)
 from forecast_assets.evaluation.pairs import shared_answers
 from forecast_assets.evaluation.panel import read_panel, shown_forecasters, types_in
-from forecast_assets.evaluation.question_types import BinaryCases, Cases
-from forecast_assets.evaluation.variance import DURATIONS, Grouping, Variances, lasting_luck, weeks
+from forecast_assets.evaluation.question_types import Answers, BinaryCases, Cases
+from forecast_assets.evaluation.variance import DURATIONS, Grouping, Variances, calendar_weeks, lasting_luck
 from forecast_assets.home import Home
 from forecast_assets.settings.backtest import EvaluationSettings
+from forecast_assets.store.tables.results import MIN_DATES
 
-_DRAWS = 1000
+_DRAWS = 600
+# Between the differences on one market that is asked twice: the median of pairs of real entrants. Few samples have
+# enough such markets to measure their own.
+_WITHIN_MARKET = 0.9
+# A small sample cannot rule out a little shared luck, which a large one would feel. More is expected only where the
+# weeks so far differ by over this many standard errors. Both were chosen with benchmarks/weeks_needed.py.
+_LEAST_WITHIN_WEEK, _LUCK_MUST_EXCEED = 0.0003, 2
 
 _PLANNED = """
     SELECT dense_rank() OVER (ORDER BY event_id) AS event, as_of FROM {cases} SEMI JOIN planned USING (case_id)
@@ -29,6 +44,44 @@ _CONSTANT_KINDS = ("coin", "base-rate")
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How cases, or those that are expected, fall into events and weeks. Two that are added share no event."""
+
+    # The calendar weeks that have cases, in order, and how many each has.
+    weeks: np.ndarray = field(default_factory=lambda: np.empty(0, int))
+    sizes: np.ndarray = field(default_factory=lambda: np.empty(0))
+    events: float = 0
+    # Ordered pairs of cases that are of one event and one week, and of one event.
+    in_cell: float = 0
+    in_event: float = 0
+    # Of the latter, those of one market in two weeks. Only cases that are expected of an import keep these apart.
+    repeats: float = 0
+
+    @classmethod
+    def of(cls, event: np.ndarray, week: np.ndarray) -> "Layout":
+        events, cells = _sizes(event), _sizes(event * (week.max(initial=0) + 1) + week)
+        return cls(*np.unique(week, return_counts=True), len(events), _pairs_within(cells), _pairs_within(events))
+
+    def __add__(self, other: "Layout") -> "Layout":
+        weeks = np.union1d(self.weeks, other.weeks)
+        sums = (getattr(self, name) + getattr(other, name) for name in ("events", "in_cell", "in_event", "repeats"))
+        return Layout(weeks, self.among(weeks, self.sizes) + other.among(weeks, other.sizes), *sums)
+
+    def among(self, weeks: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """A value for each of its weeks, placed among more weeks."""
+        return np.bincount(np.searchsorted(weeks, self.weeks), values, len(weeks))
+
+    @property
+    def cases(self) -> float:
+        return float(self.sizes.sum())
+
+    @property
+    def dates(self) -> float:
+        """The effective number of weeks."""
+        return self.cases**2 / max(float(np.square(self.sizes).sum()), NEGLIGIBLE)
+
+
+@dataclass(frozen=True)
 class Noise:
     """How the differences of two forecasters' losses vary, and how alike they are within an event or a week."""
 
@@ -40,39 +93,111 @@ class Noise:
     luck: tuple[float, ...] = (0, 0, 0)
     # The two forecasters that it was measured on, and their shared cases. None if it is assumed.
     measured_on: tuple[str, str, int] | None = None
+    # The floor for long shots, as a multiple of the variance by event.
+    floor: float = 0
+    # The standard error of the variance by event, as a share of it.
+    uncertainty: float = 0
+    # The part of `luck` that is more than chance differences between the weeks.
+    luck_shown: float = 1
 
-    def expected_test(self, event: np.ndarray, week: np.ndarray, settings: EvaluationSettings) -> PairedTest:
-        """The paired test with the variances that cases in these events and weeks would have on average."""
-        events, dates, cells = map(_sizes, (event, week, event * (week.max() + 1) + week))
-        # An event's cases are at least as alike as any others of their week.
-        alike = max(self.within_event, self.within_date)
-        in_week = alike * _pairs_within(cells) + self.within_date * (_pairs_within(dates) - _pairs_within(cells))
-        by_cell = self._grouping(cells, alike * _pairs_within(cells))
+    def for_history(self) -> "Noise":
+        """What to expect of many more cases. Chance differences, taken for luck, would rule out any amount of them."""
+        luck = self.luck_shown * np.array(self.luck) + _LEAST_WITHIN_WEEK * self.spread**2
+        return replace(self, luck=tuple(luck), luck_shown=1)
+
+    def expected_test(self, layout: Layout, settings: EvaluationSettings) -> PairedTest:
+        """The paired test with the variances that such cases would have on average."""
+        n, share = layout.cases, layout.sizes / layout.cases
+        by_event, by_cell = self.variances(layout)
+        between_cells = max(float(np.square(layout.sizes).sum()) - n - layout.in_cell, 0)
+        by_week = by_cell + self.spread**2 * self.within_date * between_cells / n**2
+        # What the test would find for lasting luck has no formula, so it is drawn.
+        random = np.random.default_rng(0)
+        influence = share * self.draw_luck(layout.weeks, random)
+        influence += np.sqrt(share * by_cell) * random.normal(size=influence.shape)
         found = Variances(
-            self._grouping(events, alike * _pairs_within(events)),
-            self._grouping(dates, in_week),
-            by_cell,
-            self._lasting(np.unique(week), dates / len(week), by_cell.variance),
+            Grouping(by_event, n**2 / (n + layout.in_event), round(layout.events)),
+            Grouping(by_week, layout.dates, len(share)),
+            Grouping(by_cell, n**2 / (n + layout.in_cell), round(layout.events)),
+            float(_lasting(layout.weeks, share, influence, by_cell).mean()),
         )
-        return from_variances(len(event), 0.0, found, 0.0, len(dates), None, settings, DIFFERENCE_OF_LOSSES)
+        return from_variances(round(n), 0.0, found, 0.0, len(share), None, settings, DIFFERENCE_OF_LOSSES)
 
-    def _lasting(self, week: np.ndarray, share: np.ndarray, noise: float) -> float:
-        """The mean of what the test would find for lasting luck. It has no formula, so it is drawn, with a seed."""
-        random, shape = np.random.default_rng(0), (_DRAWS, len(week))
+    def variances(self, layout: Layout) -> tuple[float, float]:
+        """Of the mean, by event and by cell. An event's cases are at least as alike as any others of their week."""
+        alike, scale = max(self.within_event, self.within_date), (self.spread / max(layout.cases, 1)) ** 2
+        in_events = alike * layout.in_event + max(_WITHIN_MARKET - alike, 0) * layout.repeats
+        return scale * (layout.cases + in_events), scale * (layout.cases + alike * layout.in_cell)
+
+    def draw_luck(self, weeks: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """A row per draw, with the luck of each week."""
         duration = random.choice(len(DURATIONS), _DRAWS, p=self.lasts)
-        luck, lasts = random.normal(size=shape), np.maximum(DURATIONS[duration], NEGLIGIBLE)
-        for place, apart in enumerate(np.diff(week), 1):
-            kept = np.exp(-apart / lasts)
-            luck[:, place] = kept * luck[:, place - 1] + np.sqrt(1 - kept * kept) * luck[:, place]
-        luck *= np.sqrt(self.luck)[duration, np.newaxis]
-        influence = share * luck + np.sqrt(share * noise) * random.normal(size=shape)
-        entries = np.tile(week, _DRAWS), np.tile(share, _DRAWS), influence.ravel()
-        return float(lasting_luck(*entries, len(week) * np.arange(_DRAWS), np.full(_DRAWS, noise)).variance.mean())
+        return _wandering(weeks, DURATIONS[duration], random) * np.sqrt(self.luck)[duration, np.newaxis]
 
-    def _grouping(self, sizes: np.ndarray, correlations: float) -> Grouping:
-        cases = int(sizes.sum())
-        variance = self.spread**2 * (cases + correlations) / cases**2
-        return Grouping(variance, cases**2 / int(np.square(sizes).sum()), len(sizes))
+
+@dataclass(frozen=True)
+class Outlook:
+    """A comparison that more cases could join, if its leader is truly better by `effect`."""
+
+    noise: Noise
+    effect: float
+    settings: EvaluationSettings
+    # Whether the next look gets the sequential test, and how many pairs it is corrected for.
+    sequential: bool = False
+    family: int = 1
+    # The cases that have been scored, the sum of the lead in each of their weeks, and those that are yet to be asked.
+    scored: Layout = field(default_factory=Layout)
+    leads: np.ndarray = field(default_factory=lambda: np.empty(0))
+    unasked: Layout = field(default_factory=Layout)
+
+    def chance(self, more: Layout | None = None) -> float:
+        """That the leader is then the winner. The new cases are drawn week by week, with a seed."""
+        new, noise = self.unasked + (more or Layout()), self.noise.for_history()
+        whole, random = self.scored + new, np.random.default_rng(0)
+        if whole.events < self.settings.min_events or whole.dates < MIN_DATES:
+            return 0.0
+        n, share, sizes = whole.cases, whole.sizes / whole.cases, new.among(whole.weeks, new.sizes)
+        new_by_event, new_by_cell = noise.variances(new)
+        sums = self.scored.among(whole.weeks, self.leads) + sizes * (self.effect + noise.draw_luck(whole.weeks, random))
+        # An event that is asked in several weeks brings them the same luck, which the test takes for luck that lasts.
+        carried = max((new_by_event - new_by_cell) / (new_by_event + new_by_cell or 1), NEGLIGIBLE)
+        sums += np.sqrt(new_by_cell * new.cases * sizes) * _wandering(whole.weeks, -1 / np.log(carried), random)
+        influence = (sums - share * sums.sum(axis=1, keepdims=True)) / n
+        # Noise that is larger than it was measured to be is the same as a smaller lead.
+        expected = self.leads.sum() + new.cases * self.effect
+        misjudged = expected * np.expm1(noise.uncertainty / 2 * random.normal(size=_DRAWS))
+        lead = (sums.sum(axis=1) + misjudged) / n
+
+        by_event, by_cell = noise.variances(whole)
+        by_week = (1 - 1 / len(share)) * np.square(influence / (1 - share)).sum(axis=1)
+        across_weeks = np.maximum(by_week, _lasting(whole.weeks, share, influence, by_cell)) + by_event - by_cell
+        alpha = self.settings.alpha / self.family
+        alpha, events = look_alpha(whole.events, alpha) if self.sequential else alpha, n**2 / (n + whole.in_event)
+        least = max(
+            StandardError("event", np.sqrt(by_event), events - 1).margin(alpha),
+            StandardError("floor", np.sqrt(noise.floor * by_event), np.inf).margin(alpha),
+        )
+        margin = np.sqrt(across_weeks) * StandardError("as_of", 1, min(events, whole.dates) - 1).margin(alpha)
+        return float(np.mean(lead > np.maximum(margin, least)))
+
+
+def _wandering(weeks: np.ndarray, lasts: np.ndarray | float, random: np.random.Generator) -> np.ndarray:
+    """A row per draw of a standard normal value for each week, which is remembered for about `lasts` weeks."""
+    values = random.normal(size=(len(weeks), _DRAWS))
+    for place, apart in enumerate(np.diff(weeks), 1):
+        kept = np.exp(-apart / np.maximum(lasts, NEGLIGIBLE))
+        values[place] = kept * values[place - 1] + np.sqrt(1 - kept * kept) * values[place]
+    return values.T
+
+
+def _lasting(weeks: np.ndarray, share: np.ndarray, influence: np.ndarray, by_cell: float) -> np.ndarray:
+    """What the test finds for lasting luck, for each row of weekly influences."""
+    entries = np.tile(weeks, _DRAWS), np.tile(share, _DRAWS), influence.ravel()
+    return lasting_luck(*entries, len(weeks) * np.arange(_DRAWS), np.full(_DRAWS, by_cell)).variance
+
+
+def week_number(day: date) -> int:
+    return int(calendar_weeks(np.array([day], "datetime64[D]"))[0])
 
 
 # Of Brier scores on binary questions. How much the other losses vary depends on a question's options or range.
@@ -92,19 +217,23 @@ class PlannedTest:
 
 def planned_tests(home: Home, case_ids: Iterable[str]) -> list[PlannedTest]:
     """For each type of question that has cases to score, the paired test that a run over them can expect."""
-    settings, include_early = home.settings.evaluation, home.settings.backtest.include_early
     planned = pa.table({"case_id": pa.array(list(case_ids), pa.string())})
     found = []
     for kind in types_in(home):
-        cases = home.store.query(_PLANNED.format(cases=kind.source_sql), [include_early], planned=planned)
-        if cases.num_rows:
-            event, noise = cases["event"].to_numpy(), _noise(home, kind)
-            test = noise.expected_test(event, weeks(cases["as_of"].to_numpy()), settings) if noise else None
-            found.append(PlannedTest(kind.question_type, cases.num_rows, len(_sizes(event)), noise, test))
+        if (layout := layout_of(home, planned, kind)).cases:
+            test = noise.expected_test(layout, home.settings.evaluation) if (noise := usual_noise(home, kind)) else None
+            found.append(PlannedTest(kind.question_type, round(layout.cases), round(layout.events), noise, test))
     return found
 
 
-def _noise(home: Home, kind: type[Cases]) -> Noise | None:
+def layout_of(home: Home, planned: pa.Table, kind: type[Cases] = BinaryCases) -> Layout:
+    """That of the `case_id`s which can be scored now."""
+    sql = _PLANNED.format(cases=kind.source_sql)
+    cases = home.store.query(sql, [home.settings.backtest.include_early], planned=planned)
+    return Layout.of(cases["event"].to_numpy(), calendar_weeks(cases["as_of"].to_numpy()))
+
+
+def usual_noise(home: Home, kind: type[Cases]) -> Noise | None:
     """That of the median pair among those tested so far, or else the assumed one if the type has any."""
     least, assumed = home.settings.evaluation.min_events, ASSUMED if kind is BinaryCases else None
     serious = {name for name, row in home.store.current_forecasters().items() if row["kind"] not in _CONSTANT_KINDS}
@@ -119,25 +248,35 @@ def _noise(home: Home, kind: type[Cases]) -> Noise | None:
         return assumed
     panel = read_panel(home, versions, kind=kind)
     a, b = shared_answers(*(entrant.scored for entrant in panel.entrants))
-    differences = a.loss - b.loss
-    if len(a) < least or not (residuals := differences - differences.mean()).any():
-        return assumed
-    noise = noise_of(residuals, panel.cases.event[a.at], panel.cases.week[a.at])
-    return replace(noise, measured_on=(*names, len(a)))
+    return replace(noise, measured_on=(*names, len(a))) if (noise := noise_between(a, b, least)) else assumed
 
 
-def noise_of(residuals: np.ndarray, event: np.ndarray, week: np.ndarray) -> Noise:
+def noise_between(a: Answers, b: Answers, least_events: int) -> Noise | None:
+    """From two sets of answers to the same cases. None if they are too few, or differ alike everywhere."""
+    differences, event = a.loss - b.loss, a.cases.event[a.at]
+    if a.events < least_events or (residuals := differences - differences.mean()).std() <= NEGLIGIBLE:
+        return None
+    return noise_of(residuals, event, a.cases.week[a.at], a.cases.floors(a, b, np.zeros(1, np.intp))[0])
+
+
+def noise_of(residuals: np.ndarray, event: np.ndarray, week: np.ndarray, floor: float = 0) -> Noise:
     cell = np.unique(event * (week.max() + 1) + week, return_inverse=True)[1]
     asked, place, sizes = np.unique(week, return_inverse=True, return_counts=True)
     of_week, of_cell = (np.bincount(labels, residuals) / len(week) for labels in (place, cell))
     found = lasting_luck(asked, sizes / len(week), of_week, np.zeros(1, np.intp), np.square(of_cell).sum(keepdims=True))
-    return Noise(
+    excess, by_chance = found.luck[0, 0] * (1 - np.square(sizes).sum() / len(week) ** 2), np.square(of_cell).sum()
+    shown = max(1 - _LUCK_MUST_EXCEED**2 * 2 * (len(asked) - 1) * (by_chance / max(excess, NEGLIGIBLE)) ** 2, 0)
+    of_event = np.square(np.bincount(np.unique(event, return_inverse=True)[1], residuals))
+    noise = Noise(
         float(residuals.std(ddof=1)),
         _correlation(residuals, event, np.arange(len(week)), ASSUMED.within_event),
         _correlation(residuals, week, cell, ASSUMED.within_date),
         tuple(found.weights[:, 0]),
         tuple(found.luck[:, 0]),
+        luck_shown=shown,
+        uncertainty=float(of_event.std() * np.sqrt(len(of_event)) / max(of_event.sum(), NEGLIGIBLE**2)),
     )
+    return replace(noise, floor=floor / noise.variances(Layout.of(event, week))[0])
 
 
 def _correlation(residuals: np.ndarray, cluster: np.ndarray, part: np.ndarray, unknown: float) -> float:

@@ -168,8 +168,13 @@ def floor_variances(terms: np.ndarray, market: np.ndarray, starts: np.ndarray) -
 
 def weeks(instants: np.ndarray) -> np.ndarray:
     """UTC calendar weeks, Monday to Sunday, numbered from 0. A week with no instant keeps its number."""
-    week = (instants.astype("datetime64[D]").astype(np.int64) + 3) // 7
+    week = calendar_weeks(instants)
     return week - week.min() if len(week) else week
+
+
+def calendar_weeks(instants: np.ndarray) -> np.ndarray:
+    """The same, numbered from 1970, so that the numbers of different samples agree."""
+    return (instants.astype("datetime64[D]").astype(np.int64) + 3) // 7
 
 
 def run_starts(values: np.ndarray) -> np.ndarray:

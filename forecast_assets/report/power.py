@@ -1,34 +1,251 @@
-"""What a planned run could detect, in words."""
+"""What a planned run could detect, and how much rebuilt history would settle a comparison, in words."""
 
 from collections.abc import Iterable, Sequence
-from datetime import date
+from dataclasses import replace
+from datetime import date, datetime
+from math import comb, floor
 from typing import TYPE_CHECKING
 
-from forecast_assets.evaluation.power import PlannedTest, planned_tests
+import numpy as np
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from forecast_assets.cases import split as splits
+from forecast_assets.cases.choosing import select_cases
+from forecast_assets.evaluation.history_needed import Plan, history_needed, supplies
+from forecast_assets.evaluation.paired import rounded_up
+from forecast_assets.evaluation.pairs import shared_answers
+from forecast_assets.evaluation.panel import Panel, read_panel, shown_forecasters
+from forecast_assets.evaluation.power import (
+    ASSUMED,
+    Layout,
+    Noise,
+    Outlook,
+    PlannedTest,
+    layout_of,
+    noise_between,
+    planned_tests,
+    usual_noise,
+)
+from forecast_assets.evaluation.provenance import with_members
+from forecast_assets.evaluation.question_types import BinaryCases
+from forecast_assets.evaluation.variance import calendar_weeks
 from forecast_assets.home import Home
+from forecast_assets.imports.history.weeks import EVENTS_PER_WEEK
+from forecast_assets.leaks.coverage import snapshot_choice
 from forecast_assets.report.results import TYPES, Results
 from forecast_assets.settings import Settings
 from forecast_assets.store.schema import Row
+from forecast_assets.strategies.baselines import BASELINES
+from forecast_assets.strategies.trail import CORPUS
+from forecast_assets.utils.clock import zoneless
+from forecast_assets.utils.phrases import counted, listed
 
 if TYPE_CHECKING:
     from forecast_assets.backtesting.backtest import Backtest
 
+# The least chance of success for which an import that may fall short is still offered.
+_WORTH_TRYING = 0.3
 
-def history_to_settle(results: Results, pair: Row) -> str:
-    """For an undecided row of `comparisons`: the weeks of history that would settle it, or why none would."""
-    return ""
+
+def history_to_settle(results: Results, pair: Row, panel: Panel | None = None) -> str:
+    """For an undecided row of `comparisons`: the weeks of history that would settle it, or why none would.
+
+    `panel` is the binary one of the two, if it has been read.
+    """
+    home, sample = results.home, results.sample
+    versions = sample.versions if sample else shown_forecasters(home)
+    if pair["established"] or results.exploratory or not {pair["a"], pair["b"]} <= versions.keys():
+        return ""
+    if pair.get("question_type", "binary") != "binary" or pair["case_kind"] != "priced":
+        return "To settle it, add dates in other weeks. History is rebuilt only from yes/no markets."
+    versions = {name: versions[name] for name in (pair["a"], pair["b"])}
+    family = [member for row in versions.values() for member in with_members(home.store, row)]
+    if reason := _cannot_take_history(family):
+        return f"Rebuilt history cannot settle it, since {reason}."
+    if not pair["difference"]:
+        return "The two have scored the same so far, so no amount of history is likely to part them."
+
+    since = _latest(*(row["starts_at"] for row in family), sample.cut if sample else None)
+    panel = panel or read_panel(home, versions, sample.cases if sample else None)
+    outlook = _outlook_of(results, pair, panel, since)
+    if outlook.unasked.cases and outlook.chance() >= outlook.settings.power:
+        return (
+            f"If the true gap is {outlook.effect:.2g}, the {outlook.unasked.cases:,.0f} matured cases that are here "
+            "already and not yet answered by both should settle it: run their backtest with no --limit."
+        )
+    proviso = "That is if the new cases match --where." if sample and sample.asked.where else ""
+    return _history_for(home, outlook, since, family, proviso)
 
 
 def effect_of_history(home: Home, source: str, days: Sequence[date], events_per_week: int) -> str:
-    """What rebuilding these weeks should add, and the gap that could then be detected."""
-    return ""
+    """What rebuilding these weeks should add, and the gap that could be detected on that alone."""
+    supply, settings = supplies(home)[source], home.settings.evaluation
+    gain = supply.gain(sorted(days), events_per_week, home.now().date())
+    if gain.events < 2:
+        return "This should add next to no case that has matured by now."
+    noise = usual_noise(home, BinaryCases) or ASSUMED
+    test = noise.for_history().expected_test(gain, settings)
+    basis = "judging by the weeks rebuilt so far" if supply.measured else "by a rough guess at the exchange's supply"
+    adds = f"This should add about {rounded_up(gain.events):,} events that have matured by now, {basis}."
+    if test.detectable is None or test.few_dates or gain.events < settings.min_events:
+        return f"{adds} A verdict needs {settings.min_events} events, over three weeks or more."
+    return (
+        f"{adds} On those alone, a first test of two models released before {min(days)} could detect a Brier "
+        f"difference of about {test.detectable:.2g} ({settings.power:.0%} power, {_basis(noise)})."
+    )
 
 
 def planned_effect(home: Home, case_ids: Iterable[str], backtest: "Backtest | None" = None) -> str:
-    """Per type of question, a sentence or two on the smallest difference that a run over the cases could detect."""
+    """Per type of question, a sentence or two on the smallest difference that a run over the cases could detect.
+
+    Given the backtest, further lines say how much history would detect `target_effect`, and what --pending would add.
+    """
+    if backtest:
+        takeable = set(_after(backtest.cases, backtest.starts_at)["case_id"].to_pylist())
+        case_ids = [case_id for case_id in case_ids if case_id in takeable]
     state = "settled" if home.settings.backtest.include_early else "matured"
-    sentences = [_in_words(plan, state, home.settings) for plan in planned_tests(home, case_ids)]
-    return " ".join(sentences) or f"The run has no {state} case, so it cannot detect any difference yet."
+    plans = planned_tests(home, case_ids)
+    sentences = " ".join(_in_words(plan, state, home.settings) for plan in plans)
+    said = [sentences or f"The run has no {state} case, so it cannot detect any difference yet."]
+    if backtest:
+        binary = next((plan for plan in plans if plan.question_type == "binary"), None)
+        said += _history_for_run(backtest, binary), backtest.pending_hint()
+    return "\n".join(filter(None, said))
+
+
+def _history_for_run(backtest: "Backtest", planned: PlannedTest | None) -> str:
+    home, request, settings = backtest.home, backtest.request, backtest.home.settings.evaluation
+    run = {name: forecaster.row() for name, forecaster in backtest.forecasters.items() if name not in BASELINES}
+    if request.split == splits.DEV or not run:
+        return ""
+    if reason := _cannot_take_history(list(run.values())):
+        return f"Rebuilt history cannot add to that, since {reason}."
+    since = _latest(backtest.starts_at, splits.stored_cut(home.store) if request.split else None)
+    cases = _after(select_cases(home, request.where, None, None, request.split), since)
+    layout = layout_of(home, cases.filter(pc.is_valid(cases["price"])))
+    own = {name for name, row in shown_forecasters(home).items() if row["kind"] not in (*BASELINES, "imported")}
+    sql = """
+        SELECT 1 FROM comparisons_by_kind WHERE looks > 0 AND case_kind = 'priced'
+            AND list_has_all($versions, [a || '@' || version_a, b || '@' || version_b])
+            AND NOT list_has_all($baselines, [a, b])
+    """
+    versions = [f"{own.name}@{own.version}" for own in backtest.forecasters.values()]
+    looked = bool(home.store.value(sql, {"versions": versions, "baselines": list(BASELINES)}))
+    outlook = Outlook(
+        (planned.noise if planned else usual_noise(home, BinaryCases)) or ASSUMED,
+        settings.target_effect,
+        settings,
+        _is_sequential(home, looked, request.split),
+        1 if request.split else max(comb(len(own | run.keys()), 2), 1),
+        unasked=layout,
+    )
+    if outlook.chance() >= settings.power:
+        every = f"The archive's {layout.cases:,.0f} matured market cases are enough to detect {outlook.effect:g}"
+        return f"{every}, so no history is needed."
+    costly_look = not outlook.sequential and _is_sequential(home, True, request.split)
+    proviso = "Import first: after a pair's first test, a verdict takes about twice the events." if costly_look else ""
+    return _history_for(home, outlook, since, list(run.values()), proviso)
+
+
+def _outlook_of(results: Results, pair: Row, panel: Panel, since: datetime | None) -> Outlook:
+    home, settings, cases = results.home, results.settings, panel.cases
+    by_name = {entrant.name: entrant for entrant in panel.entrants}
+    sides = by_name[pair["a"]], by_name[pair["b"]]
+    leader, other = sides if pair["difference"] < 0 else sides[::-1]
+    ahead, behind = shared_answers(leader.scored.where(cases.priced), other.scored)
+    week = calendar_weeks(cases.as_of)
+    unasked = cases.counted & cases.priced & any(side.left_out["not_run"] for side in sides)
+    unasked[ahead.at] = False
+    if since:
+        unasked &= cases.as_of >= np.datetime64(since)
+    measured, split = noise_between(ahead, behind, settings.min_events), results.sample and results.sample.asked.split
+    return Outlook(
+        measured or usual_noise(home, BinaryCases) or ASSUMED,
+        # The gap on a handful of events says nothing.
+        abs(pair["difference"]) if measured else settings.target_effect,
+        settings,
+        _is_sequential(home, bool(pair["looks"]), split or None),
+        pair["family_size"] or 1,
+        Layout.of(cases.event[ahead.at], week[ahead.at]),
+        np.bincount(np.unique(week[ahead.at], return_inverse=True)[1], behind.loss - ahead.loss),
+        Layout.of(cases.event[unasked], week[unasked]),
+    )
+
+
+def _is_sequential(home: Home, looked: bool, split: str | None) -> bool:
+    """Whether the next look at a larger sample gets the sequential test."""
+    test = home.settings.evaluation.test
+    return not home.settings.backtest.include_early and (looked and not split if test == "auto" else test != "fixed")
+
+
+def _cannot_take_history(versions: Sequence[Row]) -> str | None:
+    if imported := [row["forecaster"] for row in versions if row["kind"] == "imported"]:
+        return f"{listed(imported)} {'were' if imported[1:] else 'was'} imported, and cannot be asked new questions"
+    if readers := [row["forecaster"] for row in versions if snapshot_choice(row)]:
+        return f'the past has no snapshots for {listed(readers)}. It can have news, for context = "corpus"'
+    return None
+
+
+def _history_for(home: Home, outlook: Outlook, since: datetime | None, versions: Sequence[Row], proviso: str) -> str:
+    """`proviso` follows a command, if there is one to give."""
+    offered, today, settings = supplies(home), home.now().date(), outlook.settings
+    gap, after = f"{outlook.effect:.2g}", f" since {since:%Y-%m-%d}" if since else ""
+
+    def to_run(plan: Plan) -> str:
+        return f"run {_commands(plan, versions)}, then the backtest. {proviso}".rstrip()
+
+    if not (plan := history_needed(outlook, offered, since, today)):
+        return f"History has nothing to add: every week{after} is rebuilt already, or too recent to have outcomes."
+    if plan.chance >= settings.power:
+        aim = f"settle it, if the true gap is {gap}" if outlook.scored.cases else f"detect a gap of {gap}"
+        return f"{_size(plan)} should {aim}: {to_run(plan)}"
+    odds = f"about a {floor(10 * plan.chance) / 10:.0%}" if plan.chance >= 0.1 else "under a 10%"
+    short = f"All {counted(len(plan.days), 'week')}{after} would give {odds} chance of showing a gap of {gap}."
+    if outlook.effect >= settings.target_effect:
+        if plan.chance >= _WORTH_TRYING:
+            return f"History may not settle it. {short} To try, {to_run(plan)}"
+        return f"History cannot settle it. {short} Only new weeks will bring more outcomes."
+    sizeable = replace(outlook, effect=settings.target_effect, leads=settings.target_effect * outlook.scored.sizes)
+    said = f"The gap is too small for history to settle. {short}"
+    plan = history_needed(sizeable, offered, since, today) if sizeable.chance() < settings.power else None
+    if plan and plan.chance >= settings.power:
+        return f"{said} {_size(plan)} should tell whether it is as large as {sizeable.effect:g}: {to_run(plan)}"
+    return said
+
+
+def _size(plan: Plan) -> str:
+    return f"About {counted(len(plan.days), 'more week')} of history (some {rounded_up(plan.events):,} events)"
+
+
+def _commands(plan: Plan, versions: Sequence[Row]) -> str:
+    since = f"--since {plan.days[-1]}"
+    options = [*(f"--source {source}" for source in plan.sources), since]
+    if plan.events_per_week != EVENTS_PER_WEEK:
+        options.append(f"--events-per-week {plan.events_per_week}")
+    contexts = (orjson.loads(row["options"] or "{}").get("context") for row in versions)
+    searches = CORPUS in contexts or any(row["kind"] == "agent" for row in versions)
+    return f"`forecast import history {' '.join(options)}`" + (
+        f" and `forecast import news {since}`" if searches else ""
+    )
+
+
+def _latest(*instants: datetime | None) -> datetime | None:
+    return max((zoneless(instant) for instant in instants if instant), default=None)
+
+
+def _after(cases: pa.Table, since: datetime | None) -> pa.Table:
+    return cases.filter(pc.greater_equal(cases["as_of"], zoneless(since))) if since else cases
+
+
+def _basis(noise: Noise) -> str:
+    if noise.measured_on:
+        return "judging by how {} and {} differ on {:,} stored cases".format(*noise.measured_on)
+    return (
+        f"assuming that per-case differences have a standard deviation of {noise.spread} and a correlation of "
+        f"{noise.within_event} within an event"
+    )
 
 
 def _in_words(plan: PlannedTest, state: str, settings: Settings) -> str:
@@ -39,18 +256,11 @@ def _in_words(plan: PlannedTest, state: str, settings: Settings) -> str:
     if test.detectable is None:
         most = "The" if plan.events == 1 else "Nearly all of the"
         return f"{most} run's {cases} belong to one event, which is too few to detect any difference."
-    if noise.measured_on:
-        basis = "judging by how {} and {} differ on {:,} stored cases".format(*noise.measured_on)
-    else:
-        basis = (
-            f"assuming that per-case differences have a standard deviation of {noise.spread} and a correlation of "
-            f"{noise.within_event} within an event"
-        )
     least = settings.evaluation.min_events
     too_few = f", but a rank or a verdict needs {least} events" if plan.events < least else ""
     sentence = (
         f"With {plan.cases:,} {cases} in {plan.events:,} events, one paired test could detect a {words.loss} "
-        f"difference of about {test.detectable:.2g} ({100 * settings.evaluation.power:g}% power, {basis}){too_few}."
+        f"difference of about {test.detectable:.2g} ({settings.evaluation.power:.0%} power, {_basis(noise)}){too_few}."
     )
     if test.few_dates:
         sentence += " Its cases fall mostly in one or two weeks, so it could only say who did better on those dates."

@@ -10,6 +10,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.compare import compare_in
 from forecast_assets.evaluation.evaluate import evaluate, filtered_tables
 from forecast_assets.evaluation.live_skill import live_skill
+from forecast_assets.evaluation.panel import read_panels
 from forecast_assets.evaluation.result_filter import ResultFilter, Sample, named_sample
 from forecast_assets.evaluation.version_history import list_versions
 from forecast_assets.forecasters.names import stored_versions
@@ -18,6 +19,7 @@ from forecast_assets.home import Home
 from forecast_assets.leaks.run import audit
 from forecast_assets.report.blocks import Block, Headline
 from forecast_assets.report.costliest import costliest_cases, named_panels
+from forecast_assets.report.early import early_pair
 from forecast_assets.report.pairs import pair_in_full, versions_in_words
 from forecast_assets.report.patterns import loss_patterns
 from forecast_assets.report.results import Results
@@ -72,8 +74,12 @@ def results_of_run(home: Home, names: Sequence[str], cases: pa.Table, where: str
 
 def compare(home: Home, a: str, b: str, where: str | None = None, split: str | None = None) -> Comparison:
     results = Results(home, sample=(sample := named_sample(home, (a, b), where, split, "compare")))
-    compared = Comparison(compare_in(home, sample, a, b), notes=results.notes)
-    compared.blocks = pair_in_full(results, compared)
+    panels = list(read_panels(home, sample.versions, sample.cases))
+    try:
+        compared = Comparison(compare_in(home, sample, a, b, panels), notes=results.notes)
+    except ForecastError as error:
+        raise ForecastError(f"{error} {early_pair(results, a, b, panels)}".rstrip()) from None
+    compared.blocks = pair_in_full(results, compared, panels)
     return compared
 
 

@@ -228,7 +228,7 @@ def test_cost_counts_unscored_forecasts_and_is_null_if_any_answer_is_unpriced(ho
 
 
 def test_the_printed_leaderboard_carries_its_warnings(mixed, capsys):
-    print_leaderboard(mixed)
+    print_leaderboard(mixed, every=True)
     printed = capsys.readouterr().out
     assert max(map(len, printed.splitlines())) <= WIDTH
     text = " ".join(printed.split())
@@ -248,14 +248,14 @@ def test_the_printed_leaderboard_carries_its_warnings(mixed, capsys):
 
 
 def test_commands(home, forecast):
-    assert "no forecasts to score" in forecast("evaluate").out
+    assert "no scored forecasts yet" in forecast("evaluate").out
     assert "no forecasters" in forecast("compare", "a", "b", fails=True).err
     (home.path / SANDBOX_FILE).write_text('{"offset_seconds": 0}')
     ids = add_questions(home, [question(f"q{i}", outcome=i % 2, as_of=day(i)) for i in range(40)])
     add_forecasts(home, "[red]a|b", {case: abs(i % 2 - 0.1 - i / 200) for i, case in enumerate(ids)})
     add_forecasts(home, "other", dict.fromkeys(ids, 0.6))
     banner = "SYNTHETIC: these markets, outcomes and forecasters are invented."
-    assert forecast("compare", "other", "[red]a|b").out.startswith(f"{banner} [red]a|b is better\n")
+    assert forecast("compare", "other", "[red]a|b").out.startswith(f"{banner} [red]a|b beats other.\n")
     with Runs(home) as runs:
         metadata = runs.job("evaluate")
     assert {table.name for table in RESULT_ASSETS} <= set(metadata)

@@ -225,7 +225,7 @@ def test_verdicts():
     growth = 1 + more / 80
     then = stats.t.ppf([0.975, 0.8], freedom * growth).sum() * close.standard_error / growth**0.5
     assert then == pytest.approx(0.01, rel=0.002)
-    assert verdict("A", "B", close, 0.5) == f"undecided: about {rounded_up(more):,} more events would detect 0.01"
+    assert verdict("A", "B", close, 0.5) == "undecided: no clear gap, and too few events to detect 0.01"
 
     assert "enough events" in verdict("A", "B", paired_test(differences / 100, event), 0.5)
     assert "correction" in verdict("A", "B", paired_test(differences / 100 + 0.002, event), 0.06)
