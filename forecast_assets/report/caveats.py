@@ -71,8 +71,8 @@ def _threats(results: Results, rows: list[Row]) -> Iterator[Caveat]:
     yield from provenance(rows)
     run_here = [row["forecaster"] for row in rows if row["n"] and row["role"] == "own"]
     if run_here and (share := unjudged_share(results.home, run_here, results.sample and results.sample.cases)):
-        unread = f"no checked judge has read {max(share, 0.01):.0%} of the context"
-        yield "unchecked context", f"Leaks are possible: {unread}. `forecast audit --judge MODEL` does."
+        unread = f"{max(share, 0.01):.0%} of the context, read by no checked judge"
+        yield "unchecked context", f"Not cleared of leaks: {unread}. `forecast audit --judge MODEL` reads it."
     if before := [row for row in rows if row["before_release"]]:
         cases = _cases(before, "before_release")
         yield "cases before release", f"From before the release of {_names(before)}, and so perhaps known: {cases}."

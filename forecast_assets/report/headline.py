@@ -131,7 +131,7 @@ class Answer:
         ranked = dict.fromkeys(row["forecaster"] for row in rest if row["rank"])
         unranked = [row for row in rest if row["forecaster"] not in ranked]
         parts = [f"{listed(ranked, 2)} (ranked on other cases)" if ranked else "", _with_reasons(unranked)]
-        return f"Left out: {'; '.join(filter(None, parts))}." if self.standings and any(parts) else ""
+        return f"Left out: {'; '.join(filter(None, parts))}." if any(parts) else ""
 
 
 def _failed(row: Row) -> bool:
@@ -180,7 +180,7 @@ class _Standing:
         """Whoever the sentences name, or the table shows ahead of the market."""
         ahead = (name for name, lead in self.results.against_market(self.group).items() if lead.direction == "better")
         paired = (name for lead in self.cited for name in (lead.name, lead.other))
-        return {self.name, *ahead, *paired, *(row["forecaster"] for row in self.focused)}
+        return {self.name, *ahead, *paired, *(row["forecaster"] for row in (*self.focused, *self.waiting))}
 
     def placed(self, sentence: str) -> str:
         """The sentence, after the questions that it is about. A name keeps its capital."""
@@ -208,9 +208,10 @@ class _Standing:
             yield f"Nobody has beaten {called(bar.other)} yet."
             yield figures(results, bar, f"{self.name} is closest{among}, with", name_other=True)
         else:
-            yield (place := self._place())
+            yield self._place()
             if lead:
-                yield figures(results, lead, name_other=len(self.compared) > 1 or called(lead.other) not in place)
+                unnamed = self._beats_everyone and lead.other != MARKET
+                yield figures(results, lead, name_other=len(self.compared) > 1 or unnamed)
         yield f"{in_one_sentence(results, self.name, unsaid)}." if unsaid else ""
         yield from self._untested()
         yield from self._market_as_one_of_many()
@@ -248,33 +249,38 @@ class _Standing:
     def _others_apart(self) -> bool:
         return any(one.members and one.priced == self.group.priced for one in self.results.groups if one != self.group)
 
-    def _place(self) -> str:
-        results, rank, compared = self.results, self.subject["rank"], self.compared
+    @cached_property
+    def _beats_everyone(self) -> bool:
+        """Each win is established, and nobody else could be best. That takes a second forecaster."""
         others = [row for row in self.ranked if row is not self.subject]
         wins = self._leads_over(*(row["forecaster"] for row in others if not row["could_be_best"]))
-        if tied := [row["forecaster"] for row in others if row["rank"] == rank == 1]:
+        return len(self.field) > 1 and sum(lead.established and lead.size > 0 for lead in wins) == len(others)
+
+    def _place(self) -> str:
+        rank, compared = self.subject["rank"], self.compared
+        if tied := [row["forecaster"] for row in self.ranked if row["rank"] == rank == 1 and row is not self.subject]:
             place = f"shares the lead with {listed(map(called, tied), MOST_NAMES)}"
             compared = [lead for lead in compared if lead.other not in tied]
-        elif len(self.field) < 2:
-            place = ""
-        elif len(wins) == len(others) and all(lead.established and lead.size > 0 for lead in wins):
+        elif self._beats_everyone:
             rest = self._others_apart or len(self.field) < len(self.group.members)
             place = f"forecasts best of these {len(self.field):,}" if rest else "forecasts best"
             compared = self._leads_over(MARKET)
-            place += " so far" if not compared and any(lead.provisional for lead in wins) else ""
-        else:
+            place += " so far" if not compared and any(lead.provisional for lead in self.leads.values()) else ""
+        elif len(self.field) > 1:
             place = "leads" if rank == 1 else self._rank_of(self.subject)
-        return f"{in_one_sentence(results, self.name, compared, place if compared or place else 'has no rival yet')}."
+        else:
+            place = "" if compared else "has no rival yet"
+        return f"{in_one_sentence(self.results, self.name, compared, place)}."
 
     def _rank_of(self, row: Row) -> str:
         return f"ranks {row['rank']:,} of {len(self.ranked):,}"
 
     def _untested(self) -> Iterator[str]:
-        if self.rival and self.rival not in self.leads:
+        if self.rival not in (None, MARKET, *self.leads):
             place = "comes next" if self.subject["rank"] == 1 else "leads"
-            yield f"It has not been tested against {called(self.rival)}, which {place}."
-        if self.group.priced and not any(row["forecaster"] == MARKET for row in self.group.rows):
-            yield "Nobody has been tested against the market: `forecast backtest` does that."
+            yield f"It has not been tested against {self.rival}, which {place}."
+        if self.group.priced and MARKET not in self.leads:
+            yield f"{self.name} has not been tested against the market: `forecast backtest` does that."
 
     @cached_property
     def _runner_up(self) -> list[Lead]:

@@ -1,5 +1,6 @@
 """Pairs of forecasters in words: one that was asked for, versions of one, and the leaders head to head."""
 
+import math
 import shlex
 from collections.abc import Iterator, Sequence
 from string import ascii_uppercase
@@ -68,7 +69,8 @@ def pair_in_brief(home: Home, compared: Row) -> str:
 
 
 def _take_care(pair: Row) -> list[str]:
-    return [f"Take care: {pair['caveat']}."] if pair["caveat"] else []
+    later = pair["later_wording"] and f"{counted(pair['later_wording'], 'case')} had wording from a later day"
+    return [f"Take care: {said}."] if (said := "; ".join(filter(None, (pair["caveat"], later)))) else []
 
 
 def _needs_naming(compared: Row) -> bool:
@@ -90,7 +92,7 @@ def _figures(results: Results, lead: Lead) -> Iterator[tuple[str, str]]:
             yield "corrected p-value", f"{pair['p_holm']:.4f}, as one of {pair['family_size']:,} tries on this test"
         yield "smallest gap it can detect", f"{pair['detectable']:.4f} with {results.settings.power:.0%} power"
     if pair["cohens_d"] is not None:
-        yield "Cohen's d", f"{-pair['cohens_d']:+z.4f}"
+        yield "Cohen's d", f"{math.copysign(pair['cohens_d'], lead.size):+z.4f}"
     yield "verdict", f"{pair['verdict']} ({pair['test']} test, on {results.cases})"
 
 

@@ -1,5 +1,7 @@
 """The headline and the printed leaderboard, from forecasts whose answer is known."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -148,7 +150,7 @@ def test_baselines_alone_claim_nothing(home):
 def test_straight_after_an_import_no_test_against_the_market_is_claimed(home):
     contest = Contest(home, weeks=2, events=40, baselines=False)
     results = contest.results(one=0.1, other=0.4)
-    assert "Nobody has been tested against the market" in headline(results)[1]
+    assert "one has not been tested against the market" in headline(results)[1]
     blocks = Report(home).sections[1].blocks
     (plot,) = (plot for block in blocks if isinstance(block, Plots) for plot in block.plots)
     assert "None has been tested against it." in plot.caption and "intervals" not in plot.caption
@@ -171,6 +173,20 @@ def test_two_dates_say_who_did_better_and_establish_nothing(home, capsys):
     printed = capsys.readouterr().out
     assert printed.startswith("small alone did worse than small search on these 2 dates. It has a Brier of 0.1")
     assert "That may not carry over to other dates." in " ".join(printed.split()) and printed.count("\n") <= 3
+
+
+def test_a_pair_is_told_from_the_side_of_the_better_one(home):
+    Contest(home, weeks=20, events=60).results(dull=0.6)
+    printed = plain_text(compare("dull", "market", home=home).blocks)
+    assert printed.startswith("The market beats dull.\nIt has a Brier of 0.0")
+    assert re.search(r"lead of market +\+0\.", printed) and re.search(r"Cohen's d +\+", printed)
+
+
+def test_a_run_that_got_no_score_says_so_first(home):
+    contest = Contest(home, weeks=5, events=40)
+    contest.add("silent", [None] * 40)
+    contest.results(other=0.1)
+    assert headline(Results(home, focus=["silent"]))[0] == "There is no score for silent (no scored case)."
 
 
 def test_a_forecaster_with_few_events_has_no_rank_and_no_verdict(home):

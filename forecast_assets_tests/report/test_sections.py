@@ -32,7 +32,7 @@ def test_the_verdicts_come_first_and_are_qualified(crowded):
     ]
     assert crowded.report.headline.startswith("oracle/yes-no forecasts best of these ")
     opening = html.partition('<section id="verdicts"')[2].partition("</section>")[0]
-    for caveat in ("weighed equally", "cannot be checked for leaks", "judge has read 100% of the context"):
+    for caveat in ("weighed equally", "cannot be checked for leaks", "Not cleared of leaks: 100% of the context"):
         assert caveat in opening
     assert html.count("cannot be checked for leaks") == html.count("Prices were on average") == 1
     assert "SYNTHETIC" not in html and "ForecastBench" not in html
