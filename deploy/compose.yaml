@@ -24,7 +24,8 @@ services:
     # Runs that a restart cut off are recognised by their host's name, so it must not change.
     hostname: daemon
     command: [ui, --host, 0.0.0.0]
-    # The UI has no login, so it is published on the host's loopback only.
+    # Plain HTTP would show the token to the network, so it is published on the host's loopback only.
+    # `docker compose exec daemon forecast address` prints the address with its token.
     ports: ["127.0.0.1:3000:3000"]
     volumes: ["home:/home/forecast"]
 

@@ -30,8 +30,9 @@ class Run:
 
 
 class DagsterUi:
-    def __init__(self, port: int) -> None:
-        self._client = httpx.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, trust_env=False)
+    def __init__(self, port: int, token: str) -> None:
+        headers = {"Authorization": f"Bearer {token}"}
+        self._client = httpx.Client(base_url=f"http://127.0.0.1:{port}", headers=headers, timeout=120, trust_env=False)
 
     def stop_sensor(self, name: str) -> bool:
         """Call it until it returns True. A tick writes the sensor's state back as it ends, which can undo a stop."""

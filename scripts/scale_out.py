@@ -24,6 +24,7 @@ from scenario import CASES, CONCURRENCY, FORECASTERS, LATER_CASES, MODELS, Provi
 from servers import Failed, Processes, Servers
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.explorer.token import home_token
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.home.spending import daily_cap
 from forecast_assets.sandbox.exchanges import Exchanges
@@ -43,7 +44,6 @@ class Trial:
     def __init__(self, folder: Path, processes: Processes) -> None:
         self.folder, self.processes, self.wait_for = folder, processes, processes.wait_for
         self.servers = Servers(processes, folder)
-        self.ui = DagsterUi(self.servers.ui_port)
         self.provider = Provider()
         # Left to themselves the AWS libraries may look for keys on the network, and a proxy would take loopback calls.
         os.environ.update(self.servers.secrets, AWS_EC2_METADATA_DISABLED="true", NO_PROXY="127.0.0.1,localhost")
@@ -84,6 +84,8 @@ class Trial:
 
     def start_cluster(self) -> None:
         say("PostgreSQL, Redis and SeaweedFS are up")
+        self.token = home_token(Home(self.folder / "daemon"))
+        self.ui = DagsterUi(self.servers.ui_port, self.token)
         self.start("daemon", "daemon", "ui", "--port", self.servers.ui_port)
         self.forecast("alone", "import", "questions", "questions.csv", "--no-evaluate")
         # They would start a backtest and evaluations of their own as soon as there are cases.
@@ -248,6 +250,9 @@ class Trial:
         starts = [secret[:16].encode() for secret in self.servers.secrets.values()]
         leaks = [name for name, text in texts.items() if any(start in text for start in starts)]
         check(not leaks, "no password or key is in a home, a log or a run's events", leaks)
+        holders = [Path(name) for name, text in texts.items() if self.token.encode() in text]
+        exposed = [path for path in holders if not path.is_file() or path.stat().st_mode & 0o077]
+        check(not exposed, "the UI's token is only in files that others cannot read", exposed)
 
     def run_server_tests(self) -> None:
         for name in ("daemon", "two"):

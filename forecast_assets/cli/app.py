@@ -20,7 +20,7 @@ TASKS = {
     "Read the results": "evaluate compare view report show errors",
     "Improve a prompt": "split versions diff hide",
     "Use the archive": "sql search export verify compact",
-    "Run unattended": "ui worker",
+    "Run unattended": "ui address worker",
 }
 
 

@@ -13,6 +13,7 @@ from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.runner import RunSummary
 from forecast_assets.defs.cases import ANSWER_TABLES, PREPARATION, SPENDING_STEPS
 from forecast_assets.defs.evaluation import EVALUATION
+from forecast_assets.defs.links import explorer_link
 from forecast_assets.defs.resources import HomeResource, ListenerResource, unreadable_settings
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import (
@@ -25,6 +26,7 @@ from forecast_assets.defs.steps import (
     step,
 )
 from forecast_assets.errors import ForecastError
+from forecast_assets.explorer.addresses import FORECASTER
 from forecast_assets.forecasters import roster
 from forecast_assets.forecasters.computed import refresh_dependants
 from forecast_assets.forecasters.forecaster import forecaster_names
@@ -62,6 +64,7 @@ class Choices(AskingChoices):
     split: str | None = Field("", description="dev for the events to tune on, or test. Opening the test is recorded.")
     label: str | None = Field("", description="A note on this version, such as what was changed.")
     rerun: bool = Field(False, description="Ask again about every case, as after a change that no version shows.")
+    pending: bool = Field(False, description="Also ask unsettled cases that have a later price, for an early read.")
     batch: bool = Field(False, description="Use the Batch API, at half price. The sensor ended_batches collects it.")
     forecasters: list[str] = Field([], description="All who share the cases and the cap. Unset, the backfill's.")
     scope: str | None = Field(None, description="Runs with one scope share the cap. Unset, the backfill's id.")
@@ -211,8 +214,10 @@ backtest = dg.define_asset_job(
 trial = dg.define_asset_job(
     "trial",
     [forecasts],
-    config={"ops": {"forecasts": {"config": {"limit": daily_loop.TRIAL_EVENTS, "where": ""}}}},
-    description="Tries one forecaster on a few events. Unless [backtest] lists it, later runs keep to those events.",
+    config={"ops": {"forecasts": {"config": {"limit": daily_loop.TRIAL_EVENTS}}}},
+    description=f"Tries a forecaster on {daily_loop.TRIAL_EVENTS} events. Click Materialize, select its partition, and "
+    "click Launch 1 run. For other events, click the arrow beside Materialize and Open launchpad, choose the partition "
+    "first, and then edit `limit` or `where`. Unless [backtest] lists it, later runs keep to those events.",
 )
 ASKING = dg.AssetSelection.assets(due_forecasts, backtest_complete)
 backtest_and_evaluate = dg.define_asset_job(
@@ -299,7 +304,9 @@ def _about(asked: Asked) -> dict[str, Any]:
     request = asked.backtest.request
     selection = {"where": request.where, "limit": request.limit, "split": request.split}
     idle = {"nothing to do": asked.nothing_to_ask} if asked.nothing_to_ask else {}
-    return redacted(idle | asdict(asked.summary) | {"selection": selection})
+    return redacted(idle | asdict(asked.summary) | {"selection": selection}) | explorer_link(
+        FORECASTER, name=asked.name
+    )
 
 
 def _against_previous(asked: Asked) -> dict[str, str]:

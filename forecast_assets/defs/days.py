@@ -8,6 +8,7 @@ from typing import Any
 import dagster as dg
 
 from forecast_assets.errors import ForecastError
+from forecast_assets.explorer.token import home_token
 from forecast_assets.home import Home
 from forecast_assets.imports.history import weeks
 from forecast_assets.utils.clock import utc_now
@@ -54,10 +55,11 @@ def waiting_for_today(loaded: dg.RepositoryDefinition | None, home: Home) -> str
     if url := os.environ.get(UI_VARIABLE):
         import httpx2
 
+        headers = {"Authorization": f"Bearer {home_token(home)}"}
         query = 'mutation { reloadRepositoryLocation(repositoryLocationName: "forecast_assets") { __typename } }'
         # The reply is not awaited, since the reload ends this process. The next tick asks again if need be.
         with suppress(httpx2.HTTPError):
-            httpx2.post(f"{url}/graphql", json={"query": query}, timeout=1, trust_env=False)
+            httpx2.post(f"{url}/graphql", json={"query": query}, headers=headers, timeout=1, trust_env=False)
     return f"The sandbox's clock has moved on to {today(home)}, which needs the definitions to be reloaded."
 
 

@@ -11,6 +11,7 @@ from pydantic import Field
 from forecast_assets.defs.automation import follows
 from forecast_assets.defs.cases import KEYLESS, PREPARATION
 from forecast_assets.defs.checks import SLOW_CHECKS
+from forecast_assets.defs.links import OPEN_THE_EXPLORER
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.skipping import skip_if_unchanged
 from forecast_assets.defs.steps import columns_of, recorded, recorded_each, step
@@ -33,6 +34,7 @@ _PURPOSES = {
     "comparisons": "Whether one forecaster is better than another, tested on the cases that both answered.",
     "standings": "Ranks forecasters within each group that shared cases link, and says who could still be best.",
     "comparisons_by_kind": "The comparisons again, with a verdict each for market questions and for unpriced ones.",
+    "early_comparisons": "Which of two models looks better so far, by prices 14 days later. It is provisional.",
     "adjusted_scores": "Scores adjusted for each case's difficulty, to compare those who answered different cases.",
     "slices": "Where each forecaster does well or badly, by source, subject and horizon. For exploring only.",
     "reliability": "Whether forecasters are calibrated: how often what they call 70% likely happens.",
@@ -44,11 +46,11 @@ def result_spec(table: Table, group: str, purposes: Mapping[str, str]) -> dg.Ass
     """The asset for a table that is computed from the forecasts."""
     return dg.AssetSpec(
         table.name,
-        description=purposes.get(table.name, table.doc),
+        description=purposes.get(table.name, table.doc) + OPEN_THE_EXPLORER,
         group_name=group,
         deps=["forecasts", "backtest_status", "due_forecasts", "audits", "passage_audits"],
         automation_condition=follows(),
-        metadata=columns_of(table),
+        metadata=columns_of(table, featured=table not in LEADERBOARDS.values()),
         kinds={"duckdb"},
     )
 
@@ -120,7 +122,8 @@ class ReportChoices(dg.Config):
     specs=[
         dg.AssetSpec(
             "report",
-            description="One self-contained HTML file to read or send, which leads with the verdicts.",
+            description="One self-contained HTML file to read or send, which leads with the verdicts."
+            + OPEN_THE_EXPLORER,
             deps=[table.name for table in _SHOWN],
             automation_condition=follows(),
             group_name="report",

@@ -12,9 +12,11 @@ from pydantic import Field
 
 from forecast_assets.cases.split import changed_split, status_in_words
 from forecast_assets.defs.evaluation import image, preview
+from forecast_assets.defs.links import explorer_link
 from forecast_assets.defs.resources import HomeResource
 from forecast_assets.defs.steps import step
 from forecast_assets.evaluation.version_history import diff_versions
+from forecast_assets.explorer.addresses import FORECASTER, PAIR
 from forecast_assets.forecasters.roster import hide_forecasters
 from forecast_assets.home import Home
 from forecast_assets.report.blocks import Verbatim
@@ -28,6 +30,10 @@ _NAME = "A forecaster, or a version of one: name@previous or name@VERSION."
 class CaseChoices(dg.Config):
     where: str | None = Field("", description="A SQL condition on `cases`, such as source = 'kalshi'.")
     split: str | None = Field("", description="dev for the events to tune on, or test. Opening the test is recorded.")
+
+    def link(self, page: str, **query: str) -> dict[str, dg.MetadataValue]:
+        """To the same result in the explorer. It takes no SQL, and would show other figures than a `where` gave."""
+        return {} if self.where else explorer_link(page, split=(self.split or "").strip().lower(), **query)
 
 
 class FilterChoices(CaseChoices):
@@ -122,10 +128,8 @@ def show_comparison(config: PairChoices, home: HomeResource) -> dg.Output[None]:
     """Tests one pair of forecasters, or two versions of one, on the cases that both answered."""
     from forecast_assets.report import use_cases
 
-    return dg.Output(
-        None,
-        metadata=preview(use_cases.compare(home, config.a, config.b, config.where, config.split).blocks, "figures"),
-    )
+    blocks = use_cases.compare(home, config.a, config.b, config.where, config.split).blocks
+    return dg.Output(None, metadata=preview(blocks, "figures") | config.link(PAIR, a=config.a, b=config.b))
 
 
 @_job("versions")
@@ -148,7 +152,9 @@ def show_errors(config: ErrorChoices, home: HomeResource) -> dg.Output[None]:
     from forecast_assets.report import use_cases
 
     worst = use_cases.costliest(home, config.forecaster, config.against, config.limit, config.where, config.split)
-    return dg.Output(None, metadata=preview(worst.blocks, "cases"))
+    name, rival = config.forecaster, config.against
+    link = config.link(PAIR, a=name, b=rival) if rival else config.link(FORECASTER, name=name)
+    return dg.Output(None, metadata=preview(worst.blocks, "cases") | link)
 
 
 @_job("hide")

@@ -84,11 +84,14 @@ def first_attempt(context: dg.AssetExecutionContext) -> str:
     return ("dagster/retry_number" in context.run.tags and context.run.root_run_id) or context.run.run_id
 
 
-def columns_of(main: Table, *others: Table) -> dict[str, Any]:
-    """An asset's `metadata`: the column schema of each table that it writes. The UI features the first."""
+def columns_of(main: Table, *others: Table, featured: bool = True) -> dict[str, Any]:
+    """An asset's `metadata`: the column schema of each table that it writes.
+
+    If `featured`, the UI lists the first one's columns above the metadata, which they push down by several screens.
+    """
     return {
         "dagster/table_name": main.current,
-        "dagster/column_schema": _schema(main),
+        "dagster/column_schema" if featured else f"columns of {main.current}": _schema(main),
         **{f"columns of {table.current}": _schema(table) for table in others},
     }
 

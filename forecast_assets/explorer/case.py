@@ -51,7 +51,7 @@ def case_page(visit: Visit) -> Page:
         Plots(over_time(details, scale)),
     ]
     if name:
-        everyone = case_link(f"All {counted(len(shown), 'forecast')} on this case", case["case_id"])
+        everyone = case_link("Every forecast on this case", case["case_id"])
         parts += transcript(visit, details, scale, everyone)
     else:
         parts += _forecasts(visit, details, scale, shown)
@@ -69,9 +69,9 @@ def _summary(scale: CaseScale, forecasts: Sequence[Row]) -> str:
     answers = (scale.height(row) for row in forecasts if row["kind"] not in BASELINES)
     if heights := sorted(height for height in answers if height is not None):
         low, middle, high = map(scale.written, (heights[0], median(heights), heights[-1]))
-        spread = low if low == high else f"from {low} to {high}, with {middle} in the middle"
-        what = "" if market is not None else f" for the {scale.measure}"
-        said.append(f"{counted(len(heights), 'forecaster')} said {spread}{what}.")
+        spread = low if low == high else f"{low} to {high}" + (f", with {middle} in the middle" if heights[2:] else "")
+        who = f"The {len(heights):,} forecasters" if heights[1:] else "One forecaster"
+        said.append(f"{who} put {'it' if market is not None else f'the {scale.measure}'} at {spread}.")
     return " ".join(said)
 
 
@@ -80,6 +80,8 @@ def _notices(case: Row) -> Iterator[Notice]:
         yield Notice(f"Nobody is scored on this case: {reason_name(case['excluded']).lower()}.")
     elif not case["matured"]:
         yield Notice("It settled early, and counts only once its scheduled close has passed.")
+    if case["origin"] == "history":
+        yield Notice("It was rebuilt from the exchange's history, so its wording may have been edited since the day.")
 
 
 def _forecasts(visit: Visit, details: CaseDetails, scale: CaseScale, shown: list[Row]) -> list[Part]:
@@ -118,6 +120,12 @@ def _question(details: CaseDetails, forecaster: str) -> Iterator[Part]:
     }
     yield from (Heading("The question"), Facts({label: value for label, value in facts.items() if value}))
     yield from (Folded(part.capitalize(), [Quote(case[part])]) for part in ("rules", "background") if case[part])
+    if markets := case["option_markets"]:
+        instant = case["case_id"].removeprefix(case["market_id"])
+        options = zip(case["options"], markets, strict=False)
+        yield Folded(
+            "Each option's own market and rules", [Links([case_link(name, id + instant) for name, id in options])]
+        )
     if others := [other for other in details.market_cases if other["case_id"] != case["case_id"]]:
         links = [case_link(f"{other['as_of']:%Y-%m-%d %H:%M}", other["case_id"], forecaster) for other in others]
         yield Folded(f"The same market at {counted(len(others), 'other time')}", [Links(links)])

@@ -30,7 +30,7 @@ _NEEDS_TOKEN = (
 class Guard:
     """ASGI middleware. A browser trades `?token=` for a cookie, and a script sends `Authorization: Bearer`.
 
-    `hosts` are the names by which the app may be reached, besides `localhost` and IP addresses.
+    `hosts` are the names by which the app may be reached, besides IP addresses, `localhost` and names under it.
     """
 
     def __init__(self, app: ASGIApp, token: str, hosts: Iterable[str] = ()) -> None:
@@ -82,7 +82,7 @@ class Guard:
         try:
             ipaddress.ip_address(name)
         except ValueError:
-            return name in self._hosts
+            return name in self._hosts or name.endswith(".localhost")
         return True
 
     def _cookie(self, host: str) -> tuple[str, str]:

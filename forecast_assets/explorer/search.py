@@ -94,7 +94,7 @@ def search_page(visit: Visit) -> Page:
     hits = _hits(visit, patterns, place, versions)
     pager = visit.paged(hits.num_rows, _PER_PAGE)
     count = f"{hits.num_rows:,} {'match' if hits.num_rows == 1 else 'matches'}" if hits.num_rows else "No match"
-    parts: list[Part] = [form, Headline(f"{count} for {cut_short(typed)}"), *visit.withheld_notice()]
+    parts: list[Part] = [form, Headline(f"{count} for: {cut_short(typed)}"), *visit.withheld_notice()]
     if not hits.num_rows:
         return Page("Search", [*parts, _HELP])
     names = {row["forecaster"]: shown_name(row) for row in versions}
@@ -149,8 +149,7 @@ def _with_texts(store: Store, shown: pa.Table, place: str) -> list[Row]:
 def _hit(hit: Row, name: str | None, patterns: Sequence[str], place: str) -> Iterator[Block]:
     question, asked = cut_short(redacted(hit["question"]), 200), f"asked {hit['as_of']:%Y-%m-%d}"
     if name is None:
-        yield Heading(case_link(question, hit["case_id"]), nested=True)
-        yield Links(["In the question", f"last {asked}"])
+        yield Heading(case_link(f"A question, last {asked}", hit["case_id"]), nested=True)
     else:
         link = call_link(question, hit["case_id"], name, hit["call"]) if hit["call"] else None
         part = f"{'prompt' if place == 'prompts' else 'reply'} {hit['call']:,}" if link else "the reasoning"

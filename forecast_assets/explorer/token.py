@@ -20,15 +20,17 @@ _TOKEN = re.compile(rb"[0-9a-f]{48}")
 
 
 def token_file(home: Home) -> Path:
-    """One for each user, since a group may share a home."""
-    return home.data / f"token-{quote(psutil.Process().username(), safe='')}"
+    """In a folder for each user, since a group may share a home."""
+    return home.data / f"web-{quote(psutil.Process().username(), safe='')}" / "token"
 
 
 def home_token(home: Home) -> str:
     """This user's token for the home. It is made on first use, and again if its file is deleted or damaged."""
     file = token_file(home)
     try:
-        with FileLock(private_folder(file.parent) / f".{file.name}.lock"):
+        private_folder(home.data)
+        file.parent.mkdir(0o700, exist_ok=True)
+        with FileLock(file.with_name(".lock")):
             if not file.exists() or not _TOKEN.fullmatch(file.read_bytes().strip()):
                 # Only its owner can read a temporary file, from the first byte on.
                 with tempfile.NamedTemporaryFile("w", dir=file.parent, prefix=".", suffix=".tmp", delete=False) as new:

@@ -58,12 +58,15 @@ def transcript(visit: Visit, details: CaseDetails, scale: CaseScale, everyone: L
         return
     (forecast,) = details.forecasts
     yield from _answer(case, scale, forecast)
-    yield from _conversation_and_details(forecast)
-    yield from _learned_prompt(details.lineage(forecast["prompt_id"]))
+    work: list[Part] = [*_conversation_and_details(forecast), *_learned_prompt(details.lineage(forecast["prompt_id"]))]
     if steps := details.trails.get(forecast["trail_id"]):
-        yield Heading("What it searched for and read", nested=True)
-        yield from (_step(step, details.audits.get("passage", [])) for step in steps)
-    yield from _calls(visit, details, forecast)
+        work.append(Heading("What it searched for and read", nested=True))
+        work += (_step(step, details.audits.get("passage", [])) for step in steps)
+    if forecast["reasoning"]:
+        work[:0] = Heading("Its reasoning", nested=True), Quote(forecast["reasoning"])
+    calls = _calls(visit, details, forecast)
+    # Whoever follows a link to a call, or to the next page of them, should not have to scroll for it.
+    yield from (*calls, *work) if visit.text("call") or visit.text("page") else (*work, *calls)
 
 
 def _answer(case: Row, scale: CaseScale, forecast: Row) -> Iterator[Block]:
@@ -78,8 +81,6 @@ def _answer(case: Row, scale: CaseScale, forecast: Row) -> Iterator[Block]:
     if members := forecast["members"]:
         yield Links(["Computed from:", *(case_link(member, case["case_id"], member) for member in members)])
     yield Plots(whole_answer(case, forecast))
-    if forecast["reasoning"]:
-        yield from (Heading("Its reasoning", nested=True), Quote(forecast["reasoning"]))
 
 
 def _conversation_and_details(forecast: Row) -> Iterator[Block]:
@@ -151,6 +152,7 @@ def _call(call: Row) -> Iterator[Block]:
     if call["reasoning"]:
         yield from (Heading("Thinking", nested=True), Quote(call["reasoning"]))
     yield from (Heading("Reply", nested=True), Quote(call["reply"]))
+    yield Folded("Its tokens' log-probabilities", [Quote(call["logprobs"])] if call["logprobs"] else [])
     about = (
         call["served_by"] or call["model"],
         f"{call['input_tokens']:,} tokens in and {call['output_tokens']:,} out",

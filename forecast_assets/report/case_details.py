@@ -126,7 +126,7 @@ class CaseDetails:
         return self._store.rows(sql, [self.case["case_id"], self.version and self.version["forecaster"]])
 
     def calls(self, call_ids: Iterable[str]) -> dict[str, Row]:
-        sql = "SELECT * EXCLUDE (logprobs) FROM calls WHERE call_id IN (SELECT unnest(?::VARCHAR[]))"
+        sql = "FROM calls WHERE call_id IN (SELECT unnest(?::VARCHAR[]))"
         return {call["call_id"]: call for call in self._store.rows(sql, [ids])} if (ids := list(call_ids)) else {}
 
     @cached_property

@@ -11,6 +11,7 @@ from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.distributions import options_plot, range_plot
 from forecast_assets.report.plots.price_history import Mark, MarketMarks, price_history_plot
 from forecast_assets.store.schema import Row
+from forecast_assets.strategies.baselines import BASELINES
 
 # Where a median or an outcome beyond the range is drawn.
 _BELOW, _ABOVE = -0.05, 1.05
@@ -73,8 +74,9 @@ def over_time(details: CaseDetails, scale: CaseScale) -> list[Plot]:
     # The options of an exclusive event are markets, each with its own price.
     market_id = dict(zip(scale.market.options, case["option_markets"] or (), strict=False)).get(scale.option or "")
     quotes = details.quotes(market_id or case["market_id"])
-    # The baseline `market` repeats the line.
-    others = (row for row in details.market_answers if row["current"] and not row["hidden"] and row["kind"] != "market")
+    others = (
+        row for row in details.market_answers if row["current"] and not row["hidden"] and row["kind"] not in BASELINES
+    )
     settled_at = case["resolved_at"] or case["close_at"]
     found = MarketMarks(
         as_of=case["as_of"],
@@ -88,7 +90,7 @@ def over_time(details: CaseDetails, scale: CaseScale) -> list[Plot]:
     )
     if not (found.quotes or found.doubtful or found.forecasts or found.chosen):
         return []
-    notes = ["Forecasts on this case are on the dashed line, and saw no price to the right of it."]
+    notes = ["Forecasts on this case are on the dashed line. Baselines are not drawn."]
     if found.outcome and not case["resolved_at"]:
         notes.append("When it settled is not known, so the outcome is drawn at the scheduled close.")
     return [price_history_plot(f"The {scale.measure} over time", found, " ".join(notes))]

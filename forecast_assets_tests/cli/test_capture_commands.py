@@ -1,9 +1,6 @@
 """`forecast capture`, `resolve`, `status` and `sandbox`."""
 
 import os
-import socket
-import subprocess
-import sys
 
 import pytest
 
@@ -76,11 +73,9 @@ def test_a_mistake_in_the_settings_costs_no_capture_and_fails_the_command(foreca
 )
 def test_the_ui_starts_again_with_a_mistake_in_the_settings(forecast, home_path, monkeypatch, mistake, named):
     monkeypatch.chdir(home_path)
-    monkeypatch.setattr(os, "execve", lambda *_: sys.exit(0))
-    monkeypatch.setattr(subprocess, "call", lambda *_, **__: 0)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    monkeypatch.setattr(os, "environ", dict(os.environ))
+    monkeypatch.setattr("forecast_assets.defs.ui.services.run_services", lambda *_: None)
     (file := home_path / "forecast.toml").write_text("[backtest]\n")
-    assert "warning" not in forecast("ui", "--port", port).err
+    assert "warning" not in forecast("ui", "--port", 0).err
     file.write_text(f"[backtest]\n{mistake}\n")
-    assert named in forecast("ui", "--port", port).err.partition("warning: ")[2]
+    assert named in forecast("ui", "--port", 0).err.partition("warning: ")[2]

@@ -1,11 +1,11 @@
 """The real daemon and UI against the sandbox. The tests share one `forecast ui`, and run in order.
 
-The first always runs. The others take minutes, so they run only where FORECAST_TEST_DAEMON is set.
+The first two always run. The others take minutes, so they run only where FORECAST_TEST_DAEMON is set.
 """
 
 import os
 import re
-import socket
+import signal
 import subprocess
 import sys
 import time
@@ -23,6 +23,7 @@ from playwright.sync_api import expect
 
 from forecast_assets.defs.housekeeping import ACTIVE
 from forecast_assets.defs.instance import open_instance
+from forecast_assets.explorer.token import token_file
 from forecast_assets.home import Home
 from forecast_assets.markets.attempts import failures
 from forecast_assets.markets.capture import capture
@@ -31,7 +32,7 @@ from forecast_assets.sandbox.home import Sandbox, advance, as_toml, sandbox_in, 
 from forecast_assets.sandbox.model_api import ModelApi
 from forecast_assets.sandbox.world import World
 from forecast_assets_tests.browser import chromium
-from forecast_assets_tests.exchanges import column
+from forecast_assets_tests.exchanges import Stub, column
 
 pytestmark = pytest.mark.timeout(1500)
 slow = pytest.mark.skipif(not os.environ.get("FORECAST_TEST_DAEMON"), reason="set FORECAST_TEST_DAEMON=1")
@@ -46,18 +47,19 @@ mutation { launchPartitionBackfill(backfillParams: {
 
 
 @contextmanager
-def ui(home, log):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    command = [sys.executable, "-m", "forecast_assets", "ui", "--port", str(port)]
+def ui(home, log, *options):
+    """Yields the process, and the address that it printed."""
+    command = [sys.executable, "-m", "forecast_assets", "ui", "--port", "0", *options]
     environment = os.environ | {"FORECAST_HOME": str(home.path), "FORECAST_TICK_SECONDS": "4"}
     with log.open("w") as file:
-        process = psutil.Popen(command, env=environment, stdout=file, stderr=subprocess.STDOUT)
+        process = psutil.Popen(command, env=environment, stdout=file, stderr=subprocess.STDOUT, start_new_session=True)
     try:
-        yield f"http://127.0.0.1:{port}"
+        until(lambda: "?token=" in log.read_text() or process.poll() is not None)
+        yield process, re.findall(r"http://\S+\?token=\w+", log.read_text())[0]
     finally:
-        family = [process, *process.children(recursive=True)]
-        process.terminate()
+        family = [process, *process.children(recursive=True)] if process.poll() is None else []
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
         for left in psutil.wait_procs(family, timeout=20)[1]:
             with suppress(psutil.NoSuchProcess):
                 left.kill()
@@ -75,8 +77,17 @@ def until(condition):
 class Running:
     sandbox: Sandbox
     instance: dg.DagsterInstance
-    url: str
+    process: psutil.Popen
+    address: str
     log: Path
+
+    @property
+    def url(self):
+        return self.address.partition("/?")[0]
+
+    @property
+    def token(self):
+        return self.address.partition("=")[2]
 
     def runs(self, job, status):
         return self.instance.get_runs(dg.RunsFilter(job_name=job, statuses=[dg.DagsterRunStatus[status]]))
@@ -98,8 +109,8 @@ def running(tmp_path_factory):
         # These markets settle while the daemon is off, and it finds that out by itself.
         assert not failures([*capture(sandbox.home), *resolve(sandbox.home)])
         advance(sandbox.home.path, 25)
-        with open_instance(sandbox.home) as instance, ui(sandbox.home, folder / "ui.log") as url:
-            yield Running(sandbox, instance, url, folder / "ui.log")
+        with open_instance(sandbox.home) as instance, ui(sandbox.home, folder / "ui.log") as started:
+            yield Running(sandbox, instance, *started, folder / "ui.log")
 
 
 @pytest.fixture(scope="module")
@@ -110,10 +121,11 @@ def browser():
 
 @pytest.fixture
 def page(running, browser):
-    with browser.new_context(base_url=running.url, viewport={"width": 1600, "height": 1000}) as context:
+    with browser.new_context(base_url=running.url, viewport={"width": 1600, "height": 800}) as context:
         context.set_default_timeout(PATIENCE_MS)
         context.route(re.compile(r"^https?://(?!127\.0\.0\.1:)"), lambda route: route.abort())
-        yield context.new_page()
+        (opened := context.new_page()).goto(running.address)
+        yield opened
 
 
 def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(running):
@@ -127,7 +139,11 @@ def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(running)
     assert f"capture will contact: kalshi (127.0.0.1:{sandbox.exchanges.port})" in running.log.read_text()
     assert column(home, "SELECT count(*) > 0 FROM snapshots") == [True]
 
-    httpx.post(f"{running.url}/graphql", json={"query": _BACKFILL}, timeout=120, trust_env=False).raise_for_status()
+    with httpx.Client(base_url=running.url, timeout=120, trust_env=False) as client:
+        assert client.post("/graphql", json={"query": _BACKFILL}).status_code == 401
+        assert not instance.get_backfills()
+        headers = {"Authorization": f"Bearer {running.token}"}
+        client.post("/graphql", json={"query": _BACKFILL}, headers=headers).raise_for_status()
     until(lambda: runs("__ASSET_JOB", "FAILURE"))
     until(lambda: column(home, "FROM leaderboard WHERE forecaster LIKE 'synthetic%'"))
     ticks = sensor_ticks()
@@ -139,6 +155,51 @@ def test_a_settlement_leads_to_forecasts_and_a_leaderboard_exactly_once(running)
     (failed,) = runs("__ASSET_JOB", "FAILURE")
     reasons = instance.all_logs(failed.run_id, of_type=dg.DagsterEventType.STEP_FAILURE)
     assert "the past is not captured again" in reasons[0].dagster_event.step_failure_data.error.to_string()
+
+
+def test_nothing_else_listens_and_the_token_is_nowhere_else(running):
+    ports, sockets = set(), set()
+    for process in (running.process, *running.process.children(recursive=True)):
+        with suppress(psutil.NoSuchProcess):
+            assert running.token not in f"{process.cmdline()} {process.environ()}"
+            ports |= {one.laddr.port for one in process.net_connections() if one.status == psutil.CONN_LISTEN}
+            sockets |= {one.laddr for one in process.net_connections("unix") if one.laddr}
+    assert [f"http://127.0.0.1:{port}" for port in ports] == [running.url]
+    assert sockets and not any(Path(name).parent.stat().st_mode & 0o077 for name in sockets)
+    holders = set()
+    for path in filter(Path.is_file, running.log.parent.rglob("*")):
+        with suppress(FileNotFoundError):
+            holders |= {path} if running.token.encode() in path.read_bytes() else set()
+    assert holders == {running.log, token_file(running.sandbox.home)}
+    assert not any(path.stat().st_mode & 0o077 for path in holders)
+
+
+@slow
+def test_the_verdict_is_on_the_first_screen_beside_a_link_to_the_explorer(running, page):
+    made = running.instance.get_latest_materialization_event(dg.AssetKey("leaderboard")).asset_materialization
+    page.goto("/assets/leaderboard")
+    expect(page.get_by_text(made.metadata["verdict"].value).first).to_be_in_viewport(timeout=PATIENCE_MS)
+    with page.context.expect_page() as opened:
+        page.get_by_role("link", name="Open the explorer").click()
+    expect(opened.value.get_by_role("link", name="synthetic-oracle/direct").first).to_be_visible(timeout=PATIENCE_MS)
+
+
+@slow
+def test_a_page_on_another_port_cannot_use_the_browsers_cookie(running, page):
+    before = len(running.instance.get_backfills())
+    with Stub({"/": {}}) as other:
+        page.goto(f"{other.url}/")
+        attempts = """async ([url, query]) => {
+            await fetch(`${url}/graphql?query=${encodeURIComponent(query)}`,
+                {method: "POST", mode: "no-cors", credentials: "include"}).catch(() => null);
+            const socket = new WebSocket(`${url.replace("http", "ws")}/graphql`, "graphql-ws");
+            return new Promise(done => { socket.onopen = () => done("open"); socket.onerror = () => done("refused"); });
+        }"""
+        assert page.evaluate(attempts, [running.url, _BACKFILL]) == "refused"
+        page.evaluate("url => { location = url }", f"{running.url}/explorer/")
+    page.get_by_role("link", name="Continue to it").click()
+    expect(page.get_by_role("link", name="Leaderboard").first).to_be_visible(timeout=PATIENCE_MS)
+    assert len(running.instance.get_backfills()) == before
 
 
 @slow
@@ -194,6 +255,29 @@ def test_a_backfill_of_forecasts_and_all_that_follows_succeeds_with_nothing_to_a
 
 
 @slow
+def test_a_trial_is_launched_as_the_docs_say(running, page):
+    def finished():
+        return {run.run_config["ops"]["forecasts"]["config"]["limit"] for run in running.runs("trial", "SUCCESS")}
+
+    dialog = materialize(page, "/locations/forecast_assets/jobs/trial")
+    choose_forecasters(dialog, "coin")
+    dialog.get_by_role("button", name="Launch 1 run").click()
+    assert until(finished) == {10}
+
+    page.goto("/locations/forecast_assets/jobs/trial")
+    page.get_by_role("button", name="Materialize").first.locator("xpath=following::button[1]").click()
+    page.get_by_text("Open launchpad").click()
+    page.get_by_placeholder("Partition").click()
+    page.get_by_text("coin", exact=True).filter(visible=True).last.click()
+    page.locator(".CodeMirror-line", has_text="limit: 10").click()
+    for key in ("End", "Backspace"):
+        page.keyboard.press(key)
+    page.get_by_role("dialog").get_by_role("button", name="Materialize").click()
+    until(lambda: len(running.runs("trial", "SUCCESS")) == 2)
+    assert finished() == {10, 1}
+
+
+@slow
 @pytest.mark.parametrize(
     ("name", "price", "shown"),
     [
@@ -219,3 +303,35 @@ def test_the_page_of_a_failed_run_says_what_to_change(running, page, name, price
     page.goto(f"/runs/{run.run_id}")
     expect(page.get_by_text(re.compile(shown)).first).to_be_visible(timeout=PATIENCE_MS)
     assert "The above exception was caused by" not in page.locator("body").inner_text()
+
+
+_OWN_DEFINITIONS = """
+import dagster as dg
+
+defs = dg.Definitions(assets=[dg.AssetSpec("mine")])
+"""
+
+
+@slow
+@pytest.mark.parametrize("ending", ["Ctrl-C", "SIGTERM", "the daemon dies"])
+def test_everything_stops_together(tmp_path, ending):
+    (own := tmp_path / "mine.py").write_text(_OWN_DEFINITIONS)
+    with ui(Home(tmp_path), log := tmp_path / "ui.log", "--definitions", own) as (process, address):
+        with httpx.Client(base_url=address.partition("/?")[0], timeout=600, trust_env=False) as client:
+            client.get(address)
+            assert "mine" in client.post("/graphql", json={"query": "{ assetNodes { assetKey { path } } }"}).text
+        until(lambda: "Instance is configured" in log.read_text())
+        family = process.children(recursive=True)
+        folder = Path(family[0].environ()["TMPDIR"])
+        if ending == "Ctrl-C":
+            os.killpg(process.pid, signal.SIGINT)
+        elif ending == "SIGTERM":
+            process.terminate()
+        else:
+            next(child for child in family if "dagster._daemon" in child.cmdline()).kill()
+        died = ending == "the daemon dies"
+        assert process.wait(120) == died
+        assert ("error: Dagster's daemon has ended" in log.read_text()) == died
+        left = psutil.wait_procs(family, timeout=60)[1]
+        assert [child for child in left if child.status() != psutil.STATUS_ZOMBIE] == []
+        assert not folder.exists()

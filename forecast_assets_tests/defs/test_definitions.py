@@ -82,11 +82,11 @@ def test_the_manual_draws_the_real_graph(loaded):
     assert drawn == {(group, after) for group, after in real if group != after}
 
 
-def test_only_the_worker_launcher_imports_a_private_part_of_dagster():
+def test_only_the_workers_and_the_ui_import_a_private_part_of_dagster():
     package = Path(forecast_assets.__file__).parent
     private = re.compile(r"^\s*(from|import) dagster\w*\._", re.MULTILINE)
     found = {file.parent.name for file in package.rglob("*.py") if private.search(file.read_text("utf-8"))}
-    assert found == {"workers"}
+    assert found == {"workers", "ui"}
 
 
 def test_the_manuals_own_asset_queries_the_views(home):

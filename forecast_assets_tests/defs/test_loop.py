@@ -16,6 +16,7 @@ from forecast_assets.defs.days import UI_VARIABLE
 from forecast_assets.defs.housekeeping import HOST_TAG, clear_dead_runs, prune_run_logs
 from forecast_assets.defs.resources import home_with_last_good_settings
 from forecast_assets.errors import ForecastError
+from forecast_assets.explorer.token import home_token
 from forecast_assets.home import Home
 from forecast_assets.markets.alerts import send_heartbeat
 from forecast_assets.sandbox.exchanges import FAULTS
@@ -153,6 +154,7 @@ def test_days_end_at_the_homes_clock_and_are_reloaded_once_it_moves(played, inst
     played.go_to(2)
     assert Ticks(loop.catch_up, played.home, instance, loaded)() == []
     assert "reloadRepositoryLocation" in monitor.requests[0].json()["query"]
+    assert monitor.requests[0].headers["authorization"] == f"Bearer {home_token(played.home)}"
     assert last_day(played.home) == "2026-01-07"
 
 

@@ -223,7 +223,7 @@ def test_a_match_is_marked_and_leads_to_its_own_reply(reader):
 
 def test_search_is_paged_with_the_questions_first(reader):
     pages = [reader.text("search", q="<script>", page=page) for page in (1, 2, 3, 4)]
-    assert pages[0].index("In the question") < pages[0].index("In the reasoning")
+    assert pages[0].index("A question, last asked") < pages[0].index("In the reasoning")
     assert sorted(map(int, re.findall(r"reasoning of entrant (\d+)", " ".join(pages)))) == list(range(60))
 
 

@@ -109,7 +109,14 @@ def test_the_address_works_as_a_link_on_another_page(stranger):
 
 @pytest.mark.parametrize(
     ("host", "status"),
-    [("localhost:9", 200), ("[::1]:3000", 200), ("lab.example", 200), ("localhost.other.example", 403), ("", 403)],
+    [
+        ("localhost:9", 200),
+        ("mine.localhost", 200),
+        ("[::1]:3000", 200),
+        ("lab.example", 200),
+        ("localhost.other.example", 403),
+        ("", 403),
+    ],
 )
 def test_only_known_names_reach_it(stranger, host, status):
     assert stranger.get("/", headers={"host": host, "authorization": f"Bearer {TOKEN}"}).status_code == status
@@ -142,6 +149,15 @@ def test_the_token_is_not_printed_where_others_could_read_it(tmp_path, monkeypat
         stream = os.fstat(output.fileno())
         monkeypatch.setenv("JOURNAL_STREAM", f"{stream.st_dev}:{stream.st_ino}")
         assert home_token(home) not in printable_address(home, listener)
+
+
+def test_the_address_is_printed_again_only_while_it_is_served(home, forecast):
+    with listen("127.0.0.1", 0) as listener:
+        printed = printable_address(home, listener)
+        (home.path / "forecast.toml").write_text("a mistake")
+        assert forecast("address").out == f"{printed}\n"
+    stopped = forecast("address", fails=True)
+    assert "You are not serving" in stopped.err and not stopped.out
 
 
 def test_a_port_in_use_is_named():

@@ -1,8 +1,6 @@
-"""The commands that run until they are stopped: `forecast ui` and `forecast worker`."""
+"""The commands that run until they are stopped: `forecast ui` and `forecast worker`. And `forecast address`."""
 
 import os
-import socket
-import subprocess
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,6 +9,7 @@ from urllib.parse import urlsplit
 import typer
 
 from forecast_assets.cli.app import app, open_home
+from forecast_assets.cli.output import say
 from forecast_assets.errors import ForecastError
 from forecast_assets.utils.progress import notice
 
@@ -20,36 +19,54 @@ if TYPE_CHECKING:
 
 @app.command()
 def ui(
-    port: Annotated[int, typer.Option(min=1, max=65535, metavar="N")] = 3000,
-    host: Annotated[str, typer.Option(help="The UI has no login: anyone who can reach it can spend.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 3000,
+    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Another name that browsers may use. Repeatable.")
+    ] = None,
+    definitions: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, resolve_path=True, help="A Python file with your own `defs`."),
+    ] = None,
 ) -> None:
-    """Start Dagster's UI, and run the daily loop until stopped."""
+    """Start Dagster's UI and the explorer, and run the daily loop until stopped."""
     from forecast_assets.defs.alerts import settings_problem
     from forecast_assets.defs.days import UI_VARIABLE
-    from forecast_assets.defs.instance import dagster_home, open_instance, shipped
+    from forecast_assets.defs.instance import dagster_home, open_instance
+    from forecast_assets.defs.links import MOUNT
+    from forecast_assets.explorer.serving import listen, origin, printable_address
     from forecast_assets.forecasters.roster import offered
 
     home = open_home(last_good=True)
-    _require_free(host, port)
-    with open_instance(home) as instance:
-        instance.add_dynamic_partitions("forecaster", offered(home))
-    folder, workspace = dagster_home(home), shipped("workspace.yaml")
-    notice(_contacts(home))
-    # No reason to refuse: a service manager may be restarting it unwatched, and a missed day stays missing.
-    if problem := settings_problem(home):
-        notice(f"warning: {problem}")
-    notice(f"Dagster's UI will be at http://{host}:{port}. Stop it with Ctrl-C.")
-    command = [sys.executable, "-m", "dagster", "dev", "-w", str(workspace), "-h", host, "-p", str(port)]
-    environment = _environment(home, folder)
-    environment[UI_VARIABLE] = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-    # Dagster would advise `dg dev`, which needs a package and a project layout that this one does not have.
-    environment.setdefault("PYTHONWARNINGS", "ignore:Function `dev_command` is superseded")
-    # Dagster warns about a dagster.yaml in its working folder, and puts that folder on the import path.
-    os.chdir(folder)
-    if os.name == "posix":
-        # Replacing this process lets a service manager's signals reach Dagster itself.
-        os.execve(sys.executable, command, environment)
-    raise typer.Exit(subprocess.call(command, env=environment))
+    with listen(host, port) as listener:
+        from forecast_assets.defs.ui.services import run_services
+
+        with open_instance(home) as instance:
+            instance.add_dynamic_partitions("forecaster", offered(home))
+        notice(_contacts(home))
+        # No reason to refuse: a service manager may be restarting it unwatched, and a missed day stays missing.
+        if problem := settings_problem(home):
+            notice(f"warning: {problem}")
+        if os.name != "posix":
+            notice("warning: on Windows, Dagster's code servers listen on loopback with no token. Use WSL if shared.")
+        notice(f"Open this address for Dagster's UI. The explorer is then under {MOUNT}. Ctrl-C stops both.")
+        print(printable_address(home, listener), flush=True)
+        os.environ.update(_environment(home, folder := dagster_home(home)) | {UI_VARIABLE: origin(listener)})
+        # Dagster puts its working folder on the import path.
+        os.chdir(folder)
+        run_services(home, listener, [host, *(allow_host or ())], definitions)
+
+
+@app.command()
+def address() -> None:
+    """Print again the address of a running `ui` or `view`, with its token."""
+    from forecast_assets.explorer.serving import running_addresses
+    from forecast_assets.home import Home
+    from forecast_assets.settings import Settings
+
+    # A mistake in forecast.toml does not stop the UI, and must not lock its user out.
+    for line in running_addresses(Home(settings=Settings())):
+        say(line)
 
 
 @app.command()
@@ -100,10 +117,3 @@ def _contacts(home: "Home") -> str:
         f"Now and every day, capture will contact: {exchanges}. {web}\n"
         f"Unattended model calls may spend ${home.settings.backtest.daily_budget_usd:,.2f} a day."
     )
-
-
-def _require_free(host: str, port: int) -> None:
-    try:
-        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
-    except OSError as error:
-        raise ForecastError(f"Cannot listen on {host}:{port}: {error.strerror}. Choose another with --port.") from None

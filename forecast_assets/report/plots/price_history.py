@@ -51,7 +51,9 @@ def price_history_plot(title: str, marks: MarketMarks, caption: str) -> Plot:
 
         labels, narrow = list(map(marks.tick, _TICKS)), width == NARROW
         left = 12 + CHARACTER * max(map(len, labels))
-        figure, axes = frame(width, 170 if narrow else 230, left=left, top=20, bottom=84 if narrow else 66)
+        figure, axes = frame(
+            width, 170 if narrow else 230, left=left, top=20, bottom=78 if narrow and layers[3:] else 60
+        )
         for label, points, style in layers:
             axes.plot(*zip(*points, strict=True), label=label, **({"linestyle": ""} | style))
         axes.set(xlim=(min(times) - margin, max(times) + margin), ylim=(-0.09, 1.09))
