@@ -8,7 +8,7 @@ from markupsafe import Markup
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.routing import Route
 
 from forecast_assets.cases.split import sides_in_words, split_status
@@ -63,7 +63,7 @@ def create_app(home: Home) -> Starlette:
     site = _Site(home)
     routes = [Route(f"/{name}", site.page, methods=["GET", "POST"]) for name in PAGES]
     routes += [Route("/plot.svg", site.plot), Route("/style.css", site.style)]
-    return Starlette(routes=routes, exception_handlers={HTTPException: site.refused})
+    return Starlette(routes=routes, exception_handlers={HTTPException: site.refused, 500: site.failed})
 
 
 class _Site:
@@ -100,6 +100,11 @@ class _Site:
         page = Page(error.detail, ["The explorer has no such page.", _way_back()], error.status_code)
         # Relative links would lead nowhere from a deeper path.
         return self.sent(Visit(self.home, self.results, "", {}), page, base=request.scope.get("root_path", ""))
+
+    def failed(self, request: Request, error: Exception) -> Response:
+        """The server logs the error itself. Nothing here reads the archive, which may be the cause."""
+        text = "This page failed. Reload it. If it fails again, the terminal that runs the explorer shows why."
+        return PlainTextResponse(text, 500, _HEADERS)
 
     def sent(self, visit: Visit, page: Page, credits: Sequence[str] = (), base: str = ".") -> Response:
         html = self.templates.get_template("explorer.html.jinja").render(

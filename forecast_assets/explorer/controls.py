@@ -25,6 +25,7 @@ class Form:
     inputs: Sequence[Input]
     button: str
     kept: Mapping[str, str] = field(default_factory=dict)
+    folded_under: str = ""
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ from forecast_assets.utils.phrases import abridged, counted
 
 _ROWS = 20
 _LONGEST_CELL = 160
+_ASKED: Field = ("Asked", lambda row: Number(f"{row['as_of']:%Y-%m-%d}"))
 _ATTEMPTS = """
     SELECT case_id, as_of, status, coalesce(error_kind, 'other') AS error_kind, error, cost_usd FROM {cases} JOIN (
         FROM forecast_versions WHERE forecaster = $forecaster AND version = $version AND status <> 'skipped'
@@ -75,7 +76,7 @@ def forecaster_page(visit: Visit) -> Page:
         Heading("In figures"),
         Facts(dict(_facts(results, name, attempts))),
         Links([Link("Compare it with another", PAIR, a=name), Link("Search its reasoning", SEARCH, forecaster=name)]),
-        visit.filter_form(kept=["name"]),
+        visit.filter_form(kept=["name"], folded_under="Filter the cases"),
         *_breakdowns(results, name),
         *_lists(answers, name, attempts),
         *_versions(visit, version),
@@ -217,11 +218,12 @@ def _costliest(answers: NamedAnswers, name: str) -> Iterator[Part]:
         return said(cases[row["case_id"]], forecasts.get((name, row["case_id"]), row))
 
     fields = (
-        *_about_the_case(cases, name),
+        _question(cases, name),
         ("Said", its_answer),
         ("Price", lambda row: percent(row["price"])),
         ("Outcome", lambda row: outcome(cases[row["case_id"]])),
         figure(TYPES[answers.question_type].loss, "loss", ".3f"),
+        _ASKED,
         count("Cases in the event", "event_cases"),
     )
     caption = "Each event is listed once, by its worst case."
@@ -233,18 +235,19 @@ def _failures(answers: NamedAnswers, name: str, failed: pa.Table) -> Iterator[Pa
     pager = answers.visit.paged(failed.num_rows, _ROWS)
     rows = failed[pager.rows].to_pylist()
     fields = (
-        *_about_the_case(answers.cases([row["case_id"] for row in rows]), name),
+        _question(answers.cases([row["case_id"] for row in rows]), name),
         text("Kind", "error_kind"),
         ("What went wrong", lambda row: abridged(row["error"] or "", _LONGEST_CELL)),
+        _ASKED,
     )
     yield from (table("Failures", rows, fields), pager)
 
 
-def _about_the_case(cases: Mapping[str, Row], name: str) -> Iterator[Field]:
-    def question(row: Row) -> str:
+def _question(cases: Mapping[str, Row], name: str) -> Field:
+    def link(row: Row) -> str:
         return case_link(cut_short(cases[row["case_id"]]["question"], _LONGEST_CELL), row["case_id"], name)
 
-    yield from (("Question", question), ("Asked", lambda row: Number(f"{row['as_of']:%Y-%m-%d}")))
+    return "Question", link
 
 
 def _versions(visit: Visit, version: Row) -> Iterator[Block]:

@@ -102,7 +102,7 @@ def _with_pair_links(table: TableBlock, group: RankGroup) -> TableBlock:
         pair_link("with the next", name, second) if name == first else pair_link("with the first", name, first)
         for name in names
     )
-    return with_column(table, "Compare", links, after=table.naming_column)
+    return with_column(table, "Compare", links, after=len(table.headers))
 
 
 def _first_steps(visit: Visit, unscored: bool) -> Iterator[Part]:

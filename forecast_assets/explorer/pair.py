@@ -64,7 +64,7 @@ def pair_page(visit: Visit) -> Page:
     parts: list[Part] = [
         *_verdict(answers, a, b),
         Links([forecaster_link(a), forecaster_link(b)]),
-        visit.filter_form(*_menus(visit, names), button="Compare"),
+        visit.filter_form(*_menus(visit, names), button="Compare", folded_under="Change the pair, or filter the cases"),
         *_difference(visit, versions),
         *answers.type_tabs(),
         *visit.withheld_notice("the plot and the cases below"),

@@ -131,19 +131,24 @@ class Visit:
         rows = self.home.store.remembered(_VALUES)
         return {name: sorted(set(rows[name].to_pylist())) for name in rows.column_names}
 
-    def filter_form(self, *first: Input, kept: Iterable[str] = (), button: str = "Filter") -> Form:
-        """The filters, after any inputs of the page's own. `kept` names the parameters that stay as they are."""
+    def filter_form(
+        self, *first: Input, kept: Iterable[str] = (), button: str = "Filter", folded_under: str = ""
+    ) -> Form:
+        """The filters, after any inputs of the page's own. `kept` names the parameters that stay as they are.
+
+        It is folded only while no filter is set.
+        """
 
         def menu(name: str, options: Mapping[str, str]) -> Input:
             return Input(name, name.capitalize(), self.text(name), {"": "All", **options})
 
         def label(name: str, value: str) -> str:
-            return TYPES[value].adjective.capitalize() if name == "type" else value
+            return TYPES[value].adjective.capitalize() if name == "type" and value in TYPES else value
 
         inputs = [
             # A menu with one item would filter nothing.
             *(
-                menu(name, {value: label(name, value) for value in values})
+                menu(name, {value: label(name, value) for value in (*values, self.text(name)) if value})
                 for name in ("type", "source", "domain")
                 if (values := self._stored[name])[1:] or self.text(name)
             ),
@@ -151,7 +156,8 @@ class Visit:
             Input("until", "Asked until", self.text("until"), kind="date"),
             menu("split", _SIDES),
         ]
-        return Form(self.page, [*first, *inputs], button, {name: self.query[name] for name in kept if self.text(name)})
+        unchanged = {name: self.query[name] for name in kept if self.text(name)}
+        return Form(self.page, [*first, *inputs], button, unchanged, "" if self.filtered else folded_under)
 
     @cached_property
     def every_version(self) -> list[Row]:
