@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -24,7 +25,7 @@ from forecast_assets.sandbox.web import ImitationWeb
 from forecast_assets.sandbox.world import START, World
 from forecast_assets.settings import FILE_NAME, Settings
 from forecast_assets.store.files import write_whole
-from forecast_assets.utils.clock import utc_now
+from forecast_assets.utils.clock import as_utc, utc_now
 from forecast_assets.utils.phrases import counted
 
 # The clock is set to this hour, so that a day's work ends before midnight.
@@ -109,6 +110,20 @@ def serving(path: Path, world: World | None = None) -> Iterator[Sandbox]:
         write_whole(file, text.encode())
         _update(path, ports={name: server.port for name, server in servers.items()})
         yield Sandbox(Home(path), exchanges, web, models, news)
+
+
+def true_gap(sandbox: Sandbox, better: str, worse: str) -> float:
+    """The expected lead in Brier on the binary cases on which both were scored, by the world's true probabilities."""
+    sql = """
+        SELECT a.market_id, a.as_of, a.probability AS better, b.probability AS worse
+        FROM scores a JOIN scores b USING (case_id) WHERE a.forecaster = ? AND b.forecaster = ?
+    """
+    gaps = []
+    for row in sandbox.home.store.rows(sql, [better, worse]):
+        if market := sandbox.exchanges.world.market(row["market_id"]):
+            truth = market.probability(as_utc(row["as_of"]))
+            gaps.append((row["worse"] - truth) ** 2 - (row["better"] - truth) ** 2)
+    return fmean(gaps)
 
 
 def as_toml(tables: Mapping[str, Any], name: str = "") -> str:
