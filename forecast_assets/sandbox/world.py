@@ -208,7 +208,7 @@ class World:
 
     def mentioned_in(self, text: str) -> list[WorldEvent]:
         """The events whose subject a query, page or prompt names, in order of first mention."""
-        return [self.numbered(_number_of(name)) for name in dict.fromkeys(map(str.lower, _NAME.findall(text)))]
+        return [self.numbered(_number_of(name)) for name in subjects_in(text)]
 
     def _opening(self, number: int) -> datetime:
         return self.start - self.lead + timedelta(seconds=int(number * 86_400 / self.events_per_day))
@@ -236,6 +236,10 @@ class World:
         day = f"{close_at:%B} {close_at.day}"
         add_markets(event, draw.randint(2, 4) if grouped else 1, day, draw, f"{self.seed} {number}")
         return event
+
+
+def subjects_in(text: str) -> list[str]:
+    return list(dict.fromkeys(map(str.lower, _NAME.findall(text))))
 
 
 def add_markets(event: WorldEvent, count: int, day: str, draw: random.Random, seed: str) -> None:
