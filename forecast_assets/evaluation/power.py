@@ -18,6 +18,7 @@ from forecast_assets.evaluation.paired import (
 from forecast_assets.evaluation.pairs import shared_answers
 from forecast_assets.evaluation.panel import read_panel, shown_forecasters, types_in
 from forecast_assets.evaluation.question_types import Answers, BinaryCases, Cases
+from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, case_kinds
 from forecast_assets.evaluation.variance import DURATIONS, Grouping, Variances, calendar_weeks, lasting_luck
 from forecast_assets.home import Home
 from forecast_assets.settings.backtest import EvaluationSettings
@@ -32,11 +33,11 @@ _WITHIN_MARKET = 0.9
 _LEAST_WITHIN_WEEK, _LUCK_MUST_EXCEED = 0.0003, 2
 
 _PLANNED = """
-    SELECT dense_rank() OVER (ORDER BY event_id) AS event, as_of FROM {cases} SEMI JOIN planned USING (case_id)
-    WHERE excluded IS NULL AND (matured OR ?)
+    SELECT dense_rank() OVER (ORDER BY event_id) AS event, as_of, {market} IS NOT NULL AS priced
+    FROM {cases} SEMI JOIN planned USING (case_id) WHERE excluded IS NULL AND (matured OR ?)
 """
 _TESTED_PAIRS = """
-    SELECT a, b FROM {pairs} WHERE standard_error IS NOT NULL AND events >= ?
+    SELECT a, b FROM {pairs} WHERE standard_error IS NOT NULL AND events >= ? AND coalesce(case_kind = ?, true)
     ORDER BY standard_error * sqrt(events), a, b
 """
 # Anyone differs from a constant far more than two serious forecasters differ from each other.
@@ -213,32 +214,44 @@ class PlannedTest:
     events: int
     noise: Noise | None
     test: PairedTest | None
+    # priced or unpriced, if the run has enough of both for a verdict on each.
+    case_kind: str | None = None
 
 
 def planned_tests(home: Home, case_ids: Iterable[str]) -> list[PlannedTest]:
-    """For each type of question that has cases to score, the paired test that a run over them can expect."""
+    """For each type and kind of question that has cases to score, the paired test that a run over them can expect."""
     planned = pa.table({"case_id": pa.array(list(case_ids), pa.string())})
-    found = []
+    settings, found = home.settings.evaluation, []
     for kind in types_in(home):
-        if (layout := layout_of(home, planned, kind)).cases:
-            test = noise.expected_test(layout, home.settings.evaluation) if (noise := usual_noise(home, kind)) else None
-            found.append(PlannedTest(kind.question_type, round(layout.cases), round(layout.events), noise, test))
+        each = layouts(home, planned, kind)
+        apart = min(each[PRICED].events, each[UNPRICED].events) >= settings.min_events
+        for case_kind in (PRICED, UNPRICED) if apart else (None,):
+            if (layout := each[case_kind]).cases:
+                noise = usual_noise(home, kind, case_kind)
+                sizes, test = (
+                    (round(layout.cases), round(layout.events)),
+                    noise and noise.expected_test(layout, settings),
+                )
+                found.append(PlannedTest(kind.question_type, *sizes, noise, test, case_kind))
     return found
 
 
-def layout_of(home: Home, planned: pa.Table, kind: type[Cases] = BinaryCases) -> Layout:
-    """That of the `case_id`s which can be scored now."""
-    sql = _PLANNED.format(cases=kind.source_sql)
+def layouts(home: Home, planned: pa.Table, kind: type[Cases] = BinaryCases) -> dict[str | None, Layout]:
+    """Of the `case_id`s which can be scored now: the priced, the unpriced, and under None all."""
+    sql = _PLANNED.format(cases=kind.source_sql, market=kind.scoring.market)
     cases = home.store.query(sql, [home.settings.backtest.include_early], planned=planned)
-    return Layout.of(cases["event"].to_numpy(), calendar_weeks(cases["as_of"].to_numpy()))
+    event, as_of, priced = (column.to_numpy() for column in cases.columns)
+    masks = {PRICED: priced, UNPRICED: ~priced, None: priced | True}
+    return {name: Layout.of(event[mask], calendar_weeks(as_of[mask])) for name, mask in masks.items()}
 
 
-def usual_noise(home: Home, kind: type[Cases]) -> Noise | None:
-    """That of the median pair among those tested so far, or else the assumed one if the type has any."""
+def usual_noise(home: Home, kind: type[Cases] = BinaryCases, case_kind: str | None = PRICED) -> Noise | None:
+    """That of the median pair among those tested so far on such cases, or else the assumed one if the type has any."""
     least, assumed = home.settings.evaluation.min_events, ASSUMED if kind is BinaryCases else None
     serious = {name for name, row in home.store.current_forecasters().items() if row["kind"] not in _CONSTANT_KINDS}
     typed = f"(FROM typed_comparisons WHERE question_type = '{kind.question_type}')"
-    stored = home.store.rows(_TESTED_PAIRS.format(pairs="comparisons" if kind is BinaryCases else typed), [least])
+    binary = "comparisons_by_kind" if case_kind else "comparisons"
+    stored = home.store.rows(_TESTED_PAIRS.format(pairs=binary if kind is BinaryCases else typed), [least, case_kind])
     tested = [(row["a"], row["b"]) for row in stored if {row["a"], row["b"]} <= serious]
     if not tested:
         return assumed
@@ -247,7 +260,8 @@ def usual_noise(home: Home, kind: type[Cases]) -> Noise | None:
     if len(versions) < 2:
         return assumed
     panel = read_panel(home, versions, kind=kind)
-    a, b = shared_answers(*(entrant.scored for entrant in panel.entrants))
+    a, b = (entrant.scored for entrant in panel.entrants)
+    a, b = shared_answers(a.where(case_kinds(panel.cases)[case_kind]) if case_kind else a, b)
     return replace(noise, measured_on=(*names, len(a))) if (noise := noise_between(a, b, least)) else assumed
 
 

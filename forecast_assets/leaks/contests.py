@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from forecast_assets.leaks.dates import MONTH
 from forecast_assets.leaks.sentences import Name, Sentence, capital_runs, pattern
 from forecast_assets.leaks.subject import EventSubject
+from forecast_assets.utils.date_spans import MONTH
 
 _PAIR = re.compile(
     r"(?<![\d(/:.$-])(\d{1,3}) ?(?:-|to) ?(\d{1,3})(?![\d/%:-]|[.,]\d)"

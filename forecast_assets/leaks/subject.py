@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import date
 from functools import lru_cache
 
-from forecast_assets.leaks.dates import DATE, MONTH, Timing
+from forecast_assets.leaks.dates import Timing
 from forecast_assets.leaks.sentences import FILLERS, Name, Word, capital_runs, names_in, tidy, words_of
 from forecast_assets.leaks.texts import MarketWording
+from forecast_assets.utils.date_spans import DATE, MONTH
 
 _LONGEST_QUESTION, _LONGEST_RULES = 400, 1500
 _SIDE = r"[A-Z0-9][\w&'.-]{0,24}(?: (?:de |of |la )?[A-Z0-9(][\w&'.()-]{0,24}){0,4}"

@@ -21,22 +21,27 @@ from forecast_assets.store.tables.forecasts import TOOL_CALLS
 _CHUNK = 5000
 
 # An event's markets and title as they stood after each change. `which` names the events.
-_VERSIONS = """
-    worded AS (SELECT * FROM market_wordings SEMI JOIN which USING (event_id)),
-    changes AS (
-        SELECT event_id, known_at AS since FROM worded
-        UNION SELECT event_id, known_at FROM event_wordings SEMI JOIN which USING (event_id)
+# Rebuilt wordings serve only an event that has no other, so that an import cannot have a snapshot judged again.
+_VERSIONS = f"""
+    worded AS (
+        SELECT * FROM market_wordings SEMI JOIN which USING (event_id)
+        QUALIFY origin <> '{HISTORY}' OR bool_and(origin = '{HISTORY}') OVER (PARTITION BY event_id)
     ),
+    titled AS (
+        SELECT * FROM event_wordings e SEMI JOIN worded m
+            ON m.event_id = e.event_id AND (m.origin = '{HISTORY}') = (e.origin = '{HISTORY}')
+    ),
+    changes AS (SELECT event_id, known_at AS since FROM worded UNION SELECT event_id, known_at FROM titled),
     standing AS (
         SELECT c.since, m.* FROM changes c JOIN worded m ON m.event_id = c.event_id AND m.known_at <= c.since
         QUALIFY row_number() OVER (PARTITION BY m.market_id, c.since ORDER BY m.known_at DESC) = 1
     ),
     versions AS (
         SELECT m.event_id, since, list(
-            {question: question, title: title, rules: rules, opened_at: opened_at, close_at: close_at}
+            {{question: question, title: title, rules: rules, opened_at: opened_at, close_at: close_at}}
             ORDER BY market_id
         ) AS wordings
-        FROM standing m ASOF LEFT JOIN event_wordings e ON e.event_id = m.event_id AND m.since >= e.known_at
+        FROM standing m ASOF LEFT JOIN titled e ON e.event_id = m.event_id AND m.since >= e.known_at
         GROUP BY m.event_id, since
     )
 """

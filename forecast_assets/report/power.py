@@ -23,13 +23,13 @@ from forecast_assets.evaluation.power import (
     Noise,
     Outlook,
     PlannedTest,
-    layout_of,
+    layouts,
     noise_between,
     planned_tests,
     usual_noise,
 )
 from forecast_assets.evaluation.provenance import with_members
-from forecast_assets.evaluation.question_types import BinaryCases
+from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED
 from forecast_assets.evaluation.variance import calendar_weeks
 from forecast_assets.home import Home
 from forecast_assets.imports.history.weeks import EVENTS_PER_WEEK
@@ -58,7 +58,7 @@ def history_to_settle(results: Results, pair: Row, panel: Panel | None = None) -
     versions = sample.versions if sample else shown_forecasters(home)
     if pair["established"] or results.exploratory or not {pair["a"], pair["b"]} <= versions.keys():
         return ""
-    if pair.get("question_type", "binary") != "binary" or pair["case_kind"] != "priced":
+    if pair.get("question_type", "binary") != "binary" or pair["case_kind"] != PRICED:
         return "To settle it, add dates in other weeks. History is rebuilt only from yes/no markets."
     versions = {name: versions[name] for name in (pair["a"], pair["b"])}
     family = [member for row in versions.values() for member in with_members(home.store, row)]
@@ -85,7 +85,7 @@ def effect_of_history(home: Home, source: str, days: Sequence[date], events_per_
     gain = supply.gain(sorted(days), events_per_week, home.now().date())
     if gain.events < 2:
         return "This should add next to no case that has matured by now."
-    noise = usual_noise(home, BinaryCases) or ASSUMED
+    noise = usual_noise(home) or ASSUMED
     test = noise.for_history().expected_test(gain, settings)
     basis = "judging by the weeks rebuilt so far" if supply.measured else "by a rough guess at the exchange's supply"
     adds = f"This should add about {rounded_up(gain.events):,} events that have matured by now, {basis}."
@@ -106,16 +106,14 @@ def planned_effect(home: Home, case_ids: Iterable[str], backtest: "Backtest | No
         takeable = set(_after(backtest.cases, backtest.starts_at)["case_id"].to_pylist())
         case_ids = [case_id for case_id in case_ids if case_id in takeable]
     state = "settled" if home.settings.backtest.include_early else "matured"
-    plans = planned_tests(home, case_ids)
-    sentences = " ".join(_in_words(plan, state, home.settings) for plan in plans)
+    sentences = " ".join(_in_words(plan, state, home.settings) for plan in planned_tests(home, case_ids))
     said = [sentences or f"The run has no {state} case, so it cannot detect any difference yet."]
     if backtest:
-        binary = next((plan for plan in plans if plan.question_type == "binary"), None)
-        said += _history_for_run(backtest, binary), backtest.pending_hint()
+        said += _history_for_run(backtest), backtest.pending_hint()
     return "\n".join(filter(None, said))
 
 
-def _history_for_run(backtest: "Backtest", planned: PlannedTest | None) -> str:
+def _history_for_run(backtest: "Backtest") -> str:
     home, request, settings = backtest.home, backtest.request, backtest.home.settings.evaluation
     run = {name: forecaster.row() for name, forecaster in backtest.forecasters.items() if name not in BASELINES}
     if request.split == splits.DEV or not run:
@@ -124,7 +122,7 @@ def _history_for_run(backtest: "Backtest", planned: PlannedTest | None) -> str:
         return f"Rebuilt history cannot add to that, since {reason}."
     since = _latest(backtest.starts_at, splits.stored_cut(home.store) if request.split else None)
     cases = _after(select_cases(home, request.where, None, None, request.split), since)
-    layout = layout_of(home, cases.filter(pc.is_valid(cases["price"])))
+    layout = layouts(home, cases)[PRICED]
     own = {name for name, row in shown_forecasters(home).items() if row["kind"] not in (*BASELINES, "imported")}
     sql = """
         SELECT 1 FROM comparisons_by_kind WHERE looks > 0 AND case_kind = 'priced'
@@ -134,7 +132,7 @@ def _history_for_run(backtest: "Backtest", planned: PlannedTest | None) -> str:
     versions = [f"{own.name}@{own.version}" for own in backtest.forecasters.values()]
     looked = bool(home.store.value(sql, {"versions": versions, "baselines": list(BASELINES)}))
     outlook = Outlook(
-        (planned.noise if planned else usual_noise(home, BinaryCases)) or ASSUMED,
+        usual_noise(home) or ASSUMED,
         settings.target_effect,
         settings,
         _is_sequential(home, looked, request.split),
@@ -162,7 +160,7 @@ def _outlook_of(results: Results, pair: Row, panel: Panel, since: datetime | Non
         unasked &= cases.as_of >= np.datetime64(since)
     measured, split = noise_between(ahead, behind, settings.min_events), results.sample and results.sample.asked.split
     return Outlook(
-        measured or usual_noise(home, BinaryCases) or ASSUMED,
+        measured or usual_noise(home) or ASSUMED,
         # The gap on a handful of events says nothing.
         abs(pair["difference"]) if measured else settings.target_effect,
         settings,
@@ -199,7 +197,11 @@ def _history_for(home: Home, outlook: Outlook, since: datetime | None, versions:
     if not (plan := history_needed(outlook, offered, since, today)):
         return f"History has nothing to add: every week{after} is rebuilt already, or too recent to have outcomes."
     if plan.chance >= settings.power:
-        aim = f"settle it, if the true gap is {gap}" if outlook.scored.cases else f"detect a gap of {gap}"
+        aim = (
+            f"settle it, if the true gap is {gap}"
+            if outlook.scored.cases
+            else f"detect a gap of {gap} on market questions"
+        )
         return f"{_size(plan)} should {aim}: {to_run(plan)}"
     odds = f"about a {floor(10 * plan.chance) / 10:.0%}" if plan.chance >= 0.1 else "under a 10%"
     short = f"All {counted(len(plan.days), 'week')}{after} would give {odds} chance of showing a gap of {gap}."
@@ -250,7 +252,8 @@ def _basis(noise: Noise) -> str:
 
 def _in_words(plan: PlannedTest, state: str, settings: Settings) -> str:
     words, noise, test = TYPES[plan.question_type], plan.noise, plan.test
-    cases = f"{state} cases" if plan.question_type == "binary" else f"{state} {words.adjective} cases"
+    kind = {PRICED: "market", UNPRICED: "unpriced", None: ""}[plan.case_kind]
+    cases = " ".join(filter(None, (state, kind, "" if plan.question_type == "binary" else words.adjective, "cases")))
     if noise is None or test is None:
         return f"What its {cases} can detect is estimated once two forecasters have been compared on such cases."
     if test.detectable is None:

@@ -100,11 +100,11 @@ def test_an_undecided_pair_gets_a_command_or_the_reason_why_not(close):
 def test_dry_runs_use_the_same_arithmetic_and_what_has_been_rebuilt(close):
     planned = Backtest(close, BacktestRequest(("market", "m/direct")))
     said = planned_effect(close, planned.cases["case_id"].to_pylist(), planned)
-    assert "should detect a gap of 0.01: run `forecast import history" in said and "Import first" in said
+    assert "should detect a gap of 0.01 on market questions: run `forecast import" in said and "Import first" in said
 
     days = asking_days(date(2025, 6, 1), date(2025, 8, 1))
     assert "could detect a Brier difference" in effect_of_history(close, "kalshi", days, 200)
-    weeks = [{"source": "kalshi", "as_of": np.datetime64(monday, "us").item()} for monday in days]
+    weeks = [{"source": "kalshi", "origin": "history", "as_of": np.datetime64(monday, "us").item()} for monday in days]
     close.store.add(
         HISTORY_ATTEMPTS, [w | {"complete": True, "events_per_week": 200, "open_events": 400} for w in weeks]
     )
