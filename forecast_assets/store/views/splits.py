@@ -74,7 +74,6 @@ WORDED_CASES = View(
         "split": "dev, test or unused: its side of the split. See case_splits.",
         "traders": "Traders so far, in the quote that gave its price. Null if that was not known at as_of.",
     },
-    # Grouped by case, so that DuckDB drops the join when a query does not use `traders`.
     sql="""
         SELECT c.*, coalesce(w.question, c.event_title) AS question, s.split, t.traders
         FROM built_cases c
@@ -84,7 +83,11 @@ WORDED_CASES = View(
             SELECT case_id, max(traders) AS traders FROM (
                 SELECT case_id,
                     if(option_markets IS NULL, traders, max(traders) OVER (PARTITION BY event_id, as_of)) AS traders
-                FROM built_cases c LEFT JOIN prices p ON p.market_id = c.market_id AND p.traders IS NOT NULL
+                FROM built_cases c LEFT JOIN (
+                    -- Most quotes are of markets with no case, and the view `prices` would first go through them all.
+                    FROM prices_history WHERE traders IS NOT NULL AND NOT withdrawn
+                        AND market_id IN (SELECT market_id FROM built_cases c)
+                ) p ON p.market_id = c.market_id
                     AND p.quoted_at = c.as_of - to_microseconds(round(c.price_age_days * 86400e6)::BIGINT)
             ) GROUP BY case_id
         ) t ON t.case_id = c.case_id
