@@ -1,6 +1,7 @@
 """How many cases find a document that is about their question. Nearly every search finds one that shares a word."""
 
 import calendar
+import re
 from typing import NamedTuple
 
 from forecast_assets.context.corpus.ranking import terms_in
@@ -15,7 +16,7 @@ _HITS, _FEWEST_TERMS, _LEAST_SHARE = 5, 2, 0.5
 _FRAME = frozenset(
     terms_in(" ".join([*calendar.month_name, *calendar.month_abbr]))
     + terms_in(
-        "what which who when how many much have has had do does did s any before after between during end from than "
+        "what which who when how many much have has had do does did any before after between during end from than "
         "more less least most above below over under higher lower next market resolve yes day week month year"
     )
 )
@@ -38,12 +39,15 @@ def coverage(home: Home) -> Coverage:
 
 
 def finds_something(corpus: CorpusAsOf, question: str) -> bool:
-    """Whether the title and passage of a first hit hold two of the subject's words, and half of their weight."""
-    subject = {term for term in terms_in(question) if term not in _FRAME and not term.isdigit()}
+    """Whether a first hit's title and passage hold the rarest name, and two words that have half of the weight."""
+    subject = {term for term in terms_in(question) if term not in _FRAME and not re.fullmatch(r"\d+|[a-z]", term)}
     weights = {term: corpus.rarity(term) for term in subject}
+    # Without it, news of a record price of gold would pass for that of any other record price.
+    names = sorted(subject.intersection(terms_in(" ".join(word for word in question.split() if word[0].isupper()))))
+    rarest = {max(names, key=weights.__getitem__)} if names else set()
     for hit in corpus.search(question[:LONGEST_QUERY], _HITS) if subject else ():
         shared = subject.intersection(terms_in(f"{hit.title}\n{hit.snippet}"))
         enough = sum(map(weights.__getitem__, shared)) >= _LEAST_SHARE * sum(weights.values())
-        if enough and len(shared) >= min(_FEWEST_TERMS, len(subject)):
+        if enough and rarest <= shared and len(shared) >= min(_FEWEST_TERMS, len(subject)):
             return True
     return False

@@ -53,7 +53,7 @@ _UNPROVEN = (
 class _Matcher(Matcher):
     def match(self, headers: Sequence[str]) -> dict[str, int]:
         """In a table of forecast-news, and in no other, `date` is a time of capture."""
-        if _NEWS_SHAPE.issubset(headers):
+        if _NEWS_SHAPE.issubset(re.sub(r"\W+", "_", header.strip().lower()) for header in headers):
             self.chosen = {"captured_at": "date", "published_at": "date_publish"} | self.chosen
         return super().match(headers)
 

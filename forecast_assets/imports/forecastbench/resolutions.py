@@ -27,6 +27,7 @@ from forecast_assets.imports.forecastbench.format import (
 from forecast_assets.imports.public_data import Skipped
 from forecast_assets.store.schema import Row
 from forecast_assets.store.store import Store
+from forecast_assets.store.tables.common import HISTORY
 from forecast_assets.utils.clock import as_utc, end_of, start_of
 
 # How long after its date a market may have stayed unsettled. In older copies of the sets, the longest waits were 17
@@ -86,7 +87,8 @@ class Resolutions:
         """The rows of `resolutions` that bring the store into line with the sets."""
         stored = {row["market_id"]: row for row in store.rows("FROM resolution_states")}
         # What the sets omit says nothing about a market that is also followed at its exchange, or in a user's file.
-        followed = set(store.query("SELECT market_id FROM market_wordings WHERE origin <> ?", [ORIGIN])[0].to_pylist())
+        elsewhere = "SELECT market_id FROM market_wordings WHERE origin NOT IN (?, ?)"
+        followed = set(store.query(elsewhere, [ORIGIN, HISTORY])[0].to_pylist())
         checked = store.value("SELECT max(checked_at)::DATE FROM resolution_checks WHERE origin = ?", [ORIGIN])
         if outdated := bool(checked and self._last_open and self._last_open < checked):
             self.notes.append("These resolution sets are older than those imported before, so they replace no outcome.")
