@@ -14,7 +14,9 @@ from forecast_assets.forecasters.names import shown_name
 from forecast_assets.report.blocks import Block, Heading, Headline, Links, Quote, case_link, forecaster_link
 from forecast_assets.report.case_text import cut_short
 from forecast_assets.store.schema import Row
+from forecast_assets.store.sql import latest_per
 from forecast_assets.store.store import Store
+from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.utils.redaction import redacted
 
 _PER_PAGE = 20
@@ -64,12 +66,15 @@ _HITS = """
     SELECT found.*, as_of FROM ({found}) found JOIN chosen USING (case_id)
 """
 _ORDER = "FROM hits ORDER BY forecaster IS NOT NULL, as_of DESC, case_id, forecaster LIMIT ? OFFSET ?"
-_DETAILS = """
+# From the history, since `forecast_versions` would look for superseded rows among all the other forecasts too.
+_DETAILS = f"""
     SELECT shown.*, coalesce(question, event_title) AS question, f.reasoning, f.call_ids[call] AS call_id
     FROM shown JOIN built_cases c USING (case_id)
     LEFT JOIN market_wordings w ON w.market_id = c.market_id AND w.known_at = c.worded_at
     LEFT JOIN (
-        SELECT case_id, forecaster, version, reasoning, call_ids FROM forecast_versions SEMI JOIN shown USING (case_id)
+        SELECT case_id, forecaster, version, reasoning, call_ids
+        FROM forecasts_history SEMI JOIN shown USING (case_id, forecaster, version)
+        WHERE NOT withdrawn {latest_per(FORECASTS.key)}
     ) f USING (case_id, forecaster, version)
     ORDER BY forecaster IS NOT NULL, shown.as_of DESC, case_id, forecaster
 """

@@ -12,7 +12,9 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.forecasters.names import shown_name, versions_named
 from forecast_assets.home import Home
 from forecast_assets.store.schema import Row
+from forecast_assets.store.sql import latest_per
 from forecast_assets.store.tables.audits import BY_CHECKED_JUDGE
+from forecast_assets.store.tables.forecasts import FORECASTS
 from forecast_assets.store.views.scores import BINARY, IN_TIME, LIVE, NOT_LIVE, STALE, typed_loss
 from forecast_assets.utils.grouping import grouped
 
@@ -21,7 +23,7 @@ _CASES = """
     FROM all_outcomes c LEFT JOIN market_wordings m ON m.market_id = c.market_id AND m.known_at = c.worded_at
     WHERE c.market_id IN ($name, $market) ORDER BY c.as_of
 """
-# The range lets DuckDB leave other markets' rows out before it looks for superseded ones.
+# From the history, since `forecast_versions` would look for superseded rows in every other market too.
 _ANSWERS = f"""
     SELECT * EXCLUDE (in_time, answer, question_type, options, outcome, outcome_option, position, excluded),
         CASE WHEN status = 'ok' AND in_time AND NOT stale AND excluded IS NULL
@@ -34,8 +36,10 @@ _ANSWERS = f"""
             c.as_of, c.question_type, c.options, c.outcome, c.outcome_option, c.position, c.excluded,
             {STALE.format(form="c.answer_form")} AS stale, {LIVE} AS live, {NOT_LIVE} AS not_live, {IN_TIME} AS in_time,
             if(stale, NULL, coalesce(f.probabilities, f.cdf)) AS answer
-        FROM (FROM forecast_versions WHERE case_id BETWEEN $first AND $last AND status <> 'skipped') f
-        JOIN asked c USING (case_id) JOIN versions who USING (forecaster, version)
+        FROM (
+            FROM forecasts_history WHERE case_id BETWEEN $first AND $last AND NOT withdrawn {latest_per(FORECASTS.key)}
+        ) f
+        JOIN asked c USING (case_id) JOIN versions who USING (forecaster, version) WHERE status <> 'skipped'
     ) ORDER BY forecaster, as_of, recorded_at
 """
 _PROMPTS = """
