@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from forecast_assets.imports.documents.load import ImportedDocuments
-    from forecast_assets.imports.news.load import ImportedNews
+    from forecast_assets.imports.news.summary import ImportedNews
 
 Tables: TypeAlias = "str | Path | pd.DataFrame | Iterable[str | Path]"
 
@@ -185,6 +185,7 @@ def import_news(
     """
     from forecast_assets.imports.documents.parts import DocumentOptions
     from forecast_assets.imports.news import load
+    from forecast_assets.imports.news.summary import ImportedNews
 
     opened, copy = open_home(home), _resolved(folder=folder)
     chosen = {"since": _day_of(since), "until": _day_of(until), "sites": listed(sites), "languages": listed(languages)}
@@ -193,9 +194,9 @@ def import_news(
         return load.import_news(opened, options, Path(copy["folder"]) if copy else None, max_gb)
     config = chosen | copy | {"max_gb": None if max_gb is None else float(max_gb)}
     try:
-        return load.ImportedNews(**run_job(opened, "import_news", {"news": config})["news"]["imported"])
+        return ImportedNews(**run_job(opened, "import_news", {"news": config})["news"]["imported"])
     except LeftUndone as undone:
-        raise LeftUndone(str(undone), load.ImportedNews(**undone.done["imported"].value)) from None
+        raise LeftUndone(str(undone), ImportedNews(**undone.done["imported"].value)) from None
 
 
 def _run_import(

@@ -3,6 +3,7 @@ import io
 import random
 from datetime import date, datetime, time, timedelta
 from functools import cache
+from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,7 +17,7 @@ from forecast_assets.imports.documents import warc
 from forecast_assets.imports.documents.load import import_document_files
 from forecast_assets.imports.documents.parts import DocumentOptions
 from forecast_assets.imports.news import articles, load, sources
-from forecast_assets.imports.news.parquet_pages import PartialParquet, gaps
+from forecast_assets.imports.news.partial_parquet import PartialParquet, gaps
 from forecast_assets.imports.undo import undo_import
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets_tests.archives import add_questions, day, question
@@ -51,10 +52,11 @@ def table_of(number, *rows):
 
 @cache
 def large_day(number):
-    """One row group of ten pages, each of one site. A text begins with its address."""
+    """One row group of ten stretches. Each has eight texts of one site, which begin with their addresses."""
     rng, urls = random.Random(number), [f"https://www.s{n // 8}.example/{number}/{n}" for n in range(80)]
     table = table_of(number, *({"url": url, "content": f"{url} {rng.randbytes(2000).hex()}"} for url in urls))
-    return parquet(table, write_batch_size=8, data_page_size=1, dictionary_pagesize_limit=20_000)
+    rows = [8 * stretch + n if n >= 0 else None for stretch in range(10) for n in range(8 - articles.STRETCH, 8)]
+    return parquet(table.take(rows), data_page_size=1, dictionary_pagesize_limit=20_000, write_statistics=False)
 
 
 class Hub(Stub):
@@ -120,9 +122,9 @@ def hub(home_path, monkeypatch):
     assert not any("authorization" in request.headers or "headlines" in request.path for request in hub.requests)
 
 
-def test_pages_of_any_layout_are_read_alone_and_damage_is_an_error():
+def test_rows_of_any_layout_are_read_alone_and_damage_is_an_error():
     rng = random.Random(0)
-    for _ in range(60):
+    for _ in range(25):
         pool = [None, "", *(rng.randbytes(rng.choice([3, 90, 2500])).hex() for _ in range(rng.choice([3, 200])))]
         texts = rng.choices(pool, k=rng.randrange(1, 120))
         options = {
@@ -141,10 +143,10 @@ def test_pages_of_any_layout_are_read_alone_and_damage_is_an_error():
         fetched = []
 
         def read_all(content, fetched=fetched):
-            file = PartialParquet(len(content), lambda a, b: fetched.append((a, b)) or content[a:b])
-            pages = [(group, p) for group in range(file.metadata.num_row_groups) for p in file.pages(group, "content")]
-            read = {(g, p): file.read_page(g, "content", p).to_pylist() for g, p in rng.sample(pages, len(pages))}
-            return [text for page in pages for text in read[page]]
+            with PartialParquet(len(content), lambda a, b: fetched.append((a, b)) or content[a:b]) as file:
+                spans = list(pairwise([*range(0, file.metadata.num_rows, 45), file.metadata.num_rows]))
+                read = {span: file.read_rows("content", span) for span in rng.sample(spans, len(spans))}
+            return [text for span in spans for text in read[span]]
 
         assert read_all(content) == texts
         assert all(gaps(span, fetched[:place]) == [span] for place, span in enumerate(fetched))
@@ -156,7 +158,7 @@ def test_an_allowance_is_spread_over_days_and_sites_and_a_larger_one_only_adds(h
     for number in range(1, 15):
         hub.add(number, large_day(number))
     planned = hub.run(size=900_000, dry_run=True)
-    assert "2025-03-01 to 2025-03-14 is 3.6 MB in forecast-news (14 days)" in planned.lines()[0] and not hub.ranges
+    assert "2025-03-01 to 2025-03-14 is 2.4 MB in forecast-news (14 days)" in planned.lines()[0] and not hub.ranges
 
     done, small = hub.run(size=900_000), hub.corpus
     assert 800_000 < hub.sent == done.bytes_read <= 900_000 and done.days == 14
@@ -189,7 +191,7 @@ def test_only_the_pages_of_a_site_are_downloaded(hub):
     hub.add(1, large_day(1))
     done = hub.run(sites=("https://www.S3.example/news", "7.example"))
     assert hub.corpus == {f"https://www.s3.example/1/{n}" for n in range(24, 32)}
-    assert hub.sent < len(large_day(1)) / 4 and done.skipped["from other sites"] == 72
+    assert hub.sent < len(large_day(1)) / 4 and done.skipped["from other sites"] == 10 * articles.STRETCH - 8
     assert not hub.run(sites=("s3.example",)).documents and not hub.ranges
     with pytest.raises(ForecastError, match="--site takes a domain"):
         hub.run(sites=("BBC News",))

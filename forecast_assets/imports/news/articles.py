@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 import pyarrow as pa
 
@@ -11,12 +11,14 @@ from forecast_assets.imports import limits
 from forecast_assets.imports.documents.parts import IMPOSSIBLE_CAPTURE, DocumentOptions, DocumentPart, is_impossible
 from forecast_assets.imports.documents.tables import NEWS_COLUMNS
 from forecast_assets.imports.documents.warc import part_of_range
-from forecast_assets.imports.news.parquet_pages import Page, PartialParquet, Span, gaps
+from forecast_assets.imports.news.partial_parquet import PartialParquet, Span, gaps
 from forecast_assets.imports.news.sources import CC_NEWS, NewsFile
 from forecast_assets.utils.hashing import digest
 from forecast_assets.utils.phrases import listed
 
 _DATES = ("date", "date_publish", "date_modify")
+# DuckDB skips rows in steps of this many.
+STRETCH = 2048
 # A range of a WARC file ends within a record, which is lost. So it should hold several.
 _SHORTEST_RANGE, _LONGEST_RANGE = limits.MB // 4, 32 * limits.MB
 
@@ -69,44 +71,50 @@ def read_articles(visit: Visit, processes: int | None) -> Iterator[tuple[Span, D
 
 
 def _table_articles(visit: Visit) -> Iterator[tuple[Span, DocumentPart]]:
-    table = PartialParquet(visit.size, visit.fetch)
-    if visit.size <= visit.allowance and not visit.options.sites and all(a == b for a, b in visit.taken):
-        table.load([(0, visit.size)])
-    if missing := [name for name in NEWS_COLUMNS if name not in table.columns]:
-        raise ValueError(f"it has no column {listed(missing)}")
-    sizes = [table.metadata.row_group(group).num_rows for group in range(table.metadata.num_row_groups)]
-    firsts, visit.length = [0, *accumulate(sizes)], sum(sizes)
-    for group in sorted(range(len(sizes)), key=lambda group: digest(visit.file.name, group)):
-        if gaps((firsts[group], firsts[group + 1]), visit.taken):
-            yield from _group_articles(visit, table, group, firsts[group])
+    with PartialParquet(visit.size, visit.fetch) as table:
+        if visit.size <= visit.allowance and not visit.options.sites and all(a == b for a, b in visit.taken):
+            table.load([(0, visit.size)])
+        if missing := [name for name in NEWS_COLUMNS if name not in table.columns]:
+            raise ValueError(f"it has no column {listed(missing)}")
+        sizes = [table.metadata.row_group(group).num_rows for group in range(table.metadata.num_row_groups)]
+        visit.length, groups = sum(sizes), list(enumerate(pairwise([0, *accumulate(sizes)])))
+        for group, rows in sorted(groups, key=lambda pair: digest(visit.file.name, pair[0])):
+            if gaps(rows, visit.taken):
+                yield from _group_articles(visit, table, group, rows)
 
 
-def _group_articles(visit: Visit, table: PartialParquet, group: int, first: int) -> Iterator[tuple[Span, DocumentPart]]:
-    """The short columns are read whole, and the texts by pages, in the order of a hash."""
-
-    def cost(spans: Sequence[Span]) -> int:
-        return sum(stop - start for start, stop in table.missing(spans))
-
-    def span_of(page: Page) -> Span:
-        return first + page.rows[0], first + page.rows[1]
-
-    short = [name for name in ("title", "url", *_DATES) if name in table.columns]
-    pages = [page for page in table.pages(group, "content") if gaps(span_of(page), visit.taken)]
-    pages.sort(key=lambda page: digest(visit.file.name, group, page.rows))
-    # Titles and addresses are of no use without a page of texts.
-    visit.require(cost([*(table.span_of(group, name) for name in short), *pages[0].parts]))
+def _group_articles(visit: Visit, table: PartialParquet, group: int, rows: Span) -> Iterator[tuple[Span, DocumentPart]]:
+    """The short columns are read whole, and the texts by stretches, in the order of a hash."""
+    first, short = rows[0], [name for name in ("title", "url", *_DATES) if name in table.columns]
+    stretches = [left for span in pairwise([*range(*rows, STRETCH), rows[1]]) for left in gaps(span, visit.taken)]
+    # The first texts are in the column's dictionary, which is fetched in any case.
+    stretches.sort(key=lambda span: (span[0] > first, digest(visit.file.name, span)))
+    # Titles and addresses are of no use without some texts.
+    visit.require(table.cost_of_columns(group, short) + table.cost_of_rows(group, "content", STRETCH))
     about = table.read_columns(group, short)
     about = pa.table({name: about[name].cast(pa.date32() if name in _DATES else pa.string()) for name in short})
-    for page in pages:
-        part = DocumentPart(visit.options)
-        articles = about[page.rows[0] : page.rows[1]].to_pylist()
-        if wanted := [place for place, article in enumerate(articles) if part.takes_site(article["url"])]:
-            visit.require(cost(page.parts))
-            visit.on_articles += cost(page.parts[-1:])
-            texts = table.read_page(group, "content", page).cast(pa.string()).to_pylist()
-            for place in wanted:
-                _add_article(visit, part, articles[place], texts[place])
-        yield span_of(page), part
+    is_fetched = not table.cost_of_columns(group, ["content"])
+    every_text = table.read_columns(group, ["content"])[0].cast(pa.string()) if is_fetched else None
+    for start, stop in stretches:
+        part, articles = DocumentPart(visit.options), about[start - first : stop - first].to_pylist()
+        if wanted := [row for row, article in enumerate(articles, start) if part.takes_site(article["url"])]:
+            span = wanted[0], wanted[-1] + 1
+            if every_text is None:
+                texts = _paid_texts(visit, table, group, span)
+            else:
+                texts = every_text[span[0] - first : span[1] - first].to_pylist()
+            for row in wanted:
+                _add_article(visit, part, articles[row - start], texts[row - span[0]])
+        yield (start, stop), part
+
+
+def _paid_texts(visit: Visit, table: PartialParquet, group: int, rows: Span) -> list[str | None]:
+    """The estimate spares looking for a page that cannot be paid for. It is `fetch` that keeps to the allowance."""
+    visit.require(table.cost_of_rows(group, "content", STRETCH))
+    before = visit.spent + table.cost_of_rows(group, "content", 0)
+    texts = table.read_rows("content", rows)
+    visit.on_articles += max(0, visit.spent - before)
+    return texts
 
 
 def _add_article(visit: Visit, part: DocumentPart, article: dict[str, date | None], text: str | None) -> None:

@@ -18,7 +18,7 @@ import httpx2
 from forecast_assets.errors import ForecastError
 from forecast_assets.imports.documents.tables import NEWS_COLUMNS, news_day_of
 from forecast_assets.imports.downloads import NotOnServer, downloading, fetch_range, get
-from forecast_assets.imports.news.parquet_pages import PartialParquet
+from forecast_assets.imports.news.partial_parquet import PartialParquet
 from forecast_assets.imports.public_data import UNREADABLE
 from forecast_assets.settings.imports import ImportSettings
 from forecast_assets.utils.phrases import listed
