@@ -8,7 +8,7 @@ from itertools import islice
 
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
-from forecast_assets.markets.history import LEFT_OUT, PRICE_HOLE, REASONS, UNREADABLE_PRICES, PastMarket
+from forecast_assets.markets.history import NOT_OPEN, REASONS, PastMarket
 from forecast_assets.markets.sources import ExchangeSession, open_source
 from forecast_assets.utils.clock import start_of
 
@@ -39,12 +39,13 @@ def check_history(home: Home, name: str) -> str:
         session.check_shape()
         if not markets:
             raise ForecastError("the start of its list holds no market that was trading today or 120 days ago.")
-        reasons = Counter(price.reason for price in session.history.past_prices(markets, instants).values())
-        faults = [reason for reason in (UNREADABLE_PRICES, LEFT_OUT, PRICE_HOLE) if reasons[reason]]
-        if faults and not reasons[None]:
-            raise ForecastError(f"no market has a past price: {REASONS[faults[0]]}.")
+        prices = session.history.past_prices(markets, instants)
+        if not (priced := {key for (key, _), price in prices.items() if not price.reason}):
+            reasons = Counter(price.reason for price in prices.values() if price.reason and price.reason != NOT_OPEN)
+            usual = REASONS[reasons.most_common(1)[0][0]]
+            raise ForecastError(f"none of {len(markets)} markets has a live past price: {usual}.")
     closes = sum(market.listing.close_at is not None for market in markets)
-    found = f"Of {len(markets)} markets, {closes} have a scheduled close. Live past prices: {reasons[None]}."
+    found = f"Of {len(markets)} markets, {closes} have a scheduled close and {len(priced)} a live past price."
     return found + _unreadable(session)
 
 

@@ -36,7 +36,7 @@ RESTRICTED_SOURCES = ("kalshi", "metaculus", "polymarket")
 _FILTERABLE = {
     *("events", "markets", "prices", "case_times", "cases", "resolutions", "resolution_checks"),
     *("snapshots", "audits", "rules_audits", "result_times", "explanations", "forecasters", "forecasts"),
-    *("passage_audits", "judges"),
+    *("passage_audits", "judges", "history_markets"),
 }
 _FORECASTER_COLUMNS = {"forecaster", "prompt_id", "trail_id"}
 

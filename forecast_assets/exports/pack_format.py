@@ -52,7 +52,6 @@ _LOCAL = {
     "rejects",
     "history_attempts",
     "history_draws",
-    "history_markets",
     "later_price_checks",
 }
 _BACKTEST_KEYS = {"include_early", "max_price_age_days", "max_snapshot_age_days", "seed"}

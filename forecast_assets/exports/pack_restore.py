@@ -33,7 +33,8 @@ from forecast_assets.store.store import Store
 from forecast_assets.store.tables.cases import CASES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.forecasts import FORECASTERS
-from forecast_assets.store.tables.markets import MARKETS
+from forecast_assets.store.tables.history import HISTORY_DRAWS, HISTORY_MARKETS
+from forecast_assets.store.tables.markets import MARKETS, RESOLUTION_CHECKS, RESOLUTIONS
 from forecast_assets.utils.clock import utc_now
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.unicode import valid_text
@@ -53,6 +54,7 @@ def import_pack(home: Home, path: Path, dry_run: bool = False) -> Imported:
         _refuse_mixing(home, from_sandbox, fresh)
         _refuse_other_questions(store, tables[MARKETS])
         settings = _differing_settings(home, manifest)
+        tables |= _beside_own_history(store, tables)
 
         summary = f"{counted(cases.num_rows, 'case')} and {counted(manifest.rows.get('forecasts', 0), 'forecast')}"
         change = Change(summary, {table: _without_own_rows(store, table, rows) for table, rows in tables.items()})
@@ -108,6 +110,26 @@ def _refuse_other_questions(store: Store, markets: pa.Table) -> None:
         raise ForecastError(
             f"its {clash!r} is another question than the one here. Set FORECAST_HOME to an empty folder."
         )
+
+
+def _beside_own_history(store: Store, tables: dict[Table, pa.Table]) -> dict[Table, pa.Table]:
+    """The pack's checks and settlements that can stand beside the cases that were rebuilt here.
+
+    One check matures all of a source's rebuilt cases. So neither side's may reach markets that were last read before
+    their close, of which only those that ended early, mostly as YES, are known to have settled.
+    """
+    if not store.files.of(HISTORY_DRAWS):
+        return {}
+    checks = "FROM checks WHERE origin <> 'history' OR source NOT IN (SELECT source FROM history_draws)"
+    settlements = """
+        FROM settlements WHERE origin <> 'history' OR market_id NOT IN (
+            SELECT market_id FROM theirs m
+            SEMI JOIN resolution_checks c ON c.origin = 'history' AND c.source = m.source AND c.checked_at >= close_at
+            ANTI JOIN checks t ON t.origin = 'history' AND t.source = m.source AND t.checked_at >= close_at
+        )
+    """
+    given = {"checks": tables[RESOLUTION_CHECKS], "settlements": tables[RESOLUTIONS], "theirs": tables[HISTORY_MARKETS]}
+    return {RESOLUTION_CHECKS: store.query(checks, **given), RESOLUTIONS: store.query(settlements, **given)}
 
 
 def _without_own_rows(store: Store, table: Table, rows: pa.Table) -> pa.Table:

@@ -1,4 +1,4 @@
-"""The deadline that a title states, for an exchange that overwrites the scheduled close.
+"""The deadline that a title states, for exchanges whose own field for the scheduled close can change.
 
 This is strict: a missed deadline only leaves a market out, while a wrong one is shown to forecasters.
 """
@@ -35,10 +35,11 @@ _MONTH_IN_ANY_CASE = re.compile(rf"\b(?!may\b(?! \d))(?:{MONTH})\b", re.IGNORECA
 _DAY_OR_MONTH_FIRST = re.compile(r"\b(?:0?\d|1[0-2])/(?:0?\d|1[0-2])/\d")
 
 
-def stated_deadline(title: str, opened_at: datetime) -> datetime | None:
+def stated_deadline(title: str, opened_at: datetime, *, to_the_day: bool = False) -> datetime | None:
     """The last second of the deadline's UTC day, or None if the title has none or leaves it in doubt.
 
     It reads only what does not change when a market resolves: the title without its tags, and the opening day.
+    With `to_the_day`, a month or a year is no deadline.
     """
     opened, text = opened_at.date(), plain_title(title)
     for pattern, spelling in _SPELLINGS:
@@ -50,7 +51,7 @@ def stated_deadline(title: str, opened_at: datetime) -> datetime | None:
     if _DAY_OR_MONTH_FIRST.search(text) or opened.year > 9000:
         return None
     ahead = [span for span in spans_in(text, opened + 150 * _DAY) if span.last >= opened]
-    readings = [_reading(text, span, opened) for span in ahead]
+    readings = [None if to_the_day and span.unit != "day" else _reading(text, span, opened) for span in ahead]
     days = set(filter(None, readings))
     if len(days) != 1:
         return None

@@ -101,10 +101,14 @@ class _Schedule(Record):
         # let the outcome choose the date. The expirations and the ticker are fixed at creation.
         opened, latest = self.open_time, self.latest_expiration_time
         fixed = [time for time in (self.expected_expiration_time, latest) if time and opened and time > opened]
-        if latest and opened and min(fixed, default=None) == latest:
-            # This is the deadline and some days for settling. A date shortly before it in the ticker is the deadline.
-            fixed += [day for day in _days_in(self.ticker) if max(opened, latest - _LONGEST_SETTLING) < day][-1:]
-        return min(fixed, default=None)
+        if not (latest and opened and fixed):
+            return min(fixed, default=None)
+        # The latest is the deadline and some days for settling. A date shortly before it in the ticker is the deadline.
+        days = [day for day in _days_in(self.ticker) if max(opened, latest - _LONGEST_SETTLING) < day <= latest]
+        # An event's deadlines can share one expected expiration, by which only the early YES would have settled.
+        if days and (min(fixed) == latest or min(fixed) < days[-1] - timedelta(days=1)):
+            return days[-1]
+        return min(fixed)
 
 
 class _Cutoff(Record):

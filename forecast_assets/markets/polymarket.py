@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
 from forecast_assets.markets.client import Client, list_in
+from forecast_assets.markets.deadlines import stated_deadline
 from forecast_assets.markets.exchange import (
     PENDING,
     Amount,
@@ -107,6 +108,13 @@ class _PastPolymarketMarket(_PolymarketMarket):
     condition_id: str | None = None
     clob_token_ids: Annotated[tuple[str, ...] | None, _ArrayInString] = None
 
+    @property
+    def scheduled_close(self) -> datetime | None:
+        # A market often inherits too early an `endDate` from its event, which is put right only if it lasts that long.
+        # Going by that date would have the markets that ended early mature first.
+        stated = self.start_date and stated_deadline(self.question, self.start_date, to_the_day=True)
+        return stated if stated and self.end_date and stated > self.end_date - timedelta(days=1) else self.end_date
+
 
 class _Trade(Record):
     asset: Words
@@ -172,7 +180,9 @@ class Polymarket:
             return []
         if len(tokens := market.clob_token_ids or ()) not in (0, 2):
             raise ValueError("clobTokenIds should be two")
-        past = PastMarket.of(listings[0], market.end_date, market.closed_time if market.closed else None)
+        past = PastMarket.of(listings[0], market.scheduled_close, market.closed_time if market.closed else None)
+        # Past its `endDate` a market is listed only for the sake of other instants, which must not decide its cases.
+        past.listing.starts_at = min(filter(None, (market.game_start_time, market.end_date)), default=None)
         past.alias = market.condition_id
         if market.condition_id and tokens:
             past.price_ids = market.condition_id, tokens[market.yes], tokens[1 - market.yes]

@@ -87,7 +87,9 @@ def _headline(own: Rebuilt, days: Sequence[date], totals: Row, events: int) -> s
     line = f"{own.source}: {counted(totals['cases'], 'case')} in {counted(events, 'event')} ({weeks}, {_span(days)})."
     if not totals["cases"]:
         return line
-    return f"{line} New: {own.new_cases:,}. Ready to be ranked: {totals['matured']:,}. Pending: {totals['pending']:,}."
+    ready, pending = totals["matured"], totals["pending"]
+    line += f" New: {own.new_cases:,}. Ready to be ranked: {ready:,}. Waiting to settle or close: {pending:,}."
+    return f"{line} Void or excluded: {rest:,}." if (rest := totals["cases"] - ready - pending) else line
 
 
 def _left_out(home: Home, about: Row, totals: Row) -> list[Row]:

@@ -136,13 +136,15 @@ def test_history_is_tried_on_both_tiers_and_on_a_source_that_is_only_named(home_
         home_path, world=LifelikeWorld(events_per_day=1, sources=("kalshi",)), own={"enabled": False}
     ) as played:
         played.go_to(130)
-        assert "Live past prices" in forecast("doctor", "kalshi-history").out
+        assert "a live past price" in forecast("doctor", "kalshi-history").out
         paths = {request.path for request in played.exchanges.requests}
         assert {"/kalshi/series", "/kalshi/historical/markets", "/kalshi/markets/candlesticks"} <= paths
         assert any(path.startswith("/kalshi/historical/markets/") for path in paths)
         renamed = HttpResponse.json({"markets": [], "candlesticks": [{"time": 1}]})
         played.exchanges.interfere = lambda request: renamed if request.path.endswith("candlesticks") else None
         assert "prices could not be read" in forecast("doctor", "kalshi-history", fails=True).out
+        renamed = HttpResponse.json({"markets": [], "candlesticks": []})
+        assert "has no price from just before" in forecast("doctor", "kalshi-history", fails=True).out
 
 
 def test_a_mistyped_name_is_refused(configure, forecast):

@@ -1,5 +1,6 @@
 """Drawing, storing and resuming. That what is rebuilt is honest is tested with the sandbox's own tests."""
 
+from collections import Counter
 from datetime import date, timedelta
 from itertools import count
 
@@ -13,11 +14,13 @@ from forecast_assets.exports.pack_restore import import_pack
 from forecast_assets.home import SANDBOX_FILE, Home
 from forecast_assets.imports.forecastbench.load import import_forecastbench
 from forecast_assets.imports.history.cache import cache_path
+from forecast_assets.imports.history.follow_up import follow_up_source
 from forecast_assets.imports.history.rebuild import rebuild_history
 from forecast_assets.imports.history.weeks import asking_days
 from forecast_assets.imports.undo import list_imports, undo_import
 from forecast_assets.sandbox.lifelike import LifelikeWorld
 from forecast_assets.sandbox.server import HttpResponse
+from forecast_assets.store.tables.markets import RESOLUTIONS
 from forecast_assets.utils.clock import as_utc
 from forecast_assets_tests.exchanges import column, home_for, sandboxed
 from forecast_assets_tests.past_polymarket import Polymarket
@@ -120,6 +123,7 @@ def test_a_list_that_breaks_gives_no_case_and_goes_on_where_it_stopped(forecast,
         ("/markets/keyset", {"markets": []}, "has no market that was open then"),
         ("/markets/keyset", {"markets": [{"id": "1"}]}, "the reply's shape has changed"),
         ("/batch-prices-history", {"history": {}}, "were missing from the reply"),
+        ("/trades", [], "no live price for any of 30 markets"),
     ],
 )
 def test_empty_replies_do_not_complete_a_week(home, exchange, undisturbed, route, empty, said):
@@ -229,6 +233,13 @@ def test_a_market_that_forecastbench_asks_is_one_event_and_its_cases_stay_as_the
     assert column(home, "SELECT already_asked FROM history_weeks ORDER BY as_of") == [0, 1]
 
 
+def test_a_market_that_forecastbench_stopped_scoring_is_settled_by_its_exchange(home, exchange, undisturbed):
+    market_id = undisturbed.store.value("SELECT min(market_id) FROM cases")
+    home.store.add(RESOLUTIONS, [{"market_id": market_id, "status": "void", "origin": "forecastbench"}])
+    rebuild(home)
+    assert rows(home) == rows(undisturbed)
+
+
 def lifelike(path, source, **tables):
     return sandboxed(path, world=LifelikeWorld(events_per_day=1.5, sources=(source,)), **tables)
 
@@ -272,6 +283,55 @@ def test_an_old_list_does_not_mature_only_the_markets_that_ended_early(tmp_path)
         assert "could not be asked for" in rebuild(played.home, 100).failures[0]
         since = "matured AND close_at > '2026-01-16 06:00' AND market_id NOT IN (SELECT split_part(unnest(?), '@', 1))"
         assert set(column(played.home, f"SELECT excluded FROM case_outcomes WHERE {since}", list(first))) == {"pending"}
+
+
+def waiting_past_their_close(home):
+    """The matured cases that have no outcome. Where there are any, those that have one are the early ones."""
+    return column(home, "SELECT case_id FROM case_outcomes WHERE matured AND excluded = 'pending'")
+
+
+def test_undoing_an_import_also_undoes_the_checks_that_rested_on_it(tmp_path):
+    with lifelike(tmp_path, "polymarket") as played:
+        played.go_to(8)
+        rebuild(played.home, 10, MONDAYS[:1])
+        before = rows(played.home)
+        played.go_to(30)
+        rebuild(played.home, 1)
+        played.go_to(60)
+        assert not follow_up_source(played.home, "polymarket").failures
+    undo_import(played.home)
+    refresh_cases(played.home)
+    assert rows(played.home) == before and not waiting_past_their_close(played.home)
+
+
+def test_a_pack_and_a_home_do_not_mature_each_others_early_settlers(tmp_path):
+    with lifelike(tmp_path / "old", "polymarket") as old, lifelike(tmp_path / "new", "polymarket") as new:
+        old.go_to(11)
+        rebuild(old.home, 100, MONDAYS[:1])
+        new.go_to(60)
+        rebuild(new.home, 1, MONDAYS[1:])
+        own = rows(old.home, f"{CASES} WHERE as_of = '2026-01-05' AND matured")
+        early = set(column(old.home, f"{CASES} WHERE excluded IS NULL AND NOT matured"))
+        for name, home in {"old": old.home, "new": new.home}.items():
+            export_pack(home, tmp_path / f"{name}.zip", PackChoices())
+        import_pack(old.home, tmp_path / "new.zip")
+        assert rows(old.home, f"{CASES} WHERE as_of = '2026-01-05' AND matured") == own
+
+        import_pack(new.home, tmp_path / "old.zip")
+        ranked = f"{CASES} WHERE matured AND excluded IS NULL"
+        assert early and not early & set(column(new.home, ranked))
+        assert not follow_up_source(new.home, "polymarket").failures
+        assert early & set(column(new.home, ranked)) and not waiting_past_their_close(new.home)
+
+
+def test_a_new_week_does_not_use_a_page_that_was_read_before_it(tmp_path):
+    with lifelike(tmp_path, "manifold") as played:
+        for day in (1, 8):
+            played.go_to(day)
+            rebuild_history(played.home, "manifold", [MONDAYS[day // 7]], 100)
+    twice = column(played.home, "SELECT market_id FROM cases GROUP BY ALL HAVING count(*) = 2")
+    asked = Counter(request.path for request in played.exchanges.requests if "/market/" in request.path)
+    assert twice and all(asked[f"/manifold/market/{market_id.partition(':')[2]}"] >= 2 for market_id in twice)
 
 
 def test_capture_wins_whichever_came_first(tmp_path):

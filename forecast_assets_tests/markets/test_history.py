@@ -169,6 +169,7 @@ def test_kalshi_skips_combos_and_hourly_ladders_and_finds_an_unlisted_event(serv
         ("A-26APR01", "2026-04-02T03:00:00Z", "2026-04-02 03:00"),
         ("A-26APR01", "2026-04-08T14:00:00Z", "2026-04-02 03:59"),
         ("A-26DEC31-26APR01", "2027-01-01T00:00:00Z", "2026-04-02 03:59"),
+        ("A-26APR01", "2026-03-15T14:00:00Z", "2026-04-02 03:59"),
         ("A-26FEB02", "2026-04-08T14:00:00Z", "2026-04-08 14:00"),
         ("A-26FEB31", "2026-02-01T00:00:00Z", "2026-04-08 14:00"),
     ],
@@ -224,6 +225,22 @@ def test_polymarket_confirms_the_midpoint_with_a_trade(served, trades, midpoints
 def test_polymarket_prices_the_outcome_that_is_called_yes(served):
     swapped = {"outcomes": '["No", "Yes"]', "clobTokenIds": '["2", "1"]'}
     assert seen(polymarket_price(served, TRADE, [{"t": NOW - 9, "p": 0.31}], **swapped)) == (0.31, None)
+
+
+@pytest.mark.parametrize(
+    ("question", "end", "scheduled"),
+    [
+        ("Truce by June 30?", "2026-05-31T00:00:00Z", "2026-06-30 23:59"),
+        ("Truce by June 30?", "2026-06-30T00:00:00Z", "2026-06-30 23:59"),
+        ("Truce by June 30?", "2026-07-01T03:59:00Z", "2026-06-30 23:59"),
+        ("A ruling on April 2 tariffs?", "2026-06-30T00:00:00Z", "2026-06-30 00:00"),
+        ("Will Ann win in 2026?", "2026-05-31T00:00:00Z", "2026-05-31 00:00"),
+    ],
+)
+def test_polymarkets_close_is_the_same_whether_or_not_its_end_date_was_put_right(question, end, scheduled):
+    market = past(Polymarket(None), polymarket_market(question=question, startDate="2026-03-01T00:00:00Z", endDate=end))
+    assert f"{market.listing.close_at:%Y-%m-%d %H:%M}" == scheduled
+    assert market.why_not_asked(datetime.fromisoformat(end)) == "past_scheduled_close"
 
 
 def test_a_trade_from_the_future_stops_the_run_and_drops_no_market(served):

@@ -25,7 +25,6 @@ def test_history_news_and_a_backtest_name_the_better_reader(home, forecast, monk
         ran = forecast("backtest", "--model", CAREFUL, "--model", HASTY, "--strategy", STRATEGY)
     careful, hasty = (f"{model}/{STRATEGY}" for model in (CAREFUL, HASTY))
     (pair,) = sandbox.home.store.rows("FROM comparisons WHERE a = ? AND b = ?", [careful, hasty])
-    print(pair, true_gap(sandbox, careful, hasty))
     assert pair["established"] and pair["winner"] == careful
     assert pair["low"] < -true_gap(sandbox, careful, hasty) < pair["high"]
     assert true_gap(sandbox, careful, hasty) == pytest.approx(0.25**2, abs=0.02)

@@ -132,9 +132,12 @@ class Cache:
         rows = self._read(sql, listed.id, event_key, as_of.timestamp())
         return [_SEEN.validate_json(zlib.decompress(seen)) for (seen,) in rows]
 
-    def details(self, key: str) -> list[Seen] | None:
-        rows = self._read("SELECT seen FROM details WHERE key = ?", key)
-        return _ALL_SEEN.validate_json(rows[0][0]) if rows else None
+    def details(self, key: str, as_of: datetime) -> list[Seen] | None:
+        """None if they were not read, or were read before `as_of` and so may lack what had changed by then."""
+        if not (rows := self._read("SELECT seen FROM details WHERE key = ?", key)):
+            return None
+        markets = _ALL_SEEN.validate_json(rows[0][0])
+        return markets if all(seen.read_at >= as_of for seen in markets) else None
 
     def save_details(self, key: str, markets: list[Seen]) -> None:
         self._write("INSERT OR REPLACE INTO details VALUES (?, ?)", [(key, _ALL_SEEN.dump_json(markets))])

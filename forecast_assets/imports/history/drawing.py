@@ -91,6 +91,7 @@ class Draw:
         self.week.open_events = len(keys)
         # With the day in the hash each week has other events, and it is distinct events that settle a comparison.
         order = iter(sorted(keys, key=lambda key: digest(self.seed, self.source, str(self.as_of.date()), key)))
+        fault = None
         while places:
             candidates: list[_Candidate] = []
             while len(candidates) < places and (key := next(order, None)) is not None:
@@ -104,7 +105,10 @@ class Draw:
             self._price(self._with_details(candidates))
             places -= len(self.week.events) + len(self._errors) - before
             if fault := self.requester.fault_in(self._priced, self.as_of):
-                return Week(self.as_of, len(keys), self.listed.unreadable, error=fault)
+                break
+        whole_week = not self._errors and not any(decided.values())
+        if fault := fault or self.requester.fault_in(self._priced, self.as_of, whole_week):
+            return Week(self.as_of, len(keys), self.listed.unreadable, error=fault)
         if self._errors:
             self.week.error = f"{counted(len(self._errors), 'event')} could not be asked about: {self._errors[0]}"
         return self.week
@@ -121,7 +125,7 @@ class Draw:
 
     def _with_details(self, events: list[_Candidate]) -> list[_Candidate]:
         bare = [seen.market for event in events for seen in event.left if seen.market.listing.rules is None]
-        details, detailed = self.requester.details(bare), []
+        details, detailed = self.requester.details(bare, self.as_of), []
         for event in events:
             answers = [details.get(seen.market.listing.key, [seen]) for seen in event.markets]
             if failed := [answer for answer in answers if isinstance(answer, ExchangeError)]:

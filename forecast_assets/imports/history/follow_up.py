@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 from forecast_assets.errors import ForecastError
 from forecast_assets.home import Home
 from forecast_assets.imports.history.requesting import Requester, open_requester
-from forecast_assets.imports.history.storing import Writer
+from forecast_assets.imports.history.storing import SETTLED, Writer
 from forecast_assets.imports.history.weeks import WEEK
 from forecast_assets.markets.exchange import ExchangeError, Listing, Quote, Settlement
 from forecast_assets.markets.history import STALE_PRICE, PastMarket, PastPrice
@@ -31,7 +31,7 @@ _LATER = """
 # A market is asked about when its close or a later price falls due, and then daily. After a month, weekly.
 _TO_LOOK_UP = f"""
     {_LATER}
-    SELECT m.* EXCLUDE (known_at, recorded_at, batch_id) FROM history_markets m ANTI JOIN resolutions USING (market_id)
+    SELECT m.* EXCLUDE (known_at, recorded_at, batch_id) FROM history_markets m ANTI JOIN {SETTLED} USING (market_id)
     LEFT JOIN (SELECT market_id, max(instant) AS instant FROM later GROUP BY ALL) USING (market_id)
     WHERE source = $source AND (seen_at < instant OR close_at <= $now AND (
         seen_at < close_at OR seen_at::DATE <= $now::DATE - if(close_at > $now - INTERVAL 30 DAY, 1, 7)
@@ -44,7 +44,7 @@ _TO_PRICE = f"""
     SELECT market_id, instant, event_id, event_key, price_ids, opened_at, close_at, status, resolved_at,
         least(ended_at, earliest_at, resolved_at) AS ended
     FROM later ANTI JOIN later_price_checks USING (market_id, instant)
-    JOIN history_markets USING (market_id) LEFT JOIN resolutions USING (market_id)
+    JOIN history_markets USING (market_id) LEFT JOIN {SETTLED} USING (market_id)
     WHERE (seen_at >= instant OR status IS NOT NULL) AND coalesce(ended > instant, true) ORDER BY instant, market_id
 """
 
@@ -65,7 +65,8 @@ def source_lock(home: Home, source: str) -> FileLock:
 
 
 def rebuilt_sources(home: Home) -> set[str]:
-    return set(home.store.query("SELECT DISTINCT source FROM history_markets")[0].to_pylist())
+    """Not those whose rebuilt cases only came in a pack, since nobody here chose to contact them."""
+    return set(home.store.query("SELECT DISTINCT source FROM history_draws")[0].to_pylist())
 
 
 def follow_up_source(home: Home, source: str) -> FollowedUp:

@@ -15,7 +15,6 @@ from forecast_assets.imports.history.weeks import WEEK
 from forecast_assets.markets.exchange import ExchangeError
 from forecast_assets.markets.history import (
     LEFT_OUT,
-    NO_PRICES,
     NOT_OPEN,
     PRICE_HOLE,
     UNREADABLE_PRICES,
@@ -97,13 +96,13 @@ class Requester:
         if not listed.ended:
             raise ExchangeError("the list stopped before its end.")
 
-    def details(self, markets: Sequence[PastMarket]) -> dict[str, list[Seen] | ExchangeError]:
-        """By key, what replaces each market that was listed without its rules."""
+    def details(self, markets: Sequence[PastMarket], as_of: datetime) -> dict[str, list[Seen] | ExchangeError]:
+        """By key, what replaces each market that was listed without its rules. It was read after `as_of`."""
         found: dict[str, Any] = {}
         with self._lock:
             for market in markets:
                 key = market.listing.key
-                if (own := self._under_way.get((key, None)) or self.cache.details(key)) is None:
+                if (own := self._under_way.get((key, None)) or self.cache.details(key, as_of)) is None:
                     own = self._start(partial(self._read_details, market), [(key, None)])
                 found[key] = own
         return {key: own.result() if isinstance(own, Future) else own for key, own in found.items()}
@@ -126,17 +125,19 @@ class Requester:
             found[key] = answer if isinstance(answer, ExchangeError) else answer[key, instant]
         return found
 
-    def fault_in(self, reasons: Mapping[str, str | None], instant: datetime) -> str | None:
+    def fault_in(self, reasons: Mapping[str, str | None], instant: datetime, whole_week: bool = False) -> str | None:
         """What is wrong, if the exchange has failed by sending empty or partial replies. Those are then not kept.
 
         `reasons` has each market whose price at that instant was asked for, with the reason why it has none.
+        `whole_week` says that there are no others to try.
         """
         counts = Counter(reasons.values())
         broken = sum(counts[reason] for reason in _BROKEN)
         if broken >= max(_MANY_BROKEN, counts[None] / 3):
             fault = f"the prices of {broken:,} of {len(reasons):,} markets were missing from the reply, or unreadable."
-        elif broken + counts[NO_PRICES] == len(reasons) >= _MANY_WITHOUT_PRICES:
-            fault = f"the exchange sent no prices for any of {len(reasons):,} markets."
+        elif not counts[None] and len(reasons) >= (_MANY_BROKEN if whole_week else _MANY_WITHOUT_PRICES):
+            # An empty reply for trades or bets looks just like a market in which nobody traded.
+            fault = f"the exchange sent no live price for any of {len(reasons):,} markets."
         else:
             return None
         self.cache.forget_prices((key for key, reason in reasons.items() if reason), instant)

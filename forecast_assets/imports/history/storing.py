@@ -20,24 +20,36 @@ from forecast_assets.store.tables.history import HISTORY_ATTEMPTS, HISTORY_DRAWS
 from forecast_assets.store.tables.markets import EVENTS, MARKETS, PRICES, RESOLUTIONS
 from forecast_assets.utils.clock import as_utc
 
+# ForecastBench's void may mean only that it stopped scoring the market, so the exchange is still asked.
+SETTLED = "(FROM resolutions WHERE NOT (origin = 'forecastbench' AND status = 'void'))"
+_LAST_IMPORT = """
+    SELECT arg_max(batch, recorded_at) FROM batches
+    WHERE kind = 'history' AND state = 'committed' AND split_part(label, ' ', 1) = ?
+"""
+
 
 class Writer:
-    """Writes one source's rows, each at once. With a label they are one import, which can be undone."""
+    """Writes one source's rows, each at once. With a label they are a new import, which can be undone.
+
+    Without one they join the source's last import. If a later check outlived the undoing of that import, it would
+    mature cases whose settlements had been withdrawn, and leave only those that had ended early to be ranked.
+    """
 
     def __init__(self, home: Home, source: str, label: str | None = None) -> None:
         self.home, self.store, self.source = home, home.store, source
         self._import = Transaction(self.store, HISTORY, label) if label else None
+        self._last_import = None if label else self.store.value(_LAST_IMPORT, [source])
 
     def append(self, table: Table, rows: Rows) -> int:
         if self._import is None:
-            return self.store.append(table, rows)
+            return self.store.write(table, conform(table, rows, self.home.now()), self._last_import)
         is_first = not self._import.added.total()
         if (added := self._import.append(table, rows)) and is_first:
             self._import.commit()
         return added
 
     def add_new(self, table: Table, rows: Rows, unless: str | None = None) -> int:
-        """Those whose key is not stored, or else is not in the view `unless`."""
+        """Those whose key is not stored, or else is not among the rows `unless`."""
         if not (rows := conform(table, rows, self.home.now())).num_rows:
             return 0
         sql = f"FROM incoming ANTI JOIN {unless or table.current} USING ({quoted(table.key)})"
@@ -56,7 +68,7 @@ class Writer:
                 at = listing.settlement.resolved_at or read_at
                 about = {"market_id": f"{self.source}:{listing.key}", "origin": HISTORY}
                 rows.append(asdict(listing.settlement) | about | {"resolved_at": at, "known_at": at})
-        return self.add_new(RESOLUTIONS, rows, unless="resolutions")
+        return self.add_new(RESOLUTIONS, rows, unless=SETTLED)
 
     def last_check(self) -> datetime | None:
         sql = "SELECT max(checked_at) FROM resolution_checks WHERE origin = ? AND source = ?"

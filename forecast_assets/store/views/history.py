@@ -16,7 +16,7 @@ HISTORY_WEEKS = View(
         "already_asked": "Those taken whose event had another case in the week up to as_of, which stands instead.",
         "cases": "Rebuilt binary cases.",
         "matured": "Those that are settled and past their scheduled close, and so can be ranked.",
-        "pending": "Those that have not settled.",
+        "pending": "Those that have not settled, or have settled and wait for their scheduled close.",
     },
     sql="""
         WITH drawn AS (
@@ -26,7 +26,7 @@ HISTORY_WEEKS = View(
         ),
         built AS (
             SELECT source, as_of, count(*) AS asked, count(*) FILTER (matured AND excluded IS NULL) AS ranked,
-                count(*) FILTER (excluded = 'pending') AS waiting
+                count(*) FILTER (coalesce(excluded = 'pending', NOT matured)) AS waiting
             FROM case_outcomes WHERE origin = 'history' GROUP BY ALL
         )
         SELECT source, as_of, complete, events_per_week, open_events, unreadable,
