@@ -1,22 +1,19 @@
 """What the pages on one forecaster and on two share: their answers, and the cases among those that may be listed."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from functools import cached_property
-
-import numpy as np
-import pyarrow as pa
 
 from forecast_assets.evaluation.panel import Panel
 from forecast_assets.explorer.controls import Tabs
 from forecast_assets.explorer.visit import Visit
 from forecast_assets.questions.columns import market_of
 from forecast_assets.report.blocks import percent
-from forecast_assets.report.case_text import answer_text, outcome_text
-from forecast_assets.report.costliest import scored_answers
+from forecast_assets.report.case_text import outcome_text
+from forecast_assets.report.costliest import scored_answers, without
 from forecast_assets.report.results import TYPES, Results
 from forecast_assets.store.schema import Row
 from forecast_assets.store.sql import literal
+from forecast_assets.strategies.answer_format import quantile_text
 
 _CASES = """
     SELECT c.*, coalesce(w.question, c.event_title) AS question FROM (FROM {view} WHERE case_id IN ({ids})) c
@@ -57,7 +54,7 @@ class NamedAnswers:
     @cached_property
     def readable(self) -> list[Panel]:
         """The same without the test's cases, unless those were asked for."""
-        return [within(panel, self.visit.may_list(_case_ids(panel)).to_numpy()) for panel in self.chosen]
+        return without(self.chosen, self.visit.withheld)
 
     @property
     def shown(self) -> Panel | None:
@@ -82,24 +79,26 @@ class NamedAnswers:
         }
 
 
-def within(panel: Panel, kept: np.ndarray) -> Panel:
-    """With only the scored answers to those cases that are true in the mask."""
-    return replace(panel, entrants=[replace(one, scored=one.scored.where(kept)) for one in panel.entrants])
-
-
 def said(case: Row, forecast: Row) -> str:
-    return percent(forecast["probability"]) if case["question_type"] == "binary" else answer_text(case, forecast)
+    """A scored answer in brief: the chance of YES or of the option that came true, or the median and 80% interval."""
+    if case["question_type"] == "binary":
+        return percent(forecast["probability"])
+    if case["question_type"] == "choice":
+        option = case["outcome_option"]
+        return f"{percent(forecast['probabilities'][case['options'].index(option)])} for {option}"
+    market = market_of(case)
+    given = dict(zip(forecast["quantiles"] or (), forecast["quantile_values"] or (), strict=True))
+    low, middle, high = (
+        market.written(given[level], digits=4) if level in given else quantile_text(market, forecast["cdf"], level)
+        for level in (0.1, 0.5, 0.9)
+    )
+    return f"{middle} (80%: {low} to {high})"
 
 
 def outcome(case: Row) -> str:
     if case["question_type"] == "binary":
         return "YES" if case["outcome"] else "NO"
     return outcome_text(market_of(case), case) or ""
-
-
-def _case_ids(panel: Panel) -> pa.ChunkedArray:
-    assert panel.extra is not None
-    return panel.extra["case_id"]
 
 
 def _listed(values: Iterable[str]) -> str:

@@ -1,6 +1,7 @@
 """The web app: which function makes each page, and how a page, its plots and its errors are sent."""
 
 import secrets
+import threading
 from collections.abc import Callable, Sequence
 from importlib.metadata import version
 
@@ -16,7 +17,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.result_filter import NoMatchingCases
 from forecast_assets.explorer import addresses
 from forecast_assets.explorer.case import case_page
-from forecast_assets.explorer.consent import consent_page, record
+from forecast_assets.explorer.consent import AGREED, consent_page, record
 from forecast_assets.explorer.controls import Page
 from forecast_assets.explorer.forecaster import forecaster_page
 from forecast_assets.explorer.leaderboard import leaderboard_page
@@ -25,12 +26,13 @@ from forecast_assets.explorer.reading import Recent
 from forecast_assets.explorer.search import search_page
 from forecast_assets.explorer.visit import BadAddress, NeedsConsent, NotFound, Visit
 from forecast_assets.home import Home
+from forecast_assets.migrations import migrate
 from forecast_assets.report.blocks import Headline, Link, Links
 from forecast_assets.report.caveats import data_credits
 from forecast_assets.report.page import templates
 from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, svg_image
-from forecast_assets.settings import FILE_NAME, load_settings
-from forecast_assets.utils.redaction import learn_secrets, redacted
+from forecast_assets.settings import FILE_NAME
+from forecast_assets.utils.redaction import redacted
 
 PAGES: dict[str, Callable[[Visit], Page]] = {
     addresses.LEADERBOARD: leaderboard_page,
@@ -72,28 +74,32 @@ class _Site:
     def __init__(self, home: Home) -> None:
         self.home, self.templates, self.version = home, templates(__package__), version("forecast-assets")
         self.results, self.settings_saved = Recent(_RESULTS_KEPT), _when_settings_were_saved(home)
+        self.migrated, self.opening = False, threading.Lock()
         # The plots of recent pages. Each is drawn when the browser asks for it, at the one width that it needs.
         self.plots = Recent(_PLOTS_KEPT)
 
     def page(self, request: Request) -> Response:
         name = request.url.path.rpartition("/")[2]
         try:
-            self.follow_settings()
-            visit = Visit(self.home, self.results, name, request.query_params)
+            visit = Visit(*self.current(), name, request.query_params)
             page = _page_or_question(visit, consented=request.method == "POST")
             credits = data_credits(visit.home)
         except ForecastError as error:
             return self.sent(Visit(self.home, self.results, name, {}), _error_page(error))
         if request.method == "POST":
-            return RedirectResponse(addresses.address(visit.page, visit.query), 303, _HEADERS)
+            return RedirectResponse(addresses.address(visit.page, visit.query | {AGREED: None}), 303, _HEADERS)
         return self.sent(visit, page, credits)
 
-    def follow_settings(self) -> None:
-        """Or results that were computed at a new level of confidence would be labelled with the old one."""
-        if (saved := _when_settings_were_saved(self.home)) != self.settings_saved:
-            self.home.settings = load_settings(self.home.path / FILE_NAME)
-            learn_secrets(self.home.settings.model_dump())
-            self.results, self.settings_saved = Recent(_RESULTS_KEPT), saved
+    def current(self) -> tuple[Home, Recent]:
+        """The home is opened afresh after each edit of its settings, as it is for a run, and results are forgotten."""
+        with self.opening:
+            if (saved := _when_settings_were_saved(self.home)) != self.settings_saved:
+                self.home, self.migrated = Home(self.home.path), False
+                self.results, self.settings_saved = Recent(_RESULTS_KEPT), saved
+            if not self.migrated:
+                migrate(self.home)
+                self.migrated = True
+            return self.home, self.results
 
     def refused(self, request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
@@ -151,7 +157,7 @@ def _page_or_question(visit: Visit, consented: bool) -> Page:
     except NoMatchingCases:
         sides = [sides_in_words(split_status(visit.home.store))] if visit.split else []
         form = visit.filter_form(kept=set(visit.query) - {*addresses.FILTERS, "page", "group", "sort", "order"})
-        return Page("No cases", [Headline("No case matches these filters."), *sides, form])
+        return Page("No cases", [Headline("No case matches these filters."), *sides, *visit.withheld_notice(), form])
 
 
 def _error_page(error: ForecastError) -> Page:

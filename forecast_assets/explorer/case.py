@@ -32,6 +32,8 @@ from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.redaction import redacted
 
+_LONGEST_HEADLINE = 220
+
 
 def case_page(visit: Visit) -> Page:
     name = visit.text("forecaster")
@@ -44,19 +46,18 @@ def case_page(visit: Visit) -> Page:
     visit.require_case(case["case_id"], named)
     shown = [row for row in details.answers if row["current"] and not row["hidden"]]
     scale = CaseScale(case, shown)
-    parts: list[Part] = [
-        Headline(case["question"] or case["market_id"]),
-        _summary(scale, shown),
-        *_notices(case),
-        Plots(over_time(details, scale)),
-    ]
+    question = redacted(case["question"] or case["market_id"])
+    # Some questions go on to a worked example.
+    headline = cut_short(question.strip().partition("\n")[0], _LONGEST_HEADLINE)
+    parts: list[Part] = [Headline(headline), _summary(scale, shown), *_notices(case)]
+    plot = Plots(over_time(details, scale))
     if name:
-        everyone = case_link("Every forecast on this case", case["case_id"])
-        parts += transcript(visit, details, scale, everyone)
+        parts += [*transcript(visit, details, scale, case_link("Every forecast on this case", case["case_id"])), plot]
     else:
-        parts += _forecasts(visit, details, scale, shown)
-    parts += [*_question(details, name), *evidence(details)]
-    return Page(f"Case {case['case_id']}", parts)
+        parts += [plot, *_forecasts(visit, details, scale, shown)]
+    whole = [] if headline.split() == question.split() else [Quote(question)]
+    parts += [Heading("The question"), *whole, *_question(details, name), *evidence(details)]
+    return Page(f"A case from {case['source']}, {case['as_of']:%Y-%m-%d}", parts)
 
 
 def _summary(scale: CaseScale, forecasts: Sequence[Row]) -> str:
@@ -117,8 +118,9 @@ def _question(details: CaseDetails, forecaster: str) -> Iterator[Part]:
         "Source": WebLink(case["source"], case["url"]),
         "Domain": case["domain"],
         "Origin": case["origin"],
+        "Case": case["case_id"],
     }
-    yield from (Heading("The question"), Facts({label: value for label, value in facts.items() if value}))
+    yield Facts({label: value for label, value in facts.items() if value})
     yield from (Folded(part.capitalize(), [Quote(case[part])]) for part in ("rules", "background") if case[part])
     if markets := case["option_markets"]:
         instant = case["case_id"].removeprefix(case["market_id"])

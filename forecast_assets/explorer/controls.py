@@ -30,9 +30,9 @@ class Form:
 
 @dataclass(frozen=True)
 class Confirm:
-    """A button that posts to the page's own address, which no link or prefetch does."""
+    """A button that posts to its link's address, which no plain link or prefetch does."""
 
-    button: str
+    link: Link
 
 
 @dataclass(frozen=True)

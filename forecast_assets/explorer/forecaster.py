@@ -137,7 +137,7 @@ def _facts(results: Results, name: str, attempts: pa.Table) -> Iterator[tuple[st
         yield f"Rank on {group.questions}", Link(place, LEADERBOARD, type=kind, group=group.number)
     if (whole := results.by_name.get(name)) and whole["n"]:
         sample = f"{counted(whole['n'], 'case')} of {counted(whole['events'], 'event')}"
-        yield results.words.loss, f"{whole['loss']:.4f}, on {sample}"
+        yield f"{results.words.loss} over all its cases", f"{whole['loss']:.4f}, on {sample}"
         if whole["skill"] is not None and name != MARKET:
             yield "Skill", pair_link(f"{number(whole['skill'], '+z.4f')} against the market", name, MARKET)
     steps = results.rows("all_funnels", "step", "forecaster = ? AND reason NOT IN ('scored', 'failed')", name)
@@ -173,8 +173,8 @@ def _breakdowns(results: Results, name: str) -> Iterator[Block]:
         for plot in block.plots
     ]
     yield from (Heading("Calibration and trend"), Plots(plots))
-    if len(plots) < 2:
-        yield "Its scored cases lie in one month, so there is no trend yet."
+    if not any(isinstance(block, Plots) for block in months):
+        yield from (block for block in months if isinstance(block, str))
     tables = [block for block in (*curve, *months, *slices(alone).blocks) if isinstance(block, TableBlock)]
     reading = [block for block in curve if isinstance(block, str)]
     yield Folded("The figures by probability, month, domain, horizon and source", [*reading, *_titled(tables)])
@@ -191,7 +191,7 @@ def _titled(tables: Sequence[TableBlock]) -> Iterator[Block]:
 def _lists(answers: NamedAnswers, name: str, attempts: pa.Table) -> Iterator[Part]:
     visit = answers.visit
     failed = _failed(attempts)
-    failed = failed.filter(visit.may_list(failed["case_id"]))
+    failed = failed.filter(pc.invert(pc.is_in(failed["case_id"], visit.withheld["case_id"])))
     tabs = {"costliest": visit.here("Costliest cases", list=None)} if answers.shown else {}
     if failed.num_rows:
         tabs["failures"] = visit.here(f"Failures ({failed.num_rows:,})", list="failures")
@@ -220,8 +220,8 @@ def _costliest(answers: NamedAnswers, name: str) -> Iterator[Part]:
     fields = (
         _question(cases, name),
         ("Said", its_answer),
-        ("Price", lambda row: percent(row["price"])),
         ("Outcome", lambda row: outcome(cases[row["case_id"]])),
+        ("Price", lambda row: percent(row["price"])),
         figure(TYPES[answers.question_type].loss, "loss", ".3f"),
         _ASKED,
         count("Cases in the event", "event_cases"),

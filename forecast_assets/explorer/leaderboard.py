@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Iterator
 from copy import copy
+from dataclasses import replace
+from operator import itemgetter
 
 from forecast_assets.explorer.controls import Page, Part, Tabs
 from forecast_assets.explorer.reading import of_type
@@ -24,11 +26,12 @@ def leaderboard_page(visit: Visit) -> Page:
     everything, notices = visit.results()
     if not visit.filtered and not any(own.board for own in everything.types):
         return Page("Leaderboard", [*_first_steps(visit, bool(notices)), *notices])
+    notices += visit.withheld_notice() if visit.where else []
     results = _chosen_type(visit, everything)
     if not results.groups:
         return Page("Leaderboard", [*Answer(results, [results]).blocks(), *notices, visit.filter_form()])
     group = _chosen_group(visit, results)
-    table = visit.reader.kept(group, lambda: group_table(results, group, group.rows, wide=True))
+    table = visit.reader.kept(group, lambda: _scores_first(group_table(results, group, group.rows, wide=True)))
     table, pager = sorted_and_paged(visit, table, _ROWS, rising=("Rank", results.words.loss))
     plot = group_plot(results, group)
     parts: list[Part] = [
@@ -90,6 +93,13 @@ def _tabs(visit: Visit, everything: Results, shown: Results, chosen: RankGroup) 
             if own is shown and group is chosen:
                 current = link
     return Tabs(first, current, more, f"{counted(len(more), 'group')} on other cases")
+
+
+def _scores_first(table: TableBlock) -> TableBlock:
+    """The counts go after the scores and their test, since a phone shows only the first few columns."""
+    late = dict.fromkeys(("Cases", "Events", "Dates"), 1) | dict.fromkeys(("Failed", "Cost", "Kind"), 2)
+    moved = itemgetter(*sorted(range(len(table.headers)), key=lambda place: late.get(table.headers[place], 0)))
+    return replace(table, headers=moved(table.headers), rows=list(map(moved, table.rows)), numeric=moved(table.numeric))
 
 
 def _with_pair_links(table: TableBlock, group: RankGroup) -> TableBlock:

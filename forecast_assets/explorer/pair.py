@@ -10,7 +10,7 @@ from forecast_assets.evaluation.question_types import Answers
 from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, case_kinds
 from forecast_assets.evaluation.version_history import diff_versions
 from forecast_assets.explorer.addresses import FILTERS, PAIR
-from forecast_assets.explorer.answers import NamedAnswers, outcome, said, within
+from forecast_assets.explorer.answers import NamedAnswers, outcome, said
 from forecast_assets.explorer.controls import Form, Input, Notice, Page, Part, Tabs
 from forecast_assets.explorer.reading import of_type
 from forecast_assets.explorer.visit import Visit
@@ -31,7 +31,7 @@ from forecast_assets.report.blocks import (
     percent,
 )
 from forecast_assets.report.case_text import cut_short
-from forecast_assets.report.costliest import compared_cases, scored_answers, worst_first
+from forecast_assets.report.costliest import compared_cases, scored_answers, share_of_loss, within, worst_first
 from forecast_assets.report.early import early_pair
 from forecast_assets.report.pairs import pair_in_full
 from forecast_assets.report.patterns import loss_patterns
@@ -172,24 +172,27 @@ def _gap(answers: NamedAnswers, panel: Panel, a: str, b: str) -> Iterator[Part]:
     side = visit.choice("worse", sides) or order[0]
     name, rival = sides[side]
     tabs = {
-        own: visit.here(f"{sides[own][0]} did worse ({np.count_nonzero(excess[own] > 0):,})", worse=own)
+        own: visit.here(f"{sides[own][0]} did worse on {np.count_nonzero(excess[own] > 0):,}", worse=own)
         for own in order
     }
     yield from (Heading("The cases that make up the gap"), Tabs(list(tabs.values()), tabs[side]))
-    listed = worst_first(answers.results, compared_cases(panel, name, rival), per_event=False)
+    listed = worst_first(answers.results, compared := compared_cases(panel, name, rival))
     pager = visit.paged(listed.num_rows, _CASES)
     if not (rows := listed[pager.rows].to_pylist()):
         yield f"On none of their {counted(len(one), 'case')} did {called(name)} do worse."
         return
-    share = sum(row["loss"] for row in rows) / listed["loss"].to_numpy().sum()
-    yield from loss_patterns(answers.results, name, rival, [panel])
-    yield f"This page holds {share:.0%} of what {called(name)} lost on the cases where {called(rival)} did better."
+    yield from loss_patterns(answers.results, name, rival, answers.readable)
+    yield (
+        f"Each event is listed once, by its worst case. Those on this page make up "
+        f"{share_of_loss(listed[pager.rows], compared):.0%} of what {called(name)} lost where it did worse."
+    )
     cases, forecasts = answers.cases(ids := [row["case_id"] for row in rows]), answers.forecasts(ids)
     for row in rows:
         case, losses = cases[row["case_id"]], {name: row["brier"], rival: row["other_brier"]}
         price = "" if row["price"] is None or MARKET in (a, b) else f" The price was {percent(row['price'])}."
         yield Heading(case_link(cut_short(case["question"], _LONGEST_QUESTION), case["case_id"]), nested=True)
-        yield Links([f"Outcome: {outcome(case)}. Asked on {case['as_of']:%Y-%m-%d}.{price}"])
+        more = f" The event has {row['event_cases']:,} shared cases." if row["event_cases"] > 1 else ""
+        yield Links([f"Outcome: {outcome(case)}. Asked on {case['as_of']:%Y-%m-%d}.{price}{more}"])
         loss = TYPES[panel.cases.question_type].loss
         yield Columns(
             [_side(case, who, forecasts[who, case["case_id"]], f"{loss} {losses[who]:.3f}") for who in (a, b)]

@@ -12,7 +12,7 @@ from forecast_assets.evaluation.panel import Panel, shown_forecasters
 from forecast_assets.evaluation.result_filter import Sample
 from forecast_assets.home import Home
 from forecast_assets.migrations import results_are_outdated
-from forecast_assets.report.costliest import named_panels
+from forecast_assets.report.costliest import whole_panels
 from forecast_assets.report.results import Results
 from forecast_assets.report.use_cases import filtered_results
 from forecast_assets.store.manifests import time_in
@@ -83,7 +83,7 @@ class ResultsReader:
 
     def panels(self, sample: Sample) -> list[Panel]:
         """The answers of one version or two, so that the next page of a list need not read them again."""
-        return self.kept(("panels", sample.asked), lambda: named_panels(self.home, sample))
+        return self.kept(("panels", sample.asked), lambda: whole_panels(self.home, sample))
 
     def kept(self, key: Hashable, make: Callable[[], T]) -> T:
         return self._recent.get((key, self._state)) or self._recent.put((key, self._state), make())

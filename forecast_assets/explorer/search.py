@@ -132,7 +132,7 @@ def _hits(visit: Visit, patterns: Sequence[str], place: str, versions: Sequence[
     found = [holding(_QUESTIONS, _QUESTION)] if "questions" in places else []
     if answers := [in_answers[one] for one in places if one in in_answers]:
         found.append(_ANSWERS.format(found=" UNION ALL ".join(answers)))
-    matching = matching_cases(visit.home.store, visit.where, visit.split)
+    matching = matching_cases(visit.home.store, visit.conditions, visit.split)
     searched = {key: pa.array((row[key] for row in versions), pa.string()) for key in ("forecaster", "version")}
     inputs = {"withheld": visit.withheld, "searched": pa.table(searched)}
     inputs |= {} if matching is None else {"matching": matching}
@@ -154,7 +154,9 @@ def _with_texts(store: Store, shown: pa.Table, place: str) -> list[Row]:
 def _hit(hit: Row, name: str | None, patterns: Sequence[str], place: str) -> Iterator[Block]:
     question, asked = cut_short(redacted(hit["question"]), 200), f"asked {hit['as_of']:%Y-%m-%d}"
     if name is None:
-        yield Heading(case_link(f"A question, last {asked}", hit["case_id"]), nested=True)
+        yield from (Heading(case_link(question, hit["case_id"]), nested=True), Links([f"A question, last {asked}"]))
+        if all(re.search(pattern, question, re.IGNORECASE) for pattern in patterns):
+            return
     else:
         link = call_link(question, hit["case_id"], name, hit["call"]) if hit["call"] else None
         part = f"{'prompt' if place == 'prompts' else 'reply'} {hit['call']:,}" if link else "the reasoning"
@@ -168,11 +170,21 @@ def in_context(text: str, patterns: Sequence[str]) -> Quote:
     # Before it is cut and marked, since a key in pieces would not be recognised.
     line = " ".join(redacted(text).split())
     firsts = sorted(found.span() for pattern in patterns if (found := re.search(pattern, line, re.IGNORECASE)))
-    windows = _merged((max(0, start - _CONTEXT), end + _CONTEXT) for start, end in firsts or [(0, _CONTEXT)])
+    windows = _merged(_around(line, *span) for span in firsts or [(0, _CONTEXT)])
     excerpt = " … ".join(line[start:end] for start, end in windows)
     excerpt = ("… " if windows[0][0] else "") + excerpt + (" …" if windows[-1][1] < len(line) else "")
     spans = (found.span() for pattern in patterns for found in re.finditer(pattern, excerpt, re.IGNORECASE))
     return Quote(excerpt, _merged(sorted(spans)))
+
+
+def _around(line: str, start: int, end: int) -> tuple[int, int]:
+    """The span with its context, which ends between words if there is a space to end at."""
+    first, last = max(0, start - _CONTEXT), end + _CONTEXT
+    if first:
+        first = line.find(" ", first - 1, start) + 1 or first
+    if last < len(line) and (space := line.rfind(" ", end, last + 1)) >= 0:
+        last = space
+    return first, last
 
 
 def _merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -22,6 +22,7 @@ from forecast_assets.report.blocks import (
     dollars,
     forecaster_link,
     number,
+    percent,
 )
 from forecast_assets.report.case_details import CaseDetails, recorded
 from forecast_assets.report.case_plots import CaseScale, whole_answer
@@ -71,7 +72,7 @@ def transcript(visit: Visit, details: CaseDetails, scale: CaseScale, everyone: L
 
 def _answer(case: Row, scale: CaseScale, forecast: Row) -> Iterator[Block]:
     facts = {
-        "Said": answer_text(case, forecast),
+        "Said": answer_text(case, forecast) if forecast["probability"] is None else percent(forecast["probability"]),
         "CRPS" if scale.has_range else "Brier": forecast["loss"] is not None and number(forecast["loss"]),
         "Not scored": forecast["left_out"] and reason_name(forecast["left_out"]),
         "Live": forecast["live"] and f"stored on {forecast['predicted_at']:%Y-%m-%d %H:%M}",

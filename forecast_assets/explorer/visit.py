@@ -5,7 +5,6 @@ from datetime import date, timedelta
 from functools import cached_property
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from forecast_assets.cases import split as splits
 from forecast_assets.errors import ForecastError
@@ -22,6 +21,7 @@ from forecast_assets.explorer.reading import Recent, ResultsReader
 from forecast_assets.forecasters.names import all_versions, shown_name, versions_named
 from forecast_assets.home import Home
 from forecast_assets.report.blocks import Link
+from forecast_assets.report.costliest import withheld_cases
 from forecast_assets.report.results import TYPES, Results
 from forecast_assets.store.schema import Row
 from forecast_assets.store.sql import literal
@@ -111,6 +111,13 @@ class Visit:
 
     @cached_property
     def where(self) -> str | None:
+        """The cases to score. A slice leaves out the test, or dates alone would show its results with no record."""
+        return (
+            f"{self.conditions} AND split <> 'test'" if self.conditions and self.withheld.num_rows else self.conditions
+        )
+
+    @cached_property
+    def conditions(self) -> str | None:
         """The filters as a condition on `cases`. Only stored values and parsed dates get into it."""
         terms = [
             f"{name} = {literal(self.choice(name, self._stored[name]))}"
@@ -210,26 +217,18 @@ class Visit:
         return [Notice(caution, self.here("Show all cases", **dict.fromkeys(_CONDITIONS), group=None))]
 
     @cached_property
-    def test_cases(self) -> pa.Table:
-        return settled_test_cases(self.home.store)
-
-    @property
     def withheld(self) -> pa.Table:
-        """The cases that a list must leave out: those of the test, unless the address asks for them."""
-        return self.test_cases.slice(0, 0) if self.split else self.test_cases
-
-    def may_list(self, case_ids: pa.ChunkedArray) -> pa.ChunkedArray:
-        """For each, whether it is not withheld."""
-        return pc.invert(pc.is_in(case_ids, self.withheld["case_id"]))
+        return withheld_cases(self.home, self.split)
 
     def withheld_notice(self, what: str = "this list") -> list[Notice]:
         if not self.withheld.num_rows:
             return []
-        return [Notice(f"Test cases are left out of {what}.", self.here("Look at the test", split=splits.TEST))]
+        link = self.here("Look at the test", split=splits.TEST, group=None)
+        return [Notice(f"Test cases are left out of {'this page' if self.conditions else what}.", link)]
 
     def require_case(self, case_id: str, versions: Sequence[Row] = ()) -> None:
         """Before one case is shown."""
-        if case_id in self.test_cases["case_id"].to_pylist():
+        if case_id in settled_test_cases(self.home.store)["case_id"].to_pylist():
             self.require_open_test(versions)
 
     def require_open_test(self, versions: Sequence[Row] = ()) -> None:

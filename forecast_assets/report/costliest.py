@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +12,7 @@ from forecast_assets.errors import ForecastError
 from forecast_assets.evaluation.pairs import shared_answers
 from forecast_assets.evaluation.panel import Panel, read_panel, types_in
 from forecast_assets.evaluation.question_types import Answers
-from forecast_assets.evaluation.result_filter import Sample
+from forecast_assets.evaluation.result_filter import Sample, settled_test_cases
 from forecast_assets.home import Home
 from forecast_assets.report.blocks import Block, Notes, Verbatim, count, figure, table, text
 from forecast_assets.report.case_text import cut_short
@@ -20,8 +21,8 @@ from forecast_assets.utils.phrases import counted
 
 _FAILED = "SELECT min(case_id) FROM {records} WHERE status = 'failed'"
 _COSTLY = """
-    SELECT *, count(*) OVER (PARTITION BY {unit}) AS event_cases FROM compared
-    QUALIFY loss > 0 AND row_number() OVER (PARTITION BY {unit} ORDER BY loss DESC, case_id) = 1
+    SELECT *, count(*) OVER (PARTITION BY event_id) AS event_cases FROM compared
+    QUALIFY loss > 0 AND row_number() OVER (PARTITION BY event_id ORDER BY loss DESC, case_id) = 1
     ORDER BY loss DESC, case_id
 """
 _WITH_QUESTIONS = """
@@ -30,10 +31,41 @@ _WITH_QUESTIONS = """
 """
 
 
-def named_panels(home: Home, sample: Sample) -> list[Panel]:
+def withheld_cases(home: Home, split: str | None) -> pa.Table:
+    """The case_id of those that no list may show: the test's, unless a side of the split was asked for."""
+    cases = settled_test_cases(home.store)
+    return cases.slice(0, 0) if split else cases
+
+
+def withheld_note(results: Results) -> list[str]:
+    """To go with a list of cases, if any are withheld from it."""
+    split = results.sample.asked.split if results.sample else None
+    note = "Test cases are left out. `--split test` shows them, and opens the test."
+    return [note] if withheld_cases(results.home, split).num_rows else []
+
+
+def whole_panels(home: Home, sample: Sample) -> list[Panel]:
     """The sample's answers on each type of question, with the columns that `compared_cases` needs."""
     extra = ("case_id", "event_id", "as_of", "question_type")
     return [read_panel(home, sample.versions, sample.cases, kind, extra) for kind in types_in(home)]
+
+
+def named_panels(home: Home, sample: Sample) -> list[Panel]:
+    """The same with only the answers that may be listed."""
+    return without(whole_panels(home, sample), withheld_cases(home, sample.asked.split))
+
+
+def without(panels: Sequence[Panel], cases: pa.Table) -> list[Panel]:
+    def kept(panel: Panel) -> np.ndarray:
+        assert panel.extra is not None
+        return ~pc.is_in(panel.extra["case_id"], cases["case_id"]).to_numpy()
+
+    return [within(panel, kept(panel)) for panel in panels]
+
+
+def within(panel: Panel, kept: np.ndarray) -> Panel:
+    """With only the scored answers to those cases that are true in the mask."""
+    return replace(panel, entrants=[replace(one, scored=one.scored.where(kept)) for one in panel.entrants])
 
 
 def scored_answers(panel: Panel, name: str, against: str | None) -> list[Answers]:
@@ -60,9 +92,15 @@ def compared_cases(panel: Panel, name: str, against: str | None) -> pa.Table:
     return pa.table(columns | {"loss": own.loss - sum(other.loss for other in rival)})
 
 
-def worst_first(results: Results, compared: pa.Table, per_event: bool = True) -> pa.Table:
-    """The cases with a loss. By default only each event's worst, since its others would repeat the mistake."""
-    return results.home.store.query(_COSTLY.format(unit="event_id" if per_event else "case_id"), compared=compared)
+def worst_first(results: Results, compared: pa.Table) -> pa.Table:
+    """Each event's worst case, if it has a loss. Its others would repeat the mistake."""
+    return results.home.store.query(_COSTLY, compared=compared)
+
+
+def share_of_loss(listed: pa.Table, compared: pa.Table) -> float:
+    """The part that the listed events have in the sum of the losses above zero."""
+    losses = compared["loss"].to_numpy().clip(0)
+    return losses[pc.is_in(compared["event_id"], listed["event_id"]).to_numpy()].sum() / losses.sum()
 
 
 def with_questions(results: Results, listed: pa.Table) -> pa.Table:
@@ -80,10 +118,10 @@ def costliest_cases(
         who = f"`{name}` and `{against}` share" if against else f"`{name}` has"
         failed = f" It failed on {failures:,}, such as {example}." if failures else ""
         among = " among those chosen" if results.sample and results.sample.cases is not None else ""
-        raise ForecastError(f"{who} no scored case{among}.{failed}")
+        raise ForecastError(" ".join([f"{who} no scored case{among}.{failed}", *withheld_note(results)]))
     worst = with_questions(results, worst_first(results, compared)[: min(limit, compared.num_rows)])
     # Development cases are the ones to read, so they need no warning here.
-    notes = Notes([] if results.exploratory else results.notes)
+    notes = Notes([] if results.exploratory else [*results.notes, *withheld_note(results)])
     listing = _listing(name, against, worst, failures, example)
     return worst, [_share_of_losses(name, against, worst, compared), *listing, notes]
 
@@ -92,12 +130,10 @@ def _share_of_losses(name: str, against: str | None, worst: pa.Table, compared: 
     rival, cases = f" against {against}" if against else "", counted(compared.num_rows, "scored case")
     if not worst.num_rows:
         return f"{name} lost nothing{rival} on any of its {cases}."
-    losses = compared["loss"].to_numpy().clip(0)
-    share = losses[pc.is_in(compared["event_id"], worst["event_id"]).to_numpy()].sum() / losses.sum()
     what = f"what it lost on the cases where {against} did better" if against else "its summed loss"
     return (
         f"Out of {cases}, these are the costliest {counted(worst.num_rows, 'event')} for {name}{rival}, each by its "
-        f"worst case. They make up {share:.0%} of {what}."
+        f"worst case. They make up {share_of_loss(worst, compared):.0%} of {what}."
     )
 
 
@@ -106,13 +142,14 @@ def _listing(name: str, against: str | None, worst: pa.Table, failures: int, exa
         return shlex.join(["forecast", "show", case_id, "--forecaster", name])
 
     fields = (
-        text("Case", "case_id"),
         ("Outcome", lambda row: {1: "YES", 0: "NO"}.get(row["outcome"], f"({row['question_type']})")),
         figure("Said", "probability", ".3f"),
         figure("Rival said", "other_probability", ".3f") if against else figure("Price", "price", ".3f"),
         figure("Loss", "loss", ".3f"),
         count("Cases", "event_cases"),
         ("Question", lambda row: cut_short(row["question"], 70)),
+        # Last, since an id can be a hundred characters long.
+        text("Case", "case_id"),
     )
     if rows := worst.to_pylist():
         yield table("The costliest cases", rows, fields)

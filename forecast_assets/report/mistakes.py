@@ -22,6 +22,7 @@ from forecast_assets.report.blocks import (
     text,
 )
 from forecast_assets.report.case_text import cut_short, outcome_text
+from forecast_assets.report.costliest import withheld_note
 from forecast_assets.report.plots.canvas import Plot
 from forecast_assets.report.plots.distributions import options_plot, range_plot
 from forecast_assets.report.results import Results, is_users
@@ -39,12 +40,13 @@ MOST_DRAWN = 2
 MOST_TRAILS = 3
 MOST_PROMPT_CHARACTERS, MOST_STEPS = 8000, 4
 
+_OUTSIDE_THE_TEST = "case_id NOT IN (SELECT case_id FROM case_splits WHERE split = 'test' AND settled)"
 # A bounded heap per forecaster, in place of a sort of every score. The spare ones stand in for repeated events.
 _WORST = """
     WITH worst AS (
         SELECT name, forecaster, version,
             max({{'brier': brier, 'case_id': case_id, 'event_id': event_id}}, 50) AS answers
-        FROM {records} WHERE brier > 0.25 GROUP BY ALL
+        FROM {records} WHERE brier > 0.25 AND {readable} GROUP BY ALL
     )
     FROM (SELECT * EXCLUDE (answers), unnest(answers, recursive := true) FROM worst) ORDER BY brier DESC, case_id, name
 """
@@ -62,7 +64,7 @@ _DETAILS = """
 # Per forecaster, the calls behind its latest scored case.
 _LATEST = """
     SELECT name, arg_max(case_id, (as_of, case_id)) AS case_id, arg_max(call_ids, (as_of, case_id)) AS call_ids
-    FROM (SELECT name, forecaster, version, case_id, as_of FROM {records} WHERE status = 'ok')
+    FROM (SELECT name, forecaster, version, case_id, as_of FROM {records} WHERE status = 'ok' AND {readable})
     JOIN (SELECT case_id, forecaster, version, call_ids FROM forecast_versions) USING (case_id, forecaster, version)
     WHERE len(call_ids) > 0 GROUP BY name ORDER BY list_position($order_of, name)
 """
@@ -80,12 +82,12 @@ _SEARCHERS = """
     SELECT name, forecaster, version, count(*) AS cases, avg(coalesce(searches, 0)) AS mean_searches,
         avg(coalesce(reads, 0)) AS mean_reads, avg(coalesce(bad, 0)) AS mean_bad,
         avg((trail_id IS NULL)::INT) AS unaided,
-        arg_max(case_id, (as_of, case_id)) FILTER (trail_id IS NOT NULL) AS example
+        arg_max(case_id, (as_of, case_id)) FILTER (trail_id IS NOT NULL AND {readable}) AS example
     FROM {records}
     JOIN (SELECT case_id, forecaster, version, trail_id FROM forecast_versions) USING (case_id, forecaster, version)
     LEFT JOIN used USING (trail_id)
     WHERE status = 'ok'
-    GROUP BY name, forecaster, version HAVING example IS NOT NULL OR bool_or(kind = 'agent')
+    GROUP BY name, forecaster, version HAVING bool_or(trail_id IS NOT NULL OR kind = 'agent')
     ORDER BY mean_searches + mean_reads DESC, name
 """
 # Per forecaster, its median case and its worst.
@@ -94,6 +96,7 @@ _EXAMPLES = """
         SELECT name, case_id, row_number() OVER (PARTITION BY name ORDER BY loss, case_id) AS place,
             count(*) OVER (PARTITION BY name) AS n
         FROM {records} WHERE status = 'ok' AND (question_type = 'choice') = $choice AND question_type <> 'binary'
+            AND {readable}
         QUALIFY place IN (n, (n + 1) // 2)
     )
     SELECT name, case_id, loss, place = n AS worst, event_id, as_of, probabilities, cdf, outcome_option, outcome_value,
@@ -109,7 +112,7 @@ def mistakes(results: Results) -> PageSection:
     chosen = _worst(results, names)
     if not chosen:
         reason = "No model, import or market price has been on the wrong side of 50% in a scored case."
-        return PageSection("errors", "Largest errors", [reason])
+        return PageSection("errors", "Largest errors", [reason, *withheld_note(results)])
     rows = _with_details(results, chosen)
     evidence = _evidence(results, rows)
     cards = [
@@ -126,20 +129,26 @@ def mistakes(results: Results) -> PageSection:
         "They were picked with hindsight, and a good forecaster is sometimes confidently wrong. "
         "`forecast show CASE_ID` gives the whole case."
     )
-    return PageSection("errors", "Largest errors", [reading, MacroBlock("errors", cards)])
+    return PageSection("errors", "Largest errors", [reading, *withheld_note(results), MacroBlock("errors", cards)])
 
 
 def prompts(results: Results) -> Iterator[PageSection]:
     """The section, if any featured forecaster has asked a model here."""
     own = (row for of_type in results.types for row in of_type.featured() if row["role"] == "own" and row["n"])
     names = list(dict.fromkeys(row["forecaster"] for row in own))
-    if rows := results.query(_LATEST, "all_attempts", names, order_of=names).to_pylist() if names else []:
+    latest = _readable(results, _LATEST)
+    if rows := results.query(latest, "all_attempts", names, order_of=names).to_pylist() if names else []:
         reading = "What each forecaster's model was sent on its latest scored case, and what it replied."
         folded = (
             Folded(row["name"], [f"Case `{row['case_id']}`.", *calls])
             for row, calls in zip(rows, _calls(results, rows), strict=True)
         )
-        yield PageSection("prompts", "Prompts", [reading, *folded])
+        yield PageSection("prompts", "Prompts", [reading, *withheld_note(results), *folded])
+
+
+def _readable(results: Results, sql: str) -> str:
+    """Reading a test case opens the test, so only a report that was asked for it picks such a case."""
+    return sql.replace("{readable}", _OUTSIDE_THE_TEST if withheld_note(results) else "true")
 
 
 def _calls(results: Results, forecasts: list[Row]) -> Iterator[list[Block]]:
@@ -162,7 +171,7 @@ def searches(results: Results) -> Iterator[PageSection]:
     if not results.home.store.files.of(TOOL_CALLS):
         return
     names = [row["forecaster"] for row in results.board if row["role"] != "baseline"]
-    if not (rows := results.query(_SEARCHERS, "attempts", names).to_pylist()):
+    if not (rows := results.query(_readable(results, _SEARCHERS), "attempts", names).to_pylist()):
         return
     fields = [
         text("Forecaster", "name"),
@@ -197,7 +206,8 @@ def _most_each(names: list[str]) -> int:
 
 def _worst(results: Results, names: list[str]) -> list[Row]:
     chosen: dict[str, Row] = {}
-    for row in results.query(_WORST, "attempts", [name for name in names if name in results.by_name]).to_pylist():
+    names = [name for name in names if name in results.by_name]
+    for row in results.query(_readable(results, _WORST), "attempts", names).to_pylist():
         if sum(other["name"] == row["name"] for other in chosen.values()) < _most_each(names):
             chosen.setdefault(row["event_id"], row)
     return list(chosen.values())[:MOST_ERRORS]
@@ -240,7 +250,7 @@ def drawn_forecasts(results: Results) -> PageSection:
     if not (names := [row["forecaster"] for row in shown[:MOST_DRAWN]]):
         return PageSection("examples", "", [])
     choice = results.question_type == "choice"
-    rows = results.query(_EXAMPLES, "all_attempts", names, order_of=names, choice=choice)
+    rows = results.query(_readable(results, _EXAMPLES), "all_attempts", names, order_of=names, choice=choice)
     cases = {case.case_id: case for case in load_cases(results.home, rows)}
     key = (
         "Bars are the forecast, and ticks the crowd."
@@ -253,7 +263,7 @@ def drawn_forecasts(results: Results) -> PageSection:
         "`forecast show CASE_ID` gives the prompts and replies."
     )
     plots = Plots([_drawn(results, row, cases[row["case_id"]]) for row in rows.to_pylist()])
-    return PageSection("examples", "Forecasts against their outcomes", [reading, plots])
+    return PageSection("examples", "Forecasts against their outcomes", [reading, *withheld_note(results), plots])
 
 
 def _drawn(results: Results, row: Row, case: Case) -> Plot:

@@ -114,6 +114,11 @@ class Reading:
         link = next(a for a in self.tree.xpath("//main//a") if a.text_content().startswith(start))
         return self.client.read(urljoin(str(self.reply.url), link.get("href")))
 
+    def press(self):
+        """The button that agrees to what the page asks."""
+        (action,) = self.tree.xpath("//form[@method='post']/@action")
+        return self.client.read(urljoin(str(self.reply.url), action), method="POST")
+
 
 class Visitor(TestClient):
     def __init__(self, home):

@@ -227,6 +227,11 @@ def test_search_is_paged_with_the_questions_first(reader):
     assert sorted(map(int, re.findall(r"reasoning of entrant (\d+)", " ".join(pages)))) == list(range(60))
 
 
+def test_an_excerpt_is_cut_between_words():
+    excerpt = in_context(f"{'abcdef ' * 40}walrus{' ghijklm' * 40}", ["walrus"]).text
+    assert set(excerpt.split()) == {"…", "abcdef", "walrus", "ghijklm"}
+
+
 def test_marking_a_match_does_not_bring_a_key_back(monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", key := "sk-Zq81vB0xLm42Ttk9Pw7c")
     assert in_context(f"the key {key} failed", patterns_of("B0x")).text == "the key [key] failed"
@@ -276,6 +281,7 @@ def test_the_page_search_and_show_keep_one_rule_for_the_test(home, forecast):
     assert "secret" in forecast("show", test, "--forecaster", "mine", "--split", "test").out
     assert "secret" in reader.text("case", id=test, forecaster="mine")
     assert "secret" not in reader.text("case", id=test, forecaster="other")
-    assert "secret" in reader.client.post("/search", params={"q": "shared", "split": "test"}).text
+    asked = reader.html("search", q="shared", split="test")
+    assert "secret" in reader.client.post(html.unescape(re.search(r'action="\.([^"]*)', asked)[1])).text
     assert "secret" in forecast("show", test).out
     assert openings() == [("mine", "show"), ("other", "view")]

@@ -1,3 +1,4 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urljoin
 
@@ -8,6 +9,9 @@ from forecast_assets import compare, costliest, evaluate
 from forecast_assets.cases.split import changed_split
 from forecast_assets.evaluation.evaluate import evaluate as store_results
 from forecast_assets.explorer import leaderboard, reading
+from forecast_assets.home import Home
+from forecast_assets.report.mistakes import mistakes, prompts
+from forecast_assets.report.results import Results
 from forecast_assets.store.tables.results import LEADERBOARD
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 
@@ -90,13 +94,14 @@ def test_a_win_that_the_leaderboard_does_not_allow_is_said_to_be_so(own_visitor)
     home = own_visitor.home
     assert "Go by the leaderboard" not in own_visitor.read("/pair", **PAIR).text
     (home.path / "forecast.toml").write_text("[evaluation]\nmin_events = 1000\n")
-    own_visitor.read("/")
-    store_results(home)
+    store_results(Home(home.path))
     (home.path / "forecast.toml").unlink()
     assert "Go by the leaderboard" in own_visitor.read("/pair", **PAIR).text
 
 
-@pytest.mark.parametrize(("kind", "loss", "answer"), [("choice", "Brier", "Red 0.400"), ("numeric", "CRPS", "50%: 70")])
+@pytest.mark.parametrize(
+    ("kind", "loss", "answer"), [("choice", "Brier", "40% for Red"), ("numeric", "CRPS", "70 (80%: 60 to 80)")]
+)
 def test_every_type_of_question_has_every_page(visitor, kind, loss, answer):
     board = visitor.read("/", type=kind)
     assert board.column("Forecaster") == ["sharp", "vague"]
@@ -161,7 +166,11 @@ def test_only_a_posted_form_stores_the_cut_or_opens_the_test(own_visitor, studie
     assert "Store this cut?" in own_visitor.read("/", split="dev").text
     assert max(event_numbers(own_visitor.read("/pair", **PAIR))) >= 60
     assert files(home) == before
-    assert "EXPLORATORY" in own_visitor.read("/", method="POST", split="dev").text
+    asked = own_visitor.read("/", split="test")
+    # The second press of a double click finds the cut stored, and has agreed to nothing more.
+    assert ["opens the test" in asked.press().text for _ in range(2)] == [True, True]
+    assert openings(home) == []
+    assert "EXPLORATORY" in own_visitor.read("/", split="dev").text
 
     changed_split(home.store, day(60))
     before = files(home)
@@ -178,16 +187,36 @@ def test_only_a_posted_form_stores_the_cut_or_opens_the_test(own_visitor, studie
     assert "opens the test" in own_visitor.read("/case", id=studied.cases[-1]).text
     assert files(home) == before
 
-    page = own_visitor.read("/forecaster", method="POST", name="m/careful@v1", split="test")
+    page = own_visitor.read("/forecaster", name="m/careful@v1", split="test").press()
     assert min(event_numbers(page)) >= 60
     assert openings(home) == [{"forecaster": "m/careful", "version": "v1", "opened_by": "view"}]
     assert "m/careful@v2 and m/rash@v1 saw" in own_visitor.read("/pair", split="test", **PAIR).text
     # A baseline's page shows the cases too, and the reader may tune any forecaster on them.
-    own_visitor.read("/forecaster", method="POST", name="market", split="test")
+    own_visitor.read("/forecaster", name="market", split="test").press()
     assert len(openings(home)) == 3
 
     add_questions(home, [question("later", as_of=day(200), outcome=1)])
     assert "opens the test" in own_visitor.read("/pair", split="test", **PAIR).text
+
+
+def test_no_filter_command_or_report_shows_the_test_unasked(own_visitor):
+    home = own_visitor.home
+    changed_split(home.store, day(60))
+    for address, about in (("/", {}), ("/pair", PAIR), ("/forecaster", {"name": "m/rash"})):
+        page = own_visitor.read(address, since=f"{day(60):%Y-%m-%d}", **about)
+        assert "No case matches" in page.text
+        assert "opens the test" in page.follow("Look at the test").text
+    north = own_visitor.read("/", source="north")
+    assert set(north.column("Cases")) == {"30"} and "Test cases are left out" in north.text
+
+    errors = costliest("m/rash", limit=20, home=home)
+    assert own_visitor.read("/forecaster", name="m/rash").column("Question") == list(errors.question)
+    assert errors.as_of.max() < day(60).replace(tzinfo=None)
+    results = Results(home)
+    for section in (mistakes(results), *prompts(results)):
+        assert max(map(int, re.findall(r"test:q(\d+)@", str(section.blocks)))) < 60
+        assert "Test cases are left out" in section.blocks[1]
+    assert openings(home) == []
 
 
 def test_a_look_at_the_test_is_recorded_before_there_is_any_forecaster(empty_visitor):
@@ -195,7 +224,7 @@ def test_a_look_at_the_test_is_recorded_before_there_is_any_forecaster(empty_vis
     cases = add_questions(home, [question(f"q{n}", as_of=day(10 * n), outcome=1) for n in range(3)])
     changed_split(home.store, day(5))
     assert "opens the test" in empty_visitor.read("/case", id=cases[2]).text
-    assert "Will q2 happen?" in empty_visitor.read("/case", method="POST", id=cases[2]).text
+    assert "Will q2 happen?" in empty_visitor.read("/case", id=cases[2]).press().text
     assert [row["forecaster"] for row in openings(home)] == ["reader"]
 
 

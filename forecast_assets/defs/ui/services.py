@@ -12,7 +12,6 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
 from os import environ
 from pathlib import Path
 
@@ -27,20 +26,16 @@ from dagster_shared.ipc import interrupt_then_kill_ipc_subprocess, open_ipc_subp
 from dagster_webserver import cli as webserver
 from dagster_webserver.app import create_app_from_workspace_process_context
 from starlette.applications import Starlette
-from starlette.concurrency import run_in_threadpool
 from starlette.responses import RedirectResponse
 from starlette.routing import Mount, Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from forecast_assets.defs.instance import shipped
 from forecast_assets.defs.links import MOUNT
-from forecast_assets.defs.resources import home_with_last_good_settings
 from forecast_assets.errors import ForecastError
 from forecast_assets.explorer.app import create_app
 from forecast_assets.explorer.serving import guarded_server
 from forecast_assets.home import Home
-from forecast_assets.migrations import migrate
-from forecast_assets.settings import FILE_NAME
 
 _SECONDS_TO_STOP = 30
 
@@ -78,27 +73,10 @@ def with_explorer(dagster: ASGIApp, home: Home) -> ASGIApp:
     """Both on one port, so that a link from an asset to the explorer needs no host, port or token."""
     routes = [
         Route(MOUNT, RedirectResponse(f"{MOUNT}/")),
-        Mount(MOUNT, _current_explorer(home.path)),
+        Mount(MOUNT, create_app(home)),
         Mount("", dagster),
     ]
     return Starlette(routes=routes)
-
-
-def _current_explorer(folder: Path) -> ASGIApp:
-    """The explorer, made at its first use and again after each edit of the settings, which runs also read afresh."""
-    file = folder / FILE_NAME
-
-    @lru_cache(maxsize=1)
-    def made(_edited_at: int | None) -> ASGIApp:
-        home = home_with_last_good_settings(folder)
-        migrate(home)
-        return create_app(home)
-
-    async def explorer(scope: Scope, receive: Receive, send: Send) -> None:
-        app = await run_in_threadpool(made, file.stat().st_mtime_ns if file.exists() else None)
-        await app(scope, receive, send)
-
-    return explorer
 
 
 def _code(definitions: Path | None) -> Sequence[object]:
