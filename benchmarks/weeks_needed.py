@@ -17,9 +17,9 @@ import numpy as np
 from scipy.signal import lfilter
 from scipy.special import expit, ndtr
 
-from forecast_assets.evaluation.history_needed import MOST_WEEKS, Plan, Supply, history_needed
+from forecast_assets.evaluation.history_needed import MOST_WEEKS, Outlook, Plan, Supply, history_needed
 from forecast_assets.evaluation.paired import DEFAULTS, anytime_p, long_shot_floor, paired_test, winner
-from forecast_assets.evaluation.power import Layout, Outlook, noise_of
+from forecast_assets.evaluation.power import Layout, noise_of
 from forecast_assets.evaluation.variance import calendar_weeks
 from forecast_assets.imports.history.weeks import WEEK
 
@@ -47,6 +47,7 @@ class Scenario:
 SCENARIOS = (
     Scenario("10 weeks of 15 events"),
     Scenario("2 weeks of 100 events, so the next look is the first", first_weeks=2, first_events=100),
+    Scenario("20 weeks of 60 events", first_weeks=20, first_events=60),
     Scenario("a smaller gap", worse=0.85),
     Scenario("one of 10 pairs", family=10),
     Scenario("few new events, which recur", worse=1.1, new_events_a_week=60),
@@ -121,7 +122,7 @@ def true_gap(scenario: Scenario) -> float:
 
 
 def trial(scenario: Scenario, gap: float, random: np.random.Generator) -> tuple[Plan, bool, bool] | None:
-    """The advice, whether it settles the pair, and whether half its weeks would. None if it promises nothing."""
+    """The advice, and whether all its weeks and half of them settle the pair. None if no promise is made."""
     exchange = Exchange(scenario, random)
     # Of other events, as ForecastBench's rounds are.
     first = Exchange(scenario, random, 40)
@@ -131,9 +132,11 @@ def trial(scenario: Scenario, gap: float, random: np.random.Generator) -> tuple[
     event, week = np.unique(seen.event, return_inverse=True)[1], calendar_weeks(seen.as_of)
     layout = Layout.of(event, week)
     noise = noise_of(seen.differences + gap, event, week, long_shot_floor(seen.a, seen.b, seen.market))
-    sequential = not paired_test(seen.differences, event, seen.as_of).few_dates
-    leads = -np.bincount(np.searchsorted(layout.weeks, week), seen.differences)
-    outlook = Outlook(noise, gap, DEFAULTS, sequential, scenario.family, layout, leads)
+    so_far = paired_test(seen.differences, event, seen.as_of, floor=long_shot_floor(seen.a, seen.b, seen.market))
+    if winner("a", "b", so_far, scenario.family * (so_far.p_value or 0)):
+        return None
+    sequential = not so_far.few_dates
+    outlook = Outlook(noise, gap, DEFAULTS, sequential, scenario.family, layout)
     released = np.datetime64(TODAY - scenario.weeks_since_release * WEEK, "us").item()
     plan = history_needed(outlook, {"invented": exchange.supply()}, released, TODAY)
     if not plan or plan.chance < DEFAULTS.power:

@@ -25,7 +25,7 @@ from forecast_assets.strategies.registry import KINDS
 # A sweep has tens of thousands of pairs. `forecast compare` reads any one.
 MOST_MODELS = 20
 # What tells a forecaster that follows the price from one that has its own view. Near 0 and 1, everyone agrees.
-_OPEN_RANGE, _FOLLOWS_WITHIN, _FEWEST_TO_TELL = (0.1, 0.9), 0.06, 10
+_OPEN_RANGE, _FOLLOWS_WITHIN, _FEWEST_TO_TELL = (0.1, 0.9), 0.1, 10
 _TESTED = ("n", "events", "dates", "distinct_dates", "difference", "low", "high", "p_value")
 
 
@@ -42,7 +42,7 @@ def early_comparisons(home: Home, panel: Panel) -> list[Row]:
         wanted = _without_selection(cases, of_a.at, ~np.isnan(later))
         if not cases.counted[of_a.at[wanted]].all() and (pair := Pair.of(a, b, of_a[wanted], of_b[wanted], settings)):
             pairs.append((pair, int(cases.counted[of_a.at[wanted]].sum())))
-    corrected = holm([pair.test.deciding_p(on_dates=True) for pair, _ in pairs])
+    corrected = holm([pair.test.deciding_p() for pair, _ in pairs])
     return [
         {"a": pair.a.name, "b": pair.b.name, **{name: getattr(pair.test, name) for name in _TESTED}}
         | {"scored_n": scored, "brier_a": pair.loss_a, "brier_b": pair.loss_b, "provisional": True}
@@ -61,10 +61,13 @@ def knows_the_price(home: Home, entrant: Entrant) -> bool:
 
 
 def _given_the_price(version: Row) -> bool | None:
-    """None for an import, a user's function or a user's template, which can use the price without saying so."""
+    """None for a user's import, function or template, which can use the price without saying so."""
     options = orjson.loads(version.get("options") or "{}")
     if version["kind"] in ("bot", "mcp"):
         return not options.get("hide_price")
+    # A benchmark hands its entrants the price with each question.
+    if version["kind"] == "imported" and version["verified"]:
+        return True
     if version["kind"] == MARKET or options.get("show_price") or options.get("market_weight"):
         return True
     built_in = version["kind"] in (*KINDS, *BASELINES, "adjusted")

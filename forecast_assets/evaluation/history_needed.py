@@ -2,23 +2,27 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date, datetime, timedelta
-from functools import reduce
-from operator import add
 
 import numpy as np
+from scipy.special import ndtr
 
-from forecast_assets.evaluation.power import Layout, Outlook, week_number
+from forecast_assets.evaluation.paired import look_alpha
+from forecast_assets.evaluation.power import Layout, Noise
+from forecast_assets.evaluation.variance import calendar_weeks
 from forecast_assets.home import Home
 from forecast_assets.imports.history.weeks import EVENTS_PER_WEEK, WEEK, asking_days
 from forecast_assets.markets.sources import HISTORY_SOURCES
+from forecast_assets.settings.backtest import EvaluationSettings
 from forecast_assets.store.tables.common import HISTORY
 
 # Further back, the exchanges were too small for the supply of today to be a guide.
 MOST_WEEKS = 104
 _EVENTS_PER_WEEK = (EVENTS_PER_WEEK, 500, 1000, 2000)
 _FEWEST_TO_MEASURE = 100
+# The standard deviation of the test's margin between like samples, as a share of it.
+_MARGIN_VARIES = 0.2
 
 _DRAWN = f"""
     SELECT source, epoch(max(close_at) - as_of) / 86400 AS days, count(*) AS markets,
@@ -34,6 +38,35 @@ _WEEKS = """
         FROM history_draws GROUP BY ALL
     ) USING (source, as_of) WHERE complete
 """
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """A comparison that more cases could join, if its leader is truly better by `effect`."""
+
+    noise: Noise
+    effect: float
+    settings: EvaluationSettings
+    # Whether the next look gets the sequential test, and how many pairs it is corrected for.
+    sequential: bool = False
+    family: int = 1
+    # The cases that have been scored, and those that are here and have yet to be asked.
+    scored: Layout = field(default_factory=Layout)
+    unasked: Layout = field(default_factory=Layout)
+
+    def chance(self, more: Layout | None = None) -> float:
+        """That the leader is then the winner."""
+        new, noise = self.unasked + (more or Layout()), self.noise.for_history()
+        whole, alpha = self.scored + new, self.settings.alpha / self.family
+        if whole.events < self.settings.min_events or (test := noise.expected_test(whole, self.settings)).few_dates:
+            return 0.0
+        if (margin := test.margin(look_alpha(whole.events, alpha) if self.sequential else alpha)) is None:
+            return 0.0
+        # The new cases move the lead. The margin is uncertain too, since the noise is measured, now and by the test.
+        by_event, _, luck = noise.variances(new)
+        of_lead = (by_event + luck) * (new.cases / whole.cases) ** 2
+        of_margin = margin**2 * (noise.uncertainty**2 / 4 + _MARGIN_VARIES**2)
+        return float(ndtr((self.effect - margin) / np.sqrt(of_lead + of_margin)))
 
 
 @dataclass(frozen=True)
@@ -55,13 +88,11 @@ class Supply:
     def assumed(cls, longest: float) -> "Supply":
         return cls(500, np.geomspace(1, max(longest, 1), 300), np.tile([1, 1, 4], 100), 0.9, {}, measured=False)
 
-    def gain(self, days: Sequence[date], events_per_week: int, today: date) -> Layout:
-        """The matured cases that these days would add to what has been rebuilt."""
+    def gain(self, days: Sequence[date], events_per_week: int, today: date) -> np.ndarray:
+        """What each day would add to what has been rebuilt, for `layout_of`."""
         before = np.array([self.rebuilt.get(day, 0) for day in days])
         has, had = (self._drawn(days, asked, today) for asked in (np.maximum(before, events_per_week), before))
-        cases, *others = np.maximum(has - had, 0)
-        weeks = np.array(list(map(week_number, days)), int)
-        return Layout(weeks[cases > 0], cases[cases > 0], *map(np.sum, others))
+        return np.maximum(has - had, 0)
 
     def _drawn(self, days: Sequence[date], asked: np.ndarray, today: date) -> np.ndarray:
         """Per day, its matured cases and its part of each count of a `Layout`."""
@@ -76,6 +107,11 @@ class Supply:
         return np.array([(weight * one).sum(axis=1) for one in each])
 
 
+def layout_of(days: Sequence[date], gain: np.ndarray) -> Layout:
+    weeks, (cases, *others) = calendar_weeks(np.array(days, "datetime64[D]")), gain
+    return Layout(weeks[cases > 0], cases[cases > 0], *map(np.sum, others))
+
+
 @dataclass(frozen=True)
 class Plan:
     """An import of history. `days` are those that it adds cases on, the newest first."""
@@ -83,7 +119,6 @@ class Plan:
     sources: tuple[str, ...]
     days: Sequence[date]
     events_per_week: int
-    events: int
     # That the test then finds the effect.
     chance: float
     # Whether the supply of events was measured on weeks that are rebuilt already.
@@ -119,25 +154,30 @@ def history_needed(outlook: Outlook, offered: Mapping[str, Supply], since: datet
     first = today - MOST_WEEKS * WEEK
     if since:
         first = max(first, (since - timedelta.resolution).date() + timedelta(days=1))
-    days, largest = asking_days(first, today - timedelta(days=1))[::-1], None
-    for sources, events_per_week in _imports(offered):
-
-        def plan(count: int, sources: tuple[str, ...] = sources, per_week: int = events_per_week) -> Plan:
-            gain = reduce(add, (offered[source].gain(days[:count], per_week, today) for source in sources))
-            adding = [day for day in days[:count] if week_number(day) in gain.weeks]
-            measured = all(offered[source].measured for source in sources)
-            return Plan(sources, adding, per_week, round(gain.events), outlook.chance(gain), measured)
-
-        if not (days and (whole := plan(len(days))).events):
+    mondays, largest = asking_days(first, today - timedelta(days=1))[::-1], None
+    for sources, events_per_week in _imports(offered) if mondays else ():
+        gain = np.sum([offered[source].gain(mondays, events_per_week, today) for source in sources], axis=0)
+        days, gain = [day for day, cases in zip(mondays, gain[0], strict=True) if cases], gain[:, gain[0] > 0]
+        if not days:
             continue
-        if (largest := whole).chance >= (power := outlook.settings.power):
-            count = bisect_left(range(len(days)), True, lo=1, key=lambda count: _settles(plan(count), power))
-            return plan(count)
+        count, chance = _fewest_days(outlook, days, gain)
+        measured = all(offered[source].measured for source in sources)
+        largest = Plan(sources, days[:count], events_per_week, chance, measured)
+        if chance >= outlook.settings.power:
+            break
     return largest
 
 
-def _settles(plan: Plan, power: float) -> bool:
-    return bool(plan.days) and plan.chance >= power
+def _fewest_days(outlook: Outlook, days: Sequence[date], gain: np.ndarray) -> tuple[int, float]:
+    """How many of the first days give the test its power, or else all, and the chance that they give."""
+
+    def chance(count: int) -> float:
+        return outlook.chance(layout_of(days[:count], gain[:, :count]))
+
+    count = len(days)
+    if chance(count) >= outlook.settings.power:
+        count = bisect_left(range(count), outlook.settings.power, lo=1, key=chance)
+    return count, chance(count)
 
 
 def _imports(offered: Mapping[str, Supply]) -> Iterator[tuple[tuple[str, ...], int]]:

@@ -1,8 +1,7 @@
-"""What a planned run could detect, and the chance that more cases would settle a comparison."""
+"""What a planned run could detect, judging by how stored pairs of forecasters differ."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -11,25 +10,24 @@ from forecast_assets.evaluation.paired import (
     DIFFERENCE_OF_LOSSES,
     NEGLIGIBLE,
     PairedTest,
-    StandardError,
     from_variances,
-    look_alpha,
 )
 from forecast_assets.evaluation.pairs import shared_answers
 from forecast_assets.evaluation.panel import read_panel, shown_forecasters, types_in
 from forecast_assets.evaluation.question_types import Answers, BinaryCases, Cases
 from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, case_kinds
-from forecast_assets.evaluation.variance import DURATIONS, Grouping, Variances, calendar_weeks, lasting_luck
+from forecast_assets.evaluation.variance import DURATIONS, PRIORS, Grouping, Variances, calendar_weeks, lasting_luck
 from forecast_assets.home import Home
 from forecast_assets.settings.backtest import EvaluationSettings
-from forecast_assets.store.tables.results import MIN_DATES
 
-_DRAWS = 600
+# Where weeks share no luck, the test still takes some of their chance differences for it. That adds the first of these
+# to the variance, as a share, and the second divided by the number of weeks.
+_TAKEN_FOR_LUCK, _WITH_FEW_WEEKS = 0.25, 3
 # Between the differences on one market that is asked twice: the median of pairs of real entrants. Few samples have
 # enough such markets to measure their own.
 _WITHIN_MARKET = 0.9
 # A small sample cannot rule out a little shared luck, which a large one would feel. More is expected only where the
-# weeks so far differ by over this many standard errors. Both were chosen with benchmarks/weeks_needed.py.
+# weeks so far differ by over this many standard errors. These four were chosen with benchmarks/weeks_needed.py.
 _LEAST_WITHIN_WEEK, _LUCK_MUST_EXCEED = 0.0003, 2
 
 _PLANNED = """
@@ -65,12 +63,9 @@ class Layout:
 
     def __add__(self, other: "Layout") -> "Layout":
         weeks = np.union1d(self.weeks, other.weeks)
+        places = np.searchsorted(weeks, np.concatenate([self.weeks, other.weeks]))
         sums = (getattr(self, name) + getattr(other, name) for name in ("events", "in_cell", "in_event", "repeats"))
-        return Layout(weeks, self.among(weeks, self.sizes) + other.among(weeks, other.sizes), *sums)
-
-    def among(self, weeks: np.ndarray, values: np.ndarray) -> np.ndarray:
-        """A value for each of its weeks, placed among more weeks."""
-        return np.bincount(np.searchsorted(weeks, self.weeks), values, len(weeks))
+        return Layout(weeks, np.bincount(places, np.concatenate([self.sizes, other.sizes])), *sums)
 
     @property
     def cases(self) -> float:
@@ -88,121 +83,47 @@ class Noise:
 
     spread: float
     within_event: float
-    within_date: float
-    # For each of the durations that luck may have: its chance, and the variance of a week's luck.
-    lasts: tuple[float, ...] = (1, 0, 0)
+    # For each of the durations that luck may have: the variance of a week's luck, times the chance of that duration.
     luck: tuple[float, ...] = (0, 0, 0)
-    # The two forecasters that it was measured on, and their shared cases. None if it is assumed.
-    measured_on: tuple[str, str, int] | None = None
+    # The part of `luck` that is more than chance differences between the weeks.
+    luck_shown: float = 1
     # The floor for long shots, as a multiple of the variance by event.
     floor: float = 0
     # The standard error of the variance by event, as a share of it.
     uncertainty: float = 0
-    # The part of `luck` that is more than chance differences between the weeks.
-    luck_shown: float = 1
+    # The two forecasters that it was measured on, and their shared cases. None if it is assumed.
+    measured_on: tuple[str, str, int] | None = None
 
     def for_history(self) -> "Noise":
         """What to expect of many more cases. Chance differences, taken for luck, would rule out any amount of them."""
-        luck = self.luck_shown * np.array(self.luck) + _LEAST_WITHIN_WEEK * self.spread**2
+        luck = self.luck_shown * np.array(self.luck) + _LEAST_WITHIN_WEEK * self.spread**2 * np.array(PRIORS)
         return replace(self, luck=tuple(luck), luck_shown=1)
 
     def expected_test(self, layout: Layout, settings: EvaluationSettings) -> PairedTest:
-        """The paired test with the variances that such cases would have on average."""
-        n, share = layout.cases, layout.sizes / layout.cases
-        by_event, by_cell = self.variances(layout)
-        between_cells = max(float(np.square(layout.sizes).sum()) - n - layout.in_cell, 0)
-        by_week = by_cell + self.spread**2 * self.within_date * between_cells / n**2
-        # What the test would find for lasting luck has no formula, so it is drawn.
-        random = np.random.default_rng(0)
-        influence = share * self.draw_luck(layout.weeks, random)
-        influence += np.sqrt(share * by_cell) * random.normal(size=influence.shape)
+        """The paired test with the variances that it would typically find in such cases."""
+        n, weeks, events = layout.cases, len(layout.weeks), round(layout.events)
+        by_event, by_cell, luck = self.variances(layout)
+        shown, by_chance = self.luck_shown * luck, (_TAKEN_FOR_LUCK + _WITH_FEW_WEEKS / layout.dates) * by_event
         found = Variances(
-            Grouping(by_event, n**2 / (n + layout.in_event), round(layout.events)),
-            Grouping(by_week, layout.dates, len(share)),
-            Grouping(by_cell, n**2 / (n + layout.in_cell), round(layout.events)),
-            float(_lasting(layout.weeks, share, influence, by_cell).mean()),
+            Grouping(by_event, n**2 / (n + layout.in_event), events),
+            Grouping(by_cell, layout.dates, weeks),
+            Grouping(by_cell, n**2 / (n + layout.in_cell), events),
+            by_cell + shown + max(luck - shown, by_chance),
         )
-        return from_variances(round(n), 0.0, found, 0.0, len(share), None, settings, DIFFERENCE_OF_LOSSES)
+        return from_variances(round(n), 0.0, found, self.floor * by_event, weeks, None, settings, DIFFERENCE_OF_LOSSES)
 
-    def variances(self, layout: Layout) -> tuple[float, float]:
-        """Of the mean, by event and by cell. An event's cases are at least as alike as any others of their week."""
-        alike, scale = max(self.within_event, self.within_date), (self.spread / max(layout.cases, 1)) ** 2
+    def variances(self, layout: Layout) -> tuple[float, float, float]:
+        """Of the mean: by event, by event and week, and what the luck of the weeks adds to either."""
+        n, alike = max(layout.cases, 1), self.within_event
         in_events = alike * layout.in_event + max(_WITHIN_MARKET - alike, 0) * layout.repeats
-        return scale * (layout.cases + in_events), scale * (layout.cases + alike * layout.in_cell)
-
-    def draw_luck(self, weeks: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """A row per draw, with the luck of each week."""
-        duration = random.choice(len(DURATIONS), _DRAWS, p=self.lasts)
-        return _wandering(weeks, DURATIONS[duration], random) * np.sqrt(self.luck)[duration, np.newaxis]
-
-
-@dataclass(frozen=True)
-class Outlook:
-    """A comparison that more cases could join, if its leader is truly better by `effect`."""
-
-    noise: Noise
-    effect: float
-    settings: EvaluationSettings
-    # Whether the next look gets the sequential test, and how many pairs it is corrected for.
-    sequential: bool = False
-    family: int = 1
-    # The cases that have been scored, the sum of the lead in each of their weeks, and those that are yet to be asked.
-    scored: Layout = field(default_factory=Layout)
-    leads: np.ndarray = field(default_factory=lambda: np.empty(0))
-    unasked: Layout = field(default_factory=Layout)
-
-    def chance(self, more: Layout | None = None) -> float:
-        """That the leader is then the winner. The new cases are drawn week by week, with a seed."""
-        new, noise = self.unasked + (more or Layout()), self.noise.for_history()
-        whole, random = self.scored + new, np.random.default_rng(0)
-        if whole.events < self.settings.min_events or whole.dates < MIN_DATES:
-            return 0.0
-        n, share, sizes = whole.cases, whole.sizes / whole.cases, new.among(whole.weeks, new.sizes)
-        new_by_event, new_by_cell = noise.variances(new)
-        sums = self.scored.among(whole.weeks, self.leads) + sizes * (self.effect + noise.draw_luck(whole.weeks, random))
-        # An event that is asked in several weeks brings them the same luck, which the test takes for luck that lasts.
-        carried = max((new_by_event - new_by_cell) / (new_by_event + new_by_cell or 1), NEGLIGIBLE)
-        sums += np.sqrt(new_by_cell * new.cases * sizes) * _wandering(whole.weeks, -1 / np.log(carried), random)
-        influence = (sums - share * sums.sum(axis=1, keepdims=True)) / n
-        # Noise that is larger than it was measured to be is the same as a smaller lead.
-        expected = self.leads.sum() + new.cases * self.effect
-        misjudged = expected * np.expm1(noise.uncertainty / 2 * random.normal(size=_DRAWS))
-        lead = (sums.sum(axis=1) + misjudged) / n
-
-        by_event, by_cell = noise.variances(whole)
-        by_week = (1 - 1 / len(share)) * np.square(influence / (1 - share)).sum(axis=1)
-        across_weeks = np.maximum(by_week, _lasting(whole.weeks, share, influence, by_cell)) + by_event - by_cell
-        alpha = self.settings.alpha / self.family
-        alpha, events = look_alpha(whole.events, alpha) if self.sequential else alpha, n**2 / (n + whole.in_event)
-        least = max(
-            StandardError("event", np.sqrt(by_event), events - 1).margin(alpha),
-            StandardError("floor", np.sqrt(noise.floor * by_event), np.inf).margin(alpha),
-        )
-        margin = np.sqrt(across_weeks) * StandardError("as_of", 1, min(events, whole.dates) - 1).margin(alpha)
-        return float(np.mean(lead > np.maximum(margin, least)))
-
-
-def _wandering(weeks: np.ndarray, lasts: np.ndarray | float, random: np.random.Generator) -> np.ndarray:
-    """A row per draw of a standard normal value for each week, which is remembered for about `lasts` weeks."""
-    values = random.normal(size=(len(weeks), _DRAWS))
-    for place, apart in enumerate(np.diff(weeks), 1):
-        kept = np.exp(-apart / np.maximum(lasts, NEGLIGIBLE))
-        values[place] = kept * values[place - 1] + np.sqrt(1 - kept * kept) * values[place]
-    return values.T
-
-
-def _lasting(weeks: np.ndarray, share: np.ndarray, influence: np.ndarray, by_cell: float) -> np.ndarray:
-    """What the test finds for lasting luck, for each row of weekly influences."""
-    entries = np.tile(weeks, _DRAWS), np.tile(share, _DRAWS), influence.ravel()
-    return lasting_luck(*entries, len(weeks) * np.arange(_DRAWS), np.full(_DRAWS, by_cell)).variance
-
-
-def week_number(day: date) -> int:
-    return int(calendar_weeks(np.array([day], "datetime64[D]"))[0])
+        apart, share = np.abs(np.subtract.outer(layout.weeks, layout.weeks)), layout.sizes / n
+        kept = [share @ np.exp(-apart / max(duration, NEGLIGIBLE)) @ share for duration in DURATIONS]
+        scale = (self.spread / n) ** 2
+        return scale * (n + in_events), scale * (n + alike * layout.in_cell), float(np.dot(self.luck, kept))
 
 
 # Of Brier scores on binary questions. How much the other losses vary depends on a question's options or range.
-ASSUMED = Noise(spread=0.15, within_event=0.5, within_date=0)
+ASSUMED = Noise(spread=0.15, within_event=0.5)
 
 
 @dataclass(frozen=True)
@@ -228,10 +149,8 @@ def planned_tests(home: Home, case_ids: Iterable[str]) -> list[PlannedTest]:
         for case_kind in (PRICED, UNPRICED) if apart else (None,):
             if (layout := each[case_kind]).cases:
                 noise = usual_noise(home, kind, case_kind)
-                sizes, test = (
-                    (round(layout.cases), round(layout.events)),
-                    noise and noise.expected_test(layout, settings),
-                )
+                test = noise.expected_test(layout, settings) if noise else None
+                sizes = round(layout.cases), round(layout.events)
                 found.append(PlannedTest(kind.question_type, *sizes, noise, test, case_kind))
     return found
 
@@ -241,7 +160,7 @@ def layouts(home: Home, planned: pa.Table, kind: type[Cases] = BinaryCases) -> d
     sql = _PLANNED.format(cases=kind.source_sql, market=kind.scoring.market)
     cases = home.store.query(sql, [home.settings.backtest.include_early], planned=planned)
     event, as_of, priced = (column.to_numpy() for column in cases.columns)
-    masks = {PRICED: priced, UNPRICED: ~priced, None: priced | True}
+    masks = {PRICED: priced, UNPRICED: ~priced, None: np.ones_like(priced)}
     return {name: Layout.of(event[mask], calendar_weeks(as_of[mask])) for name, mask in masks.items()}
 
 
@@ -283,23 +202,20 @@ def noise_of(residuals: np.ndarray, event: np.ndarray, week: np.ndarray, floor: 
     of_event = np.square(np.bincount(np.unique(event, return_inverse=True)[1], residuals))
     noise = Noise(
         float(residuals.std(ddof=1)),
-        _correlation(residuals, event, np.arange(len(week)), ASSUMED.within_event),
-        _correlation(residuals, week, cell, ASSUMED.within_date),
-        tuple(found.weights[:, 0]),
-        tuple(found.luck[:, 0]),
-        luck_shown=shown,
+        _within_event(residuals, event),
+        tuple(found.weights[:, 0] * found.luck[:, 0]),
+        shown,
         uncertainty=float(of_event.std() * np.sqrt(len(of_event)) / max(of_event.sum(), NEGLIGIBLE**2)),
     )
     return replace(noise, floor=floor / noise.variances(Layout.of(event, week))[0])
 
 
-def _correlation(residuals: np.ndarray, cluster: np.ndarray, part: np.ndarray, unknown: float) -> float:
-    """Between two cases of one cluster that lie in different parts of it."""
-    pairs = _pairs_within(_sizes(cluster)) - _pairs_within(_sizes(part))
-    if not pairs or len(_sizes(cluster)) < 2:
-        return unknown
-    whole, parts = (np.square(np.bincount(labels, residuals)).sum() for labels in (cluster, part))
-    return float(np.clip((whole - parts) / pairs / np.square(residuals).mean(), 0, 1))
+def _within_event(residuals: np.ndarray, event: np.ndarray) -> float:
+    """The correlation between two cases of one event."""
+    if not (pairs := _pairs_within(_sizes(event))):
+        return ASSUMED.within_event
+    together, alone = np.square(np.bincount(event, residuals)).sum(), np.square(residuals)
+    return float(np.clip((together - alone.sum()) / pairs / alone.mean(), 0, 1))
 
 
 def _sizes(labels: np.ndarray) -> np.ndarray:

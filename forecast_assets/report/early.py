@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 _METHOD = (
     f"The early read scores a case against its price {EARLY_DAYS} days later, or its outcome if it settled by then. "
     "That penalises a model for knowing what the market has yet to learn, so it sets no rank and no winner. "
-    "Forecasters that were shown the price, are blended with it or follow it closely are left out."
+    "Forecasters that were given the price, are blended with it or follow it closely are left out."
 )
 
 
@@ -35,7 +35,7 @@ def early_read(results: Results, including: Collection[str] = (), every: bool = 
         # A pair is worth a paragraph if prices reach well beyond its outcomes, and it concerns the run, if any.
         first = pairs[0]
         adds = first["n"] >= 1.25 * first["scored_n"] and (not including or interest(first)[0])
-        more = f" The view `early_comparisons` has all {len(pairs):,} pairs." if pairs[1:] else ""
+        more = f" The view `early_comparisons` has {len(pairs):,} pairs." if pairs[1:] else ""
         return [_in_words(results, first) + more] if adds else []
     fields = (
         *(
@@ -76,15 +76,17 @@ def _in_words(results: Results, pair: Row) -> str:
     (closer, other), lead = (pair["a"], pair["b"]), _as_lead(pair)
     if lead["lead"] < 0:
         (other, closer), lead = (closer, other), pair | {"lead": pair["difference"]}
-    span = (
-        "" if lead["low"] is None else f" ({results.confidence} interval {lead['low']:+z.4f} to {lead['high']:+z.4f})"
-    )
-    finding = (
-        f"{closer} is closer than {other} to" if pair["leans_to"] else f"{closer} and {other} are too close to call on"
-    )
+    finding = f"{closer} is closer than {other} to the prices of {EARLY_DAYS} days later"
+    if pair["events"] < results.settings.min_events:
+        finding = f"there are too few events to say that {finding}"
+    elif not pair["leans_to"]:
+        finding = f"it is not clear that {finding}"
+    size = f"{lead['lead']:.4f}"
+    if lead["low"] is not None:
+        size += f" ({results.confidence} interval {lead['low']:+z.4f} to {lead['high']:+z.4f})"
     care = f" Take care: {pair['caveat']}." if pair["caveat"] else ""
     return (
-        f"Early read, provisional: {finding} the prices of {EARLY_DAYS} days later. The first leads by "
-        f"{lead['lead']:.4f}{span} on {counted(pair['n'], 'case')}, of which {pair['scored_n']:,} "
-        f"{'counts' if pair['scored_n'] == 1 else 'count'} so far. Only outcomes can name a winner.{care}"
+        f"Early read, provisional: {finding}. It leads by {size} on {counted(pair['n'], 'case')} from "
+        f"{counted(pair['distinct_dates'], 'date')}, {pair['n'] - pair['scored_n']:,} of them still waiting to be "
+        f"scored. Only outcomes can name a winner.{care}"
     )

@@ -51,8 +51,8 @@ def planned_weeks(home: Home, sources: Sequence[str], days: Sequence[date], even
         if len(missing) < len(days):
             weeks += f" Already complete: {len(days) - len(missing):,}."
         cost = _cost(home, name, len(missing), events_per_week) if missing else "There is nothing more to draw."
-        blocks += [f"{weeks} {cost}", effect_of_history(home, name, days, events_per_week)]
-    return [*filter(None, blocks), "Nothing was asked for or stored."]
+        blocks.append(f"{weeks} {cost}")
+    return [*blocks, effect_of_history(home, sources, days, events_per_week), "Nothing was asked for or stored."]
 
 
 def rebuilt_weeks(home: Home, done: Sequence[Rebuilt], days: Sequence[date]) -> list[Block]:

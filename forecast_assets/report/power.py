@@ -12,16 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from forecast_assets.cases import split as splits
-from forecast_assets.cases.choosing import select_cases
-from forecast_assets.evaluation.history_needed import Plan, history_needed, supplies
+from forecast_assets.cases.choosing import matching_cases, select_cases
+from forecast_assets.evaluation.history_needed import Outlook, Plan, history_needed, layout_of, supplies
 from forecast_assets.evaluation.paired import rounded_up
 from forecast_assets.evaluation.pairs import shared_answers
-from forecast_assets.evaluation.panel import Panel, read_panel, shown_forecasters
+from forecast_assets.evaluation.panel import read_panel, shown_forecasters
 from forecast_assets.evaluation.power import (
     ASSUMED,
     Layout,
     Noise,
-    Outlook,
     PlannedTest,
     layouts,
     noise_between,
@@ -37,9 +36,10 @@ from forecast_assets.leaks.coverage import snapshot_choice
 from forecast_assets.report.results import TYPES, Results
 from forecast_assets.settings import Settings
 from forecast_assets.store.schema import Row
+from forecast_assets.store.tables.results import FRESH_PRICE_DAYS, OLD_PRICE
 from forecast_assets.strategies.baselines import BASELINES
 from forecast_assets.strategies.trail import CORPUS
-from forecast_assets.utils.clock import zoneless
+from forecast_assets.utils.clock import start_of, zoneless
 from forecast_assets.utils.phrases import counted, listed
 
 if TYPE_CHECKING:
@@ -49,52 +49,54 @@ if TYPE_CHECKING:
 _WORTH_TRYING = 0.3
 
 
-def history_to_settle(results: Results, pair: Row, panel: Panel | None = None) -> str:
-    """For an undecided row of `comparisons`: the weeks of history that would settle it, or why none would.
-
-    `panel` is the binary one of the two, if it has been read.
-    """
+def history_to_settle(results: Results, pair: Row) -> str:
+    """For an undecided row of `comparisons`: the weeks of history that would settle it, or why none would."""
     home, sample = results.home, results.sample
     versions = sample.versions if sample else shown_forecasters(home)
     if pair["established"] or results.exploratory or not {pair["a"], pair["b"]} <= versions.keys():
         return ""
-    if pair.get("question_type", "binary") != "binary" or pair["case_kind"] != PRICED:
-        return "To settle it, add dates in other weeks. History is rebuilt only from yes/no markets."
     versions = {name: versions[name] for name in (pair["a"], pair["b"])}
     family = [member for row in versions.values() for member in with_members(home.store, row)]
     if reason := _cannot_take_history(family):
         return f"Rebuilt history cannot settle it, since {reason}."
+    if pair.get("question_type", "binary") != "binary" or pair["case_kind"] != PRICED:
+        return "Rebuilt history cannot settle it, since it holds only yes/no markets."
     if not pair["difference"]:
-        return "The two have scored the same so far, so no amount of history is likely to part them."
+        return "The two have scored the same so far, so history is unlikely to part them."
 
     since = _latest(*(row["starts_at"] for row in family), sample.cut if sample else None)
-    panel = panel or read_panel(home, versions, sample.cases if sample else None)
-    outlook = _outlook_of(results, pair, panel, since)
+    outlook = _outlook_of(results, pair, versions, since)
     if outlook.unasked.cases and outlook.chance() >= outlook.settings.power:
         return (
-            f"If the true gap is {outlook.effect:.2g}, the {outlook.unasked.cases:,.0f} matured cases that are here "
-            "already and not yet answered by both should settle it: run their backtest with no --limit."
+            f"The other {outlook.unasked.cases:,.0f} matured cases here should settle it, if the true gap is "
+            f"{outlook.effect:.2g}: run the backtest with no --limit."
         )
-    proviso = "That is if the new cases match --where." if sample and sample.asked.where else ""
-    return _history_for(home, outlook, since, family, proviso)
+    return _history_for(home, outlook, since, family, sample.asked.where if sample else None)
 
 
-def effect_of_history(home: Home, source: str, days: Sequence[date], events_per_week: int) -> str:
-    """What rebuilding these weeks should add, and the gap that could be detected on that alone."""
-    supply, settings = supplies(home)[source], home.settings.evaluation
-    gain = supply.gain(sorted(days), events_per_week, home.now().date())
+def effect_of_history(home: Home, sources: Sequence[str], days: Sequence[date], events_per_week: int) -> str:
+    """What rebuilding these weeks should add and detect. If that is short of `target_effect`, what would reach it."""
+    settings, today, days = home.settings.evaluation, home.now().date(), sorted(days)
+    offered = {source: supply for source, supply in supplies(home).items() if source in sources}
+    gain = layout_of(days, np.sum([own.gain(days, events_per_week, today) for own in offered.values()], axis=0))
     if gain.events < 2:
         return "This should add next to no case that has matured by now."
-    noise = usual_noise(home) or ASSUMED
-    test = noise.for_history().expected_test(gain, settings)
-    basis = "judging by the weeks rebuilt so far" if supply.measured else "by a rough guess at the exchange's supply"
-    adds = f"This should add about {rounded_up(gain.events):,} events that have matured by now, {basis}."
-    if test.detectable is None or test.few_dates or gain.events < settings.min_events:
-        return f"{adds} A verdict needs {settings.min_events} events, over three weeks or more."
-    return (
-        f"{adds} On those alone, a first test of two models released before {min(days)} could detect a Brier "
-        f"difference of about {test.detectable:.2g} ({settings.power:.0%} power, {_basis(noise)})."
-    )
+    guess = "" if all(supply.measured for supply in offered.values()) else ", at a rough guess"
+    said = f"This should add about {rounded_up(gain.events):,} events that have matured by now{guess}."
+    here = layouts(home, _after(select_cases(home, None, None, None), zoneless(start_of(days[0]))))[PRICED]
+    outlook = Outlook(usual_noise(home) or ASSUMED, settings.target_effect, settings, unasked=here)
+    test = outlook.noise.for_history().expected_test(here + gain, settings)
+    if test.detectable is None or test.few_dates or test.events < settings.min_events:
+        said += f" A verdict needs {settings.min_events} events, over three weeks or more."
+    else:
+        said += (
+            f" Two models released before {days[0]} could then be told apart at a Brier difference of about "
+            f"{test.detectable:.2g}."
+        )
+    plan = history_needed(outlook, offered, None, today) if outlook.chance(gain) < settings.power else None
+    if plan and plan.chance >= settings.power and (test.detectable or 1) > outlook.effect:
+        said += f" A gap of {outlook.effect:g} takes about {counted(len(plan.days), 'week')}: {_commands(plan, ())}."
+    return said
 
 
 def planned_effect(home: Home, case_ids: Iterable[str], backtest: "Backtest | None" = None) -> str:
@@ -142,32 +144,40 @@ def _history_for_run(backtest: "Backtest") -> str:
     if outlook.chance() >= settings.power:
         every = f"The archive's {layout.cases:,.0f} matured market cases are enough to detect {outlook.effect:g}"
         return f"{every}, so no history is needed."
-    costly_look = not outlook.sequential and _is_sequential(home, True, request.split)
-    proviso = "Import first: after a pair's first test, a verdict takes about twice the events." if costly_look else ""
-    return _history_for(home, outlook, since, list(run.values()), proviso)
+    said = _history_for(home, outlook, since, list(run.values()), request.where)
+    if "`forecast import" in said and not outlook.sequential and _is_sequential(home, True, request.split):
+        said += " Import first, since a pair's later tests take about twice the events."
+    return said
 
 
-def _outlook_of(results: Results, pair: Row, panel: Panel, since: datetime | None) -> Outlook:
-    home, settings, cases = results.home, results.settings, panel.cases
-    by_name = {entrant.name: entrant for entrant in panel.entrants}
-    sides = by_name[pair["a"]], by_name[pair["b"]]
-    leader, other = sides if pair["difference"] < 0 else sides[::-1]
-    ahead, behind = shared_answers(leader.scored.where(cases.priced), other.scored)
-    week = calendar_weeks(cases.as_of)
-    unasked = cases.counted & cases.priced & any(side.left_out["not_run"] for side in sides)
+def _outlook_of(results: Results, pair: Row, versions: dict[str, Row], since: datetime | None) -> Outlook:
+    home, settings, sample = results.home, results.settings, results.sample
+    where, split = (sample.asked.where, sample.asked.split) if sample else (None, None)
+    # Not only the sample's cases, since a run with --limit leaves others that cost no import.
+    panel = read_panel(home, versions, matching_cases(home.store, where, split))
+    cases, week = panel.cases, calendar_weeks(panel.cases.as_of)
+    usable = cases.counted & cases.priced
+    if OLD_PRICE in (pair["doubt"] or ""):
+        usable &= cases.price_age_days <= FRESH_PRICE_DAYS
+    sampled = np.ones_like(usable)
+    if sample and sample.cases is not None:
+        sampled = pc.is_in(panel.case_ids, sample.cases["case_id"].combine_chunks()).to_numpy()
+    leader, other = sorted(panel.entrants, key=lambda own: (own.name == pair["a"]) != (pair["difference"] < 0))
+    ahead, behind = shared_answers(leader.scored.where(usable & sampled), other.scored)
+    unasked = usable & (~sampled | any(side.left_out["not_run"] for side in panel.entrants))
     unasked[ahead.at] = False
     if since:
         unasked &= cases.as_of >= np.datetime64(since)
-    measured, split = noise_between(ahead, behind, settings.min_events), results.sample and results.sample.asked.split
+    measured = noise_between(ahead, behind, settings.min_events)
+    # The gap on a handful of events says nothing.
+    lead = float((behind.loss - ahead.loss).mean()) if measured else 0
     return Outlook(
         measured or usual_noise(home) or ASSUMED,
-        # The gap on a handful of events says nothing.
-        abs(pair["difference"]) if measured else settings.target_effect,
+        lead if lead > 0 else settings.target_effect,
         settings,
-        _is_sequential(home, bool(pair["looks"]), split or None),
+        _is_sequential(home, bool(pair["looks"]), split),
         pair["family_size"] or 1,
         Layout.of(cases.event[ahead.at], week[ahead.at]),
-        np.bincount(np.unique(week[ahead.at], return_inverse=True)[1], behind.loss - ahead.loss),
         Layout.of(cases.event[unasked], week[unasked]),
     )
 
@@ -179,46 +189,39 @@ def _is_sequential(home: Home, looked: bool, split: str | None) -> bool:
 
 
 def _cannot_take_history(versions: Sequence[Row]) -> str | None:
-    if imported := [row["forecaster"] for row in versions if row["kind"] == "imported"]:
-        return f"{listed(imported)} {'were' if imported[1:] else 'was'} imported, and cannot be asked new questions"
+    if any(row["kind"] == "imported" for row in versions):
+        return "imported forecasters cannot be asked new questions"
     if readers := [row["forecaster"] for row in versions if snapshot_choice(row)]:
         return f'the past has no snapshots for {listed(readers)}. It can have news, for context = "corpus"'
     return None
 
 
-def _history_for(home: Home, outlook: Outlook, since: datetime | None, versions: Sequence[Row], proviso: str) -> str:
-    """`proviso` follows a command, if there is one to give."""
+def _history_for(
+    home: Home, outlook: Outlook, since: datetime | None, versions: Sequence[Row], where: str | None
+) -> str:
     offered, today, settings = supplies(home), home.now().date(), outlook.settings
     gap, after = f"{outlook.effect:.2g}", f" since {since:%Y-%m-%d}" if since else ""
 
-    def to_run(plan: Plan) -> str:
-        return f"run {_commands(plan, versions)}, then the backtest. {proviso}".rstrip()
+    def advice(plan: Plan, result: str) -> str:
+        weeks = f"{'About' if plan.measured else 'At a rough guess,'} {counted(len(plan.days), 'week')} of history"
+        return f"{weeks}{' that match --where' if where else ''} {result}: run {_commands(plan, versions)}."
 
     if not (plan := history_needed(outlook, offered, since, today)):
         return f"History has nothing to add: every week{after} is rebuilt already, or too recent to have outcomes."
     if plan.chance >= settings.power:
-        aim = (
-            f"settle it, if the true gap is {gap}"
-            if outlook.scored.cases
-            else f"detect a gap of {gap} on market questions"
-        )
-        return f"{_size(plan)} should {aim}: {to_run(plan)}"
-    odds = f"about a {floor(10 * plan.chance) / 10:.0%}" if plan.chance >= 0.1 else "under a 10%"
-    short = f"All {counted(len(plan.days), 'week')}{after} would give {odds} chance of showing a gap of {gap}."
-    if outlook.effect >= settings.target_effect:
-        if plan.chance >= _WORTH_TRYING:
-            return f"History may not settle it. {short} To try, {to_run(plan)}"
-        return f"History cannot settle it. {short} Only new weeks will bring more outcomes."
-    sizeable = replace(outlook, effect=settings.target_effect, leads=settings.target_effect * outlook.scored.sizes)
-    said = f"The gap is too small for history to settle. {short}"
-    plan = history_needed(sizeable, offered, since, today) if sizeable.chance() < settings.power else None
-    if plan and plan.chance >= settings.power:
-        return f"{said} {_size(plan)} should tell whether it is as large as {sizeable.effect:g}: {to_run(plan)}"
-    return said
-
-
-def _size(plan: Plan) -> str:
-    return f"About {counted(len(plan.days), 'more week')} of history (some {rounded_up(plan.events):,} events)"
+        settle = f"should settle it, if the true gap is {gap}"
+        return advice(plan, settle if outlook.scored.cases else f"should detect a gap of {gap} on market questions")
+    if outlook.effect < settings.target_effect:
+        said = f"A gap of {gap} is too small for history{after} to settle."
+        sizeable = replace(outlook, effect=settings.target_effect)
+        plan = history_needed(sizeable, offered, since, today) if sizeable.chance() < settings.power else None
+        if plan and plan.chance >= settings.power:
+            return f"{said} {advice(plan, f'should tell whether it is as large as {sizeable.effect:g}')}"
+        return said
+    if plan.chance >= _WORTH_TRYING:
+        odds = f"give a {floor(10 * plan.chance) / 10:.0%} chance of showing a gap of {gap}"
+        return f"History{after} may be too short. {advice(plan, odds)}"
+    return f"History{after} is too short to show a gap of {gap}, so that takes outcomes that are still to come."
 
 
 def _commands(plan: Plan, versions: Sequence[Row]) -> str:

@@ -78,7 +78,8 @@ def waiting(tmp_path_factory):
     add_forecasts(home, "blend", sharp, kind="adjusted", options='{"market_weight": 0.5}', members=["sharp@v1"])
     add_forecasts(home, "pooled", sharp, kind="ensemble", members=["sharp@v1", "market@v1"])
     add_forecasts(home, "bot", sharp, kind="bot")
-    add_forecasts(home, "copier", dict.fromkeys(ids, 0.52), kind="imported")
+    add_forecasts(home, "copier", dict.fromkeys(ids, 0.58), kind="imported", verified=False)
+    add_forecasts(home, "entrant", sharp, kind="imported", verified=True)
     evaluate(home)
     return home
 
@@ -90,13 +91,13 @@ def test_it_is_between_models_on_cases_after_their_release_and_decides_nothing(w
     assert not waiting.store.value("SELECT (SELECT count(*) FROM comparisons) + count(rank) FROM leaderboard")
 
     (brief,) = early_read(Results(waiting), ["sharp"])
-    assert brief.startswith("Early read, provisional: sharp is closer than blunt") and "The first leads by 0.2" in brief
+    assert brief.startswith("Early read, provisional: sharp is closer than blunt") and "It leads by 0.2" in brief
     assert not early_read(Results(waiting), ["shown"])
     assert "no rank and no winner" in plain_text(early_read(Results(waiting), every=True))
 
 
 def test_compare_and_filters_read_early_too(waiting):
-    with pytest.raises(ForecastError, match=r"share no scored case.*Early read, provisional: sharp .* on 20 cases"):
+    with pytest.raises(ForecastError, match=r"share no scored case.*Early read, provisional: .* too few .* 20 cases"):
         use_cases.compare(waiting, "sharp", "blunt", where="as_of < '2025-03-10'")
     with pytest.raises(ForecastError) as refused:
         use_cases.compare(waiting, "sharp", "market")

@@ -271,11 +271,12 @@ def test_the_planned_effect_follows_an_assumption_until_a_pair_is_stored(tmp_pat
     # 100 events of 16 cases, in 16 effective weeks: 3.0 * 0.15 * sqrt((1 + 15 * 0.5) / 1600) is 0.033, and the test
     # also allows for luck that lasts.
     assert "1,600 matured cases in 100 events" in planned_effect(home, ids)
-    assert "about 0.036 (80% power, assuming" in planned_effect(home, ids)
+    assert "about 0.039 (80% power, assuming" in planned_effect(home, ids)
     detectable = evaluate(home)["comparisons"][0]["detectable"]
     sentence = planned_effect(home, ids)
     assert "model-00/direct and model-01/direct" in sentence
-    assert float(sentence.split("about ")[1].split()[0]) == pytest.approx(detectable, rel=0.1)
+    # This pair's weeks happen to differ less than chance would have it, which a plan cannot count on.
+    assert detectable < float(sentence.split("about ")[1].split()[0]) < 1.2 * detectable
     assert "needs 30 events" in planned_effect(home, ids[:48])
     assert "one event" in planned_effect(home, ids[:16])
     assert "no matured case" in planned_effect(home, [])

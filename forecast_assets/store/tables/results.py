@@ -220,7 +220,7 @@ EARLY_COMPARISONS = Result(
         Column("difference", FLOAT, "a's mean squared distance from the later price minus b's. Negative favours a."),
         *interval("", "its interval (95% by default), not adjusted for other pairs or looks"),
         figure("p_value", "Two-sided, for this pair and this look alone. Null if untestable."),
-        optional("leans_to", TEXT, "Who is clearly closer to the later prices on these dates, allowing for all pairs."),
+        optional("leans_to", TEXT, "Who is clearly closer to the later prices, allowing for all pairs."),
         Column("provisional", BOOL, "Always true: outcomes can say otherwise."),
         Column("brier_a", FLOAT, "a's mean squared distance from the later price. Not comparable with a Brier score."),
         Column("brier_b", FLOAT, "The same for b."),
