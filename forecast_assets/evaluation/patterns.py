@@ -12,7 +12,7 @@ from scipy.special import pdtrc
 
 from forecast_assets.evaluation.breakdowns import dimensions_of
 from forecast_assets.evaluation.calibration import COVERAGE
-from forecast_assets.evaluation.paired import UNBOUNDED, PairedTest, gap_test, holm, paired_tests
+from forecast_assets.evaluation.paired import NEGLIGIBLE, UNBOUNDED, PairedTest, gap_test, holm, paired_tests
 from forecast_assets.evaluation.pairs import paired_answers, shared_answers
 from forecast_assets.evaluation.question_types import Answers, BinaryCases, ChoiceCases, NumericCases
 from forecast_assets.evaluation.rank_groups import case_kinds
@@ -181,8 +181,10 @@ def _slices(own: Answers, reference: Answers | None, settings: EvaluationSetting
 
 def _mean_test(own: Answers, values: np.ndarray, spread: np.ndarray, settings: EvaluationSettings) -> PairedTest:
     """The paired test that the mean is 0. `spread` gives the floor: each value's signed standard deviation."""
-    cases = own.cases
+    cases, residuals = own.cases, values - values.mean()
     floor = floor_variances(spread, cases.market[own.at], _WHOLE).tolist()
+    # Where long shots have yet to come in, events and weeks also differ less than they will.
+    values = values.mean() + residuals * max(np.sqrt(np.mean(spread**2)) / max(residuals.std(), NEGLIGIBLE), 1)
     return paired_tests(values, cases.cells[own.at], floor, [cases.days(own.at)], settings, bounds=UNBOUNDED)[0]
 
 

@@ -37,13 +37,15 @@ def loss_patterns(
         subject = "It" if where == before else f"{where}, {'it' if sentences else name}"
         sentences.append(f"{subject} {_finding(pattern, against or 'the market')}.")
         before = where
+    if any(pattern.few_dates for pattern in found.patterns[:MOST_PATTERNS]):
+        sentences.append("On so few dates, a pattern may be their luck and no fault of the forecaster.")
     return sentences
 
 
 def _where(pattern: Pattern) -> str:
     cases, at = pattern.answers.cases, pattern.answers.at
     kind = {"question_type": cases.question_type, "case_kind": PRICED if cases.priced[at[0]] else UNPRICED}
-    dates = f", judging by only {counted(days, 'date')}" if (days := pattern.few_dates) else ""
+    dates = f" of only {counted(days, 'date')}" if (days := pattern.few_dates) else ""
     return f"On {questions_of(kind)}{dates}"
 
 

@@ -57,10 +57,12 @@ def history_to_settle(results: Results, pair: Row) -> str:
         return ""
     versions = {name: versions[name] for name in (pair["a"], pair["b"])}
     family = [member for row in versions.values() for member in with_members(home.store, row)]
-    if reason := _cannot_take_history(family):
+    if any(row["kind"] == "imported" for row in family):
+        return "Only more imported forecasts, on other dates, can settle it."
+    if reason := _without_snapshots(family):
         return f"Rebuilt history cannot settle it, since {reason}."
     if pair.get("question_type", "binary") != "binary" or pair["case_kind"] != PRICED:
-        return "Rebuilt history cannot settle it, since it holds only yes/no markets."
+        return "Only more dates can settle it, since rebuilt history holds only yes/no markets."
     if not pair["difference"]:
         return "The two have scored the same so far, so history is unlikely to part them."
 
@@ -118,9 +120,9 @@ def planned_effect(home: Home, case_ids: Iterable[str], backtest: "Backtest | No
 def _history_for_run(backtest: "Backtest") -> str:
     home, request, settings = backtest.home, backtest.request, backtest.home.settings.evaluation
     run = {name: forecaster.row() for name, forecaster in backtest.forecasters.items() if name not in BASELINES}
-    if request.split == splits.DEV or not run:
+    if request.split == splits.DEV or not run or any(row["kind"] == "imported" for row in run.values()):
         return ""
-    if reason := _cannot_take_history(list(run.values())):
+    if reason := _without_snapshots(list(run.values())):
         return f"Rebuilt history cannot add to that, since {reason}."
     since = _latest(backtest.starts_at, splits.stored_cut(home.store) if request.split else None)
     cases = _after(select_cases(home, request.where, None, None, request.split), since)
@@ -188,9 +190,7 @@ def _is_sequential(home: Home, looked: bool, split: str | None) -> bool:
     return not home.settings.backtest.include_early and (looked and not split if test == "auto" else test != "fixed")
 
 
-def _cannot_take_history(versions: Sequence[Row]) -> str | None:
-    if any(row["kind"] == "imported" for row in versions):
-        return "imported forecasters cannot be asked new questions"
+def _without_snapshots(versions: Sequence[Row]) -> str | None:
     if readers := [row["forecaster"] for row in versions if snapshot_choice(row)]:
         return f'the past has no snapshots for {listed(readers)}. It can have news, for context = "corpus"'
     return None

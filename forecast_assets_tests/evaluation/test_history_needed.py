@@ -105,7 +105,7 @@ def test_an_undecided_pair_gets_a_command_or_the_reason_why_not(close):
     weeks, since = re.match(rf"At a rough guess, (\d+) weeks .* if the true gap is 0.006: run {command}", said).groups()
     assert len(asking_days(date.fromisoformat(since), close.now().date() - timedelta(days=1))) == int(weeks)
     assert advice(close, "twin").startswith("A gap of 0.0001 is too small for history to settle.")
-    assert "imported forecasters cannot be asked" in advice(close, "entrant")
+    assert "Only more imported forecasts" in advice(close, "entrant")
     assert "no snapshots for reader" in advice(close, "reader")
 
 

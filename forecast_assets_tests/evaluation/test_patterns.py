@@ -37,6 +37,13 @@ def sentences(cases, against=None, **probabilities):
     return loss_patterns(results, "mine", against, [panel_of(cases, **probabilities)])
 
 
+def test_long_shots_that_have_not_come_in_are_no_bias():
+    # 40 events of ten rungs, given 3% to 7%. With 13% probability, none comes in.
+    event = np.arange(400) // 10
+    cases = cases_of(np.zeros(400), event, day=7 * (event % 20))
+    assert found(cases, 0.03 + event % 5 / 100) == []
+
+
 def test_a_forecaster_with_no_fault_is_rarely_given_one():
     def blamed(seed):
         draw, probit, columns, _ = world(seed, size=400)
@@ -94,8 +101,9 @@ def test_sure_misses_count_by_event():
     assert found(siblings, said) == []
     apart = cases_of(np.isin(np.arange(300), [0, 100, 200, 290]), event=np.arange(300) // 3)
     assert sentences(apart, mine=said) == [
-        "On unpriced questions, judging by only 1 date, mine gave 5% or less to what happened in 4 of "
-        "100 events, where its own answers allow for 0.3. That is 0.013 of its Brier of 0.013."
+        "On unpriced questions of only 1 date, mine gave 5% or less to what happened in 4 of "
+        "100 events, where its own answers allow for 0.3. That is 0.013 of its Brier of 0.013.",
+        "On so few dates, a pattern may be their luck and no fault of the forecaster.",
     ]
 
 
@@ -109,8 +117,8 @@ def test_a_slice_from_one_week_says_so():
     cases = cases_of(
         draw.random(4000) < ndtr(probit), day=np.where(odd, 0, 7 * draw.integers(26, size=4000)), **columns
     )
-    (line,) = sentences(cases, mine=np.where(odd, 0.5, ndtr(probit)))
-    assert line.startswith("On market questions, judging by only 1 date, mine falls behind")
+    line, _ = sentences(cases, mine=np.where(odd, 0.5, ndtr(probit)))
+    assert line.startswith("On market questions of only 1 date, mine falls behind")
 
 
 def test_errors_lists_a_market_once_by_its_worst_case(home):
