@@ -1,6 +1,5 @@
 """Drawing, storing and resuming. That what is rebuilt is honest is tested with the sandbox's own tests."""
 
-from collections import Counter
 from datetime import date, timedelta
 from itertools import count
 
@@ -18,7 +17,7 @@ from forecast_assets.imports.history.follow_up import follow_up_source
 from forecast_assets.imports.history.rebuild import rebuild_history
 from forecast_assets.imports.history.weeks import asking_days
 from forecast_assets.imports.undo import list_imports, undo_import
-from forecast_assets.sandbox.lifelike import LifelikeWorld
+from forecast_assets.sandbox.lifelike import LifelikeMarket, LifelikeWorld
 from forecast_assets.sandbox.server import HttpResponse
 from forecast_assets.store.tables.markets import RESOLUTIONS
 from forecast_assets.utils.clock import as_utc
@@ -324,14 +323,14 @@ def test_a_pack_and_a_home_do_not_mature_each_others_early_settlers(tmp_path):
         assert early & set(column(new.home, ranked)) and not waiting_past_their_close(new.home)
 
 
-def test_a_new_week_does_not_use_a_page_that_was_read_before_it(tmp_path):
+def test_a_new_week_does_not_use_a_page_that_was_read_before_it(tmp_path, monkeypatch):
     with lifelike(tmp_path, "manifold") as played:
-        for day in (1, 8):
-            played.go_to(day)
-            rebuild_history(played.home, "manifold", [MONDAYS[day // 7]], 100)
-    twice = column(played.home, "SELECT market_id FROM cases GROUP BY ALL HAVING count(*) = 2")
-    asked = Counter(request.path for request in played.exchanges.requests if "/market/" in request.path)
-    assert twice and all(asked[f"/manifold/market/{market_id.partition(':')[2]}"] >= 2 for market_id in twice)
+        for week, monday in enumerate(MONDAYS):
+            monkeypatch.setattr(LifelikeMarket, "wording", lambda self, _, week=week: (self.question, f"Rule {week}."))
+            played.go_to(7 * week + 1)
+            rebuild_history(played.home, "manifold", [monday], 100)
+    assert column(played.home, "SELECT market_id FROM cases GROUP BY ALL HAVING count(*) = 2")
+    assert set(column(played.home, "SELECT rules FROM market_wordings WHERE known_at = '2026-01-12'")) == {"Rule 1."}
 
 
 def test_capture_wins_whichever_came_first(tmp_path):

@@ -182,6 +182,11 @@ NAIVE_RULES = {
 }
 
 
+def test_without_a_naive_rule_the_weeks_on_which_they_are_planted_pass(tmp_path, captured):
+    home = rebuilt(tmp_path, WORLD, CAPTURED_WEEKS, sources=["kalshi"])
+    assert faults(home, captured, CAPTURED_WEEKS, ["kalshi"]) == {}
+
+
 @pytest.mark.parametrize("rule", NAIVE_RULES)
 def test_a_naive_rule_fails_the_same_check(rule, tmp_path, captured, monkeypatch):
     plant, source, fault = NAIVE_RULES[rule]
@@ -260,9 +265,13 @@ def test_nothing_after_as_of_changes_which_cases_exist_or_what_they_show(tmp_pat
         SELECT c.* EXCLUDE (split, recorded_at, batch_id), w.rules
         FROM cases c JOIN market_wordings w USING (market_id) ORDER BY case_id
     """
-    week, shown = random.Random(seed).randint(0, 12), []
+    week, shown, futures = random.Random(seed).randint(0, 12), [], []
     for days in days_later:
         world = Diverging(seed, monday(week), future=1000 * seed + days)
         shown.append(rebuilt(tmp_path / str(days), world, [week], 7 * week + days, places).store.rows(sql))
+        markets = (world.market(case["market_id"]) for case in shown[-1])
+        futures.append([(m.outcome, m.known_at, m.books[-1], m.edits, len(m.event.markets)) for m in markets])
     assert {case["source"] for case in shown[0]} == set(SOURCES)
     assert shown[0] == shown[1]
+    # The outcomes, ends, last books, edits and numbers of siblings really differed.
+    assert all(one != other for one, other in zip(*(zip(*future, strict=True) for future in futures), strict=True))
