@@ -4,7 +4,7 @@
 
 A first visit is to a new server that has cached nothing, in a process that has loaded its libraries. A page's time
 includes drawing its plots, at a desktop's width. Its queries are the time that this same visit spent in the store.
-A filtered leaderboard is a whole evaluation, so its first visit is mostly statistics.
+The last row is a whole evaluation, which a filtered leaderboard of over 60 forecasters runs only on request.
 """
 
 import argparse
@@ -67,6 +67,7 @@ def pages(home: Home) -> dict[str, str]:
         "search, rare": (SEARCH, {"q": "abcde"}),
         "search, common": (SEARCH, {"q": "reasons"}),
         "  page 200": (SEARCH, {"q": "reasons", "page": 200}),
+        "ranking a slice": (LEADERBOARD, {"source": "source0", "fresh": 1}),
     }
     return {name: address(page, query, base="") for name, (page, query) in wanted.items()}
 

@@ -73,6 +73,7 @@ class _Site:
 
     def __init__(self, home: Home) -> None:
         self.home, self.templates, self.version = home, templates(__package__), version("forecast-assets")
+        self.layout = self.templates.get_template("explorer.html.jinja")
         self.results, self.settings_saved = Recent(_RESULTS_KEPT), _when_settings_were_saved(home)
         self.migrated, self.opening = False, threading.Lock()
         # The plots of recent pages. Each is drawn when the browser asks for it, at the one width that it needs.
@@ -113,7 +114,7 @@ class _Site:
         return PlainTextResponse(text, 500, _HEADERS)
 
     def sent(self, visit: Visit, page: Page, credits: Sequence[str] = (), base: str = ".") -> Response:
-        html = self.templates.get_template("explorer.html.jinja").render(
+        html = self.layout.render(
             page=page,
             visit=visit,
             base=base,
@@ -156,7 +157,7 @@ def _page_or_question(visit: Visit, consented: bool) -> Page:
         return consent_page(visit, needed)
     except NoMatchingCases:
         sides = [sides_in_words(split_status(visit.home.store))] if visit.split else []
-        form = visit.filter_form(kept=set(visit.query) - {*addresses.FILTERS, "page", "group", "sort", "order"})
+        form = visit.filter_form(kept=set(visit.query) - {*addresses.FILTERS, "page", "group", "part", "sort", "order"})
         return Page("No cases", [Headline("No case matches these filters."), *sides, *visit.withheld_notice(), form])
 
 

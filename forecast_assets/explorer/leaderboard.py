@@ -9,6 +9,7 @@ from operator import itemgetter
 from forecast_assets.explorer.controls import Page, Part, Tabs
 from forecast_assets.explorer.reading import of_type
 from forecast_assets.explorer.tables import sorted_and_paged, with_column
+from forecast_assets.explorer.untested_scores import untested_page
 from forecast_assets.explorer.visit import NotFound, Visit
 from forecast_assets.home import SANDBOX_FILE
 from forecast_assets.report.blocks import Block, Folded, Headline, Link, Notes, Plots, TableBlock, Verbatim, pair_link
@@ -23,6 +24,8 @@ _ROWS = 25
 
 
 def leaderboard_page(visit: Visit) -> Page:
+    if page := untested_page(visit, _ROWS):
+        return page
     everything, notices = visit.results()
     if not visit.filtered and not any(own.board for own in everything.types):
         return Page("Leaderboard", [*_first_steps(visit, bool(notices)), *notices])

@@ -223,7 +223,7 @@ class Visit:
     def withheld_notice(self, what: str = "this list") -> list[Notice]:
         if not self.withheld.num_rows:
             return []
-        link = self.here("Look at the test", split=splits.TEST, group=None)
+        link = self.here("Look at the test", split=splits.TEST, group=None, part=None)
         return [Notice(f"Test cases are left out of {'this page' if self.conditions else what}.", link)]
 
     def require_case(self, case_id: str, versions: Sequence[Row] = ()) -> None:

@@ -8,7 +8,7 @@ import pytest
 from forecast_assets import compare, costliest, evaluate
 from forecast_assets.cases.split import changed_split
 from forecast_assets.evaluation.evaluate import evaluate as store_results
-from forecast_assets.explorer import leaderboard, reading
+from forecast_assets.explorer import leaderboard, reading, untested_scores
 from forecast_assets.home import Home
 from forecast_assets.report.mistakes import mistakes, prompts
 from forecast_assets.report.results import Results
@@ -60,6 +60,15 @@ def test_a_filter_gives_what_evaluate_gives_and_says_that_it_is_a_slice(own_visi
     assert page.all("//p[@class='headline']") == [wanted.headline[0]]
     assert "This is a slice" in page.text
     assert "source=north" in str(page.follow("m/rash").reply.url)
+
+
+def test_a_slice_of_many_forecasters_has_its_scores_first_and_its_tests_on_request(visitor, monkeypatch):
+    monkeypatch.setattr(untested_scores, "ALL_PAIRS_UP_TO", 3)
+    quick = visitor.read("/", source="south")
+    tested = quick.follow("Rank and test them")
+    assert "scores only" in quick.text and "Rank" not in quick.all("//th") and tested.column("Rank")[0] == "1"
+    for header in ("Forecaster", "Brier", "Skill", "Cases", "Events"):
+        assert quick.column(header) == tested.column(header)
 
 
 def test_a_forecaster_has_the_patterns_and_cases_of_errors_and_its_failures_and_cost(visitor):
