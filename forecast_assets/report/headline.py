@@ -111,7 +111,9 @@ class Answer:
         plain = [own.question_type for own in self.results.types] == ["binary"] and first.group.priced == any(kinds)
         sentence, *rest = first.sentences(in_full=True)
         yield sentence if plain else first.placed(sentence)
-        yield " ".join(filter(None, rest))
+        # Advice may end in a command, which is easier to find at the end of a paragraph.
+        cut = rest.index(first.advice) + 1 if first.advice else len(rest)
+        yield from (" ".join(filter(None, part)) for part in (rest[:cut], rest[cut:]))
         for other in (one for one in others if one.group.members or one.results is not first.results):
             sentence, *rest = other.sentences(in_full=False)
             yield " ".join(filter(None, (other.placed(sentence), *rest)))
@@ -175,6 +177,15 @@ class _Standing:
         """Every pair that the sentences may speak of."""
         return [*self.compared, *self._runner_up, *self._users_best]
 
+    @cached_property
+    def advice(self) -> str:
+        """What would settle the pair whose figures are given."""
+        if self.subject["rank"]:
+            leads = [self._unbeaten_baseline] if self._unbeaten_baseline else self.compared
+        else:
+            leads = self.compared if self.subject in self.waiting else []
+        return what_would_settle(self.results, leads[0]) if leads and self.group.members else ""
+
     @property
     def involved(self) -> set[str]:
         """Whoever the sentences name, or the table shows ahead of the market."""
@@ -199,11 +210,11 @@ class _Standing:
             yield self._why_unranked()
             if in_full and lead and self.subject in self.waiting:
                 yield figures(results, lead, f"So far, {self.name} has", name_other=True)
-                yield what_would_settle(results, lead)
+                yield self.advice
             return
         unsaid = self._runner_up
-        if bar := self._unbeaten_baseline():
-            lead, unsaid = bar, [*(other for other in self.compared if other is not bar), *unsaid]
+        if bar := self._unbeaten_baseline:
+            unsaid = [*(other for other in self.compared if other is not bar), *unsaid]
             among = f" of these {len(self.field):,}" if self._others_apart else ""
             yield f"Nobody has beaten {called(bar.other)} yet."
             yield figures(results, bar, f"{self.name} is closest{among}, with", name_other=True)
@@ -212,16 +223,15 @@ class _Standing:
             if lead:
                 unnamed = self._beats_everyone and lead.other != MARKET
                 yield figures(results, lead, name_other=len(self.compared) > 1 or unnamed)
+        yield self.advice if in_full else ""
         yield f"{in_one_sentence(results, self.name, unsaid)}." if unsaid else ""
         yield from self._untested()
-        yield from self._market_as_one_of_many()
+        yield (lucky := self._market_as_one_of_many())
         if in_full:
-            yield self._name_pattern() or self._could_be_best()
+            yield self._name_pattern() or ("" if lucky else self._could_be_best())
         if best := self._best_own:
             subject = f"The best of your own, {best['forecaster']},"
             yield f"{in_one_sentence(results, subject, self._users_best, self._rank_of(best))}."
-        if in_full and lead:
-            yield what_would_settle(results, lead)
 
     def _leads_over(self, *names: str | None) -> list[Lead]:
         return [self.leads[name] for name in dict.fromkeys(names) if name in self.leads]
@@ -235,6 +245,7 @@ class _Standing:
             f"{most} of the {self.results.settings.min_events} events needed."
         )
 
+    @cached_property
     def _unbeaten_baseline(self) -> Lead | None:
         """The leader against the market, or a baseline at the top, if all that can be said is that nobody beats it."""
         top = self.ranked[0]
@@ -288,17 +299,23 @@ class _Standing:
         second = [row["forecaster"] for row in self.field[1:2] if self.subject is self.field[0]]
         return [lead for lead in self._leads_over(*second) if lead.is_ahead and lead not in self.compared]
 
-    def _market_as_one_of_many(self) -> Iterator[str]:
+    def _market_as_one_of_many(self) -> str:
         lead, could = self.leads.get(MARKET), {row["forecaster"]: row["could_be_best"] for row in self.ranked}
         if lead and lead.direction == "better" and len(self.field) > 1 and could.get(MARKET):
-            yield f"One of {len(self.field):,} can get ahead of the market by luck, so the market could still be best."
+            return f"One of {len(self.field):,} can get ahead of the market by luck, so the market could still be best."
+        return ""
 
     def _could_be_best(self) -> str:
         names = [called(row["forecaster"]) for row in self.ranked if row["could_be_best"]]
         if len(self.field) < 2 or len(names) < 2:
             return ""
-        who = f"{len(names):,} of the {len(self.ranked):,}" if len(names) > MOST_NAMES else listed(names)
-        return f"So far, {who} could be best."
+        if len(names) > MOST_NAMES:
+            many, could = len(self.field), sum(row["could_be_best"] for row in self.field)
+            baselines = [
+                called(row["forecaster"]) for row in self.ranked if row["could_be_best"] and row not in self.field
+            ]
+            names = [f"all {many:,}" if could == many else f"{could:,} of the {many:,}", *baselines]
+        return f"So far, {listed(names)} could be best."
 
     def _name_pattern(self) -> str:
         """Points out a word, such as a strategy's name, that divides those who lead from those whom they beat."""

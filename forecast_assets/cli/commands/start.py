@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _NEXT_STEPS = """What to try next:
   forecast init                write forecast.toml, and add your own model in four lines
-  forecast backtest --dry-run  see what ranking it among these would cost, and what that could detect
+  forecast backtest --dry-run  see what ranking it would cost, and how many weeks of history it needs
   forecast ui                  start capturing markets every day
   forecast view                explore these results in a browser, down to each prompt"""
 
