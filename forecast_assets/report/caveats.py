@@ -30,12 +30,14 @@ Caveat = tuple[str, str]
 _HAD_THE_WEB = "entrants had the web"
 
 
-def main_caveats(results: Results, names: Collection[str], leads: Sequence[Lead]) -> list[str]:
-    """Whatever could overturn what is said of these forecasters and pairs, in three lines.
+def main_caveats(
+    results: Results, names: Collection[str], leads: Sequence[Lead], types: Sequence[Results] = ()
+) -> list[str]:
+    """Whatever could overturn what is said of these forecasters and pairs, on `types` or else all, in three lines.
 
     Those that do not fit are named by their topic, so that none is lost.
     """
-    everyone = [row for own in results.types for row in own.board]
+    everyone = [row for own in types or results.types for row in own.board]
     rows = [row for row in everyone if row["forecaster"] in names]
     found = dict(_unfinished([row for row in everyone if row["forecaster"] in names or is_users(row)]))
     fixed_wins = (lead.pair for lead in leads if lead.established and lead.pair["test"] == "fixed")

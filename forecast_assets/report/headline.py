@@ -80,7 +80,7 @@ class Answer:
         # Of a later group without ranks nothing is claimed, so there is nothing to overturn.
         claims = [one for place, one in enumerate(self.standings) if one.subject["rank"] or not place]
         names, leads = {name for one in claims for name in one.involved}, [x for one in claims for x in one.cited]
-        return main_caveats(self.results, names, leads)
+        return main_caveats(self.results, names, leads, self.types)
 
     @cached_property
     def _unscored(self) -> list[Row]:
@@ -215,7 +215,7 @@ class _Standing:
         unsaid = self._runner_up
         if bar := self._unbeaten_baseline:
             unsaid = [*(other for other in self.compared if other is not bar), *unsaid]
-            among = f" of these {len(self.field):,}" if self._others_apart else ""
+            among = f" in its group of {len(self.field):,}" if self._others_apart else ""
             yield f"Nobody has beaten {called(bar.other)} yet."
             yield figures(results, bar, f"{self.name} is closest{among}, with", name_other=True)
         else:

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 _LEAK = "ahead, maybe a leak"
 DOUBTS_IN_BRIEF = {OLD_PRICE: "ahead of old prices", UNJUDGED_CONTEXT: _LEAK, UNJUDGED_WORDING: _LEAK}
 _REMEDIES = {
-    OLD_PRICE: "`forecast import history` adds cases with fresh prices.",
     UNJUDGED_CONTEXT: "`forecast audit --judge MODEL` reads that context.",
     UNJUDGED_WORDING: "`forecast audit --judge MODEL` reads that wording.",
 }
@@ -202,6 +201,8 @@ def what_would_settle(results: "Results", lead: Lead) -> str:
     # Imported here, since it loads SciPy.
     from forecast_assets.report.power import history_to_settle
 
-    if lead.doubts:
-        return " ".join(_REMEDIES[cause] for cause in lead.doubts)
-    return "" if lead.established else history_to_settle(results, lead.pair)
+    said = [_REMEDIES[cause] for cause in lead.doubts if cause != OLD_PRICE]
+    # More weeks cannot clear a leak, but they do bring fresh prices.
+    if not (lead.established or lead.clear_but_doubted) or OLD_PRICE in lead.doubts:
+        said.append(history_to_settle(results, lead.pair))
+    return " ".join(filter(None, said))

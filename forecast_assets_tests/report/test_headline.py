@@ -94,10 +94,10 @@ def test_the_leader_is_compared_with_the_market_if_that_is_next_and_not_with_the
     assert [row["forecaster"] for row in results.groups[0].rows] == ["close", "market", "coin", "last"]
     leads = results.leads(results.groups[0], "close")
     assert leads["last"].size == pytest.approx(0.18, abs=0.01) and not leads["market"].direction
-    answer, rest = headline(results)
+    answer, rest, others = headline(results)
     assert answer == "Nobody has beaten the market yet."
     assert rest.startswith("close is closest, with a Brier of 0.0") and "for the market, on 200 events." in rest
-    assert rest.index("could be luck") < rest.index("close beats last.")
+    assert "could be luck" in rest and others.startswith("close beats last.")
 
 
 def test_the_best_of_a_field_behind_the_market_is_not_called_the_leader(home):
@@ -120,8 +120,9 @@ def test_a_close_race_names_no_winner(home):
     contest = Contest(home, weeks=20, events=60, priced=False)
     for name in ("one", "other"):
         contest.add(name, abs(contest.outcome - contest.rng.uniform(0, 0.6, 60)).tolist())
-    answer, rest = headline(results := contest.results())
+    answer, rest, others = headline(results := contest.results())
     first, second = (row["forecaster"] for row in results.board[:2])
+    assert others == f"So far, {first} and {second} could be best."
     assert answer == f"{first} leads, but cannot yet be told apart from {second}."
     assert "That gap could be luck." in rest
     assert f" {contest.tables['comparisons'][-1]['verdict']}." in details(results)
@@ -150,7 +151,7 @@ def test_baselines_alone_claim_nothing(home):
 def test_straight_after_an_import_no_test_against_the_market_is_claimed(home):
     contest = Contest(home, weeks=2, events=40, baselines=False)
     results = contest.results(one=0.1, other=0.4)
-    assert "one has not been tested against the market" in headline(results)[1]
+    assert "one has not been tested against the market" in headline(results)[2]
     blocks = Report(home).sections[1].blocks
     (plot,) = (plot for block in blocks if isinstance(block, Plots) for plot in block.plots)
     assert "None has been tested against it." in plot.caption and "intervals" not in plot.caption
