@@ -77,6 +77,8 @@ def _in_words(results: Results, pair: Row) -> str:
     if lead["lead"] < 0:
         (other, closer), lead = (closer, other), pair | {"lead": pair["difference"]}
     finding = f"{closer} is closer than {other} to the prices of {EARLY_DAYS} days later"
+    if not pair["difference"]:
+        return f"Early read, provisional: {closer} and {other} are equally close to the later prices."
     if pair["events"] < results.settings.min_events:
         finding = f"there are too few events to say that {finding}"
     elif not pair["leans_to"]:

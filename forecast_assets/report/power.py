@@ -97,7 +97,8 @@ def effect_of_history(home: Home, sources: Sequence[str], days: Sequence[date], 
         )
     plan = history_needed(outlook, offered, None, today) if outlook.chance(gain) < settings.power else None
     if plan and plan.chance >= settings.power and (test.detectable or 1) > outlook.effect:
-        said += f" A gap of {outlook.effect:g} takes about {counted(len(plan.days), 'week')}: {_commands(plan, ())}."
+        size = f"{counted(len(plan.days), 'week')} of {plan.events_per_week:,} events"
+        said += f" A gap of {outlook.effect:g} takes about {size}: {_commands(plan, ())}."
     return said
 
 

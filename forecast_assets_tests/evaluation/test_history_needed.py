@@ -20,6 +20,7 @@ from forecast_assets.report.power import effect_of_history, history_to_settle, p
 from forecast_assets.report.results import Results
 from forecast_assets.report.use_cases import results_of_run
 from forecast_assets.store.tables.history import HISTORY_ATTEMPTS, HISTORY_DRAWS
+from forecast_assets.store.tables.markets import PRICES
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 
 PLENTY = replace(Supply.assumed(90), pool=3000)
@@ -118,7 +119,7 @@ def test_dry_runs_use_the_same_arithmetic_and_what_has_been_rebuilt(close):
     one, two = (effect_of_history(close, sources, days, 200) for sources in (["kalshi"], ["kalshi", "manifold"]))
     events = [int(re.search(r"about ([\d,]+) events", said)[1].replace(",", "")) for said in (one, two)]
     assert events[1] == pytest.approx(2 * events[0], rel=0.1)
-    assert re.search(r"A gap of 0.01 takes about \d+ weeks: `forecast import history --source kalshi --since", one)
+    assert re.search(r"0.01 takes about \d+ weeks of 200 events: `forecast import history --source kalshi", one)
     weeks = [{"source": "kalshi", "as_of": np.datetime64(monday, "us").item()} for monday in days]
     attempt = {"origin": "history", "complete": True, "events_per_week": 200, "open_events": 400}
     close.store.add(HISTORY_ATTEMPTS, [week | attempt for week in weeks])
@@ -136,3 +137,17 @@ def test_cases_that_a_limit_left_out_come_before_history(tmp_path):
     results = results_of_run(home, ["a", "b"], pa.table({"case_id": ids[:40]}), None, None)
     (pair,) = results.rows("all_comparisons")
     assert history_to_settle(results, pair).startswith("The other 860 matured cases here should settle it")
+
+
+def test_a_lead_over_old_prices_is_planned_as_if_nothing_were_known(tmp_path):
+    home = Home(tmp_path)
+    asked = [question(f"m{n}", as_of=day(7 * (n % 10)), outcome=n % 2) for n in range(60)]
+    quotes = [{"market_id": f"test:m{n}", "quoted_at": day(7 * (n % 10) - 5), "price": 0.5} for n in range(60)]
+    home.store.add(PRICES, [quote | {"known_at": quote["quoted_at"], "origin": "user"} for quote in quotes])
+    ids = add_questions(home, asked)
+    add_forecasts(home, "market", dict.fromkeys(ids, 0.5), kind="market")
+    add_forecasts(home, "mine", {case: abs(n % 2 - 0.1 - n % 7 / 50) for n, case in enumerate(ids)})
+    evaluate(home)
+    (pair,) = home.store.rows("FROM all_comparisons")
+    assert pair["doubt"] == "old_price" and pair["difference"] > 0.2
+    assert "should detect a gap of 0.01 on market questions: run" in history_to_settle(Results(home), pair)
