@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from forecast_assets.context.corpus import search
 from forecast_assets.context.corpus.adding import add_documents
 from forecast_assets.context.corpus.ranking import LONGEST_SNIPPET
 from forecast_assets.context.corpus.search import corpus_at
@@ -172,3 +173,14 @@ def test_a_query_without_words_finds_nothing(corpus):
 def test_a_bad_argument_is_named(corpus, query, limit, cause):
     with pytest.raises(SearchError, match=cause):
         corpus().search(query, limit)
+
+
+def test_passing_over_documents_with_only_common_terms_changes_no_hit(home, monkeypatch):
+    rng, words = random.Random(0), [f"w{n}" for n in range(30)]
+    often = [1 / (n + 1) ** 1.3 for n in range(30)]
+    texts = {" ".join(rng.choices(words, often, k=rng.choice([3, 6, 12]))) for _ in range(2500)}
+    add_documents(home, [document(text, rng.uniform(1, 12)) for text in sorted(texts)])
+    corpus, queries = corpus_at(home, AS_OF), [" ".join(rng.sample(words, rng.randint(1, 9))) for _ in range(40)]
+    quick = [corpus.search(query, 50) for query in queries]
+    monkeypatch.setattr(search, "_COMMON_WEIGHT", 0)
+    assert all(quick) and quick == [corpus.search(query, 50) for query in queries]

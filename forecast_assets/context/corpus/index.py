@@ -37,6 +37,8 @@ from forecast_assets.utils.progress import notice, track
 
 # Raise it when a change to the index, the ranking or the snippets can change what a search returns.
 SEARCH_REVISION = 1
+# Above any value of `_multiplier`.
+LARGEST_MULTIPLIER = 2.03
 
 _LAYOUT = f"{SEARCH_REVISION} {version('tantivy')}"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)

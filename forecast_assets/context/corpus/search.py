@@ -2,18 +2,27 @@
 
 import math
 import threading
+from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 
 from tantivy import DocAddress, FieldType, Occur, Query
 
-from forecast_assets.context.corpus.index import SEARCH_REVISION, OpenIndex, microseconds, open_index
+from forecast_assets.context.corpus.index import (
+    LARGEST_MULTIPLIER,
+    SEARCH_REVISION,
+    OpenIndex,
+    microseconds,
+    open_index,
+)
 from forecast_assets.context.corpus.ranking import Candidate, best_hits, terms_in
 from forecast_assets.home import Home
 from forecast_assets.questions.case import LONGEST_QUERY, MOST_HITS, Document, Hit, SearchError
 from forecast_assets.utils.unicode import valid_text
 
 _CANDIDATES = 64
+# That of a term which one document in twelve has.
+_COMMON_WEIGHT = 2.5
 # The searches of one case, and of the other cases of its event and date, meet the same documents and terms.
 _DOCUMENTS_KEPT, _TERMS_KEPT = 1024, 65_536
 
@@ -94,11 +103,24 @@ class CorpusAsOf:
     def _candidates(self, index: OpenIndex, weights: dict[str, float]) -> list[DocAddress]:
         """The documents with the most weight of terms, however often each occurs."""
         # Whole numbers, whose sum in 32-bit floats is the same in whatever order the engine adds them.
-        parts = [Query.const_score_query(_has(index, term), math.ceil(256 * w)) for term, w in weights.items()]
-        query = self._cut(index, Query.boolean_query([(Occur.Should, part) for part in parts]))
+        points = {term: math.ceil(256 * weight) for term, weight in weights.items()}
+        common = {term for term, weight in weights.items() if weight < _COMMON_WEIGHT}
+
+        def any_of(terms: Iterable[str]) -> Query:
+            parts = [Query.const_score_query(_has(index, term), points[term]) for term in terms]
+            return Query.boolean_query([(Occur.Should, part) for part in parts])
+
+        def best(query: Query, count: int) -> list[tuple[float, DocAddress]]:
+            return index.searcher.search(query, count, count=False, weight_by_field="weight").hits
+
+        with_rare = [(Occur.Must, self._cut(index, any_of(points.keys() - common))), (Occur.Should, any_of(common))]
+        most_without = LARGEST_MULTIPLIER * sum(points[term] for term in common)
         asked = _CANDIDATES
         while True:
-            hits = index.searcher.search(query, asked, count=False, weight_by_field="weight").hits
+            # Most documents have only common terms. They are not visited unless one of them could be a hit.
+            hits = best(Query.boolean_query(with_rare), asked)
+            if common and (len(hits) < asked or hits[-1][0] <= most_without):
+                hits = best(self._cut(index, any_of(points)), asked)
             # Which of those that tie for last place were returned depends on the index's layout.
             sure = [address for score, address in hits if len(hits) < asked or score > hits[-1][0]]
             if len(hits) < asked or len(sure) >= MOST_HITS:
