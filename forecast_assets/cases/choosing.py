@@ -202,15 +202,17 @@ def require_cases_after_release(store: Store, forecaster: Forecaster, pending: b
             f"`{name}` starts on {starts_at:%Y-%m-%d}, and no later case has settled. For an early read on the "
             f"{waiting:,} that have a later price, add --pending."
         )
+    rebuild = starts_at and f"`forecast import history --source polymarket --since {starts_at:%Y-%m-%d}`"
     if first is None:
-        raise ForecastError(f"There are no settled cases for `{name}` yet. Try `forecast import forecastbench`.")
+        ways = " or ".join(filter(None, (rebuild, "`forecast import forecastbench`")))
+        raise ForecastError(f"There are no settled cases for `{name}` yet. Try {ways}.")
     if starts_at is None:
         raise ForecastError(
             f"`{name}` has no release date, so it may know the outcomes. Add `released = YYYY-MM-DD` under {table}: "
             f"that unlocks up to {len(asked):,} cases, dated {first:%Y-%m-%d} to {last:%Y-%m-%d}."
         )
     problem = f"`{name}` starts on {starts_at:%Y-%m-%d}, after the newest settled case ({last:%Y-%m-%d})."
-    problem += f" `forecast import history --source polymarket --since {starts_at:%Y-%m-%d}` rebuilds later ones."
+    problem += f" {rebuild} rebuilds later ones."
     if model.cutoff:
         raise ForecastError(f"{problem} An earlier `cutoff` would let it cheat.")
     if (cutoff := STATED_CUTOFFS.get(model.model or "")) and (unlocked := cases_from(start_of(cutoff))):

@@ -35,7 +35,7 @@ def check_history(home: Home, name: str) -> str:
     with _impatient(home, name) as session:
         markets = _some_past_markets(session, instants)
         if bare := next((market for market in markets if market.listing.rules is None), None):
-            session.read_past(session.history.past_details(bare))
+            session.read_past(session.exchange.lookup([bare.listing.key]))
         session.check_shape()
         if not markets:
             raise ForecastError("the start of its list holds no market that was trading today or 120 days ago.")

@@ -105,10 +105,10 @@ class History(Protocol):
         """
 
     def read_past(self, record: Any) -> list[PastMarket]:
-        """The markets in a record: none if it is of a kind that is not rebuilt. Raises ValueError if malformed."""
+        """The markets in a record: none if it is of a kind that is not rebuilt. Raises ValueError if malformed.
 
-    def past_details(self, market: PastMarket) -> list[Any]:
-        """The raw records that replace a listed market whose `rules` are None. Empty if it is gone."""
+        One whose `rules` are None is replaced by what the adapter's `lookup` gives, before it is asked about.
+        """
 
     def past_prices(
         self, markets: Sequence[PastMarket], instants: Sequence[datetime]

@@ -235,10 +235,6 @@ class Kalshi:
         ended_at = min(filter(None, (times.close_time, times.settlement_ts)), default=None)
         return [PastMarket.of(listing, times.scheduled_close, ended_at) for listing in self.read(record)]
 
-    def past_details(self, market: PastMarket) -> list[Any]:
-        event = self._event(market.listing.event_key)
-        return [row | {"event": event} if isinstance(row, dict) else row for row in self.lookup([market.listing.key])]
-
     def past_prices(
         self, markets: Sequence[PastMarket], instants: Sequence[datetime]
     ) -> dict[tuple[str, datetime], PastPrice]:

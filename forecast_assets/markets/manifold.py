@@ -149,7 +149,7 @@ class Manifold:
             return []
         whole = _whole(market)
         close_at = stated_deadline(market.question, market.created_time) if market.created_time else None
-        # The list has no answers, so there a multiple-choice market stands for them until `past_details`.
+        # The list has no answers, so there a multiple-choice market stands for them until it is looked up.
         listed = market.outcome_type != "BINARY" and market.answers is None
         ended = (market.close_time, market.resolution_time if market.is_resolved else None)
         past = []
@@ -157,9 +157,6 @@ class Manifold:
             ended_at = min(filter(None, (*ended, listing.settlement.resolved_at, split_at)), default=None)
             past.append(PastMarket.of(replace(listing, opened_at=opened_at), close_at, ended_at))
         return past
-
-    def past_details(self, market: PastMarket) -> list[Any]:
-        return self.lookup([market.listing.key])
 
     def past_prices(
         self, markets: Sequence[PastMarket], instants: Sequence[datetime]

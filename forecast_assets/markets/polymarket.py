@@ -181,15 +181,10 @@ class Polymarket:
         if len(tokens := market.clob_token_ids or ()) not in (0, 2):
             raise ValueError("clobTokenIds should be two")
         past = PastMarket.of(listings[0], market.scheduled_close, market.closed_time if market.closed else None)
-        # Past its `endDate` a market is listed only for the sake of other instants, which must not decide its cases.
-        past.listing.starts_at = min(filter(None, (market.game_start_time, market.end_date)), default=None)
         past.alias = market.condition_id
         if market.condition_id and tokens:
             past.price_ids = market.condition_id, tokens[market.yes], tokens[1 - market.yes]
         return [past]
-
-    def past_details(self, market: PastMarket) -> list[Any]:
-        return self.lookup([market.listing.key])
 
     def past_prices(
         self, markets: Sequence[PastMarket], instants: Sequence[datetime]

@@ -2,16 +2,13 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from datetime import datetime, time, timedelta
-from itertools import groupby, islice, pairwise
+from itertools import groupby, pairwise
 
 from forecast_assets.sandbox.exchange_replies import Json, Shown, condition_id, midpoint, milliseconds, token_ids
-from forecast_assets.sandbox.lifelike import EASTERN
 from forecast_assets.sandbox.server import HttpRequest
 from forecast_assets.sandbox.world import Book
 
 _DAY = 86_400
-_INTERVALS = {"1h": 3600, "6h": 6 * 3600, "1d": _DAY, "1w": 7 * _DAY, "1m": 30 * _DAY}
 # Polymarket samples its books some seconds after the hour, so the point of a midnight is later than that midnight.
 _SAMPLING_DELAY = 22
 
@@ -28,8 +25,8 @@ def limit(request: HttpRequest, usual: int, most: int) -> int:
 
 def periods(request: HttpRequest) -> float:
     """How many candles a request spans, whether or not they exist."""
-    if request.param("period_interval") not in ("1", "60", "1440") or {"start_ts", "end_ts"} - request.query.keys():
-        raise BadRequest("start_ts, end_ts and a period_interval of 1, 60 or 1440 are required")
+    if request.param("period_interval") not in ("1", "60") or {"start_ts", "end_ts"} - request.query.keys():
+        raise BadRequest("start_ts, end_ts and a period_interval of 1 or 60 are required")
     return (int(request.param("end_ts")) - int(request.param("start_ts"))) / 60 / int(request.param("period_interval"))
 
 
@@ -38,14 +35,16 @@ def candles(shown: Shown, request: HttpRequest) -> list[Json]:
     if periods(request) > 5000:
         raise BadRequest("requested time range with candlesticks: max 5000")
     first, last = int(request.param("start_ts")), min(int(request.param("end_ts")), shown.now.timestamp())
-    minutes, found = int(request.param("period_interval")), []
+    step, found = 60 * int(request.param("period_interval")), []
     dollars, contracts = ("", "") if shown.historical else ("_dollars", "_fp")
 
     def prices(*values: float) -> Json:
         ends = {"open": values[0], "low": min(values), "high": max(values), "close": values[-1]}
         return {name + dollars: f"{value:.4f}" for name, value in ends.items()}
 
-    for end, group in groupby(_changes(shown), key=lambda change: _end_of_period(change[1].since, minutes)):
+    for end, group in groupby(
+        _changes(shown), key=lambda change: (int(change[1].since.timestamp()) // step + 1) * step
+    ):
         if end > last:
             break
         if end < first:
@@ -69,38 +68,28 @@ def candles(shown: Shown, request: HttpRequest) -> list[Json]:
 
 
 def bets(markets: Iterable[Shown], request: HttpRequest) -> list[Json]:
-    """Newest first unless asked otherwise. Both bounds are strict, and a bet's id as a bound stands for its time."""
-
-    def bounds(side: str) -> list[float]:
-        return [float(text.rpartition("-")[2]) for name in (side, f"{side}Time") if (text := request.param(name))]
-
-    after, before = max(bounds("after"), default=0), min(bounds("before"), default=float("inf"))
-    redemptions = request.param("filterRedemptions") != "true"
+    """Newest first. The bound is strict."""
+    before = float(request.param("beforeTime", "inf"))
     found = [
         bet
         for shown in markets
         for earlier, book in _changes(shown)
-        if after - 1000 < milliseconds(book.since) < before
+        if milliseconds(book.since) < before
         for bet in _bets_between(shown, earlier, book)
-        if after < bet["createdTime"] < before and (redemptions or not bet["isRedemption"])
+        if bet["createdTime"] < before
     ]
-    found.sort(key=lambda bet: bet["createdTime"], reverse=request.param("order") != "asc")
+    found.sort(key=lambda bet: bet["createdTime"], reverse=True)
     return found[: limit(request, 1000, 1000)]
 
 
 def midpoints(shown: Shown, token: str, asked: Json) -> list[Json]:
     """On a regular grid, whether or not anything traded and however wide the spread."""
     step, now = 60 * int(asked.get("fidelity") or 1), int(shown.now.timestamp())
-    if asked.get("start_ts"):
-        first, last = int(asked["start_ts"]), int(asked.get("end_ts") or now)
-        if last - first > 15 * _DAY:
-            raise BadRequest("invalid filters: 'startTs' and 'endTs' interval is too long")
-    elif asked.get("interval"):
-        first, last = now - _INTERVALS.get(asked["interval"], now), now
-    else:
-        raise BadRequest("invalid filters: the time component is mandatory")
+    first, last = int(asked.get("start_ts") or 0), int(asked.get("end_ts") or now)
+    if last - first > 15 * _DAY:
+        raise BadRequest("invalid filters: 'startTs' and 'endTs' interval is too long")
     tokens, books = token_ids(shown.market), shown.market.books
-    if token not in tokens or (not first and step < _DAY and shown.settled_at):
+    if token not in tokens:
         return []
     times = [book.since.timestamp() for book in books]
     first, last = max(first, int(times[0]) + 1), min(last, now, int(shown.close_at.timestamp()))
@@ -119,7 +108,6 @@ def trades(markets: Iterable[Shown], request: HttpRequest) -> list[Json]:
         if first <= int(book.since.timestamp()) <= last and _traded(earlier, book)
     ]
     found.sort(key=lambda trade: trade[0].since, reverse=True)
-    offset = int(request.param("offset", "0"))
     return [
         {
             "proxyWallet": f"0x{book.traders:040x}",
@@ -132,7 +120,7 @@ def trades(markets: Iterable[Shown], request: HttpRequest) -> list[Json]:
             "price": round(abs(side - book.last), 3),
             "timestamp": int(book.since.timestamp()),
         }
-        for book, earlier, market in islice(found, offset, offset + limit(request, 100, 10_000))
+        for book, earlier, market in found[: limit(request, 100, 10_000)]
     ]
 
 
@@ -145,12 +133,6 @@ def _changes(shown: Shown) -> Iterator[tuple[Book, Book]]:
 
 def _traded(earlier: Book, book: Book) -> bool:
     return (earlier.last, earlier.volume) != (book.last, book.volume)
-
-
-def _end_of_period(moment: datetime, minutes: int) -> int:
-    if minutes == 1440:
-        return int(datetime.combine(moment.astimezone(EASTERN).date() + timedelta(days=1), time(), EASTERN).timestamp())
-    return (int(moment.timestamp()) // (60 * minutes) + 1) * 60 * minutes
 
 
 def _bets_between(shown: Shown, earlier: Book, book: Book) -> Iterator[Json]:

@@ -90,7 +90,7 @@ class Exchanges(LoopbackServer):
             "/kalshi/events/(.+)": self._kalshi_event,
             "/kalshi/historical/cutoff": self._kalshi_cutoff,
             "/kalshi/markets/candlesticks": self._kalshi_many_candles,
-            "/kalshi/(?:(historical)|series/[^/]+)/markets/(.+)/candlesticks": self._kalshi_candles,
+            "/kalshi/historical/markets/(.+)/candlesticks": self._kalshi_candles,
             "/kalshi/(historical/)?markets": self._kalshi_markets,
             "/kalshi/(historical/)?markets/(.+)": self._kalshi_market,
             "/manifold/search-markets": self._manifold_search,
@@ -98,7 +98,6 @@ class Exchanges(LoopbackServer):
             "/manifold/bets": self._manifold_bets,
             "/polymarket/markets/keyset": self._polymarket_keyset,
             "/polymarket/markets/(.+)": self._polymarket_market,
-            "/polymarket/prices-history": self._polymarket_prices,
             "/polymarket/batch-prices-history": self._polymarket_many_prices,
             "/polymarket/trades": self._polymarket_trades,
             "/metaculus/posts/": self._metaculus_posts,
@@ -170,8 +169,8 @@ class Exchanges(LoopbackServer):
         found = (shown for shown in self._named("kalshi", [key], now) if shown.historical == bool(historical))
         return next(({"market": replies.kalshi_market(shown)} for shown in found), None)
 
-    def _kalshi_candles(self, request: HttpRequest, now: datetime, historical: str | None, key: str) -> Any:
-        found = (shown for shown in self._named("kalshi", [key], now) if shown.historical == bool(historical))
+    def _kalshi_candles(self, request: HttpRequest, now: datetime, key: str) -> Any:
+        found = (shown for shown in self._named("kalshi", [key], now) if shown.historical)
         return next(({"ticker": key, "candlesticks": history.candles(shown, request)} for shown in found), None)
 
     def _kalshi_many_candles(self, request: HttpRequest, now: datetime) -> Any:
@@ -215,11 +214,6 @@ class Exchanges(LoopbackServer):
 
     def _polymarket_market(self, _: HttpRequest, now: datetime, key: str) -> Any:
         return next(map(replies.polymarket_market, self._named("polymarket", [key], now)), None)
-
-    def _polymarket_prices(self, request: HttpRequest, now: datetime) -> Any:
-        names = {"start_ts": "startTs", "end_ts": "endTs", "interval": "interval", "fidelity": "fidelity"}
-        asked = {name: request.param(parameter) for name, parameter in names.items()}
-        return {"history": self._midpoints(request.param("market"), asked, now)}
 
     def _polymarket_many_prices(self, request: HttpRequest, now: datetime) -> Any:
         if request.method != "POST" or not 0 < len((asked := request.json()).get("markets", ())) <= 20:
@@ -295,10 +289,9 @@ def _polymarket_filter(request: HttpRequest) -> Callable[[Shown], bool]:
         return [as_utc(datetime.fromisoformat(text)) for text in given]
 
     (first_start, last_start), (first_end, last_end) = bounds("start_date"), bounds("end_date")
-    closed, least = request.param("closed").lower() == "true", float(request.param("volume_num_min", "0"))
+    closed = request.param("closed").lower() == "true"
     return lambda shown: (
         bool(shown.settled_at) == closed
         and first_start <= shown.market.opened_at <= last_start
         and first_end <= shown.market.event.close_at <= last_end
-        and (not least or shown.book.volume >= least)
     )

@@ -16,7 +16,7 @@ from zoneinfo import ZoneInfo
 from forecast_assets.sandbox.world import SETTLING, TOPICS, Book, World, WorldEvent, WorldMarket, add_markets
 from forecast_assets.utils.clock import start_of
 
-EASTERN, _PACIFIC = ZoneInfo("America/New_York"), ZoneInfo("America/Los_Angeles")
+_EASTERN, _PACIFIC = ZoneInfo("America/New_York"), ZoneInfo("America/Los_Angeles")
 # By outcome: the chance that the answer to "will it happen by then?" comes out before the deadline.
 _EARLY = (0.08, 0.85)
 _PRICE_NOISE = 0.15
@@ -110,7 +110,7 @@ class LifelikeWorld(World):
         draw = random.Random(seed)
         days = draw.randint(40, 365) if draw.random() < 0.15 else draw.randint(4, 30)
         deadline = event.opened_at.date() + days * _DAY
-        event.close_at = event.decided_at = datetime.combine(deadline, time(23, 59), EASTERN).astimezone(UTC)
+        event.close_at = event.decided_at = datetime.combine(deadline, time(23, 59), _EASTERN).astimezone(UTC)
         event.settles_early = event.kind == "non_exclusive" and event.domain != "Sports"
         if event.source == "kalshi":
             event.series = f"KXSBX{list(TOPICS).index(event.domain)}"
@@ -154,5 +154,5 @@ def _with_a_life(market: WorldMarket, unstated: str, draw: random.Random) -> Lif
 def dated_edit(source: str, at: datetime, text: str) -> Edit:
     if source == "manifold":
         return Edit(at, f"\n\nUpdate {at.astimezone(_PACIFIC).date()} (PST) (AI summary of creator comment): {text}")
-    day = at.astimezone(EASTERN)
+    day = at.astimezone(_EASTERN)
     return Edit(at, f"\n\nAdditional context ({day:%B} {day.day}, {day.year}): {text}")

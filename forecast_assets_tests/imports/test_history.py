@@ -303,6 +303,16 @@ def test_undoing_an_import_also_undoes_the_checks_that_rested_on_it(tmp_path):
     assert rows(played.home) == before and not waiting_past_their_close(played.home)
 
 
+def test_empty_replies_about_settlements_mature_nothing(tmp_path):
+    with lifelike(tmp_path, "polymarket") as played:
+        played.go_to(8)
+        rebuild(played.home, 10, MONDAYS[:1])
+        played.go_to(60)
+        played.exchanges.interfere = lambda r: HttpResponse.json({"markets": []}) if "id" in r.query else None
+        (failure,) = follow_up_source(played.home, "polymarket").failures
+        assert "replies held none of" in failure and not waiting_past_their_close(played.home)
+
+
 def test_a_pack_and_a_home_do_not_mature_each_others_early_settlers(tmp_path):
     with lifelike(tmp_path / "old", "polymarket") as old, lifelike(tmp_path / "new", "polymarket") as new:
         old.go_to(11)

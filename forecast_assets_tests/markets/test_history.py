@@ -240,7 +240,7 @@ def test_polymarket_prices_the_outcome_that_is_called_yes(served):
 def test_polymarkets_close_is_the_same_whether_or_not_its_end_date_was_put_right(question, end, scheduled):
     market = past(Polymarket(None), polymarket_market(question=question, startDate="2026-03-01T00:00:00Z", endDate=end))
     assert f"{market.listing.close_at:%Y-%m-%d %H:%M}" == scheduled
-    assert market.why_not_asked(datetime.fromisoformat(end)) == "past_scheduled_close"
+    assert (market.why_not_asked(datetime(2026, 6, 8, tzinfo=UTC)) is None) == scheduled.startswith("2026-06-30")
 
 
 def test_a_trade_from_the_future_stops_the_run_and_drops_no_market(served):

@@ -78,10 +78,10 @@ def test_polymarket_lists_closed_and_open_markets_apart(client):
 def test_an_empty_book_reads_a_half_and_has_no_trades(client):
     market = next(m for m in markets("polymarket") if m.quiet_from == m.opened_at and len(m.books) == 2)
     first, last = span(market, 1)
-    query = {"market": token_ids(market)[0], "startTs": first, "endTs": last, "fidelity": 60}
-    assert [point["p"] for point in client.get("/polymarket/prices-history", params=query).json()["history"]] == [
-        0.5
-    ] * 24
+    route, token = "/polymarket/batch-prices-history", token_ids(market)[0]
+    asked = {"markets": [token], "start_ts": first, "end_ts": last, "fidelity": 60}
+    assert [point["p"] for point in client.post(route, json=asked).json()["history"][token]] == [0.5] * 24
+    assert client.post(route, json=asked | {"end_ts": first + 16 * DAY}).status_code == 400
     assert client.get("/polymarket/trades", params={"market": condition_id(market), "end": last}).json() == []
 
 
@@ -94,7 +94,6 @@ def test_an_empty_book_reads_a_half_and_has_no_trades(client):
         "/manifold/search-markets?offset=1001",
         "/manifold/bets?limit=1001",
         "/polymarket/markets/keyset?limit=101",
-        f"/polymarket/prices-history?market={token_ids(WORLD.numbered(2).markets[0])[0]}&startTs=1&endTs={16 * DAY}",
     ],
     ids=lambda path: path.partition("?")[0],
 )
@@ -109,7 +108,8 @@ def test_candles_have_the_recorded_keys_and_exist_only_where_something_changed(c
     candles = client.get(f"/kalshi/historical/markets/{market.key}/candlesticks", params=query).json()["candlesticks"]
     assert 3 < len(candles) <= len(market.books)
     assert candles[1].keys() == recorded.keys() and candles[1]["yes_bid"].keys() == recorded["yes_bid"].keys()
-    assert client.get(f"/kalshi/series/S/markets/{market.key}/candlesticks", params=query).status_code == 404
+    live = client.get("/kalshi/markets/candlesticks", params=query | {"market_tickers": market.key})
+    assert live.json() == {"markets": []}
 
 
 def test_some_articles_tell_a_result_under_an_earlier_date():

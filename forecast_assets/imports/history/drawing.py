@@ -124,7 +124,7 @@ class Draw:
         return [event] if event.left else []
 
     def _with_details(self, events: list[_Candidate]) -> list[_Candidate]:
-        bare = [seen.market for event in events for seen in event.left if seen.market.listing.rules is None]
+        bare = [s.market.listing.key for event in events for s in event.left if s.market.listing.rules is None]
         details, detailed = self.requester.details(bare, self.as_of), []
         for event in events:
             answers = [details.get(seen.market.listing.key, [seen]) for seen in event.markets]

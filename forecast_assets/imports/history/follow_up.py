@@ -22,6 +22,7 @@ from forecast_assets.utils.grouping import grouped
 from forecast_assets.utils.phrases import counted
 from forecast_assets.utils.progress import track
 
+_TOO_MANY_TO_BE_GONE = 5
 _LATER = """
     WITH later AS (
         SELECT DISTINCT market_id, as_of + to_weeks(weeks) AS instant FROM history_draws, (VALUES (1), (2)) w(weeks)
@@ -104,6 +105,7 @@ def _settle(requester: Requester, writer: Writer, markets: dict[str, Row], done:
                 advance()
         if markets:
             source.check_shape()
+        _refuse_empty_replies([row for key, row in markets.items() if key not in source.unanswered], readings)
         answered = [market_id for market_id in markets if market_id not in source.unanswered]
     except ExchangeError as error:
         done.failures.append(str(error))
@@ -115,6 +117,13 @@ def _settle(requester: Requester, writer: Writer, markets: dict[str, Row], done:
         reason = next(iter(source.unanswered.values()))
         done.failures.append(f"{counted(len(source.unanswered), 'settlement')} could not be asked for: {reason}")
     return sorted(markets.keys() - answered)
+
+
+def _refuse_empty_replies(asked: list[Row], found: list[Reading]) -> None:
+    """Taking them all for deleted would mature their weeks with only the markets that had ended early."""
+    newly_due = {row["market_id"] for row in asked if row["seen_at"] < row["close_at"]}
+    if len(newly_due) >= _TOO_MANY_TO_BE_GONE and newly_due.isdisjoint(reading.market_id for reading in found):
+        raise ExchangeError(f"the exchange's replies held none of {len(newly_due):,} markets that it had listed.")
 
 
 def _price(requester: Requester, writer: Writer, due: list[Row], done: FollowedUp) -> None:

@@ -96,14 +96,13 @@ class Requester:
         if not listed.ended:
             raise ExchangeError("the list stopped before its end.")
 
-    def details(self, markets: Sequence[PastMarket], as_of: datetime) -> dict[str, list[Seen] | ExchangeError]:
+    def details(self, keys: Sequence[str], as_of: datetime) -> dict[str, list[Seen] | ExchangeError]:
         """By key, what replaces each market that was listed without its rules. It was read after `as_of`."""
         found: dict[str, Any] = {}
         with self._lock:
-            for market in markets:
-                key = market.listing.key
+            for key in keys:
                 if (own := self._under_way.get((key, None)) or self.cache.details(key, as_of)) is None:
-                    own = self._start(partial(self._read_details, market), [(key, None)])
+                    own = self._start(partial(self._read_details, key), [(key, None)])
                 found[key] = own
         return {key: own.result() if isinstance(own, Future) else own for key, own in found.items()}
 
@@ -150,10 +149,10 @@ class Requester:
             self.cache.forget_list(listed)
             raise
 
-    def _read_details(self, market: PastMarket) -> list[Seen]:
+    def _read_details(self, key: str) -> list[Seen]:
         read_at = self.source.home.now()
-        markets = [Seen(own, read_at) for own in self.source.read_past(self.source.history.past_details(market))]
-        self.cache.save_details(market.listing.key, markets)
+        markets = [Seen(own, read_at) for own in self.source.read_past(self.source.exchange.lookup([key]))]
+        self.cache.save_details(key, markets)
         return markets
 
     def _read_prices(
