@@ -1,6 +1,7 @@
 import gzip
 import io
 import random
+import re
 from datetime import date, datetime, time, timedelta
 from functools import cache
 from itertools import pairwise
@@ -8,6 +9,7 @@ from itertools import pairwise
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from rich.filesize import decimal
 
 import forecast_assets
 from forecast_assets.context.corpus.search import corpus_at
@@ -184,7 +186,32 @@ def test_an_allowance_too_small_for_every_day_reaches_every_week(hub):
     days = column(hub.home, "SELECT DISTINCT day(captured_at) FROM corpus")
     assert hub.sent <= 28 * 15_000 and {(number - 1) // 7 for number in days} == {0, 1, 2, 3}
     assert f"did not reach {28 - len(days)} days" in done.notes[-1]
-    assert not hub.run(size=28 * 15_000).documents and not hub.ranges
+    again = hub.run(size=28 * 15_000)
+    assert not again.documents and not hub.ranges
+    assert f"up to {decimal(28 * 15_000 - done.bytes_read)} to read now" in again.plan[1]
+
+
+def test_an_allowance_that_reaches_no_day_is_an_error_that_names_one_which_does(hub):
+    for number in range(1, 4):
+        hub.add(number, large_day(number))
+    with pytest.raises(ForecastError, match="too little to read any article") as refused:
+        hub.run(size=15_000)
+    assert hub.run(size=float(re.search(r"About --max-gb (\S+)", str(refused.value))[1]) * load.GB).days == 3
+
+
+def test_a_server_that_fails_within_a_day_is_not_called_damage_and_what_it_sent_is_kept(hub):
+    hub.add(1, large_day(1))
+    part = hub.routes["/cdn/1"]
+    hub.routes["/cdn/1"] = lambda request: part(request) if hub.sent < 40_000 else HttpResponse(503)
+    assert "cannot be downloaded: HTTP 503" in hub.run(size=150_000).failure() and len(hub.corpus) == 16
+
+
+@pytest.mark.parametrize(("other", "crawled"), [({}, 5), ({"date_download": "2025-03-09"}, 9)])
+def test_date_is_the_crawl_day_only_where_no_column_names_another(home, tmp_path, other, crawled):
+    row = {"content": "Ferry", "date": "2025-03-05", "date_publish": "2025-03-01", "date_modify": ""} | other
+    (file := tmp_path / "news.csv").write_text(f"{','.join(row)}\n{','.join(row.values())}\n")
+    import_document_files(home, [file], DocumentOptions())
+    assert column(home, "SELECT captured_at FROM corpus WHERE proven") == [datetime.combine(march(crawled), time.max)]
 
 
 def test_only_the_pages_of_a_site_are_downloaded(hub):

@@ -40,7 +40,7 @@ _LAYOUT = Layout(
 )
 # Those of forecast-news that an import needs. There `date` is the day of the crawl.
 NEWS_COLUMNS = ("title", "url", "date", "content")
-_NEWS_SHAPE = {*NEWS_COLUMNS, "source", "date_publish", "date_modify"}
+_NEWS_SHAPE = {"content", "date", "date_publish", "date_modify"}
 _NEWS_PATH = re.compile(r"(?:.*/)?(\d{4}/\d\d/\d\d)/articles[\w-]*\.parquet", re.ASCII)
 _PUBLICATION = re.compile(r"publi|pub.?(date|time)|posted|written", re.IGNORECASE)
 _UNPROVEN = (
@@ -52,9 +52,12 @@ _UNPROVEN = (
 
 class _Matcher(Matcher):
     def match(self, headers: Sequence[str]) -> dict[str, int]:
-        """In a table of forecast-news, and in no other, `date` is a time of capture."""
-        if _NEWS_SHAPE.issubset(re.sub(r"\W+", "_", header.strip().lower()) for header in headers):
-            self.chosen = {"captured_at": "date", "published_at": "date_publish"} | self.chosen
+        """In a table of forecast-news, and in no other, `date` is a time of capture. It has no second one."""
+        names = {re.sub(r"\W+", "_", header.strip().lower()) for header in headers}
+        if names >= _NEWS_SHAPE and names.isdisjoint(["captured_at", *_LAYOUT.required["captured_at"].split()]):
+            self.chosen = {"captured_at": "date"} | self.chosen
+        if names >= _NEWS_SHAPE:
+            self.chosen = {"published_at": "date_publish"} | self.chosen
         return super().match(headers)
 
 

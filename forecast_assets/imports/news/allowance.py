@@ -39,7 +39,10 @@ class EarlierReads:
 
 
 class Allowance:
-    """`share` is what one day may take. `earlier` and `sizes` are by the name of a file."""
+    """`share` is what one day may take, and `credits` what each day that is larger has left of it.
+
+    `earlier` and `sizes` are by the name of a file.
+    """
 
     def __init__(self, store: Store, options: DocumentOptions, days: dict[date, list[NewsFile]], total: int) -> None:
         self.days, self.total = days, total
@@ -47,14 +50,10 @@ class Allowance:
         usual = self._usual_size()
         self.sizes = {name: usual if reads.size is None else reads.size for name, reads in self.earlier.items()}
         self.share = _even_share([self._whole(day) for day in days], total)
+        self.credits = self._credits()
 
     def takes_whole(self, day: date) -> bool:
         return self._whole(day) <= self.share
-
-    def credit(self, day: date) -> int:
-        """What is left of the day's share. Negative if the day has used what earlier ones passed on to it."""
-        unspent = self.share - self._spent(day)
-        return unspent if self._unread(day) else min(0, unspent)
 
     def was_reached(self, day: date) -> bool:
         """Whether an earlier run took any of the day's articles, or found that it has none."""
@@ -85,8 +84,16 @@ class Allowance:
     def _unread(self, day: date) -> int:
         return sum(self.sizes[file.name] for file in self.days[day] if not self.earlier[file.name].is_whole)
 
+    def _credits(self) -> dict[date, int]:
+        """A day that has had more than its share was lent the rest by those before it, which cannot spend it again."""
+        credits, lent = {}, 0
+        for day in reversed([day for day in self.days if not self.takes_whole(day)]):
+            unspent = self.share - self._spent(day) - lent
+            credits[day], lent = max(0, unspent) if self._unread(day) else 0, max(0, -unspent)
+        return credits
+
     def _due(self, day: date) -> int:
-        return self._unread(day) if self.takes_whole(day) else min(self._unread(day), max(0, self.credit(day)))
+        return self._unread(day) if self.takes_whole(day) else self.credits[day]
 
     def _usual_size(self) -> int:
         """CC-NEWS lists no sizes, but nearly all of its files are closed at the same one."""

@@ -45,7 +45,7 @@ def files_by_day(
     later = " With --until, later days come from CC-NEWS." if reached < last and settings.cc_news_url else ""
     if max(first, begins) > reached:
         raise ForecastError(f"There is no news for {first} to {last}. {held}.{later}")
-    if date.min < first < begins or reached < last:
+    if date.min < first and (first < begins or reached < last):
         done.notes.append(f"{held}, so other days are left out.{later}")
     span = [date.fromordinal(day) for day in range(max(first, begins).toordinal(), reached.toordinal() + 1)]
     if goes_on and (months := sorted({day.replace(day=1) for day in span if day > ends})):

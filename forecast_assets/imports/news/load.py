@@ -77,7 +77,7 @@ class _Import:
                         self.read_day(day, self.allowance.share)
                     else:
                         # What one day cannot use, since a page is read whole or not at all, goes to the next.
-                        carried = self.read_day(day, carried + self.allowance.credit(day))
+                        carried = self.read_day(day, carried + self.allowance.credits[day])
                     if time.monotonic() - self.stored_at > _SECONDS_PER_WRITE:
                         self.store()
                     advance(note=decimal(self.done.bytes_read))
@@ -159,9 +159,16 @@ class _Import:
             self.transaction.commit()
 
     def note_days_not_reached(self) -> None:
-        if passed := [day for day in self.days if day not in self.reached and str(day) not in self.done.failed_days]:
-            longest = max(map(len, runs_of(passed)))
-            self.done.notes.append(
-                f"The allowance did not reach {counted(len(passed), 'day')}, up to {longest:,} in a row. "
-                "A larger --max-gb adds them."
-            )
+        passed = [day for day in self.days if day not in self.reached and str(day) not in self.done.failed_days]
+        if not passed:
+            return
+        # With room for days that need more than the last one did.
+        enough = 1.25 * max(self.needed.values()) * len(self.days)
+        remedy = f"About --max-gb {enough / GB:.2g}" if enough > self.allowance.total else "A larger --max-gb"
+        remedy += " would reach every day."
+        if not (self.reached or self.done.failed_days):
+            raise ForecastError(f"--max-gb {self.allowance.total / GB:g} is too little to read any article. {remedy}")
+        longest = max(map(len, runs_of(passed)))
+        self.done.notes.append(
+            f"The allowance did not reach {counted(len(passed), 'day')}, up to {longest:,} in a row. {remedy}"
+        )

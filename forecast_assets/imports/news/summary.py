@@ -32,7 +32,7 @@ class ImportedNews(ImportedDocuments):
         if self.dry_run:
             return [*self.plan, *self.notes, *filter(None, [self.failure()]), "Nothing was stored."]
         first = f"Imported {counted(self.documents, 'article')} of {counted(self.days, 'day')}"
-        lines = [f"{first}, from {decimal(self.bytes_read)}." if self.bytes_read else "No news was added."]
+        lines = [f"{first}, from {decimal(self.bytes_read)}." if self.documents else "No news was added."]
         if self.cases_searched:
             sample = f", in a sample of {self.cases_searched:,}" if self.cases_searched < self.cases else ""
             share = f"{self.cases_with_news / self.cases_searched:.0%} of the {counted(self.cases, 'case')}"
