@@ -179,9 +179,8 @@ def test_the_verdict_is_on_the_first_screen_beside_a_link_to_the_explorer(runnin
     made = running.instance.get_latest_materialization_event(dg.AssetKey("leaderboard")).asset_materialization
     page.goto("/assets/leaderboard")
     expect(page.get_by_text(made.metadata["verdict"].value).first).to_be_in_viewport(timeout=PATIENCE_MS)
-    with page.context.expect_page() as opened:
-        page.get_by_role("link", name="Open the explorer").click()
-    expect(opened.value.get_by_role("link", name="synthetic-oracle/direct").first).to_be_visible(timeout=PATIENCE_MS)
+    page.get_by_role("link", name="Open the explorer").click()
+    expect(page.get_by_role("link", name="synthetic-oracle/direct").first).to_be_visible(timeout=PATIENCE_MS)
 
 
 @slow
