@@ -14,7 +14,7 @@ SETTLED = ("yes", "no", "void", "partial")
 # Kalshi serves a market that settled longer ago than this only under /historical.
 HISTORICAL_AFTER = timedelta(days=60)
 # The real list of multiple-choice markets is never empty. This one never closes, so it gets no case.
-MANIFOLD_CHOICE = {
+MANIFOLD_CHOICE: Json = {
     "id": "sbxchoice",
     "question": "Which invented harbour will be the busiest?",
     "outcomeType": "MULTIPLE_CHOICE",
