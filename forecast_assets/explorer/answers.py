@@ -33,7 +33,7 @@ class NamedAnswers:
     @cached_property
     def types(self) -> list[str]:
         """The types of question on which there is a scored case, and for two a shared one, the largest first."""
-        name, rival = (*self.names, None)[:2]
+        name, rival = self.names[0], next(iter(self.names[1:]), None)
         sizes = {panel.cases.question_type: len(scored_answers(panel, name, rival)[0]) for panel in self.panels}
         return sorted(filter(sizes.__getitem__, sizes), key=lambda kind: -sizes[kind])
 

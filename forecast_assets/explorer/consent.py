@@ -2,7 +2,7 @@
 
 from forecast_assets.cases import split as splits
 from forecast_assets.explorer.addresses import LEADERBOARD
-from forecast_assets.explorer.controls import Confirm, Page
+from forecast_assets.explorer.controls import Confirm, Page, Part
 from forecast_assets.explorer.visit import NeedsConsent, Visit
 from forecast_assets.report.blocks import Headline, Link, Links, Notes
 from forecast_assets.utils.hashing import digest
@@ -31,7 +31,7 @@ def consent_page(visit: Visit, needed: NeedsConsent) -> Page:
         "allow for each version that has seen it, so they need a larger lead."
     )
     instead = [visit.here("Use the development cases", split=splits.DEV)] if visit.text("split") else []
-    parts = [Headline("This page shows test cases. Looking at them opens the test."), cost]
+    parts: list[Part] = [Headline("This page shows test cases. Looking at them opens the test."), cost]
     return Page(
         "Open the test?", [*parts, _button(visit, "Open the test", needed), Links([*instead, back]), Notes([sides])]
     )

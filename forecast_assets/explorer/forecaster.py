@@ -46,7 +46,7 @@ from forecast_assets.report.funnel import reason_name
 from forecast_assets.report.pairs import versions_in_words
 from forecast_assets.report.patterns import loss_patterns
 from forecast_assets.report.results import TYPES, RankGroup, Results
-from forecast_assets.report.verdicts import figures, in_one_sentence
+from forecast_assets.report.verdicts import Lead, figures, in_one_sentence
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.results import MARKET
 from forecast_assets.strategies.baselines import BASELINES
@@ -103,19 +103,23 @@ def _places(results: Results, name: str) -> list[tuple[RankGroup, Row]]:
 
 def _standing(results: Results, name: str) -> Iterator[Block]:
     """Against the market where there are prices, and else against another baseline. Each is a test of its own."""
-    places, leads = _places(results, name), []
+    places = _places(results, name)
+    leads: list[Lead] = []
     for group, _ in places:
         tested = results.leads(group, name)
         if lead := next((tested[other] for other in BASELINES if other in tested), None):
             on = f", on {group.questions}" if places[1:] or results.question_type != "binary" else ""
             subject = "It" if leads else "The market" if name == MARKET else name
             verdict, scores = f"{in_one_sentence(results, subject, [lead])}{on}.", figures(results, lead, "It has")
-            yield from [f"{verdict} {scores}"] if leads else [Headline(results.label + verdict), scores]
+            if leads:
+                yield f"{verdict} {scores}"
+            else:
+                yield from (Headline(results.label + verdict), scores)
             leads.append(lead)
     if not leads:
         row = results.by_name.get(name)
-        scores = row and row["n"] and f"a {results.words.loss} of {row['loss']:.4f} on {counted(row['n'], 'case')}"
-        yield Headline(f"{results.label}{name} has {scores or f'no scored {results.words.adjective} case'}.")
+        score = row and row["n"] and f"a {results.words.loss} of {row['loss']:.4f} on {counted(row['n'], 'case')}"
+        yield Headline(f"{results.label}{name} has {score or f'no scored {results.words.adjective} case'}.")
     yield Notes([*main_caveats(results, [name], leads), *results.notes])
 
 
@@ -199,9 +203,10 @@ def _lists(answers: NamedAnswers, name: str, attempts: pa.Table) -> Iterator[Par
     if not tabs:
         return
     shown = asked if asked in tabs else next(iter(tabs))
-    yield from (
-        [Heading("Cases"), Tabs(list(tabs.values()), tabs[shown])] if len(tabs) > 1 else [Heading(str(tabs[shown]))]
-    )
+    if len(tabs) > 1:
+        yield from (Heading("Cases"), Tabs(list(tabs.values()), tabs[shown]))
+    else:
+        yield Heading(str(tabs[shown]))
     yield from _costliest(answers, name) if shown == "costliest" else _failures(answers, name, failed)
 
 

@@ -16,6 +16,7 @@ from forecast_assets.report.costliest import whole_panels
 from forecast_assets.report.results import Results
 from forecast_assets.report.use_cases import filtered_results
 from forecast_assets.store.manifests import time_in
+from forecast_assets.store.rows import Rows
 from forecast_assets.store.schema import Table
 from forecast_assets.store.sql import scan
 from forecast_assets.store.tables import all_tables
@@ -90,7 +91,9 @@ class ResultsReader:
 
     def _read_stored(self) -> tuple[Results, str]:
         files, editions = self.home.store.files, self._whole_editions()
-        tables = {table.name: files.read_rows(table, editions[table]) if table in editions else [] for table in RESULTS}
+        tables: dict[str, Rows] = {
+            table.name: files.read_rows(table, editions[table]) if table in editions else [] for table in RESULTS
+        }
         results = Results(self.home, tables)
         return results, self._how_behind(results, max(map(_written, editions.values()), default=_NEVER))
 

@@ -10,6 +10,7 @@ from forecast_assets.explorer.tables import sorted_and_paged
 from forecast_assets.explorer.visit import Visit
 from forecast_assets.report.blocks import NAME, Headline, Notes, TableBlock, count, figure, signed, table, text
 from forecast_assets.report.results import TYPES, Results, questions_of
+from forecast_assets.store.schema import Row
 from forecast_assets.utils.phrases import counted
 
 _READING = (
@@ -57,7 +58,7 @@ def _label(question_type: str, group: LinkedGroup) -> str:
 
 
 def _scores(group: LinkedGroup, loss: str) -> TableBlock:
-    rows = [
+    rows: list[Row] = [
         {"forecaster": one.name, "loss": one.answers.loss.mean(), "n": len(one.answers), "events": one.answers.events}
         | {"edge": edge, "skill": edge if group.kind == PRICED else None, "unranked": one.unranked}
         for one, edge in zip(group.members, Difficulty.of(group).edges().tolist(), strict=True)

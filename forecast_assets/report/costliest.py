@@ -25,9 +25,11 @@ _COSTLY = """
     QUALIFY loss > 0 AND row_number() OVER (PARTITION BY event_id ORDER BY loss DESC, case_id) = 1
     ORDER BY loss DESC, case_id
 """
+# A choice that is made of an event has no wording of its own.
 _WITH_QUESTIONS = """
-    SELECT case_id, w.question, listed.* EXCLUDE (case_id) FROM listed JOIN built_cases c USING (case_id)
-    JOIN market_wordings w ON w.market_id = c.market_id AND w.known_at = c.worded_at ORDER BY loss DESC, case_id
+    SELECT case_id, coalesce(w.question, c.event_title) AS question, listed.* EXCLUDE (case_id)
+    FROM listed JOIN built_cases c USING (case_id)
+    LEFT JOIN market_wordings w ON w.market_id = c.market_id AND w.known_at = c.worded_at ORDER BY loss DESC, case_id
 """
 
 

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from starlette.testclient import TestClient
 
+from forecast_assets import costliest
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.cases.split import changed_split
 from forecast_assets.context.corpus.adding import add_documents
@@ -109,6 +110,10 @@ def reader(tmp_path_factory):
         {0.1: day(20), 0.5: day(40), 0.9: day(60)},
     )
     add_answers(home, "typed", [(market, answer) for (market, _), answer in zip(typed, answers, strict=True)])
+    (race,) = home.store.rows("SELECT case_id, market_id, answer_form FROM cases WHERE option_markets IS NOT NULL")
+    chooser = {"forecaster": "chooser", "version": "v"}
+    home.store.add(FORECASTERS, [chooser | {"kind": "imported", "verified": False, "time_blind": False}])
+    home.store.add(FORECASTS, [chooser | race | {"status": "ok", "probabilities": [0.5, 0.3, 0.2]}])
     return Reader(home)
 
 
@@ -171,7 +176,12 @@ def test_every_type_of_question(reader, name, listed, whole):
 def test_a_choice_made_of_an_event_follows_its_winners_market(reader):
     case_id = reader.home.store.value("SELECT case_id FROM cases WHERE option_markets IS NOT NULL")
     markup = reader.html("case", id=case_id)
-    assert "Who wins the race?" in markup and "Price: 50%; Outcome: 100%" in markup
+    assert "Who wins the race?" in markup and "Price: 50%; Forecasts: 50%; Outcome: 100%" in markup
+
+
+def test_a_choice_made_of_an_event_is_among_the_costliest(reader):
+    assert list(costliest("chooser", home=reader.home).question) == ["Who wins the race?"]
+    assert "Who wins the race? 50% for" in reader.text("forecaster", name="chooser")
 
 
 @pytest.mark.parametrize(
