@@ -57,7 +57,7 @@ def write_questions(path: Path) -> None:
 
 
 def build(home: Path, documents: int, given: argparse.Namespace) -> None:
-    """The day in the middle has an empty file, whose place a full one takes later."""
+    """The day in the middle has a file of one article, whose place a full one takes later."""
     write_questions(home / "questions.csv")
     for number in range(DAYS):
         articles = 1 if number in NEW_DAYS.values() else documents // (DAYS - 1)
@@ -108,7 +108,7 @@ def main() -> None:
         small, large = (typical(list(measured)) for measured in zip(*runs, strict=True))
         print(f"{label}: {large.output.splitlines()[0]}")
         print(f"  on {sizes[0]:>9,} documents  {small}")
-        print(f"  on {sizes[1]:>9,} documents  {large}  {large.beside(small)}", flush=True)
+        print(f"  on {sizes[1]:>9,} documents  {large}  {large.beside(small)} (the aim is 1.5 at most)", flush=True)
 
 
 if __name__ == "__main__":

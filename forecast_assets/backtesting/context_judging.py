@@ -90,9 +90,9 @@ class ContextJudging:
         """For a dry run with these entries."""
         settings = self.home.settings.audit
         rebuilt = self.asked and has_later_wordings(self.home.store)
-        what = " and ".join(
-            filter(None, ("context" if self.shows_context or not rebuilt else "", "rebuilt wording" if rebuilt else ""))
-        )
+        what = "context"
+        if rebuilt:
+            what = "context and rebuilt wording" if self.shows_context else "rebuilt wording"
         if LEAK_JUDGE in estimates:
             yield f"`{self.judges()[0].name}` reads the {what} for leaks once, if it passes the judges' check."
         elif (self.shows_context or rebuilt) and not self.judges():

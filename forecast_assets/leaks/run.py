@@ -121,7 +121,9 @@ def screen_and_cut(store: Store, done: Audited) -> int:
         if not (cut := cut_results(store)):
             break
         done.cut += cut
-        notice(f"Leak audit: a stated result was cut from {counted(cut, 'rebuilt wording')}. Their cases stay.")
+        notice(
+            f"Leak audit: a stated result was cut from {counted(cut, 'rebuilt wording')}. No case is dropped for it."
+        )
     return done.cut - before
 
 

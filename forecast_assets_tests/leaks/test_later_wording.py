@@ -27,6 +27,7 @@ from forecast_assets_tests.archives import add_forecasts, day
 
 ORACLE = "synthetic-oracle"
 RULES = "Resolves YES if the bridge opens."
+CONDITIONAL = "If it opens, consider this market resolved YES."
 # The sandbox's judge finds this, and the keyless screen does not.
 TOLD = "The final result is official: it opened on time."
 
@@ -43,7 +44,7 @@ def home_at(path, api):
     return Home(path)
 
 
-def rebuilt(home, wordings, days=(2,)):
+def rebuilt(home, wordings, days=(2,), transaction=None):
     """As the import of history stores them. `wordings` has what is special about each market, by its number."""
     rows = [
         {"market_id": f"test:m{n}", "event_id": f"test:e{n}", "source": "test", "domain": "Other", "origin": HISTORY}
@@ -58,7 +59,9 @@ def rebuilt(home, wordings, days=(2,)):
     for table in (EVENTS, MARKETS, PRICES, CASE_TIMES, RESOLUTIONS, RESOLUTION_CHECKS):
         names = {"known_at", *(column.name for column in table.columns)}
         by_key = {tuple(row[name] for name in table.key): row for row in rows}
-        home.store.add(table, [{name: row[name] for name in names & row.keys()} for row in by_key.values()])
+        (transaction or home.store).add(
+            table, [{name: row[name] for name in names & row.keys()} for row in by_key.values()]
+        )
     refresh_cases(home)
 
 
@@ -124,6 +127,27 @@ def test_a_lead_on_unjudged_wording_is_shown_and_is_established_once_a_judge_has
     tables = evaluate(home)
     assert tables["comparisons"][0]["winner"] == "sharp"
     assert {(row["later_wording"], row["unjudged_wording"]) for row in tables["leaderboard"]} == {(48, 0)}
+
+
+@pytest.mark.parametrize(
+    "edit", [{"title": "Bridge 0 [Resolved YES]"}, {"rules": f"{CONDITIONAL}\nThis market resolved YES."}]
+)
+def test_a_rule_with_the_same_words_as_the_result_is_kept(home, edit):
+    rebuilt(home, {0: {"rules": CONDITIONAL} | edit})
+    assert audit(home).cut == 1
+    assert home.store.value("SELECT text FROM later_wordings") == f"Bridge 0\nWill bridge 0 open?\n{CONDITIONAL}"
+
+
+def test_undoing_an_import_withdraws_its_cut_wordings_too(home):
+    with home.store.transaction("history", "test") as transaction:
+        rebuilt(
+            home, {0: {"background": "This market resolved NO.", "title": "Bridge [Resolved NO]"}}, (2,), transaction
+        )
+    refresh_cases(home)
+    assert audit(home).cut == 2
+    assert home.store.value("SELECT text FROM later_wordings") == f"Bridge\nWill bridge 0 open?\n{RULES}"
+    home.store.withdraw(transaction.id)
+    assert not home.store.rows("FROM market_wordings") and not home.store.rows("FROM event_wordings")
 
 
 def test_the_judge_of_wording_keeps_to_the_cap(tmp_path, api):
