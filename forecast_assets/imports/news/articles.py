@@ -119,7 +119,7 @@ def _paid_texts(visit: Visit, table: PartialParquet, group: int, rows: Span) -> 
 
 def _add_article(visit: Visit, part: DocumentPart, article: dict[str, date | None], text: str | None) -> None:
     captured_at = visit.crawled(article["date"])
-    published, modified = (day and datetime.combine(day, time.min) for day in map(article.get, _DATES[1:]))
+    published, modified = (datetime.combine(day, time.min) if day else None for day in map(article.get, _DATES[1:]))
     if captured_at.date() > visit.today:
         part.skipped["dated in the future"] += 1
     elif is_impossible(captured_at, modified):
