@@ -265,9 +265,11 @@ def test_a_trial_is_launched_as_the_docs_say(running, page):
 
     page.goto("/locations/forecast_assets/jobs/trial")
     page.get_by_role("button", name="Materialize").first.locator("xpath=following::button[1]").click()
-    page.get_by_text("Open launchpad").click()
-    page.get_by_placeholder("Partition").click()
-    page.get_by_text("coin", exact=True).filter(visible=True).last.click()
+    page.get_by_text("Open launchpad", exact=True).click()
+    coin = page.get_by_text("coin", exact=True).filter(visible=True)
+    # A click before the partitions have loaded opens nothing.
+    until(lambda: coin.count() or page.get_by_placeholder("Partition").click())
+    coin.last.click()
     page.locator(".CodeMirror-line", has_text="limit: 10").click()
     for key in ("End", "Backspace"):
         page.keyboard.press(key)

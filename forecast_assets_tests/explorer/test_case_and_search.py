@@ -18,7 +18,7 @@ from forecast_assets.store.tables.audits import AUDITS
 from forecast_assets.store.tables.cases import CASE_TIMES
 from forecast_assets.store.tables.context import SNAPSHOTS
 from forecast_assets.store.tables.forecasts import CALLS, FORECASTERS, FORECASTS
-from forecast_assets.store.tables.markets import EVENTS, PRICES
+from forecast_assets.store.tables.markets import EVENTS, PRICES, RESOLUTION_CHECKS
 from forecast_assets_tests.agents.conftest import PAGES
 from forecast_assets_tests.archives import add_forecasts, add_questions, day, question
 from forecast_assets_tests.strategies.conftest import Lab
@@ -80,6 +80,7 @@ def reader(tmp_path_factory):
     add_questions(home, [question("crowded", outcome=0, **hostile), question("leaked", outcome=1), *pair])
     asked = {"as_of": day(0), "origin": "capture", "active": True}
     home.store.add(CASE_TIMES, [asked | {"market_id": name} for name in ("test:ann", "test:bob")])
+    home.store.add(RESOLUTION_CHECKS, [{"source": "test", "origin": "capture", "checked_at": day(600)}])
     quote = {"market_id": "test:ferry", "origin": "user"}
     home.store.add(
         PRICES,
