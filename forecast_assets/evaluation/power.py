@@ -21,14 +21,13 @@ from forecast_assets.home import Home
 from forecast_assets.settings.backtest import EvaluationSettings
 
 # Where weeks share no luck, the test still takes some of their chance differences for it. That adds the first of these
-# to the variance, as a share, and the second divided by the number of weeks.
+# to the variance, as a share, and the second divided by the number of weeks. Both were found by simulation.
 _TAKEN_FOR_LUCK, _WITH_FEW_WEEKS = 0.25, 3
-# Between the differences on one market that is asked twice: the median of pairs of real entrants. Few samples have
-# enough such markets to measure their own.
+# The assumed correlation of the differences on one market that is asked twice. Few samples could measure it.
 _WITHIN_MARKET = 0.9
 # A small sample cannot rule out a little shared luck, which a large one would feel. More is expected only where the
-# weeks so far differ by over this many standard errors. These four were chosen with benchmarks/weeks_needed.py.
-_LEAST_WITHIN_WEEK, _LUCK_MUST_EXCEED = 0.0003, 2
+# weeks so far differ by over this many standard errors. Both were chosen with benchmarks/weeks_needed.py.
+_LEAST_WITHIN_WEEK, _LUCK_MUST_EXCEED = 0.0003, 1.5
 
 _PLANNED = """
     SELECT dense_rank() OVER (ORDER BY event_id) AS event, as_of, {market} IS NOT NULL AS priced
