@@ -202,7 +202,7 @@ def require_cases_after_release(store: Store, forecaster: Forecaster, pending: b
             f"`{name}` starts on {starts_at:%Y-%m-%d}, and no later case has settled. For an early read on the "
             f"{waiting:,} that have a later price, add --pending."
         )
-    rebuild = starts_at and f"`forecast import history --source polymarket --since {starts_at:%Y-%m-%d}`"
+    rebuild = f"`forecast import history --source polymarket --since {starts_at:%Y-%m-%d}`" if starts_at else ""
     if first is None:
         ways = " or ".join(filter(None, (rebuild, "`forecast import forecastbench`")))
         raise ForecastError(f"There are no settled cases for `{name}` yet. Try {ways}.")

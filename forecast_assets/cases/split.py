@@ -99,8 +99,9 @@ def _move_cut(store: Store, cut: datetime) -> None:
 def open_test(store: Store, versions: Iterable[Row], opened_by: str) -> None:
     """Record that these versions are about to be run or shown on the test. Baselines were never tuned."""
     cut = ensure_stored_cut(store)
-    newest = f"SELECT max(first_asked) FROM case_splits WHERE split = 'test' AND {_SHOWS_SCORES}"
-    about = {"cut": cut, "seen_until": store.remembered(newest)[0][0].as_py()}
+    sql = f"SELECT max(first_asked) FROM case_splits WHERE split = 'test' AND {_SHOWS_SCORES}"
+    newest = store.remembered(sql)[0][0]
+    about = {"cut": cut, "seen_until": newest.as_py()}
     known = store.rows(
         "SELECT forecaster, version FROM test_openings WHERE cut = $cut AND seen_until = $seen_until", about
     )
