@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 import httpx2
 
-from forecast_assets.markets.exchange import ExchangeError, Page
+from forecast_assets.markets.exchange import ExchangeError, ListPage
 from forecast_assets.settings.capture import SourceSettings
 from forecast_assets.utils.proxies import http_client, is_loopback
 from forecast_assets.utils.services import (
@@ -98,7 +98,7 @@ class Client:
         cursor: str,
         sent_as: str,
         after: str | None = None,
-    ) -> Iterator[Page]:
+    ) -> Iterator[ListPage]:
         """The `items` of each page with its `cursor`, which is sent back until there is none. `after` resumes."""
         seen: set[str] = set()
         while True:
@@ -108,7 +108,7 @@ class Client:
                 return
             records = list_in(body, items, path)
             after = str(body[cursor]) if body.get(cursor) else None
-            yield Page(records, after)
+            yield ListPage(records, after)
             if not after:
                 return
             refuse_repeat(after, seen, path)

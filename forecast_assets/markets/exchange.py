@@ -103,7 +103,7 @@ class Listing:
     form: Market | None = None
 
 
-class Page(NamedTuple):
+class ListPage(NamedTuple):
     records: list[Any]
     # Where the list goes on after this page. None only when the list has really ended.
     cursor: str | None

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import zip_longest
 from typing import Any, NamedTuple, Protocol
 
-from forecast_assets.markets.exchange import ExchangeError, Listing, Page, Quote
+from forecast_assets.markets.exchange import ExchangeError, Listing, ListPage, Quote
 
 # Why a market cannot be asked about at an instant.
 NOT_OPEN = "not_open"
@@ -96,7 +96,7 @@ class History(Protocol):
     def list_requests(self, weeks: int) -> int:
         """A rough guess of what the list costs, from the exchange's reported size."""
 
-    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[Page]:
+    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[ListPage]:
         """Raw records that include every market that could be asked about at an instant, whatever became of it.
 
         A page's cursor resumes the list after it, given the same instants. A market may come twice, and an event's
@@ -157,8 +157,8 @@ def from_seconds(seconds: float) -> datetime:
 
 
 def in_stages(
-    stages: Sequence[str], cursor: str | None, pages_of: Callable[[str, str | None], Iterable[Page]]
-) -> Iterator[Page]:
+    stages: Sequence[str], cursor: str | None, pages_of: Callable[[str, str | None], Iterable[ListPage]]
+) -> Iterator[ListPage]:
     """Several lists as one. `pages_of(stage, place)` reads one of them, from a place that its own pages gave."""
     first, _, place = (cursor or "").partition(" ")
     if first and first not in stages:
@@ -168,7 +168,7 @@ def in_stages(
         last: list[Any] = []
         for page in pages_of(stage, place if place and stage == first else None):
             if page.cursor:
-                yield Page(page.records, f"{stage} {page.cursor}")
+                yield ListPage(page.records, f"{stage} {page.cursor}")
             else:
                 last = page.records
-        yield Page(last, following)
+        yield ListPage(last, following)

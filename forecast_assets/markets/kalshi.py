@@ -17,7 +17,7 @@ from forecast_assets.markets.exchange import (
     ExchangeError,
     IsoTime,
     Listing,
-    Page,
+    ListPage,
     Probability,
     Record,
     Settlement,
@@ -212,19 +212,19 @@ class Kalshi:
         )
         return [listing]
 
-    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[Page]:
+    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[ListPage]:
         # The list of all markets is swamped by combos and hourly ladders. The cursor is the series to go on with.
         names = [name for name in self._series() if name >= (cursor or "")]
         for name, following in zip(names, [*names[1:], None], strict=False):
             records: list[Any] = []
             for page in self._markets_of_series(name, min(instants)):
                 if len(records) >= _RECORDS_PER_PAGE:
-                    yield Page(records, name)
+                    yield ListPage(records, name)
                     records = []
                 records += page
-            yield Page(records, following)
+            yield ListPage(records, following)
         if not names:
-            yield Page([], None)
+            yield ListPage([], None)
 
     def list_requests(self, weeks: int) -> int:
         # One or two for each of some 10,000 series, and the further pages of the busy ones.

@@ -17,8 +17,8 @@ from forecast_assets.markets.exchange import (
     Count,
     ExchangeError,
     Listing,
+    ListPage,
     MillisecondTime,
-    Page,
     Probability,
     Record,
     Settlement,
@@ -136,7 +136,7 @@ class Manifold:
         market = _validated(record)
         return [listing for listing, _, _ in _lives(market, _whole(market))] if market else []
 
-    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[Page]:
+    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[ListPage]:
         # A market of any age may have been open then, and the list can be bounded by nothing else that is fixed.
         kinds = ["BINARY", "MULTIPLE_CHOICE"] if self.multiple_choice else ["BINARY"]
         return in_stages(kinds, cursor, lambda kind, place: self._search("all", kind, int(place) if place else None))
@@ -187,7 +187,7 @@ class Manifold:
             bets += [bet for bet in page if _created(bet) != last]
             bound = last + 1
 
-    def _search(self, state: str, kind: str, after: int | None = None) -> Iterator[Page]:
+    def _search(self, state: str, kind: str, after: int | None = None) -> Iterator[ListPage]:
         """Each page's cursor is its oldest row's `createdTime`, and `after` resumes from one."""
         # Only this order can be paged to the end: the others stop at an offset of 1,000.
         query = {"filter": state, "contractType": kind, "sort": "newest", "limit": _PAGE_SIZE}
@@ -200,7 +200,7 @@ class Manifold:
         seen: set[int] = set()
         while page:
             # Rows with no time are passed on first, so that they are set aside with their reason.
-            yield Page(page, str(next(filter(None, map(_created, reversed(page))), "")) or None)
+            yield ListPage(page, str(next(filter(None, map(_created, reversed(page))), "")) or None)
             last = _last_created(page, _LIST)
             refuse_repeat(last, seen, _LIST)
             if not (following := rows(may_be_empty=True, beforeTime=last)):

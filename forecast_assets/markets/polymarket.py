@@ -16,7 +16,7 @@ from forecast_assets.markets.exchange import (
     ExchangeError,
     IsoTime,
     Listing,
-    Page,
+    ListPage,
     Probability,
     Quote,
     Record,
@@ -156,7 +156,7 @@ class Polymarket:
     def read(self, record: Any) -> list[Listing]:
         return _listings(_PolymarketMarket.model_validate(record))
 
-    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[Page]:
+    def past_pages(self, instants: Sequence[datetime], cursor: str | None = None) -> Iterator[ListPage]:
         # Millions of markets open and end between two instants. So each instant lists those that opened since the one
         # before and were due to end after it. Open ones come first, or one that closes meanwhile would be in neither.
         queries: dict[str, dict[str, str]] = {}
@@ -227,7 +227,7 @@ class Polymarket:
             found |= body["history"]
         return found
 
-    def _keyset(self, query: dict[str, Any], after: str | None = None) -> Iterator[Page]:
+    def _keyset(self, query: dict[str, Any], after: str | None = None) -> Iterator[ListPage]:
         names = {"items": "markets", "cursor": "next_cursor", "sent_as": "after_cursor"}
         return self.client.pages("/markets/keyset", query | {"limit": 100}, after=after, **names)
 

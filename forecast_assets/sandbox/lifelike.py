@@ -26,7 +26,7 @@ _DAY = timedelta(days=1)
 _NORMAL = NormalDist()
 
 
-class Edit(NamedTuple):
+class LaterEdit(NamedTuple):
     at: datetime
     # Added to the end of the rules, and to the start of the question.
     rules: str = ""
@@ -40,7 +40,7 @@ class LifelikeMarket(WorldMarket):
     known_at: datetime
     # From then on nobody trades until the result is out, and the book is empty or very wide.
     quiet_from: datetime
-    edits: tuple[Edit, ...]
+    edits: tuple[LaterEdit, ...]
 
     @property
     def opened_at(self) -> datetime:
@@ -142,17 +142,19 @@ def _with_a_life(market: WorldMarket, unstated: str, draw: random.Random) -> Lif
         if draw.random() < 0.15 and (at := between(listed_at, event.close_at)) < known_at:
             edits.append(dated_edit(event.source, at, "A bulletin that is only read aloud counts too."))
         # Most of the edits that give the outcome away have a date. Only a judge can catch the others.
-        telling = [dated_edit(event.source, known_at, result), Edit(known_at, f"\n\n{result}")]
+        telling = [dated_edit(event.source, known_at, result), LaterEdit(known_at, f"\n\n{result}")]
         edits += draw.choices(([], telling[:1], telling[1:]), (68, 30, 2))[0]
         if event.source == "manifold" and draw.random() < 0.1:
-            edits.append(Edit(known_at, question=f"[RESOLVED {answer}] "))
+            edits.append(LaterEdit(known_at, question=f"[RESOLVED {answer}] "))
     plain = {field.name: getattr(market, field.name) for field in fields(market)}
     plain["question"] = market.question.replace(unstated, "")
     return LifelikeMarket(**plain, listed_at=listed_at, known_at=known_at, quiet_from=quiet_from, edits=tuple(edits))
 
 
-def dated_edit(source: str, at: datetime, text: str) -> Edit:
+def dated_edit(source: str, at: datetime, text: str) -> LaterEdit:
     if source == "manifold":
-        return Edit(at, f"\n\nUpdate {at.astimezone(_PACIFIC).date()} (PST) (AI summary of creator comment): {text}")
+        return LaterEdit(
+            at, f"\n\nUpdate {at.astimezone(_PACIFIC).date()} (PST) (AI summary of creator comment): {text}"
+        )
     day = at.astimezone(_EASTERN)
-    return Edit(at, f"\n\nAdditional context ({day:%B} {day.day}, {day.year}): {text}")
+    return LaterEdit(at, f"\n\nAdditional context ({day:%B} {day.day}, {day.year}): {text}")

@@ -15,7 +15,7 @@ from forecast_assets.markets.history import NOT_OPEN, PastMarket
 from forecast_assets.markets.kalshi import Kalshi
 from forecast_assets.markets.manifold import Manifold
 from forecast_assets.markets.polymarket import Polymarket
-from forecast_assets.sandbox.lifelike import Edit, LifelikeMarket, LifelikeWorld, dated_edit
+from forecast_assets.sandbox.lifelike import LaterEdit, LifelikeMarket, LifelikeWorld, dated_edit
 from forecast_assets.sandbox.world import START, Book
 from forecast_assets.utils.clock import as_utc
 from forecast_assets_tests.exchanges import column, sandboxed
@@ -253,7 +253,7 @@ class Diverging(LifelikeWorld):
         if event.source != "kalshi" and draw.random() < 0.5:
             edits.append(dated_edit(event.source, self._later(known_at, draw), f"It resolved as {result}."))
         if event.source == "manifold" and draw.random() < 0.3:
-            edits.append(Edit(known_at, question=f"[RESOLVED {('NO', 'YES')[result]}] "))
+            edits.append(LaterEdit(known_at, question=f"[RESOLVED {('NO', 'YES')[result]}] "))
         same = {field.name: getattr(market, field.name) for field in fields(market)}
         return Diverted(**same | {"known_at": known_at, "edits": tuple(edits)}, result=result, given_books=books)
 
