@@ -49,7 +49,8 @@ def results_for(home: Home, chosen: ResultFilter, opened_by: str) -> Results:
     if case_id := home.store.value(LATER_INPUTS):
         raise ForecastError(f"The check no_input_after_as_of fails: {case_id} holds something from after its as_of.")
     mark_changed_searches(home)
-    audit(home, keyless=True)
+    if audit(home, keyless=True).cut:
+        refresh_cases(home)
     if home.store.written:
         seal(home.store)
     if chosen:
