@@ -19,7 +19,7 @@ from scipy.special import expit, ndtr
 
 from forecast_assets.evaluation.history_needed import MOST_WEEKS, Outlook, Plan, Supply, history_needed
 from forecast_assets.evaluation.paired import DEFAULTS, anytime_p, long_shot_floor, paired_test, winner
-from forecast_assets.evaluation.power import Layout, noise_of
+from forecast_assets.evaluation.power import SampleShape, noise_of
 from forecast_assets.evaluation.variance import calendar_weeks
 from forecast_assets.imports.history.weeks import WEEK
 
@@ -130,7 +130,7 @@ def trial(scenario: Scenario, gap: float, random: np.random.Generator) -> tuple[
     seen = first.cases([4 + week for week in range(scenario.first_weeks)], scenario.first_events)
     seen = replace(seen, differences=seen.differences - seen.differences.mean() - gap)
     event, week = np.unique(seen.event, return_inverse=True)[1], calendar_weeks(seen.as_of)
-    layout = Layout.of(event, week)
+    layout = SampleShape.of(event, week)
     noise = noise_of(seen.differences + gap, event, week, long_shot_floor(seen.a, seen.b, seen.market))
     so_far = paired_test(seen.differences, event, seen.as_of, floor=long_shot_floor(seen.a, seen.b, seen.market))
     if winner("a", "b", so_far, scenario.family * (so_far.p_value or 0)):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from forecast_assets.evaluation.paired import look_alpha
-from forecast_assets.evaluation.power import Layout, Noise
+from forecast_assets.evaluation.power import Noise, SampleShape
 from forecast_assets.evaluation.variance import calendar_weeks
 from forecast_assets.home import Home
 from forecast_assets.imports.history.weeks import EVENTS_PER_WEEK, WEEK, asking_days
@@ -51,12 +51,12 @@ class Outlook:
     sequential: bool = False
     family: int = 1
     # The cases that have been scored, and those that are here and have yet to be asked.
-    scored: Layout = field(default_factory=Layout)
-    unasked: Layout = field(default_factory=Layout)
+    scored: SampleShape = field(default_factory=SampleShape)
+    unasked: SampleShape = field(default_factory=SampleShape)
 
-    def chance(self, more: Layout | None = None) -> float:
+    def chance(self, more: SampleShape | None = None) -> float:
         """That the leader is then the winner."""
-        new, noise = self.unasked + (more or Layout()), self.noise.for_history()
+        new, noise = self.unasked + (more or SampleShape()), self.noise.for_history()
         whole, alpha = self.scored + new, self.settings.alpha / self.family
         if whole.events < self.settings.min_events or (test := noise.expected_test(whole, self.settings)).few_dates:
             return 0.0
@@ -95,7 +95,7 @@ class Supply:
         return np.maximum(has - had, 0)
 
     def _drawn(self, days: Sequence[date], asked: np.ndarray, today: date) -> np.ndarray:
-        """Per day, its matured cases and its part of each count of a `Layout`."""
+        """Per day, its matured cases and its part of each count of a `SampleShape`."""
         chance = np.minimum(asked / max(self.pool, 1), 1)[:, np.newaxis]
         matured = self.days <= np.array([(today - day).days for day in days])[:, np.newaxis]
         weight = self.usable * chance * self.pool * matured / len(self.days)
@@ -107,9 +107,9 @@ class Supply:
         return np.array([(weight * one).sum(axis=1) for one in each])
 
 
-def layout_of(days: Sequence[date], gain: np.ndarray) -> Layout:
+def layout_of(days: Sequence[date], gain: np.ndarray) -> SampleShape:
     weeks, (cases, *others) = calendar_weeks(np.array(days, "datetime64[D]")), gain
-    return Layout(weeks[cases > 0], cases[cases > 0], *map(np.sum, others))
+    return SampleShape(weeks[cases > 0], cases[cases > 0], *map(np.sum, others))
 
 
 @dataclass(frozen=True)

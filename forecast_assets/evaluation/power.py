@@ -42,7 +42,7 @@ _CONSTANT_KINDS = ("coin", "base-rate")
 
 
 @dataclass(frozen=True)
-class Layout:
+class SampleShape:
     """How cases, or those that are expected, fall into events and weeks. Two that are added share no event."""
 
     # The calendar weeks that have cases, in order, and how many each has.
@@ -56,15 +56,15 @@ class Layout:
     repeats: float = 0
 
     @classmethod
-    def of(cls, event: np.ndarray, week: np.ndarray) -> "Layout":
+    def of(cls, event: np.ndarray, week: np.ndarray) -> "SampleShape":
         events, cells = _sizes(event), _sizes(event * (week.max(initial=0) + 1) + week)
         return cls(*np.unique(week, return_counts=True), len(events), _pairs_within(cells), _pairs_within(events))
 
-    def __add__(self, other: "Layout") -> "Layout":
+    def __add__(self, other: "SampleShape") -> "SampleShape":
         weeks = np.union1d(self.weeks, other.weeks)
         places = np.searchsorted(weeks, np.concatenate([self.weeks, other.weeks]))
         sums = (getattr(self, name) + getattr(other, name) for name in ("events", "in_cell", "in_event", "repeats"))
-        return Layout(weeks, np.bincount(places, np.concatenate([self.sizes, other.sizes])), *sums)
+        return SampleShape(weeks, np.bincount(places, np.concatenate([self.sizes, other.sizes])), *sums)
 
     @property
     def cases(self) -> float:
@@ -98,7 +98,7 @@ class Noise:
         luck = self.luck_shown * np.array(self.luck) + _LEAST_WITHIN_WEEK * self.spread**2 * np.array(PRIORS)
         return replace(self, luck=tuple(luck), luck_shown=1)
 
-    def expected_test(self, layout: Layout, settings: EvaluationSettings) -> PairedTest:
+    def expected_test(self, layout: SampleShape, settings: EvaluationSettings) -> PairedTest:
         """The paired test with the variances that it would typically find in such cases."""
         n, weeks, events = layout.cases, len(layout.weeks), round(layout.events)
         by_event, by_cell, luck = self.variances(layout)
@@ -111,7 +111,7 @@ class Noise:
         )
         return from_variances(round(n), 0.0, found, self.floor * by_event, weeks, None, settings, DIFFERENCE_OF_LOSSES)
 
-    def variances(self, layout: Layout) -> tuple[float, float, float]:
+    def variances(self, layout: SampleShape) -> tuple[float, float, float]:
         """Of the mean: by event, by event and week, and what the luck of the weeks adds to either."""
         n, alike = max(layout.cases, 1), self.within_event
         in_events = alike * layout.in_event + max(_WITHIN_MARKET - alike, 0) * layout.repeats
@@ -154,13 +154,13 @@ def planned_tests(home: Home, case_ids: Iterable[str]) -> list[PlannedTest]:
     return found
 
 
-def layouts(home: Home, planned: pa.Table, kind: type[Cases] = BinaryCases) -> dict[str | None, Layout]:
+def layouts(home: Home, planned: pa.Table, kind: type[Cases] = BinaryCases) -> dict[str | None, SampleShape]:
     """Of the `case_id`s which can be scored now: the priced, the unpriced, and under None all."""
     sql = _PLANNED.format(cases=kind.source_sql, market=kind.scoring.market)
     cases = home.store.query(sql, [home.settings.backtest.include_early], planned=planned)
     event, as_of, priced = (column.to_numpy() for column in cases.columns)
     masks = {PRICED: priced, UNPRICED: ~priced, None: np.ones_like(priced)}
-    return {name: Layout.of(event[mask], calendar_weeks(as_of[mask])) for name, mask in masks.items()}
+    return {name: SampleShape.of(event[mask], calendar_weeks(as_of[mask])) for name, mask in masks.items()}
 
 
 def usual_noise(home: Home, kind: type[Cases] = BinaryCases, case_kind: str | None = PRICED) -> Noise | None:
@@ -206,7 +206,7 @@ def noise_of(residuals: np.ndarray, event: np.ndarray, week: np.ndarray, floor: 
         shown,
         uncertainty=float(of_event.std() * np.sqrt(len(of_event)) / max(of_event.sum(), NEGLIGIBLE**2)),
     )
-    return replace(noise, floor=floor / noise.variances(Layout.of(event, week))[0])
+    return replace(noise, floor=floor / noise.variances(SampleShape.of(event, week))[0])
 
 
 def _within_event(residuals: np.ndarray, event: np.ndarray) -> float:

@@ -9,8 +9,9 @@ from functools import cached_property
 
 from forecast_assets.report.blocks import Block, Headline, Notes
 from forecast_assets.report.caveats import caveats, main_caveats, tests_used
+from forecast_assets.report.next_step import what_would_settle
 from forecast_assets.report.results import RankGroup, Results, featured, is_users
-from forecast_assets.report.verdicts import Lead, called, figures, in_one_sentence, lead_in_words, what_would_settle
+from forecast_assets.report.verdicts import Lead, called, figures, in_one_sentence, lead_in_words
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.results import MARKET
 from forecast_assets.utils.grouping import grouped
@@ -309,7 +310,7 @@ class _Standing:
         names = [called(row["forecaster"]) for row in self.ranked if row["could_be_best"]]
         if len(self.field) < 2 or len(names) < 2:
             return ""
-        if len(names) > MOST_NAMES:
+        if len(names) > MOST_NAMES and len(self.field) > 2:
             many, could = len(self.field), sum(row["could_be_best"] for row in self.field)
             baselines = [
                 called(row["forecaster"]) for row in self.ranked if row["could_be_best"] and row not in self.field

@@ -29,8 +29,9 @@ from forecast_assets.report.blocks import (
     text,
 )
 from forecast_assets.report.early import early_pair
+from forecast_assets.report.next_step import what_would_settle
 from forecast_assets.report.results import RankGroup, Results, featured, questions_of
-from forecast_assets.report.verdicts import Lead, called, figures, in_one_sentence, what_would_settle
+from forecast_assets.report.verdicts import Lead, called, figures, in_one_sentence
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.results import MARKET
 from forecast_assets.utils.phrases import counted

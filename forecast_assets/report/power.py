@@ -19,9 +19,9 @@ from forecast_assets.evaluation.pairs import shared_answers
 from forecast_assets.evaluation.panel import read_panel, shown_forecasters
 from forecast_assets.evaluation.power import (
     ASSUMED,
-    Layout,
     Noise,
     PlannedTest,
+    SampleShape,
     layouts,
     noise_between,
     planned_tests,
@@ -180,8 +180,8 @@ def _outlook_of(results: Results, pair: Row, versions: dict[str, Row], since: da
         settings,
         _is_sequential(home, bool(pair["looks"]), split),
         pair["family_size"] or 1,
-        Layout.of(cases.event[ahead.at], week[ahead.at]),
-        Layout.of(cases.event[unasked], week[unasked]),
+        SampleShape.of(cases.event[ahead.at], week[ahead.at]),
+        SampleShape.of(cases.event[unasked], week[unasked]),
     )
 
 

@@ -24,10 +24,6 @@ if TYPE_CHECKING:
 
 _LEAK = "ahead, maybe a leak"
 DOUBTS_IN_BRIEF = {OLD_PRICE: "ahead of old prices", UNJUDGED_CONTEXT: _LEAK, UNJUDGED_WORDING: _LEAK}
-_REMEDIES = {
-    UNJUDGED_CONTEXT: "`forecast audit --judge MODEL` reads that context.",
-    UNJUDGED_WORDING: "`forecast audit --judge MODEL` reads that wording.",
-}
 
 
 @dataclass(frozen=True)
@@ -194,15 +190,3 @@ def lead_in_words(results: "Results", lead: Lead) -> str:
     verdict = lead.pair["verdict"]
     joint = ", which is" if verdict.startswith("undecided:") else ":"
     return f"{lead.size:+z.4f} ({facts if lead.span else lead.sample}){joint} {verdict}"
-
-
-def what_would_settle(results: "Results", lead: Lead) -> str:
-    """What to do next about a pair. Empty if it is settled."""
-    # Imported here, since it loads SciPy.
-    from forecast_assets.report.power import history_to_settle
-
-    said = [_REMEDIES[cause] for cause in lead.doubts if cause != OLD_PRICE]
-    # More weeks cannot clear a leak, but they do bring fresh prices.
-    if not (lead.established or lead.clear_but_doubted) or OLD_PRICE in lead.doubts:
-        said.append(history_to_settle(results, lead.pair))
-    return " ".join(filter(None, said))

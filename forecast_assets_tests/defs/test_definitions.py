@@ -40,6 +40,12 @@ def test_the_definitions_load_and_every_dependency_is_declared(loaded):
     assert {key.to_user_string() for key in loaded.resolve_asset_graph().external_asset_keys} == {"backtest_status"}
 
 
+def test_the_cases_are_built_after_every_import(loaded):
+    graph = loaded.resolve_asset_graph()
+    imports = {node.key for node in graph.asset_nodes if node.group_name == "imports"}
+    assert dg.AssetKey("news") in imports and imports <= graph.get(dg.AssetKey("cases")).parent_keys
+
+
 def test_every_released_name_still_resolves(loaded):
     resolve = {
         "assets": lambda name: loaded.resolve_assets_def(name).is_materializable,

@@ -13,7 +13,7 @@ from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.evaluation.evaluate import evaluate
 from forecast_assets.evaluation.history_needed import Outlook, Supply, history_needed, layout_of
 from forecast_assets.evaluation.paired import DEFAULTS, paired_test
-from forecast_assets.evaluation.power import ASSUMED, Layout
+from forecast_assets.evaluation.power import ASSUMED, SampleShape
 from forecast_assets.home import Home
 from forecast_assets.imports.history.weeks import WEEK, asking_days
 from forecast_assets.report.power import effect_of_history, history_to_settle, planned_effect
@@ -30,7 +30,7 @@ OUTLOOK = Outlook(ASSUMED, 0.01, DEFAULTS)
 def test_the_expected_cases_are_those_that_a_draw_gives():
     exchange = Exchange(SCENARIOS[0], np.random.default_rng(0))
     drawn = exchange.cases(list(range(40)), 200)
-    found = Layout.of(drawn.event, drawn.week)
+    found = SampleShape.of(drawn.event, drawn.week)
     days = [LAST_MONDAY - n * WEEK for n in range(40)]
     expected = layout_of(days, exchange.supply().gain(days, 200, TODAY))
     for name in ("cases", "events", "in_cell", "in_event"):
@@ -45,7 +45,7 @@ def test_the_advice_comes_true_about_as_often_as_it_says():
 @pytest.mark.parametrize("weeks", [5, 26])
 def test_the_gap_that_a_plan_states_is_found_four_times_in_five(weeks):
     random, event = np.random.default_rng(0), np.repeat(np.arange(200), 2)
-    gap = ASSUMED.expected_test(Layout.of(event, event % weeks), DEFAULTS).detectable
+    gap = ASSUMED.expected_test(SampleShape.of(event, event % weeks), DEFAULTS).detectable
     noise = 0.15 * np.sqrt(0.5) * (random.normal(size=(300, 200))[:, event] + random.normal(size=(300, 400)))
     found = [paired_test(gap + own, event, event % weeks).p_value < 0.05 for own in noise]
     assert np.mean(found) == pytest.approx(0.8, abs=0.06)

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from benchmarks.false_wins import LASTING, many_looks, one_look
 from forecast_assets.evaluation.mixed import Sandwich, fit_least_squares
 from forecast_assets.evaluation.paired import DEFAULTS, gap_test, paired_test, verdict
-from forecast_assets.evaluation.power import Layout, noise_of
+from forecast_assets.evaluation.power import SampleShape, noise_of
 from forecast_assets.evaluation.variance import lasting_luck
 from forecast_assets_tests.evaluation.panels import cases_of, panel_of, tables_of
 
@@ -107,7 +107,7 @@ def test_gaps_and_models_have_it():
 def test_a_plan_expects_the_luck_that_the_stored_pair_had():
     def planned(means):
         return noise_of(differences(means) - 0.045, np.arange(40), WEEK).expected_test(
-            Layout.of(np.arange(40), WEEK), DEFAULTS
+            SampleShape.of(np.arange(40), WEEK), DEFAULTS
         )
 
     assert planned(RISING).detectable > 1.3 * planned(MIXED).detectable

@@ -10,11 +10,13 @@ from forecast_assets.backtesting.backtest import Backtest, BacktestRequest
 from forecast_assets.backtesting.context_judging import LEAK_JUDGE
 from forecast_assets.cases.building import refresh_cases
 from forecast_assets.evaluation.evaluate import evaluate
+from forecast_assets.evaluation.result_filter import ResultFilter
 from forecast_assets.home import Home
 from forecast_assets.leaks.cutting import without_passage, without_tag
 from forecast_assets.leaks.judging import Judge
 from forecast_assets.leaks.run import Audited, audit
 from forecast_assets.leaks.shown import judge_stored_answers
+from forecast_assets.report.use_cases import results_for
 from forecast_assets.sandbox.forecasters import answer
 from forecast_assets.sandbox.judge import judged
 from forecast_assets.sandbox.model_api import ModelApi
@@ -136,6 +138,13 @@ def test_a_rule_with_the_same_words_as_the_result_is_kept(home, edit):
     rebuilt(home, {0: {"rules": CONDITIONAL} | edit})
     assert audit(home).cut == 1
     assert home.store.value("SELECT text FROM later_wordings") == f"Bridge 0\nWill bridge 0 open?\n{CONDITIONAL}"
+
+
+def test_results_are_computed_on_the_cases_as_they_are_after_a_cut(home):
+    rebuilt(home, {0: {"background": "This market resolved NO."}})
+    before = home.store.value("SELECT input_hash FROM built_cases")
+    results_for(home, ResultFilter(), "evaluate")
+    assert home.store.value("SELECT input_hash FROM built_cases") != before
 
 
 def test_undoing_an_import_withdraws_its_cut_wordings_too(home):

@@ -25,17 +25,17 @@ _CASES = f"""
 """
 
 
-class Coverage(NamedTuple):
+class CasesCovered(NamedTuple):
     cases: int
     searched: int
     found: int
 
 
-def coverage(home: Home) -> Coverage:
+def coverage(home: Home) -> CasesCovered:
     """On a sample of the cases, which is the same from one import to the next."""
     corpora, sample = Corpora(home), home.store.rows(_CASES)
     found = sum(finds_something(corpora.at(as_utc(case["as_of"])), case["question"]) for case in sample)
-    return Coverage(sample[0]["cases"] if sample else 0, len(sample), found)
+    return CasesCovered(sample[0]["cases"] if sample else 0, len(sample), found)
 
 
 def finds_something(corpus: CorpusAsOf, question: str) -> bool:

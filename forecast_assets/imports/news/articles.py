@@ -31,7 +31,7 @@ class OutOfAllowance(Exception):
 
 
 @dataclass
-class Visit:
+class FileVisit:
     """One reading of a file. Its `length`, and the spans `taken` before, are in rows for Parquet and bytes for WARC."""
 
     file: NewsFile
@@ -62,7 +62,7 @@ class Visit:
         return datetime.combine(max(self.file.day, stated or date.min), time.max)
 
 
-def read_articles(visit: Visit, processes: int | None) -> Iterator[tuple[Span, DocumentPart]]:
+def read_articles(visit: FileVisit, processes: int | None) -> Iterator[tuple[Span, DocumentPart]]:
     """Each span that was read, with its articles. Raises OutOfAllowance if more is left, and ValueError for damage."""
     try:
         yield from _warc_articles(visit, processes) if visit.file.source == CC_NEWS else _table_articles(visit)
@@ -70,7 +70,7 @@ def read_articles(visit: Visit, processes: int | None) -> Iterator[tuple[Span, D
         raise ValueError(getattr(error, "strerror", None) or str(error)) from None
 
 
-def _table_articles(visit: Visit) -> Iterator[tuple[Span, DocumentPart]]:
+def _table_articles(visit: FileVisit) -> Iterator[tuple[Span, DocumentPart]]:
     with PartialParquet(visit.size, visit.fetch) as table:
         if visit.size <= visit.allowance and not visit.options.sites and all(a == b for a, b in visit.taken):
             table.load([(0, visit.size)])
@@ -83,7 +83,9 @@ def _table_articles(visit: Visit) -> Iterator[tuple[Span, DocumentPart]]:
                 yield from _group_articles(visit, table, group, rows)
 
 
-def _group_articles(visit: Visit, table: PartialParquet, group: int, rows: Span) -> Iterator[tuple[Span, DocumentPart]]:
+def _group_articles(
+    visit: FileVisit, table: PartialParquet, group: int, rows: Span
+) -> Iterator[tuple[Span, DocumentPart]]:
     """The short columns are read whole, and the texts by stretches, in the order of a hash."""
     first, short = rows[0], [name for name in ("title", "url", *_DATES) if name in table.columns]
     stretches = [left for span in pairwise([*range(*rows, STRETCH), rows[1]]) for left in gaps(span, visit.taken)]
@@ -108,7 +110,7 @@ def _group_articles(visit: Visit, table: PartialParquet, group: int, rows: Span)
         yield (start, stop), part
 
 
-def _paid_texts(visit: Visit, table: PartialParquet, group: int, rows: Span) -> list[str | None]:
+def _paid_texts(visit: FileVisit, table: PartialParquet, group: int, rows: Span) -> list[str | None]:
     """The estimate spares looking for a page that cannot be paid for. It is `fetch` that keeps to the allowance."""
     visit.require(table.cost_of_rows(group, "content", STRETCH))
     before = visit.spent + table.cost_of_rows(group, "content", 0)
@@ -117,7 +119,7 @@ def _paid_texts(visit: Visit, table: PartialParquet, group: int, rows: Span) -> 
     return texts
 
 
-def _add_article(visit: Visit, part: DocumentPart, article: dict[str, date | None], text: str | None) -> None:
+def _add_article(visit: FileVisit, part: DocumentPart, article: dict[str, date | None], text: str | None) -> None:
     captured_at = visit.crawled(article["date"])
     published, modified = (datetime.combine(day, time.min) if day else None for day in map(article.get, _DATES[1:]))
     if captured_at.date() > visit.today:
@@ -130,7 +132,7 @@ def _add_article(visit: Visit, part: DocumentPart, article: dict[str, date | Non
         part.add(about | times | {"text": (text or "").strip()})
 
 
-def _warc_articles(visit: Visit, processes: int | None) -> Iterator[tuple[Span, DocumentPart]]:
+def _warc_articles(visit: FileVisit, processes: int | None) -> Iterator[tuple[Span, DocumentPart]]:
     """From the start of the file. The crawler goes from site to site, so any stretch of it is a mixture."""
     taken, least = list(visit.taken), _SHORTEST_RANGE
     # A file that was begun on the last day runs into the next, and is not read again when that day is asked for.

@@ -17,7 +17,7 @@ from forecast_assets.imports.documents.load import store_part
 from forecast_assets.imports.documents.parts import DocumentOptions, DocumentPart
 from forecast_assets.imports.downloads import NotOnServer
 from forecast_assets.imports.news.allowance import GB, Allowance
-from forecast_assets.imports.news.articles import OutOfAllowance, Visit, read_articles
+from forecast_assets.imports.news.articles import FileVisit, OutOfAllowance, read_articles
 from forecast_assets.imports.news.days import files_by_day
 from forecast_assets.imports.news.partial_parquet import Span
 from forecast_assets.imports.news.sources import CC_NEWS, FORECAST_NEWS
@@ -100,7 +100,7 @@ class _Import:
                 self.done.failed_days[str(day)] = "not tried, since the server kept failing"
                 break
             today = self.home.now().date()
-            visit = Visit(file, credit, before.taken, self.options, today, size, before.length)
+            visit = FileVisit(file, credit, before.taken, self.options, today, size, before.length)
             finished = self.read_file(visit)
             credit -= visit.spent
             if not finished and str(day) not in self.done.failed_days:
@@ -108,7 +108,7 @@ class _Import:
         self.done.days += self.done.documents + len(self.unstored.rows) > documents
         return 0 if str(day) in self.done.failed_days else max(0, credit)
 
-    def read_file(self, visit: Visit) -> bool:
+    def read_file(self, visit: FileVisit) -> bool:
         """Whether nothing is left of it."""
         file, recorded = visit.file, 0
 
