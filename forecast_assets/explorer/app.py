@@ -18,13 +18,13 @@ from forecast_assets.evaluation.result_filter import NoMatchingCases
 from forecast_assets.explorer import addresses
 from forecast_assets.explorer.case import case_page
 from forecast_assets.explorer.consent import AGREED, consent_page, record
-from forecast_assets.explorer.controls import Page
+from forecast_assets.explorer.controls import ExplorerPage
 from forecast_assets.explorer.forecaster import forecaster_page
 from forecast_assets.explorer.leaderboard import leaderboard_page
 from forecast_assets.explorer.pair import pair_page
 from forecast_assets.explorer.reading import Recent
 from forecast_assets.explorer.search import search_page
-from forecast_assets.explorer.visit import BadAddress, NeedsConsent, NotFound, Visit
+from forecast_assets.explorer.visit import BadAddress, NeedsConsent, NotStored, Visit
 from forecast_assets.home import Home
 from forecast_assets.migrations import migrate
 from forecast_assets.report.blocks import Headline, Link, Links
@@ -34,7 +34,7 @@ from forecast_assets.report.plots.canvas import NARROW, WIDE, Plot, svg_image
 from forecast_assets.settings import FILE_NAME
 from forecast_assets.utils.redaction import redacted
 
-PAGES: dict[str, Callable[[Visit], Page]] = {
+PAGES: dict[str, Callable[[Visit], ExplorerPage]] = {
     addresses.LEADERBOARD: leaderboard_page,
     addresses.CASE: case_page,
     addresses.SEARCH: search_page,
@@ -104,7 +104,7 @@ class _Site:
 
     def refused(self, request: Request, error: Exception) -> Response:
         assert isinstance(error, HTTPException)
-        page = Page(error.detail, ["The explorer has no such page.", _way_back()], error.status_code)
+        page = ExplorerPage(error.detail, ["The explorer has no such page.", _way_back()], error.status_code)
         # Relative links would lead nowhere from a deeper path.
         return self.sent(Visit(self.home, self.results, "", {}), page, base=request.scope.get("root_path", ""))
 
@@ -113,7 +113,7 @@ class _Site:
         text = "This page failed. Reload it. If it fails again, the terminal that runs the explorer shows why."
         return PlainTextResponse(text, 500, _HEADERS)
 
-    def sent(self, visit: Visit, page: Page, credits: Sequence[str] = (), base: str = ".") -> Response:
+    def sent(self, visit: Visit, page: ExplorerPage, credits: Sequence[str] = (), base: str = ".") -> Response:
         html = self.layout.render(
             page=page,
             visit=visit,
@@ -148,7 +148,7 @@ def _when_settings_were_saved(home: Home) -> int | None:
     return file.stat().st_mtime_ns if file.exists() else None
 
 
-def _page_or_question(visit: Visit, consented: bool) -> Page:
+def _page_or_question(visit: Visit, consented: bool) -> ExplorerPage:
     try:
         return PAGES[visit.page](visit)
     except NeedsConsent as needed:
@@ -158,14 +158,16 @@ def _page_or_question(visit: Visit, consented: bool) -> Page:
     except NoMatchingCases:
         sides = [sides_in_words(split_status(visit.home.store))] if visit.split else []
         form = visit.filter_form(kept=set(visit.query) - {*addresses.FILTERS, "page", "group", "part", "sort", "order"})
-        return Page("No cases", [Headline("No case matches these filters."), *sides, *visit.withheld_notice(), form])
+        return ExplorerPage(
+            "No cases", [Headline("No case matches these filters."), *sides, *visit.withheld_notice(), form]
+        )
 
 
-def _error_page(error: ForecastError) -> Page:
-    if isinstance(error, NotFound):
-        return Page("Not found", [str(error), _way_back()], 404)
+def _error_page(error: ForecastError) -> ExplorerPage:
+    if isinstance(error, NotStored):
+        return ExplorerPage("Not found", [str(error), _way_back()], 404)
     title = "That address is not valid" if isinstance(error, BadAddress) else "This cannot be shown"
-    return Page(title, [str(error), _way_back()], 400)
+    return ExplorerPage(title, [str(error), _way_back()], 400)
 
 
 def _way_back() -> Links:

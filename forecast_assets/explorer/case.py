@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 from statistics import median
 
-from forecast_assets.explorer.controls import Notice, Page, Part
+from forecast_assets.explorer.controls import ExplorerPage, Notice, Part
 from forecast_assets.explorer.evidence import evidence
 from forecast_assets.explorer.transcript import transcript
-from forecast_assets.explorer.visit import NotFound, Visit
+from forecast_assets.explorer.visit import NotStored, Visit
 from forecast_assets.report.blocks import (
     Facts,
     Field,
@@ -35,13 +35,13 @@ from forecast_assets.utils.redaction import redacted
 _LONGEST_HEADLINE = 220
 
 
-def case_page(visit: Visit) -> Page:
+def case_page(visit: Visit) -> ExplorerPage:
     name = visit.text("forecaster")
     named = visit.versions(name) if name else []
     try:
         details = CaseDetails(visit.home, visit.text("id", required=True), name)
     except UnknownCase as error:
-        raise NotFound(str(error)) from None
+        raise NotStored(str(error)) from None
     case = details.case
     visit.require_case(case["case_id"], named)
     shown = [row for row in details.answers if row["current"] and not row["hidden"]]
@@ -57,7 +57,7 @@ def case_page(visit: Visit) -> Page:
         parts += [plot, *_forecasts(visit, details, scale, shown)]
     whole = [] if headline.split() == question.split() else [Quote(question)]
     parts += [Heading("The question"), *whole, *_question(details, name), *evidence(details)]
-    return Page(f"A case from {case['source']}, {case['as_of']:%Y-%m-%d}", parts)
+    return ExplorerPage(f"A case from {case['source']}, {case['as_of']:%Y-%m-%d}", parts)
 
 
 def _summary(scale: CaseScale, forecasts: Sequence[Row]) -> str:

@@ -2,7 +2,7 @@
 
 from forecast_assets.cases import split as splits
 from forecast_assets.explorer.addresses import LEADERBOARD
-from forecast_assets.explorer.controls import Confirm, Page, Part
+from forecast_assets.explorer.controls import Confirm, ExplorerPage, Part
 from forecast_assets.explorer.visit import NeedsConsent, Visit
 from forecast_assets.report.blocks import Headline, Link, Links, Notes
 from forecast_assets.utils.hashing import digest
@@ -13,7 +13,7 @@ _MOST_NAMED = 8
 AGREED = "agreed"
 
 
-def consent_page(visit: Visit, needed: NeedsConsent) -> Page:
+def consent_page(visit: Visit, needed: NeedsConsent) -> ExplorerPage:
     sides = splits.sides_in_words(splits.split_status(visit.home.store))
     back = Link("Back to the leaderboard", LEADERBOARD, split=None)
     if not needed.versions:
@@ -22,7 +22,9 @@ def consent_page(visit: Visit, needed: NeedsConsent) -> Page:
             "To choose another, run `forecast split --cut DATE` first."
         )
         asked = Headline("The events are not split yet. Store this cut?")
-        return Page("Split the events", [asked, sides, why, _button(visit, "Store the cut", needed), Links([back])])
+        return ExplorerPage(
+            "Split the events", [asked, sides, why, _button(visit, "Store the cut", needed), Links([back])]
+        )
     names = [f"{row['forecaster']}@{row['version']}" for row in needed.versions]
     if names[_MOST_NAMED:]:
         names[_MOST_NAMED - 1 :] = [counted(len(names) - _MOST_NAMED + 1, "other version")]
@@ -32,7 +34,7 @@ def consent_page(visit: Visit, needed: NeedsConsent) -> Page:
     )
     instead = [visit.here("Use the development cases", split=splits.DEV)] if visit.text("split") else []
     parts: list[Part] = [Headline("This page shows test cases. Looking at them opens the test."), cost]
-    return Page(
+    return ExplorerPage(
         "Open the test?", [*parts, _button(visit, "Open the test", needed), Links([*instead, back]), Notes([sides])]
     )
 

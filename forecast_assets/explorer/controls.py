@@ -72,7 +72,7 @@ Part = Block | Form | Confirm | Pager | Tabs | Notice
 
 
 @dataclass(frozen=True)
-class Page:
+class ExplorerPage:
     """What is no block of the report stands only at the top level of `parts`."""
 
     title: str

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from forecast_assets.evaluation.version_history import list_versions
 from forecast_assets.explorer.addresses import FORECASTER, LEADERBOARD, PAIR, SEARCH
 from forecast_assets.explorer.answers import NamedAnswers, outcome, said
-from forecast_assets.explorer.controls import Notice, Page, Part, Tabs
+from forecast_assets.explorer.controls import ExplorerPage, Notice, Part, Tabs
 from forecast_assets.explorer.reading import of_type
 from forecast_assets.explorer.tables import with_column
 from forecast_assets.explorer.visit import Visit
@@ -62,7 +62,7 @@ _ATTEMPTS = """
 """
 
 
-def forecaster_page(visit: Visit) -> Page:
+def forecaster_page(visit: Visit) -> ExplorerPage:
     (version,) = visit.versions(visit.text("name", required=True))
     name = shown_name(version)
     answers = NamedAnswers(visit, name)
@@ -81,7 +81,7 @@ def forecaster_page(visit: Visit) -> Page:
         *_lists(answers, name, attempts),
         *_versions(visit, version),
     ]
-    return Page(name, parts)
+    return ExplorerPage(name, parts)
 
 
 def _attempts(answers: NamedAnswers, version: Row) -> pa.Table:

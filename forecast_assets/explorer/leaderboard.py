@@ -6,11 +6,11 @@ from copy import copy
 from dataclasses import replace
 from operator import itemgetter
 
-from forecast_assets.explorer.controls import Page, Part, Tabs
+from forecast_assets.explorer.controls import ExplorerPage, Part, Tabs
 from forecast_assets.explorer.reading import of_type
 from forecast_assets.explorer.tables import sorted_and_paged, with_column
 from forecast_assets.explorer.untested_scores import untested_page
-from forecast_assets.explorer.visit import NotFound, Visit
+from forecast_assets.explorer.visit import NotStored, Visit
 from forecast_assets.home import SANDBOX_FILE
 from forecast_assets.report.blocks import Block, Folded, Headline, Link, Notes, Plots, TableBlock, Verbatim, pair_link
 from forecast_assets.report.early import early_read
@@ -23,16 +23,16 @@ from forecast_assets.utils.phrases import counted
 _ROWS = 25
 
 
-def leaderboard_page(visit: Visit) -> Page:
+def leaderboard_page(visit: Visit) -> ExplorerPage:
     if page := untested_page(visit, _ROWS):
         return page
     everything, notices = visit.results()
     if not visit.filtered and not any(own.board for own in everything.types):
-        return Page("Leaderboard", [*_first_steps(visit, bool(notices)), *notices])
+        return ExplorerPage("Leaderboard", [*_first_steps(visit, bool(notices)), *notices])
     notices += visit.withheld_notice() if visit.where else []
     results = _chosen_type(visit, everything)
     if not results.groups:
-        return Page("Leaderboard", [*Answer(results, [results]).blocks(), *notices, visit.filter_form()])
+        return ExplorerPage("Leaderboard", [*Answer(results, [results]).blocks(), *notices, visit.filter_form()])
     group = _chosen_group(visit, results)
     table = visit.reader.kept(group, lambda: _scores_first(group_table(results, group, group.rows, wide=True)))
     table, pager = sorted_and_paged(visit, table, _ROWS, rising=("Rank", results.words.loss))
@@ -49,7 +49,7 @@ def leaderboard_page(visit: Visit) -> Page:
         Folded("An early read, from later prices", early_read(results, every=True)),
         Folded("Live forecasts", live_summary(results) if results.live else []),
     ]
-    return Page("Leaderboard", parts)
+    return ExplorerPage("Leaderboard", parts)
 
 
 def _chosen_type(visit: Visit, everything: Results) -> Results:
@@ -62,7 +62,7 @@ def _chosen_group(visit: Visit, results: Results) -> RankGroup:
     number = visit.number("group") or results.groups[0].number
     if found := [group for group in results.groups if group.number == number]:
         return found[0]
-    raise NotFound(f"There is no group {number} of {results.words.adjective} questions here.")
+    raise NotStored(f"There is no group {number} of {results.words.adjective} questions here.")
 
 
 def _answer(visit: Visit, results: Results, group: RankGroup) -> list[Block]:

@@ -11,7 +11,7 @@ from forecast_assets.evaluation.rank_groups import PRICED, UNPRICED, case_kinds
 from forecast_assets.evaluation.version_history import diff_versions
 from forecast_assets.explorer.addresses import FILTERS, PAIR
 from forecast_assets.explorer.answers import NamedAnswers, outcome, said
-from forecast_assets.explorer.controls import Form, Input, Notice, Page, Part, Tabs
+from forecast_assets.explorer.controls import ExplorerPage, Form, Input, Notice, Part, Tabs
 from forecast_assets.explorer.reading import of_type
 from forecast_assets.explorer.visit import Visit
 from forecast_assets.forecasters.names import shown_name
@@ -53,12 +53,12 @@ _PLOTTED = {
 }
 
 
-def pair_page(visit: Visit) -> Page:
+def pair_page(visit: Visit) -> ExplorerPage:
     given = [name for side in ("a", "b") if (name := visit.text(side))]
     versions = visit.versions(*given)
     names = list(dict.fromkeys(map(shown_name, versions)))
     if len(names) < 2:
-        return Page("Compare", list(_choice(visit, names, same=len(given) == 2)))
+        return ExplorerPage("Compare", list(_choice(visit, names, same=len(given) == 2)))
     a, b = names
     answers = NamedAnswers(visit, a, b)
     parts: list[Part] = [
@@ -76,7 +76,7 @@ def pair_page(visit: Visit) -> Page:
         tabs = {one: visit.here(questions_of(about | {"case_kind": one}).capitalize(), cases=one) for one in kinds}
         parts += [Tabs(list(tabs.values()), tabs[kind])] if len(tabs) > 1 else []
         parts += [Plots([_scatter(kinds[kind], a, b)]), *_gap(answers, kinds[kind], a, b)]
-    return Page(f"{a} against {b}", parts)
+    return ExplorerPage(f"{a} against {b}", parts)
 
 
 def _shared_by_kind(answers: NamedAnswers, panel: Panel, a: str, b: str) -> dict[str, Panel]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from forecast_assets.cases.choosing import matching_cases
 from forecast_assets.cases.split import TEST
-from forecast_assets.explorer.controls import Input, Page, Part
+from forecast_assets.explorer.controls import ExplorerPage, Input, Part
 from forecast_assets.explorer.transcript import call_link
 from forecast_assets.explorer.visit import BadAddress, Visit
 from forecast_assets.forecasters.names import shown_name
@@ -81,7 +81,7 @@ _DETAILS = f"""
 _CALL_TEXTS = "SELECT call_id, {text} AS text FROM calls WHERE call_id IN (SELECT unnest(?::VARCHAR[]))"
 
 
-def search_page(visit: Visit) -> Page:
+def search_page(visit: Visit) -> ExplorerPage:
     store, typed, name, place = visit.home.store, visit.text("q"), visit.text("forecaster"), visit.choice("in", _PLACES)
     named = visit.versions(name) if name else []
     shown = store.remembered("SELECT forecaster, version, true AS current FROM shown_forecasters ORDER BY ALL")
@@ -93,7 +93,7 @@ def search_page(visit: Visit) -> Page:
         button="Search",
     )
     if not (patterns := patterns_of(typed)):
-        return Page("Search", [form, _HELP])
+        return ExplorerPage("Search", [form, _HELP])
     if visit.split == TEST:
         visit.require_open_test(named)
     hits = _hits(visit, patterns, place, versions)
@@ -101,11 +101,11 @@ def search_page(visit: Visit) -> Page:
     count = f"{hits.num_rows:,} {'match' if hits.num_rows == 1 else 'matches'}" if hits.num_rows else "No match"
     parts: list[Part] = [form, Headline(f"{count} for: {cut_short(typed)}"), *visit.withheld_notice()]
     if not hits.num_rows:
-        return Page("Search", [*parts, _HELP])
+        return ExplorerPage("Search", [*parts, _HELP])
     names = {row["forecaster"]: shown_name(row) for row in versions}
     for hit in _with_texts(store, store.query(_ORDER, [pager.limit, pager.offset], hits=hits), place):
         parts += _hit(hit, names.get(hit["forecaster"]), patterns, place)
-    return Page("Search", [*parts, pager])
+    return ExplorerPage("Search", [*parts, pager])
 
 
 def patterns_of(typed: str) -> list[str]:

@@ -5,7 +5,7 @@ from forecast_assets.evaluation.difficulty import Difficulty
 from forecast_assets.evaluation.panel import read_panels
 from forecast_assets.evaluation.rank_groups import PRICED, LinkedGroup, rank_groups
 from forecast_assets.evaluation.result_filter import Sample
-from forecast_assets.explorer.controls import Notice, Page, Part, Tabs
+from forecast_assets.explorer.controls import ExplorerPage, Notice, Part, Tabs
 from forecast_assets.explorer.tables import sorted_and_paged
 from forecast_assets.explorer.visit import Visit
 from forecast_assets.report.blocks import NAME, Headline, Notes, TableBlock, count, figure, signed, table, text
@@ -19,7 +19,7 @@ _READING = (
 )
 
 
-def untested_page(visit: Visit, size: int) -> Page | None:
+def untested_page(visit: Visit, size: int) -> ExplorerPage | None:
     """None if the tests are quick or were asked for, or there is no score."""
     if (
         not visit.filtered
@@ -44,7 +44,7 @@ def untested_page(visit: Visit, size: int) -> Page | None:
         visit.filter_form(),
         Tabs(list(tabs.values()), tabs[number]),
     ]
-    return Page("Leaderboard", [*parts, scores, pager, Notes([_READING.format(loss), *results.notes])])
+    return ExplorerPage("Leaderboard", [*parts, scores, pager, Notes([_READING.format(loss), *results.notes])])
 
 
 def _groups(visit: Visit, sample: Sample) -> list[tuple[str, LinkedGroup]]:

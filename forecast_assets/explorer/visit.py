@@ -37,7 +37,7 @@ class BadAddress(ForecastError):
     """A parameter is missing or makes no sense."""
 
 
-class NotFound(ForecastError):
+class NotStored(ForecastError):
     """The address names something that is not stored."""
 
 
@@ -93,7 +93,7 @@ class Visit:
         """The part of a list that the parameter `page` asks for."""
         number, last = self.number("page") or 1, max(1, -(-total // size))
         if number > last:
-            raise NotFound(f"There is no page {number:,}. The last is {last:,}.")
+            raise NotStored(f"There is no page {number:,}. The last is {last:,}.")
         previous = self.here("Previous", page=number - 1) if number > 1 else None
         following = self.here("Next", page=number + 1) if number < last else None
         return Pager((number - 1) * size, size, total, previous, following)
@@ -175,7 +175,7 @@ class Visit:
         try:
             return versions_named(self.home.store, names)
         except ForecastError as error:
-            raise NotFound(str(error)) from None
+            raise NotStored(str(error)) from None
 
     def sample(self, *names: str) -> Sample:
         """The chosen cases, with the named versions alone or else with every forecaster."""
