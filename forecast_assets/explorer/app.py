@@ -24,7 +24,7 @@ from forecast_assets.explorer.leaderboard import leaderboard_page
 from forecast_assets.explorer.pair import pair_page
 from forecast_assets.explorer.reading import Recent
 from forecast_assets.explorer.search import search_page
-from forecast_assets.explorer.visit import BadAddress, NeedsConsent, NotStored, Visit
+from forecast_assets.explorer.visit import VIEW, BadAddress, NeedsConsent, NotStored, Visit
 from forecast_assets.home import Home
 from forecast_assets.migrations import migrate
 from forecast_assets.report.blocks import Headline, Link, Links
@@ -157,7 +157,7 @@ def _page_or_question(visit: Visit, consented: bool) -> ExplorerPage:
         return consent_page(visit, needed)
     except NoMatchingCases:
         sides = [sides_in_words(split_status(visit.home.store))] if visit.split else []
-        form = visit.filter_form(kept=set(visit.query) - {*addresses.FILTERS, "page", "group", "part", "sort", "order"})
+        form = visit.filter_form(kept=set(visit.query) - {*addresses.FILTERS, *VIEW, "page"})
         return ExplorerPage(
             "No cases", [Headline("No case matches these filters."), *sides, *visit.withheld_notice(), form]
         )

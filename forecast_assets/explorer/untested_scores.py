@@ -38,7 +38,7 @@ def untested_page(visit: Visit, size: int) -> ExplorerPage | None:
     tested = visit.here("Rank and test them", fresh=1, part=None, sort=None, order=None)
     parts: list[Part] = [
         Headline(f"{results.label}These are scores only. No gap between them has been tested."),
-        Notice(f"With {counted(len(sample.versions), 'forecaster')}, that takes as long as an evaluation.", tested),
+        Notice(f"Testing {counted(len(sample.versions), 'forecaster')} takes as long as an evaluation.", tested),
         *visit.slice_notice(),
         *visit.withheld_notice(),
         visit.filter_form(),

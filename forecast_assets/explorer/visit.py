@@ -29,6 +29,8 @@ from forecast_assets.store.sql import literal
 PAGE_SIZE = 50
 _LONGEST_PARAMETER = 2000
 _CONDITIONS = ("source", "domain", "since", "until")
+# The parameters that choose a table and its order. On other cases, there may be no such table or column.
+VIEW = ("group", "part", "sort", "order")
 _VALUES = "SELECT DISTINCT source, domain, replace(question_type, 'date', 'numeric') AS type FROM built_cases"
 _SIDES = {splits.DEV: "Development", splits.TEST: "Test"}
 
@@ -214,7 +216,7 @@ class Visit:
         if not self.where:
             return []
         caution = "This is a slice of the cases. Among many slices, some will favour one forecaster by chance."
-        return [Notice(caution, self.here("Show all cases", **dict.fromkeys(_CONDITIONS), group=None))]
+        return [Notice(caution, self.here("Show all cases", **dict.fromkeys((*_CONDITIONS, *VIEW))))]
 
     @cached_property
     def withheld(self) -> pa.Table:
@@ -223,7 +225,7 @@ class Visit:
     def withheld_notice(self, what: str = "this list") -> list[Notice]:
         if not self.withheld.num_rows:
             return []
-        link = self.here("Look at the test", split=splits.TEST, group=None, part=None)
+        link = self.here("Look at the test", split=splits.TEST, **dict.fromkeys(VIEW))
         return [Notice(f"Test cases are left out of {'this page' if self.conditions else what}.", link)]
 
     def require_case(self, case_id: str, versions: Sequence[Row] = ()) -> None:
