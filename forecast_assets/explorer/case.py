@@ -16,7 +16,7 @@ from forecast_assets.report.blocks import (
     Links,
     Number,
     Plots,
-    Quote,
+    Quotation,
     WebLink,
     case_link,
     figure,
@@ -55,7 +55,7 @@ def case_page(visit: Visit) -> ExplorerPage:
         parts += [*transcript(visit, details, scale, case_link("Every forecast on this case", case["case_id"])), plot]
     else:
         parts += [plot, *_forecasts(visit, details, scale, shown)]
-    whole = [] if headline.split() == question.split() else [Quote(question)]
+    whole = [] if headline.split() == question.split() else [Quotation(question)]
     parts += [Heading("The question"), *whole, *_question(details, name), *evidence(details)]
     return ExplorerPage(f"A case from {case['source']}, {case['as_of']:%Y-%m-%d}", parts)
 
@@ -121,7 +121,7 @@ def _question(details: CaseDetails, forecaster: str) -> Iterator[Part]:
         "Case": case["case_id"],
     }
     yield Facts({label: value for label, value in facts.items() if value})
-    yield from (Folded(part.capitalize(), [Quote(case[part])]) for part in ("rules", "background") if case[part])
+    yield from (Folded(part.capitalize(), [Quotation(case[part])]) for part in ("rules", "background") if case[part])
     if markets := case["option_markets"]:
         instant = case["case_id"].removeprefix(case["market_id"])
         options = zip(case["options"], markets, strict=False)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from forecast_assets.report.blocks import Block, Facts, Folded, Heading, Links, Notes, Quote, WebLink
+from forecast_assets.report.blocks import Block, Facts, Folded, Heading, Links, Notes, Quotation, WebLink
 from forecast_assets.report.case_details import CaseDetails
 from forecast_assets.store.schema import Row
 from forecast_assets.utils.grouping import grouped
@@ -14,7 +14,7 @@ _FLAGS = {"states_outcome": ("states the outcome", "evidence"), "quotes_odds": (
 def evidence(details: CaseDetails) -> Iterator[Block]:
     yield Heading("Evidence and its audit")
     if leak := details.leak:
-        yield from ("The audit excluded this case for these words:", Quote(leak))
+        yield from ("The audit excluded this case for these words:", Quotation(leak))
     rules, of_snapshots, passages = (details.audits.get(subject, []) for subject in ("rules", "snapshot", "passage"))
     by_snapshot, by_passage = grouped(of_snapshots, "snapshot_id"), grouped(passages, "passage_id")
     facts = {
@@ -36,7 +36,7 @@ def evidence(details: CaseDetails) -> Iterator[Block]:
 def _snapshot(snapshot: Row, audits: Sequence[Row]) -> Folded:
     age = ", too old to be shown" if snapshot["too_old"] else ""
     title = f"{snapshot['captured_at']:%Y-%m-%d %H:%M}, {snapshot['pipeline']}{age}: {_verdict(audits)}"
-    blocks: list[Block] = [Quote(snapshot["text"]), *_flagged(audits)]
+    blocks: list[Block] = [Quotation(snapshot["text"]), *_flagged(audits)]
     for query, pages in grouped(snapshot["pages"], "query").items():
         links = (WebLink(page["title"] or page["url"], page["url"]) for page in pages)
         blocks.append(Links([f"Found by “{query}”:" if query else "Found:", *links]))
@@ -64,7 +64,7 @@ def _flagged(audits: Sequence[Row]) -> Iterator[Block]:
             if row[flag]:
                 yield from (
                     Heading(f"It {words}, by {screen}", nested=True),
-                    Quote(row[column] or "No passage was given."),
+                    Quotation(row[column] or "No passage was given."),
                 )
         if row["error"]:
-            yield from (Heading(f"No verdict from {screen}", nested=True), Quote(row["error"]))
+            yield from (Heading(f"No verdict from {screen}", nested=True), Quotation(row["error"]))

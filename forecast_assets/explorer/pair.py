@@ -25,7 +25,7 @@ from forecast_assets.report.blocks import (
     Headline,
     Links,
     Plots,
-    Quote,
+    Quotation,
     case_link,
     forecaster_link,
     percent,
@@ -206,4 +206,4 @@ def _side(case: Row, name: str, forecast: Row, loss: str) -> list[Block]:
     if len(reasoning) > _LONGEST_REASONING:
         reasoning = f"{reasoning[:_LONGEST_REASONING]} [...]"
         link = link or [case_link("In full", case["case_id"], name)]
-    return [Links([f"{name}: {said(case, forecast)} ({loss})", *link]), *([Quote(reasoning)] if reasoning else [])]
+    return [Links([f"{name}: {said(case, forecast)} ({loss})", *link]), *([Quotation(reasoning)] if reasoning else [])]

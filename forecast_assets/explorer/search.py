@@ -11,7 +11,7 @@ from forecast_assets.explorer.controls import ExplorerPage, Input, Part
 from forecast_assets.explorer.transcript import call_link
 from forecast_assets.explorer.visit import BadAddress, Visit
 from forecast_assets.forecasters.names import shown_name
-from forecast_assets.report.blocks import Block, Heading, Headline, Links, Quote, case_link, forecaster_link
+from forecast_assets.report.blocks import Block, Heading, Headline, Links, Quotation, case_link, forecaster_link
 from forecast_assets.report.case_text import cut_short
 from forecast_assets.store.schema import Row
 from forecast_assets.store.sql import latest_per
@@ -165,7 +165,7 @@ def _hit(hit: Row, name: str | None, patterns: Sequence[str], place: str) -> Ite
     yield in_context(hit["text"], patterns)
 
 
-def in_context(text: str, patterns: Sequence[str]) -> Quote:
+def in_context(text: str, patterns: Sequence[str]) -> Quotation:
     """The text around the first match of each pattern, on one line, with every match in it marked."""
     # Before it is cut and marked, since a key in pieces would not be recognised.
     line = " ".join(redacted(text).split())
@@ -174,7 +174,7 @@ def in_context(text: str, patterns: Sequence[str]) -> Quote:
     excerpt = " … ".join(line[start:end] for start, end in windows)
     excerpt = ("… " if windows[0][0] else "") + excerpt + (" …" if windows[-1][1] < len(line) else "")
     spans = (found.span() for pattern in patterns for found in re.finditer(pattern, excerpt, re.IGNORECASE))
-    return Quote(excerpt, _merged(sorted(spans)))
+    return Quotation(excerpt, _merged(sorted(spans)))
 
 
 def _around(line: str, start: int, end: int) -> tuple[int, int]:

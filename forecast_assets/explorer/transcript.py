@@ -16,7 +16,7 @@ from forecast_assets.report.blocks import (
     Links,
     Notes,
     Plots,
-    Quote,
+    Quotation,
     WebLink,
     case_link,
     dollars,
@@ -64,7 +64,7 @@ def transcript(visit: Visit, details: CaseDetails, scale: CaseScale, everyone: L
         work.append(Heading("What it searched for and read", nested=True))
         work += (_step(step, details.audits.get("passage", [])) for step in steps)
     if forecast["reasoning"]:
-        work[:0] = Heading("Its reasoning", nested=True), Quote(forecast["reasoning"])
+        work[:0] = Heading("Its reasoning", nested=True), Quotation(forecast["reasoning"])
     calls = _calls(visit, details, forecast)
     # Whoever follows a link to a call, or to the next page of them, should not have to scroll for it.
     yield from (*calls, *work) if visit.text("call") or visit.text("page") else (*work, *calls)
@@ -90,18 +90,18 @@ def _conversation_and_details(forecast: Row) -> Iterator[Block]:
         yield Heading("The conversation", nested=True)
     for place, (probability, dialogues) in enumerate(own.rounds, 1):
         title = f"Round {place}: {counted(len(dialogues), 'dialogue')}, after which the group said {probability:.4f}"
-        yield Folded(title, [Quote("\n".join(dialogue_lines(one))) for one in dialogues] or ["None was completed."])
+        yield Folded(title, [Quotation("\n".join(dialogue_lines(one))) for one in dialogues] or ["None was completed."])
     if own.other:
-        yield Folded("What else it recorded", [Quote(json.dumps(own.other, ensure_ascii=False, indent=1))])
+        yield Folded("What else it recorded", [Quotation(json.dumps(own.other, ensure_ascii=False, indent=1))])
 
 
 def _learned_prompt(lineage: list[Row]) -> Iterator[Block]:
     if lineage:
         last = lineage[-1]
         yield Heading("Its learned instructions", nested=True)
-        yield Folded(f"Instructions {last['prompt_id']}", [Quote(last["text"])])
-        yield Folded("Where they came from", [Quote("\n".join(lineage_lines(lineage)))])
-        yield Folded("The last critique", [Quote(last["critique"])] if last["critique"] else [])
+        yield Folded(f"Instructions {last['prompt_id']}", [Quotation(last["text"])])
+        yield Folded("Where they came from", [Quotation("\n".join(lineage_lines(lineage)))])
+        yield Folded("The last critique", [Quotation(last["critique"])] if last["critique"] else [])
 
 
 def _step(step: TrailStep, audits: Sequence[Row]) -> Folded:
@@ -113,19 +113,19 @@ def _step(step: TrailStep, audits: Sequence[Row]) -> Folded:
         day = found["captured_at"][:10]
         name = WebLink(found["title"] or found["url"] or found["document_id"], found["url"])
         yield Links([name, f"captured {day}" if found["proven"] else f"UNPROVEN, published {day}"])
-        yield Quote(found["text"])
+        yield Quotation(found["text"])
 
     start = f"{step.number}. " + (f"({step.sample}) " if step.sample else "")
     if step.result is not None:
         title = f"{start}{'Failed to call' if step.failed else 'Called'} {short(step.tool)}"
-        return Folded(title, [Quote(step.asked), Quote(step.result)])
+        return Folded(title, [Quotation(step.asked), Quotation(step.result)])
     leaking = {row["document_id"] for row in audits if row["states_outcome"]}
     flag = ". The audit flagged a passage" if any(one["document_id"] in leaking for one in step.documents) else ""
     documents = [block for found in step.documents for block in document(found)]
     if step.tool == "read":
         return Folded(f"{start}Read “{short(step.documents[0]['title'] or step.asked)}”{flag}", documents)
     title = f"{start}Searched for “{short(step.asked)}”: {counted(len(step.documents), 'hit')}{flag}"
-    whole = [] if short(step.asked) == step.asked else [Quote(step.asked)]
+    whole = [] if short(step.asked) == step.asked else [Quotation(step.asked)]
     return Folded(title, [*whole, *(documents or ["Nothing was found."])])
 
 
@@ -149,11 +149,11 @@ def _calls(visit: Visit, details: CaseDetails, forecast: Row) -> Iterator[Part]:
 
 
 def _call(call: Row) -> Iterator[Block]:
-    yield Quote(call["prompt"])
+    yield Quotation(call["prompt"])
     if call["reasoning"]:
-        yield from (Heading("Thinking", nested=True), Quote(call["reasoning"]))
-    yield from (Heading("Reply", nested=True), Quote(call["reply"]))
-    yield Folded("Its tokens' log-probabilities", [Quote(call["logprobs"])] if call["logprobs"] else [])
+        yield from (Heading("Thinking", nested=True), Quotation(call["reasoning"]))
+    yield from (Heading("Reply", nested=True), Quotation(call["reply"]))
+    yield Folded("Its tokens' log-probabilities", [Quotation(call["logprobs"])] if call["logprobs"] else [])
     about = (
         call["served_by"] or call["model"],
         f"{call['input_tokens']:,} tokens in and {call['output_tokens']:,} out",

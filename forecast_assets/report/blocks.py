@@ -58,7 +58,7 @@ class Diff(Verbatim):
 
 
 @dataclass(frozen=True)
-class Quote:
+class Quotation:
     """Someone else's text, such as a prompt, a reply or a market's rules. Its lines are kept, and long ones wrap."""
 
     text: str
@@ -129,7 +129,7 @@ class MacroBlock:
     data: Any
 
 
-Text = str | Headline | Heading | Notes | Facts | Verbatim | Quote | Links
+Text = str | Headline | Heading | Notes | Facts | Verbatim | Quotation | Links
 Block = Text | Folded | Columns | Plots | TableBlock | MacroBlock
 
 

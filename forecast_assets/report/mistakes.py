@@ -15,7 +15,7 @@ from forecast_assets.report.blocks import (
     MacroBlock,
     PageSection,
     Plots,
-    Quote,
+    Quotation,
     count,
     figure,
     table,
@@ -162,7 +162,7 @@ def _calls(results: Results, forecasts: list[Row]) -> Iterator[list[Block]]:
         for call in shown:
             for part in ("prompt", "reply"):
                 title = f"{part.title()} ({call['step']})" if len(shown) > 1 else part.title()
-                blocks += [Heading(title, nested=True), Quote(_both_ends(call[part], MOST_PROMPT_CHARACTERS))]
+                blocks += [Heading(title, nested=True), Quotation(_both_ends(call[part], MOST_PROMPT_CHARACTERS))]
         yield blocks
 
 

@@ -21,7 +21,7 @@ from forecast_assets.report.blocks import (
     Links,
     Notes,
     Number,
-    Quote,
+    Quotation,
     TableBlock,
     Verbatim,
 )
@@ -64,7 +64,7 @@ def _unfolded(blocks: Iterable[Block]) -> Iterator[Block]:
                 yield from (Heading(title), *_unfolded(inner))
             case Columns(columns):
                 yield from (inner for column in columns for inner in _unfolded(column))
-            case Quote(text):
+            case Quotation(text):
                 yield Verbatim(text)
             case Links(items):
                 yield ", ".join(items)
