@@ -40,6 +40,16 @@ def pytest_configure():
             os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", memory)
 
 
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since tests often wait for a server or another process."""
+    return (os.cpu_count() or 1) + 1
+
+
+def pytest_collection_modifyitems(items):
+    """The store's tests are long, and at the end of the run they would leave the other workers idle."""
+    items.sort(key=lambda item: item.path.parent.name != "store")
+
+
 def pytest_collection_finish():
     """What has been imported by now lasts, so no later collection of garbage need look at it."""
     gc.freeze()

@@ -121,7 +121,8 @@ def test_a_lead_that_one_week_of_five_made_holds_for_those_dates_only():
     week = np.arange(500) % 5
     test = paired_test(np.sin(np.arange(500)) / 10 - 0.3 * (week == 0), range(500), week)
     assert verdict("A", "B", test, test.p_value).startswith("A did better on these 5 dates")
-    assert verdict("A", "B", test, 1.0, p_on_dates=1.0).endswith("more weeks")
+    assert verdict("A", "B", test, 1.0, p_on_dates=1.0) == "undecided: no clear gap, and too few events to detect 0.01"
+    assert test.more_needed(0.01, DEFAULTS, False)[1] > 5, "more events would not do without more weeks"
 
 
 def test_rounding_long_shots_to_zero_wins_nothing():

@@ -23,7 +23,7 @@ def evaluate(
     forecaster: Forecasters = None,
     every: Annotated[bool, typer.Option("--all", help="Add the details, and print every table in full.")] = False,
 ) -> None:
-    """Refresh the statistics, and print the answer and the leaderboard.
+    """Refresh the statistics, and print who forecasts best.
 
     With --where, --split or --forecaster, print the results for those, and leave the stored ones as they are.
     """
@@ -52,7 +52,7 @@ def errors(
     where: Where = None,
     split: Side = None,
 ) -> None:
-    """Say where a forecaster's loss comes from, and list its costliest events."""
+    """Say where a forecaster loses, and on which events."""
     print_blocks(api.costliest(forecaster, against, limit=limit, where=where, split=split, home=open_home()).blocks)
 
 

@@ -29,7 +29,7 @@ def ui(
         typer.Option(exists=True, dir_okay=False, resolve_path=True, help="A Python file with your own `defs`."),
     ] = None,
 ) -> None:
-    """Start Dagster's UI and the explorer, and run the daily loop until stopped."""
+    """Run the daily loop, Dagster's UI and the explorer."""
     from forecast_assets.defs.alerts import settings_problem
     from forecast_assets.defs.days import UI_VARIABLE
     from forecast_assets.defs.instance import dagster_home, open_instance
@@ -59,7 +59,7 @@ def ui(
 
 @app.command()
 def address() -> None:
-    """Print again the address of a running `ui` or `view`, with its token."""
+    """Print the address of a running `ui` or `view` again."""
     from forecast_assets.explorer.serving import running_addresses
     from forecast_assets.home import Home
     from forecast_assets.settings import Settings

@@ -2,9 +2,12 @@
 
 from collections.abc import Sequence
 from datetime import date, timedelta
+from typing import TYPE_CHECKING
 
 from forecast_assets.errors import ForecastError
-from forecast_assets.store.store import Store
+
+if TYPE_CHECKING:
+    from forecast_assets.store.store import Store
 
 # A Monday from before any of the exchanges had opened.
 FIRST_DAY = date(2020, 1, 6)
@@ -33,7 +36,7 @@ def days_to_rebuild(today: date, since: date, until: date | None = None) -> list
     return days
 
 
-def unfinished_days(store: Store, source: str, days: Sequence[date], events_per_week: int) -> list[date]:
+def unfinished_days(store: "Store", source: str, days: Sequence[date], events_per_week: int) -> list[date]:
     """Those that are not yet complete with that many events."""
     sql = "SELECT as_of::DATE FROM history_attempts WHERE source = ? AND complete AND events_per_week >= ?"
     return sorted(set(days).difference(store.query(sql, [source, events_per_week])[0].to_pylist()))
