@@ -45,7 +45,7 @@ class Lead:
     @property
     def losses(self) -> tuple[float, float]:
         """This forecaster's mean loss on the shared cases, and the other's."""
-        a, b = (self.pair.get(f"loss_{side}", self.pair.get(f"brier_{side}")) for side in "ab")
+        a, b = (self.pair[f"loss_{side}" if "loss_a" in self.pair else f"brier_{side}"] for side in "ab")
         return (a, b) if self.name == self.pair["a"] else (b, a)
 
     @property

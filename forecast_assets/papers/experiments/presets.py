@@ -51,7 +51,7 @@ class Conditions:
 
     def with_any_context(self, base: str, **fixed: object) -> str:
         """For a paper that shows none. Without a pipeline, the strategy keeps whatever `options` give it."""
-        return self.named(base, **fixed) if self.pipeline == "none" else self.with_context(base, **fixed)
+        return self.named(base, **fixed) if self.pipeline == "none" else self.with_context(base, None, **fixed)
 
     def option(self, strategy: str, name: str) -> object:
         return getattr(self.registry.options(strategy)[1], name)

@@ -36,7 +36,7 @@ def price_history_plot(title: str, marks: MarketMarks, caption: str) -> Plot:
     forecasts = sorted({(when, round(height * 200) / 200) for when, height in marks.forecasts})
     line = {"color": INK, "linewidth": 1.2, "marker": "o", "markersize": 3 if len(marks.quotes) < 60 else 0}
     layers: list[tuple[str, Sequence[Mark], dict]] = [
-        (marks.market_label, marks.quotes, line | {"linestyle": "-", "zorder": 3}),
+        (marks.market_label, marks.quotes, line | {"zorder": 3}),
         ("Doubtful quote", marks.doubtful, {"marker": "x", "markersize": 4, "color": GREY}),
         ("Forecasts", forecasts, {"marker": "o", "markersize": 8, "color": SKY, "alpha": 0.55, "mew": 0}),
         ("This forecaster", marks.chosen, {"marker": "D", "markersize": 8, "color": BLUE, "mec": "white", "zorder": 4}),
@@ -47,7 +47,7 @@ def price_history_plot(title: str, marks: MarketMarks, caption: str) -> Plot:
     margin = max((max(times) - min(times)) / 25, timedelta(hours=12))
 
     def draw(width: int) -> Figure:
-        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+        from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 
         labels, narrow = list(map(marks.tick, _TICKS)), width == NARROW
         left = 12 + CHARACTER * max(map(len, labels))
@@ -55,13 +55,15 @@ def price_history_plot(title: str, marks: MarketMarks, caption: str) -> Plot:
             width, 170 if narrow else 230, left=left, top=20, bottom=78 if narrow and layers[3:] else 60
         )
         for label, points, style in layers:
-            axes.plot(*zip(*points, strict=True), label=label, **({"linestyle": ""} | style))
+            axes.plot(
+                *zip(*points, strict=True), label=label, linestyle="-" if label == marks.market_label else "", **style
+            )
         axes.set(xlim=(min(times) - margin, max(times) + margin), ylim=(-0.09, 1.09))
         axes.set_yticks(_TICKS, labels)
         axes.grid(axis="y")
-        axes.axvline(marks.as_of, color=GREY, linewidth=1, linestyle="--", zorder=1)
+        axes.axvline(asked := float(date2num(marks.as_of)), color=GREY, linewidth=1, linestyle="--", zorder=1)
         across = axes.get_xaxis_transform()
-        axes.text(marks.as_of, 1.02, "asked", color=GREY, ha="center", va="bottom", transform=across)
+        axes.text(asked, 1.02, "asked", color=GREY, ha="center", va="bottom", transform=across)
         axes.xaxis.set_major_locator(days := AutoDateLocator(minticks=2, maxticks=5 if narrow else 9))
         axes.xaxis.set_major_formatter(ConciseDateFormatter(days))
         figure.legend(loc="lower left", ncols=3 if narrow else 5)
