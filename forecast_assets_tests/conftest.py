@@ -23,6 +23,9 @@ from forecast_assets.utils import redaction
 # As the command does, and for its reasons.
 gc.set_threshold(100_000)
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Under nohup, a command that a test starts would ignore the hang-up that the test sends it.
+if os.name == "posix":
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 # Tests run in parallel, and mistralrs crawls when it has more threads than idle cores.
 os.environ.setdefault("RAYON_NUM_THREADS", "1")
 
