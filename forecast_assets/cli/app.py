@@ -59,6 +59,9 @@ Forecasters = Annotated[
     typer.Option("--forecaster", metavar="NAME", help="Only this one, or name@version, and the baselines. Repeatable."),
 ]
 Names = list[str] | None
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")]
+Host = Annotated[str, typer.Option(help="The address to listen on.")]
+AllowedHosts = Annotated[Names, typer.Option(metavar="NAME", help="Another name that browsers may use. Repeatable.")]
 Models = Annotated[Names, typer.Option("--model", help="A model's name. Repeat it for several.")]
 Bots = Annotated[Names, typer.Option("--bot", help="A bot's name. Repeat it for several.")]
 Limit = Annotated[int | None, typer.Option("--limit", min=1, metavar="N", help="Use only N events.")]

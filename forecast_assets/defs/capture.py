@@ -164,9 +164,9 @@ def resolutions(context: dg.AssetExecutionContext, config: Sources, home: HomeRe
     from forecast_assets.markets.resolutions import resolve
 
     attempts = resolve(home, config.sources, config.skip_complete)
-    about, troubles = _about(attempts), [failures(attempts)]
+    about, troubles, rebuilt = _about(attempts), [failures(attempts)], rebuilt_sources(home)
     for source in home.settings.sources.chosen(config.sources):
-        if source in rebuilt_sources(home):
+        if source in rebuilt:
             followed = follow_up_source(home, source)
             counts = about["sources"].setdefault(source, {"seen": 0, "kept": 0, "rejected": 0})
             counts["seen"] += followed.asked

@@ -12,6 +12,7 @@ from forecast_assets.markets.attempts import Attempt, attempt_each
 from forecast_assets.markets.exchange import PENDING, ExchangeError
 from forecast_assets.markets.sources import ExchangeSession, Reading
 from forecast_assets.store.schema import Row
+from forecast_assets.store.store import Store
 from forecast_assets.store.tables.markets import RESOLUTION_CHECKS, RESOLUTIONS
 from forecast_assets.utils.clock import as_utc, zoneless
 from forecast_assets.utils.progress import track
@@ -125,15 +126,17 @@ def _resolution_rows(reading: Reading, before: Row, origin: str) -> list[Row]:
 def _record_check(source: ExchangeSession, checked_at: datetime) -> None:
     """Records the check, which matures cases closed by then. A day's second check is stored only if it matures any."""
     home = source.home
-    about = {"origin": home.capture_origin, "source": source.name}
-    adds_nothing = home.store.value(
-        """
-        SELECT last::DATE = $at::DATE AND NOT EXISTS (
-            FROM markets_history WHERE source = $source AND origin = $origin AND close_at > last AND close_at <= $at
+    check = {"origin": home.capture_origin, "source": source.name, "checked_at": zoneless(checked_at)}
+    if not adds_nothing(home.store, check, "(FROM markets_history WHERE origin = $origin)"):
+        home.store.append(RESOLUTION_CHECKS, [check])
+
+
+def adds_nothing(store: Store, check: Row, markets: str) -> bool:
+    """Whether this row of `resolution_checks` follows one of the same day, and none of `markets` has closed between."""
+    sql = f"""
+        SELECT last::DATE = $checked_at::DATE AND NOT EXISTS (
+            FROM {markets} WHERE source = $source AND close_at > last AND close_at <= $checked_at
         )
         FROM (SELECT max(checked_at) AS last FROM resolution_checks WHERE source = $source AND origin = $origin)
-        """,
-        about | {"at": zoneless(checked_at)},
-    )
-    if not adds_nothing:
-        home.store.append(RESOLUTION_CHECKS, [about | {"checked_at": checked_at}])
+    """
+    return bool(store.value(sql, check))

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from forecast_assets.cli.app import app, open_home
+from forecast_assets.cli.app import AllowedHosts, Host, Port, app, open_home
 from forecast_assets.cli.output import say
 from forecast_assets.errors import ForecastError
 from forecast_assets.utils.progress import notice
@@ -19,11 +19,9 @@ if TYPE_CHECKING:
 
 @app.command()
 def ui(
-    port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free one.")] = 3000,
-    host: Annotated[str, typer.Option(help="The address to listen on.")] = "127.0.0.1",
-    allow_host: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Another name that browsers may use. Repeatable.")
-    ] = None,
+    port: Port = 3000,
+    host: Host = "127.0.0.1",
+    allow_host: AllowedHosts = None,
     definitions: Annotated[
         Path | None,
         typer.Option(exists=True, dir_okay=False, resolve_path=True, help="A Python file with your own `defs`."),

@@ -12,6 +12,7 @@ from forecast_assets.imports.history.storing import SETTLED, Writer
 from forecast_assets.imports.history.weeks import WEEK
 from forecast_assets.markets.exchange import ExchangeError, Listing, Quote, Settlement
 from forecast_assets.markets.history import STALE_PRICE, PastMarket, PastPrice
+from forecast_assets.markets.resolutions import adds_nothing
 from forecast_assets.markets.sources import Reading
 from forecast_assets.store.schema import Row
 from forecast_assets.store.tables.common import HISTORY
@@ -177,11 +178,6 @@ def _market(row: Row) -> PastMarket:
 
 def _record_check(writer: Writer, now: datetime) -> None:
     """It matures the cases that were to close by now. A day's second check is stored only if it matures any."""
-    last = writer.last_check()
-    if last and last.date() == now.date():
-        sql = "SELECT 1 FROM history_markets WHERE source = ? AND close_at > ? AND close_at <= ? LIMIT 1"
-        worthwhile = writer.store.value(sql, [writer.source, zoneless(last), zoneless(now)])
-    else:
-        worthwhile = writer.store.value("SELECT 1 FROM history_markets WHERE source = ? LIMIT 1", [writer.source])
-    if worthwhile:
-        writer.append(RESOLUTION_CHECKS, [{"origin": HISTORY, "source": writer.source, "checked_at": now}])
+    check = {"origin": HISTORY, "source": writer.source, "checked_at": zoneless(now)}
+    if writer.source in rebuilt_sources(writer.home) and not adds_nothing(writer.store, check, "history_markets"):
+        writer.append(RESOLUTION_CHECKS, [check])
